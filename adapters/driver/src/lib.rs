@@ -1,0 +1,1 @@
+//! What every driver implements, and the suite that checks it.

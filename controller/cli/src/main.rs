@@ -1,0 +1,3 @@
+//! Runs typed plans on phones and browsers, and proves what happened.
+
+fn main() {}

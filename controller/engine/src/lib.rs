@@ -1,0 +1,1 @@
+//! Tasks, approvals, the queue and the fleet.

@@ -1,0 +1,1 @@
+//! The node agent: lends devices and runs the step loop beside them.

@@ -1,0 +1,1 @@
+//! Keys, invites and the mutually authenticated QUIC link.

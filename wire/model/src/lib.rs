@@ -1,0 +1,1 @@
+//! Plans, screens, events and the rules that judge them.
