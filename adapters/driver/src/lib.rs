@@ -1,1 +1,90 @@
-//! What every driver implements, and the suite that checks it.
+//! What every driver implements. A driver observes, performs one primitive and says what it supports;
+//! finding, waiting, retrying and judging are written once, above it.
+
+mod primitive;
+
+use std::{path::Path, time::Duration};
+
+use async_trait::async_trait;
+use tapproof_model::{
+    device::{Capability, DeviceInfo, Diagnosis, LogEntry},
+    error::{Code, Error},
+    ids::DeviceId,
+    screen::Screen,
+};
+
+pub use self::primitive::{Primitive, Undelivered};
+
+/// One platform's devices on this host.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Every device, ready or not; one that is not has the remedy in its `note`. The node asks every second or
+    /// two, so this is cheap, starts nothing on a device, and is empty where the platform's tools are missing.
+    async fn devices(&self) -> Vec<DeviceInfo>;
+
+    /// Makes a device ready to drive. The node keeps the driver warm, and opens another after one reports
+    /// `device_unavailable` or `adapter_unavailable`. Dropping a driver ends whatever it started.
+    async fn open(&self, device: &DeviceId, progress: &Progress) -> Result<Box<dyn Driver>, Error>;
+
+    /// Starts a stopped emulator or simulator, and returns once it can be driven. It keeps its id.
+    async fn boot(&self, device: &DeviceId, _progress: &Progress) -> Result<(), Error> {
+        Err(unsupported(format!("{device} cannot be booted")))
+    }
+
+    async fn shutdown(&self, device: &DeviceId) -> Result<(), Error> {
+        Err(unsupported(format!("{device} cannot be shut down")))
+    }
+
+    async fn doctor(&self) -> Vec<Diagnosis>;
+}
+
+/// Takes news of something slow, for the person who is waiting.
+pub type Progress = dyn Fn(String) + Send + Sync;
+
+/// One device. The node makes one call at a time and may drop any call's future, after which the driver must
+/// still answer the next call rightly. Every call has a deadline of its own.
+#[async_trait]
+pub trait Driver: Send {
+    /// See [`Action::needs`](tapproof_model::plan::Action::needs) for the names.
+    fn capabilities(&self) -> Vec<Capability>;
+
+    /// A task begins: wake the screen, and forget earlier crashes, toasts and pending work.
+    async fn begin(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// A fresh read, never a cached one. A read that fails while the device is still there is a screen that says
+    /// so ([`Screen::unread`]); an error means that the device or the driver is gone.
+    async fn observe(&mut self) -> Result<Screen, Error>;
+
+    /// The whole screen as it is now turned, as PNG or JPEG of any scale.
+    async fn screenshot(&mut self) -> Result<Vec<u8>, Error>;
+
+    /// Does it once, and never again by itself. Returns when the device has taken it, without waiting for the app.
+    async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered>;
+
+    /// Returns when the screen may differ from the last read, or after `at_most`.
+    async fn changed(&mut self, at_most: Duration) {
+        tokio::time::sleep(at_most.min(Duration::from_millis(50))).await;
+    }
+
+    /// The app's newest log entries since [`begin`](Self::begin), oldest first.
+    async fn logs(&mut self, limit: usize) -> Result<Vec<LogEntry>, Error>;
+
+    async fn start_video(&mut self) -> Result<(), Error> {
+        Err(unsupported("this device cannot record video"))
+    }
+
+    /// Ends the recording and writes it to `file` as MP4.
+    async fn finish_video(&mut self, _file: &Path) -> Result<(), Error> {
+        Err(unsupported("this device cannot record video"))
+    }
+
+    /// Another controller is about to get the device: undo what the last one set (orientation, location,
+    /// locale), and leave none of its session in view.
+    async fn tidy(&mut self) -> Result<(), Error>;
+}
+
+pub fn unsupported(message: impl Into<String>) -> Error {
+    Error::new(Code::UnsupportedAction, message)
+}

@@ -1,1 +1,33 @@
-//! Plans, screens, events and the rules that judge them.
+//! The words that every other crate shares, and the rules over them: plans, screens, events, acting, judging,
+//! policy and masking. Nothing here reads a file, a socket or a clock.
+
+pub mod device;
+pub mod error;
+pub mod event;
+pub mod geometry;
+pub mod ids;
+pub mod plan;
+pub mod policy;
+pub mod protocol;
+pub mod screen;
+pub mod secret;
+pub mod selector;
+pub mod task;
+pub mod template;
+pub mod text;
+pub mod verdict;
+mod word;
+
+/// For `skip_serializing_if`. A field left at its default is not written, so an older reader refuses only the
+/// documents that really use it.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn is_true(value: &bool) -> bool {
+    *value
+}

@@ -1,0 +1,110 @@
+//! The single things that a driver can do to a device. Points are in the units of its screens.
+
+use std::{path::PathBuf, time::Duration};
+
+use tapproof_model::{
+    error::Error,
+    geometry::{Point, Rect},
+    ids::AppId,
+    plan::{Answer, BuildKind, Key, Launch, Orientation},
+    screen::Element,
+};
+
+// No `Debug`: typed text may be a secret.
+#[derive(Clone, PartialEq)]
+pub enum Primitive {
+    /// Restarts the app unless `options.resume`.
+    Launch {
+        app: AppId,
+        options: Launch,
+    },
+    /// Succeeds when the app is not running.
+    Terminate {
+        app: AppId,
+    },
+    /// `path` is the node's own copy: a file with the kind's usual ending, a folder of APKs, or an `.app` folder.
+    Install {
+        path: PathBuf,
+        kind: BuildKind,
+    },
+    OpenUrl {
+        url: String,
+    },
+    /// `hold` is for each touch. Given the element's `key`, a driver that can tell refuses with
+    /// `stale_observation` when the point no longer reaches that element as it was last read.
+    Tap {
+        point: Point,
+        times: u32,
+        hold: Option<Duration>,
+        key: Option<String>,
+    },
+    /// Adds text at the end of the focused field, as a keyboard would, following the focus if the app moves it.
+    Type {
+        text: String,
+    },
+    /// Empties the focused field, which holds about `length` characters.
+    Clear {
+        length: usize,
+    },
+    Press {
+        key: Key,
+    },
+    /// A finger that leaves the screen still moving, and so may fling.
+    Swipe {
+        from: Point,
+        to: Point,
+        duration: Duration,
+    },
+    /// A finger that holds at `from`, moves, and rests at `to` before it lifts.
+    Drag {
+        from: Point,
+        to: Point,
+        duration: Duration,
+    },
+    /// Moves the content under `from` towards `to`, with no fling and no long press.
+    Scroll {
+        from: Point,
+        to: Point,
+    },
+    /// Two fingers about the centre of `area`, staying inside it.
+    Pinch {
+        area: Rect,
+        scale: f64,
+        duration: Duration,
+    },
+    /// Sent only while the keyboard is up.
+    HideKeyboard,
+    /// Sets a picker or slider of the last read. When a driver says `unsupported_action` for a picker, the node
+    /// taps it and then the option, as a person would.
+    Select {
+        element: Box<Element>,
+        value: String,
+    },
+    /// Answers the permission prompt of the last read, whatever language it is in.
+    AnswerPrompt {
+        answer: Answer,
+    },
+    SetPermission {
+        app: AppId,
+        permission: String,
+        granted: bool,
+    },
+    SetOrientation {
+        orientation: Orientation,
+    },
+    SetLocation {
+        latitude: f64,
+        longitude: f64,
+    },
+}
+
+/// Why a primitive is not known to have been done.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Undelivered {
+    /// Provably nothing happened. If the error is `retryable`, the node may look again and make another attempt.
+    #[error(transparent)]
+    NotSent(Error),
+    /// It may have landed, wholly or in part. It is never tried again.
+    #[error(transparent)]
+    Unknown(Error),
+}

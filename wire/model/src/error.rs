@@ -1,0 +1,101 @@
+//! The error record that crosses the link and appears in results, and the status that each code leads to.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{task::Status, word::words};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub code: Code,
+    /// What was wanted and what was seen.
+    pub message: String,
+    /// Whether asking again later could succeed. It never means that an action may be repeated.
+    #[serde(default)]
+    pub retryable: bool,
+    /// What to try.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<serde_json::Value>,
+}
+
+words! {
+    Code {
+        InvalidRequest = "invalid_request",
+        UnsupportedAction = "unsupported_action",
+        PermissionDenied = "permission_denied",
+        PolicyDenied = "policy_denied",
+        DeviceUnavailable = "device_unavailable",
+        DeviceBusy = "device_busy",
+        NodeUnreachable = "node_unreachable",
+        /// The task's whole budget ran out. One wait that runs out has the code of what it waited for.
+        Timeout = "timeout",
+        Cancelled = "cancelled",
+        StaleObservation = "stale_observation",
+        ElementNotFound = "element_not_found",
+        ElementAmbiguous = "element_ambiguous",
+        /// It is there, but disabled, covered, moving or scrolled away.
+        ElementNotReady = "element_not_ready",
+        /// A field or picker does not hold what was put into it.
+        InputLost = "input_lost",
+        AppNotFound = "app_not_found",
+        AppCrashed = "app_crashed",
+        WrongApp = "wrong_app",
+        /// The device works and turned the action down: a build that will not install, an unknown permission.
+        ActionFailed = "action_failed",
+        /// Nobody can tell whether the action reached the device.
+        OutcomeUnknown = "outcome_unknown",
+        AdapterUnavailable = "adapter_unavailable",
+        VerificationFailed = "verification_failed",
+        EvidenceUnavailable = "evidence_unavailable",
+        Internal = "internal",
+    }
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        let retryable = matches!(
+            code,
+            Code::DeviceBusy | Code::NodeUnreachable | Code::StaleObservation | Code::AdapterUnavailable
+        );
+        Self { code, message: message.into(), retryable, hint: None, details: None }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn details(self, details: serde_json::Value) -> Self {
+        Self { details: Some(details), ..self }
+    }
+}
+
+impl Code {
+    /// How a task ends when this error stops it.
+    pub fn status(self) -> Status {
+        match self {
+            Self::UnsupportedAction | Self::PermissionDenied | Self::PolicyDenied => Status::Blocked,
+            Self::Timeout => Status::TimedOut,
+            Self::Cancelled => Status::Cancelled,
+            Self::DeviceUnavailable
+            | Self::DeviceBusy
+            | Self::NodeUnreachable
+            | Self::OutcomeUnknown
+            | Self::AdapterUnavailable
+            | Self::EvidenceUnavailable
+            | Self::Internal => Status::Inconclusive,
+            Self::InvalidRequest
+            | Self::StaleObservation
+            | Self::ElementNotFound
+            | Self::ElementAmbiguous
+            | Self::ElementNotReady
+            | Self::InputLost
+            | Self::AppNotFound
+            | Self::AppCrashed
+            | Self::WrongApp
+            | Self::ActionFailed
+            | Self::VerificationFailed => Status::Failed,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! A plan in its one canonical form: what is digested, stored and sent to nodes.
+//!
+//! Short forms, variables, includes and per-platform choices are gone by now. Its strings are still
+//! [templates](crate::template), since secrets and captured values are filled in only on the node.
+
+mod criterion;
+mod segment;
+mod step;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    criterion::{Check, Criterion},
+    segment::Span,
+    step::{Action, Answer, Build, BuildKind, Direction, Key, Launch, Orientation, Step},
+};
+use crate::{
+    device::Platform,
+    ids::{AppId, Digest},
+    is_default,
+    policy::Risk,
+    selector::Selector,
+    word::words,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Plan {
+    pub goal: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub platform: Option<Platform>,
+    /// `NODE/ID`, or `ID` when that is unambiguous.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_id: Option<String>,
+    /// Each is a word or `key=value`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app_id: Option<AppId>,
+    /// For a plan across devices, in place of the four keys above. Every step and criterion then names one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: BTreeMap<String, DeviceRequest>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub also_apps: Vec<AppId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dismiss: Vec<Selector>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub redact: Vec<Selector>,
+    pub steps: Vec<Step>,
+    pub success_criteria: Vec<Criterion>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tags: BTreeSet<String>,
+    pub timeout_ms: u64,
+    pub stable_ms: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow_unchanged: bool,
+    pub evidence: EvidenceLevel,
+    pub budgets: Budgets,
+    /// What the plan asks the operator to approve. It approves nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approved_risks: BTreeSet<Risk>,
+}
+
+/// Which device will do, and the app under test on it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DeviceRequest {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub platform: Option<Platform>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_id: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app_id: Option<AppId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budgets {
+    pub max_steps: usize,
+    pub max_duration_ms: u64,
+    /// Further attempts at an action that provably did not reach the device.
+    pub max_retries: u32,
+}
+
+words! {
+    EvidenceLevel {
+        Steps = "steps",
+        Final = "final",
+        Video = "video",
+    }
+}
+
+impl Plan {
+    pub fn digest(&self) -> Digest {
+        Digest::of(&serde_json::to_vec(self).expect("a plan has only string keys"))
+    }
+
+    /// The devices that the plan needs, each under its name in the plan. A plain plan has one, with no name.
+    pub fn device_requests(&self) -> Vec<(Option<&str>, DeviceRequest)> {
+        if !self.devices.is_empty() {
+            return self.devices.iter().map(|(name, request)| (Some(name.as_str()), request.clone())).collect();
+        }
+        let Self { platform, device_id, labels, app_id, .. } = self;
+        let (device_id, labels, app_id) = (device_id.clone(), labels.clone(), app_id.clone());
+        vec![(None, DeviceRequest { platform: *platform, device_id, labels, app_id })]
+    }
+
+    /// The app that the plan names for one of its devices.
+    pub fn app_on(&self, device: Option<&str>) -> Option<&AppId> {
+        let own = device.and_then(|name| self.devices.get(name)?.app_id.as_ref());
+        own.or(self.app_id.as_ref())
+    }
+
+    /// The builds that its steps install.
+    pub fn builds(&self) -> impl Iterator<Item = &Build> {
+        self.steps.iter().filter_map(|step| match &step.action {
+            Action::InstallApp(build) => Some(build),
+            _ => None,
+        })
+    }
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self {
+            goal: String::new(),
+            platform: None,
+            device_id: None,
+            labels: BTreeSet::new(),
+            app_id: None,
+            devices: BTreeMap::new(),
+            also_apps: Vec::new(),
+            dismiss: Vec::new(),
+            redact: Vec::new(),
+            steps: Vec::new(),
+            success_criteria: Vec::new(),
+            tags: BTreeSet::new(),
+            timeout_ms: 10_000,
+            stable_ms: 250,
+            allow_unchanged: false,
+            evidence: EvidenceLevel::Steps,
+            budgets: Budgets::default(),
+            approved_risks: BTreeSet::new(),
+        }
+    }
+}
+
+impl Default for Budgets {
+    fn default() -> Self {
+        Self { max_steps: 200, max_duration_ms: 300_000, max_retries: 1 }
+    }
+}

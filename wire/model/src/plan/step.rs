@@ -1,0 +1,361 @@
+//! The steps of a plan.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use super::Criterion;
+use crate::{
+    ids::{AppId, Digest},
+    is_default, is_true,
+    policy::Risk,
+    selector::{Selector, Target},
+    word::words,
+    yes,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    #[serde(flatten)]
+    pub action: Action,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    /// It only raises the step's level.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub risk: Option<Risk>,
+    /// The step is skipped if what it waits for is absent. Any other trouble still fails it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub optional: bool,
+}
+
+// Variants without fields have braces, because serde accepts unknown keys on unit variants.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Action {
+    LaunchApp(Launch),
+    TerminateApp {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        app_id: Option<AppId>,
+    },
+    InstallApp(Build),
+    OpenUrl {
+        url: String,
+    },
+    Tap {
+        target: Target,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        times: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        duration_ms: Option<u64>,
+    },
+    LongPress {
+        target: Target,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        duration_ms: Option<u64>,
+    },
+    InputText {
+        text: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        target: Option<Target>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        clear_existing: bool,
+        #[serde(default = "yes", skip_serializing_if = "is_true")]
+        read_back: bool,
+    },
+    PressKey {
+        key: Key,
+    },
+    Swipe {
+        /// The finger's.
+        direction: Direction,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        target: Option<Target>,
+        /// A fraction of the target, or of the screen.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        distance: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        duration_ms: Option<u64>,
+    },
+    ScrollTo {
+        target: Box<Selector>,
+        /// Where the target lies.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        direction: Option<Direction>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        within: Option<Box<Selector>>,
+    },
+    HideKeyboard {},
+    Wait {
+        duration_ms: u64,
+    },
+    Expect {
+        criteria: Vec<Criterion>,
+    },
+    Screenshot {},
+    SystemDialog {
+        answer: Answer,
+    },
+    SetPermission {
+        /// `camera`, `microphone`, `location`, `notifications`, ..., or the platform's own name for one.
+        permission: String,
+        #[serde(default = "yes", skip_serializing_if = "is_true")]
+        granted: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        app_id: Option<AppId>,
+    },
+    SetOrientation {
+        orientation: Orientation,
+    },
+    SetLocation {
+        latitude: f64,
+        longitude: f64,
+    },
+    Select {
+        target: Box<Selector>,
+        value: String,
+    },
+    Drag {
+        target: Target,
+        to: Target,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        duration_ms: Option<u64>,
+    },
+    Pinch {
+        /// Above 1 the fingers spread; below 1 they close.
+        scale: f64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        target: Option<Target>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        duration_ms: Option<u64>,
+    },
+    Capture {
+        target: Box<Selector>,
+        #[serde(rename = "as")]
+        name: String,
+        /// A regex whose first group, else whose whole match, is the value.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pattern: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Launch {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app_id: Option<AppId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub clear_state: bool,
+    /// Bring the app forward as it is, rather than restart it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resume: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    /// A BCP 47 tag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locale: Option<String>,
+}
+
+/// An app to install, named by its content.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Build {
+    /// As the plan spelt it, for people. No node opens it.
+    pub path: String,
+    pub kind: BuildKind,
+    pub digest: Digest,
+    pub bytes: u64,
+}
+
+words! {
+    BuildKind {
+        Apk = "apk",
+        /// A set of APKs, which travels as a tar.
+        Splits = "splits",
+        Hap = "hap",
+        Ipa = "ipa",
+        /// An `.app` folder, which travels as a tar with that folder at its top.
+        App = "app",
+    }
+}
+
+words! {
+    Direction {
+        Up = "up",
+        Down = "down",
+        Left = "left",
+        Right = "right",
+    }
+}
+
+words! {
+    Key {
+        Back = "back",
+        Home = "home",
+        Enter = "enter",
+        /// Deletes the character before the cursor.
+        Delete = "delete",
+        Tab = "tab",
+        Escape = "escape",
+        Space = "space",
+        Up = "up",
+        Down = "down",
+        Left = "left",
+        Right = "right",
+        AppSwitch = "app_switch",
+        VolumeUp = "volume_up",
+        VolumeDown = "volume_down",
+        Power = "power",
+    }
+}
+
+words! {
+    Answer {
+        Allow = "allow",
+        Deny = "deny",
+    }
+}
+
+words! {
+    Orientation {
+        Portrait = "portrait",
+        Landscape = "landscape",
+    }
+}
+
+impl From<Action> for Step {
+    fn from(action: Action) -> Self {
+        Self { action, device: None, timeout_ms: None, risk: None, optional: false }
+    }
+}
+
+impl Direction {
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Up => Self::Down,
+            Self::Down => Self::Up,
+            Self::Left => Self::Right,
+            Self::Right => Self::Left,
+        }
+    }
+
+    pub fn is_vertical(self) -> bool {
+        matches!(self, Self::Up | Self::Down)
+    }
+}
+
+impl Action {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::LaunchApp(_) => "launch_app",
+            Self::TerminateApp { .. } => "terminate_app",
+            Self::InstallApp(_) => "install_app",
+            Self::OpenUrl { .. } => "open_url",
+            Self::Tap { .. } => "tap",
+            Self::LongPress { .. } => "long_press",
+            Self::InputText { .. } => "input_text",
+            Self::PressKey { .. } => "press_key",
+            Self::Swipe { .. } => "swipe",
+            Self::ScrollTo { .. } => "scroll_to",
+            Self::HideKeyboard {} => "hide_keyboard",
+            Self::Wait { .. } => "wait",
+            Self::Expect { .. } => "expect",
+            Self::Screenshot {} => "screenshot",
+            Self::SystemDialog { .. } => "system_dialog",
+            Self::SetPermission { .. } => "set_permission",
+            Self::SetOrientation { .. } => "set_orientation",
+            Self::SetLocation { .. } => "set_location",
+            Self::Select { .. } => "select",
+            Self::Drag { .. } => "drag",
+            Self::Pinch { .. } => "pinch",
+            Self::Capture { .. } => "capture",
+        }
+    }
+
+    /// Something a person does to the app, whose effect the criteria must show.
+    pub fn is_input(&self) -> bool {
+        matches!(
+            self,
+            Self::Tap { .. }
+                | Self::LongPress { .. }
+                | Self::InputText { .. }
+                | Self::PressKey { .. }
+                | Self::Swipe { .. }
+                | Self::SystemDialog { .. }
+                | Self::Select { .. }
+                | Self::Drag { .. }
+                | Self::Pinch { .. }
+        )
+    }
+
+    /// The [capabilities](crate::device::Capability) that a device needs for this action, options included.
+    pub fn needs(&self) -> Vec<String> {
+        let options: &[(&str, bool)] = match self {
+            Self::Wait { .. } => return Vec::new(),
+            Self::Expect { .. } | Self::Capture { .. } => return vec!["observe".to_owned()],
+            Self::LaunchApp(launch) => &[
+                ("clear_state", launch.clear_state),
+                ("resume", launch.resume),
+                ("args", !launch.args.is_empty()),
+                ("env", !launch.env.is_empty()),
+                ("locale", launch.locale.is_some()),
+            ],
+            Self::InstallApp(build) => &[(build.kind.as_str(), true)],
+            Self::PressKey { key } => &[(key.as_str(), true)],
+            _ => &[],
+        };
+        let name = self.name();
+        let used = options.iter().filter(|(_, used)| *used).map(|(option, _)| format!("{name}.{option}"));
+        std::iter::once(name.to_owned()).chain(used).collect()
+    }
+}
+
+/// One line for people: `tap "Save"`.
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())?;
+        match self {
+            Self::LaunchApp(Launch { app_id, .. }) | Self::TerminateApp { app_id } => {
+                app_id.iter().try_for_each(|app| write!(f, " {app}"))
+            }
+            Self::InstallApp(build) => write!(f, " {}", build.path),
+            Self::OpenUrl { url } => write!(f, " {url}"),
+            Self::Tap { target, .. } | Self::LongPress { target, .. } => write!(f, " {target}"),
+            Self::InputText { text, target, .. } => {
+                write!(f, " {}", crate::text::quote(text))?;
+                target.iter().try_for_each(|target| write!(f, " into {target}"))
+            }
+            Self::PressKey { key } => write!(f, " {key}"),
+            Self::Swipe { direction, target, .. } => {
+                write!(f, " {direction}")?;
+                target.iter().try_for_each(|target| write!(f, " on {target}"))
+            }
+            Self::ScrollTo { target, .. } => write!(f, " {target}"),
+            Self::HideKeyboard {} | Self::Screenshot {} => Ok(()),
+            Self::Wait { duration_ms } => write!(f, " {duration_ms} ms"),
+            Self::Expect { criteria } => {
+                write!(f, " {}", criteria.iter().map(Criterion::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Self::SystemDialog { answer } => write!(f, " {answer}"),
+            Self::SetPermission { permission, granted, .. } => {
+                write!(f, " {permission} {}", if *granted { "granted" } else { "revoked" })
+            }
+            Self::SetOrientation { orientation } => write!(f, " {orientation}"),
+            Self::SetLocation { latitude, longitude } => write!(f, " {latitude}, {longitude}"),
+            Self::Select { target, value } => write!(f, " {} in {target}", crate::text::quote(value)),
+            Self::Drag { target, to, .. } => write!(f, " {target} to {to}"),
+            Self::Pinch { scale, .. } => write!(f, " {scale}"),
+            Self::Capture { target, name, .. } => write!(f, " {target} as {name}"),
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.device.iter().try_for_each(|device| write!(f, "{device}: "))?;
+        self.action.fmt(f)
+    }
+}

@@ -1,0 +1,96 @@
+//! When two pieces of text are the same to a reader, and how untrusted text is shown.
+
+use unicode_normalization::UnicodeNormalization;
+use unicode_segmentation::UnicodeSegmentation;
+
+/// The form in which text is compared: NFC, single spaces, plain dashes and quotes, and none of the marks that
+/// a reader cannot see or that are icons.
+pub fn fold(text: &str) -> String {
+    let mut folded = String::with_capacity(text.len());
+    let mut push = |c: char| match c {
+        c if c.is_whitespace() => {
+            if !folded.is_empty() && !folded.ends_with(' ') {
+                folded.push(' ');
+            }
+        }
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => folded.push('-'),
+        '\u{2018}'..='\u{201b}' | '\u{2bc}' => folded.push('\''),
+        '\u{201c}'..='\u{201f}' => folded.push('"'),
+        '\u{2026}' => folded.push_str("..."),
+        '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}' | '\u{fe0e}' | '\u{fe0f}' => {}
+        '\u{e000}'..='\u{f8ff}' | '\u{f0000}'.. => {}
+        c if is_direction_mark(c) => {}
+        c => folded.push(c),
+    };
+    if text.is_ascii() {
+        text.chars().for_each(&mut push);
+    } else {
+        text.nfc().for_each(&mut push);
+    }
+    folded.truncate(folded.trim_end().len());
+    folded
+}
+
+/// [`fold`], in one letter case.
+pub fn fold_case(text: &str) -> String {
+    let folded = fold(text);
+    if folded.is_ascii() {
+        return folded.to_ascii_lowercase();
+    }
+    // By way of capitals, so that `ß` meets `SS` and both sigmas meet.
+    folded.to_uppercase().chars().flat_map(char::to_lowercase).collect()
+}
+
+/// Whether `needle` stands in `line` as whole words. Both come from [`fold_case`].
+pub fn has_words(line: &str, needle: &str) -> bool {
+    if needle.is_empty() || !line.contains(needle) {
+        return false;
+    }
+    let words: Vec<usize> = line.split_word_bound_indices().map(|(at, _)| at).chain([line.len()]).collect();
+    let clusters: Vec<usize> = line.grapheme_indices(true).map(|(at, _)| at).chain([line.len()]).collect();
+    let is_edge = |at: usize| {
+        let sides = [line[..at].chars().next_back(), line[at..].chars().next()];
+        words.binary_search(&at).is_ok()
+            || (sides.into_iter().flatten().any(is_unspaced) && clusters.binary_search(&at).is_ok())
+    };
+    clusters.iter().any(|&at| line[at..].starts_with(needle) && is_edge(at) && is_edge(at + needle.len()))
+}
+
+/// The closest of the `known` words, if one is close enough to be a slip.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let scored = known.into_iter().map(|known| (strsim::jaro_winkler(&word, &known.to_lowercase()), known));
+    scored.filter(|(score, _)| *score >= 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
+}
+
+/// Text on one line of a terminal or log: control characters and direction overrides are spelt out.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || is_direction_mark(c) || matches!(c, '\u{2028}' | '\u{2029}') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// Text inside a message: printable, in quotes, and cut if it is long.
+pub fn quote(text: &str) -> String {
+    const LONGEST: usize = 120;
+    match text.grapheme_indices(true).nth(LONGEST) {
+        Some((end, _)) => format!("\"{}…\"", printable(&text[..end])),
+        None => format!("\"{}\"", printable(text)),
+    }
+}
+
+fn is_direction_mark(c: char) -> bool {
+    matches!(c, '\u{200e}' | '\u{200f}' | '\u{61c}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, which are written without spaces between words.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}'
+        | '\u{f900}'..='\u{faff}' | '\u{ff66}'..='\u{ff9f}' | '\u{20000}'..='\u{3ffff}')
+}
