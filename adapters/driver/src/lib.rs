@@ -1,6 +1,8 @@
 //! What every driver implements. A driver observes, performs one primitive and says what it supports;
 //! finding, waiting, retrying and judging are written once, above it.
 
+pub mod child;
+pub mod picture;
 mod primitive;
 
 use std::{path::Path, time::Duration};
