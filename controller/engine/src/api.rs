@@ -1,0 +1,382 @@
+//! What a front end asks of the daemon, and what it is told. Every failure is the model's error record.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tapproof_model::{
+    device::{Capability, DeviceInfo, Diagnosis, LogEntry, Platform},
+    event::Event,
+    ids::{DeviceId, Digest, TaskId},
+    plan::{DeviceRequest, Plan},
+    policy::Risk,
+    protocol::Observation,
+    secret::Secrets,
+    task::{Placement, Status, TaskRecord},
+};
+
+/// The name of the node that runs inside the daemon.
+pub const LOCAL_NODE: &str = "local";
+
+/// A plan to run, and everything that travels beside it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submission {
+    pub plan: Plan,
+    pub secrets: Secrets,
+    /// Where each of the plan's builds is on this machine. The files must stay until the task has ended.
+    pub builds: BTreeMap<Digest, PathBuf>,
+    /// What the operator approved for this task. It must never be filled from a plan or a tool's argument.
+    pub approved: BTreeSet<Risk>,
+    /// A task that needs more approval waits for it, rather than ending `blocked` at once.
+    pub wait_for_approval: bool,
+    pub idempotency_key: Option<String>,
+    /// The plan's file as the caller named it.
+    pub source: Option<String>,
+    /// `cli`, or an MCP client's name.
+    pub caller: String,
+    /// Ends with `device_busy` rather than queueing behind a holder.
+    pub no_wait: bool,
+    /// Queues even when no known device could meet the request.
+    pub wait_for_nodes: bool,
+    pub session: Option<Session>,
+}
+
+/// Who may use a held device, and for how long it is kept after this use.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub name: String,
+    /// With 0, a task uses what the session holds and then gives it back; a look changes nothing.
+    pub hold_ms: u64,
+}
+
+/// One step of following a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Update {
+    /// The first update of an unfinished task, and again on each change.
+    State(TaskState),
+    Upload(Upload),
+    Event(Box<Event>),
+    /// The last update. The record has its result.
+    Finished(Box<TaskRecord>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskState {
+    pub status: Status,
+    pub waiting_for: Option<String>,
+    pub placements: Vec<Placement>,
+}
+
+/// How much of a build has gone to a node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Upload {
+    /// As the plan spelt it.
+    pub path: String,
+    pub node: String,
+    pub sent: u64,
+    pub total: u64,
+}
+
+/// Which tasks to list, newest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TaskFilter {
+    /// Empty means any.
+    pub statuses: BTreeSet<Status>,
+    /// Part of the goal, source, id or device, in any case.
+    pub text: Option<String>,
+    /// The `next` of the page before.
+    pub after: Option<TaskId>,
+    /// 50 unless given, and at most 1,000.
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskPage {
+    pub tasks: Vec<TaskSummary>,
+    /// Set when there are more.
+    pub next: Option<TaskId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskSummary {
+    pub task_id: TaskId,
+    pub goal: String,
+    pub status: Status,
+    pub verified: bool,
+    pub source: Option<String>,
+    pub caller: String,
+    pub node: Option<String>,
+    pub device_id: Option<DeviceId>,
+    pub platform: Option<Platform>,
+    pub waiting_for: Option<String>,
+    pub summary: Option<String>,
+    pub created_at: Timestamp,
+    pub duration_ms: Option<u64>,
+    pub plan_digest: Digest,
+}
+
+/// A device and its node. Its labels include those of the node and of the node's invite.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    pub node: String,
+    #[serde(flatten)]
+    pub info: DeviceInfo,
+}
+
+/// An answer about one device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct About<T> {
+    pub device: Device,
+    pub value: T,
+}
+
+pub type Observed = About<Observation>;
+pub type Capabilities = About<Vec<Capability>>;
+pub type Logs = About<Vec<LogEntry>>;
+/// The value says whether anything had to be done.
+pub type Powered = About<bool>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeChecks {
+    pub node: String,
+    pub checks: Vec<Diagnosis>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub name: String,
+    pub fingerprint: String,
+    pub connected: bool,
+    pub draining: bool,
+    /// Where it is, or where it is dialled.
+    pub address: Option<String>,
+    pub labels: BTreeSet<String>,
+    pub devices: usize,
+    /// Why it is not connected, when that is known.
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct InviteRequest {
+    pub name: String,
+    /// Where the node should dial. Empty means this machine's own addresses.
+    pub addresses: Vec<String>,
+    pub labels: BTreeSet<String>,
+    /// One unless given.
+    pub uses: Option<u32>,
+    pub ttl_ms: Option<u64>,
+    /// Its nodes are forgotten when they leave.
+    pub ephemeral: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Invitation {
+    pub token: String,
+    pub addresses: Vec<String>,
+    pub expires_at: Timestamp,
+}
+
+/// What the engine is doing now.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct EngineStatus {
+    pub queued: usize,
+    pub awaiting_approval: usize,
+    pub running: usize,
+    pub leases: Vec<Lease>,
+    /// The first unfinished tasks, oldest first.
+    pub queue: Vec<TaskSummary>,
+    /// Connected nodes other than the local one.
+    pub remote_nodes: usize,
+    /// Where other machines can reach it.
+    pub listening: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lease {
+    pub node: String,
+    pub device_id: DeviceId,
+    /// The task that is using it.
+    pub task_id: Option<TaskId>,
+    /// The session that holds it.
+    pub session: Option<String>,
+}
+
+/// The calls, as they cross the socket. [`crate::client::Client`] has a method for each.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Call {
+    /// The caller makes the id, so a call that is repeated finds the task that it made the first time.
+    Submit {
+        task_id: TaskId,
+        submission: Box<Submission>,
+    },
+    /// Answers as soon as there is something that `seen` lacks, or after a while with nothing.
+    Watch {
+        task_id: TaskId,
+        seen: Seen,
+    },
+    Wait {
+        task_id: TaskId,
+        timeout_ms: u64,
+    },
+    Task {
+        task: String,
+    },
+    Tasks(TaskFilter),
+    Evidence {
+        task_id: TaskId,
+        id: String,
+        offset: u64,
+    },
+    Cancel {
+        task_id: TaskId,
+    },
+    Decide {
+        task_id: TaskId,
+        approve: bool,
+        by: String,
+    },
+    HoldTasks {
+        task_id: TaskId,
+    },
+    Release {
+        session: Option<String>,
+        device: Option<String>,
+    },
+    Devices,
+    Matching {
+        request: DeviceRequest,
+    },
+    Resolve {
+        request: DeviceRequest,
+        session: Option<String>,
+    },
+    Capabilities {
+        request: DeviceRequest,
+    },
+    Observe {
+        request: DeviceRequest,
+        screenshot: bool,
+        session: Option<Session>,
+    },
+    Logs {
+        request: DeviceRequest,
+        limit: usize,
+        session: Option<String>,
+    },
+    Power {
+        device: String,
+        on: bool,
+    },
+    Doctor,
+    Nodes,
+    Invite(InviteRequest),
+    Join {
+        token: String,
+        name: Option<String>,
+    },
+    Revoke {
+        name: String,
+    },
+    Listen {
+        address: String,
+    },
+    RotateKey,
+    Events {
+        task_id: TaskId,
+        from: usize,
+    },
+    Status,
+    Metrics,
+    Stop,
+}
+
+/// How far a watcher has come.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Seen {
+    pub(crate) events: usize,
+    pub(crate) state: Option<TaskState>,
+    pub(crate) upload: Option<Upload>,
+}
+
+/// Part of one piece of evidence.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Chunk {
+    pub(crate) mime: String,
+    pub(crate) base64: String,
+    pub(crate) total: u64,
+}
+
+/// The content of one piece of evidence.
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub mime: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Device {
+    /// `NODE/ID`
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.node, self.info.id)
+    }
+}
+
+impl EngineStatus {
+    /// Whether it has no task and no lease.
+    pub fn is_idle(&self) -> bool {
+        self.queued + self.awaiting_approval + self.running == 0 && self.leases.is_empty()
+    }
+}
+
+impl From<&TaskRecord> for TaskSummary {
+    fn from(record: &TaskRecord) -> Self {
+        let (placement, result) = (record.placements.first(), record.result.as_ref());
+        Self {
+            task_id: record.task_id.clone(),
+            goal: record.spec.goal.clone(),
+            status: record.status,
+            verified: result.is_some_and(|result| result.verified),
+            source: record.source.clone(),
+            caller: record.caller.clone(),
+            node: placement.map(|placement| placement.node.clone()),
+            device_id: placement.map(|placement| placement.device.id.clone()),
+            platform: placement.map(|placement| placement.device.platform).or(record.spec.platform),
+            waiting_for: record.waiting_for.clone(),
+            summary: result.map(|result| result.summary.clone()),
+            created_at: record.created_at,
+            duration_ms: result.map(|result| result.metrics.duration_ms),
+            plan_digest: record.plan_digest.clone(),
+        }
+    }
+}
+
+impl From<&TaskRecord> for TaskState {
+    fn from(record: &TaskRecord) -> Self {
+        Self { status: record.status, waiting_for: record.waiting_for.clone(), placements: record.placements.clone() }
+    }
+}
+
+impl Call {
+    /// Whether it may be sent again when nobody knows if the daemon got it.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        !matches!(self, Self::Join { .. } | Self::Revoke { .. } | Self::RotateKey | Self::Stop)
+    }
+}
+
+impl Seen {
+    pub(crate) fn note(&mut self, update: &Update) {
+        match update {
+            Update::State(state) => self.state = Some(state.clone()),
+            Update::Upload(upload) => self.upload = Some(upload.clone()),
+            Update::Event(_) => self.events += 1,
+            Update::Finished(_) => {}
+        }
+    }
+}

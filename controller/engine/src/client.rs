@@ -1,0 +1,264 @@
+//! The daemon as a front end sees it: one typed method per call, over one shared connection.
+//!
+//! It knows nothing of where the socket is or how a daemon starts; its connector does. A lost connection is made
+//! again, and the calls that were under way are repeated where that is safe.
+
+mod connection;
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use data_encoding::BASE64;
+use futures_util::{FutureExt, future::BoxFuture};
+use serde::de::DeserializeOwned;
+use tapproof_model::{
+    error::{Code, Error},
+    event::Event,
+    ids::TaskId,
+    plan::DeviceRequest,
+    task::TaskRecord,
+};
+use tokio::{net::UnixStream, sync::Mutex, time::Instant};
+
+use self::connection::Connection;
+use crate::api::{
+    Call, Capabilities, Chunk, Content, Device, EngineStatus, Invitation, InviteRequest, Logs, Node, NodeChecks,
+    Observed, Powered, Seen, Session, Submission, TaskFilter, TaskPage, Update,
+};
+
+/// Cheap to clone. Any number of calls may be under way at once.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    connect: Box<dyn Fn() -> BoxFuture<'static, Result<UnixStream, Error>> + Send + Sync>,
+    connection: Mutex<Option<Arc<Connection>>>,
+}
+
+impl Client {
+    /// `connect` is called for the first call, and again whenever the connection is lost.
+    pub fn new<F>(connect: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<UnixStream, Error>> + Send + 'static,
+    {
+        Self(Arc::new(Shared { connect: Box::new(move || connect().boxed()), connection: Mutex::new(None) }))
+    }
+
+    /// Answers once the task is on disk. It may have ended already, as `blocked` for one.
+    pub async fn submit(&self, submission: Submission) -> Result<TaskRecord, Error> {
+        let task_id = uuid::Uuid::new_v4().to_string().parse().expect("a UUID is a task id");
+        self.call(Call::Submit { task_id, submission: Box::new(submission) }).await
+    }
+
+    /// Follows a task from its start, however long ago that was.
+    pub fn watch(&self, task_id: &TaskId) -> Watch {
+        Watch { client: self.clone(), task_id: task_id.clone(), seen: Seen::default(), ready: VecDeque::new() }
+    }
+
+    /// The record once the task has ended, or as it stands when the time is up.
+    pub async fn wait(&self, task_id: &TaskId, timeout: Option<Duration>) -> Result<TaskRecord, Error> {
+        let started = Instant::now();
+        loop {
+            let left = timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(started.elapsed()));
+            let timeout_ms = left.min(LONGEST_WAIT).as_millis() as u64;
+            let record: TaskRecord = self.call(Call::Wait { task_id: task_id.clone(), timeout_ms }).await?;
+            if record.status.is_final() || left <= LONGEST_WAIT {
+                return Ok(record);
+            }
+        }
+    }
+
+    /// `task` is an id, or an unambiguous start of one.
+    pub async fn task(&self, task: &str) -> Result<TaskRecord, Error> {
+        self.call(Call::Task { task: task.to_owned() }).await
+    }
+
+    pub async fn tasks(&self, filter: TaskFilter) -> Result<TaskPage, Error> {
+        self.call(Call::Tasks(filter)).await
+    }
+
+    /// The task's events so far.
+    pub async fn events(&self, task_id: &TaskId) -> Result<Vec<Event>, Error> {
+        let mut events = Vec::new();
+        loop {
+            let more: Vec<Event> = self.call(Call::Events { task_id: task_id.clone(), from: events.len() }).await?;
+            if more.is_empty() {
+                return Ok(events);
+            }
+            events.extend(more);
+        }
+    }
+
+    /// `id` is an evidence id or a whole digest. A task that is still running has evidence too.
+    pub async fn evidence(&self, task_id: &TaskId, id: &str) -> Result<Content, Error> {
+        let mut bytes = Vec::new();
+        loop {
+            let call = Call::Evidence { task_id: task_id.clone(), id: id.to_owned(), offset: bytes.len() as u64 };
+            let chunk: Chunk = self.call(call).await?;
+            bytes.extend(BASE64.decode(chunk.base64.as_bytes()).map_err(unreadable)?);
+            if bytes.len() as u64 >= chunk.total || chunk.base64.is_empty() {
+                return Ok(Content { mime: chunk.mime, bytes });
+            }
+        }
+    }
+
+    /// A task that had not started comes back `cancelled`. One that is running ends when its node has answered.
+    pub async fn cancel(&self, task_id: &TaskId) -> Result<TaskRecord, Error> {
+        self.call(Call::Cancel { task_id: task_id.clone() }).await
+    }
+
+    /// `by` is `operator` or `elicitation`.
+    pub async fn approve(&self, task_id: &TaskId, by: &str) -> Result<TaskRecord, Error> {
+        self.call(Call::Decide { task_id: task_id.clone(), approve: true, by: by.to_owned() }).await
+    }
+
+    pub async fn deny(&self, task_id: &TaskId, by: &str) -> Result<TaskRecord, Error> {
+        self.call(Call::Decide { task_id: task_id.clone(), approve: false, by: by.to_owned() }).await
+    }
+
+    /// The tasks that ran during the same hold as this one, in order; itself alone if there was no hold.
+    pub async fn hold_tasks(&self, task_id: &TaskId) -> Result<Vec<TaskId>, Error> {
+        self.call(Call::HoldTasks { task_id: task_id.clone() }).await
+    }
+
+    /// Gives back the held devices of this session and with this name, and lists them. Nothing means any.
+    pub async fn release(&self, session: Option<&str>, device: Option<&str>) -> Result<Vec<Device>, Error> {
+        self.call(Call::Release { session: session.map(str::to_owned), device: device.map(str::to_owned) }).await
+    }
+
+    pub async fn devices(&self) -> Result<Vec<Device>, Error> {
+        self.call(Call::Devices).await
+    }
+
+    /// Every device on which a task with this request could run. None at all is an error that says why.
+    pub async fn matching(&self, request: DeviceRequest) -> Result<Vec<Device>, Error> {
+        self.call(Call::Matching { request }).await
+    }
+
+    /// The one device that a request means: the session's own, else the only one that fits or is ready.
+    pub async fn resolve(&self, request: DeviceRequest, session: Option<&str>) -> Result<Device, Error> {
+        self.call(Call::Resolve { request, session: session.map(str::to_owned) }).await
+    }
+
+    pub async fn capabilities(&self, request: DeviceRequest) -> Result<Capabilities, Error> {
+        self.call(Call::Capabilities { request }).await
+    }
+
+    pub async fn observe(
+        &self,
+        request: DeviceRequest,
+        screenshot: bool,
+        session: Option<Session>,
+    ) -> Result<Observed, Error> {
+        self.call(Call::Observe { request, screenshot, session }).await
+    }
+
+    pub async fn logs(&self, request: DeviceRequest, limit: usize, session: Option<&str>) -> Result<Logs, Error> {
+        self.call(Call::Logs { request, limit, session: session.map(str::to_owned) }).await
+    }
+
+    pub async fn boot(&self, device: &str) -> Result<Powered, Error> {
+        self.call(Call::Power { device: device.to_owned(), on: true }).await
+    }
+
+    pub async fn shutdown(&self, device: &str) -> Result<Powered, Error> {
+        self.call(Call::Power { device: device.to_owned(), on: false }).await
+    }
+
+    /// The checks of every trusted node. One that is out of reach has a single failed check.
+    pub async fn doctor(&self) -> Result<Vec<NodeChecks>, Error> {
+        self.call(Call::Doctor).await
+    }
+
+    pub async fn nodes(&self) -> Result<Vec<Node>, Error> {
+        self.call(Call::Nodes).await
+    }
+
+    /// Starts listening, if the daemon does not yet.
+    pub async fn invite(&self, request: InviteRequest) -> Result<Invitation, Error> {
+        self.call(Call::Invite(request)).await
+    }
+
+    /// Takes up a node's invite. `name` replaces the one that the node gives itself.
+    pub async fn join(&self, token: &str, name: Option<&str>) -> Result<Node, Error> {
+        self.call(Call::Join { token: token.to_owned(), name: name.map(str::to_owned) }).await
+    }
+
+    pub async fn revoke(&self, name: &str) -> Result<Node, Error> {
+        self.call(Call::Revoke { name: name.to_owned() }).await
+    }
+
+    /// Accepts nodes at this address, and returns it with its real port.
+    pub async fn listen(&self, address: &str) -> Result<String, Error> {
+        self.call(Call::Listen { address: address.to_owned() }).await
+    }
+
+    /// Returns the new key's fingerprint.
+    pub async fn rotate_key(&self) -> Result<String, Error> {
+        self.call(Call::RotateKey).await
+    }
+
+    pub async fn status(&self) -> Result<EngineStatus, Error> {
+        self.call(Call::Status).await
+    }
+
+    /// In Prometheus's text format.
+    pub async fn metrics(&self) -> Result<String, Error> {
+        self.call(Call::Metrics).await
+    }
+
+    /// Asks the daemon to leave, and returns what it had in hand. Its next start takes up unfinished tasks.
+    pub async fn stop(&self) -> Result<EngineStatus, Error> {
+        self.call(Call::Stop).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
+        for _ in 0..ATTEMPTS {
+            if let Some(answer) = self.connection().await?.ask(&call).await {
+                return serde_json::from_str(answer?.get()).map_err(unreadable);
+            }
+            if !call.is_repeatable() {
+                break;
+            }
+        }
+        Err(Error::new(Code::Internal, "the daemon closed the connection before it answered")
+            .hint("its log, in the home's `logs` folder, may say why"))
+    }
+
+    async fn connection(&self) -> Result<Arc<Connection>, Error> {
+        let mut slot = self.0.connection.lock().await;
+        match slot.as_ref().filter(|connection| connection.is_open()) {
+            Some(connection) => Ok(connection.clone()),
+            None => Ok(slot.insert(Arc::new(Connection::new((self.0.connect)().await?))).clone()),
+        }
+    }
+}
+
+/// The updates of one task. It carries on through a restart of the daemon, and repeats nothing.
+pub struct Watch {
+    client: Client,
+    task_id: TaskId,
+    seen: Seen,
+    ready: VecDeque<Update>,
+}
+
+impl Watch {
+    /// After [`Update::Finished`] it gives that again. It is safe to drop in a `select!`.
+    pub async fn next(&mut self) -> Result<Update, Error> {
+        loop {
+            if let Some(update) = self.ready.pop_front() {
+                self.seen.note(&update);
+                return Ok(update);
+            }
+            let call = Call::Watch { task_id: self.task_id.clone(), seen: self.seen.clone() };
+            self.ready = self.client.call(call).await?;
+        }
+    }
+}
+
+fn unreadable(error: impl std::fmt::Display) -> Error {
+    Error::new(Code::Internal, format!("the daemon's answer cannot be read: {error}"))
+}
+
+const ATTEMPTS: usize = 5;
+/// A long wait is several short ones, so that the daemon soon forgets a caller who has lost interest.
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(60);
