@@ -1,1 +1,14 @@
-//! The evidence store and its reports.
+//! What a task leaves behind: the store that keeps it, and the reports and bundles drawn from it.
+//! Everything here blocks, and knows nothing of links or devices.
+
+mod error;
+mod files;
+mod judging;
+mod settings;
+mod store;
+
+pub use self::{
+    error::StoreError,
+    settings::{ByteSize, EvidenceSettings},
+    store::{BlobWriter, Filter, Listing, Page, PlanKey, Store, TaskRow},
+};

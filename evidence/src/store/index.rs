@@ -1,0 +1,149 @@
+//! The task index in sled. It can be thrown away at any time, and never holds the only copy of anything.
+//!
+//! A task's *place* is its time of submission followed by its id, which sorts in the order of submission.
+//!
+//! | key | value |
+//! |---|---|
+//! | `i` id | place |
+//! | `r` place | its row, and the names of its facets |
+//! | `f` facet `0xff` place | nothing |
+
+use std::{
+    fs::File,
+    panic,
+    path::{Path, PathBuf},
+    thread,
+    time::Instant,
+};
+
+use tapproof_model::{ids::TaskId, task::TaskRecord};
+
+use super::row::{Facet, TaskRow};
+use crate::{
+    error::{At, StoreError},
+    files,
+};
+
+pub(super) struct Index {
+    db: sled::Db,
+    dir: PathBuf,
+}
+
+/// Its number rises when keys or rows change, so that an older index is rebuilt.
+const STAMP: &[u8] = b"stamp 1";
+const CACHE_BYTES: u64 = 16 << 20;
+/// Never a byte of UTF-8, and above the first byte of any place.
+const END: u8 = 0xff;
+
+impl Index {
+    /// Opens the index that bears this stamp and says `true`, or else starts an empty one. The caller holds the lock.
+    pub(super) fn open(dir: &Path, stamp: Option<&[u8]>) -> Result<(Self, bool), StoreError> {
+        // A kill while sled 0.34 writes a snapshot leaves this file, which it then takes for a corrupt snapshot.
+        remove_where(dir, |name| name.ends_with(".generating"))?;
+        match open_sled(dir).and_then(|db| Ok((db.get(STAMP)?, db))) {
+            Ok((Some(own), db)) if Some(&*own) == stamp => return Ok((Self { db, dir: dir.to_owned() }, true)),
+            Ok((_, db)) if !db.was_recovered() => return Ok((Self { db, dir: dir.to_owned() }, false)),
+            Ok(_) => tracing::info!("rebuilding the task index, which is not that of this evidence folder"),
+            Err(error) => tracing::warn!(%error, "rebuilding the task index, which will not open"),
+        }
+        remove_where(dir, |name| matches!(name, "conf" | "db" | "blobs") || name.starts_with("snap."))?;
+        Ok((Self { db: open_sled(dir)?, dir: dir.to_owned() }, false))
+    }
+
+    pub(super) fn stamp(&self, stamp: &[u8]) -> Result<(), StoreError> {
+        self.db.insert(STAMP, stamp)?;
+        self.flush()
+    }
+
+    pub(super) fn flush(&self) -> Result<(), StoreError> {
+        self.db.flush()?;
+        // On Linux sled's flush is `sync_file_range`, which outlives a kill but not a power cut.
+        let log = self.dir.join("db");
+        File::open(&log).and_then(|log| log.sync_all()).at(&log)
+    }
+
+    /// Replaces all that is known of a task, atomically. The caller keeps other writers of that task out.
+    pub(super) fn put(&self, task_id: &TaskId, record: Option<&TaskRecord>) -> Result<(), StoreError> {
+        let (mut batch, id_key) = (sled::Batch::default(), id_key(task_id.as_str()));
+        if let Some(place) = self.db.get(&id_key)? {
+            for facet in self.entry(&place).ok().flatten().map(|(_, facets)| facets).unwrap_or_default() {
+                batch.remove([&facet_prefix(&facet), &*place].concat());
+            }
+            batch.remove(row_key(&place));
+            batch.remove(&*id_key);
+        }
+        if let Some(record) = record {
+            let nanos = u64::try_from(record.created_at.as_nanosecond()).unwrap_or_default();
+            let place = [&nanos.to_be_bytes(), task_id.as_str().as_bytes()].concat();
+            let facets: Vec<String> = Facet::all_of(record).into_iter().map(Facet::name).collect();
+            for facet in &facets {
+                batch.insert([facet_prefix(facet), place.clone()].concat(), &[]);
+            }
+            let entry = serde_json::to_vec(&(TaskRow::of(record), facets)).expect("a row has only string keys");
+            batch.insert(row_key(&place), entry);
+            batch.insert(id_key, place);
+        }
+        Ok(self.db.apply_batch(batch)?)
+    }
+
+    pub(super) fn place_of(&self, task_id: &TaskId) -> Result<sled::IVec, StoreError> {
+        self.db.get(id_key(task_id.as_str()))?.ok_or_else(|| StoreError::NoSuchTask(task_id.to_string()))
+    }
+
+    /// The first two ids that start so, which is enough to tell whether there is just one.
+    pub(super) fn ids_starting(&self, prefix: &str) -> Result<Vec<TaskId>, StoreError> {
+        let keys = self.db.scan_prefix(id_key(prefix)).keys().take(2).collect::<Result<Vec<_>, _>>()?;
+        Ok(keys.iter().filter_map(|key| str::from_utf8(&key[1..]).ok()?.parse().ok()).collect())
+    }
+
+    /// The rows of a facet, or of all tasks, that were submitted before a place.
+    pub(super) fn newest_first(
+        &self,
+        facet: Option<Facet<'_>>,
+        before: Option<&[u8]>,
+    ) -> impl Iterator<Item = Result<TaskRow, StoreError>> + use<'_> {
+        let prefix = facet.map_or_else(|| row_key(&[]), |facet| facet_prefix(&facet.name()));
+        let (start, end) = (prefix.len(), [&prefix, before.unwrap_or(&[END])].concat());
+        let row = move |key: sled::Result<sled::IVec>| Ok(self.entry(&key?[start..])?.map(|(row, _)| row));
+        self.db.range(prefix..end).keys().rev().map(row).filter_map(Result::transpose)
+    }
+
+    fn entry(&self, place: &[u8]) -> Result<Option<(TaskRow, Vec<String>)>, StoreError> {
+        let entry = self.db.get(row_key(place))?.map(|json| serde_json::from_slice(&json));
+        entry.transpose().map_err(|why| StoreError::damaged(&self.dir, why))
+    }
+}
+
+fn open_sled(dir: &Path) -> sled::Result<sled::Db> {
+    let start = Instant::now();
+    let open = || sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).flush_every_ms(None).open();
+    loop {
+        // sled panics on some kinds of damage, and its own lock can outlive a database that was just dropped.
+        let panicked = |_| Err(sled::Error::ReportableBug("it panicked while opening".to_owned()));
+        match panic::catch_unwind(open).unwrap_or_else(panicked) {
+            Err(error) if error.to_string().contains("acquire lock") && start.elapsed() < files::LOCK_PATIENCE => {
+                thread::sleep(files::LOCK_RETRY);
+            }
+            opened => return opened,
+        }
+    }
+}
+
+fn remove_where(dir: &Path, is_doomed: impl Fn(&str) -> bool) -> Result<(), StoreError> {
+    files::names::<String>(dir)?
+        .iter()
+        .filter(|name| is_doomed(name))
+        .try_for_each(|name| files::remove(&dir.join(name)))
+}
+
+fn id_key(id: &str) -> Vec<u8> {
+    [b"i", id.as_bytes()].concat()
+}
+
+fn row_key(place: &[u8]) -> Vec<u8> {
+    [b"r", place].concat()
+}
+
+fn facet_prefix(name: &str) -> Vec<u8> {
+    [b"f", name.as_bytes(), &[END]].concat()
+}
