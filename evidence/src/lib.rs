@@ -4,6 +4,7 @@
 mod error;
 mod files;
 mod judging;
+pub mod report;
 mod settings;
 mod store;
 
