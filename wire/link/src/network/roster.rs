@@ -1,0 +1,208 @@
+//! Each peer's live link and dialer, kept in step with the keyring, which other processes may change.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Notice, PeerStatus, Shared};
+use crate::{
+    Cause, Keyring, Link, LinkError, Peer,
+    handshake::{Limits, Meeting},
+    keyring::{Trust, revoked_by},
+    lock,
+};
+
+pub(super) struct Roster {
+    seats: BTreeMap<String, Seat>,
+    /// The keyring as it was last acted on.
+    trust: Arc<Trust>,
+    own_key: String,
+    is_unreadable: bool,
+}
+
+struct Seat {
+    link: Option<Link>,
+    dialer: Option<AbortOnDropHandle<Option<()>>>,
+    last_error: Option<LinkError>,
+    away_since: Instant,
+}
+
+impl Roster {
+    pub(super) fn new(keyring: &Keyring) -> Self {
+        let trust = keyring.trust().unwrap_or_default();
+        Self { seats: BTreeMap::new(), trust, own_key: keyring.public_key(), is_unreadable: false }
+    }
+
+    pub(super) fn link(&self, name: &str) -> Option<Link> {
+        self.seats.get(name)?.link.clone().filter(|link| !link.is_closed())
+    }
+
+    pub(super) fn links(&self) -> impl Iterator<Item = &Link> {
+        self.seats.values().filter_map(|seat| seat.link.as_ref())
+    }
+
+    pub(super) fn stop_dialling(&mut self, name: &str) {
+        self.seat(name).dialer = None;
+    }
+
+    /// Logs only what is new, since a dialer fails the same way for as long as its listener is away.
+    pub(super) fn record_failure(&mut self, name: &str, error: LinkError) {
+        let Some(seat) = self.seats.get_mut(name) else { return };
+        match error.cause {
+            _ if seat.last_error.as_ref() == Some(&error) => {}
+            Cause::Closed => tracing::info!("no link to {name}: {error}"),
+            _ => tracing::warn!(hint = error.hint(), "no link to {name}: {error}"),
+        }
+        seat.last_error = Some(error);
+    }
+
+    fn seat(&mut self, name: &str) -> &mut Seat {
+        let empty = || Seat { link: None, dialer: None, last_error: None, away_since: Instant::now() };
+        self.seats.entry(name.to_owned()).or_insert_with(empty)
+    }
+}
+
+impl Shared {
+    /// Makes a link of a finished handshake, in place of any earlier one to that peer.
+    pub(super) fn establish(self: &Arc<Self>, meeting: Meeting, peer: Peer, limits: Limits) {
+        // First, so that a rotation of our own key ends only the links that were made before it.
+        self.reconcile();
+        let (link, drive) = Link::new(meeting, peer, limits);
+        let Peer { name, key, .. } = link.peer();
+        tracing::info!(address = %link.remote_address(), "linked to {name} over {}", link.transport());
+        let mut roster = lock(&self.roster);
+        for earlier in roster.links().filter(|earlier| earlier.peer().name == *name || earlier.peer().key == *key) {
+            earlier.end(LinkError::new(Cause::Replaced, "a newer link from the same key replaced this one"));
+        }
+        let seat = roster.seat(name);
+        (seat.link, seat.last_error) = (Some(link.clone()), None);
+        drop(roster);
+        // Again, in case the peer was revoked since it was admitted.
+        self.reconcile();
+        self.tasks.spawn(Arc::clone(self).attend(link, drive));
+    }
+
+    /// Hands a link over and drives it to its end.
+    async fn attend(self: Arc<Self>, link: Link, drive: impl Future<Output = LinkError>) {
+        let hand_over = async {
+            if let Ok(place) = self.links.reserve().await
+                && !link.is_closed()
+            {
+                place.send(link.clone());
+            }
+            std::future::pending().await
+        };
+        let stop = async {
+            self.stopping.cancelled().await;
+            link.close(&format!("{} is stopping", self.name));
+            link.closed().await
+        };
+        let why = tokio::select! {
+            biased;
+            why = stop => why,
+            why = hand_over => why,
+            why = drive => why,
+        };
+        if matches!(why.cause, Cause::WrongRole | Cause::Oversized | Cause::Malformed) {
+            self.notify_refused(link.remote_address(), Some(link.peer().key.clone()), &why);
+        }
+        let (mut roster, name) = (lock(&self.roster), &link.peer().name);
+        if let Some(seat) = roster.seats.get_mut(name).filter(|seat| seat.link.as_ref() == Some(&link)) {
+            (seat.link, seat.away_since) = (None, Instant::now());
+            roster.record_failure(name, why);
+        }
+    }
+
+    pub(super) async fn follow_keyring(self: Arc<Self>) {
+        loop {
+            self.reconcile();
+            self.forget_ephemeral_peers().await;
+            tokio::time::sleep(KEYRING_POLL).await;
+        }
+    }
+
+    /// Ends the links that the keyring no longer allows, and dials the peers that it has an address for.
+    pub(super) fn reconcile(self: &Arc<Self>) {
+        // The keyring is read under this lock, so it is never older than a link that it is compared with.
+        let mut roster = lock(&self.roster);
+        let fresh = self.keyring.trust();
+        if let (Err(error), false) = (&fresh, std::mem::replace(&mut roster.is_unreadable, fresh.is_err())) {
+            tracing::error!("no peer can connect until this is mended: {error}");
+        }
+        if let Ok(fresh) = fresh
+            && !Arc::ptr_eq(&fresh, &roster.trust)
+        {
+            for revoked in fresh.revoked.iter().filter(|revoked| !roster.trust.revoked.contains(revoked)) {
+                self.notify(Notice::Revoked { name: revoked.name.clone(), key: revoked.key.clone() });
+            }
+            roster.trust = fresh;
+        }
+
+        let (local, trust) = (self.keyring.local(), Arc::clone(&roster.trust));
+        let peers: BTreeMap<_, _> = local.iter().chain(&trust.peers).map(|peer| (&peer.name, peer)).collect();
+        let own_key = self.keyring.public_key();
+        let has_rotated = std::mem::replace(&mut roster.own_key, own_key) != roster.own_key;
+        for link in roster.links() {
+            let Peer { name, key, .. } = link.peer();
+            if !peers
+                .get(name)
+                .into_iter()
+                .chain(peers.values())
+                .any(|peer| peer.key == *key || peer.former_keys.contains(key))
+            {
+                link.end(revoked_by(name, &self.name));
+            } else if has_rotated {
+                link.close(&format!("{} has a new key, which the next link will bring", self.name));
+            }
+        }
+
+        roster.seats.retain(|name, seat| peers.contains_key(name) || seat.link.is_some());
+        for (name, peer) in peers {
+            let dialer = &mut roster.seat(name).dialer;
+            if peer.addresses.is_empty() {
+                *dialer = None;
+            } else if dialer.is_none() {
+                *dialer = Some(AbortOnDropHandle::new(self.spawn(Arc::clone(self).keep_dialling(name.clone()))));
+            }
+        }
+    }
+
+    async fn forget_ephemeral_peers(&self) {
+        let gone: Vec<_> = {
+            let roster = lock(&self.roster);
+            let is_gone =
+                |seat: &Seat| seat.link.is_none() && seat.away_since.elapsed() >= self.settings.forget_ephemeral_after;
+            let ephemeral = roster.trust.peers.iter().filter(|peer| peer.ephemeral);
+            ephemeral.filter(|peer| roster.seats.get(&peer.name).is_some_and(is_gone)).cloned().collect()
+        };
+        for peer in gone {
+            let notice = Notice::Forgotten { name: peer.name.clone(), key: peer.key.clone() };
+            let forget = move |trust: &mut Trust| Ok(trust.peers.extract_if(.., |kept| *kept == peer).count());
+            match self.keyring.update_async(forget).await {
+                Ok(0) => {}
+                Ok(_) => self.notify(notice),
+                Err(error) => tracing::debug!("an ephemeral peer is kept for now: {error}"),
+            }
+        }
+    }
+
+    pub(super) fn status(self: &Arc<Self>) -> Vec<PeerStatus> {
+        self.reconcile();
+        let roster = lock(&self.roster);
+        let status = |peer: Peer| {
+            let link = roster.link(&peer.name);
+            let last_error = roster.seats.get(&peer.name).and_then(|seat| seat.last_error.as_ref());
+            PeerStatus {
+                connected: link.is_some(),
+                transport: link.as_ref().map(Link::transport),
+                round_trip: link.as_ref().map(Link::round_trip),
+                last_error: last_error.filter(|_| link.is_none()).map(LinkError::to_string),
+                peer,
+            }
+        };
+        self.keyring.local().into_iter().chain(roster.trust.peers.iter().cloned()).map(status).collect()
+    }
+}
+
+const KEYRING_POLL: Duration = Duration::from_millis(500);
