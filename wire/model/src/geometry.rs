@@ -82,6 +82,18 @@ impl Rect {
         Self::from_edges(self.x.max(other.x), self.y.max(other.y), right, bottom)
     }
 
+    /// Some part of each is at the same height.
+    pub fn shares_height(self, other: Self) -> bool {
+        self.y.max(other.y) < self.bottom().min(other.bottom())
+    }
+
+    /// They stand side by side on one line: most of the shorter is level with the other, which is not far taller.
+    pub fn shares_row(self, other: Self) -> bool {
+        let shared = self.bottom().min(other.bottom()).saturating_sub(self.y.max(other.y));
+        let (short, tall) = (self.height.min(other.height), self.height.max(other.height));
+        shared > short / 2 && tall / 4 <= short
+    }
+
     /// The length of the shortest line between the two; 0 when they touch.
     pub fn gap(self, other: Self) -> f64 {
         let across = self.x.max(other.x).saturating_sub(self.right().min(other.right())).max(0);

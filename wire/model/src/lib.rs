@@ -1,11 +1,15 @@
 //! The words that every other crate shares, and the rules over them: plans, screens, events, acting, judging,
 //! policy and masking. Nothing here reads a file, a socket or a clock.
 
+pub mod act;
+pub mod cover;
 pub mod device;
 pub mod error;
 pub mod event;
 pub mod geometry;
 pub mod ids;
+pub mod mask;
+pub mod outline;
 pub mod plan;
 pub mod policy;
 pub mod protocol;
@@ -15,6 +19,7 @@ pub mod selector;
 pub mod task;
 pub mod template;
 pub mod text;
+pub mod totp;
 pub mod verdict;
 mod word;
 

@@ -3,8 +3,14 @@
 //! Drivers fill it in; the rules for acting and judging know nothing else about a device. It carries no time,
 //! so two reads of an unchanged screen have the same digest and are stored once.
 
+pub(crate) mod lines;
+pub mod list;
+mod refs;
+mod tree;
+
 use serde::{Deserialize, Serialize};
 
+pub use self::tree::{Tree, short_id};
 use crate::{
     geometry::{Point, Rect, Size},
     ids::AppId,

@@ -1,9 +1,17 @@
 //! How a plan names an element.
 
+mod find;
+mod suggest;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::suggest::closest_to;
+pub use self::{
+    find::compile,
+    suggest::{suggest, suggest_in},
+};
 use crate::{geometry::Point, screen::Role};
 
 /// Every key that is set must hold.

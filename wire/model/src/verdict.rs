@@ -1,46 +1,209 @@
 //! From a task's record, events and screens to its result.
+//!
+//! The judge never takes a node's word that criteria held: it works that out again from the screens. A node runs
+//! the same [`Watch`] only to know when to stop looking.
 
-use std::sync::Arc;
+mod difference;
+mod finding;
+mod replay;
+mod sweep;
+mod watch;
+mod witness;
+
+use std::{collections::HashSet, sync::Arc};
 
 use jiff::Timestamp;
 
+use self::{difference::Outcome, replay::Replay};
+pub use self::{
+    watch::{PENDING_GRACE_MS, Standing, Watch, wrong_app},
+    witness::{Look, Witness},
+};
 use crate::{
+    device::Platform,
+    error::{Code, Error},
     event::Event,
     ids::Digest,
-    screen::Screen,
-    task::{Metrics, Status, TaskRecord, TaskResult},
+    plan::{Action, Criterion},
+    screen::{Crash, Screen},
+    task::{AssertionResult, Metrics, Status, StepResult, StepStatus, TaskRecord, TaskResult},
 };
 
 /// Rises whenever the same evidence could get another verdict.
 pub const JUDGE_VERSION: u32 = 1;
 
-/// Judges a task that has ended. `screens` gives the screen of each `observed` event, parsed from its blob.
-pub fn judge(
-    record: &TaskRecord,
-    _events: &[Event],
-    _screens: &mut dyn FnMut(&Digest) -> Option<Arc<Screen>>,
-    finished_at: Timestamp,
-) -> TaskResult {
+/// Gives the screen of an `observed` event, parsed from its blob.
+type Screens<'a> = dyn FnMut(&Digest) -> Option<Arc<Screen>> + 'a;
+
+/// Judges a task that has ended.
+pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, finished_at: Timestamp) -> TaskResult {
+    let replay = Replay::of(record, events, screens);
+    let error = first_error(record, &replay);
+    let doubt = if error.is_none() { doubt(record, &replay) } else { None };
+    let (status, verified) =
+        (error.as_ref().map_or(Status::Completed, |error| error.code.status()), error.is_none() && doubt.is_none());
+    let assertions = assertions(record, &replay);
+    let summary = match (&error, &doubt) {
+        (Some(error), _) => summary_of(error, &replay.steps),
+        (None, Some(doubt)) => format!("completed, but not verified: {doubt}"),
+        (None, None) => {
+            let held = assertions.iter().filter(|assertion| assertion.passed).count();
+            format!(
+                "verified: {held} {} on fresh evidence",
+                if held == 1 { "criterion holds" } else { "criteria hold" }
+            )
+        }
+    };
+
+    let on_mock = record.placements.iter().any(|placement| placement.device.platform == Platform::Mock);
+    let of_criteria = replay
+        .outcomes
+        .iter()
+        .filter(|outcome| outcome.failure.is_none())
+        .flat_map(|outcome| outcome.limitations.clone());
+    let mut limitations: Vec<String> = doubt
+        .into_iter()
+        .chain(on_mock.then(|| ON_MOCK.to_owned()))
+        .chain(of_criteria)
+        .chain(replay.limitations)
+        .collect();
+    let mut said = HashSet::new();
+    limitations.retain(|limitation| said.insert(limitation.clone()));
+
+    let executed = || replay.steps.iter().filter(|step| step.status == StepStatus::Executed);
+    let builds = executed().filter_map(|step| match &step.action.action {
+        Action::InstallApp(build) => Some(build.clone()),
+        _ => None,
+    });
+    let started_at = record.started_at.unwrap_or(record.created_at);
+    let duration_ms = finished_at.duration_since(started_at).as_millis().try_into().unwrap_or(0);
+    let first = record.placements.first();
     TaskResult {
         task_id: record.task_id.clone(),
-        device_id: None,
-        node: None,
-        platform: None,
-        status: record.stopped.as_ref().map_or(Status::Inconclusive, |error| error.code.status()),
-        verified: false,
+        device_id: first.map(|placement| placement.device.id.clone()),
+        node: first.map(|placement| placement.node.clone()),
+        platform: first.map(|placement| placement.device.platform),
+        status,
+        verified,
         goal: record.spec.goal.clone(),
-        summary: "judging is unsupported".to_owned(),
-        steps: Vec::new(),
-        assertions: Vec::new(),
-        evidence: Vec::new(),
-        limitations: Vec::new(),
-        error: record.stopped.clone(),
-        dismissed: Vec::new(),
-        captured: Default::default(),
-        builds: Vec::new(),
-        started_at: record.created_at,
+        summary,
+        metrics: Metrics { steps: executed().count(), retries: replay.retries, model_calls: 0, duration_ms },
+        builds: builds.collect(),
+        steps: replay.steps,
+        assertions,
+        evidence: replay.evidence,
+        limitations,
+        error,
+        dismissed: replay.dismissed,
+        captured: replay.captured,
+        started_at,
         finished_at,
-        metrics: Metrics::default(),
         judge_version: JUDGE_VERSION,
     }
 }
+
+/// The error for an app that crashed or hung.
+pub fn crashed(crash: &Crash) -> Error {
+    let what = if crash.hang { "stopped responding" } else { "crashed" };
+    let message = format!("{} {what}: {}", crash.app_id, crash.detail.lines().next().unwrap_or_default());
+    Error::new(Code::AppCrashed, message).details(serde_json::json!({ "stack": crash.detail }))
+}
+
+/// Why the task did not complete.
+fn first_error(record: &TaskRecord, replay: &Replay<'_>) -> Option<Error> {
+    let stop = replay.stop.clone().or(record.stopped.clone());
+    if let Some(step) = replay.steps.iter().find(|step| step.status == StepStatus::Unknown) {
+        return Some(match stop {
+            Some(stop) if stop.code.status() == Status::Inconclusive => Error { retryable: false, ..stop },
+            Some(stop) => {
+                Error::new(Code::OutcomeUnknown, format!("{stop}, while the step may have reached the device"))
+            }
+            None => Error::new(Code::OutcomeUnknown, step.message.clone()),
+        });
+    }
+    let has_run = |step: &StepResult| {
+        step.status == StepStatus::Executed
+            || (step.status == StepStatus::Skipped && step.action.optional && step.device_id.is_some())
+    };
+    let unjudged =
+        |criterion: &Criterion| closing(replay, criterion).is_none_or(|outcome| outcome.assertions.is_empty());
+    let closings = replay.outcomes.iter().filter(|outcome| outcome.step.is_none() && !outcome.assertions.is_empty());
+    let unmet = closings.filter_map(|outcome| outcome.failure.clone()).next();
+    let unfinished = !replay.is_whole() || !replay.steps.iter().all(has_run);
+    stop.or_else(|| unfinished.then(|| Error::new(Code::EvidenceUnavailable, "the evidence ends before the plan does")))
+        .or(unmet)
+        .or_else(|| {
+            record
+                .spec
+                .success_criteria
+                .iter()
+                .any(unjudged)
+                .then(|| Error::new(Code::EvidenceUnavailable, "the success criteria were never looked for"))
+        })
+}
+
+/// Why a task in which everything ran and held is still not verified.
+fn doubt(record: &TaskRecord, replay: &Replay<'_>) -> Option<String> {
+    let ends_at_home = |device: &Option<String>| {
+        replay.outcomes.iter().any(|end| end.step.is_none() && end.device == *device && end.at_home)
+    };
+    let proofs = |after: Option<usize>| {
+        let met = replay.outcomes.iter().filter(|outcome| outcome.failure.is_none() && outcome.has_substance);
+        met.filter(move |outcome| outcome.step.is_none_or(|step| Some(step) > after))
+    };
+    if proofs(replay.last_input_step).next().is_none() {
+        return Some(
+            "no criterion other than screen_changed was checked after the last input, so nothing was proved".into(),
+        );
+    }
+    if !proofs(replay.last_input_step).any(|outcome| outcome.at_home || ends_at_home(&outcome.device)) {
+        return Some("the last checkpoint held in another app, and the plan's own was not in front at the end".into());
+    }
+    let input = replay.input.as_ref().filter(|_| !record.spec.allow_unchanged)?;
+    (!proofs(Some(input.step)).any(|outcome| outcome.differs)).then(|| {
+        format!(
+            "no criterion is shown to have been false before step {} ({}), so nothing shows that this step had an effect; \
+             add one that it changes, or set `allow_unchanged: true`",
+            input.step + 1,
+            replay.steps[input.step].action
+        )
+    })
+}
+
+fn closing<'o>(replay: &'o Replay<'_>, criterion: &Criterion) -> Option<&'o Outcome> {
+    replay.outcomes.iter().find(|outcome| outcome.step.is_none() && outcome.device == criterion.device)
+}
+
+/// The checkpoints that were reached, then every success criterion in the plan's order and spelling.
+fn assertions(record: &TaskRecord, replay: &Replay<'_>) -> Vec<AssertionResult> {
+    let was_skipped = |step: usize| replay.steps[step].status == StepStatus::Skipped;
+    let checkpoints = replay.outcomes.iter().filter(|outcome| outcome.step.is_some_and(|step| !was_skipped(step)));
+    let criteria = &record.spec.success_criteria;
+    let at_the_end = criteria.iter().enumerate().map(|(index, criterion)| {
+        let place = criteria[..index].iter().filter(|earlier| earlier.device == criterion.device).count();
+        match closing(replay, criterion).and_then(|outcome| outcome.assertions.get(place)) {
+            Some(judged) => AssertionResult { assertion: criterion.clone(), ..judged.clone() },
+            None => AssertionResult {
+                assertion: criterion.clone(),
+                passed: false,
+                observed: None,
+                message: "it was not checked, because the task stopped first".to_owned(),
+                device_id: None,
+                step: None,
+                observation: None,
+                elements: Vec::new(),
+            },
+        }
+    });
+    checkpoints.flat_map(|outcome| outcome.assertions.clone()).chain(at_the_end).collect()
+}
+
+fn summary_of(error: &Error, steps: &[StepResult]) -> String {
+    let status = error.code.status();
+    match steps.iter().find(|step| !matches!(step.status, StepStatus::Executed | StepStatus::Skipped)) {
+        Some(step) => format!("{status} at step {} of {} ({}): {error}", step.index + 1, steps.len(), step.action),
+        None => format!("{status}: {error}"),
+    }
+}
+
+const ON_MOCK: &str = "this ran on the mock phone, a simulation: it says nothing about a real app or device";

@@ -1,0 +1,202 @@
+//! Takes secrets, passwords and redacted elements out of what a node sees, before any of it is written or sent.
+
+use regex::Regex;
+
+use crate::{
+    act::read_back::same_field,
+    geometry::Rect,
+    screen::{Element, Role, Screen, Tree, Visibility, lines},
+    selector::Selector,
+};
+
+/// What one device's screens must not show. It outlives a task, since an app goes on showing what was typed.
+#[derive(Clone, Default)]
+pub struct Masker {
+    /// Longest first, so that a secret inside another does not leave the rest of it showing.
+    secrets: Vec<Known>,
+    /// Fields that a secret was typed into, and which may hold any part of it.
+    fields: Vec<(Element, String)>,
+    redact: Vec<Selector>,
+}
+
+#[derive(Clone)]
+struct Known {
+    value: String,
+    pattern: Regex,
+    marker: String,
+}
+
+/// What stands in a record for the value of `${name}`.
+pub fn marker(name: &str) -> String {
+    format!("{OPEN}{name}⟧")
+}
+
+impl Masker {
+    /// Starts a task. Earlier tasks' secrets lose their names, and are dropped if this plan spells them out.
+    pub fn begin(&mut self, plan_text: &str, redact: Vec<Selector>) {
+        self.secrets.retain(|known| !known.pattern.is_match(plan_text));
+        self.secrets.truncate(REMEMBERED);
+        self.fields.drain(..self.fields.len().saturating_sub(REMEMBERED));
+        let markers = self.secrets.iter_mut().map(|known| &mut known.marker);
+        markers.chain(self.fields.iter_mut().map(|(_, marker)| marker)).for_each(|old| *old = marker("secret"));
+        self.redact = redact;
+    }
+
+    /// Masks this value from now on. False if it is too long to search for, and so must not be used.
+    pub fn learn(&mut self, name: &str, value: &str) -> bool {
+        if value.trim().is_empty() {
+            return true;
+        }
+        let Ok(pattern) = Regex::new(&pattern(value)) else { return false };
+        self.secrets.retain(|known| known.value != value);
+        let place = self.secrets.partition_point(|known| known.value.len() > value.len());
+        self.secrets.insert(place, Known { value: value.to_owned(), pattern, marker: marker(name) });
+        true
+    }
+
+    /// Masks whatever this field holds from now on.
+    pub fn learn_field(&mut self, field: &Element, name: &str) {
+        self.fields.push((Element { value: None, ..field.clone() }, marker(name)));
+    }
+
+    /// The app was restarted, or the field now holds something else.
+    pub fn forget_fields(&mut self, is_gone: impl Fn(&Element) -> bool) {
+        self.fields.retain(|(field, _)| !is_gone(field));
+    }
+
+    /// Whether something could need masking that a given screen does not show yet.
+    pub fn is_watchful(&self) -> bool {
+        !self.secrets.is_empty() || !self.redact.is_empty()
+    }
+
+    /// Text with each secret replaced by its marker. Markers that are there already stay as they are.
+    pub fn scrub(&self, text: &str) -> String {
+        self.secrets.iter().fold(text.to_owned(), |text, known| {
+            if !known.pattern.is_match(&text) {
+                return text;
+            }
+            let mut scrubbed = String::new();
+            for part in text.split_inclusive('⟧') {
+                let (plain, marked) =
+                    part.split_at(part.rfind(OPEN).filter(|_| part.ends_with('⟧')).unwrap_or(part.len()));
+                scrubbed += &known.pattern.replace_all(plain, regex::NoExpand(&known.marker));
+                scrubbed += marked;
+            }
+            scrubbed
+        })
+    }
+
+    /// The screen as it may be recorded. Its elements keep their places.
+    pub fn mask(&self, screen: &Screen) -> Screen {
+        let mut masked = screen.clone();
+        // An app must not be able to pass its own text off as a marker.
+        let clean = |text: &mut String| {
+            let plain = if text.contains(OPEN) { text.replace(OPEN, "[") } else { std::mem::take(text) };
+            *text = self.scrub(&plain);
+            *text != plain
+        };
+        for element in &mut masked.elements {
+            let Element { text, label, value, hint, identifier, .. } = element;
+            let changes =
+                [text, label, value, hint, identifier].into_iter().flatten().map(clean).filter(|&changed| changed);
+            element.masked = changes.count() > 0;
+            if element.role == Role::SecureTextField {
+                blank(element, &marker("password"));
+            }
+        }
+        let Screen { app, read_note, pending, toasts, crashes, limitations, .. } = &mut masked;
+        let activity = app.iter_mut().filter_map(|app| app.activity.as_mut());
+        let details = crashes.iter_mut().map(|crash| &mut crash.detail);
+        for text in activity.chain(read_note).chain(pending).chain(toasts).chain(details).chain(limitations) {
+            clean(text);
+        }
+
+        for (field, marker) in &self.fields {
+            if let Some(element) = same_field(field, screen).map(|index| &mut masked.elements[index])
+                && !element.masked
+            {
+                blank(element, marker);
+            }
+        }
+        if self.is_watchful() {
+            for (index, marker) in self.split_secrets(&masked).into_iter().chain(self.redacted(screen)) {
+                blank(&mut masked.elements[index], &marker);
+            }
+        }
+        masked
+    }
+
+    /// Elements that show a secret only together with their neighbours, as the boxes of a code do.
+    fn split_secrets(&self, masked: &Screen) -> Vec<(usize, String)> {
+        let tree = Tree::new(masked);
+        let rows =
+            lines::lines(&tree, |index| !tree.get(index).masked).into_iter().filter(|line| line.elements.len() > 1);
+        let shown = |row: lines::Line| {
+            let known = self.secrets.iter().find(|known| known.pattern.is_match(&row.text))?;
+            Some(row.elements.into_iter().map(|index| (index, known.marker.clone())))
+        };
+        rows.filter_map(shown).flatten().collect()
+    }
+
+    /// What the plan's `redact` names, with everything inside it and whatever repeats its text around it.
+    fn redacted(&self, screen: &Screen) -> Vec<(usize, String)> {
+        // What is fading in or out is in the record too, so it must be found.
+        let mut drawn = screen.clone();
+        drawn.elements.iter_mut().for_each(|element| element.visibility = Visibility::Visible);
+        let tree = Tree::new(&drawn);
+        let named =
+            self.redact.iter().flat_map(|selector| [selector.find(&tree), selector.find_fields(&tree)]).flatten();
+        let with_echoes = |index: usize| {
+            let name = tree.get(index).name();
+            let repeats = move |other: &Element| {
+                name.is_some_and(|name| other.text.iter().chain(&other.label).any(|text| text.contains(name)))
+            };
+            let around = drawn.ancestors(index).filter(move |&above| repeats(&screen.elements[above]));
+            std::iter::once(index).chain(tree.descendants(index)).chain(around)
+        };
+        named.flat_map(with_echoes).map(|index| (index, marker("redacted"))).collect()
+    }
+}
+
+/// The parts of a screenshot to paint over.
+pub fn areas(masked: &Screen) -> Vec<Rect> {
+    let is_shown = |element: &&Element| element.masked && element.visibility != Visibility::OffScreen;
+    // A toast is drawn with no element to say where.
+    let toast = masked.toasts.iter().any(|toast| toast.contains(OPEN)).then_some(masked.size.rect());
+    // The keyboard's suggestions repeat what is being typed.
+    let keys = masked.keyboard.filter(|_| masked.elements.iter().any(|element| element.masked && element.focused));
+    masked.elements.iter().filter(is_shown).map(|element| element.bounds).chain(toast).chain(keys).collect()
+}
+
+/// Replaces what an element shows. A field keeps its label and hint, which are not the user's.
+fn blank(element: &mut Element, marker: &str) {
+    let is_field = element.role.is_field();
+    let label = element.label.as_mut().filter(|_| !is_field);
+    let shown = element.text.iter_mut().chain(&mut element.value).chain(label).filter(|text| !text.is_empty());
+    let changes = shown.map(|text| marker.clone_into(text)).count();
+    element.masked |= changes > 0 || !is_field;
+}
+
+/// Matches a secret in any case, however an app spaces it, and as a URL, JSON or HTML would spell it.
+fn pattern(value: &str) -> String {
+    let spellings = |c: char| {
+        let plain = regex::escape(c.encode_utf8(&mut [0; 4]));
+        if c.is_ascii_alphanumeric() {
+            return plain;
+        }
+        let percent: String = c.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("%{byte:02x}")).collect();
+        let json: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).collect();
+        format!(r"(?:\\?{plain}|{percent}|{json}|&#?[a-z0-9]{{2,7}};)")
+    };
+    let is_gap = |c: &char| c.is_whitespace() || *c == '-';
+    let kept: Vec<String> = value.chars().filter(|c| !is_gap(c)).map(spellings).collect();
+    if kept.is_empty() {
+        regex::escape(value)
+    } else {
+        format!("(?i){}", kept.join(r"(?:[\s\-+\u{200b}-\u{200f}]|%20)*"))
+    }
+}
+
+const OPEN: char = '⟦';
+/// How many secrets and fields of earlier tasks stay masked.
+const REMEMBERED: usize = 32;

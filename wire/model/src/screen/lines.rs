@@ -1,0 +1,70 @@
+//! The text of a screen as a reader meets it: element by element, and across neighbours on one row.
+//! Ids, hints and labels that are not drawn are no part of it.
+
+use super::{Element, Role, Tree, Visibility};
+use crate::text::{fold, fold_case, has_words};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Line {
+    pub text: String,
+    pub elements: Vec<usize>,
+}
+
+/// The lines made of the elements that `counts` lets through; any other drawn text breaks a row in two.
+pub(crate) fn lines(tree: &Tree<'_>, counts: impl Fn(usize) -> bool) -> Vec<Line> {
+    let (mut lines, mut row) = (Vec::new(), Vec::<(usize, &str)>::new());
+    for index in tree.indices().filter(|&index| !tree.is_echo(index)) {
+        let element = tree.get(index);
+        let Some(text) = drawn_text(element).filter(|_| element.visibility != Visibility::Transparent) else {
+            continue;
+        };
+        let counted = counts(index);
+        let continues = row
+            .last()
+            .map(|&(last, _)| tree.get(last))
+            .is_some_and(|last| counted && last.window == element.window && last.bounds.shares_row(element.bounds));
+        if !continues {
+            lines.extend(join(tree, &std::mem::take(&mut row)));
+        }
+        if counted {
+            lines.push(Line { text: text.to_owned(), elements: vec![index] });
+            row.push((index, text));
+        }
+    }
+    lines.extend(join(tree, &row));
+    lines
+}
+
+/// The first line that has this text, in any case and by whole words, cut down to the part that has it.
+/// `exact` wants a whole element, row or line of an element.
+pub(crate) fn search(lines: &[Line], text: &str, exact: bool) -> Option<Line> {
+    let needle = fold_case(text);
+    let has = |text: &str| if exact { fold_case(text) == needle } else { has_words(&fold_case(text), &needle) };
+    lines.iter().find_map(|line| {
+        let parts = line.text.lines().filter(|_| line.text.contains('\n'));
+        let found = parts.chain([line.text.as_str()]).find(|part| has(part))?;
+        Some(Line { text: fold(found), elements: line.elements.clone() })
+    })
+}
+
+/// What the element draws: its text, or the content of a field or picker.
+fn drawn_text(element: &Element) -> Option<&str> {
+    let shows_value = matches!(element.role, Role::Picker | Role::PickerWheel)
+        || (element.role.is_field() && element.role != Role::SecureTextField);
+    let value = element.value.as_deref().filter(|_| shows_value);
+    [value, element.text.as_deref()].into_iter().flatten().find(|text| !text.trim().is_empty())
+}
+
+/// A row with spaces between its parts, and also without them where parts touch, as `$` and `29` may.
+fn join(tree: &Tree<'_>, row: &[(usize, &str)]) -> Vec<Line> {
+    let [(_, first), _, ..] = row else { return Vec::new() };
+    let (mut spaced, mut tight) = ((*first).to_owned(), (*first).to_owned());
+    for (&(before, _), &(index, text)) in row.iter().zip(&row[1..]) {
+        let touches = tree.get(before).bounds.gap(tree.get(index).bounds) <= 1.0;
+        spaced.extend([" ", text]);
+        tight.extend([if touches { "" } else { " " }, text]);
+    }
+    let elements: Vec<usize> = row.iter().map(|&(index, _)| index).collect();
+    let tight = (tight != spaced).then_some(tight);
+    std::iter::once(spaced).chain(tight).map(|text| Line { text, elements: elements.clone() }).collect()
+}

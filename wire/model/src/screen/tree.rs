@@ -1,0 +1,135 @@
+//! A screen indexed for questions: who is whose child, which control owns what, and what a person can see.
+
+use std::cell::OnceCell;
+
+use super::{Element, Role, Screen, Visibility, refs};
+use crate::text::fold;
+
+pub struct Tree<'s> {
+    pub screen: &'s Screen,
+    /// The screen as `observe` would show it, which is what refs are made from.
+    shown: &'s Screen,
+    children: Vec<Vec<usize>>,
+    labels: Vec<Vec<usize>>,
+    owners: Vec<Option<usize>>,
+    refs: OnceCell<Vec<String>>,
+}
+
+impl<'s> Tree<'s> {
+    /// The screen must be [sanitized](Screen::sanitized).
+    pub fn new(screen: &'s Screen) -> Self {
+        Self::unmasked(screen, screen)
+    }
+
+    /// For a node, which finds elements in the screen as it really is, while refs come from its masked copy.
+    pub fn unmasked(screen: &'s Screen, shown: &'s Screen) -> Self {
+        let count = screen.elements.len();
+        let (mut children, mut labels) = (vec![Vec::new(); count], vec![Vec::new(); count]);
+        let mut owners = Vec::with_capacity(count);
+        for (index, element) in screen.elements.iter().enumerate() {
+            element.parent.inspect(|&parent| children[parent].push(index));
+            element.label_for.inspect(|&control| labels[control].push(index));
+            let inherited = element.parent.and_then(|parent| owners[parent]);
+            owners.push(element.label_for.or(element.is_control().then_some(index)).or(inherited));
+        }
+        Self { screen, shown, children, labels, owners, refs: OnceCell::new() }
+    }
+
+    pub fn get(&self, index: usize) -> &'s Element {
+        &self.screen.elements[index]
+    }
+
+    pub fn indices(&self) -> std::ops::Range<usize> {
+        0..self.screen.elements.len()
+    }
+
+    /// The control that this element is, is inside of, or is the label of.
+    pub fn owner(&self, index: usize) -> Option<usize> {
+        self.owners[index]
+    }
+
+    /// Its owner, else itself.
+    pub fn unit(&self, index: usize) -> usize {
+        self.owners[index].unwrap_or(index)
+    }
+
+    pub fn labels_of(&self, control: usize) -> &[usize] {
+        &self.labels[control]
+    }
+
+    /// Everything inside it, in reading order.
+    pub fn descendants(&self, index: usize) -> impl Iterator<Item = usize> + '_ {
+        let mut stack: Vec<usize> = self.children[index].iter().rev().copied().collect();
+        std::iter::from_fn(move || stack.pop().inspect(|&next| stack.extend(self.children[next].iter().rev())))
+    }
+
+    /// Its own text, else the text inside it, folded and joined.
+    pub fn content(&self, index: usize) -> String {
+        if let Some(text) = &self.get(index).text {
+            return fold(text);
+        }
+        let inside = self.descendants(index).filter(|&inner| !self.is_echo(inner)).map(|inner| self.get(inner));
+        let drawn = inside.filter(|inner| inner.visibility != Visibility::Transparent);
+        fold(&drawn.filter_map(|inner| inner.text.as_deref()).collect::<Vec<_>>().join(" "))
+    }
+
+    /// Its text only repeats part of its parent's, as a link's does inside a sentence.
+    pub fn is_echo(&self, index: usize) -> bool {
+        let element = self.get(index);
+        let (Some(parent), Some(text)) = (element.parent.map(|parent| self.get(parent)), &element.text) else {
+            return false;
+        };
+        parent.visibility == element.visibility && parent.text.as_ref().is_some_and(|whole| whole.contains(text))
+    }
+
+    pub fn is_enabled(&self, index: usize) -> bool {
+        self.get(index).enabled && self.get(self.unit(index)).enabled
+    }
+
+    /// As the driver says, except that a restyled control (a transparent checkbox that takes the touches meant for
+    /// what is drawn beside it) is as visible as that.
+    pub fn visibility(&self, index: usize) -> Visibility {
+        let element = self.get(index);
+        let restylable =
+            matches!(element.role, Role::Checkbox | Role::Radio | Role::Switch | Role::Picker | Role::Slider);
+        if element.visibility != Visibility::Transparent || !restylable {
+            return element.visibility;
+        }
+        let beside = (index.saturating_sub(2)..(index + 3).min(self.indices().end)).filter(|&other| {
+            let other = self.get(other);
+            !element.shielded
+                && other.is_content()
+                && other.bounds.gap(element.bounds) <= f64::from(other.bounds.height)
+        });
+        let drawn = self.labels[index].iter().copied().chain(beside).map(|other| self.get(other).visibility);
+        drawn.filter(|&seen| seen != Visibility::Transparent).min().unwrap_or(Visibility::Transparent)
+    }
+
+    pub fn is_visible(&self, index: usize) -> bool {
+        self.visibility(index) == Visibility::Visible
+    }
+
+    /// The row or list item that it is, or is in.
+    pub fn cell(&self, index: usize) -> Option<usize> {
+        std::iter::once(index).chain(self.screen.ancestors(index)).find(|&above| self.get(above).role == Role::Cell)
+    }
+
+    /// Each element's ref, in order.
+    pub fn refs(&self) -> &[String] {
+        self.refs.get_or_init(|| refs::assign(&Tree::new(self.shown)))
+    }
+
+    /// For messages: `button "Save"`, `text_field #email`. It quotes only the masked screen.
+    pub fn describe(&self, index: usize) -> String {
+        let element = &self.shown.elements[index];
+        let inner = self.descendants(index).find_map(|inner| self.shown.elements[inner].name());
+        let name = element.name().or(element.hint.as_deref()).or(inner).map(crate::text::quote);
+        let id = element.identifier.as_deref().map(|id| format!("#{}", crate::text::printable(short_id(id))));
+        [Some(element.role.to_string()), name, id].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// An identifier without Android's `package:id/`.
+pub fn short_id(identifier: &str) -> &str {
+    identifier.split_once(":id/").map_or(identifier, |(_, short)| short)
+}

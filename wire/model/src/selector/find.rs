@@ -1,0 +1,242 @@
+//! Which elements of a screen a selector matches.
+
+use std::collections::{BTreeMap, HashSet};
+
+use regex::{Regex, RegexBuilder};
+
+use super::Selector;
+use crate::{
+    geometry::Rect,
+    screen::{Role, Tree, Visibility, short_id},
+    text::{fold, fold_case},
+};
+
+impl Selector {
+    /// The matches in reading order, whether in view, covered or scrolled away. What is transparent matches nothing.
+    /// Matches inside one control, or a label and its control, are one match.
+    pub fn find(&self, tree: &Tree<'_>) -> Vec<usize> {
+        if let Some(place) = self.nth.filter(|&nth| *self == Self { nth: Some(nth), ..Self::default() }) {
+            return tree.indices().skip(place).take(1).collect();
+        }
+        let mut found = self.one_each(tree, self.candidates(tree));
+        if let Some(anchor) = &self.near {
+            found = nearest(tree, &found, &anchor.find(tree));
+        }
+        match self.nth {
+            Some(nth) => found.into_iter().skip(nth).take(1).collect(),
+            None => found,
+        }
+    }
+
+    /// The matches, with a field's hint or caption standing for the field. Where no field is meant, just the matches.
+    pub fn find_fields(&self, tree: &Tree<'_>) -> Vec<usize> {
+        let found = self.find(tree);
+        let is_field = |index: &usize| tree.get(*index).role.is_field();
+        let named: Vec<usize> = found.iter().map(|&index| tree.unit(index)).filter(is_field).collect();
+        let hinted = || {
+            let Some(wanted) = self.text.as_deref().map(fold) else { return Vec::new() };
+            let rest = Self { text: None, role: self.role, nth: None, near: None, ..self.clone() };
+            let has_hint = |index: &usize| tree.get(*index).hint.as_deref().is_some_and(|hint| fold(hint) == wanted);
+            rest.candidates(tree).into_iter().filter(is_field).filter(has_hint).collect()
+        };
+        let captioned = || found.iter().filter_map(|&index| field_of_caption(tree, index)).collect();
+        let ways: [&dyn Fn() -> Vec<usize>; 4] = [&|| named.clone(), &hinted, &captioned, &|| found.clone()];
+        let mut fields = ways.into_iter().map(|way| way()).find(|fields| !fields.is_empty()).unwrap_or_default();
+        fields.dedup();
+        fields
+    }
+
+    /// Every element for which each key holds, before `near` and `nth` choose among them.
+    fn candidates(&self, tree: &Tree<'_>) -> Vec<usize> {
+        let drawn = |&index: &usize| tree.visibility(index) != Visibility::Transparent;
+        let mut found: Vec<usize> = tree.indices().filter(|&index| self.has_state(tree, index)).filter(drawn).collect();
+        if let Some(within) = &self.within {
+            let outers: HashSet<usize> = within.containers(tree).into_iter().collect();
+            found.retain(|&index| tree.screen.ancestors(index).any(|above| outers.contains(&above)));
+        }
+        type Lies = fn(Rect, Rect) -> bool;
+        let sides: [(_, Lies); 4] = [
+            (&self.above, |own, anchor| own.centre().y < anchor.y),
+            (&self.below, |own, anchor| own.centre().y >= anchor.bottom()),
+            (&self.left_of, |own, anchor| own.centre().x < anchor.x && own.shares_height(anchor)),
+            (&self.right_of, |own, anchor| own.centre().x >= anchor.right() && own.shares_height(anchor)),
+        ];
+        for (anchor, lies) in sides.into_iter().filter_map(|(anchor, lies)| Some((anchor.as_ref()?, lies))) {
+            let anchors = anchor.find(tree);
+            found.retain(|&index| anchors.iter().any(|&anchor| lies(tree.get(index).bounds, tree.get(anchor).bounds)));
+        }
+        self.keep_named(tree, found)
+    }
+
+    /// What `within` means by this selector: its matches, and the controls that they name.
+    fn containers(&self, tree: &Tree<'_>) -> Vec<usize> {
+        self.find(tree).into_iter().flat_map(|index| [index, tree.unit(index)]).collect()
+    }
+
+    fn has_state(&self, tree: &Tree<'_>, index: usize) -> bool {
+        let (element, unit) = (tree.get(index), tree.get(tree.unit(index)));
+        let is = |wanted: Option<bool>, actual: bool| wanted.is_none_or(|wanted| wanted == actual);
+        let has_id = |id: &String| element.identifier.as_deref().is_some_and(|own| own == id || short_id(own) == id);
+        self.id.as_ref().is_none_or(has_id)
+            && self.role.is_none_or(|role| role == element.role || (role == Role::TextField && element.role.is_field()))
+            && is(self.enabled, tree.is_enabled(index))
+            && is(self.clickable, unit.is_control())
+            && is(self.focused, element.focused || unit.focused)
+            && is(self.selected, element.selected || unit.selected)
+            && self.checked.is_none_or(|wanted| element.checked.or(unit.checked) == Some(wanted))
+            && self.reference.as_ref().is_none_or(|wanted| tree.refs().get(index) == Some(wanted))
+    }
+
+    fn names_something(&self) -> bool {
+        self.text.is_some() || self.contains.is_some() || self.matches.is_some() || self.label.is_some()
+    }
+
+    fn keep_named(&self, tree: &Tree<'_>, mut found: Vec<usize>) -> Vec<usize> {
+        if let Some(wanted) = self.label.as_deref().map(fold) {
+            found.retain(|&index| {
+                let captions = tree.labels_of(index).iter().map(|&label| tree.content(label));
+                let element = tree.get(index);
+                element
+                    .label
+                    .as_deref()
+                    .or(element.name())
+                    .map(fold)
+                    .into_iter()
+                    .chain(captions)
+                    .any(|own| own == wanted)
+            });
+        }
+        let value =
+            |index: usize| tree.get(index).value.clone().filter(|_| tree.get(index).role != Role::SecureTextField);
+        let names_and_value = |index: usize| self.names(tree, index).into_iter().chain(value(index));
+        if let Some(wanted) = self.contains.as_deref().map(fold_case) {
+            found.retain(|&index| names_and_value(index).any(|name| fold_case(&name).contains(&wanted)));
+        }
+        if let Some(pattern) = &self.matches {
+            let regex = compile(pattern).ok();
+            found.retain(|&index| {
+                names_and_value(index).any(|name| regex.as_ref().is_some_and(|r| r.is_match(&fold(&name))))
+            });
+        }
+        let Some(wanted) = self.text.as_deref().map(fold) else { return found };
+        let is_whole = |index: &usize| self.names(tree, *index).iter().any(|name| fold(name) == wanted);
+        let is_line = |index: &usize| {
+            self.names(tree, *index).iter().flat_map(|name| name.lines()).any(|line| fold(line) == wanted)
+        };
+        let (whole, rest): (Vec<usize>, Vec<usize>) = found.into_iter().partition(is_whole);
+        if whole.iter().any(|&index| tree.is_visible(index)) {
+            return whole;
+        }
+        let mut found: Vec<usize> = rest.into_iter().filter(is_line).chain(whole).collect();
+        found.sort_unstable();
+        found
+    }
+
+    /// What an element answers to. A control also answers to all the text inside it taken together, and an element
+    /// that a role or id picks out answers to each thing inside it and to its labels as well.
+    fn names(&self, tree: &Tree<'_>, index: usize) -> Vec<String> {
+        let element = tree.get(index);
+        let picked = self.role.is_some() || self.id.is_some();
+        let choice = element.value.as_ref().filter(|_| element.role == Role::Picker);
+        let mut names: Vec<String> = element.text.iter().chain(&element.label).chain(choice).cloned().collect();
+        if element.text.is_none() && (picked || element.is_control()) {
+            names.push(tree.content(index));
+        }
+        if picked {
+            let others = tree.descendants(index).chain(tree.labels_of(index).iter().copied());
+            let drawn = others.map(|other| tree.get(other)).filter(|other| other.visibility != Visibility::Transparent);
+            names.extend(drawn.flat_map(|other| other.text.iter().chain(&other.label)).chain(&element.hint).cloned());
+        }
+        names
+    }
+
+    /// Keeps one element for each thing that a person would count as one: the innermost, and one in view.
+    fn one_each(&self, tree: &Tree<'_>, mut found: Vec<usize>) -> Vec<usize> {
+        // Rows picked by role or id alone are each their own match, even inside one big clickable container.
+        if !self.names_something() && (self.role.is_some() || self.id.is_some()) {
+            return found;
+        }
+        if self.names_something() {
+            let seen = |index: usize| tree.visibility(index);
+            let wrappers =
+                |&inner: &usize| tree.screen.ancestors(inner).filter(move |&outer| seen(inner) <= seen(outer));
+            let outer: HashSet<usize> = found.iter().flat_map(wrappers).collect();
+            found.retain(|index| !outer.contains(index));
+        }
+        let mut by_unit = BTreeMap::<usize, usize>::new();
+        for index in found {
+            let rank = |index: usize| (tree.visibility(index), tree.unit(index) != index);
+            let kept = by_unit.entry(control_group(tree, index)).or_insert(index);
+            if rank(index) < rank(*kept) {
+                *kept = index;
+            }
+        }
+        let mut found: Vec<usize> = by_unit.into_values().collect();
+        found.sort_unstable();
+        found
+    }
+}
+
+/// A regex from a plan, within a size that cannot stall a node.
+pub fn compile(pattern: &str) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(pattern).size_limit(4 << 20).build()
+}
+
+/// The control whose matches count as one. A clickable container that fills most of the screen is a backdrop or a
+/// page-wide handler, and what is on it are separate things.
+fn control_group(tree: &Tree<'_>, index: usize) -> usize {
+    let unit = tree.unit(index);
+    let is_backdrop =
+        !tree.get(unit).role.is_control() && tree.get(unit).bounds.area() > tree.screen.size.rect().area() / 2;
+    if is_backdrop { index } else { unit }
+}
+
+/// For each anchor, the candidate that is closest in the tree and then on the screen. Ties are all kept.
+fn nearest(tree: &Tree<'_>, candidates: &[usize], anchors: &[usize]) -> Vec<usize> {
+    let mut found = Vec::new();
+    for &anchor in anchors {
+        let path: Vec<usize> = std::iter::once(anchor).chain(tree.screen.ancestors(anchor)).collect();
+        let distance = |index: usize| {
+            let mut own = std::iter::once(index).chain(tree.screen.ancestors(index));
+            let climb = own.find_map(|above| path.iter().position(|&shared| shared == above)).unwrap_or(path.len());
+            let (own, other) = (tree.get(index).bounds, tree.get(anchor).bounds);
+            (climb, own.gap(other).round() as i64, !own.shares_height(other))
+        };
+        let eligible = candidates.iter().copied().filter(|&index| !in_other_rows(tree, index, anchor));
+        let scored: Vec<_> = eligible.map(|index| (distance(index), index)).collect();
+        let best = scored.iter().map(|(distance, _)| *distance).min();
+        found.extend(scored.into_iter().filter(|(distance, _)| Some(*distance) == best).map(|(_, index)| index));
+    }
+    found.sort_unstable();
+    found.dedup();
+    found
+}
+
+/// When a row lacks the button that is asked for, the next row's is not "near": it would act on the wrong item.
+fn in_other_rows(tree: &Tree<'_>, index: usize, anchor: usize) -> bool {
+    let (Some(own), Some(other)) = (tree.cell(index), tree.cell(anchor)) else { return false };
+    let nested = own == other || tree.screen.is_inside(own, other) || tree.screen.is_inside(other, own);
+    !nested && !tree.get(own).bounds.shares_height(tree.get(other).bounds)
+}
+
+/// The only field inside an element, or the field that follows a caption closely with nothing else between.
+fn field_of_caption(tree: &Tree<'_>, index: usize) -> Option<usize> {
+    let is_field = |other: &usize| tree.get(*other).role.is_field();
+    if let [field] = tree.descendants(index).filter(is_field).collect::<Vec<_>>()[..] {
+        return Some(field);
+    }
+    let caption = tree.get(index);
+    if caption.is_control() {
+        return None;
+    }
+    // A floating caption comes after the field that it lies on.
+    let under = (index.saturating_sub(2)..index)
+        .filter(is_field)
+        .find(|&field| tree.get(field).bounds.contains(caption.bounds.centre()));
+    let next = (index + 1..tree.indices().end).take(4).find(|&next| tree.get(next).role.is_control()).filter(is_field);
+    under.or(next.filter(|&field| {
+        let field = tree.get(field).bounds;
+        field.shares_height(caption.bounds)
+            || field.gap(caption.bounds) <= f64::from(field.height.min(caption.bounds.height)) * 2.0
+    }))
+}

@@ -1,0 +1,263 @@
+//! One criterion against one screen. Time, freshness and the app in front are for [`Watch`](super::Watch).
+
+use crate::{
+    act::{Use, choose, read_back::same_field},
+    plan::Check,
+    screen::{Element, Read, Role, Screen, TextSource, Tree, Visibility, lines},
+    selector::{Selector, Target, closest_to},
+    text::{fold, fold_case, has_words, quote},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Holds {
+    Yes,
+    No,
+    /// Neither: the match is covered or scrolled away, the tree is cut short, or masking got in the way.
+    Undecided,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Finding {
+    pub holds: Holds,
+    pub message: String,
+    pub observed: Option<String>,
+    pub elements: Vec<usize>,
+    pub limitation: Option<String>,
+}
+
+/// A screen, and what the task has done that bears on reading it.
+pub(super) struct Scene<'a> {
+    pub tree: Tree<'a>,
+    /// Fields as they were once the task had typed into them.
+    pub typed: &'a [Element],
+    /// What `screen_changed` compares with.
+    pub earlier: Option<&'a Screen>,
+    /// Whether to look for closest misses, which is the slow part and matters only for the last look.
+    pub explain: bool,
+}
+
+impl Finding {
+    pub(super) fn new(holds: Holds, message: impl Into<String>) -> Self {
+        Self { holds, message: message.into(), observed: None, elements: Vec::new(), limitation: None }
+    }
+
+    fn at(self, elements: Vec<usize>) -> Self {
+        Self { elements, ..self }
+    }
+
+    fn observed(self, observed: impl Into<String>) -> Self {
+        Self { observed: Some(observed.into()), ..self }
+    }
+}
+
+impl Scene<'_> {
+    /// `check` is a leaf. For `text_seen` and whole-list criteria, this is just what the one screen says.
+    pub(super) fn examine(&self, check: &Check) -> Finding {
+        let screen = self.tree.screen;
+        if screen.obscured.contains(&check.to_string()) {
+            return Finding::new(Holds::Undecided, "it cannot be judged, because masking hides text that bears on it");
+        }
+        let is_presence =
+            matches!(check, Check::TextPresent { .. } | Check::TextSeen { .. } | Check::ElementPresent { .. });
+        match screen.read {
+            Read::Available => {}
+            Read::Empty if is_presence || matches!(check, Check::AppForeground { .. }) => {}
+            read => return Finding::new(Holds::Undecided, format!("the screen was {read}")),
+        }
+        match check {
+            Check::TextPresent { text, exact } => self.text_present(text, *exact),
+            Check::TextSeen { text } => self.toast(text).unwrap_or_else(|| self.text_present(text, false)),
+            Check::TextAbsent { text, .. } => self.text_absent(text),
+            Check::ElementPresent { selector } => self.element_present(selector),
+            Check::ElementAbsent { selector, .. } => self.absent(selector.find(&self.tree), None),
+            Check::ElementCount { selector, count, .. } => self.count(selector, *count),
+            Check::ElementEnabled { selector, enabled } => self.one(selector, Use::Place, |index| {
+                let actual = self.tree.is_enabled(index);
+                let state = if actual { "enabled" } else { "disabled" };
+                Finding::new(holds(actual == *enabled), format!("{} is {state}", self.tree.describe(index)))
+                    .observed(state)
+            }),
+            Check::ElementValueEquals { selector, value } => {
+                let named = choose(&self.tree, selector, Use::Place).ok();
+                // Plain text has a value of its own, unless it is named by its words, as a field's caption would be.
+                let own = named.filter(|&index| selector.text.is_none() || self.tree.owner(index).is_some());
+                self.one(selector, if own.is_some() { Use::Place } else { Use::Type }, |index| self.value(index, value))
+            }
+            Check::AppForeground { app_id } => match &screen.app {
+                Some(app) => Finding::new(holds(app.app_id.is_same_app(app_id)), format!("{} is in front", app.app_id))
+                    .observed(app.app_id.as_str()),
+                None => Finding::new(Holds::No, "no app is in front"),
+            },
+            Check::ScreenChanged {} => {
+                match self.earlier.filter(|earlier| matches!(earlier.read, Read::Available | Read::Empty)) {
+                    Some(earlier) if looks_alike(earlier, screen) => {
+                        Finding::new(Holds::No, "the screen is as it was before the last action")
+                    }
+                    Some(_) => Finding::new(Holds::Yes, "the screen differs from the one before the last action"),
+                    None => Finding::new(Holds::Undecided, "there is no earlier screen to compare with"),
+                }
+            }
+            Check::AnyOf { .. } => Finding::new(Holds::Undecided, "its alternatives are judged one by one"),
+        }
+    }
+
+    fn text_present(&self, text: &str, exact: bool) -> Finding {
+        let tree = &self.tree;
+        let search = |counts: &dyn Fn(usize) -> bool| lines::search(&lines::lines(tree, counts), text, exact);
+        if let Some(line) = search(&|index| tree.is_visible(index) && !self.was_typed(index)) {
+            let source = line.elements.iter().map(|&index| tree.get(index).text_source).max().unwrap_or_default();
+            let how = match source {
+                TextSource::Tree => None,
+                TextSource::Label => Some("an accessibility label, which may differ from what is drawn"),
+                TextSource::Pixels => Some("text read from pixels"),
+            };
+            let found =
+                Finding::new(Holds::Yes, format!("found {}", quote(&line.text))).observed(line.text).at(line.elements);
+            return Finding { limitation: how.map(|how| format!("{} was matched in {how}", quote(text))), ..found };
+        }
+        if let Some(line) = search(&|_| true) {
+            let why = match line.elements.iter().map(|&index| tree.visibility(index)).max() {
+                Some(Visibility::Covered) => "it is there, but covered",
+                Some(Visibility::OffScreen) => "it is there, but out of view; scroll_to brings it in",
+                _ => "it is only in a field that this task typed into; element_value_equals reads those",
+            };
+            return Finding::new(Holds::No, why).at(line.elements);
+        }
+        self.missing(|| closest_to(tree, text))
+    }
+
+    fn toast(&self, text: &str) -> Option<Finding> {
+        let toast = self.tree.screen.toasts.iter().find(|toast| has_words(&fold_case(toast), &fold_case(text)))?;
+        Some(Finding::new(Holds::Yes, format!("seen in the toast {}", quote(toast))).observed(fold(toast)))
+    }
+
+    fn text_absent(&self, text: &str) -> Finding {
+        match lines::search(&lines::lines(&self.tree, |_| true), text, false) {
+            Some(line) => self.absent(line.elements, Some(line.text)),
+            None => self.absent(Vec::new(), None),
+        }
+    }
+
+    fn element_present(&self, selector: &Selector) -> Finding {
+        let found = selector.find(&self.tree);
+        match found.iter().min_by_key(|&&index| self.tree.visibility(index)) {
+            Some(&index) => {
+                let message = format!("{} is {}", self.tree.describe(index), self.state(index));
+                Finding::new(holds(self.tree.is_visible(index)), message)
+                    .observed(self.tree.describe(index))
+                    .at(vec![index])
+            }
+            None => self.missing(|| selector.closest(&self.tree)),
+        }
+    }
+
+    fn missing(&self, closest: impl Fn() -> Vec<usize>) -> Finding {
+        if self.tree.screen.truncated {
+            return Finding::new(Holds::Undecided, "it was not found, in a tree that was cut short");
+        }
+        let closest = if self.explain { closest() } else { Vec::new() };
+        let listed: Vec<String> = closest.iter().map(|&index| self.tree.describe(index)).collect();
+        let listed = if listed.is_empty() { String::new() } else { format!("; closest: {}", listed.join(", ")) };
+        Finding::new(Holds::No, format!("it is not on the screen{listed}")).at(closest)
+    }
+
+    fn absent(&self, found: Vec<usize>, line: Option<String>) -> Finding {
+        let Some(&index) = found.iter().min_by_key(|&&index| self.tree.visibility(index)) else {
+            return self.if_complete(Finding::new(Holds::Yes, "it is nowhere on the screen"));
+        };
+        let shown = line.as_deref().map_or_else(|| self.tree.describe(index), quote);
+        let finding = Finding::new(Holds::No, format!("{shown} is still there, {}", self.state(index)));
+        finding.observed(line.unwrap_or(shown)).at(found)
+    }
+
+    fn count(&self, selector: &Selector, wanted: usize) -> Finding {
+        let found = selector.find(&self.tree);
+        let (all, in_view) = (found.len(), found.iter().filter(|&&index| self.tree.is_visible(index)).count());
+        let finding = if all == in_view {
+            self.if_complete(Finding::new(holds(all == wanted), format!("there are {all}")))
+        } else {
+            let holds = if (in_view..=all).contains(&wanted) { Holds::Undecided } else { Holds::No };
+            let hidden = all - in_view;
+            Finding::new(
+                holds,
+                format!(
+                    "{in_view} are in view and {hidden} are covered or scrolled away; `scroll: true` counts a whole list"
+                ),
+            )
+        };
+        finding.observed(in_view.to_string()).at(found)
+    }
+
+    /// A finding that rests on there being nothing more.
+    fn if_complete(&self, finding: Finding) -> Finding {
+        if self.tree.screen.truncated {
+            return Finding::new(Holds::Undecided, "the tree was cut short, so what is missing from it proves nothing");
+        }
+        let scrolls = finding.holds == Holds::Yes && !self.tree.lists().is_empty();
+        Finding { limitation: scrolls.then(|| MORE_IN_LIST.to_owned()), ..finding }
+    }
+
+    fn one(&self, selector: &Selector, using: Use, judge: impl Fn(usize) -> Finding) -> Finding {
+        match choose(&self.tree, selector, using) {
+            Ok(index) => judge(index).at(vec![index]),
+            Err(_) if self.tree.screen.truncated => self.missing(Vec::new),
+            Err(miss) if !self.explain => Finding::new(Holds::No, miss.brief()),
+            Err(miss) => Finding::new(Holds::No, miss.explain(&self.tree, &Target::from(selector.clone())).message)
+                .at(miss.elements(&self.tree, selector)),
+        }
+    }
+
+    fn value(&self, index: usize, wanted: &str) -> Finding {
+        let (element, unit) = (self.tree.get(index), self.tree.get(self.tree.unit(index)));
+        let (name, wanted) = (self.tree.describe(index), fold(wanted));
+        let checked = element.checked.or(unit.checked);
+        let state = checked.map(|checked| if checked { "On" } else { "Off" }.to_owned());
+        let text = || (!unit.role.is_field()).then(|| self.tree.content(index));
+        let Some(actual) = element.value.clone().or(unit.value.clone()).or(state).or_else(text) else {
+            return Finding::new(Holds::Undecided, format!("{name} does not show its content"));
+        };
+        if unit.role == Role::SecureTextField && !actual.is_empty() && !wanted.is_empty() {
+            return Finding::new(Holds::Undecided, format!("{name} hides its content"));
+        }
+        let words = checked.map(|checked| if checked { ["on", "true", "1"] } else { ["off", "false", "0"] });
+        let equal =
+            fold(&actual) == wanted || words.is_some_and(|words| words.contains(&wanted.to_lowercase().as_str()));
+        Finding::new(holds(equal), format!("{name} holds {}", quote(&actual))).observed(actual)
+    }
+
+    /// It is a field that the task typed into, or one that has been drawn anew with the same content.
+    fn was_typed(&self, index: usize) -> bool {
+        let element = self.tree.get(index);
+        element.role.is_field()
+            && self
+                .typed
+                .iter()
+                .any(|typed| typed.value == element.value || same_field(typed, self.tree.screen) == Some(index))
+    }
+
+    fn state(&self, index: usize) -> &'static str {
+        match self.tree.visibility(index) {
+            Visibility::Visible => "in view",
+            Visibility::Transparent => "transparent",
+            Visibility::Covered => "covered",
+            Visibility::OffScreen => "out of view",
+        }
+    }
+}
+
+fn holds(yes: bool) -> Holds {
+    if yes { Holds::Yes } else { Holds::No }
+}
+
+/// The same content in view, wherever the focus is.
+fn looks_alike(a: &Screen, b: &Screen) -> bool {
+    fn content(screen: &Screen) -> impl Iterator<Item = impl PartialEq> {
+        let shown =
+            screen.elements.iter().filter(|element| element.is_content() && element.visibility == Visibility::Visible);
+        shown.map(|e| (e.role, e.text.clone(), e.label.clone(), e.value.clone(), e.checked, e.selected, e.enabled))
+    }
+    a.app == b.app && content(a).eq(content(b))
+}
+
+pub(super) const MORE_IN_LIST: &str =
+    "a list could scroll further, and may hold rows that are not in the tree; `scroll: true` searches all of it";

@@ -1,0 +1,326 @@
+//! Goes through a task's events once, and gathers what each step did and how each wait for criteria came out.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Screens,
+    difference::{Input, Outcome},
+    watch::Watch,
+    witness::{Look, Witness},
+};
+use crate::{
+    error::{Code, Error},
+    event::{Blob, Delivery, Event, Fact, Intent, Purpose},
+    ids::{DeviceId, Digest},
+    plan::{Action, Criterion, Plan, Span},
+    task::{Dismissal, EvidenceKind, EvidenceRef, StepResult, StepStatus, TaskRecord},
+};
+
+pub(super) struct Replay<'r> {
+    record: &'r TaskRecord,
+    plan: Arc<Plan>,
+    /// The segments still to come.
+    spans: std::vec::IntoIter<Span>,
+    segment_open: bool,
+    devices: BTreeMap<Option<String>, Device>,
+    /// The device of the segment under way.
+    current: Option<String>,
+    step: Option<usize>,
+    /// The steps that have reached the device.
+    sent: Vec<bool>,
+    open_intent: Option<Intent>,
+    watch: Option<Watch>,
+    /// The last input that is not optional, and the last input of any kind.
+    pub input: Option<Input>,
+    pub last_input_step: Option<usize>,
+    pub outcomes: Vec<Outcome>,
+    pub steps: Vec<StepResult>,
+    pub evidence: Vec<EvidenceRef>,
+    evidence_seen: std::collections::HashSet<Digest>,
+    pub limitations: Vec<String>,
+    pub dismissed: Vec<Dismissal>,
+    pub captured: BTreeMap<String, String>,
+    pub retries: u32,
+    /// The first reason, by a node's word or by the evidence, why the task could not go on.
+    pub stop: Option<Error>,
+}
+
+struct Device {
+    id: DeviceId,
+    witness: Witness,
+    began_ms: u64,
+}
+
+impl<'r> Replay<'r> {
+    pub(super) fn of(record: &'r TaskRecord, events: &[Event], screens: &mut Screens<'_>) -> Self {
+        let plan = Arc::new(record.spec.clone());
+        let mut replay = Self {
+            record,
+            spans: plan.spans().into_iter(),
+            segment_open: false,
+            devices: BTreeMap::new(),
+            current: None,
+            step: None,
+            sent: vec![false; plan.steps.len()],
+            open_intent: None,
+            watch: None,
+            input: None,
+            last_input_step: None,
+            outcomes: Vec::new(),
+            steps: plan.steps.iter().enumerate().map(|(index, step)| not_run(index, step.clone())).collect(),
+            evidence: Vec::new(),
+            evidence_seen: Default::default(),
+            limitations: Vec::new(),
+            dismissed: Vec::new(),
+            captured: BTreeMap::new(),
+            retries: 0,
+            stop: None,
+            plan,
+        };
+        if let Err(fault) = events.iter().try_for_each(|event| replay.take(event, screens)) {
+            replay.stop =
+                Some(Error::new(Code::EvidenceUnavailable, format!("the evidence cannot be trusted: {fault}")));
+        }
+        replay.break_off();
+        replay
+    }
+
+    /// Every segment was run to its end.
+    pub(super) fn is_whole(&self) -> bool {
+        self.spans.len() == 0 && !self.segment_open
+    }
+
+    fn take(&mut self, event: &Event, screens: &mut Screens<'_>) -> Result<(), String> {
+        if let Fact::SegmentStarted { .. } = event.fact {
+            self.start_segment(event)?;
+        }
+        let device = self.devices.get_mut(&self.current).ok_or("it does not begin with a segment's start")?;
+        if let Fact::Observed { look, requested_ms, screen: blob } = &event.fact {
+            let screen =
+                screens(&blob.digest).ok_or_else(|| format!("screen {} is missing or damaged", blob.digest.short()))?;
+            let screen = Arc::new(Arc::unwrap_or_clone(screen).sanitized());
+            let masked = screen.elements.iter().any(|element| element.masked);
+            let look = Look {
+                number: *look,
+                requested_ms: *requested_ms,
+                at_ms: event.at_ms,
+                screen,
+                digest: blob.digest.clone(),
+            };
+            device.witness.see(&look);
+            self.watch.iter_mut().for_each(|watch| watch.see(&device.witness, &look));
+            self.limitations.extend(look.screen.limitations.iter().cloned());
+            if let Some(step) = self.step.filter(|&step| !self.sent[step]) {
+                self.steps[step].observation = Some(blob.digest.short().to_owned());
+            }
+            self.add_evidence(event, EvidenceKind::Hierarchy, "application/json", blob, masked);
+            return Ok(());
+        }
+        device.witness.hear(event.at_ms, &event.fact);
+        self.watch.iter_mut().for_each(|watch| watch.hear(&device.witness, &event.fact));
+        let (device_id, elapsed_ms) = (device.id.clone(), event.at_ms.saturating_sub(device.began_ms));
+
+        match &event.fact {
+            Fact::StepStarted { index } => {
+                let step = self
+                    .steps
+                    .get_mut(*index)
+                    .filter(|step| step.action.device == self.current && step.device_id.is_none());
+                let step = step.ok_or("a step is not the plan's, or ran twice")?;
+                (step.device_id, step.started_ms, self.step) = (Some(device_id), elapsed_ms, Some(*index));
+                if let Action::Expect { criteria } = step.action.action.clone() {
+                    self.start_watch(criteria, true);
+                }
+            }
+            Fact::Intent(intent) => self.open_intent = Some(intent.clone()),
+            Fact::Receipt { delivery } => self.receive(*delivery)?,
+            Fact::Captured { name, value } => drop(self.captured.insert(name.clone(), value.clone())),
+            Fact::Evidence { kind, mime, blob, redacted } => {
+                self.add_evidence(event, *kind, mime, blob, *redacted);
+                if let Some(step) = self.step.filter(|_| *kind == EvidenceKind::Screenshot) {
+                    self.steps[step].screenshot = Some(blob.digest.short().to_owned());
+                }
+            }
+            Fact::Limitation { message } => self.limitations.push(message.clone()),
+            Fact::StepFinished { index, status, message, attempts } => {
+                self.step.filter(|step| step == index).ok_or("a step ends that never began")?;
+                let step = &mut self.steps[*index];
+                (step.status, step.attempts, step.duration_ms) =
+                    (*status, *attempts, elapsed_ms.saturating_sub(step.started_ms));
+                step.message.clone_from(message);
+                self.retries = self.retries.saturating_add(attempts.saturating_sub(1));
+                self.finish_step(*index)?;
+            }
+            Fact::Verifying {} => {
+                let own = self.plan.success_criteria.iter().filter(|criterion| criterion.device == self.current);
+                self.start_watch(own.cloned().collect(), false);
+            }
+            Fact::SegmentFinished { stop } => {
+                self.break_off();
+                self.segment_open = false;
+                let crash = self.witness().and_then(Witness::crash).map(super::crashed);
+                self.stop = self.stop.take().or(crash).or(stop.clone());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn start_segment(&mut self, event: &Event) -> Result<(), String> {
+        let Fact::SegmentStarted { plan_digest, span, device, epoch } = &event.fact else { return Ok(()) };
+        if event.task_id != self.record.task_id || *plan_digest != self.plan.digest() {
+            return Err("it is of another task or plan".into());
+        }
+        if std::mem::replace(&mut self.segment_open, true) || self.spans.next().as_ref() != Some(span) {
+            return Err("its segments are not the plan's".into());
+        }
+        let placement = self.record.placements.iter().find(|placement| placement.name == span.device);
+        if placement.is_none_or(|placement| placement.device.id != device.id || placement.epoch != *epoch) {
+            return Err(format!("it is from {}, which this task had not leased", device.id));
+        }
+        self.current.clone_from(&span.device);
+        let witness = || Witness::new(self.plan.clone(), span.device.clone(), device.platform);
+        let entry = self.devices.entry(span.device.clone());
+        let device =
+            entry.or_insert_with(|| Device { id: device.id.clone(), witness: witness(), began_ms: event.at_ms });
+        device.witness.captured.clone_from(&self.captured);
+        Ok(())
+    }
+
+    fn witness(&self) -> Option<&Witness> {
+        self.devices.get(&self.current).map(|device| &device.witness)
+    }
+
+    fn start_watch(&mut self, criteria: Vec<Criterion>, is_checkpoint: bool) {
+        // Criteria that use a value which was never captured get no watch, and so are never met.
+        self.watch = self
+            .witness()
+            .and_then(|witness| witness.fill(&criteria).ok())
+            .map(|filled| Watch::new(filled, is_checkpoint));
+    }
+
+    fn receive(&mut self, delivery: Delivery) -> Result<(), String> {
+        let intent = self.open_intent.take().ok_or("a receipt has no intent")?;
+        match delivery {
+            Delivery::NotSent => return Ok(()),
+            Delivery::Unknown => self.open_intent = Some(intent.clone()),
+            Delivery::Sent => {}
+        }
+        if intent.purpose == Purpose::Dismiss {
+            self.dismissed.push(Dismissal { step: self.step, action: intent.action.clone() });
+        }
+        let Some(index) = self.step.filter(|_| intent.purpose == Purpose::Step) else {
+            self.input.iter_mut().for_each(|input| input.note_other_touch(&self.current));
+            return Ok(());
+        };
+        if std::mem::replace(&mut self.sent[index], true) {
+            return Ok(());
+        }
+        let step = &mut self.steps[index];
+        (step.element, step.point, step.to, step.selector) = (intent.element, intent.point, intent.to, intent.selector);
+        if step.action.action.is_input() {
+            self.last_input_step = Some(index);
+        }
+        if step.action.action.is_input() && !step.action.optional {
+            let before = self.devices.iter().filter_map(|(name, device)| {
+                let witness = &device.witness;
+                let look = if *name == self.current { &witness.before_action } else { &witness.last };
+                Some((name.clone(), (look.clone()?, witness.typed.clone())))
+            });
+            self.input = Some(Input::new(index, before.collect()));
+        } else {
+            self.input.iter_mut().for_each(|input| input.note_other_touch(&self.current));
+        }
+        Ok(())
+    }
+
+    /// Holds the node's word for a step against the evidence.
+    fn finish_step(&mut self, index: usize) -> Result<(), String> {
+        let failure = self.end_watch();
+        let step = &mut self.steps[index];
+        self.step = None;
+        if self.open_intent.is_some() {
+            step.status = StepStatus::Unknown;
+        }
+        if step.status != StepStatus::Executed {
+            return Ok(());
+        }
+        if step.action.action.is_input() && !self.sent[index] && !matches!(step.action.action, Action::Select { .. }) {
+            return Err(format!("step {} is said to have run, and has no receipt", index + 1));
+        }
+        if let (Action::Expect { .. }, Some(failure)) = (&step.action.action, failure) {
+            (step.status, step.message) = (StepStatus::Failed, failure.message.clone());
+            self.stop.get_or_insert(failure);
+        }
+        Ok(())
+    }
+
+    /// Closes the wait for criteria that is under way, and says why they were not met.
+    fn end_watch(&mut self) -> Option<Error> {
+        let (Some(watch), Some(device)) = (self.watch.take(), self.devices.get(&self.current)) else {
+            return Some(Error::new(Code::VerificationFailed, "its criteria were never looked for"));
+        };
+        let outcome = Outcome::of(&watch, &device.witness, self.input.as_ref(), (&self.current, &device.id), self.step);
+        let failure = outcome.failure.clone();
+        self.outcomes.push(outcome);
+        failure
+    }
+
+    /// The events end, or a segment does, perhaps in the middle of a step.
+    fn break_off(&mut self) {
+        self.end_watch();
+        let Some(step) = self.step.take() else { return };
+        let (status, message) =
+            match (self.open_intent.is_some(), self.sent[step], self.segment_open && self.stop.is_none()) {
+                (true, ..) => (StepStatus::Unknown, "it was interrupted, and may have reached the device"),
+                (_, true, _) => (StepStatus::Unknown, "it reached the device, and was then interrupted"),
+                (.., true) if self.steps[step].action.action.is_input() => {
+                    (StepStatus::Unknown, "nothing more was heard of it")
+                }
+                _ => (StepStatus::Skipped, "it was interrupted before it touched the device"),
+            };
+        (self.steps[step].status, self.steps[step].message) = (status, message.to_owned());
+    }
+
+    fn add_evidence(&mut self, event: &Event, kind: EvidenceKind, mime: &str, blob: &Blob, redacted: bool) {
+        let Some(device) = self.devices.get(&self.current).filter(|_| self.evidence_seen.insert(blob.digest.clone()))
+        else {
+            return;
+        };
+        let started: Timestamp = self.record.started_at.unwrap_or(self.record.created_at);
+        let elapsed = SignedDuration::from_millis(event.at_ms.saturating_sub(device.began_ms).try_into().unwrap_or(0));
+        self.evidence.push(EvidenceRef {
+            id: blob.digest.short().to_owned(),
+            kind,
+            mime: mime.to_owned(),
+            uri: format!("tapproof://tasks/{}/evidence/{}", self.record.task_id, blob.digest.short()),
+            bytes: blob.bytes,
+            sha256: blob.digest.clone(),
+            created_at: started.checked_add(elapsed).unwrap_or(started),
+            redacted,
+            device_id: Some(device.id.clone()),
+            step: self.step,
+        });
+    }
+}
+
+fn not_run(index: usize, action: crate::plan::Step) -> StepResult {
+    StepResult {
+        index,
+        action,
+        status: StepStatus::Skipped,
+        message: "the task stopped before it".to_owned(),
+        attempts: 0,
+        device_id: None,
+        started_ms: 0,
+        duration_ms: 0,
+        observation: None,
+        screenshot: None,
+        element: None,
+        point: None,
+        to: None,
+        selector: None,
+    }
+}

@@ -1,0 +1,226 @@
+//! What one device's events have established so far: the app under test, the last look, the last action, and what
+//! was typed. A node and the judge each feed one with the same events, and so come to the same conclusions.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::finding::Scene;
+use crate::{
+    device::Platform,
+    event::{Delivery, Fact, Purpose},
+    ids::{AppId, Digest},
+    mask::marker,
+    plan::{Action, Check, Plan, Step},
+    screen::{Crash, Element, Screen, Tree},
+    task::StepStatus,
+    template::{self, TemplateError},
+};
+
+/// One read of the screen, masked, with its times on the node's clock.
+#[derive(Clone, Debug)]
+pub struct Look {
+    pub number: u64,
+    pub requested_ms: u64,
+    pub at_ms: u64,
+    pub screen: Arc<Screen>,
+    pub digest: Digest,
+}
+
+pub struct Witness {
+    pub(super) plan: Arc<Plan>,
+    device: Option<String>,
+    platform: Platform,
+    pub captured: BTreeMap<String, String>,
+    launched: Option<AppId>,
+    first_in_front: Option<AppId>,
+    step: Option<usize>,
+    /// The step under way has begun its own action.
+    acted: bool,
+    /// What to go back to if that action turns out not to have been sent.
+    undo: Option<(Option<Look>, Vec<Look>)>,
+    pub(super) first: Option<Look>,
+    pub(super) last: Option<Look>,
+    /// The screen from which the last step that acted did so, if it looked first.
+    pub(super) before_action: Option<Look>,
+    pub(super) since_action: Vec<Look>,
+    /// When the device was last touched, or `None` while an intent has no receipt.
+    pub(super) touched_ms: Option<u64>,
+    pub(super) typed: Vec<Element>,
+    crashes: Vec<Crash>,
+}
+
+impl Witness {
+    pub fn new(plan: Arc<Plan>, device: Option<String>, platform: Platform) -> Self {
+        Self {
+            plan,
+            device,
+            platform,
+            captured: BTreeMap::new(),
+            launched: None,
+            first_in_front: None,
+            step: None,
+            acted: false,
+            undo: None,
+            first: None,
+            last: None,
+            before_action: None,
+            since_action: Vec::new(),
+            touched_ms: Some(0),
+            typed: Vec::new(),
+            crashes: Vec::new(),
+        }
+    }
+
+    /// Takes the look of an `observed` event.
+    pub fn see(&mut self, look: &Look) {
+        if self.first_in_front.is_none() {
+            self.first_in_front = look.screen.app.as_ref().map(|app| app.app_id.clone());
+        }
+        self.crashes.extend(look.screen.crashes.iter().cloned());
+        if self.since_action.last().is_none_or(|last| last.digest != look.digest) {
+            self.since_action.push(look.clone());
+        }
+        self.first.get_or_insert_with(|| look.clone());
+        self.last = Some(look.clone());
+    }
+
+    /// Takes any other event.
+    pub fn hear(&mut self, at_ms: u64, fact: &Fact) {
+        match fact {
+            Fact::SegmentStarted { .. } => {
+                self.touched_ms = self.touched_ms.map(|touched| if touched == 0 { at_ms } else { touched })
+            }
+            Fact::StepStarted { index } => (self.step, self.acted) = (Some(*index), false),
+            Fact::Intent(intent) => {
+                if intent.purpose == Purpose::Step && !std::mem::replace(&mut self.acted, true) {
+                    let fresh = self.last.clone().filter(|look| self.is_fresh(look) && !self.is_launching());
+                    self.undo = Some((
+                        std::mem::replace(&mut self.before_action, fresh),
+                        std::mem::take(&mut self.since_action),
+                    ));
+                }
+                self.touched_ms = None;
+            }
+            Fact::Receipt { delivery } => {
+                self.touched_ms = Some(at_ms);
+                if let Some(earlier) = self.undo.take().filter(|_| *delivery == Delivery::NotSent) {
+                    (self.before_action, self.since_action) = earlier;
+                    self.acted = false;
+                }
+            }
+            Fact::Typed { fields } => {
+                let elements = self
+                    .last
+                    .iter()
+                    .flat_map(|look| fields.iter().filter_map(|&index| look.screen.elements.get(index)));
+                self.typed.extend(elements.cloned());
+            }
+            Fact::Captured { name, value } => drop(self.captured.insert(name.clone(), value.clone())),
+            Fact::StepFinished { status, .. } => {
+                if *status == StepStatus::Executed {
+                    self.note_launch();
+                }
+                self.step = None;
+            }
+            _ => {}
+        }
+    }
+
+    /// The app that the plan names or last launched.
+    pub fn named_app(&self) -> Option<&AppId> {
+        self.plan.app_on(self.device.as_deref()).or(self.launched.as_ref())
+    }
+
+    /// That, else the app that was in front when the task began.
+    pub fn app(&self) -> Option<&AppId> {
+        self.named_app().or(self.first_in_front.as_ref())
+    }
+
+    /// Whether steps may act, and checkpoints hold, while this app is in front.
+    pub fn may_visit(&self, app: &AppId) -> bool {
+        let mut known = self.app().into_iter().chain(&self.launched).chain(&self.plan.also_apps);
+        known.any(|known| known.is_same_app(app))
+    }
+
+    pub fn crash(&self) -> Option<&Crash> {
+        self.crashes.iter().find(|crash| self.app().is_none_or(|app| app.is_same_app(&crash.app_id)))
+    }
+
+    /// A step or criterion as the record knows it: with captured values, and markers where secrets go.
+    pub fn fill<T: serde::Serialize + serde::de::DeserializeOwned>(&self, item: &T) -> Result<T, TemplateError> {
+        template::fill(item, |name| {
+            self.captured.get(name).cloned().or_else(|| name.contains('.').then(|| marker(name)))
+        })
+    }
+
+    /// The criteria whose answer on the real screen, with the real secrets, is not their answer on the masked one.
+    pub fn obscured(&self, real: &Screen, masked: &Screen, secret: impl Fn(&str) -> Option<String>) -> Vec<String> {
+        let (real, masked) = (Scene { tree: Tree::unmasked(real, masked), ..self.scene(masked) }, self.scene(masked));
+        let differs = |check: &Check| {
+            let shown = self.fill(check).ok()?;
+            let meant = template::fill(check, |name| self.captured.get(name).cloned().or_else(|| secret(name))).ok()?;
+            let (truth, record) = (real.examine(&meant), masked.examine(&shown));
+            let counted = matches!(check, Check::ElementCount { .. });
+            (truth.holds != record.holds || (counted && truth.elements != record.elements)).then(|| shown.to_string())
+        };
+        self.checks().filter(|check| !matches!(check, Check::ScreenChanged {})).filter_map(differs).collect()
+    }
+
+    /// Whether a look that is otherwise of no interest must be kept, because it has news of a crash or of
+    /// short-lived text.
+    pub fn wants(&self, screen: &Screen) -> bool {
+        let is_news = |check: &Check| {
+            let Ok(check) = self.fill(check) else { return false };
+            let shows = |screen: &Screen| self.scene(screen).examine(&check).holds == super::finding::Holds::Yes;
+            shows(screen) && !self.since_action.iter().any(|look| shows(&look.screen))
+        };
+        !screen.crashes.is_empty()
+            || !screen.toasts.is_empty()
+            || self.checks().filter(|check| matches!(check, Check::TextSeen { .. })).any(is_news)
+    }
+
+    /// Whether the plan has a criterion for which the screen must be watched even while nothing else happens.
+    pub fn watches_for_text(&self) -> bool {
+        self.checks().any(|check| matches!(check, Check::TextSeen { .. }))
+    }
+
+    /// It was requested after the last action ended.
+    pub fn is_fresh(&self, look: &Look) -> bool {
+        self.touched_ms.is_some_and(|touched| look.requested_ms >= touched)
+    }
+
+    pub(super) fn scene<'a>(&'a self, screen: &'a Screen) -> Scene<'a> {
+        let earlier = self.before_action.as_ref().or(self.first.as_ref()).map(|look| &*look.screen);
+        Scene { tree: Tree::new(screen), typed: &self.typed, earlier, explain: false }
+    }
+
+    /// Every leaf criterion of the plan, in checkpoints or at its end.
+    pub fn checks(&self) -> impl Iterator<Item = &Check> {
+        let checkpoints = self.plan.steps.iter().flat_map(|step| match &step.action {
+            Action::Expect { criteria } => &criteria[..],
+            _ => &[],
+        });
+        checkpoints.chain(&self.plan.success_criteria).flat_map(|criterion| criterion.check.leaves())
+    }
+
+    fn current_step(&self) -> Option<&Step> {
+        self.plan.steps.get(self.step?)
+    }
+
+    fn is_launching(&self) -> bool {
+        self.current_step().is_some_and(|step| matches!(&step.action, Action::LaunchApp(launch) if !launch.resume))
+    }
+
+    fn note_launch(&mut self) {
+        let launched = match self.current_step().and_then(|step| self.fill(&step.action).ok()) {
+            Some(Action::LaunchApp(launch)) => launch.app_id,
+            // In a browser, opening a page is how an app starts.
+            Some(Action::OpenUrl { url })
+                if self.platform == Platform::Web && self.plan.app_on(self.device.as_deref()).is_none() =>
+            {
+                url.parse().ok()
+            }
+            _ => None,
+        };
+        self.launched = launched.or(self.launched.take());
+    }
+}
