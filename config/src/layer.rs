@@ -1,0 +1,149 @@
+//! The sources of settings: `config.toml`, a variable, a flag. Each becomes a checked layer that knows where every
+//! one of its values was written.
+
+use std::{
+    ffi::OsStr,
+    fmt,
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use figment::{
+    Figment,
+    providers::{Format, Toml},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tapproof_model::text::printable;
+use toml_edit::{ImDocument, TableLike};
+
+use crate::{ConfigError, schema::Schema};
+
+/// A section's name, then the names below it.
+pub(crate) type Key = [String];
+
+pub(crate) struct Layer {
+    pub(crate) values: Value,
+    pub(crate) origins: Origins,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Origin {
+    Default,
+    File { path: String, line: usize },
+    Variable(String),
+    Flag,
+}
+
+/// In the order in which they were applied.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Origins(pub(crate) Vec<(Vec<String>, Origin)>);
+
+impl Layer {
+    /// `None` when there is no such file.
+    pub(crate) fn file(path: &Path, schema: &Schema) -> Result<Option<Self>, ConfigError> {
+        let text = match read_text(path) {
+            Ok(text) => text,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(None),
+            Err(cause) => return Err(ConfigError::io(path, "read the settings", cause)),
+        };
+        let place = |span: Option<std::ops::Range<usize>>| {
+            let before = text.bytes().take(span.map_or(0, |span| span.start));
+            Origin::File { path: path.display().to_string(), line: 1 + before.filter(|&byte| byte == b'\n').count() }
+        };
+        let document = ImDocument::parse(text.as_str()).map_err(|error| {
+            let cause = printable(&error.message().trim().replace('\n', "; "));
+            ConfigError::at(place(error.span()), format!("this is not TOML: {cause}"))
+        })?;
+        let mut origins = Origins::default();
+        each_key(document.as_table(), &[], &mut |key, name| origins.0.push((key.to_vec(), place(name.span()))));
+        let values = Figment::from(Toml::string(&text)).extract();
+        let values = values.map_err(|error| ConfigError::at(path.display(), error.kind))?;
+        schema.check(&[], &values, &|key| origins.of(key))?;
+        Ok(Some(Self { values, origins }))
+    }
+
+    /// `None` unless the name has the form `TAPPROOF_SECTION__KEY`.
+    pub(crate) fn variable(name: &OsStr, value: &OsStr, schema: &Schema) -> Result<Option<Self>, ConfigError> {
+        let name = name.to_string_lossy();
+        let is_setting = |rest: &&str| rest.contains("__") && !rest.starts_with("SECRET_");
+        let Some(rest) = name.strip_prefix("TAPPROOF_").filter(is_setting) else { return Ok(None) };
+        let key: Vec<String> = rest.split("__").map(str::to_ascii_lowercase).collect();
+        let origin = Origin::Variable(printable(&name));
+        // Whoever launches a client chooses its environment, and that need not be the operator.
+        if key.iter().any(|part| part == "policy") {
+            return Err(ConfigError::at(origin, "policy cannot be set from the environment")
+                .hint("unset the variable, and put the rule under [policy] in config.toml"));
+        }
+        let text = value.to_str().ok_or_else(|| ConfigError::at(&origin, "its value is not UTF-8"))?;
+        Self::one(key, text.into(), origin, schema).map(Some)
+    }
+
+    pub(crate) fn flag(dotted: &str, value: Value, schema: &Schema) -> Result<Self, ConfigError> {
+        Self::one(dotted.split('.').map(str::to_owned).collect(), value, Origin::Flag, schema)
+    }
+
+    fn one(key: Vec<String>, value: Value, origin: Origin, schema: &Schema) -> Result<Self, ConfigError> {
+        let value = match value {
+            Value::String(text) => schema.read_text(&key, &text, &origin)?,
+            typed => typed,
+        };
+        schema.check(&key, &value, &|_| origin.clone())?;
+        let values = key.iter().rev().fold(value, |inner, name| json!({ name: inner }));
+        Ok(Self { values, origins: Origins(vec![(key, origin)]) })
+    }
+}
+
+impl Origins {
+    /// Where this key, or else the list or table that holds it, was last set.
+    pub(crate) fn of(&self, key: &Key) -> Origin {
+        // A section's header sets none of its keys.
+        let sets = |set: &Key| set == key || (set.len() > 1 && key.starts_with(set));
+        self.0.iter().rev().find(|(set, _)| sets(set)).map_or(Origin::Default, |(_, origin)| origin.clone())
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("the defaults"),
+            Self::File { path, line } => write!(f, "{path}:{line}"),
+            Self::Variable(name) => f.write_str(name),
+            Self::Flag => f.write_str("the command line"),
+        }
+    }
+}
+
+/// Tables before what they hold.
+fn each_key(table: &dyn TableLike, parent: &Key, visit: &mut dyn FnMut(&Key, &toml_edit::Key)) {
+    for (name, item) in table.iter().filter_map(|(name, _)| table.get_key_value(name)) {
+        let key = [parent, &[name.get().to_owned()]].concat();
+        visit(&key, name);
+        if let Some(inner) = item.as_table_like() {
+            each_key(inner, &key, visit);
+        }
+    }
+}
+
+/// UTF-8 or UTF-16, with or without a byte order mark.
+fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_FILE_BYTES {
+        return Err(io::Error::other("it is larger than 1 MiB"));
+    }
+    let utf16 = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
+        (pairs, []) => String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok(),
+        _ => None,
+    };
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8(bytes).ok(),
+    };
+    let text = text.ok_or_else(|| io::Error::other("it is neither UTF-8 nor UTF-16"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+const MAX_FILE_BYTES: usize = 1 << 20;
