@@ -16,6 +16,7 @@ pub mod protocol;
 pub mod screen;
 pub mod secret;
 pub mod selector;
+pub mod source;
 pub mod task;
 pub mod template;
 pub mod text;

@@ -1,0 +1,292 @@
+//! Bytes, YAML, JSON and JSON values into the [tree](super::tree), within the limits on size and nesting.
+//! It knows nothing of the plan language.
+
+use std::{
+    cell::Cell,
+    collections::{HashMap, HashSet},
+    rc::Rc,
+    sync::LazyLock,
+};
+
+use regex::{Captures, Regex};
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
+use serde_json::Value;
+
+use super::{
+    Limits, PlanError,
+    tree::{Data, Document, Node, Origin, Pair, Place, Read, Way, short},
+};
+
+/// What is left of the limits. A plan, its includes and its variables all draw on one.
+pub(super) struct Room {
+    limits: Limits,
+    used: Cell<usize>,
+}
+
+impl Room {
+    pub(super) fn new(limits: Limits) -> Self {
+        Self { limits, used: Cell::new(0) }
+    }
+
+    pub(super) fn take(&self, bytes: usize, place: &Place) -> Read<()> {
+        self.used.set(self.used.get().saturating_add(bytes));
+        if self.used.get() <= self.limits.plan_bytes {
+            return Ok(());
+        }
+        let cause = format!("the plan is over the limit of {} bytes", self.limits.plan_bytes);
+        Err(place
+            .error(cause)
+            .hint("aliases, includes and variables count each time they are used (limits.plan_bytes)"))
+    }
+
+    fn nest(&self, depth: usize, place: &Place) -> Read<()> {
+        if depth > self.limits.plan_nesting { Err(self.too_deep(place)) } else { Ok(()) }
+    }
+
+    fn too_deep(&self, place: &Place) -> PlanError {
+        let cause = format!("the plan is nested deeper than the limit of {}", self.limits.plan_nesting);
+        place.error(cause).hint("the setting is limits.plan_nesting")
+    }
+}
+
+pub(super) fn file(name: &str, bytes: &[u8], room: &Room) -> Read<Node> {
+    let origin = || Origin::File(name.to_owned());
+    // UTF-16 takes up to twice the bytes of the text that it holds.
+    if bytes.len() / 2 > room.limits.plan_bytes {
+        room.take(bytes.len(), &Place::top(origin(), String::new()))?;
+    }
+    match decode(bytes) {
+        Ok(decoded) => text(origin(), &decoded, room),
+        Err(sound) => {
+            let position =
+                Some((sound.matches('\n').count() + 1, sound.chars().rev().take_while(|&c| c != '\n').count() + 1));
+            let place = Place { document: Rc::new(Document { origin: origin(), text: sound }), position, parent: None };
+            Err(place.error("the file is not UTF-8 or UTF-16 text").hint("save it as UTF-8"))
+        }
+    }
+}
+
+pub(super) fn text(origin: Origin, text: &str, room: &Room) -> Read<Node> {
+    let top = Place::top(origin, text.replace("\r\n", "\n").replace('\r', "\n"));
+    let text = &top.document.text;
+    room.take(text.len(), &top)?;
+    let named_json = top.file().is_some_and(|name| name.to_ascii_lowercase().ends_with(".json"));
+    let yaml = match serde_json::from_str::<serde::de::IgnoredAny>(text) {
+        Ok(_) => &json_as_yaml(text),
+        Err(error) if named_json => return Err(json_error(&top, &error)),
+        Err(_) => text,
+    };
+    let document = top.document.clone();
+    Yaml { events: Parser::new_from_str(yaml), document, room, anchors: HashMap::new(), weight: 0, deepest: 0 }
+        .root(&top)
+}
+
+pub(super) fn value(origin: Origin, value: &Value, room: &Room) -> Read<Node> {
+    convert(value, Place::top(origin, String::new()), 0, room)
+}
+
+fn convert(value: &Value, place: Rc<Place>, depth: usize, room: &Room) -> Read<Node> {
+    let inner = |way: Way, value| {
+        room.nest(depth + 1, &place)?;
+        room.take(if let Way::Key(key) = &way { key.len() + 1 } else { 1 }, &place)?;
+        let inside = Place { document: place.document.clone(), position: None, parent: Some((place.clone(), way)) };
+        convert(value, Rc::new(inside), depth + 1, room)
+    };
+    let data = match value {
+        Value::Null => Data::Null,
+        Value::Bool(_) | Value::Number(_) => Data::Scalar(value.to_string().into()),
+        Value::String(text) => room.take(text.len(), &place).map(|()| Data::Scalar(text.as_str().into()))?,
+        Value::Array(items) => Data::List(
+            items.iter().enumerate().map(|(index, item)| inner(Way::Index(index), item)).collect::<Read<_>>()?,
+        ),
+        Value::Object(map) => {
+            let pairs = map.iter().map(|(key, item)| Ok(inner(Way::Key(key.as_str().into()), item)?.under(key)));
+            Data::Map(pairs.collect::<Read<_>>()?)
+        }
+    };
+    Ok(Node { place, data })
+}
+
+/// The text, or as much of it as came before the first thing that is not text.
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (units, odd) = bytes.as_chunks();
+        let chars = char::decode_utf16(units.iter().copied().map(unit)).map(|c| c.unwrap_or('\0'));
+        chars.chain(odd.iter().map(|_| '\0')).collect::<String>()
+    };
+    // A NUL stands for whatever is unsound. A real one is refused too, since the YAML parser takes it for the end.
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes),
+        _ => bytes
+            .utf8_chunks()
+            .flat_map(|run| [run.valid(), if run.invalid().is_empty() { "" } else { "\0" }])
+            .collect(),
+    };
+    let text = text.trim_start_matches('\u{feff}');
+    text.split_once('\0').map_or_else(|| Ok(text.to_owned()), |(sound, _)| Err(sound.to_owned()))
+}
+
+/// JSON is YAML, but for its tabs and for characters that it writes as two surrogates.
+fn json_as_yaml(json: &str) -> String {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|\\\\").expect("a valid regex")
+    });
+    let joined =
+        ESCAPE.replace_all(json, |found: &Captures<'_>| match serde_json::from_str(&format!("\"{}\"", &found[0])) {
+            Ok(c @ '\u{10000}'..) => format!("\\U{:08x}", u32::from(c)),
+            _ => found[0].to_owned(),
+        });
+    joined.replace('\t', " ")
+}
+
+fn json_error(top: &Place, error: &serde_json::Error) -> PlanError {
+    let line = top.document.text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let column = line.char_indices().take_while(|(at, _)| *at < error.column()).count().max(1);
+    let place = Place { document: top.document.clone(), position: Some((error.line(), column)), parent: None };
+    let message = error.to_string();
+    place.error(format!("this is not JSON: {}", message.split(" at line ").next().unwrap_or_default()))
+}
+
+struct Yaml<'a> {
+    events: Parser<'a, StrInput<'a>>,
+    document: Rc<Document>,
+    room: &'a Room,
+    anchors: HashMap<usize, Anchor>,
+    /// About the bytes that everything read so far would take with its aliases written out.
+    weight: usize,
+    /// The greatest depth reached inside the value being read.
+    deepest: usize,
+}
+
+struct Anchor {
+    node: Node,
+    weight: usize,
+    height: usize,
+}
+
+impl<'a> Yaml<'a> {
+    fn root(mut self, top: &Rc<Place>) -> Read<Node> {
+        let mut root = Node { place: top.clone(), data: Data::Null };
+        loop {
+            match self.next()? {
+                (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
+                (Event::StreamEnd, _) => return Ok(root),
+                event => match self.node(event, None, 0)? {
+                    node if node.is_null() => {}
+                    node if root.is_null() => root = node,
+                    node => return Err(node.error("a second document starts here").hint("a file holds one plan")),
+                },
+            }
+        }
+    }
+
+    fn next(&mut self) -> Read<(Event<'a>, Marker)> {
+        match self.events.next() {
+            Some(Ok((event, span))) => Ok((event, span.start)),
+            Some(Err(error)) => Err(self.syntax_error(&error)),
+            None => Ok((Event::StreamEnd, Marker::default())),
+        }
+    }
+
+    fn place(&self, marker: Marker, parent: Option<(Rc<Place>, Way)>) -> Rc<Place> {
+        Rc::new(Place { document: self.document.clone(), position: Some((marker.line(), marker.col() + 1)), parent })
+    }
+
+    fn node(
+        &mut self,
+        (event, marker): (Event<'a>, Marker),
+        parent: Option<(Rc<Place>, Way)>,
+        depth: usize,
+    ) -> Read<Node> {
+        let place = self.place(marker, parent);
+        self.room.nest(depth, &place)?;
+        let (weight_before, deepest_before) = (self.weight, std::mem::replace(&mut self.deepest, depth));
+        self.weight += 1;
+        let (data, anchor, tag) = match event {
+            Event::Scalar(text, style, anchor, tag) => {
+                self.weight += text.len();
+                let null = style == ScalarStyle::Plain && tag.is_none() && matches!(&*text, "" | "~" | "null");
+                (if null { Data::Null } else { Data::Scalar((*text).into()) }, anchor, tag)
+            }
+            Event::SequenceStart(anchor, tag) => (self.list(&place, depth)?, anchor, tag),
+            Event::MappingStart(anchor, tag) => (self.map(&place, depth)?, anchor, tag),
+            Event::Alias(id) => {
+                let anchor =
+                    self.anchors.get(&id).ok_or_else(|| place.error("an alias stands inside its own anchor"))?;
+                self.room.take(anchor.weight, &place)?;
+                self.room.nest(depth + anchor.height, &place)?;
+                self.weight += anchor.weight;
+                self.deepest = depth + anchor.height;
+                (anchor.node.data.clone(), 0, None)
+            }
+            _ => return Err(place.error("this is not YAML: a value is missing")),
+        };
+        if tag.is_some_and(|tag| !tag.is_yaml_core_schema()) {
+            return Err(place
+                .error("YAML tags mean nothing in a plan")
+                .hint("put text that starts with `!` in quotes"));
+        }
+        let node = Node { place, data };
+        if anchor != 0 {
+            let (weight, height) = (self.weight - weight_before, self.deepest - depth);
+            self.anchors.insert(anchor, Anchor { node: node.clone(), weight, height });
+        }
+        self.deepest = self.deepest.max(deepest_before);
+        Ok(node)
+    }
+
+    fn list(&mut self, place: &Rc<Place>, depth: usize) -> Read<Data> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd, _) => return Ok(Data::List(items.into())),
+                event => items.push(self.node(event, Some((place.clone(), Way::Index(items.len()))), depth + 1)?),
+            }
+        }
+    }
+
+    fn map(&mut self, place: &Rc<Place>, depth: usize) -> Read<Data> {
+        let (mut pairs, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        loop {
+            let key = match self.next()? {
+                (Event::MappingEnd, _) => break,
+                event => self.node(event, place.parent.clone(), depth + 1)?,
+            };
+            let Data::Scalar(name) = key.data.clone() else { return Err(key.not("a key")) };
+            if !seen.insert(name.clone()) {
+                return Err(key.error(format!("`{}` is given twice", short(&name))));
+            }
+            let event = self.next()?;
+            let value = self.node(event, Some((place.clone(), Way::Key(name.clone()))), depth + 1)?;
+            if &*name != "<<" {
+                pairs.push(Pair { key: name, place: key.place, value });
+                continue;
+            }
+            for map in value.items() {
+                merged.extend_from_slice(map.pairs().ok_or_else(|| map.not("a map to merge"))?);
+            }
+        }
+        pairs.extend(merged.into_iter().filter(|pair| seen.insert(pair.key.clone())));
+        Ok(Data::Map(pairs.into()))
+    }
+
+    fn syntax_error(&self, error: &ScanError) -> PlanError {
+        let place = self.place(*error.marker(), None);
+        // The parser looks ahead through brackets, so its own bound on them can come before ours.
+        if error.info().contains("recursion limit") {
+            return self.room.too_deep(&place);
+        }
+        let line = self.document.text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
+        let hint = if line.trim_start_matches(' ').starts_with('\t') {
+            "indent YAML with spaces, not tabs"
+        } else if line.contains("${") {
+            "inside { } or [ ], put text that holds ${name} in quotes"
+        } else if error.info().contains("escape") {
+            "put text that holds a backslash in single quotes"
+        } else {
+            "check the indentation, and put text in quotes if it holds `: ` or starts with a symbol"
+        };
+        place.error(format!("this is not YAML: {}", error.info())).hint(hint)
+    }
+}

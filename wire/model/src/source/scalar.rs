@@ -1,0 +1,131 @@
+//! What a scalar's text means for each kind of field, and whether that value makes sense.
+
+use std::sync::LazyLock;
+
+use regex::{Regex, RegexBuilder};
+use serde_json::Value;
+
+use super::{
+    tree::{Node, Read, same_word},
+    vocabulary::{Kind, LONGEST_MS, WORD_ALIASES},
+};
+use crate::{
+    device::Platform,
+    ids::AppId,
+    template::{self, Piece},
+    text::{fold, quote},
+};
+
+/// `pieces` is the node's text with its variables filled in; the names that are left are for the node to fill.
+pub(super) fn read(kind: Kind, pieces: &[Piece<'_>], node: &Node, platform: Option<Platform>) -> Read<Value> {
+    let late = pieces.iter().find_map(|piece| if let Piece::Name(name) = piece { Some(name) } else { None });
+    // With a letter in place of each late value, the rest can still be checked.
+    let text: String = pieces.iter().map(|piece| if let Piece::Text(text) = piece { *text } else { "x" }).collect();
+    let wrong = || node.error(format!("expected {}, found {}", wanted(kind), quote(&text)));
+    let template = |sound: bool| if sound { Ok(template::join(pieces).into()) } else { Err(wrong()) };
+    let number = || text.trim().parse::<f64>().ok();
+    match (kind, late) {
+        (Kind::Text | Kind::Literal | Kind::Regex, _) if fold(&text).is_empty() => {
+            Err(node.error("the text is empty").hint("white space, icons and invisible marks do not count as text"))
+        }
+        (Kind::Text | Kind::AnyText | Kind::Typed, _) | (Kind::Url | Kind::Locale, Some(_)) => template(true),
+        (Kind::Regex, _) => check_regex(&text, node).and_then(|()| template(true)),
+        (Kind::Url, None) => template(url::Url::parse(&text).is_ok()),
+        (Kind::Locale, None) if LOCALE.is_match(&text) => Ok(text.replace('_', "-").into()),
+        (Kind::App, None) if platform == Some(Platform::Web) && !is_web_url(&text) => {
+            let error = node.error(format!("on the web an app is an http or https URL, and {} is not", quote(&text)));
+            Err(error.hint("write it in full, as in http://localhost:8080/"))
+        }
+        (Kind::App, _) => template(template::join(pieces).parse::<AppId>().is_ok()),
+        (_, Some(name)) => {
+            Err(node.error(format!("`${{{name}}}` has no value until the plan runs, too late for this field")))
+        }
+        (Kind::Literal, None) => Ok(text.as_str().into()),
+        (Kind::Name, None) if is_name(&text) => Ok(text.as_str().into()),
+        (Kind::Flag, None) => match word(&text, &["true", "yes", "on", "false", "no", "off"]) {
+            Some(word) => Ok(matches!(word, "true" | "yes" | "on").into()),
+            None => Err(wrong()),
+        },
+        (Kind::Word(words), None) => {
+            word(&text, words).map(Value::from).ok_or_else(|| wrong().suggest(&text, words.iter().copied()))
+        }
+        (Kind::Whole(least, most), None) => number().and_then(|number| whole(number, least, most)).ok_or_else(wrong),
+        (Kind::Millis(least), None) => millis(&text).and_then(|ms| whole(ms, least, LONGEST_MS)).ok_or_else(wrong),
+        (Kind::Number(least, most), None) => {
+            number().filter(|number| (least..=most).contains(number)).map(Value::from).ok_or_else(wrong)
+        }
+        _ => Err(wrong()),
+    }
+}
+
+/// What a field of this kind holds, to follow "expected".
+pub(super) fn wanted(kind: Kind) -> String {
+    match kind {
+        Kind::Flag => "true or false".to_owned(),
+        Kind::Whole(least, most) => format!("a whole number from {least} to {most}"),
+        Kind::Number(least, most) => format!("a number from {least} to {most}"),
+        Kind::Millis(least) => format!("a time from {least} ms to 24 h, such as 500 or 2s"),
+        Kind::Word(_) => "a known word".to_owned(),
+        Kind::Name => "a name of letters, digits, `_` and `-`".to_owned(),
+        Kind::Url => "a URL with its scheme, such as https://example.com/".to_owned(),
+        Kind::Locale => "a language tag such as de or pt-BR".to_owned(),
+        Kind::App => "an app id with no spaces, not starting with `-`".to_owned(),
+        _ => "text".to_owned(),
+    }
+}
+
+pub(super) fn word(written: &str, words: &[&'static str]) -> Option<&'static str> {
+    let aliases = WORD_ALIASES.iter().filter(|(_, word)| words.contains(word)).copied();
+    let mut spellings = words.iter().map(|&word| (word, word)).chain(aliases);
+    spellings.find(|(spelling, _)| same_word(written, spelling)).map(|(_, word)| word)
+}
+
+pub(super) fn platform(written: &str) -> Option<Platform> {
+    word(written, Platform::WORDS)?.parse().ok()
+}
+
+pub(super) fn is_name(text: &str) -> bool {
+    (1..=64).contains(&text.len()) && text.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'))
+}
+
+fn whole(number: f64, least: u64, most: u64) -> Option<Value> {
+    (number.fract() == 0.0 && (least as f64..=most as f64).contains(&number)).then(|| (number as u64).into())
+}
+
+/// A bare number is milliseconds, and is not rounded: `wait: 1.5` was meant as seconds.
+fn millis(text: &str) -> Option<f64> {
+    let text = text.trim().to_ascii_lowercase();
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let scale = match &text[number.len()..] {
+        "" => return number.parse().ok(),
+        "ms" => 1.0,
+        "s" => 1e3,
+        "m" | "min" => 6e4,
+        "h" => 3.6e6,
+        _ => return None,
+    };
+    Some((number.trim().parse::<f64>().ok()? * scale).round())
+}
+
+fn check_regex(pattern: &str, node: &Node) -> Read<()> {
+    if pattern.len() > LONGEST_REGEX {
+        return Err(node.error(format!("the regex is longer than {LONGEST_REGEX} bytes")));
+    }
+    RegexBuilder::new(pattern).size_limit(LARGEST_REGEX).build().map(drop).map_err(|error| {
+        // The last line has the reason; those before it draw the pattern.
+        let message = error.to_string();
+        let reason = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        node.error(format!("the regex cannot be used: {reason}"))
+    })
+}
+
+fn is_web_url(text: &str) -> bool {
+    url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+const LONGEST_REGEX: usize = 1024;
+/// Compiled. `\w` alone takes about 50 KB, since it covers all of Unicode.
+const LARGEST_REGEX: usize = 4 << 20;
+
+static LOCALE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("^[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,8}$").expect("a valid regex"));

@@ -1,0 +1,46 @@
+//! The harness: plans go in as text, with their includes in memory, and come out as canonical JSON.
+
+mod forms;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{ids::Digest, plan::BuildKind};
+
+/// Files by name. Every path that ends in `.apk` is a build.
+struct Folder<'a>(&'a [(&'a str, &'a str)]);
+
+impl Files for Folder<'_> {
+    fn read(&self, from: Option<&str>, path: &str) -> Result<File, String> {
+        let name = Path::new(from.unwrap_or_default()).with_file_name(path).display().to_string();
+        let (_, text) = self.0.iter().find(|(known, _)| *known == name).ok_or("no such file")?;
+        Ok(File { name, bytes: text.as_bytes().to_vec() })
+    }
+
+    fn build(&self, _: Option<&str>, paths: &[String]) -> Result<Build, String> {
+        if !paths.iter().all(|path| path.ends_with(".apk")) {
+            return Err("no such file".to_owned());
+        }
+        let kind = if paths.len() == 1 { BuildKind::Apk } else { BuildKind::Splits };
+        Ok(Build { path: String::new(), kind, digest: Digest::of(paths.concat().as_bytes()), bytes: 7 })
+    }
+}
+
+fn read_with(text: &str, options: &Options, files: &[(&str, &str)]) -> Result<Plan, PlanError> {
+    load("plan.yaml", text.as_bytes(), options, &Folder(files))
+}
+
+#[track_caller]
+fn plan(text: &str) -> Plan {
+    read_with(text, &Options::default(), &[]).unwrap_or_else(|error| panic!("{error}"))
+}
+
+#[track_caller]
+fn step(text: &str) -> Value {
+    json!(plan(&format!("steps:\n  - {text}")).steps[0])
+}
+
+#[track_caller]
+fn criterion(text: &str) -> Value {
+    json!(plan(&format!("success_criteria:\n  - {text}")).success_criteria[0])
+}

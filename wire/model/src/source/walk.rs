@@ -1,0 +1,140 @@
+//! The one walk that turns written values into canonical ones, each by the kind that the vocabulary gives its field.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::{
+    Files, Options,
+    form::Form,
+    omnipilot,
+    parse::Room,
+    tree::{Node, Read, short},
+    vars::{self, Scope},
+    vocabulary::{AT_POINT, Kind, SELECTOR},
+};
+use crate::{device::Platform, plan::DeviceRequest, text::quote};
+
+/// What lasts for the reading of one plan.
+pub(super) struct Reader<'a> {
+    pub options: &'a Options,
+    pub files: &'a dyn Files,
+    pub room: Room,
+    /// The names made by the `capture` steps so far.
+    pub captured: RefCell<BTreeSet<String>>,
+    /// The plan, and the includes that lead from it to the file being read.
+    pub documents: RefCell<Vec<Node>>,
+}
+
+/// What a value takes from the place where it stands.
+#[derive(Clone, Default)]
+pub(super) struct Context {
+    pub scope: Rc<Scope>,
+    pub devices: Rc<BTreeMap<String, DeviceRequest>>,
+    pub device: Option<String>,
+    pub platform: Option<Platform>,
+    pub in_criteria: bool,
+}
+
+/// Between the paths of split APKs, in a build's `path`.
+pub(super) const SPLITS_JOINT: &str = ", ";
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(options: &'a Options, files: &'a dyn Files) -> Self {
+        Self {
+            options,
+            files,
+            room: Room::new(options.limits),
+            captured: RefCell::default(),
+            documents: RefCell::default(),
+        }
+    }
+
+    pub(super) fn value(&self, kind: Kind, node: &Node, cx: &Context) -> Read<Value> {
+        match (kind, node.pairs()) {
+            (Kind::List(item), _) => node.items().iter().map(|node| self.value(*item, node, cx)).collect(),
+            (Kind::Record(fields), _) => self.fields(&Form::record("this map", fields, node)?, cx).map(Value::Object),
+            (Kind::Selector, _) => self.selector(&omnipilot::untag(node)?, cx),
+            (Kind::Target, _) => self.target(&omnipilot::untag(node)?, cx),
+            (Kind::Criteria, _) => Ok(json!(self.criteria(node, cx)?)),
+            (Kind::Build, _) => self.build(node, cx),
+            (Kind::App, Some(pairs)) => {
+                self.scalar(kind, self.choose(&vars::by_platform(pairs)?, "the app", node, cx)?, cx)
+            }
+            (Kind::Labels, None) => self.value(Kind::List(&Kind::Literal), node, cx),
+            (Kind::Labels, Some(pairs)) => pairs
+                .iter()
+                .map(|pair| Ok(format!("{}={}", pair.key, self.read::<String>(Kind::Literal, &pair.value, cx)?)))
+                .collect(),
+            (Kind::Env, None) => Err(node.not("a map of names to values")),
+            (Kind::Env, Some(pairs)) => pairs
+                .iter()
+                .map(|pair| match pair.key.is_empty() || pair.key.contains(|c: char| c == '=' || c.is_control()) {
+                    true => {
+                        Err(pair.place.error(format!("`{}` cannot name an environment variable", short(&pair.key))))
+                    }
+                    false => Ok((pair.key.to_string(), self.scalar(Kind::AnyText, &pair.value, cx)?)),
+                })
+                .collect(),
+            _ => self.scalar(kind, node, cx),
+        }
+    }
+
+    pub(super) fn read<T: DeserializeOwned>(&self, kind: Kind, node: &Node, cx: &Context) -> Read<T> {
+        typed(self.value(kind, node, cx)?, node)
+    }
+
+    /// The canonical values of the fields that are still in the form.
+    pub(super) fn fields(&self, form: &Form, cx: &Context) -> Read<Map<String, Value>> {
+        let given = form.given.iter().filter(|(_, node)| !node.is_null());
+        given.map(|(field, node)| Ok((field.name.to_owned(), self.value(field.kind, node, cx)?))).collect()
+    }
+
+    fn target(&self, node: &Node, cx: &Context) -> Read<Value> {
+        let point = match (node.get("point"), node.get("x").or(node.get("y"))) {
+            (Some(_), _) => node.clone(),
+            (None, Some(_)) => node.with_pairs([node.under("point")]),
+            (None, None) => return self.selector(node, cx),
+        };
+        self.fields(&Form::record("a point", AT_POINT, &point)?, cx).map(Value::Object)
+    }
+
+    fn selector(&self, node: &Node, cx: &Context) -> Read<Value> {
+        let form = Form::record("a selector", SELECTOR, node)?;
+        // Passing over a key without a value would make the selector match more than was meant.
+        if let Some((field, empty)) = form.given.iter().find(|(_, node)| node.is_null()) {
+            return Err(empty.not(&format!("a value for `{}`", field.name)));
+        }
+        if form.given.is_empty() {
+            return Err(node
+                .error("the selector is empty")
+                .hint("give the element's text, or keys such as `id` and `role`"));
+        }
+        self.fields(&form, cx).map(Value::Object)
+    }
+
+    fn build(&self, node: &Node, cx: &Context) -> Read<Value> {
+        if let Some(pairs) = node.pairs() {
+            return self.build(self.choose(&vars::by_platform(pairs)?, "the path", node, cx)?, cx);
+        }
+        let paths: Vec<String> = self.read(Kind::List(&Kind::Literal), node, cx)?;
+        if paths.is_empty() {
+            return Err(node.error("there is no path to install from"));
+        }
+        let spelt = paths.join(SPLITS_JOINT);
+        let found = self.files.build(node.place.file(), &paths);
+        let mut build = found.map_err(|cause| node.error(format!("cannot install {}: {cause}", quote(&spelt))))?;
+        build.path = vars::literal(&spelt);
+        Ok(json!(build))
+    }
+}
+
+/// A canonical value as its type. It fails only if the vocabulary and the types have drifted apart.
+pub(super) fn typed<T: DeserializeOwned>(value: impl Into<Value>, node: &Node) -> Read<T> {
+    serde_json::from_value(value.into()).map_err(|error| node.error(error.to_string()))
+}
