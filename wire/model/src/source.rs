@@ -8,6 +8,7 @@ mod error;
 mod form;
 mod omnipilot;
 mod parse;
+mod reference;
 mod scalar;
 mod steps;
 #[cfg(test)]
@@ -16,13 +17,18 @@ mod tree;
 mod vars;
 mod vocabulary;
 mod walk;
+mod write;
 
 use std::{collections::BTreeMap, path::Path};
 
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::error::{Fault, FaultKind, PlanError};
+pub use self::{
+    error::{Fault, FaultKind, PlanError},
+    reference::{cheat_sheet, schema},
+    write::to_yaml,
+};
 use self::{tree::Origin, walk::Reader};
 use crate::{
     device::Platform,

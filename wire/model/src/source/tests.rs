@@ -1,6 +1,12 @@
 //! The harness: plans go in as text, with their includes in memory, and come out as canonical JSON.
 
+mod errors;
+mod files;
 mod forms;
+mod omnipilot;
+mod placement;
+mod reference;
+mod values;
 
 use serde_json::{Value, json};
 
@@ -43,4 +49,31 @@ fn step(text: &str) -> Value {
 #[track_caller]
 fn criterion(text: &str) -> Value {
     json!(plan(&format!("success_criteria:\n  - {text}")).success_criteria[0])
+}
+
+#[track_caller]
+fn refusal(text: &str) -> PlanError {
+    read_with(text, &Options::default(), &[]).expect_err(text)
+}
+
+/// Each step, alone in a plan, is refused for a cause that has these words.
+#[track_caller]
+fn assert_steps_refused(cases: &[(&str, &str)]) {
+    for (step, cause) in cases {
+        let error = refusal(&format!("steps:\n  - {step}"));
+        assert!(error.cause.contains(cause) && error.line == Some(2), "{step}\n{error}");
+    }
+}
+
+fn on(platform: Platform) -> Options {
+    Options { platform: Some(platform), ..Options::default() }
+}
+
+fn lines(plan: &Plan) -> Vec<String> {
+    plan.steps.iter().map(ToString::to_string).chain(plan.success_criteria.iter().map(ToString::to_string)).collect()
+}
+
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases: 200, rng_seed, failure_persistence: None, ..Default::default() }
 }

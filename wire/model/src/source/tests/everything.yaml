@@ -1,0 +1,68 @@
+goal: Use every word
+platform: android
+device_id: lab/pixel
+labels: [fast, os=15]
+app_id: a.b
+also_apps: [c.d]
+dismiss: [TEXT, {id: TEXT}]
+redact: [{role: secure_text_field}]
+steps:
+  - launch_app
+  - launch_app: {app_id: a.b, clear_state: true, args: [TEXT], env: {MODE: TEXT}, locale: de-CH}
+  - launch_app: {resume: true}
+  - terminate_app: a.b
+  - install_app: a.apk
+  - install_app:
+      - base.apk
+      - split.apk
+  - open_url: https://example.com/
+  - tap: TEXT
+  - tap: {id: TEXT, text: TEXT, contains: TEXT, matches: "^\\d+", label: TEXT, role: button, nth: 0, ref: e1}
+  - tap: {enabled: true, clickable: true, checked: false, focused: false, selected: false}
+  - tap: {within: TEXT, near: {id: TEXT}, above: TEXT, below: TEXT, left_of: TEXT, right_of: TEXT}
+  - tap: {point: {x: 1, y: 2}}
+  - tap: {target: TEXT, times: 2, duration_ms: 50, timeout_ms: 9, risk: external_side_effect, optional: true}
+  - long_press: {target: TEXT, duration_ms: 900}
+  - input_text: TEXT
+  - input_text: {text: "${secret.A}", target: TEXT, clear_existing: true, read_back: false}
+  - press_key: enter
+  - swipe: {direction: up, target: TEXT, distance: 0.3, duration_ms: 200}
+  - scroll_to: {target: TEXT, direction: down, within: TEXT}
+  - scroll_to: {target: {text: TEXT, within: TEXT}}
+  - hide_keyboard
+  - wait: 500
+  - expect:
+      - text_present: TEXT
+      - screen_changed
+  - expect: {criteria: [{text_seen: TEXT}], timeout_ms: 9}
+  - screenshot
+  - system_dialog: deny
+  - set_permission: {permission: camera, granted: false, app_id: a.b}
+  - set_orientation: landscape
+  - set_location: {latitude: 52.52, longitude: -13.0}
+  - select: {target: TEXT, value: TEXT}
+  - drag: {target: TEXT, to: {point: {x: 0, y: 1000}}, duration_ms: 300}
+  - pinch: {scale: 0.5, target: TEXT, duration_ms: 300}
+  - capture: {target: TEXT, as: code, pattern: "[0-9]+"}
+success_criteria:
+  - text_present: {text: "${code}", exact: true}
+  - text_absent: {text: TEXT, scroll: true}
+  - text_seen: TEXT
+  - element_present: TEXT
+  - element_absent: {selector: TEXT, scroll: true}
+  - element_enabled: {selector: TEXT, enabled: false}
+  - element_enabled: {selector: {id: TEXT, enabled: false}}
+  - element_value_equals: {selector: TEXT, value: ""}
+  - element_count: {selector: TEXT, count: 0, scroll: true}
+  - app_foreground: a.b
+  - screen_changed
+  - any_of:
+      - text_present: TEXT
+      - text_absent: {text: TEXT, scroll: true}
+tags: [smoke]
+timeout_ms: 5000
+stable_ms: 0
+allow_unchanged: true
+evidence: final
+budgets: {max_steps: 99, max_duration_ms: 60000, max_retries: 0}
+approved_risks: [privileged]
