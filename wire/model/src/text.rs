@@ -60,7 +60,10 @@ pub fn has_words(line: &str, needle: &str) -> bool {
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let scored = known.into_iter().map(|known| (strsim::jaro_winkler(&word, &known.to_lowercase()), known));
-    scored.filter(|(score, _)| *score >= 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
+    // In a word as short as `tap`, two swapped letters leave a low score.
+    let is_slip =
+        |(score, known): &(f64, &str)| *score >= 0.8 || (word.len() > 2 && strsim::osa_distance(&word, known) == 1);
+    scored.filter(is_slip).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
 }
 
 /// Text on one line of a terminal or log: control characters and direction overrides are spelt out.
