@@ -61,7 +61,9 @@ impl Form {
             form.given.push((field, pair.value));
         }
         match fields.into_iter().find(|field| field.required && form.get(field.name).is_none()) {
-            Some(field) => Err(node.error(format!("{name} needs `{}`", field.name)).hint(field.about.to_owned())),
+            Some(field) => Err(node
+                .error(format!("{name} needs `{}`", field.name))
+                .hint(format!("{}: {}", field.name, field.about))),
             None => Ok(form),
         }
     }

@@ -76,9 +76,19 @@ pub(super) fn text(origin: Origin, text: &str, room: &Room) -> Read<Node> {
         Err(error) if named_json => return Err(json_error(&top, &error)),
         Err(_) => text,
     };
+    let has_hash = |line: &str| line.split_once(": #").is_some_and(|(_, rest)| rest.starts_with(char::is_alphanumeric));
+    let hash_lines = text.lines().zip(1..).filter(|(line, _)| has_hash(line)).map(|(_, number)| number).collect();
     let document = top.document.clone();
-    Yaml { events: Parser::new_from_str(yaml), document, room, anchors: HashMap::new(), weight: 0, deepest: 0 }
-        .root(&top)
+    Yaml {
+        events: Parser::new_from_str(yaml),
+        document,
+        room,
+        anchors: HashMap::new(),
+        hash_lines,
+        weight: 0,
+        deepest: 0,
+    }
+    .root(&top)
 }
 
 pub(super) fn value(origin: Origin, value: &Value, room: &Room) -> Read<Node> {
@@ -153,6 +163,8 @@ struct Yaml<'a> {
     document: Rc<Document>,
     room: &'a Room,
     anchors: HashMap<usize, Anchor>,
+    /// The lines like `target: #email`, where what was meant as a value would pass for none.
+    hash_lines: HashSet<usize>,
     /// About the bytes that everything read so far would take with its aliases written out.
     weight: usize,
     /// The greatest depth reached inside the value being read.
@@ -258,6 +270,11 @@ impl<'a> Yaml<'a> {
                 return Err(key.error(format!("`{}` is given twice", short(&name))));
             }
             let event = self.next()?;
+            let is_empty = matches!(&event.0, Event::Scalar(text, ScalarStyle::Plain, ..) if text.is_empty());
+            if is_empty && key.place.position.is_some_and(|(line, _)| self.hash_lines.contains(&line)) {
+                let error = key.error(format!("`{}` has no value, since `#` starts a comment", short(&name)));
+                return Err(error.hint("put the text in quotes; an element's id is written {id: name}"));
+            }
             let value = self.node(event, Some((place.clone(), Way::Key(name.clone()))), depth + 1)?;
             if &*name != "<<" {
                 pairs.push(Pair { key: name, place: key.place, value });

@@ -23,6 +23,9 @@ pub fn schema() -> Value {
         "step": terms(STEPS),
         "criterion": terms(CRITERIA),
     });
+    for field in common_fields() {
+        schema["definitions"][format!("key.{}", field.name)] = described(field);
+    }
     schema
 }
 
@@ -103,12 +106,23 @@ fn term_fields(term: &Term) -> Value {
 fn object<'f>(fields: impl IntoIterator<Item = &'f Field>, with_required: bool) -> Value {
     let (mut properties, mut required) = (Map::new(), Vec::new());
     for field in fields {
-        let mut property = of_kind(field.kind);
-        property["description"] = field.about.into();
+        let is_common = common_fields().any(|common| (common.name, common.about) == (field.name, field.about));
+        let property = if is_common { defined(&format!("key.{}", field.name)) } else { described(field) };
         properties.insert(field.name.to_owned(), property);
         required.extend((with_required && field.required).then_some(field.name));
     }
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+/// Those that most terms take, and that are therefore defined once.
+fn common_fields() -> impl Iterator<Item = &'static Field> {
+    SELECTOR.iter().chain(ANY_STEP).chain(AT_POINT)
+}
+
+fn described(field: &Field) -> Value {
+    let mut schema = of_kind(field.kind);
+    schema["description"] = field.about.into();
+    schema
 }
 
 fn of_kind(kind: Kind) -> Value {

@@ -47,7 +47,9 @@ pub(super) fn read(kind: Kind, pieces: &[Piece<'_>], node: &Node, platform: Opti
             None => Err(wrong()),
         },
         (Kind::Word(words), None) => {
-            word(&text, words).map(Value::from).ok_or_else(|| wrong().suggest(&text, words.iter().copied()))
+            let unknown =
+                || node.error(format!("unknown value {}", quote(&text))).suggest(&text, words.iter().copied());
+            word(&text, words).map(Value::from).ok_or_else(unknown)
         }
         (Kind::Whole(least, most), None) => number().and_then(|number| whole(number, least, most)).ok_or_else(wrong),
         (Kind::Millis(least), None) => millis(&text).and_then(|ms| whole(ms, least, LONGEST_MS)).ok_or_else(wrong),
@@ -65,7 +67,7 @@ pub(super) fn wanted(kind: Kind) -> String {
         Kind::Whole(least, most) => format!("a whole number from {least} to {most}"),
         Kind::Number(least, most) => format!("a number from {least} to {most}"),
         Kind::Millis(least) => format!("a time from {least} ms to 24 h, such as 500 or 2s"),
-        Kind::Word(_) => "a known word".to_owned(),
+        Kind::Word(words) => format!("one of {}", words.join(", ")),
         Kind::Name => "a name of letters, digits, `_` and `-`".to_owned(),
         Kind::Url => "a URL with its scheme, such as https://example.com/".to_owned(),
         Kind::Locale => "a language tag such as de or pt-BR".to_owned(),
@@ -123,7 +125,7 @@ fn is_web_url(text: &str) -> bool {
     url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-const LONGEST_REGEX: usize = 1024;
+pub(super) const LONGEST_REGEX: usize = 1024;
 /// Compiled. `\w` alone takes about 50 KB, since it covers all of Unicode.
 const LARGEST_REGEX: usize = 4 << 20;
 

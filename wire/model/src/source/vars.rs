@@ -91,6 +91,10 @@ impl Reader<'_> {
     }
 
     pub(super) fn scalar(&self, kind: Kind, node: &Node, cx: &Context) -> Read<Value> {
+        if matches!(kind, Kind::Regex) {
+            // A short regex can take milliseconds to compile, so each counts as the longest.
+            self.room.take(scalar::LONGEST_REGEX, &node.place)?;
+        }
         scalar::read(kind, &pieces(&self.substitute(kind, node, cx)?, node)?, node, cx.platform)
     }
 

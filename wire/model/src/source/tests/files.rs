@@ -48,6 +48,7 @@ fn nothing_written_is_silently_lost() {
         ("steps: [launch_app]\nsteps: [screenshot]", "twice"),
         ("{\"steps\": [\"launch_app\"],\n\"steps\": []}", "twice"),
         ("steps: [launch_app]\n--- {steps: [screenshot]}", "second document"),
+        ("steps: [launch_app]\nredact: #card", "starts a comment"),
         ("steps:\n- tap: !urgent Save", "tags"),
     ] {
         let error = refusal(text);
@@ -66,7 +67,8 @@ fn whatever_expands_counts_against_the_size_limit() {
     let level = |n: usize| format!("x-{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9));
     let aliases = format!("x-0: &a0 x\n{}", (1..20).map(level).collect::<String>());
     let variables = format!("vars: {{a: {}}}\nsteps:\n- input_text: {}", "x".repeat(2000), "${a}".repeat(2000));
-    for text in [aliases, variables, "#".repeat(1 << 21)] {
+    let regexes = format!("dismiss: [{}]", "matches: a, ".repeat(2000));
+    for text in [aliases, variables, regexes, "#".repeat(1 << 21)] {
         assert!(refusal(&text).cause.contains("limit of 1048576 bytes"));
     }
     let small = Options { limits: Limits { plan_bytes: 200, ..Limits::default() }, ..Options::default() };
