@@ -63,3 +63,31 @@ fn is_host_name(host: &str) -> bool {
 
 /// Each address makes the token about 30 characters longer.
 const MOST_ADVERTISED: usize = 4;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn advertised(bound: &str, own: &[&str]) -> Vec<String> {
+        advertise(bound.parse().unwrap(), own.iter().map(|ip| ip.parse().unwrap()), "lab.local")
+    }
+
+    #[test]
+    fn a_wildcard_becomes_the_addresses_that_others_can_use() {
+        let own = ["127.0.0.1", "2001:db8::7", "fe80::1", "169.254.3.3", "192.0.2.7"];
+        assert_eq!(advertised("0.0.0.0:9", &own), ["192.0.2.7:9", "lab.local:9"]);
+        assert_eq!(advertised("[::]:9", &own), ["192.0.2.7:9", "[2001:db8::7]:9", "lab.local:9"]);
+        assert_eq!(advertised("0.0.0.0:9", &["127.0.0.1"]), ["127.0.0.1:9"]);
+    }
+
+    #[test]
+    fn a_given_address_borrows_the_listeners_port() {
+        let listening = Some("0.0.0.0:9".parse().unwrap());
+        for (given, stored) in [("lab", "lab:9"), ("lab:80", "lab:80"), ("::1", "[::1]:9"), ("[::1]:80", "[::1]:80")] {
+            assert_eq!(complete(given, listening).unwrap(), [stored]);
+        }
+        for bad in ["lab", "", "lab:0", "lab:http", "https://lab:80", "127.0.0.1:0"] {
+            assert!(complete(bad, None).unwrap_err().message.contains("HOST:PORT"), "{bad}");
+        }
+    }
+}

@@ -16,6 +16,8 @@ mod network;
 mod peer;
 mod settings;
 pub mod sim;
+#[cfg(test)]
+mod tests;
 mod token;
 mod transport;
 

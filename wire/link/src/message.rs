@@ -92,3 +92,54 @@ fn from_json<T: DeserializeOwned>(json: &str, code: Code, problem: &str) -> Resu
             .hint("run the same version of tapproof on both sides")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Cause, frame};
+
+    #[test]
+    fn the_bytes_on_the_wire_are_frozen() {
+        let digest = Digest::of(b"");
+        let want_blob = [b"\0\0\0\x42\x05\x40", digest.as_str().as_bytes()].concat();
+        let golden: [(Message, &[u8]); 6] = [
+            (Message::Inventory { json: "{}".into() }, b"\0\0\0\x04\x00\x02{}"),
+            (Message::Request { id: 300, json: "{}".into() }, b"\0\0\0\x06\x01\xac\x02\x02{}"),
+            (Message::Reply { id: 7, json: "{}".into() }, b"\0\0\0\x05\x02\x07\x02{}"),
+            (Message::Event { line: "é".into() }, b"\0\0\0\x04\x03\x02\xc3\xa9"),
+            (Message::Ack { task_id: "t".parse().unwrap(), segment: 2, seq: 3 }, b"\0\0\0\x05\x04\x01t\x02\x03"),
+            (Message::WantBlob { digest }, &want_blob),
+        ];
+        for (message, bytes) in golden {
+            assert_eq!(frame::encode(&message, 100).unwrap(), bytes, "{message:?}");
+            assert_eq!(frame::decode(&bytes[4..]), Ok(message));
+        }
+    }
+
+    #[test]
+    fn leftover_bytes_unknown_variants_and_unsafe_ids_are_refused() {
+        for body in [&b"\x03\x01x\x00"[..], b"\x63", b"\x04\x02..\x00\x00", b"\x03\xff\xff\xff\xff\x0f", b""] {
+            assert_eq!(frame::decode::<Message>(body).unwrap_err().cause, Cause::Malformed, "{body:?}");
+        }
+    }
+
+    #[test]
+    fn a_request_from_a_newer_controller_is_refused_by_name() {
+        let error = Message::read_request(r#"{"type":"cancel","task_id":"t","grace_ms":5}"#).unwrap_err();
+        assert_eq!(error.code, Code::UnsupportedAction);
+        assert!(error.message.contains("unknown field `grace_ms`"), "{error}");
+    }
+
+    #[test]
+    fn a_reply_carries_a_value_or_the_nodes_error() {
+        for sent in [Ok(Reply::Known { known: true }), Err(Error::new(Code::DeviceBusy, "held by ci"))] {
+            let Message::Reply { json, .. } = Message::reply(1, &sent) else { panic!("not a reply") };
+            assert_eq!(Message::read_reply(&json), sent);
+        }
+    }
+
+    #[test]
+    fn debug_leaves_out_what_may_be_secret() {
+        assert_eq!(format!("{:?}", Message::Request { id: 4, json: "hunter2".into() }), "Request 4");
+    }
+}

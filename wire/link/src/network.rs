@@ -36,6 +36,7 @@ pub struct Network {
 }
 
 /// Each link as it is established, in either dial direction. An earlier link to the same peer has ended by then.
+/// It ends when the network stops.
 pub type Links = mpsc::Receiver<Link>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,7 +87,8 @@ struct Shared {
     listeners: Mutex<Vec<Path>>,
     roster: Mutex<Roster>,
     untrusted: Arc<Semaphore>,
-    links: mpsc::Sender<Link>,
+    /// Weak, so that [`Links`] ends when the network stops.
+    links: mpsc::WeakSender<Link>,
     notices: broadcast::Sender<Notice>,
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -106,7 +108,8 @@ impl Network {
         settings: LinkSettings,
         socket: Arc<dyn AsyncUdpSocket>,
     ) -> Result<(Self, Links), LinkError> {
-        let path = Path::over(socket, Transport::Udp, None).map_err(|error| LinkError::io("use the socket", error))?;
+        let path =
+            Path::lasting(socket, &keyring.identity()).map_err(|error| LinkError::io("use the socket", error))?;
         Ok(Self::launch(keyring, name.as_ref(), LinkSettings { tcp_fallback: false, ..settings }, Some(path)))
     }
 
@@ -118,14 +121,18 @@ impl Network {
             listeners: Mutex::default(),
             roster: Mutex::new(Roster::new(&keyring)),
             untrusted: Arc::new(Semaphore::new(settings.max_untrusted.into())),
-            links,
+            links: links.downgrade(),
             notices: broadcast::Sender::new(WAITING_NOTICES),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             keyring,
             settings,
         });
-        shared.spawn(Arc::clone(&shared).follow_keyring());
+        let following = Arc::clone(&shared).follow_keyring();
+        shared.spawn(async move {
+            let _open = links;
+            following.await;
+        });
         (Self { _running: Arc::new(shared.stopping.clone().drop_guard()), shared }, established)
     }
 

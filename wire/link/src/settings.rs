@@ -54,3 +54,27 @@ fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Err
     let usable = Duration::from_millis(1)..=Duration::from_secs(24 * 60 * 60);
     usable.contains(&period).then_some(period).ok_or_else(|| D::Error::custom("expected a duration from 1ms to 24h"))
 }
+
+#[cfg(test)]
+mod tests {
+    use figment::{
+        Figment,
+        providers::{Format as _, Toml},
+    };
+
+    use super::*;
+
+    fn read(toml: &str) -> Result<LinkSettings, String> {
+        Figment::from(Toml::string(toml)).extract_inner("link").map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_commented_defaults_are_the_real_ones() {
+        assert_eq!(read(include_str!("../../../config/default.toml")), Ok(LinkSettings::default()));
+    }
+
+    #[test]
+    fn a_timer_of_no_length_is_refused() {
+        assert!(read("link.backoff_min = '0s'").unwrap_err().contains("from 1ms to 24h"));
+    }
+}

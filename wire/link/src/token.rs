@@ -75,3 +75,46 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
 
 /// The digit is the format's version.
 const PREFIX: &str = "tapproof1";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn token() -> Token {
+        Token(Contents {
+            joiner: Role::Node,
+            fingerprint: [1; 32],
+            secret: [2; 16],
+            addresses: vec!["lab:7443".into()],
+        })
+    }
+
+    #[test]
+    fn the_format_is_frozen() {
+        assert_eq!(token().to_string(), GOLDEN);
+    }
+
+    #[test]
+    fn a_token_survives_being_wrapped_quoted_and_shouted() {
+        let (head, tail) = GOLDEN.split_at(40);
+        assert_eq!(format!("\u{feff} \"{}\r\n   {tail}\"\n", head.to_uppercase()).parse(), Ok(token()));
+    }
+
+    #[test]
+    fn any_changed_letter_or_cut_says_so() {
+        for at in PREFIX.len()..GOLDEN.len() {
+            let other = if &GOLDEN[at..=at] == "a" { "b" } else { "a" };
+            for damaged in [format!("{}{other}{}", &GOLDEN[..at], &GOLDEN[at + 1..]), GOLDEN[..at].to_owned()] {
+                assert!(damaged.parse::<Token>().unwrap_err().message.contains("altered or cut short"), "{damaged}");
+            }
+        }
+        assert!("lab:7443".parse::<Token>().unwrap_err().message.contains("not an invite"));
+    }
+
+    #[test]
+    fn debug_hides_it() {
+        assert_eq!(format!("{:?}", token()), "Token(..)");
+    }
+
+    const GOLDEN: &str = "tapproof1aeaqcaibaeaqcaibaeaqcaibaeaqcaibaeaqcaibaeaqcaibaeaqcaqcaibaeaqcaibaeaqcaibaeaqbbbwgcyr2g42dim2ubqdxg";
+}

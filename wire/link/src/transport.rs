@@ -11,19 +11,22 @@ use std::{
     time::Duration,
 };
 
+use aws_lc_rs::hmac;
 use quinn::{
     AsyncUdpSocket, ClientConfig, Connection, Endpoint, EndpointConfig, Runtime as _, ServerConfig, TokioRuntime,
     TransportConfig, VarInt,
 };
+use quinn_proto::HashedConnectionIdGenerator;
 use rustix::net::sockopt;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 use tokio::net::TcpStream;
 
 pub(crate) use self::{
     tcp::{AlwaysWritable, deliver},
     tls::{peer_key, presented_by},
 };
-use crate::{Keyring, LinkError, LinkSettings};
+use crate::{Keyring, LinkError, LinkSettings, key::Identity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,11 +44,17 @@ pub(crate) struct Path {
 }
 
 impl Path {
-    pub(crate) fn udp(bind: SocketAddr, server: Option<ServerConfig>) -> io::Result<Self> {
-        let socket = UdpSocket::bind(bind)?;
-        // The default buffer drops the tail of a burst. A system that allows less is only slower.
-        sockopt::set_socket_recv_buffer_size(&socket, 4 << 20).ok();
-        Self::over(TokioRuntime.wrap_udp_socket(socket)?, Transport::Udp, server)
+    /// A socket that outlives its links: one that listens, or that the caller supplied.
+    ///
+    /// Its identifiers derive from the party's key and its address. So after a crash and restart it can tell a peer
+    /// that their old link is gone (a stateless reset), and the peer dials again without waiting out its timeout.
+    pub(crate) fn lasting(socket: Arc<dyn AsyncUdpSocket>, identity: &Identity) -> io::Result<Self> {
+        let address = socket.local_addr()?;
+        let secret = |purpose| Sha256::digest(identity.sign(format!("tapproof {purpose} 1\n{address}").as_bytes()));
+        let id_key = secret("connection ids").iter().fold(0, |key, byte| key << 8 | u64::from(*byte));
+        let mut config = EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &secret("stateless reset"))));
+        config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
+        Self::over(socket, Transport::Udp, config, None)
     }
 
     /// A new socket for each dial, so that none stays tied to a network that the machine has left.
@@ -56,22 +65,32 @@ impl Path {
             (false, true) => Ipv6Addr::LOCALHOST.into(),
             (false, false) => Ipv6Addr::UNSPECIFIED.into(),
         };
-        Self::udp((own, 0).into(), None)
+        Self::over(udp_socket((own, 0).into())?, Transport::Udp, EndpointConfig::default(), None)
     }
 
     pub(crate) fn tcp(stream: TcpStream, server: Option<ServerConfig>) -> io::Result<Self> {
-        Self::over(Arc::new(tcp::Tunnel::new(stream)?), Transport::Tcp, server)
+        let tunnel = Arc::new(tcp::Tunnel::new(stream)?);
+        Self::over(tunnel, Transport::Tcp, EndpointConfig::default(), server)
     }
 
-    pub(crate) fn over(
+    fn over(
         socket: Arc<dyn AsyncUdpSocket>,
         transport: Transport,
+        config: EndpointConfig,
         server: Option<ServerConfig>,
     ) -> io::Result<Self> {
-        let endpoint =
-            Endpoint::new_with_abstract_socket(EndpointConfig::default(), server, socket, Arc::new(TokioRuntime));
-        Ok(Self { endpoint: endpoint?, transport })
+        Ok(Self {
+            endpoint: Endpoint::new_with_abstract_socket(config, server, socket, Arc::new(TokioRuntime))?,
+            transport,
+        })
     }
+}
+
+pub(crate) fn udp_socket(bind: SocketAddr) -> io::Result<Arc<dyn AsyncUdpSocket>> {
+    let socket = UdpSocket::bind(bind)?;
+    // The default buffer drops the tail of a burst. A system that allows less is only slower.
+    sockopt::set_socket_recv_buffer_size(&socket, 4 << 20).ok();
+    TokioRuntime.wrap_udp_socket(socket)
 }
 
 impl fmt::Display for Transport {

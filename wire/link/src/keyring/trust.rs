@@ -88,13 +88,12 @@ impl Trust {
             // The welcome may have been lost, so the key that spent a use can always ask again.
             Ok(peer) if is_repeat => return Ok(Admission::Known(peer)),
             Err(refusal) if is_repeat && refusal.cause == Cause::Revoked => return Err(refusal),
-            _ if !is_repeat && invite.used_by.len() >= invite.uses as usize => {
+            _ if invite.used_by.len() >= invite.uses as usize => {
                 return refuse(Cause::InviteUsed, "it has already been used");
             }
             _ if now >= invite.expires => {
                 return refuse(Cause::InviteExpired, &format!("it expired at {:.0}", invite.expires));
             }
-            _ if is_repeat => {}
             _ => invite.used_by.push(who.proven.key.clone()),
         }
         let name = invite.name.clone().unwrap_or_else(|| usable_name(&who.name));

@@ -11,7 +11,7 @@ use tokio::{
 
 use super::Shared;
 use crate::{
-    Cause, LOCAL, LinkError, Peer, Token,
+    Cause, LOCAL, Link, LinkError, Peer, Token,
     handshake::{Hello, Limits, Meeting},
     key::Identity,
     lock,
@@ -61,8 +61,7 @@ impl Shared {
         });
         let peer = enrolled.await?;
         self.notify_joined(&peer, meeting.connection.remote_address());
-        // A dialer from an earlier pairing may be sitting out a long pause.
-        lock(&self.roster).stop_dialling(&peer.name);
+        lock(&self.roster).joined(&peer.name, token.0.secret);
         self.establish(meeting, peer.clone(), limits);
         Ok(peer)
     }
@@ -80,19 +79,25 @@ impl Shared {
         let mut pause = shortest;
         loop {
             let link = lock(&self.roster).link(&name);
-            if let Some(link) = link {
-                let since = Instant::now();
-                link.closed().await;
-                // A link that is dropped as soon as it is made must not reset the back-off.
-                if since.elapsed() >= STEADY {
-                    pause = shortest;
+            let linked = match link {
+                Some(link) => Ok(link),
+                None => self.redial(&name).await,
+            };
+            match linked {
+                Ok(link) => {
+                    let since = Instant::now();
+                    link.closed().await;
+                    // A link that is dropped as soon as it is made must not reset the back-off.
+                    if since.elapsed() >= STEADY {
+                        pause = shortest;
+                    }
                 }
-            } else {
-                let Err(error) = self.redial(&name).await else { continue };
-                if error.cause == Cause::Revoked {
-                    pause = longest * REVOKED_PATIENCE;
+                Err(error) => {
+                    if error.cause == Cause::Revoked {
+                        pause = longest * REVOKED_PATIENCE;
+                    }
+                    lock(&self.roster).record_failure(&name, error);
                 }
-                lock(&self.roster).record_failure(&name, error);
             }
             // The random part keeps a lab's nodes from all coming back at the same instant.
             sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
@@ -100,17 +105,17 @@ impl Shared {
         }
     }
 
-    async fn redial(self: &Arc<Self>, name: &str) -> Result<(), LinkError> {
+    async fn redial(self: &Arc<Self>, name: &str) -> Result<Link, LinkError> {
         let stored = if name == LOCAL { self.keyring.local() } else { self.keyring.trust()?.named(name).cloned() };
         let stored = stored.ok_or_else(|| LinkError::new(Cause::UnknownKey, format!("{name} is no longer a peer")))?;
-        let Welcomed { meeting, limits, .. } = self.dial(&stored.addresses, &stored.key, None).await?;
+        let secret = lock(&self.roster).secret_to_rejoin(name);
+        let Welcomed { meeting, limits, .. } = self.dial(&stored.addresses, &stored.key, secret).await?;
         let (proven, own_name) = (meeting.proven.clone(), self.name.clone());
         let peer = match self.keyring.recognise_local(&proven) {
             Some(peer) => peer,
             None => self.keyring.update_async(move |trust| trust.recognise(&proven, &own_name)).await?,
         };
-        self.establish(meeting, peer, limits);
-        Ok(())
+        Ok(self.establish(meeting, peer, limits))
     }
 
     async fn dial(

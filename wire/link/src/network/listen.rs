@@ -13,6 +13,7 @@ use super::Shared;
 use crate::{
     Cause, LinkError, Peer,
     handshake::{Hello, Limits, Meeting, Welcome},
+    key::Identity,
     keyring::{Admission, Applicant},
     lock,
     transport::{self, Path},
@@ -24,7 +25,7 @@ impl Shared {
         let failed = |error| LinkError::io(format!("listen on {address}"), error);
         let (path, tcp) = match &self.supplied {
             Some(path) => (path.clone(), None),
-            None => bind(address, tcp).await.map_err(failed)?,
+            None => bind(address, tcp, &self.keyring.identity()).await.map_err(failed)?,
         };
         path.endpoint.set_server_config(Some(config.clone()));
         let bound = path.endpoint.local_addr().map_err(failed)?;
@@ -132,10 +133,10 @@ impl Shared {
 }
 
 /// When any port will do, looks for one that is free for both protocols.
-async fn bind(address: SocketAddr, tcp: bool) -> io::Result<(Path, Option<TcpListener>)> {
+async fn bind(address: SocketAddr, tcp: bool, identity: &Identity) -> io::Result<(Path, Option<TcpListener>)> {
     let mut spare_tries = if address.port() == 0 { 16 } else { 0 };
     loop {
-        let path = Path::udp(address, None)?;
+        let path = Path::lasting(transport::udp_socket(address)?, identity)?;
         if !tcp {
             return Ok((path, None));
         }

@@ -11,6 +11,7 @@ use crate::{
     handshake::{Limits, Meeting},
     keyring::{Trust, revoked_by},
     lock,
+    token::Secret,
 };
 
 pub(super) struct Roster {
@@ -24,6 +25,8 @@ pub(super) struct Roster {
 struct Seat {
     link: Option<Link>,
     dialer: Option<AbortOnDropHandle<Option<()>>>,
+    /// Of the invite that this process joined with. It lets an ephemeral peer that was forgotten join again.
+    secret: Option<Secret>,
     last_error: Option<LinkError>,
     away_since: Instant,
 }
@@ -42,8 +45,16 @@ impl Roster {
         self.seats.values().filter_map(|seat| seat.link.as_ref())
     }
 
-    pub(super) fn stop_dialling(&mut self, name: &str) {
-        self.seat(name).dialer = None;
+    /// Also ends the dialer of an earlier pairing, which may be sitting out a long pause.
+    pub(super) fn joined(&mut self, name: &str, secret: Secret) {
+        let seat = self.seat(name);
+        (seat.dialer, seat.secret) = (None, Some(secret));
+    }
+
+    /// The invite's secret, but only once the listener has said that it no longer knows us.
+    pub(super) fn secret_to_rejoin(&self, name: &str) -> Option<Secret> {
+        let seat = self.seats.get(name)?;
+        seat.secret.filter(|_| seat.last_error.as_ref().is_some_and(|error| error.cause == Cause::UnknownKey))
     }
 
     /// Logs only what is new, since a dialer fails the same way for as long as its listener is away.
@@ -58,14 +69,14 @@ impl Roster {
     }
 
     fn seat(&mut self, name: &str) -> &mut Seat {
-        let empty = || Seat { link: None, dialer: None, last_error: None, away_since: Instant::now() };
+        let empty = || Seat { link: None, dialer: None, secret: None, last_error: None, away_since: Instant::now() };
         self.seats.entry(name.to_owned()).or_insert_with(empty)
     }
 }
 
 impl Shared {
     /// Makes a link of a finished handshake, in place of any earlier one to that peer.
-    pub(super) fn establish(self: &Arc<Self>, meeting: Meeting, peer: Peer, limits: Limits) {
+    pub(super) fn establish(self: &Arc<Self>, meeting: Meeting, peer: Peer, limits: Limits) -> Link {
         // First, so that a rotation of our own key ends only the links that were made before it.
         self.reconcile();
         let (link, drive) = Link::new(meeting, peer, limits);
@@ -80,13 +91,15 @@ impl Shared {
         drop(roster);
         // Again, in case the peer was revoked since it was admitted.
         self.reconcile();
-        self.tasks.spawn(Arc::clone(self).attend(link, drive));
+        self.tasks.spawn(Arc::clone(self).attend(link.clone(), drive));
+        link
     }
 
     /// Hands a link over and drives it to its end.
     async fn attend(self: Arc<Self>, link: Link, drive: impl Future<Output = LinkError>) {
         let hand_over = async {
-            if let Ok(place) = self.links.reserve().await
+            if let Some(links) = self.links.upgrade()
+                && let Ok(place) = links.reserve().await
                 && !link.is_closed()
             {
                 place.send(link.clone());
@@ -145,12 +158,7 @@ impl Shared {
         let has_rotated = std::mem::replace(&mut roster.own_key, own_key) != roster.own_key;
         for link in roster.links() {
             let Peer { name, key, .. } = link.peer();
-            if !peers
-                .get(name)
-                .into_iter()
-                .chain(peers.values())
-                .any(|peer| peer.key == *key || peer.former_keys.contains(key))
-            {
+            if !peers.values().any(|peer| peer.key == *key || peer.former_keys.contains(key)) {
                 link.end(revoked_by(name, &self.name));
             } else if has_rotated {
                 link.close(&format!("{} has a new key, which the next link will bring", self.name));
