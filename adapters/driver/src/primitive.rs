@@ -6,7 +6,7 @@ use tapproof_model::{
     error::Error,
     geometry::{Point, Rect},
     ids::AppId,
-    plan::{Answer, BuildKind, Key, Launch, Orientation},
+    plan::{Action, Answer, BuildKind, Key, Launch, Orientation},
     screen::Element,
 };
 
@@ -96,6 +96,42 @@ pub enum Primitive {
         latitude: f64,
         longitude: f64,
     },
+}
+
+impl Primitive {
+    /// The step that it serves, which is also the name of its capability.
+    pub fn step(&self) -> &'static str {
+        match self {
+            Self::Launch { .. } => "launch_app",
+            Self::Terminate { .. } => "terminate_app",
+            Self::Install { .. } => "install_app",
+            Self::OpenUrl { .. } => "open_url",
+            Self::Tap { .. } => "tap",
+            Self::Type { .. } | Self::Clear { .. } => "input_text",
+            Self::Press { .. } => "press_key",
+            Self::Swipe { .. } => "swipe",
+            Self::Drag { .. } => "drag",
+            Self::Scroll { .. } => "scroll_to",
+            Self::Pinch { .. } => "pinch",
+            Self::HideKeyboard => "hide_keyboard",
+            Self::Select { .. } => "select",
+            Self::AnswerPrompt { .. } => "system_dialog",
+            Self::SetPermission { .. } => "set_permission",
+            Self::SetOrientation { .. } => "set_orientation",
+            Self::SetLocation { .. } => "set_location",
+        }
+    }
+
+    /// The capabilities that a driver lists if it can do this, options included.
+    pub fn needs(&self) -> Vec<String> {
+        let step = self.step();
+        match self {
+            Self::Launch { options, .. } => Action::LaunchApp(options.clone()).needs(),
+            Self::Press { key } => Action::PressKey { key: *key }.needs(),
+            Self::Install { kind, .. } => vec![step.to_owned(), format!("{step}.{kind}")],
+            _ => vec![step.to_owned()],
+        }
+    }
 }
 
 /// Why a primitive is not known to have been done.
