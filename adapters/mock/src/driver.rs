@@ -1,0 +1,144 @@
+//! The cable between a node and a mock phone: where calls are refused, delayed and lost.
+
+use std::{
+    fs,
+    io::{self, BufRead},
+    path::{Path, PathBuf},
+};
+
+use async_trait::async_trait;
+use tapproof_driver::{Driver, Primitive, Undelivered, unsupported};
+use tapproof_model::{
+    device::{Capability, LogEntry},
+    error::{Code, Error},
+    ids::{Digest, Hasher},
+    plan::BuildKind,
+    screen::Screen,
+};
+
+use crate::{Fault, Phone, draw::Camera, fault::find_fault};
+
+pub(crate) struct MockDriver {
+    phone: Phone,
+    camera: Camera,
+}
+
+impl MockDriver {
+    pub(crate) fn new(phone: Phone) -> Self {
+        Self { phone, camera: Camera::default() }
+    }
+
+    fn require(&self, name: &str) -> Result<(), Error> {
+        let is_listed = self.capabilities().iter().any(|capability| capability.name == name);
+        if is_listed { Ok(()) } else { Err(unsupported(format!("this mock phone does not support `{name}`"))) }
+    }
+}
+
+#[async_trait]
+impl Driver for MockDriver {
+    fn capabilities(&self) -> Vec<Capability> {
+        let state = self.phone.state();
+        let kept = offered().into_iter().filter(|name| !state.has(&Fault::Withhold(name.clone())));
+        kept.map(|name| Capability::supported(&name)).collect()
+    }
+
+    async fn begin(&mut self) -> Result<(), Error> {
+        self.phone.reach()?.forget_news();
+        Ok(())
+    }
+
+    async fn observe(&mut self) -> Result<Screen, Error> {
+        self.require("observe")?;
+        self.phone.hang_while(|fault| *fault == Fault::HangingReads).await;
+        Ok(self.phone.reach()?.read())
+    }
+
+    async fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
+        self.require("screenshot")?;
+        let scene = self.phone.reach()?.scene()?;
+        self.camera.shoot(scene).map_err(|error| Error::new(Code::EvidenceUnavailable, error.to_string()))
+    }
+
+    async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
+        primitive.needs().iter().try_for_each(|name| self.require(name)).map_err(Undelivered::NotSent)?;
+        let digest = match primitive {
+            Primitive::Install { path, .. } => Some(digest_of(path.clone()).await.map_err(Undelivered::NotSent)?),
+            _ => None,
+        };
+        let (act, faults) = {
+            let mut state = self.phone.reach().map_err(Undelivered::NotSent)?;
+            let faults = state.faults.clone();
+            (state.take(primitive, digest).map_err(Undelivered::NotSent)?, faults)
+        };
+        if let Some(delay) = find_fault!(faults, Fault::SlowAction(delay, on) if on.matches(&act) => *delay) {
+            tokio::time::sleep(delay).await;
+        }
+        let hangs = |fault: &Fault| matches!(fault, Fault::HangAction(on) if on.matches(&act));
+        if faults.iter().any(hangs) {
+            self.phone.hang_while(hangs).await;
+            drop(self.phone.reach().map_err(Undelivered::Unknown)?);
+        }
+        if find_fault!(faults, Fault::LoseReply(on) if on.matches(&act) => ()).is_some() {
+            return Err(Undelivered::Unknown(Error::new(Code::OutcomeUnknown, "the mock phone's reply was lost")));
+        }
+        Ok(())
+    }
+
+    async fn logs(&mut self, limit: usize) -> Result<Vec<LogEntry>, Error> {
+        self.require("logs")?;
+        let state = self.phone.reach()?;
+        Ok(state.logs.iter().skip(state.logs.len().saturating_sub(limit)).cloned().collect())
+    }
+
+    async fn tidy(&mut self) -> Result<(), Error> {
+        self.phone.reach()?.tidy();
+        Ok(())
+    }
+}
+
+/// The capabilities of a phone that withholds none.
+pub(crate) fn offered() -> Vec<String> {
+    let plain = "observe screenshot logs terminate_app open_url tap long_press input_text swipe scroll_to drag pinch \
+                 hide_keyboard select system_dialog set_permission set_orientation set_location";
+    let mut names: Vec<String> = plain.split_whitespace().map(str::to_owned).collect();
+    for (step, options) in [
+        ("launch_app", &["clear_state", "resume", "args", "env", "locale"][..]),
+        ("install_app", BuildKind::WORDS),
+        ("press_key", &["back", "home", "enter", "delete", "tab", "escape", "space"]),
+    ] {
+        names.push(step.to_owned());
+        names.extend(options.iter().map(|option| format!("{step}.{option}")));
+    }
+    names
+}
+
+/// A file's SHA-256. For a folder, that of its entries' names and contents, in order of name.
+async fn digest_of(build: PathBuf) -> Result<Digest, Error> {
+    let digest = tokio::task::spawn_blocking(move || {
+        let mut hasher = Hasher::default();
+        hash(&build, &mut hasher).map(|()| hasher.finish())
+    });
+    let digest = digest.await.unwrap_or_else(|stopped| Err(stopped.into()));
+    digest.map_err(|error| Error::new(Code::ActionFailed, format!("cannot read the build: {error}")))
+}
+
+fn hash(path: &Path, hasher: &mut Hasher) -> io::Result<()> {
+    if !path.is_dir() {
+        let mut file = io::BufReader::new(fs::File::open(path)?);
+        while let chunk @ [_, ..] = file.fill_buf()? {
+            hasher.update(chunk);
+            let length = chunk.len();
+            file.consume(length);
+        }
+        return Ok(());
+    }
+    let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        hasher.update(entry.file_name().as_encoded_bytes());
+        if !entry.file_type()?.is_symlink() {
+            hash(&entry.path(), hasher)?;
+        }
+    }
+    Ok(())
+}

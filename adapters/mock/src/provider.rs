@@ -1,0 +1,117 @@
+//! The mock phones of one node, and the settings that make them.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use tapproof_driver::{Driver, Progress, Provider};
+use tapproof_model::{
+    device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
+    error::{Code, Error},
+    ids::DeviceId,
+};
+
+use crate::{Fault, Phone, driver::MockDriver, phone::PORTRAIT};
+
+/// The `[mock]` section.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MockSettings {
+    pub devices: u16,
+    pub faults: Vec<DeviceFault>,
+    /// Empty keeps no file.
+    pub record_dir: PathBuf,
+}
+
+/// An entry of `mock.faults`: `FAULT` for every phone, or `ID: FAULT` for one.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DeviceFault {
+    device: Option<String>,
+    fault: Fault,
+}
+
+/// Clones share their phones.
+#[derive(Clone)]
+pub struct MockProvider {
+    phones: Vec<(DeviceId, Phone)>,
+}
+
+impl MockProvider {
+    pub fn new(settings: MockSettings) -> Self {
+        let keeps_files = !settings.record_dir.as_os_str().is_empty();
+        let phone = |id: DeviceId| {
+            let phone = Phone::new(keeps_files.then(|| settings.record_dir.join(format!("{id}.jsonl"))));
+            let is_meant = |entry: &&DeviceFault| entry.device.as_ref().is_none_or(|device| device == id.as_str());
+            settings.faults.iter().filter(is_meant).for_each(|entry| phone.misbehave(entry.fault.clone()));
+            (id, phone)
+        };
+        let ids = (1..=settings.devices).filter_map(|number| format!("{ID_PREFIX}{number}").parse().ok());
+        Self { phones: ids.map(phone).collect() }
+    }
+
+    /// The handle by which a test watches and disturbs a phone.
+    ///
+    /// # Panics
+    /// If there is no such phone.
+    pub fn phone(&self, id: &str) -> Phone {
+        self.find(id).unwrap_or_else(|| panic!("there is no {id} among {} mock phones", self.phones.len())).clone()
+    }
+
+    fn find(&self, id: &str) -> Option<&Phone> {
+        self.phones.iter().find(|(known, _)| known.as_str() == id).map(|(_, phone)| phone)
+    }
+}
+
+#[async_trait]
+impl Provider for MockProvider {
+    async fn devices(&self) -> Vec<DeviceInfo> {
+        let describe = |(id, _): &(DeviceId, Phone)| DeviceInfo {
+            id: id.clone(),
+            platform: Platform::Mock,
+            name: "Mock Phone".to_owned(),
+            kind: DeviceKind::Virtual,
+            status: DeviceStatus::Ready,
+            model: Some("MockPhone1".to_owned()),
+            os_version: Some("1.0".to_owned()),
+            screen: PORTRAIT,
+            note: None,
+            labels: Default::default(),
+        };
+        self.phones.iter().filter(|(_, phone)| phone.reach().is_ok()).map(describe).collect()
+    }
+
+    async fn open(&self, device: &DeviceId, _progress: &Progress) -> Result<Box<dyn Driver>, Error> {
+        let missing = || Error::new(Code::DeviceUnavailable, format!("there is no mock phone {device}"));
+        let phone =
+            self.find(device.as_str()).ok_or_else(|| missing().hint("`mock.devices` sets how many there are"))?;
+        drop(phone.reach()?);
+        Ok(Box::new(MockDriver::new(phone.clone())))
+    }
+
+    async fn doctor(&self) -> Vec<Diagnosis> {
+        vec![Diagnosis::ok("mock", format!("built-in phones: {}", self.phones.len()))]
+    }
+}
+
+impl Default for MockSettings {
+    fn default() -> Self {
+        Self { devices: 1, faults: Vec::new(), record_dir: PathBuf::new() }
+    }
+}
+
+impl TryFrom<String> for DeviceFault {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let Some((device, fault)) = text.split_once(':') else {
+            return Ok(Self { device: None, fault: text.parse()? });
+        };
+        if device.strip_prefix(ID_PREFIX).is_none_or(|number| number.parse::<u16>().is_err()) {
+            return Err(format!("`{device}` is not a mock phone's id, such as {ID_PREFIX}1"));
+        }
+        Ok(Self { device: Some(device.to_owned()), fault: fault.parse()? })
+    }
+}
+
+const ID_PREFIX: &str = "mock-device-";
