@@ -269,3 +269,6 @@ const MAX_OUTPUT: usize = 64 << 20;
 const STDERR_TAIL: usize = 16 << 10;
 /// How long an ended program's pipes may stay open: a server that it detached can hold them for ever.
 const DRAIN: Duration = Duration::from_secs(1);
+
+#[cfg(test)]
+mod tests;

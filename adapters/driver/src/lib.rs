@@ -2,6 +2,7 @@
 //! finding, waiting, retrying and judging are written once, above it.
 
 pub mod child;
+pub mod conformance;
 pub mod picture;
 mod primitive;
 
