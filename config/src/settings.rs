@@ -55,14 +55,12 @@ impl Settings {
     /// Reads a section, or with a dotted name something inside one, as its owner's type.
     pub fn section<T: DeserializeOwned>(&self, name: &str) -> Result<T, ConfigError> {
         let key: Vec<String> = name.split('.').map(str::to_owned).collect();
-        let read = figment::value::Value::serialize(self.value(&key)).and_then(|value| value.deserialize());
-        read.map_err(|error| {
-            let key = [key, error.path].concat();
-            ConfigError::at(
-                self.origins.of(&key),
-                format!("`{}`: {}", dotted(&key), printable(&error.kind.to_string())),
-            )
-        })
+        let explain = |error: figment::Error| {
+            let key = [&key[..], &error.path].concat();
+            let problem = format!("`{}`: {}", dotted(&key), printable(&error.kind.to_string()));
+            ConfigError::at(self.origins.of(&key), problem)
+        };
+        figment::value::Value::serialize(self.value(&key)).map_err(explain)?.deserialize().map_err(explain)
     }
 
     pub fn policy(&self) -> Policy {
