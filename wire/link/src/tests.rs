@@ -24,16 +24,16 @@ use crate::{
 
 const ONE_WAY: Duration = Duration::from_millis(50);
 
-fn network() -> SimNetwork {
+pub(crate) fn network() -> SimNetwork {
     SimNetwork::new(1, Conditions { delay: ONE_WAY, ..Conditions::default() })
 }
 
 /// In a range kept for documentation; nothing is ever sent to it.
-fn host(number: u8) -> SocketAddr {
+pub(crate) fn host(number: u8) -> SocketAddr {
     ([192, 0, 2, number], 7443).into()
 }
 
-struct Party {
+pub(crate) struct Party {
     home: TempDir,
     network: Network,
     links: Links,
@@ -56,7 +56,7 @@ impl Party {
         Self { home, notices: network.notices(), network, links }
     }
 
-    async fn listening(net: &SimNetwork, number: u8, role: Role) -> Self {
+    pub(crate) async fn listening(net: &SimNetwork, number: u8, role: Role) -> Self {
         let party = Self::new(net, number, role);
         party.network.listen(host(number)).await.unwrap();
         party
@@ -72,7 +72,7 @@ impl Party {
     }
 
     /// The keyring as a separate command sees it.
-    fn command(&self) -> Keyring {
+    pub(crate) fn command(&self) -> Keyring {
         Keyring::open(self.home.path(), self.network.keyring().role()).unwrap()
     }
 
@@ -84,7 +84,7 @@ impl Party {
         soon(self.links.recv()).await.unwrap()
     }
 
-    async fn refusal(&mut self) -> (Cause, String) {
+    pub(crate) async fn refusal(&mut self) -> (Cause, String) {
         loop {
             if let Notice::Refused { cause, message, .. } = soon(self.notices.recv()).await.unwrap() {
                 return (cause, message);

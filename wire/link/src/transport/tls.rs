@@ -41,13 +41,17 @@ pub(super) fn server(keyring: Keyring) -> Result<QuicServerConfig, LinkError> {
 }
 
 pub(super) fn client(key: Arc<CertifiedKey>) -> Result<QuicClientConfig, LinkError> {
+    client_speaking(ALPN, key)
+}
+
+fn client_speaking(alpn: &[u8], key: Arc<CertifiedKey>) -> Result<QuicClientConfig, LinkError> {
     let mut config = rustls::ClientConfig::builder_with_provider(Arc::new(default_provider()))
         .with_protocol_versions(&[&TLS13])
         .map_err(unusable)?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(Possession))
         .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(key)));
-    config.alpn_protocols = vec![ALPN.into()];
+    config.alpn_protocols = vec![alpn.into()];
     config.resumption = Resumption::disabled();
     config.enable_sni = false;
     config.try_into().map_err(unusable)
@@ -160,3 +164,28 @@ impl ClientCertVerifier for Possession {
 const ALPN: &[u8] = b"tapproof/1";
 /// The DER that precedes the 32 bytes of an Ed25519 key in a `SubjectPublicKeyInfo` (RFC 8410).
 const ED25519_SPKI_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00];
+
+#[cfg(test)]
+mod tests {
+    use quinn::ClientConfig;
+
+    use super::*;
+    use crate::{
+        Role,
+        tests::{Party, host, network},
+        transport::Path,
+    };
+
+    #[tokio::test(start_paused = true)]
+    async fn both_sides_hear_of_another_protocol_version() {
+        let net = network();
+        let mut listener = Party::listening(&net, 1, Role::Controller).await;
+        let identity = listener.command().identity();
+        let newer = ClientConfig::new(Arc::new(client_speaking(b"tapproof/2", presented_by(&identity)).unwrap()));
+        let path = Path::lasting(net.socket(host(2)), &identity).unwrap();
+
+        let refusal = path.endpoint.connect_with(newer, host(1), "tapproof").unwrap().await.unwrap_err();
+
+        assert_eq!((LinkError::from(refusal).cause, listener.refusal().await.0), (Cause::Version, Cause::Version));
+    }
+}
