@@ -51,6 +51,9 @@ pub struct TaskRecord {
     /// Why the controller ended it, where the events do not say: policy, no device, a node out of reach.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped: Option<Error>,
+    /// How many events it had when it finished, if more came later. Those are kept, and change no verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub events_judged: Option<usize>,
     /// Kept by `gc`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pinned: bool,
@@ -258,6 +261,7 @@ impl TaskRecord {
             grant: None,
             placements: Vec::new(),
             stopped: None,
+            events_judged: None,
             pinned: false,
         }
     }
