@@ -37,13 +37,26 @@ pub enum StoreError {
     #[error("cannot use {}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },
     #[error("the task index failed: {0}")]
-    Index(#[from] sled::Error),
+    Index(#[source] sled::Error),
 }
 
 impl StoreError {
     pub(crate) fn damaged(path: &Path, why: impl ToString) -> Self {
         Self::Damaged { path: path.to_owned(), why: why.to_string() }
     }
+}
+
+impl From<sled::Error> for StoreError {
+    fn from(error: sled::Error) -> Self {
+        match error {
+            sled::Error::Io(error) if is_full(&error) => Self::Full("the task index".into()),
+            other => Self::Index(other),
+        }
+    }
+}
+
+fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 /// Names the file that an I/O error is about.
@@ -53,9 +66,9 @@ pub(crate) trait At<T> {
 
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T, StoreError> {
-        self.map_err(|source| match source.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => StoreError::Full(path.to_owned()),
-            _ => StoreError::Io { path: path.to_owned(), source },
+        self.map_err(|source| {
+            let path = path.to_owned();
+            if is_full(&source) { StoreError::Full(path) } else { StoreError::Io { path, source } }
         })
     }
 }

@@ -8,7 +8,7 @@ use tapproof_model::{
     ids::Digest,
     screen::Screen,
     task::{TaskRecord, TaskResult},
-    verdict::{self, JUDGE_VERSION},
+    verdict,
 };
 
 /// `blobs` gives a blob's content, if it is there and has its digest.
@@ -37,22 +37,11 @@ pub(crate) fn confirm(
     if record.spec.digest() != record.plan_digest {
         return Err("its plan has changed since it ran".to_owned());
     }
-    if stored.judge_version != JUDGE_VERSION {
-        let mut result = stored.clone();
-        let version = stored.judge_version;
-        result.limitations.push(format!("judged by version {version}, so version {JUDGE_VERSION} did not check it"));
-        return Ok(result);
+    let judged = events.get(..record.events_judged.unwrap_or(events.len())).ok_or("some of its events are gone")?;
+    let mut fresh = judge(record, judged, blobs, stored.finished_at);
+    if let Some(why) = difference(stored, &fresh) {
+        return Err(why);
     }
-
-    let mut screens = screens(blobs);
-    let mut agreeing = |count: usize| {
-        let fresh = verdict::judge(record, &events[..count], &mut screens, stored.finished_at);
-        difference(stored, &fresh).map_or(Ok(fresh), Err)
-    };
-    // Evidence that came after the controller gave up on a node is kept, and changes no verdict.
-    let may_be_late = if record.stopped.is_some() && !stored.verified { events.len() } else { 0 };
-    let mut fresh = agreeing(events.len())
-        .or_else(|why| (0..may_be_late).rev().find_map(|count| agreeing(count).ok()).ok_or(why))?;
     let added: Vec<_> = stored.limitations.iter().filter(|own| !fresh.limitations.contains(own)).cloned().collect();
     fresh.limitations.extend(added);
     fresh.metrics = stored.metrics;
@@ -60,17 +49,21 @@ pub(crate) fn confirm(
 }
 
 pub(crate) fn parse_screen(json: &[u8]) -> Option<Screen> {
-    serde_json::from_slice(json).ok().map(Screen::sanitized)
+    let mut screen = serde_json::from_slice::<Screen>(json).ok()?.sanitized();
+    screen.elements.shrink_to_fit();
+    Some(screen)
 }
 
+/// Parses each screen once, while that takes a bounded amount of memory.
 fn screens(mut blobs: impl FnMut(&Digest) -> Option<Vec<u8>>) -> impl FnMut(&Digest) -> Option<Arc<Screen>> {
-    const KEPT: usize = 64;
-    let mut parsed = HashMap::new();
+    const KEPT_BYTES: usize = 32 << 20;
+    let (mut parsed, mut bytes) = (HashMap::new(), 0);
     move |digest| {
-        if parsed.len() >= KEPT {
-            parsed.clear();
+        if bytes > KEPT_BYTES {
+            (parsed, bytes) = (HashMap::new(), 0);
         }
-        parsed.entry(digest.clone()).or_insert_with(|| parse_screen(&blobs(digest)?).map(Arc::new)).clone()
+        let parse = || parse_screen(&blobs(digest).inspect(|json| bytes += json.len())?).map(Arc::new);
+        parsed.entry(digest.clone()).or_insert_with(parse).clone()
     }
 }
 

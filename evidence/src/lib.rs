@@ -1,6 +1,8 @@
 //! What a task leaves behind: the store that keeps it, and the reports and bundles drawn from it.
 //! Everything here blocks, and knows nothing of links or devices.
 
+pub mod bundle;
+pub mod diff;
 mod error;
 mod files;
 mod judging;
@@ -11,5 +13,5 @@ mod store;
 pub use self::{
     error::StoreError,
     settings::{ByteSize, EvidenceSettings},
-    store::{BlobWriter, Filter, Listing, Page, PlanKey, Store, TaskRow},
+    store::{BlobWriter, Checkup, Collected, Damage, Filter, Listing, Page, PlanKey, Retention, Store, TaskRow},
 };

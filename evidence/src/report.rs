@@ -3,13 +3,19 @@
 //!
 //! Give them records from [`Store::checked`](crate::Store::checked).
 
+mod html;
 mod junit;
 mod markdown;
+pub mod view;
 
-use serde::Serialize;
-use tapproof_model::task::{AssertionResult, Status, StepResult, StepStatus, TaskRecord};
+use serde::{Deserialize, Serialize};
+use tapproof_model::task::{AssertionResult, Status, StepResult, TaskRecord};
 
-pub use self::{junit::junit, markdown::markdown};
+pub use self::{
+    html::{VIEWER_CSS, VIEWER_JS, html},
+    junit::junit,
+    markdown::markdown,
+};
 
 /// One plan on one device, within a suite.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +27,7 @@ pub struct Entry {
 }
 
 /// What a reader is told first. The order is that of a report: what needs attention comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Failed,
@@ -113,9 +119,12 @@ fn detail(record: &TaskRecord) -> Option<&str> {
     (!summary(record).contains(message)).then_some(message)
 }
 
-/// The step at which the task stopped, if one did.
-fn stopping_step(record: &TaskRecord) -> Option<&StepResult> {
-    steps(record).iter().find(|step| !matches!(step.status, StepStatus::Executed | StepStatus::Skipped))
+pub(crate) fn standing(assertion: &AssertionResult) -> &'static str {
+    match (assertion.passed, &assertion.observation) {
+        (true, _) => "met",
+        (false, Some(_)) => "not met",
+        (false, None) => "not checked",
+    }
 }
 
 fn duration_ms(record: &TaskRecord) -> u64 {

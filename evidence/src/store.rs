@@ -5,25 +5,31 @@
 //! the marked tasks again, so a kill at any moment loses nothing and costs no scan of the rest.
 
 mod blobs;
+mod check;
 mod events;
+mod gc;
 mod index;
+mod reserve;
 mod row;
 
 use std::{
     collections::HashSet,
     fs::{self, File},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock},
 };
 
 use jiff::Timestamp;
 use tapproof_model::{
     ids::{Digest, TaskId},
     task::{TaskRecord, TaskResult},
+    verdict::JUDGE_VERSION,
 };
 
 pub use self::{
     blobs::BlobWriter,
+    check::{Checkup, Damage},
+    gc::{Collected, Retention},
     row::{Filter, Listing, Page, PlanKey, TaskRow},
 };
 use self::{index::Index, row::Facet};
@@ -42,6 +48,10 @@ struct Inner {
     marks: Mutex<Marks>,
     /// A task's files change under one of these, so that unrelated tasks wait for the disk side by side.
     stripes: [Mutex<()>; 64],
+    /// Read to renew a blob, written to remove one.
+    renewals: RwLock<()>,
+    /// One `gc` or `check` at a time.
+    upkeep: Mutex<()>,
     _locks: [File; 2],
 }
 
@@ -57,11 +67,19 @@ struct Marks {
 const FORMAT: u32 = 1;
 /// How many finished tasks share one flush of the index, and so how many an open may have to read again.
 const FLUSH_EVERY: usize = 64;
+/// How `tempfile` starts its names. An open clears these from `scratch/`.
+const DRAFT: &str = ".tmp";
 
 impl Store {
     /// Opens the store, making it if it is new. An index that is missing, damaged or another folder's is rebuilt.
     pub fn open(evidence_dir: &Path, index_dir: &Path) -> Result<Self, StoreError> {
         let dir = std::path::absolute(evidence_dir).at(evidence_dir)?;
+        let store = reserve::with_reserve(&dir, || Self::open_once(dir.clone(), index_dir))?;
+        store.keep_reserve();
+        Ok(store)
+    }
+
+    fn open_once(dir: PathBuf, index_dir: &Path) -> Result<Self, StoreError> {
         files::make_dir(&dir)?;
         let dir_lock = files::lock(&dir)?;
         prepare(&dir)?;
@@ -71,7 +89,8 @@ impl Store {
         let stamp = fs::read(dir.join("index-stamp")).ok();
         let (index, is_current) = Index::open(index_dir, stamp.as_deref())?;
         let stripes = std::array::from_fn(|_| Mutex::default());
-        let store = Self(Arc::new(Inner { dir, index, marks: Mutex::default(), stripes, _locks }));
+        let (marks, renewals, upkeep) = Default::default();
+        let store = Self(Arc::new(Inner { dir, index, marks, stripes, renewals, upkeep, _locks }));
         if !is_current {
             store.rebuild_index()?;
         }
@@ -104,11 +123,18 @@ impl Store {
 
     /// A finished task, refused if its stored verdict no longer follows from its plan, events and screens.
     pub fn checked(&self, task_id: &TaskId) -> Result<TaskRecord, StoreError> {
-        let record = self.load(task_id)?;
+        let (mut record, events) = {
+            let _turn = self.turn(task_id);
+            (self.load(task_id)?, self.events(task_id)?)
+        };
         if !record.status.is_final() {
             return Err(StoreError::Unfinished { task_id: task_id.clone(), status: record.status });
         }
-        let events = self.events(task_id)?;
+        if let Some(result) = record.result.as_mut().filter(|result| result.judge_version != JUDGE_VERSION) {
+            let version = result.judge_version;
+            result.limitations.push(format!("judge version {version} gave this verdict, which was not checked again"));
+            return Ok(record);
+        }
         let result = judging::confirm(&record, &events, |digest| self.blob(digest).ok())
             .map_err(|why| StoreError::Altered { task_id: task_id.clone(), why })?;
         Ok(TaskRecord { result: Some(result), ..record })
@@ -122,9 +148,9 @@ impl Store {
 
     /// The one task whose id is, or starts with, this text.
     pub fn resolve(&self, prefix: &str) -> Result<TaskId, StoreError> {
-        let mut found = self.0.index.ids_starting(prefix)?;
+        let mut found = self.0.index.ids_starting(prefix, 2)?;
         if found.is_empty() {
-            found = self.0.index.ids_starting(&prefix.to_ascii_lowercase())?;
+            found = self.0.index.ids_starting(&prefix.to_ascii_lowercase(), 2)?;
         }
         match found.as_slice() {
             [first, rest @ ..] if !prefix.is_empty() && (rest.is_empty() || first.as_str() == prefix) => {
@@ -139,7 +165,7 @@ impl Store {
     pub fn unfinished(&self) -> Result<Vec<TaskRecord>, StoreError> {
         let mut records = Vec::new();
         for row in self.0.index.newest_first(Some(Facet::Unfinished), None) {
-            records.extend(self.load_if_sound(&row?.task_id)?);
+            records.extend(self.load_if_sound(&row?.task_id)?.filter(|record| !record.status.is_final()));
         }
         records.reverse();
         Ok(records)
@@ -183,6 +209,13 @@ impl Store {
         self.0.dir.join("traces").join(task_id.as_str())
     }
 
+    fn task_ids(&self) -> Result<Vec<TaskId>, StoreError> {
+        let mut task_ids = files::names::<TaskId>(&self.0.dir.join("traces"))?;
+        task_ids.retain(|task_id| self.task_dir(task_id).is_dir());
+        task_ids.sort();
+        Ok(task_ids)
+    }
+
     fn record_path(&self, task_id: &TaskId) -> PathBuf {
         self.task_dir(task_id).join("task.json")
     }
@@ -198,17 +231,26 @@ impl Store {
 
     fn write_record(&self, record: &TaskRecord) -> Result<(), StoreError> {
         let (task_id, path) = (&record.task_id, self.record_path(&record.task_id));
-        self.mark(task_id)?;
-        files::make_synced_dir(&self.task_dir(task_id))?;
         let json = serde_json::to_vec(record).expect("a record has only string keys");
-        files::replace(&self.scratch(), &path, &json)?;
-        self.0.index.put(task_id, Some(record))?;
-        if record.status.is_final() {
-            #[cfg(target_os = "macos")]
+        self.with_reserve(|| {
+            self.mark(task_id)?;
+            files::make_synced_dir(&self.task_dir(task_id))?;
+            files::replace(&self.scratch(), &path, &json)
+        })?;
+        if cfg!(target_os = "macos") && record.status.is_final() {
             File::open(&path).and_then(|file| file.sync_all()).at(&path)?;
-            self.settle(task_id);
         }
+        self.index_and_settle(task_id, Some(record));
         Ok(())
+    }
+
+    /// The file has changed, and a failing index cannot undo that: the marker stays, and the next open catches up.
+    fn index_and_settle(&self, task_id: &TaskId, record: Option<&TaskRecord>) {
+        match self.0.index.put(task_id, record) {
+            Ok(()) if record.is_none_or(|record| record.status.is_final()) => self.settle(task_id),
+            Ok(()) => {}
+            Err(error) => tracing::warn!(%error, %task_id, "cannot index a task"),
+        }
     }
 
     /// Says on disk that this task's files may be ahead of the index.
@@ -256,7 +298,8 @@ impl Store {
 
     /// The stamp, kept in both places, is written last, so a rebuild that was cut short starts again.
     fn rebuild_index(&self) -> Result<(), StoreError> {
-        for task_id in files::names::<TaskId>(&self.0.dir.join("traces"))? {
+        let indexed = self.0.index.ids_starting("", usize::MAX)?;
+        for task_id in indexed.into_iter().chain(self.task_ids()?).collect::<HashSet<_>>() {
             self.reindex(&task_id)?;
         }
         let stamp = format!("{} {}\n", Timestamp::now(), std::process::id());
@@ -297,7 +340,7 @@ fn prepare(dir: &Path) -> Result<(), StoreError> {
     for name in ["traces", "blobs", "dirty", "scratch"] {
         files::make_dir(&dir.join(name))?;
     }
-    for draft in files::names::<String>(&scratch)?.iter().filter(|name| name.starts_with(".tmp")) {
+    for draft in files::names::<String>(&scratch)?.iter().filter(|name| name.starts_with(DRAFT)) {
         files::remove(&scratch.join(draft))?;
     }
     if format.is_none() {

@@ -5,7 +5,9 @@ use std::{collections::HashMap, time::Duration};
 use quick_junit::{NonSuccessKind, Property, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 use tapproof_model::{task::TaskRecord, text::printable};
 
-use super::{Entry, Outcome, assertions, detail, devices, duration_ms, hint, limitations, steps, summary, wall_ms};
+use super::{
+    Entry, Outcome, assertions, detail, devices, duration_ms, hint, limitations, standing, steps, summary, wall_ms,
+};
 
 /// Earlier attempts are Surefire's `flakyFailure` after a pass, and `rerunFailure` otherwise.
 pub fn junit(entries: &[Entry]) -> String {
@@ -81,14 +83,13 @@ fn reason(record: &TaskRecord) -> String {
 }
 
 fn transcript(record: &TaskRecord) -> String {
-    let head = format!("{}: {}", Outcome::of(record).label(), summary(record));
+    let head = summary(record).to_owned();
     let steps = (1..).zip(steps(record)).map(|(number, step)| match step.message.as_str() {
         "" => format!("step {number} {}: {}", step.status, step.action),
         message => format!("step {number} {}: {}: {message}", step.status, step.action),
     });
-    let criteria = assertions(record).iter().map(|own| {
-        format!("criterion {}: {}: {}", if own.passed { "met" } else { "not met" }, own.assertion, own.message)
-    });
+    let criteria =
+        assertions(record).iter().map(|own| format!("criterion {}: {}: {}", standing(own), own.assertion, own.message));
     let limitations = limitations(record).iter().map(|limitation| format!("limitation: {limitation}"));
     lines([head].into_iter().chain(steps).chain(criteria).chain(limitations))
 }

@@ -3,7 +3,7 @@
 use tapproof_model::{task::TaskRecord, text::printable};
 
 use super::{
-    Entry, Outcome, assertions, attention_first, detail, devices, duration_ms, hint, limitations, steps, stopping_step,
+    Entry, Outcome, assertions, attention_first, detail, devices, duration_ms, hint, limitations, standing, steps,
     summary, wall_ms,
 };
 use crate::ByteSize;
@@ -30,9 +30,9 @@ fn task(entry: &Entry) -> Vec<String> {
         [number.to_string(), action, step.status.to_string(), seconds(step.duration_ms), text(&step.message)]
     });
     let criteria = assertions(record).iter().map(|own| {
-        let met = if own.passed { "met" } else { "**not met**" };
+        let met = if own.passed { standing(own).to_owned() } else { format!("**{}**", standing(own)) };
         let when = own.step.map_or("at the end".to_owned(), |index| format!("step {}", index.saturating_add(1)));
-        [code_cell(&own.assertion.to_string()), when, met.to_owned(), text(&own.message)]
+        [code_cell(&own.assertion.to_string()), when, met, text(&own.message)]
     });
     let decisions = record.decisions.iter().map(|own| format!("{} by {}: {}", own.ruling, own.by, own.message));
     let evidence = record.result.iter().flat_map(|result| &result.evidence).map(|own| {
@@ -94,12 +94,11 @@ fn title(entry: &Entry) -> String {
 fn trouble(entry: &Entry) -> String {
     let record = &entry.record;
     let mut facts: Vec<(&str, String)> = Vec::new();
-    facts.extend(places(record).into_iter().map(|place| ("Where", place)));
+    facts.extend(unmet(record).into_iter().map(|criterion| ("Not met", criterion)));
     facts.extend(detail(record).map(|detail| ("Why", text(detail))));
     facts.extend(hint(record).map(|hint| ("Try", text(hint))));
     facts.extend((1..).zip(&entry.earlier).map(|(number, attempt)| {
-        let (outcome, id) = (Outcome::of(attempt).label().to_lowercase(), code(attempt.task_id.as_str()));
-        ("Earlier", format!("attempt {number} ({id}), {outcome}: {}", text(summary(attempt))))
+        ("Earlier", format!("attempt {number} ({}) {}", code(attempt.task_id.as_str()), text(summary(attempt))))
     }));
     facts.extend(record.source.as_deref().map(|source| ("Plan", code(source))));
     facts.extend(record.placements.iter().map(|own| {
@@ -111,14 +110,10 @@ fn trouble(entry: &Entry) -> String {
     format!("{}\n\n{facts}", text(summary(record)))
 }
 
-/// The step at which the task stopped, or else the criteria that did not hold.
-fn places(record: &TaskRecord) -> Vec<String> {
-    if let Some(step) = stopping_step(record) {
-        let (number, count) = (step.index.saturating_add(1), record.spec.steps.len());
-        return vec![format!("step {number} of {count}, {}", code(&step.action.to_string()))];
-    }
+/// The criteria that did not hold. A step that stopped the task is named by the summary.
+fn unmet(record: &TaskRecord) -> Vec<String> {
     let unmet = assertions(record).iter().filter(|own| !own.passed && own.observation.is_some());
-    unmet.map(|own| format!("criterion {}", code(&own.assertion.to_string()))).collect()
+    unmet.map(|own| code(&own.assertion.to_string())).collect()
 }
 
 fn icon(outcome: Outcome) -> &'static str {

@@ -1,9 +1,11 @@
 //! Screens, pictures, logs and videos, each stored once under its SHA-256 and shared between tasks.
 
 use std::{
-    fs,
+    fs::{self, File},
     io::{self, Write},
     path::PathBuf,
+    sync::PoisonError,
+    time::SystemTime,
 };
 
 use tapproof_model::{
@@ -27,8 +29,10 @@ pub struct BlobWriter {
 }
 
 impl Store {
+    /// A `true` is also a promise: `gc` leaves the blob alone until the tasks that are now running have finished.
     pub fn has_blob(&self, digest: &Digest) -> bool {
-        self.blob_path(digest).is_file()
+        let _no_removals = self.0.renewals.read().unwrap_or_else(PoisonError::into_inner);
+        File::open(self.blob_path(digest)).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
     }
 
     /// Stores a blob durably. A damaged copy of it is replaced.
@@ -61,6 +65,15 @@ impl Store {
     pub fn blob_path(&self, digest: &Digest) -> PathBuf {
         self.0.dir.join("blobs").join(&digest.as_str()[..2]).join(digest.as_str())
     }
+
+    pub(super) fn blob_digests(&self) -> Result<Vec<Digest>, StoreError> {
+        let (root, mut digests) = (self.0.dir.join("blobs"), Vec::new());
+        for shard in files::names::<String>(&root)?.iter().filter(|name| root.join(name).is_dir()) {
+            let names = files::names::<Digest>(&root.join(shard))?;
+            digests.extend(names.into_iter().filter(|digest| digest.as_str()[..2] == **shard));
+        }
+        Ok(digests)
+    }
 }
 
 impl BlobWriter {
@@ -69,6 +82,8 @@ impl BlobWriter {
         let blob = Blob { digest: self.hasher.finish(), bytes: self.bytes };
         let path = self.store.blob_path(&blob.digest);
         path.parent().map_or(Ok(()), files::make_synced_dir)?;
+        let _no_removals = self.store.0.renewals.read().unwrap_or_else(PoisonError::into_inner);
+        self.draft.as_file().set_modified(SystemTime::now()).at(&path)?;
         files::publish(self.draft, &path)?;
         Ok(blob)
     }

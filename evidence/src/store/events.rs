@@ -12,7 +12,7 @@ use tapproof_model::{
     ids::TaskId,
 };
 
-use super::Store;
+use super::{Store, held};
 use crate::{
     error::{At, StoreError},
     files,
@@ -28,8 +28,8 @@ impl Store {
             return Ok(());
         }
         let _turn = self.turn(task_id);
-        if !self.task_dir(task_id).is_dir() {
-            return Err(StoreError::NoSuchTask(task_id.to_string()));
+        if !held(&self.0.marks).changing.contains(task_id) {
+            self.note_late_events(task_id)?;
         }
         let path = self.events_path(task_id);
         let mut file = files::open_private(&path)?;
@@ -57,7 +57,17 @@ impl Store {
             .map_err(|why| StoreError::damaged(&self.events_path(task_id), why))
     }
 
-    fn events_path(&self, task_id: &TaskId) -> PathBuf {
+    /// Records where a finished task's verdict stopped reading, before anything is added past that point.
+    fn note_late_events(&self, task_id: &TaskId) -> Result<(), StoreError> {
+        let mut record = self.load(task_id)?;
+        if !record.status.is_final() || record.events_judged.is_some() {
+            return Ok(());
+        }
+        record.events_judged = Some(self.event_lines(task_id)?.len());
+        self.write_record(&record)
+    }
+
+    pub(super) fn events_path(&self, task_id: &TaskId) -> PathBuf {
         self.task_dir(task_id).join("events.jsonl")
     }
 }

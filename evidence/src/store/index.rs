@@ -90,9 +90,8 @@ impl Index {
         self.db.get(id_key(task_id.as_str()))?.ok_or_else(|| StoreError::NoSuchTask(task_id.to_string()))
     }
 
-    /// The first two ids that start so, which is enough to tell whether there is just one.
-    pub(super) fn ids_starting(&self, prefix: &str) -> Result<Vec<TaskId>, StoreError> {
-        let keys = self.db.scan_prefix(id_key(prefix)).keys().take(2).collect::<Result<Vec<_>, _>>()?;
+    pub(super) fn ids_starting(&self, prefix: &str, limit: usize) -> Result<Vec<TaskId>, StoreError> {
+        let keys = self.db.scan_prefix(id_key(prefix)).keys().take(limit).collect::<Result<Vec<_>, _>>()?;
         Ok(keys.iter().filter_map(|key| str::from_utf8(&key[1..]).ok()?.parse().ok()).collect())
     }
 

@@ -1,0 +1,191 @@
+//! What the viewer is given to draw. A saved report embeds these as JSON, and a console serves the same JSON live.
+//! Unlike a task's result, their shapes are private to this version of the viewer.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+use tapproof_model::{
+    event::{Event, Fact},
+    ids::DeviceId,
+    screen::{Element, Screen, Tree},
+    selector::{Selector, suggest_in},
+    task::{EvidenceKind, StepResult, StepStatus, TaskRecord},
+};
+
+use super::{Entry, Outcome, assertions, attention_first, detail, hint, standing, steps, summary, wall_ms};
+use crate::{Store, StoreError, judging::parse_screen};
+
+/// Finding a selector reads the whole screen, so a huge screen gets this many element visits in all.
+const SELECTOR_EFFORT: usize = 500_000;
+
+/// The overview: one card per entry, those that need attention first.
+pub fn suite(store: &Store, entries: &[Entry]) -> Value {
+    let card = |entry: &Entry| {
+        let mut card = headline(&entry.record, entry.outcome());
+        card["picture"] = json!(last_picture(&store.events(&entry.record.task_id).unwrap_or_default(), None));
+        card["earlier"] = entry.earlier.iter().map(|attempt| headline(attempt, Outcome::of(attempt))).collect();
+        card
+    };
+    json!({"duration_ms": wall_ms(entries), "cards": attention_first(entries).into_iter().map(card).collect::<Value>()})
+}
+
+/// One task as a row of *stops*: its steps, then its success criteria. One that is still running is drawn as far
+/// as its events go.
+pub fn task(store: &Store, record: &TaskRecord) -> Result<Value, StoreError> {
+    let events = store.events(&record.task_id)?;
+    let mut record = record.clone();
+    if record.result.is_none() {
+        let mut so_far = store.judge(&record, jiff::Timestamp::now())?;
+        (so_far.summary, so_far.error) = (summary(&record).to_owned(), None);
+        record.result = Some(so_far);
+    }
+    let mut view = headline(&record, Outcome::of(&record));
+    view["stops"] = stops(&record, &events).into();
+    view["plan"] = json!(record.spec);
+    view["plan_digest"] = json!(record.plan_digest);
+    view["decisions"] = json!(record.decisions);
+    view["result"] = json!(record.result);
+    Ok(view)
+}
+
+/// A stored screen, with a selector for each element. Nothing if the blob is not a screen.
+pub fn screen(json: &[u8]) -> Option<Value> {
+    let screen = parse_screen(json)?;
+    let mut view = json!(screen);
+    view["selectors"] = selectors(&screen).iter().map(Selector::to_string).collect();
+    Some(view)
+}
+
+/// What people act on gets a selector of its own first; past the effort allowed, an element is named by its place.
+fn selectors(screen: &Screen) -> Vec<Selector> {
+    let (tree, count) = (Tree::new(screen), screen.elements.len());
+    let mut selectors: Vec<_> = (0..count).map(|nth| Selector { nth: Some(nth), ..Selector::default() }).collect();
+    let mut order: Vec<(usize, &Element)> = screen.elements.iter().enumerate().collect();
+    order.sort_by_key(|&(at, own)| (screen.clipped_bounds(at).is_empty(), !own.is_control(), !own.is_content()));
+    for (at, _) in order.into_iter().take(SELECTOR_EFFORT / count.max(1)) {
+        selectors[at] = suggest_in(&tree, at);
+    }
+    selectors
+}
+
+fn headline(record: &TaskRecord, outcome: Outcome) -> Value {
+    let devices = record.placements.iter().map(|own| json!({"node": own.node, "as": own.name, "device": own.device}));
+    json!({
+        "task_id": record.task_id,
+        "outcome": outcome,
+        "label": outcome.label(),
+        "goal": record.spec.goal,
+        "summary": summary(record),
+        "detail": detail(record),
+        "hint": hint(record),
+        "source": record.source,
+        "tags": record.spec.tags,
+        "created_at": record.created_at,
+        "duration_ms": super::duration_ms(record),
+        "devices": devices.collect::<Value>(),
+    })
+}
+
+fn stops(record: &TaskRecord, events: &[Event]) -> Vec<Value> {
+    let (steps, mut trails) = (steps(record), trails(events));
+    let criteria = |step: Option<usize>| assertions(record).iter().filter(move |own| own.step == step);
+    let on_same_device = |step: &StepResult, other: &&StepResult| other.device_id == step.device_id;
+    let mut stops = Vec::new();
+    for (at, step) in steps.iter().enumerate() {
+        let before = steps[..at].iter().rfind(|other| {
+            on_same_device(step, other) && (other.screenshot.is_some() || other.status != StepStatus::Skipped)
+        });
+        // A picture has no tree of its own; the next look on that device is the closest to it.
+        let later = steps[at + 1..].iter().filter(|other| on_same_device(step, other)).map(|other| &other.observation);
+        let last = criteria(None).filter(|own| own.device_id == step.device_id).map(|own| &own.observation);
+        let (trail, last_look) = trails.remove(&Some(step.index)).unwrap_or_default();
+        let after = last_look.or_else(|| later.chain(last).find_map(|id| id.clone()));
+        let checks = criteria(Some(step.index)).map(|own| {
+            json!({"text": own.assertion.to_string(), "passed": own.passed, "message": own.message,
+                "screen": own.observation, "elements": own.elements})
+        });
+        stops.push(json!({
+            "kind": "step",
+            "number": at + 1,
+            "text": step.action.to_string(),
+            "state": step.status,
+            "message": step.message,
+            "ran": step.device_id.is_some(),
+            "device_id": step.device_id,
+            "started_ms": step.started_ms,
+            "duration_ms": step.duration_ms,
+            "attempts": step.attempts,
+            "before": {"picture": before.and_then(|before| before.screenshot.as_ref()), "screen": step.observation},
+            "after": {"picture": step.screenshot, "screen": after},
+            "element": step.element,
+            "point": step.point,
+            "to": step.to,
+            "checks": checks.collect::<Value>(),
+            "trail": trail,
+        }));
+    }
+    let (trail, _) = trails.remove(&None).unwrap_or_default();
+    stops.extend((1..).zip(criteria(None)).map(|(number, own)| {
+        let picture = own.observation.as_ref().and_then(|_| last_picture(events, own.device_id.as_ref()));
+        json!({
+            "kind": "criterion",
+            "number": number,
+            "text": own.assertion.to_string(),
+            "state": standing(own).replace(' ', "_"),
+            "message": own.message,
+            "observed": own.observed,
+            "device_id": own.device_id,
+            "after": {"picture": picture, "screen": own.observation},
+            "checks": [{"passed": own.passed, "screen": own.observation, "elements": own.elements}],
+            "trail": trail,
+        })
+    }));
+    stops
+}
+
+/// From the events, because a result lists a repeated picture only where it first appeared.
+fn last_picture<'a>(events: &'a [Event], wanted: Option<&DeviceId>) -> Option<&'a str> {
+    let (mut is_wanted, mut last) = (false, None);
+    for event in events {
+        match &event.fact {
+            Fact::SegmentStarted { device, .. } => is_wanted = wanted.is_none_or(|id| *id == device.id),
+            Fact::Evidence { kind: EvidenceKind::Screenshot, blob, .. } if is_wanted => {
+                last = Some(blob.digest.short())
+            }
+            _ => {}
+        }
+    }
+    last
+}
+
+/// For each step, and under `None` for the wait after them: what the node did, and its last look after acting.
+fn trails(events: &[Event]) -> HashMap<Option<usize>, (Vec<Value>, Option<String>)> {
+    let mut trails = HashMap::<_, (Vec<Value>, Option<String>)>::new();
+    let (mut under_way, mut since) = (None, 0);
+    for Event { fact, at_ms, .. } in events {
+        match fact {
+            Fact::StepStarted { index } => (under_way, since) = (Some(Some(*index)), *at_ms),
+            Fact::Verifying {} => (under_way, since) = (Some(None), *at_ms),
+            Fact::StepFinished { .. } | Fact::SegmentFinished { .. } => under_way = None,
+            _ => {}
+        }
+        let Some((trail, last_look)) = under_way.map(|step| trails.entry(step).or_default()) else { continue };
+        let told = match fact {
+            Fact::Observed { look, screen, .. } => {
+                *last_look = Some(screen.digest.short().to_owned());
+                format!("read the screen (look {look})")
+            }
+            Fact::Intent(intent) => {
+                *last_look = None;
+                intent.action.clone()
+            }
+            Fact::Receipt { delivery } => delivery.as_str().replace('_', " "),
+            Fact::Captured { name, value } => format!("captured {name} = {value}"),
+            Fact::Evidence { kind, .. } => format!("kept a {kind}"),
+            Fact::Limitation { message } | Fact::Progress { message } => message.clone(),
+            _ => continue,
+        };
+        trail.push(json!({"at_ms": at_ms.saturating_sub(since), "text": told}));
+    }
+    trails
+}

@@ -1,0 +1,153 @@
+// One task: the verdict, then its stops (steps and criteria) as a filmstrip and a list, and the chosen stop's screens.
+
+const ran = (stop) => stop.ran === true;
+const stopKey = (stop) => `${stop.kind}-${stop.number}`;
+const deviceName = ({ node, device, as }) => `${as ? `${as}: ` : ''}${node}/${device.id}`;
+const deviceKind = ({ device }) => [device.platform, device.os_version].filter(Boolean).join(' ');
+
+function taskPage(source, task, { attempts, at, onMove }) {
+  const { stops } = task;
+  if (!stops.length) return h('main.task', null, verdict(task, attempts));
+  const stage = h('section.stage', { 'aria-label': 'Screens' });
+  const panel = h('div.panel', { role: 'tabpanel' });
+  const state = { at: -1, tab: 'Details', frames: [], frame: null, picked: undefined };
+  const panels = {
+    Details: () => detailsPanel(stops[state.at]),
+    Elements: () => (state.frame ? elementsPanel(state.frame, state.picked) : h('div.scroll', null, note('No tree was kept here.'))),
+    Logs: () => logsPanel(source, task),
+    Policy: () => policyPanel(task),
+    Plan: () => planPanel(task),
+    ...(evidenceOf(task, 'video').length ? { Video: () => videoPanel(source, task) } : {}),
+  };
+  const names = Object.keys(panels);
+  const tabs = names.map((name) => h('button', { type: 'button', role: 'tab', onclick: () => open(name) }, name));
+  const [film, timeline, list] = [filmstrip(source, task, go), timelineOf(task, go), stopList(stops, go)];
+
+  async function open(name) {
+    state.tab = name;
+    tabs.forEach((tab, place) => {
+      tab.setAttribute('aria-selected', names[place] === name);
+      tab.tabIndex = names[place] === name ? 0 : -1;
+    });
+    state.frames.forEach((frame) => frame.highlight?.('picked'));
+    const content = await panels[name]();
+    if (state.tab === name) fill(panel, content).setAttribute('aria-label', name);
+  }
+
+  async function go(to) {
+    state.at = to;
+    const stop = stops[to];
+    for (const group of [film, timeline, list]) {
+      for (const item of group.querySelectorAll('[data-at]')) {
+        const isChosen = Number(item.dataset.at) === to;
+        item.setAttribute('aria-selected', isChosen);
+        if (isChosen) requestAnimationFrame(() => reveal(group, item));
+      }
+    }
+    list.setAttribute('aria-activedescendant', stopKey(stop));
+    onMove(stopKey(stop));
+
+    const frames = await Promise.all(framesOf(stop).map(([title, frame]) => loadFrame(source, task.task_id, title, frame)));
+    if (state.at !== to) return;
+    const pick = (frame, index) => {
+      Object.assign(state, { frame, picked: index });
+      open('Elements');
+    };
+    const drawn = frames.map((frame) => drawFrame(frame, { ...marksOn(frame, stop, frame === frames[0]), onPick: pick }));
+    fill(stage, drawn.length ? drawn : note(stop.kind === 'step' ? 'This step did not run.' : 'The task stopped before this was judged.'));
+    const frame = frames.find((own) => own.screen);
+    Object.assign(state, { frames, frame, picked: frame && marksOn(frame, stop, frame === frames[0]).marks[0]?.index });
+    if (!panel.firstChild || ['Details', 'Elements'].includes(state.tab)) open(state.tab);
+  }
+
+  const tablist = h('div.tabs', { role: 'tablist', onkeydown(event) {
+    const to = moved(event, names.indexOf(state.tab), names.length, ['ArrowLeft', 'ArrowRight']);
+    if (to === undefined) return;
+    tabs[to].focus();
+    open(names[to]);
+  } }, tabs);
+  const page = h('main.task', null, verdict(task, attempts), h('section.reel', null, film, timeline),
+    h('div.work', null, list, stage, h('section.side', null, tablist, panel)));
+  page.onKey = (event) => {
+    if (event.defaultPrevented || event.target.matches('input, video')) return;
+    const vertical = event.target === list && /Up|Down/.test(event.key);
+    const keys = vertical ? ['ArrowUp', 'ArrowDown'] : /^[jk]$/.test(event.key) ? ['k', 'j'] : ['ArrowLeft', 'ArrowRight'];
+    const to = event.target === list || keys.includes(event.key) ? moved(event, state.at, stops.length, keys) : undefined;
+    if (to !== undefined) go(to);
+  };
+
+  // It opens where the trouble is, or else on the proof.
+  const first = [(stop) => stopKey(stop) === at, (stop) => ['bad', 'warn'].includes(toneOf(stop.state)), (stop) => stop.state === 'met']
+    .map((test) => stops.findIndex(test)).find((index) => index >= 0);
+  go(first ?? Math.max(stops.findLastIndex(ran), 0));
+  return page;
+}
+
+/** Before and after, for a step that acted; otherwise the one screen that it judged or gave up on. */
+function framesOf(stop) {
+  const has = (frame) => frame?.picture || frame?.screen;
+  if (stop.kind === 'criterion') return has(stop.after) ? [['Final screen', stop.after]] : [];
+  if (!ran(stop)) return [];
+  if (stop.checks.length) return [['At this checkpoint', { ...stop.after, screen: stop.checks[0].screen ?? stop.after.screen }]];
+  const after = stop.state === 'executed' || stop.point ? 'After' : 'Last seen';
+  return [['Before', stop.before], [after, stop.after]].filter(([, frame]) => has(frame));
+}
+
+function marksOn(frame, stop, isFirst) {
+  const marks = stop.checks.filter((check) => check.screen === frame.screenId).flatMap((check) =>
+    check.elements.map((index) => ({ index, kind: check.passed ? 'met' : 'miss', label: check.passed ? 'met here' : 'closest' })));
+  const actedHere = isFirst && frame.screenId === stop.before?.screen;
+  if (actedHere && stop.element != null) marks.push({ index: stop.element, kind: 'target', label: 'target' });
+  return { marks, touch: actedHere ? stop : null };
+}
+
+function verdict(task, attempts) {
+  const { limitations } = task.result;
+  return h(`header.verdict.${toneOf(task.outcome)}`, null,
+    h('div.title', null, h('span.pill', null, badge(task.outcome), task.label), h('h1', null, quoted(task.goal))),
+    h('p.reason', null, reasonOf(task)),
+    task.detail && h('p.reason', null, task.detail),
+    task.hint && h('p.hint', null, h('b', null, 'Try: '), task.hint),
+    limitations.length > 0 && h('details.limits', { open: limitations.length <= 2 ? '' : null },
+      h('summary', null, count(limitations.length, 'limitation')), h('ul', null, limitations.map((text) => h('li', null, text)))),
+    h('ul.meta', null, [
+      ...task.devices.map((own) => [h('b', null, quoted(own.device.name)), ` ${deviceKind(own)}, `, quoted(deviceName(own))]),
+      time(task.duration_ms), date(task.created_at), task.source && h('code', null, task.source),
+      ...task.tags.map((tag) => h('span.tag', null, tag)), h('code', null, task.task_id),
+    ].map((item) => item && h('li', null, item))),
+    attempts.length > 1 && h('nav.attempts', { 'aria-label': 'Attempts' }, attempts.map((attempt, place) =>
+      h('a', { href: `#task=${attempt.task_id}`, 'aria-current': attempt.task_id === task.task_id ? 'page' : null },
+        badge(attempt.outcome), `Attempt ${place + 1}`))));
+}
+
+// The filmstrip and the timeline repeat the list for the eye and the pointer, so assistive tools skip them.
+function filmstrip(source, task, go) {
+  const final = task.stops.findIndex((stop) => stop.kind === 'criterion' && stop.state !== 'not_checked');
+  const unmet = task.stops.findIndex((stop) => stop.state === 'not_met');
+  const cell = (stop, at, label) => stop.after.picture && h(`div.cell.${toneOf(stop.state)}`, { 'data-at': at, title: stop.text, onclick: () => go(at) },
+    thumbnail(source, task.task_id, stop.after.picture), h('span', null, label));
+  const last = unmet >= 0 ? unmet : final;
+  return h('div.film', { 'aria-hidden': true, tabindex: -1 },
+    task.stops.map((stop, at) => stop.kind === 'step' && cell(stop, at, stop.number)), last >= 0 && cell(task.stops[last], last, 'end'));
+}
+
+function timelineOf(task, go) {
+  const spent = task.stops.filter(ran).reduce((sum, stop) => sum + stop.duration_ms, 0);
+  const bar = (stop, at, ms, label) => h(`div.${toneOf(stop.state)}`,
+    { 'data-at': at, title: `${stop.text} (${time(ms)})`, vars: { share: Math.max(ms, 1) }, onclick: () => go(at) }, h('span', null, label));
+  const judged = [(stop) => stop.state === 'not_met', (stop) => stop.state === 'met'].map((test) => task.stops.findIndex(test)).find((at) => at >= 0);
+  const waited = judged === undefined ? 0 : task.stops[judged].trail.at(-1)?.at_ms ?? 0;
+  return h('div.timeline', { 'aria-hidden': true },
+    h('div.bars', null,
+      task.stops.map((stop, at) => ran(stop) && bar(stop, at, stop.duration_ms, `${stop.number} ${stop.text.split(' ')[0]}`)),
+      judged !== undefined && bar(task.stops[judged], judged, waited, 'criteria')),
+    h('div.axis', null, [0, 0.25, 0.5, 0.75, 1].map((part) => h('span', null, time(Math.round((spent + waited) * part))))));
+}
+
+function stopList(stops, go) {
+  const option = (stop, at) => h(`div.stop.${toneOf(stop.state)}`, { id: stopKey(stop), role: 'option', 'data-at': at, onclick: () => go(at) },
+    badge(stop.state), stop.kind === 'step' && h('span.number', null, stop.number), phrase(stop.text), ran(stop) && h('span.when', null, time(stop.duration_ms)));
+  const group = (kind, title) => stops.some((stop) => stop.kind === kind) && h('div', { role: 'group', 'aria-label': title },
+    h('h2', { 'aria-hidden': true }, title), stops.map((stop, at) => stop.kind === kind && option(stop, at)));
+  return h('div.stops', { role: 'listbox', tabindex: 0, 'aria-label': 'Steps and criteria' }, group('step', 'Steps'), group('criterion', 'Success criteria'));
+}
