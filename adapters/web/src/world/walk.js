@@ -1,0 +1,246 @@
+// One pass over the drawn document. It gives a tree of boxes and runs of text, and the painting to judge them by.
+//
+// A context is what an element hands down: opacity, the layers it paints into, and one clip for each way of
+// positioning, since an overflow clip binds only the descendants whose containing block is inside it.
+
+const LEAVES = new Set(['input', 'textarea', 'select', 'img', 'canvas', 'video', 'audio', 'iframe', 'frame', 'embed', 'progress', 'meter']);
+const PICTURES = new Set(['img', 'canvas', 'video', 'iframe', 'frame', 'embed', 'object']);
+const UNDRAWN = new Set(['head', 'script', 'noscript', 'style', 'template', 'title', 'desc', 'defs', 'symbol', 'clipPath', 'mask']);
+const MAX_DEPTH = 600;
+
+class Walk {
+  count = 0;
+  closedRoots = 0;
+  truncated = false;
+  roots = [document];
+  // Whatever takes touches on the screen, kept only to find what lies over a frame.
+  surfaces = [];
+  lastPiece = null;
+
+  constructor(place, clip) {
+    const html = document.documentElement;
+    const styles = [html, document.body].filter(Boolean).map(element => getComputedStyle(element));
+    // The root's background and overflow, or else the body's, belong to the viewport.
+    const fill = styles.map(fillOf).find(Boolean);
+    const scheme = `${styles[0].colorScheme} ${document.querySelector('meta[name=color-scheme]')?.content}`;
+    const isDark = scheme.includes('dark') && (!scheme.includes('light') || matchMedia('(prefers-color-scheme: dark)').matches);
+    const bare = isDark ? [18, 18, 18] : place.ground;
+    const ground = !fill ? bare : fill.alpha > 0.99 ? fill.colour : bare && fill.colour && blend(bare, fill.colour, fill.alpha);
+    this.painting = new Painting(ground);
+    this.viewportOwner = viewportOwner();
+    this.hasFrames = place.hasFrames;
+    this.top = {
+      opacity: place.opacity, clip, absoluteClip: clip, fixedClip: clip, stack: [], layer: [], depth: 0,
+      disabled: false, inert: false, pointer: false, inItems: false, inked: false, flipped: false, owner: null,
+    };
+    this.root = { element: html, children: [] };
+    this.visit(html, this.top, new Flow(this, this.root));
+  }
+
+  visit(element, outer, flow) {
+    const tag = element.localName;
+    if (UNDRAWN.has(tag)) return;
+    const style = getComputedStyle(element);
+    const { display } = style;
+    if (display === 'none') return;
+    if (tag === 'br') return flow.lineBreak();
+    if (outer.depth > MAX_DEPTH) return void (this.truncated = true);
+
+    const role = roleOf(element);
+    const box = boxOf(element.getBoundingClientRect());
+    const context = display === 'contents' ? { ...outer } : this.enter(element, style, box, outer);
+    const shown = style.visibility === 'visible';
+    context.depth++;
+    context.pointer = style.cursor === 'pointer';
+    context.inert ||= element.inert === true;
+    context.disabled ||= element.ariaDisabled === 'true' || (CONTROLS.has(role) && element.matches(':disabled'));
+    const clickable = CONTROLS.has(role) || hasHandler(element) || (context.pointer && !outer.pointer);
+    const node = {
+      element, role, box, shown, clickable, children: [], disabled: context.disabled, opacity: context.opacity,
+      clip: context.ownClip ?? context.clip, order: context.order ?? outer.layer, scroll: context.scroll,
+      boxless: display === 'contents', facts: describe(element, role),
+    };
+    if (shown && !node.boxless) this.paint(node, style, context);
+    context.ownClip = context.order = context.scroll = undefined;
+    if (role || clickable || tag === 'label') context.owner = element;
+
+    const isLeaf = LEAVES.has(tag) || FIELDS.has(role);
+    const outOfFlow = context.outOfFlow && !node.boxless;
+    const isSmallBlock = display === 'inline-block' && !role && !clickable && height(box) < 2.2 * px(style.fontSize);
+    const isInline = display === 'inline' || display === 'contents' || display === 'ruby' || isSmallBlock;
+    const inSentence = isInline && !isLeaf && tag !== 'label' && (!role || role === 'link') && !node.scroll;
+    if (!inSentence && !outOfFlow) flow.end();
+    flow.node.children.push(node);
+    if (isLeaf) {
+      const caption = role === 'button' && shown && captionOf(element);
+      if (caption) new Flow(this, node).generated(caption, element, style, context, box);
+      return;
+    }
+    node.inSentence = inSentence;
+    const isMarked = role || clickable || node.facts.identifier || node.facts.label;
+    const inner = inSentence ? flow.within(node, isMarked) : new Flow(this, node);
+    if (style.contentVisibility !== 'hidden' || display === 'inline') this.content(element, style, context, inner, node);
+    if (!inSentence && !outOfFlow) flow.end();
+  }
+
+  content(element, style, context, flow, node) {
+    const shadow = shadowOf(element);
+    if (shadow) this.roots.push(shadow);
+    if (shadow?.mode === 'closed') this.closedRoots++;
+    const isFolded = element instanceof HTMLDetailsElement && !element.open;
+    const children = isFolded ? element.querySelectorAll(':scope > summary:first-of-type') : childrenOf(element);
+    this.pseudo(node, '::before', context, flow);
+    for (const child of children) {
+      if (child instanceof Element) this.visit(child, context, flow);
+      else if (child instanceof Text && node.shown) flow.text(child, element, style, context);
+    }
+    this.pseudo(node, '::after', context, flow);
+  }
+
+  // The context inside a box. `ownClip`, `order` and `scroll` are about the box itself.
+  enter(element, style, box, outer) {
+    const { position, display, filter } = style;
+    const isTop = element !== null && position !== 'static' && element.matches(':modal, :popover-open');
+    const from = isTop ? { ...this.top, disabled: outer.disabled, depth: outer.depth } : outer;
+    const context = { ...from, inItems: display.endsWith('flex') || display.endsWith('grid') };
+    const isPlaced = position === 'absolute' || position === 'fixed';
+    const floats = style.float !== 'none';
+    const opacity = Number(style.opacity) * (filter === 'none' ? 1 : filterOpacity(filter));
+    context.opacity *= opacity;
+    context.outOfFlow = isPlaced || floats;
+    context.inked ||= style.backgroundClip === 'text';
+
+    const holdsFixed = style.transform !== 'none' || style.translate !== 'none' || style.scale !== 'none'
+      || style.rotate !== 'none' || filter !== 'none' || /paint|layout|strict|content/.test(style.contain)
+      || style.willChange.includes('transform');
+    if (holdsFixed && new DOMMatrix(style.transform).m33 < 0) context.flipped = !from.flipped;
+    if (context.flipped && style.backfaceVisibility === 'hidden') context.opacity = 0;
+    const cut = cutOut(style, box, isPlaced);
+    const z = (position !== 'static' || from.inItems) && style.zIndex !== 'auto' ? Number(style.zIndex) : null;
+    const stacks = z !== null || holdsFixed || opacity < 1 || cut || position === 'fixed' || position === 'sticky'
+      || style.isolation === 'isolate';
+    const index = ++this.count;
+    if (isTop) context.order = context.stack = context.layer = [TOP_LAYER, topLayerRank(element), index];
+    else if (stacks || position !== 'static') {
+      context.order = context.layer = [...from.stack, z < 0 ? BELOW : POSITIONED, z ?? 0, index];
+      if (stacks) context.stack = context.order;
+    } else if (floats || from.inItems || display.startsWith('inline-')) {
+      context.order = context.layer = [...from.layer, floats ? FLOATS : INLINES, from.inItems ? px(style.order) : 0, index];
+    } else context.order = [...from.layer, display === 'inline' ? INLINES : BLOCKS, 0, index];
+    if (isTop) this.backdrop(element, context.order);
+
+    let clip = position === 'fixed' ? from.fixedClip : position === 'absolute' ? from.absoluteClip : from.clip;
+    if (cut) {
+      clip = narrow(clip, cut);
+      context.absoluteClip = narrow(from.absoluteClip, cut);
+      context.fixedClip = narrow(from.fixedClip, cut);
+    }
+    context.ownClip = clip;
+    const canClip = element !== null && display !== 'inline' && element !== this.viewportOwner && element !== document.documentElement;
+    if (canClip && (style.overflow !== 'visible' || /paint|strict|content/.test(style.contain))) {
+      const isOpen = overflow => overflow === 'visible' && style.overflow !== 'visible';
+      const across = isOpen(style.overflowX) ? EVERYWHERE : { l: box.l + px(style.borderLeftWidth), r: box.r - px(style.borderRightWidth) };
+      const down = isOpen(style.overflowY) ? EVERYWHERE : { t: box.t + px(style.borderTopWidth), b: box.b - px(style.borderBottomWidth) };
+      clip = narrow(clip, { l: across.l, r: across.r, t: down.t, b: down.b });
+      context.scroll = scrollOf(element, style);
+    }
+    context.clip = clip;
+    if (position !== 'static' || holdsFixed) context.absoluteClip = clip;
+    if (holdsFixed) context.fixedClip = clip;
+    return context;
+  }
+
+  paint(node, style, context) {
+    const { element, order } = node;
+    if (!overlaps(node.box, node.clip)) return;
+    const touchable = style.pointerEvents !== 'none' && !context.inert && style.interactivity !== 'inert';
+    const coat = (box, fill, more) => this.painting.add({
+      element, order, touchable, box: meet(box, node.clip), colour: fill.colour, alpha: fill.alpha * node.opacity, ...more,
+    });
+    if (touchable && this.hasFrames) this.surfaces.push({ element, order, touchable, box: meet(node.box, node.clip) });
+    const fill = fillOf(style);
+    if (fill) for (const rect of element.getClientRects()) coat(boxOf(rect), fill);
+    if (PICTURES.has(element.localName)) {
+      // A WebGL canvas reads as blank, so only one that also lets touches through is believed.
+      const picture = element.localName === 'img' || (element.localName === 'canvas' && style.pointerEvents === 'none');
+      if (order.at(-3) === BLOCKS) node.order = [...context.layer, INLINES, 0, order.at(-1)];
+      coat(node.box, { alpha: 1, colour: null }, { picture, order: node.order });
+    } else if (element instanceof SVGGeometryElement && style.fill !== 'none') {
+      const ink = style.fill.startsWith('url') ? null : colour(style.fill);
+      coat(node.box, { alpha: (ink?.[3] ?? 1) * style.fillOpacity, colour: element instanceof SVGRectElement ? ink : null });
+    }
+  }
+
+  // A modal's backdrop covers the page however faint it is, since the page beneath is out of use.
+  backdrop(element, order) {
+    const fill = element.matches(':modal') ? { alpha: 1 } : fillOf(getComputedStyle(element, '::backdrop'));
+    if (!fill) return;
+    const beneath = [order[0], order[1], order[2] - 0.5];
+    this.painting.add({ element, order: beneath, box: this.top.clip, alpha: fill.alpha, colour: null, backdrop: true });
+  }
+
+  pseudo(node, which, outer, flow) {
+    const style = getComputedStyle(node.element, which);
+    const { content } = style;
+    if (content === 'none' || content === 'normal' || style.display === 'none' || style.visibility !== 'visible') return;
+    const placed = placedBox(node.element, style);
+    const box = placed ?? node.box;
+    const context = this.enter(null, style, box, outer);
+    const fill = placed && fillOf(style);
+    if (fill) {
+      const alpha = fill.alpha * context.opacity;
+      this.painting.add({ element: node.element, order: context.order, box: meet(box, context.clip), alpha, colour: fill.colour });
+    }
+    const text = generatedText(content);
+    if (!text) return;
+    const isApart = context.outOfFlow || !style.display.startsWith('inline');
+    if (isApart && !context.outOfFlow) flow.end();
+    const padded = `${px(style.marginLeft) > 2 ? ' ' : ''}${text}${px(style.marginRight) > 2 ? ' ' : ''}`;
+    (isApart ? new Flow(this, flow.node) : flow).generated(padded, node.element, style, context, box, which);
+  }
+}
+
+function viewportOwner() {
+  const html = document.documentElement;
+  return getComputedStyle(html).overflow === 'visible' ? document.body ?? html : html;
+}
+
+// Blur that leaves nothing to read counts as no opacity.
+function filterOpacity(filter) {
+  if (px(/blur\(([^)]+)/.exec(filter)?.[1]) >= 5) return 0;
+  return Number(/opacity\(([^)]+)/.exec(filter)?.[1] ?? 1);
+}
+
+// Script cannot measure a pseudo-element, but a positioned one's box follows from its used values.
+function placedBox(element, style) {
+  if (style.position !== 'absolute' && style.position !== 'fixed') return null;
+  const contains = above => {
+    const { position, transform } = getComputedStyle(above);
+    return transform !== 'none' || (style.position === 'absolute' && position !== 'static');
+  };
+  const block = closest(element, contains);
+  const rect = block?.getBoundingClientRect();
+  const page = style.position === 'fixed' ? { x: 0, y: 0 } : { x: -scrollX, y: -scrollY };
+  const origin = block ? { x: rect.left + block.clientLeft - block.scrollLeft, y: rect.top + block.clientTop - block.scrollTop } : page;
+  const padding = (a, b) => (style.boxSizing === 'border-box' ? 0 : px(a) + px(b));
+  const across = px(style.width) + padding(style.paddingLeft, style.paddingRight);
+  const down = px(style.height) + padding(style.paddingTop, style.paddingBottom);
+  const [pivotX, pivotY] = style.transformOrigin.split(' ').map(px);
+  const matrix = new DOMMatrix(style.transform);
+  return around([[0, 0], [across, 0], [0, down], [across, down]].map(([x, y]) => {
+    const moved = matrix.transformPoint({ x: x - pivotX, y: y - pivotY });
+    const l = origin.x + px(style.left) + px(style.marginLeft) + pivotX + moved.x;
+    const t = origin.y + px(style.top) + px(style.marginTop) + pivotY + moved.y;
+    return { l, t, r: l, b: t };
+  }));
+}
+
+// The strings of a `content` value, without its pictures and its alternative text.
+function generatedText(content) {
+  let text = '';
+  for (const [token, string] of content.matchAll(/[\w-]+\((?:"(?:[^"\\]|\\.)*"|[^)])*\)|"((?:[^"\\]|\\.)*)"|\//g)) {
+    if (token === '/') break;
+    text += string ?? '';
+  }
+  return text.replace(/\\(?:([\da-f]{1,6}) ?|(.))/gi, (_, hex, plain) => plain ?? String.fromCodePoint(parseInt(hex, 16)));
+}

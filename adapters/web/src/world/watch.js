@@ -1,0 +1,90 @@
+// Tells the driver when something happens here, and knows whether anything is moving.
+
+const QUIET_MS = 120;
+// Animating these moves nothing.
+const STILL = /^(offset|computedOffset|easing|composite|opacity|visibility|filter|fill|stroke.*|outline.*|background.*|.*[cC]olor|.*Shadow)$/;
+
+let lastMotion = -Infinity;
+let reported = false;
+let touch = null;
+// Script cannot list the top layer, so its order is that in which its elements were seen to open.
+const topLayer = new WeakMap();
+let opened = 0;
+
+const signal = (kind, detail) => globalThis.tapproofSignal?.(JSON.stringify({ kind, detail }));
+
+function topLayerRank(element) {
+  if (!topLayer.has(element)) topLayer.set(element, ++opened);
+  return topLayer.get(element);
+}
+
+// A hidden or throttled frame draws nothing, hence the timer.
+const nextFrame = () => new Promise(resolve => {
+  requestAnimationFrame(() => setTimeout(resolve));
+  setTimeout(resolve, 100);
+});
+
+function changed() {
+  if (!reported) signal('changed');
+  reported = true;
+}
+
+function moved() {
+  lastMotion = performance.now();
+  changed();
+}
+
+function mutated(records) {
+  const moves = ({ attributeName, target }) => attributeName === 'style' || (attributeName && target instanceof SVGElement);
+  if (records.some(moves)) moved();
+  else if (records.length) changed();
+}
+
+function tapped() {
+  if (touch) signal('tapped');
+  touch = null;
+}
+
+// The click comes after `touchend`, unless the page cancels it or the target is disabled.
+function lifted(end) {
+  const start = touch;
+  const giveUp = () => touch === start && tapped();
+  setTimeout(() => (start?.defaultPrevented || end.defaultPrevented ? giveUp() : setTimeout(giveUp, 400)));
+}
+
+const observer = new MutationObserver(mutated);
+const IN_EVERY_ROOT = {
+  scroll: moved, input: changed, change: changed, focusin: changed, load: changed, animationstart: changed,
+  transitionrun: changed, toggle: changed, beforetoggle: ({ target }) => topLayer.set(target, ++opened),
+};
+const IN_THE_WINDOW = {
+  touchstart: event => event.isTrusted && (touch = event),
+  touchend: event => event.isTrusted && lifted(event),
+  touchcancel: tapped,
+  click: event => event.isTrusted && tapped(),
+  resize: moved,
+  'tapproof:ask': ({ detail }) => signal('permission', detail),
+};
+
+// `document.open` drops listeners, and shadow roots come and go, so every read listens again.
+function listen(roots) {
+  const options = { capture: true, passive: true };
+  for (const [type, listener] of Object.entries(IN_THE_WINDOW)) addEventListener(type, listener, options);
+  for (const type of ['scroll', 'resize']) visualViewport?.addEventListener(type, moved);
+  for (const root of roots) {
+    observer.observe(root, { subtree: true, childList: true, attributes: true, characterData: true });
+    for (const [type, listener] of Object.entries(IN_EVERY_ROOT)) root.addEventListener(type, listener, options);
+  }
+}
+
+function watch(roots) {
+  mutated(observer.takeRecords());
+  listen(roots);
+  reported = false;
+  const running = roots.flatMap(root => root.getAnimations()).filter(animation => animation.playState === 'running');
+  const moves = ({ effect }) => effect?.getKeyframes().some(frame => Object.keys(frame).some(name => !STILL.test(name)));
+  const isLoading = document.readyState === 'loading' || document.fonts.status === 'loading';
+  const settled = !isLoading && performance.now() - lastMotion > QUIET_MS && !running.some(moves)
+    && !roots.some(root => root.querySelector('marquee, animateMotion, animateTransform'));
+  return { settled, animating: running.length > 0 };
+}
