@@ -1,1 +1,131 @@
-//! Chromium as a phone.
+//! Chromium as a phone: a private, headless browser with a touch screen, driven over a pipe.
+
+mod browser;
+mod cdp;
+mod driver;
+mod fence;
+mod gesture;
+mod keys;
+mod navigate;
+mod page;
+mod pending;
+mod prompt;
+mod read;
+mod state;
+
+use std::{path::PathBuf, time::Duration};
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use tapproof_driver::{Driver, Progress, Provider, child};
+use tapproof_model::{
+    device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
+    error::{Code, Error},
+    geometry::Size,
+    ids::DeviceId,
+};
+
+use self::driver::WebDriver;
+
+/// The `[web]` section of the settings.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebSettings {
+    /// Empty to look in the usual places.
+    pub browser: PathBuf,
+    pub devices: u8,
+    /// Held upright.
+    pub viewport: Size,
+    pub private_origins: Vec<String>,
+    #[serde(with = "humantime_serde")]
+    pub load_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub hang_timeout: Duration,
+}
+
+impl Default for WebSettings {
+    fn default() -> Self {
+        Self {
+            browser: PathBuf::new(),
+            devices: 1,
+            viewport: Size { width: 390, height: 844 },
+            private_origins: Vec::new(),
+            load_timeout: Duration::from_secs(30),
+            hang_timeout: Duration::from_secs(8),
+        }
+    }
+}
+
+/// The browsers of this host, `web-1` and up. Each is a process of its own, started when it is opened.
+pub struct WebProvider {
+    settings: WebSettings,
+    scratch_dir: PathBuf,
+    lent: bool,
+}
+
+impl WebProvider {
+    /// Profiles go in `scratch_dir`. A `lent` browser reaches only the private origins that the settings list.
+    pub fn new(settings: WebSettings, scratch_dir: PathBuf, lent: bool) -> Self {
+        Self { settings, scratch_dir, lent }
+    }
+
+    fn ids(&self) -> impl Iterator<Item = DeviceId> {
+        (1..=self.settings.devices).filter_map(|number| format!("web-{number}").parse().ok())
+    }
+
+    /// The browser to start, if the settings allow starting one.
+    fn program(&self) -> Result<PathBuf, Error> {
+        let Size { width, height } = self.settings.viewport;
+        if ![width, height].iter().all(|side| (100..=8192).contains(side)) {
+            let error = Error::new(Code::DeviceUnavailable, format!("`web.viewport` is {width}x{height}"));
+            return Err(error.hint("set each side between 100 and 8192"));
+        }
+        browser::find(&self.settings.browser)
+    }
+}
+
+#[async_trait]
+impl Provider for WebProvider {
+    async fn devices(&self) -> Vec<DeviceInfo> {
+        let note = self.program().err().map(|error| format!("{error}; {}", error.hint.as_deref().unwrap_or_default()));
+        let device = |id| DeviceInfo {
+            id,
+            platform: Platform::Web,
+            name: "Chromium".to_owned(),
+            kind: DeviceKind::Virtual,
+            status: if note.is_none() { DeviceStatus::Ready } else { DeviceStatus::Unavailable },
+            model: None,
+            os_version: None,
+            screen: self.settings.viewport,
+            note: note.clone(),
+            labels: Default::default(),
+        };
+        self.ids().map(device).collect()
+    }
+
+    async fn open(&self, device: &DeviceId, _progress: &Progress) -> Result<Box<dyn Driver>, Error> {
+        if !self.ids().any(|id| id == *device) {
+            let error = Error::new(Code::DeviceUnavailable, format!("there is no browser {device}"));
+            return Err(error.hint("`web.devices` sets how many there are"));
+        }
+        Ok(Box::new(WebDriver::start(&self.program()?, &self.settings, &self.scratch_dir, self.lent).await?))
+    }
+
+    async fn doctor(&self) -> Vec<Diagnosis> {
+        let program = match self.program() {
+            Ok(program) => program,
+            Err(error) => return vec![Diagnosis::problem("browser", error.message, error.hint.unwrap_or_default())],
+        };
+        let mut command = child::command(&program);
+        command.arg("--version");
+        let trouble = match child::run(command, Duration::from_secs(20)).await {
+            Ok(output) if output.status.success() => {
+                let version = String::from_utf8_lossy(&output.stdout);
+                return vec![Diagnosis::ok("browser", format!("{} at {}", version.trim(), program.display()))];
+            }
+            Ok(output) => format!("{} ended with {}: {}", program.display(), output.status, output.stderr),
+            Err(error) => error.to_string(),
+        };
+        vec![Diagnosis::problem("browser", trouble, browser::REMEDY)]
+    }
+}

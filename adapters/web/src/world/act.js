@@ -17,7 +17,7 @@ function aim(view, point, key) {
   };
 }
 
-// Readies the focused element for keys: the caret goes to the end, or everything is selected.
+// The focused element. Unless `selectAll` is null, a field has everything selected, or its caret put at the end.
 function focus(selectAll) {
   const element = focusedElement();
   if (!element) return null;
@@ -26,7 +26,7 @@ function focus(selectAll) {
   const isField = FIELDS.has(role);
   if (isField && selectAll && element.select) element.select();
   else if (isField && selectAll) getSelection().selectAllChildren(element);
-  else if (isField) getSelection().modify('move', 'forward', 'documentboundary');
+  else if (isField && selectAll === false) getSelection().modify('move', 'forward', 'documentboundary');
   return {
     field: isField,
     empty: isField && valueOf(element, role) === '',
@@ -71,7 +71,8 @@ function select(key, wanted) {
 listen([document]);
 
 globalThis.tapproof = {
-  read, aim, focus, select, scrollAt, nextFrame,
+  aim, focus, select, scrollAt, nextFrame,
+  read: (...options) => JSON.stringify(read(...options), (_, value) => (typeof value === 'string' ? value.toWellFormed() : value)),
   flush: () => null,
   answered: name => void dispatchEvent(new CustomEvent('tapproof:answered', { detail: name })),
   adoptRoot: root => void closedRoots.set(root.host, root),

@@ -1,5 +1,5 @@
 // Boxes, clips and colours. A box is {l, t, r, b} in this document's client coordinates.
-// The files of this folder share one scope: `world.rs` joins them inside a function.
+// The files of this folder share one scope: `state/setup.rs` joins them inside a function.
 
 const EVERYWHERE = { l: -1e9, t: -1e9, r: 1e9, b: 1e9 };
 

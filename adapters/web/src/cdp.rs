@@ -1,0 +1,188 @@
+//! The Chrome DevTools Protocol over a pipe: JSON messages, each ended by a zero byte.
+//!
+//! A call is sent when it is made, not when it is awaited, so calls can be pipelined and keep their order. Events
+//! are handled in the reading task, so whoever has a reply has also seen every event that came before it.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::unix::pipe,
+    sync::{mpsc, oneshot},
+};
+
+#[derive(Clone)]
+pub(crate) struct Cdp {
+    outbox: mpsc::Sender<Vec<u8>>,
+    calls: Arc<Mutex<Calls>>,
+}
+
+#[derive(Default)]
+struct Calls {
+    count: i32,
+    waiting: HashMap<i32, oneshot::Sender<Result<Value, Fault>>>,
+}
+
+/// Why a call has no answer.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("the browser is gone")]
+    Gone,
+    #[error("the browser refused: {0}")]
+    Refused(String),
+    #[error("the page did not answer in time")]
+    Silent,
+    /// It cannot answer for now: it shows a dialog, is being replaced, or has crashed.
+    #[error("the page is busy with a dialog or a page load, or has crashed")]
+    Interrupted,
+}
+
+pub(crate) struct Event {
+    /// [`BROWSER`] for the browser's own.
+    pub(crate) session: String,
+    pub(crate) method: String,
+    pub(crate) params: Value,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Incoming {
+    id: Option<i32>,
+    session_id: String,
+    method: String,
+    params: Value,
+    result: Value,
+    error: Option<Value>,
+}
+
+impl Cdp {
+    /// The future carries the messages, and ends when the browser does.
+    pub(crate) fn connect(
+        mut commands: pipe::Sender,
+        replies: pipe::Receiver,
+        on_event: impl FnMut(&Self, Event) + Send,
+    ) -> (Self, impl Future<Output = ()> + Send) {
+        let (outbox, mut queued) = mpsc::channel::<Vec<u8>>(OUTBOX);
+        let cdp = Self { outbox, calls: Arc::default() };
+        let reader = cdp.clone();
+        let pump = async move {
+            let write = async {
+                while let Some(message) = queued.recv().await
+                    && commands.write_all(&message).await.is_ok()
+                {}
+            };
+            tokio::select! {
+                () = write => {}
+                () = reader.read(replies, on_event) => {}
+            }
+            queued.close();
+            reader.calls().waiting.clear();
+        };
+        (cdp, pump)
+    }
+
+    pub(crate) fn call(
+        &self,
+        session: &str,
+        method: &str,
+        params: Value,
+    ) -> impl Future<Output = Result<Value, Fault>> + Send + use<> {
+        let (answer, answered) = oneshot::channel();
+        let mut calls = self.calls();
+        calls.count = calls.count % i32::MAX + 1;
+        let id = calls.count;
+        let mut message = json!({"id": id, "method": method, "params": params});
+        if session != BROWSER {
+            message["sessionId"] = session.into();
+        }
+        let mut bytes = message.to_string().into_bytes();
+        bytes.push(0);
+        // A closed tab never answers what it was asked.
+        if calls.waiting.len() >= OUTBOX {
+            calls.waiting.retain(|_, answer| !answer.is_closed());
+        }
+        if self.outbox.try_send(bytes).is_ok() {
+            calls.waiting.insert(id, answer);
+        }
+        async { answered.await.unwrap_or(Err(Fault::Gone)) }
+    }
+
+    /// A call whose answer does not matter.
+    pub(crate) fn post(&self, session: &str, method: &str, params: Value) {
+        drop(self.call(session, method, params));
+    }
+
+    async fn read(&self, replies: pipe::Receiver, mut on_event: impl FnMut(&Self, Event)) {
+        let mut replies = BufReader::with_capacity(1 << 16, replies);
+        loop {
+            let mut bytes = Vec::new();
+            if (&mut replies).take(MAX_MESSAGE).read_until(0, &mut bytes).await.is_err() || bytes.pop() != Some(0) {
+                return;
+            }
+            let Some(incoming) = parse(bytes) else { continue };
+            let Some(id) = incoming.id else {
+                on_event(self, Event { session: incoming.session_id, method: incoming.method, params: incoming.params });
+                continue;
+            };
+            if let Some(answer) = self.calls().waiting.remove(&id) {
+                let refusal = incoming.error.map(|error| Fault::Refused(text(&error["message"]).to_owned()));
+                let _ = answer.send(refusal.map_or(Ok(incoming.result), Err));
+            }
+        }
+    }
+
+    fn calls(&self) -> MutexGuard<'_, Calls> {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A string field, or nothing.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A page's strings may hold half of a surrogate pair, which JSON allows and Rust does not.
+fn parse(mut bytes: Vec<u8>) -> Option<Incoming> {
+    if let Ok(incoming) = serde_json::from_slice(&bytes) {
+        return Some(incoming);
+    }
+    let unit = |bytes: &[u8], at: usize| {
+        let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let mut at = 0;
+    while let Some(&byte) = bytes.get(at) {
+        at += match (unit(&bytes, at), unit(&bytes, at + 6)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 12,
+            (Some(0xD800..0xE000), _) => {
+                bytes[at + 2..at + 6].copy_from_slice(b"fffd");
+                6
+            }
+            _ => 1 + usize::from(byte == b'\\'),
+        };
+    }
+    serde_json::from_str(&String::from_utf8_lossy(&bytes))
+        .inspect_err(|error| tracing::debug!(%error, "skipped a message from the browser"))
+        .ok()
+}
+
+/// The session of the browser itself.
+pub(crate) const BROWSER: &str = "";
+const OUTBOX: usize = 4096;
+const MAX_MESSAGE: u64 = 256 << 20;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_a_surrogate_pair_does_not_lose_the_message() {
+        let incoming = parse(br#"{"id":1,"result":"\ud83d\udc4d \ud83d \\ud83d"}"#.to_vec()).unwrap();
+        assert_eq!(incoming.result, "👍 \u{fffd} \\ud83d");
+    }
+}

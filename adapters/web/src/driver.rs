@@ -1,0 +1,211 @@
+//! One browser as a [`Driver`]: it owns the process, and hands each primitive to the part that performs it.
+
+mod answer;
+mod camera;
+mod controls;
+
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use async_trait::async_trait;
+use serde_json::json;
+use tapproof_driver::{Driver, Primitive, Undelivered};
+use tapproof_model::{
+    device::{Capability, LogEntry},
+    error::{Code, Error},
+    geometry::Size,
+    plan::Key,
+    screen::Screen,
+};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::camera::Camera;
+use crate::{
+    WebSettings,
+    browser::Browser,
+    cdp::{Cdp, Fault, text},
+    fence::Fence,
+    gesture::Hand,
+    keys::{self, Stroke},
+    navigate::{self, Navigator},
+    page::{Pages, refusal},
+    read::Reader,
+    state::State,
+};
+
+pub(crate) struct WebDriver {
+    pages: Pages,
+    navigator: Navigator,
+    reader: Reader,
+    hand: Hand,
+    camera: Camera,
+    viewport: Size,
+    /// The state's count of changes when the last read began.
+    seen: u64,
+    _pump: AbortOnDropHandle<()>,
+    _browser: Browser,
+}
+
+impl WebDriver {
+    pub(crate) async fn start(program: &Path, settings: &WebSettings, scratch_dir: &Path, lent: bool) -> Result<Self, Error> {
+        let failed = |error: std::io::Error| Error::new(Code::DeviceUnavailable, error.to_string());
+        let fence = if lent { Some(Fence::start(settings.private_origins.clone()).await.map_err(failed)?) } else { None };
+        let proxy = fence.as_ref().map(|fence| fence.address);
+        let (mut browser, commands, replies) = Browser::start(program, scratch_dir, proxy).map_err(failed)?;
+        let state = Arc::new(watch::Sender::new(State::default()));
+        let heard = Arc::clone(&state);
+        let (cdp, pump) = Cdp::connect(commands, replies, move |cdp, event| {
+            heard.send_modify(|state| state.handle(cdp, event, Instant::now()));
+        });
+        let pump = AbortOnDropHandle::new(tokio::spawn(pump));
+        let pages = Pages { cdp, state, patience: settings.hang_timeout };
+        let Ok(about) = pages.browser("Browser.getVersion", json!({})).await else { return Err(browser.failure().await) };
+        let version = text(&about["product"]).split(['/', '.']).nth(1).unwrap_or_default();
+        pages.state.send_modify(|state| state.emulation.version = version.to_owned());
+        let attach = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true});
+        pages.browser("Target.setAutoAttach", attach).await.map_err(Fault::error)?;
+        let mut driver = Self {
+            pages,
+            navigator: Navigator { fence, load_timeout: settings.load_timeout },
+            reader: Reader::default(),
+            hand: Hand::default(),
+            camera: Camera::default(),
+            viewport: settings.viewport,
+            seen: 0,
+            _pump: pump,
+            _browser: browser,
+        };
+        driver.tidy().await?;
+        Ok(driver)
+    }
+
+    async fn dispatch(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
+        let (pages, hand) = (&self.pages, &mut self.hand);
+        let prompt = pages.state().prompts.first().cloned();
+        if let Some(prompt) = prompt
+            && let Some(outcome) = answer::operate(pages, &prompt, primitive).await
+        {
+            return outcome;
+        }
+        match primitive {
+            Primitive::Launch { app, options } => {
+                *hand = Hand::default();
+                self.navigator.launch(pages, app, options).await
+            }
+            Primitive::Terminate { app } => {
+                navigate::terminate(pages, app);
+                Ok(())
+            }
+            Primitive::OpenUrl { url } => self.navigator.open(pages, url).await,
+            Primitive::Tap { point, times, hold, key } => hand.tap(pages, *point, *times, *hold, key.as_deref()).await,
+            Primitive::Type { text } => keys::type_text(pages, text).await,
+            Primitive::Clear { .. } => keys::clear(pages).await,
+            Primitive::Press { key: Key::Back } => navigate::back(pages).await,
+            Primitive::Press { key } => match Stroke::of_key(*key) {
+                Some(stroke) => keys::press(pages, &stroke).await,
+                None => Err(refusal(Code::UnsupportedAction, format!("a browser has no {key} key"))),
+            },
+            Primitive::Swipe { from, to, duration } => hand.swipe(pages, *from, *to, *duration).await,
+            Primitive::Drag { from, to, duration } => hand.drag(pages, *from, *to, *duration).await,
+            Primitive::Scroll { from, to } => hand.scroll(pages, *from, *to).await,
+            Primitive::Pinch { area, scale, duration } => hand.pinch(pages, *area, *scale, *duration).await,
+            // There is no on-screen keyboard, so it is hidden already.
+            Primitive::HideKeyboard => Ok(()),
+            Primitive::Select { element, value } => controls::select(pages, element, value).await,
+            Primitive::AnswerPrompt { .. } => Err(refusal(Code::StaleObservation, "no permission prompt is showing")),
+            Primitive::SetPermission { app, permission, granted } => {
+                answer::set_permission(pages, app.as_str(), permission, *granted).await
+            }
+            Primitive::SetOrientation { orientation } => controls::turn(pages, self.viewport, *orientation).await,
+            Primitive::SetLocation { latitude, longitude } => controls::locate(pages, *latitude, *longitude).await,
+            Primitive::Install { .. } => Err(refusal(Code::UnsupportedAction, "a browser installs no apps")),
+        }
+    }
+}
+
+#[async_trait]
+impl Driver for WebDriver {
+    fn capabilities(&self) -> Vec<Capability> {
+        let keys = Key::ALL.iter().filter(|&&key| key == Key::Back || Stroke::of_key(key).is_some());
+        let keys = keys.map(|key| Capability::supported(&format!("press_key.{key}")));
+        CAPABILITIES.split(' ').map(Capability::supported).chain(keys).collect()
+    }
+
+    async fn begin(&mut self) -> Result<(), Error> {
+        self.pages.browser("Browser.getVersion", json!({})).await.map_err(Fault::error)?;
+        self.pages.state.send_modify(|state| {
+            state.logs.clear();
+            state.crashes.clear();
+            state.pending = Default::default();
+        });
+        Ok(())
+    }
+
+    async fn observe(&mut self) -> Result<Screen, Error> {
+        self.hand.let_go(&self.pages);
+        self.seen = self.pages.state().changes;
+        self.reader.observe(&self.pages).await.map_err(Fault::error)
+    }
+
+    async fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
+        self.camera.picture(&self.pages).await
+    }
+
+    async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
+        self.hand.let_go(&self.pages);
+        let mut action = Action::begin(&self.pages);
+        let outcome = self.dispatch(primitive).await;
+        action.happened = !matches!(outcome, Err(Undelivered::NotSent(_)));
+        outcome
+    }
+
+    async fn changed(&mut self, at_most: Duration) {
+        // No event tells of an animation's next frame, or of a script that sets a field's value.
+        let unheard = Duration::from_millis(if self.reader.animating { 30 } else { 120 });
+        self.pages.until(at_most.min(unheard), |state| state.changes != self.seen).await;
+    }
+
+    async fn logs(&mut self, limit: usize) -> Result<Vec<LogEntry>, Error> {
+        let state = self.pages.state();
+        Ok(state.logs.iter().skip(state.logs.len().saturating_sub(limit)).cloned().collect())
+    }
+
+    async fn tidy(&mut self) -> Result<(), Error> {
+        navigate::wipe(&self.pages).await.map_err(Fault::error)?;
+        (self.reader, self.hand) = Default::default();
+        self.pages.state.send_modify(|state| {
+            (state.emulation.size, state.emulation.locale, state.emulation.location) = (self.viewport, None, None);
+        });
+        self.begin().await
+    }
+}
+
+/// The time during which new work counts as a primitive's doing. It ends even if the call is dropped.
+struct Action {
+    state: Arc<watch::Sender<State>>,
+    happened: bool,
+}
+
+impl Action {
+    fn begin(pages: &Pages) -> Self {
+        pages.state.send_modify(|state| state.pending.action_began());
+        Self { state: Arc::clone(&pages.state), happened: true }
+    }
+}
+
+impl Drop for Action {
+    fn drop(&mut self) {
+        self.state.send_modify(|state| {
+            state.pending.action_ended(self.happened, Instant::now());
+            state.changes += 1;
+        });
+    }
+}
+
+const CAPABILITIES: &str = "observe screenshot logs launch_app launch_app.clear_state launch_app.resume \
+    launch_app.locale terminate_app open_url tap tap.times long_press input_text press_key swipe scroll_to \
+    hide_keyboard system_dialog set_permission set_orientation set_location select drag pinch";

@@ -1,0 +1,129 @@
+//! The keyboard: key events for each character, sent to wherever the focus is by then.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tapproof_driver::Undelivered;
+use tapproof_model::{error::Code, plan::Key};
+
+use crate::{
+    cdp::Fault,
+    page::{Pages, refusal},
+    state::{Tab, World},
+};
+
+/// What `focus` in `world/act.js` gives.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Focus {
+    frame: Option<String>,
+    field: bool,
+    empty: bool,
+    short: bool,
+}
+
+/// A key as the page sees it.
+pub(crate) struct Stroke {
+    key: String,
+    code: String,
+    number: u32,
+    text: Option<char>,
+}
+
+pub(crate) async fn type_text(pages: &Pages, text: &str) -> Result<(), Undelivered> {
+    let tab = pages.front()?;
+    let (world, focus) = focus(pages, &tab, Some(false)).await?;
+    let focus = focus.ok_or_else(nothing_focused)?;
+    let strokes: Vec<Stroke> = text.replace("\r\n", "\n").chars().map(Stroke::of_char).collect();
+    // Key events outrank a page's timers, so a box that hands the focus on gets a frame after each character.
+    for (done, batch) in strokes.chunks(if focus.short { 1 } else { BATCH }).enumerate() {
+        if done > 0 && !pages.state().answers(&tab.id) {
+            return Err(Fault::Refused("the page stopped taking keys before the text's end".to_owned()).unknown());
+        }
+        pages.input(&tab, KEY, batch.iter().flat_map(Stroke::events).collect()).await?;
+        if focus.short {
+            // If the document has gone, the next round or the flush deals with it.
+            let _ = pages.run(&world, "nextFrame", json!([])).await;
+        }
+    }
+    pages.flush(&tab, &world).await
+}
+
+pub(crate) async fn clear(pages: &Pages) -> Result<(), Undelivered> {
+    let tab = pages.front()?;
+    let (world, focus) = focus(pages, &tab, Some(true)).await?;
+    if focus.filter(|focus| focus.field).ok_or_else(nothing_focused)?.empty {
+        return Ok(());
+    }
+    pages.input(&tab, KEY, Stroke::named("Backspace", 8, None).events().into()).await?;
+    pages.flush(&tab, &world).await
+}
+
+pub(crate) async fn press(pages: &Pages, stroke: &Stroke) -> Result<(), Undelivered> {
+    let tab = pages.front()?;
+    let (world, _) = focus(pages, &tab, None).await?;
+    pages.input(&tab, KEY, stroke.events().into()).await?;
+    pages.flush(&tab, &world).await
+}
+
+/// The document that has the focus. `select_all` also readies its field: all selected, or the caret at the end.
+async fn focus(pages: &Pages, tab: &Tab, select_all: Option<bool>) -> Result<(World, Option<Focus>), Undelivered> {
+    let mut frame = tab.id.clone();
+    loop {
+        let world = pages.world(&frame).await.map_err(Fault::not_sent)?;
+        let found = pages.run(&world, "focus", json!([select_all])).await.map_err(Fault::not_sent)?;
+        match serde_json::from_value(found).ok() {
+            Some(Focus { frame: Some(inner), .. }) => frame = inner,
+            focus => return Ok((world, focus)),
+        }
+    }
+}
+
+fn nothing_focused() -> Undelivered {
+    refusal(Code::ElementNotReady, "no field has the focus")
+}
+
+impl Stroke {
+    pub(crate) fn of_key(key: Key) -> Option<Self> {
+        Some(match key {
+            Key::Enter => Self::of_char('\n'),
+            Key::Tab => Self::of_char('\t'),
+            Key::Space => Self::of_char(' '),
+            Key::Delete => Self::named("Backspace", 8, None),
+            Key::Escape => Self::named("Escape", 27, None),
+            Key::Left => Self::named("ArrowLeft", 37, None),
+            Key::Up => Self::named("ArrowUp", 38, None),
+            Key::Right => Self::named("ArrowRight", 39, None),
+            Key::Down => Self::named("ArrowDown", 40, None),
+            Key::Back | Key::Home | Key::AppSwitch | Key::VolumeUp | Key::VolumeDown | Key::Power => return None,
+        })
+    }
+
+    fn of_char(character: char) -> Self {
+        let upper = character.to_ascii_uppercase();
+        let (code, number) = match character {
+            '\n' | '\r' => return Self::named("Enter", 13, Some('\r')),
+            '\t' => return Self::named("Tab", 9, None),
+            ' ' => ("Space".to_owned(), 32),
+            '0'..='9' => (format!("Digit{upper}"), upper.into()),
+            'a'..='z' | 'A'..='Z' => (format!("Key{upper}"), upper.into()),
+            _ => (String::new(), 0),
+        };
+        Self { key: character.to_string(), code, number, text: Some(character) }
+    }
+
+    fn named(name: &str, number: u32, text: Option<char>) -> Self {
+        Self { key: name.to_owned(), code: name.to_owned(), number, text }
+    }
+
+    fn events(&self) -> [Value; 2] {
+        let event = |kind| json!({"type": kind, "key": self.key, "code": self.code, "windowsVirtualKeyCode": self.number});
+        let mut down = event("keyDown");
+        if let Some(text) = self.text {
+            (down["text"], down["unmodifiedText"]) = (json!(text), json!(text));
+        }
+        [down, event("keyUp")]
+    }
+}
+
+const KEY: &str = "Input.dispatchKeyEvent";
+const BATCH: usize = 64;

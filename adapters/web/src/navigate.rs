@@ -1,0 +1,155 @@
+//! Opening, leaving and wiping pages: what launching and ending an app mean in a browser.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tapproof_driver::Undelivered;
+use tapproof_model::{
+    error::{Code, Error},
+    ids::AppId,
+    plan::Launch,
+};
+use url::Url;
+
+use crate::{
+    cdp::{Fault, text},
+    fence::Fence,
+    page::{Pages, refusal},
+    state::{State, Tab, app_of},
+};
+
+pub(crate) struct Navigator {
+    pub(crate) fence: Option<Fence>,
+    pub(crate) load_timeout: Duration,
+}
+
+impl Navigator {
+    pub(crate) async fn launch(&self, pages: &Pages, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
+        let url = web_address(app.as_str())?;
+        if !options.args.is_empty() || !options.env.is_empty() {
+            return Err(refusal(Code::UnsupportedAction, "a web page takes no `args` or `env`"));
+        }
+        let is_tag = |tag: &str| tag.split('-').all(|part| (1..=8).contains(&part.len()) && part.chars().all(|c| c.is_ascii_alphanumeric()));
+        if let Some(locale) = options.locale.as_deref().filter(|locale| !is_tag(locale)) {
+            return Err(refusal(Code::InvalidRequest, format!("{locale:?} is not a language tag such as de-CH")));
+        }
+        if options.resume && !options.clear_state && resume(pages, app) {
+            return Ok(());
+        }
+        if options.clear_state {
+            wipe(pages).await.map_err(Fault::unknown)?;
+        }
+        pages.state.send_modify(|state| {
+            state.close_tabs(&pages.cdp, |_| true);
+            state.emulation.locale.clone_from(&options.locale);
+        });
+        self.open(pages, url.as_str()).await
+    }
+
+    /// Loads the URL in the tab in front, or in a new one.
+    pub(crate) async fn open(&self, pages: &Pages, url: &str) -> Result<(), Undelivered> {
+        let url = web_address(url)?;
+        let tab = match pages.front() {
+            Ok(tab) => tab,
+            Err(_) => new_tab(pages).await.map_err(|fault| Undelivered::NotSent(fault.error()))?,
+        };
+        let unreachable = |why: &str| {
+            let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
+            let denial = self.fence.as_ref().and_then(Fence::take_denial).filter(|_| why.contains("SOCKS"));
+            Undelivered::NotSent(denial.unwrap_or_else(|| {
+                Error::new(Code::AppNotFound, format!("cannot load {place}: {why}"))
+                    .hint("check that its server is running, and can be reached from the machine that runs the browser")
+            }))
+        };
+        self.fence.as_ref().and_then(Fence::take_denial);
+        let arrived = tokio::select! {
+            arrived = pages.cdp.call(&tab.session, "Page.navigate", json!({"url": url.as_str()})) => arrived,
+            has_dialog = pages.until(self.load_timeout, State::has_dialog) => {
+                if has_dialog {
+                    return Ok(());
+                }
+                pages.cdp.post(&tab.session, "Page.stopLoading", json!({}));
+                return Err(unreachable(&format!("no answer within {:?}", self.load_timeout)));
+            }
+        };
+        if let Some(why) = arrived.map_err(Fault::undelivered)?["errorText"].as_str().filter(|why| !why.is_empty()) {
+            return Err(unreachable(why));
+        }
+        // Scripts attach their handlers while the page loads, and a tap before that would be lost.
+        let is_loaded = |state: &State| state.frames.get(&tab.id).is_none_or(|frame| frame.navigating.is_none() && !frame.loading);
+        pages.until(LOAD, |state| state.has_dialog() || is_loaded(state)).await;
+        Ok(())
+    }
+}
+
+/// Brings the app's tab to the front, if it has one.
+fn resume(pages: &Pages, app: &AppId) -> bool {
+    pages.state.send_if_modified(|state| {
+        let Some(place) = state.tabs.iter().rposition(|tab| !tab.crashed && shows(tab, app)) else { return false };
+        let tab = state.tabs.remove(place);
+        pages.cdp.post(&tab.session, "Page.bringToFront", json!({}));
+        state.tabs.push(tab);
+        true
+    })
+}
+
+pub(crate) fn terminate(pages: &Pages, app: &AppId) {
+    pages.state.send_modify(|state| state.close_tabs(&pages.cdp, |tab| shows(tab, app)));
+}
+
+/// Goes back in the tab's history. At its start a tab that a page opened closes, as on a phone.
+pub(crate) async fn back(pages: &Pages) -> Result<(), Undelivered> {
+    let tab = pages.front()?;
+    let history = pages.call(&tab.session, "Page.getNavigationHistory", json!({})).await.map_err(Fault::not_sent)?;
+    let place = history["currentIndex"].as_u64().and_then(|place| usize::try_from(place).ok()?.checked_sub(1));
+    let Some(entry) = place.map(|place| &history["entries"][place]).filter(|entry| entry["url"] != "about:blank") else {
+        if pages.state().tabs.len() == 1 {
+            return Err(refusal(Code::ActionFailed, "there is no earlier page to go back to"));
+        }
+        pages.state.send_modify(|state| state.close_tabs(&pages.cdp, |other| other.id == tab.id));
+        return Ok(());
+    };
+    let gone = pages.call(&tab.session, "Page.navigateToHistoryEntry", json!({"entryId": entry["id"]})).await;
+    gone.map(drop).map_err(Fault::undelivered)
+}
+
+/// Moves to a new browser context, which has no tabs, cookies, storage, caches or permissions.
+pub(crate) async fn wipe(pages: &Pages) -> Result<(), Fault> {
+    let created = pages.browser("Target.createBrowserContext", json!({})).await?;
+    let mut context = text(&created["browserContextId"]).to_owned();
+    pages.browser("Browser.setDownloadBehavior", json!({"behavior": "deny", "browserContextId": context})).await?;
+    pages.state.send_modify(|state| {
+        state.close_tabs(&pages.cdp, |_| true);
+        std::mem::swap(&mut state.context, &mut context);
+    });
+    if !context.is_empty() {
+        pages.browser("Target.disposeBrowserContext", json!({"browserContextId": context})).await?;
+    }
+    Ok(())
+}
+
+async fn new_tab(pages: &Pages) -> Result<Tab, Fault> {
+    let params = json!({"url": "about:blank", "browserContextId": pages.state().context});
+    let created = pages.browser("Target.createTarget", params).await?;
+    let find = |state: &State| state.tabs.iter().find(|tab| tab.id == text(&created["targetId"])).cloned();
+    pages.until(pages.patience, |state| find(state).is_some()).await;
+    let tab = find(&pages.state()).ok_or(Fault::Gone)?;
+    // Answered after the set-up, so that the page is a phone's from its first request.
+    pages.call(&tab.session, "Page.getFrameTree", json!({})).await?;
+    Ok(tab)
+}
+
+fn shows(tab: &Tab, app: &AppId) -> bool {
+    app_of(&tab.url).is_some_and(|shown| shown.is_same_app(app))
+}
+
+pub(crate) fn web_address(url: &str) -> Result<Url, Undelivered> {
+    match Url::parse(url) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(url) => Err(refusal(Code::PolicyDenied, format!("the browser opens only http and https, not `{}:`", url.scheme()))),
+        Err(_) => Err(refusal(Code::AppNotFound, format!("{url:?} is not a URL such as http://127.0.0.1:8080/"))),
+    }
+}
+
+/// How long opening a page waits for its load. What is left after that is pending work.
+const LOAD: Duration = Duration::from_secs(2);

@@ -1,0 +1,258 @@
+//! Reads the tab in front: each document by the script in `world/`, joined into one screen.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tapproof_model::{
+    geometry::Size,
+    screen::{Element, Foreground, MAX_ELEMENTS, Read, Role, Screen, Scroll},
+};
+
+use crate::{
+    cdp::{Fault, text},
+    page::Pages,
+    state::{Tab, World, app_of},
+};
+
+#[derive(Default)]
+pub(crate) struct Reader {
+    /// By the serial of their world.
+    documents: HashMap<u64, Known>,
+    /// The page as it was last read, which is all there is to show beneath a dialog.
+    last: Screen,
+    /// Whether an animation was running, which changes the screen without any event.
+    pub(crate) animating: bool,
+}
+
+#[derive(Default)]
+struct Known {
+    /// The browser's handle on the document.
+    object: Value,
+    /// How many closed shadow roots the markup and the script showed when they were last looked for.
+    closed_roots: (usize, usize),
+    frames: Vec<String>,
+}
+
+/// What `read` in `world/read.js` gives.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Document {
+    elements: Vec<Element>,
+    frames: Vec<Inner>,
+    scroll: Option<Scroll>,
+    origin: String,
+    href: String,
+    closed_roots: usize,
+    truncated: bool,
+    settled: bool,
+    animating: bool,
+}
+
+#[derive(Deserialize)]
+struct Inner {
+    index: usize,
+    id: Option<String>,
+    place: Value,
+}
+
+impl Reader {
+    /// The only fault is that the browser is gone.
+    pub(crate) async fn observe(&mut self, pages: &Pages) -> Result<Screen, Fault> {
+        let size = pages.state().emulation.size;
+        let before = pages.state().pending.names(Instant::now());
+        let mut screen = Screen { size, ..self.page(pages, size).await? };
+        // Work that ended while the page was being read may not have shown yet.
+        screen.pending = Some(pages.state().pending.names(Instant::now())).filter(|now| !now.is_empty()).unwrap_or(before);
+        pages.state.send_if_modified(|state| {
+            screen.crashes = std::mem::take(&mut state.crashes);
+            false
+        });
+        if let Some(prompt) = pages.state().prompts.first() {
+            prompt.lay_over(&mut screen);
+            (screen.read, screen.read_note, screen.settled) = (Read::Available, None, true);
+        }
+        Ok(screen.sanitized())
+    }
+
+    async fn page(&mut self, pages: &Pages, size: Size) -> Result<Screen, Fault> {
+        let mut fault = Fault::Interrupted;
+        // A document that is replaced under the read has a successor to read instead.
+        for _ in 0..3 {
+            let is_loading = |tab: &Tab, state: &crate::state::State| !tab.crashed && !state.answers(&tab.id);
+            pages.until(ARRIVAL, |state| state.has_dialog() || !state.front().is_some_and(|tab| is_loading(tab, state))).await;
+            let Some(tab) = pages.state().front().cloned() else {
+                pages.browser("Browser.getVersion", json!({})).await?;
+                return Ok(Screen::unread(Read::Empty, "no page is open"));
+            };
+            let app = app_of(&tab.url).map(|app_id| Foreground { app_id, activity: None });
+            let unread = |read, why| Ok(Screen { app: app.clone(), ..Screen::unread(read, why) });
+            if tab.crashed {
+                return unread(Read::Unavailable, "the page crashed");
+            }
+            if pages.state().has_dialog() {
+                let is_same = self.last.app.as_ref().map(|last| &last.app_id) == app.as_ref().map(|app| &app.app_id);
+                let beneath = if is_same { self.last.clone() } else { Screen { app, ..Screen::default() } };
+                return Ok(Screen { truncated: true, ..beneath });
+            }
+            if !pages.state().answers(&tab.id) {
+                return unread(Read::Unavailable, "a page is loading");
+            }
+            match self.tab(pages, &tab, size).await {
+                Ok(screen) => {
+                    self.last = screen.clone();
+                    return Ok(screen);
+                }
+                Err(Fault::Gone) => return Err(Fault::Gone),
+                Err(Fault::Silent) => {
+                    pages.note_hang();
+                    return unread(Read::Timeout, "the page does not respond");
+                }
+                Err(other) => fault = other,
+            }
+        }
+        Ok(Screen::unread(Read::Unavailable, fault.to_string()))
+    }
+
+    async fn tab(&mut self, pages: &Pages, tab: &Tab, size: Size) -> Result<Screen, Fault> {
+        let live: Vec<u64> = pages.state().frames.values().flat_map(|frame| &frame.world).map(|w| w.serial).collect();
+        self.documents.retain(|serial, _| live.contains(serial));
+        self.animating = false;
+        let elements = vec![Element::new(Role::WebView, size.rect())];
+        let mut screen = Screen { read: Read::Available, settled: true, elements, ..Screen::default() };
+        let mut unread = vec![Inner { index: 0, id: Some(tab.id.clone()), place: Value::Null }];
+        while let Some(Inner { index, id, place }) = unread.pop() {
+            let base = screen.elements.len();
+            let options = json!({"size": size, "limit": MAX_ELEMENTS.saturating_sub(base)});
+            let (world, document) = match self.document(pages, &id.unwrap_or_default(), place, options).await {
+                Ok(read) => read,
+                Err(fault) if index == 0 || fault == Fault::Gone => return Err(fault),
+                Err(_) => {
+                    (screen.truncated, screen.settled) = (true, false);
+                    continue;
+                }
+            };
+            if index == 0 {
+                screen.app = document.foreground();
+                screen.elements[0].key = Some(format!("{}:page", world.serial));
+            }
+            let has_room = |scroll: &Scroll| [scroll.up, scroll.down, scroll.left, scroll.right].contains(&Some(true));
+            if let Some(frame) = screen.elements.get_mut(index) {
+                frame.scroll = document.scroll.filter(|scroll| index == 0 || has_room(scroll));
+                frame.focused = false;
+            }
+            screen.truncated |= document.truncated;
+            screen.settled &= document.settled;
+            self.animating |= document.animating || !document.settled;
+            screen.elements.extend(document.elements.into_iter().map(|element| Element {
+                parent: Some(element.parent.map_or(index, |parent| base + parent)),
+                label_for: element.label_for.map(|control| base + control),
+                ..element
+            }));
+            unread.extend(document.frames.into_iter().rev().map(|inner| Inner { index: base + inner.index, ..inner }));
+        }
+        Ok(screen)
+    }
+
+    async fn document(
+        &mut self,
+        pages: &Pages,
+        frame: &str,
+        place: Value,
+        mut options: Value,
+    ) -> Result<(World, Document), Fault> {
+        let world = pages.world(frame).await?;
+        let known = self.documents.entry(world.serial).or_default();
+        known.introduce(pages, &world).await?;
+        options["prefix"] = world.serial.into();
+        options["hasFrames"] = (!known.frames.is_empty()).into();
+        let read = async || {
+            let json = pages.run(&world, "read", json!([place, options])).await?;
+            serde_json::from_str::<Document>(text(&json)).map_err(|error| Fault::Refused(error.to_string()))
+        };
+        // The markup is the cheapest sign of a closed shadow root that the script has not been given.
+        let markup = pages.ask(&world, "DOM.getOuterHTML", json!({"objectId": known.object, "includeShadowDOM": true}));
+        let (mut document, markup) = tokio::try_join!(read(), markup)?;
+        let closed = text(&markup["outerHTML"]).matches("shadowrootmode=\"closed\"").count();
+        if closed > document.closed_roots && known.closed_roots != (closed, document.closed_roots) {
+            known.open_roots(pages, &world).await?;
+            document = read().await?;
+        }
+        known.closed_roots = (closed, document.closed_roots);
+        Ok((world, document))
+    }
+}
+
+impl Known {
+    /// Tells the script which element holds each frame that it has not met.
+    async fn introduce(&mut self, pages: &Pages, world: &World) -> Result<(), Fault> {
+        if self.object.is_null() {
+            let params = json!({"expression": "document", "uniqueContextId": world.unique_id});
+            self.object = pages.ask(world, "Runtime.evaluate", params).await?["result"]["objectId"].take();
+        }
+        let children: Vec<String> = {
+            let state = pages.state();
+            let children = state.frames.iter().filter(|(_, frame)| frame.parent.as_ref() == Some(&world.frame));
+            children.map(|(id, _)| id.clone()).collect()
+        };
+        self.frames.retain(|id| children.contains(id));
+        for id in children {
+            if self.frames.contains(&id) {
+                continue;
+            }
+            match pages.ask(world, "DOM.getFrameOwner", json!({"frameId": id})).await {
+                Ok(owner) => hand_in(pages, world, &owner["backendNodeId"], &format!("adoptFrame(this, {})", json!(id))).await?,
+                Err(Fault::Refused(_)) => continue,
+                Err(fault) => return Err(fault),
+            }
+            self.frames.push(id);
+        }
+        Ok(())
+    }
+
+    /// The browser nests its answer as deeply as the page, so the tree is fetched some levels at a time.
+    async fn open_roots(&self, pages: &Pages, world: &World) -> Result<(), Fault> {
+        let mut wanted = vec![json!({"objectId": self.object})];
+        while let Some(mut params) = wanted.pop() {
+            (params["depth"], params["pierce"]) = (24.into(), true.into());
+            let tree = pages.ask(world, "DOM.describeNode", params).await?;
+            let mut nodes = vec![&tree["node"]];
+            while let Some(node) = nodes.pop() {
+                if node["shadowRootType"] == "closed" {
+                    hand_in(pages, world, &node["backendNodeId"], "adoptRoot(this)").await?;
+                }
+                if node.get("children").is_none() && node["childNodeCount"].as_u64() > Some(0) {
+                    wanted.push(json!({"backendNodeId": node["backendNodeId"]}));
+                    continue;
+                }
+                let below = ["children", "shadowRoots"].iter().filter_map(|key| node[key].as_array()).flatten();
+                nodes.extend(below.filter(|node| node["shadowRootType"] != "user-agent"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Makes a call of the script with a node as `this`.
+async fn hand_in(pages: &Pages, world: &World, node: &Value, call: &str) -> Result<(), Fault> {
+    let found = pages.ask(world, "DOM.resolveNode", json!({"backendNodeId": node, "executionContextId": world.id})).await?;
+    let (object, function) = (&found["object"]["objectId"], format!("function () {{ tapproof.{call} }}"));
+    pages.ask(world, "Runtime.callFunctionOn", json!({"objectId": object, "functionDeclaration": function})).await?;
+    pages.cdp.post(&world.session, "Runtime.releaseObject", json!({"objectId": object}));
+    Ok(())
+}
+
+impl Document {
+    /// A blank tab that a page opened and wrote into has that page's origin.
+    fn foreground(&self) -> Option<Foreground> {
+        let app_id = app_of(&self.origin).or_else(|| app_of(&self.href))?;
+        let url = url::Url::parse(&self.href).ok().filter(|url| url.scheme().starts_with("http"));
+        Some(Foreground { app_id, activity: url.map(|url| url.path().to_owned()) })
+    }
+}
+
+/// How long a read waits for a page that is on its way before it says so.
+const ARRIVAL: Duration = Duration::from_millis(150);

@@ -1,0 +1,246 @@
+//! What the browser's events have said: its tabs, frames, dialogs, logs and crashes.
+//!
+//! The driver only reads this, or waits for it to change, so a call that is dropped midway leaves it right.
+
+mod console;
+mod network;
+mod setup;
+
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Instant,
+};
+
+use serde_json::{Value, json};
+use tapproof_model::{device::LogEntry, ids::AppId, screen::Crash};
+
+pub(crate) use self::setup::{Emulation, WORLD_NAME, WORLD_SCRIPT};
+use crate::{
+    cdp::{Cdp, Event, text},
+    pending::Pending,
+    prompt::{Prompt, Question},
+};
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// The browser context that holds the cookies, storage and tabs in use.
+    pub(crate) context: String,
+    pub(crate) emulation: Emulation,
+    /// The last is in front.
+    pub(crate) tabs: Vec<Tab>,
+    pub(crate) frames: HashMap<String, Frame>,
+    /// The first is shown.
+    pub(crate) prompts: Vec<Prompt>,
+    pub(crate) pending: Pending,
+    pub(crate) logs: VecDeque<LogEntry>,
+    pub(crate) crashes: Vec<Crash>,
+    /// Rises whenever the screen may have changed.
+    pub(crate) changes: u64,
+    /// Rises when a document has handled a tap.
+    pub(crate) taps: u64,
+    /// What an HTML drag that has just begun carries.
+    pub(crate) drag: Option<Value>,
+    /// The tab that each session belongs to. Shared workers have none.
+    sessions: HashMap<String, String>,
+    serial: u64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Tab {
+    /// Also the id of its main frame.
+    pub(crate) id: String,
+    pub(crate) session: String,
+    pub(crate) url: String,
+    pub(crate) crashed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Frame {
+    pub(crate) parent: Option<String>,
+    pub(crate) session: String,
+    pub(crate) world: Option<World>,
+    /// The loader of a navigation that has not arrived yet. Until it does, the browser holds back calls to the frame.
+    pub(crate) navigating: Option<String>,
+    pub(crate) loading: bool,
+}
+
+/// Our own JavaScript context in one document.
+#[derive(Clone, PartialEq)]
+pub(crate) struct World {
+    pub(crate) frame: String,
+    pub(crate) session: String,
+    pub(crate) id: i64,
+    pub(crate) unique_id: String,
+    /// Never used twice, so it keeps the keys of different documents apart.
+    pub(crate) serial: u64,
+}
+
+impl State {
+    pub(crate) fn front(&self) -> Option<&Tab> {
+        self.tabs.last()
+    }
+
+    pub(crate) fn world(&self, frame: &str) -> Option<World> {
+        self.frames.get(frame)?.world.clone()
+    }
+
+    /// A JavaScript dialog stops its whole renderer.
+    pub(crate) fn has_dialog(&self) -> bool {
+        self.prompts.iter().any(|prompt| matches!(prompt.question, Question::Dialog { .. }))
+    }
+
+    /// Whether the frame would answer a call now.
+    pub(crate) fn answers(&self, frame: &str) -> bool {
+        let is_up = |frame: &Frame| frame.navigating.is_none() && self.sessions.contains_key(&frame.session);
+        !self.has_dialog() && self.frames.get(frame).is_some_and(is_up) && !self.front().is_some_and(|tab| tab.crashed)
+    }
+
+    pub(crate) fn note_crash(&mut self, hang: bool, detail: String) {
+        let app_id = self.front().and_then(|tab| app_of(&tab.url));
+        if let Some(app_id) = app_id.filter(|_| self.crashes.iter().all(|crash| crash.hang != hang)) {
+            self.crashes.push(Crash { app_id, hang, detail });
+        }
+    }
+
+    pub(crate) fn handle(&mut self, cdp: &Cdp, Event { session, method, params }: Event, now: Instant) {
+        let frame = text(&params["frameId"]);
+        match method.as_str() {
+            "Target.attachedToTarget" => self.attached(cdp, &session, &params),
+            "Target.detachedFromTarget" => self.detached(cdp, text(&params["sessionId"])),
+            _ if !self.sessions.contains_key(&session) => return,
+            "Inspector.targetCrashed" => self.crashed(&session),
+            "Runtime.executionContextCreated" => self.world_created(&session, &params["context"]),
+            "Runtime.executionContextDestroyed" => {
+                self.forget_worlds(|world| world.unique_id == text(&params["executionContextUniqueId"]));
+            }
+            "Runtime.executionContextsCleared" => self.forget_worlds(|world| world.session == session),
+            "Runtime.bindingCalled" => self.signalled(&session, &params),
+            "Runtime.consoleAPICalled" | "Runtime.exceptionThrown" | "Log.entryAdded" => return self.log(&params),
+            "Page.frameAttached" => {
+                self.frame(frame, &session).parent = Some(text(&params["parentFrameId"]).to_owned());
+            }
+            "Page.frameDetached" if params["reason"] != "swap" => {
+                self.frames.remove(frame);
+                self.pending.abandon(frame, None);
+            }
+            "Page.javascriptDialogOpening" => {
+                self.serial += 1;
+                self.prompts.insert(0, Prompt::dialog(self.serial, &session, &params));
+            }
+            "Page.javascriptDialogClosed" => self.prompts.retain(|prompt| !prompt.is_dialog_of(&session)),
+            "Input.dragIntercepted" => self.drag = Some(params["data"].clone()),
+            _ if self.load_event(&session, &method, &params, now) => {}
+            _ => return,
+        }
+        self.changes += 1;
+    }
+
+    /// Closes tabs without waiting, and hears no more from them.
+    pub(crate) fn close_tabs(&mut self, cdp: &Cdp, which: impl Fn(&Tab) -> bool) {
+        while let Some(tab) = self.tabs.iter().find(|tab| which(tab)).cloned() {
+            cdp.post(crate::cdp::BROWSER, "Target.closeTarget", json!({"targetId": tab.id}));
+            self.detached(cdp, &tab.session);
+        }
+    }
+
+    fn attached(&mut self, cdp: &Cdp, parent: &str, params: &Value) {
+        let (session, target) = (text(&params["sessionId"]), &params["targetInfo"]);
+        let (id, kind) = (text(&target["targetId"]), text(&target["type"]));
+        if target["browserContextId"] == self.context.as_str() {
+            let tab = if kind == "page" { id.to_owned() } else { self.sessions.get(parent).cloned().unwrap_or_default() };
+            self.sessions.insert(session.to_owned(), tab);
+            if kind == "page" {
+                let url = "about:blank".to_owned();
+                self.tabs.push(Tab { id: id.to_owned(), session: session.to_owned(), url, crashed: false });
+            }
+            if kind == "page" || kind == "iframe" {
+                let frame = self.frame(id, session);
+                frame.session = session.to_owned();
+                frame.parent = frame.parent.take().or(target["parentFrameId"].as_str().map(str::to_owned));
+            }
+            setup::prepare(cdp, session, kind, &self.emulation);
+        }
+        cdp.post(session, "Runtime.runIfWaitingForDebugger", json!({}));
+    }
+
+    fn detached(&mut self, cdp: &Cdp, session: &str) {
+        self.sessions.remove(session);
+        self.pending.abandon(session, None);
+        self.forget_worlds(|world| world.session == session);
+        let Some(place) = self.tabs.iter().position(|tab| tab.session == session) else { return };
+        let closed = self.tabs.remove(place);
+        self.sessions.retain(|_, tab| *tab != closed.id);
+        for (id, _) in self.frames.extract_if(|_, frame| !self.sessions.contains_key(&frame.session)) {
+            self.pending.abandon(&id, None);
+        }
+        self.prompts.retain(|prompt| self.sessions.contains_key(&prompt.session));
+        if let Some(front) = self.front() {
+            cdp.post(&front.session, "Page.bringToFront", json!({}));
+        }
+    }
+
+    fn crashed(&mut self, session: &str) {
+        let is_frame = self.frames.values().any(|frame| frame.session == session);
+        if is_frame && self.sessions.get(session) == self.front().map(|tab| &tab.id) {
+            self.note_crash(false, "the page's renderer process crashed".to_owned());
+        }
+        self.forget_worlds(|world| world.session == session);
+        self.prompts.retain(|prompt| prompt.session != session);
+        if let Some(tab) = self.tabs.iter_mut().find(|tab| tab.session == session) {
+            tab.crashed = true;
+        }
+    }
+
+    fn world_created(&mut self, session: &str, context: &Value) {
+        if context["name"] != WORLD_NAME {
+            return;
+        }
+        self.serial += 1;
+        let world = World {
+            frame: text(&context["auxData"]["frameId"]).to_owned(),
+            session: session.to_owned(),
+            id: context["id"].as_i64().unwrap_or_default(),
+            unique_id: text(&context["uniqueId"]).to_owned(),
+            serial: self.serial,
+        };
+        let frame = self.frame(&world.frame, session);
+        (frame.session, frame.world) = (session.to_owned(), Some(world));
+    }
+
+    fn forget_worlds(&mut self, is_gone: impl Fn(&World) -> bool) {
+        for world in self.frames.values_mut().filter_map(|frame| frame.world.take_if(|world| is_gone(world))) {
+            self.prompts.retain(|prompt| !prompt.is_asked_in(&world));
+        }
+    }
+
+    fn signalled(&mut self, session: &str, params: &Value) {
+        let signal: Value = serde_json::from_str(text(&params["payload"])).unwrap_or_default();
+        let is_sender = |world: &&World| world.session == session && params["executionContextId"] == world.id;
+        match text(&signal["kind"]) {
+            "tapped" => self.taps += 1,
+            "permission" => {
+                self.serial += 1;
+                let world = self.frames.values().filter_map(|frame| frame.world.as_ref()).find(is_sender);
+                let prompt = world.and_then(|world| Prompt::permission(self.serial, world, text(&signal["detail"])));
+                self.prompts.extend(prompt.filter(|new| self.prompts.iter().all(|old| old.question != new.question)));
+            }
+            _ => {}
+        }
+    }
+
+    fn frame(&mut self, id: &str, session: &str) -> &mut Frame {
+        self.frames.entry(id.to_owned()).or_insert_with(|| Frame { session: session.to_owned(), ..Frame::default() })
+    }
+}
+
+/// A page's origin. One without, such as the browser's error page, goes by its scheme.
+pub(crate) fn app_of(url: &str) -> Option<AppId> {
+    let url = url::Url::parse(url).ok()?;
+    let origin = url.origin();
+    let name = match url.scheme() {
+        _ if origin.is_tuple() => origin.ascii_serialization(),
+        "about" => format!("about:{}", url.path()),
+        scheme => format!("{scheme}:"),
+    };
+    name.parse().ok()
+}
