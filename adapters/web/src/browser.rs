@@ -27,8 +27,9 @@ impl Browser {
         scratch_dir: &Path,
         proxy: Option<SocketAddr>,
     ) -> io::Result<(Self, pipe::Sender, pipe::Receiver)> {
-        let profile = Profile::new(scratch_dir)
-            .map_err(|error| io::Error::other(format!("cannot make a profile in {}: {error}", scratch_dir.display())))?;
+        let profile = Profile::new(scratch_dir).map_err(|error| {
+            io::Error::other(format!("cannot make a profile in {}: {error}", scratch_dir.display()))
+        })?;
         let mut command = child::command(program);
         command.args(FLAGS).arg(format!("--user-data-dir={}", profile.folder.path().display()));
         // Otherwise its crash database and caches land in the user's own folders.

@@ -126,7 +126,10 @@ impl Cdp {
             }
             let Some(incoming) = parse(bytes) else { continue };
             let Some(id) = incoming.id else {
-                on_event(self, Event { session: incoming.session_id, method: incoming.method, params: incoming.params });
+                on_event(
+                    self,
+                    Event { session: incoming.session_id, method: incoming.method, params: incoming.params },
+                );
                 continue;
             };
             if let Some(answer) = self.calls().waiting.remove(&id) {

@@ -51,9 +51,15 @@ pub(crate) struct WebDriver {
 }
 
 impl WebDriver {
-    pub(crate) async fn start(program: &Path, settings: &WebSettings, scratch_dir: &Path, lent: bool) -> Result<Self, Error> {
+    pub(crate) async fn start(
+        program: &Path,
+        settings: &WebSettings,
+        scratch_dir: &Path,
+        lent: bool,
+    ) -> Result<Self, Error> {
         let failed = |error: std::io::Error| Error::new(Code::DeviceUnavailable, error.to_string());
-        let fence = if lent { Some(Fence::start(settings.private_origins.clone()).await.map_err(failed)?) } else { None };
+        let fence =
+            if lent { Some(Fence::start(settings.private_origins.clone()).await.map_err(failed)?) } else { None };
         let proxy = fence.as_ref().map(|fence| fence.address);
         let (mut browser, commands, replies) = Browser::start(program, scratch_dir, proxy).map_err(failed)?;
         let state = Arc::new(watch::Sender::new(State::default()));
@@ -63,7 +69,9 @@ impl WebDriver {
         });
         let pump = AbortOnDropHandle::new(tokio::spawn(pump));
         let pages = Pages { cdp, state, patience: settings.hang_timeout };
-        let Ok(about) = pages.browser("Browser.getVersion", json!({})).await else { return Err(browser.failure().await) };
+        let Ok(about) = pages.browser("Browser.getVersion", json!({})).await else {
+            return Err(browser.failure().await);
+        };
         let version = text(&about["product"]).split(['/', '.']).nth(1).unwrap_or_default();
         pages.state.send_modify(|state| state.emulation.version = version.to_owned());
         let attach = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true});

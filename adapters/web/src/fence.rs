@@ -54,7 +54,9 @@ async fn serve(listener: TcpListener, rules: Arc<Rules>) {
         let accepted = listener.accept().await;
         while connections.try_join_next().is_some() {}
         match accepted {
-            Ok((client, _)) if connections.len() < MAX_CONNECTIONS => drop(connections.spawn(relay(client, Arc::clone(&rules)))),
+            Ok((client, _)) if connections.len() < MAX_CONNECTIONS => {
+                drop(connections.spawn(relay(client, Arc::clone(&rules))))
+            }
             Ok(_) => {}
             // Out of descriptors, most likely: asking again at once would spin.
             Err(_) => sleep(Duration::from_millis(100)).await,
@@ -106,12 +108,21 @@ impl Rules {
         let is_address = |host: &str| host.bytes().all(|byte| byte.is_ascii_digit() || b".*".contains(&byte));
         // `http://10.0.0.*` is about addresses, and does not list whoever names a host `10.0.0.example.com`.
         let applies = |pattern: &&String| {
-            let listed = pattern.rsplit("://").next().and_then(|rest| rest.split([':', '/']).next()).unwrap_or_default();
+            let listed =
+                pattern.rsplit("://").next().and_then(|rest| rest.split([':', '/']).next()).unwrap_or_default();
             is_address(&host) || !(is_address(listed) && listed.contains('.'))
         };
         let mut origins = vec![format!("http://{host}:{port}"), format!("https://{host}:{port}")];
-        origins.extend([(80, "http"), (443, "https")].iter().filter(|usual| usual.0 == port).map(|usual| format!("{}://{host}", usual.1)));
-        self.private_origins.iter().filter(applies).any(|pattern| origins.iter().any(|origin| matches_pattern(pattern, origin)))
+        origins.extend(
+            [(80, "http"), (443, "https")]
+                .iter()
+                .filter(|usual| usual.0 == port)
+                .map(|usual| format!("{}://{host}", usual.1)),
+        );
+        self.private_origins
+            .iter()
+            .filter(applies)
+            .any(|pattern| origins.iter().any(|origin| matches_pattern(pattern, origin)))
     }
 }
 
@@ -163,7 +174,8 @@ mod tests {
         for (host, port) in [("127.0.0.1", 8080), ("shop.lab.test", 443), ("10.0.0.7", 80), ("::1", 3000)] {
             assert!(rules.lists(host, port), "{host}:{port}");
         }
-        for (host, port) in [("127.0.0.1", 8081), ("localhost", 8080), ("shop.lab.test", 22), ("10.0.0.evil.test", 80)] {
+        for (host, port) in [("127.0.0.1", 8081), ("localhost", 8080), ("shop.lab.test", 22), ("10.0.0.evil.test", 80)]
+        {
             assert!(!rules.lists(host, port), "{host}:{port}");
         }
     }

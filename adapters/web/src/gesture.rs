@@ -67,7 +67,8 @@ impl Hand {
     ) -> Result<(), Undelivered> {
         let mut aim = Aim::at(pages, point, key).await?;
         // A separate tap this near and this soon would count as a double tap, which only a field does not mind.
-        let last = self.last_tap.filter(|(last, when)| last.distance(point) < DOUBLE_TAP_SLOP && when.elapsed() < DOUBLE_TAP);
+        let last =
+            self.last_tap.filter(|(last, when)| last.distance(point) < DOUBLE_TAP_SLOP && when.elapsed() < DOUBLE_TAP);
         if let Some((_, when)) = last.filter(|_| !aim.found.field) {
             sleep_until(when + DOUBLE_TAP).await;
             aim = Aim::at(pages, point, key).await?;
@@ -93,17 +94,31 @@ impl Hand {
             // The click follows the touch by another road, so the document says when it has come.
             let is_same = |world: Option<World>| world.as_ref() == Some(&aim.world);
             let frame = &aim.world.frame;
-            pages.until(CLICK, |state| state.taps > taps || !state.answers(frame) || !is_same(state.world(frame))).await;
+            pages
+                .until(CLICK, |state| state.taps > taps || !state.answers(frame) || !is_same(state.world(frame)))
+                .await;
         }
         pages.flush(&aim.tab, &aim.world).await
     }
 
-    pub(crate) async fn swipe(&mut self, pages: &Pages, from: Point, to: Point, duration: Duration) -> Result<(), Undelivered> {
+    pub(crate) async fn swipe(
+        &mut self,
+        pages: &Pages,
+        from: Point,
+        to: Point,
+        duration: Duration,
+    ) -> Result<(), Undelivered> {
         let aim = Aim::at(pages, from, None).await?;
         self.stroke(pages, &aim, &[(spot(from), spot(to))], [Duration::ZERO, duration, Duration::ZERO]).await
     }
 
-    pub(crate) async fn drag(&mut self, pages: &Pages, from: Point, to: Point, duration: Duration) -> Result<(), Undelivered> {
+    pub(crate) async fn drag(
+        &mut self,
+        pages: &Pages,
+        from: Point,
+        to: Point,
+        duration: Duration,
+    ) -> Result<(), Undelivered> {
         let aim = Aim::at(pages, from, None).await?;
         if aim.found.draggable {
             return aim.drag_and_drop(pages, spot(from), spot(to)).await;
@@ -124,7 +139,13 @@ impl Hand {
         self.stroke(pages, &aim, &[(spot(from), spot(to))], [Duration::ZERO, REST, REST]).await
     }
 
-    pub(crate) async fn pinch(&mut self, pages: &Pages, area: Rect, scale: f64, duration: Duration) -> Result<(), Undelivered> {
+    pub(crate) async fn pinch(
+        &mut self,
+        pages: &Pages,
+        area: Rect,
+        scale: f64,
+        duration: Duration,
+    ) -> Result<(), Undelivered> {
         if !(scale.is_finite() && scale > 0.0) {
             return Err(refusal(Code::InvalidRequest, format!("a pinch needs a scale above 0, not {scale}")));
         }
@@ -152,7 +173,8 @@ impl Hand {
         // Speed is worked out from the events' own times, so a busy machine flings no more and no less.
         let (start, clock) = (Instant::now(), jiff::Timestamp::now().as_duration().as_secs_f64());
         let steps = (moving.div_duration_f64(FRAME) as u32).clamp(4, 600);
-        let moves = (1..=steps).map(|step| ("touchMove", spots(f64::from(step) / f64::from(steps)), moving * step / steps));
+        let moves =
+            (1..=steps).map(|step| ("touchMove", spots(f64::from(step) / f64::from(steps)), moving * step / steps));
         for (kind, spots, after) in moves.chain([("touchEnd", Vec::new(), moving + rest)]) {
             sleep_until(start + after).await;
             let mut event = aim.touch(kind, &spots);

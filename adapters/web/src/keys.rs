@@ -116,7 +116,8 @@ impl Stroke {
     }
 
     fn events(&self) -> [Value; 2] {
-        let event = |kind| json!({"type": kind, "key": self.key, "code": self.code, "windowsVirtualKeyCode": self.number});
+        let event =
+            |kind| json!({"type": kind, "key": self.key, "code": self.code, "windowsVirtualKeyCode": self.number});
         let mut down = event("keyDown");
         if let Some(text) = self.text {
             (down["text"], down["unmodifiedText"]) = (json!(text), json!(text));

@@ -29,7 +29,9 @@ impl Navigator {
         if !options.args.is_empty() || !options.env.is_empty() {
             return Err(refusal(Code::UnsupportedAction, "a web page takes no `args` or `env`"));
         }
-        let is_tag = |tag: &str| tag.split('-').all(|part| (1..=8).contains(&part.len()) && part.chars().all(|c| c.is_ascii_alphanumeric()));
+        let is_tag = |tag: &str| {
+            tag.split('-').all(|part| (1..=8).contains(&part.len()) && part.chars().all(|c| c.is_ascii_alphanumeric()))
+        };
         if let Some(locale) = options.locale.as_deref().filter(|locale| !is_tag(locale)) {
             return Err(refusal(Code::InvalidRequest, format!("{locale:?} is not a language tag such as de-CH")));
         }
@@ -76,7 +78,8 @@ impl Navigator {
             return Err(unreachable(why));
         }
         // Scripts attach their handlers while the page loads, and a tap before that would be lost.
-        let is_loaded = |state: &State| state.frames.get(&tab.id).is_none_or(|frame| frame.navigating.is_none() && !frame.loading);
+        let is_loaded =
+            |state: &State| state.frames.get(&tab.id).is_none_or(|frame| frame.navigating.is_none() && !frame.loading);
         pages.until(LOAD, |state| state.has_dialog() || is_loaded(state)).await;
         Ok(())
     }
@@ -102,7 +105,8 @@ pub(crate) async fn back(pages: &Pages) -> Result<(), Undelivered> {
     let tab = pages.front()?;
     let history = pages.call(&tab.session, "Page.getNavigationHistory", json!({})).await.map_err(Fault::not_sent)?;
     let place = history["currentIndex"].as_u64().and_then(|place| usize::try_from(place).ok()?.checked_sub(1));
-    let Some(entry) = place.map(|place| &history["entries"][place]).filter(|entry| entry["url"] != "about:blank") else {
+    let Some(entry) = place.map(|place| &history["entries"][place]).filter(|entry| entry["url"] != "about:blank")
+    else {
         if pages.state().tabs.len() == 1 {
             return Err(refusal(Code::ActionFailed, "there is no earlier page to go back to"));
         }
@@ -146,7 +150,9 @@ fn shows(tab: &Tab, app: &AppId) -> bool {
 pub(crate) fn web_address(url: &str) -> Result<Url, Undelivered> {
     match Url::parse(url) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        Ok(url) => Err(refusal(Code::PolicyDenied, format!("the browser opens only http and https, not `{}:`", url.scheme()))),
+        Ok(url) => {
+            Err(refusal(Code::PolicyDenied, format!("the browser opens only http and https, not `{}:`", url.scheme())))
+        }
         Err(_) => Err(refusal(Code::AppNotFound, format!("{url:?} is not a URL such as http://127.0.0.1:8080/"))),
     }
 }

@@ -41,7 +41,11 @@ impl Pages {
     }
 
     /// Waits for the answer to a call that the frame's renderer has to give.
-    pub(crate) async fn answer<T>(&self, frame: &str, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    pub(crate) async fn answer<T>(
+        &self,
+        frame: &str,
+        call: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
         tokio::select! {
             biased;
             answer = call => answer,

@@ -167,12 +167,18 @@ mod tests {
 
     #[test]
     fn only_what_begins_soon_after_the_action_is_its_work() {
-        assert_eq!(Story::new().tap().ask("old", 1).tap().wait(400).ask("soon", 2).wait(200).ask("late", 3).pending(), ["soon"]);
+        assert_eq!(
+            Story::new().tap().ask("old", 1).tap().wait(400).ask("soon", 2).wait(200).ask("late", 3).pending(),
+            ["soon"]
+        );
     }
 
     #[test]
     fn work_that_follows_work_is_pending_too() {
-        assert_eq!(Story::new().tap().ask("save", 1).wait(3000).answer("save").wait(100).ask("list", 2).pending(), ["list"]);
+        assert_eq!(
+            Story::new().tap().ask("save", 1).wait(3000).answer("save").wait(100).ask("list", 2).pending(),
+            ["list"]
+        );
     }
 
     #[test]

@@ -66,7 +66,8 @@ impl Reader {
         let before = pages.state().pending.names(Instant::now());
         let mut screen = Screen { size, ..self.page(pages, size).await? };
         // Work that ended while the page was being read may not have shown yet.
-        screen.pending = Some(pages.state().pending.names(Instant::now())).filter(|now| !now.is_empty()).unwrap_or(before);
+        screen.pending =
+            Some(pages.state().pending.names(Instant::now())).filter(|now| !now.is_empty()).unwrap_or(before);
         pages.state.send_if_modified(|state| {
             screen.crashes = std::mem::take(&mut state.crashes);
             false
@@ -83,7 +84,9 @@ impl Reader {
         // A document that is replaced under the read has a successor to read instead.
         for _ in 0..3 {
             let is_loading = |tab: &Tab, state: &crate::state::State| !tab.crashed && !state.answers(&tab.id);
-            pages.until(ARRIVAL, |state| state.has_dialog() || !state.front().is_some_and(|tab| is_loading(tab, state))).await;
+            pages
+                .until(ARRIVAL, |state| state.has_dialog() || !state.front().is_some_and(|tab| is_loading(tab, state)))
+                .await;
             let Some(tab) = pages.state().front().cloned() else {
                 pages.browser("Browser.getVersion", json!({})).await?;
                 return Ok(Screen::unread(Read::Empty, "no page is open"));
@@ -204,7 +207,9 @@ impl Known {
                 continue;
             }
             match pages.ask(world, "DOM.getFrameOwner", json!({"frameId": id})).await {
-                Ok(owner) => hand_in(pages, world, &owner["backendNodeId"], &format!("adoptFrame(this, {})", json!(id))).await?,
+                Ok(owner) => {
+                    hand_in(pages, world, &owner["backendNodeId"], &format!("adoptFrame(this, {})", json!(id))).await?
+                }
                 Err(Fault::Refused(_)) => continue,
                 Err(fault) => return Err(fault),
             }
@@ -238,7 +243,8 @@ impl Known {
 
 /// Makes a call of the script with a node as `this`.
 async fn hand_in(pages: &Pages, world: &World, node: &Value, call: &str) -> Result<(), Fault> {
-    let found = pages.ask(world, "DOM.resolveNode", json!({"backendNodeId": node, "executionContextId": world.id})).await?;
+    let found =
+        pages.ask(world, "DOM.resolveNode", json!({"backendNodeId": node, "executionContextId": world.id})).await?;
     let (object, function) = (&found["object"]["objectId"], format!("function () {{ tapproof.{call} }}"));
     pages.ask(world, "Runtime.callFunctionOn", json!({"objectId": object, "functionDeclaration": function})).await?;
     pages.cdp.post(&world.session, "Runtime.releaseObject", json!({"objectId": object}));

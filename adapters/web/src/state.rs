@@ -147,7 +147,8 @@ impl State {
         let (session, target) = (text(&params["sessionId"]), &params["targetInfo"]);
         let (id, kind) = (text(&target["targetId"]), text(&target["type"]));
         if target["browserContextId"] == self.context.as_str() {
-            let tab = if kind == "page" { id.to_owned() } else { self.sessions.get(parent).cloned().unwrap_or_default() };
+            let tab =
+                if kind == "page" { id.to_owned() } else { self.sessions.get(parent).cloned().unwrap_or_default() };
             self.sessions.insert(session.to_owned(), tab);
             if kind == "page" {
                 let url = "about:blank".to_owned();

@@ -63,7 +63,12 @@ async fn answer(pages: &Pages, prompt: &Prompt, accept: bool) -> Result<(), Unde
 }
 
 /// Also lets the requests that were waiting for this permission go on to the browser.
-pub(super) async fn set_permission(pages: &Pages, url: &str, permission: &str, granted: bool) -> Result<(), Undelivered> {
+pub(super) async fn set_permission(
+    pages: &Pages,
+    url: &str,
+    permission: &str,
+    granted: bool,
+) -> Result<(), Undelivered> {
     let name = match permission {
         "location" => "geolocation",
         "clipboard" => "clipboard-read",
@@ -80,7 +85,8 @@ pub(super) async fn set_permission(pages: &Pages, url: &str, permission: &str, g
     })?;
     let mut askers = Vec::new();
     pages.state.send_modify(|state| {
-        let is_in_front = state.front().is_some_and(|tab| web_address(&tab.url).is_ok_and(|url| url.origin() == origin));
+        let is_in_front =
+            state.front().is_some_and(|tab| web_address(&tab.url).is_ok_and(|url| url.origin() == origin));
         state.prompts.retain(|prompt| match &prompt.question {
             Question::Permission { name: asked, world } if is_in_front && *asked == name => {
                 askers.push(world.clone());
@@ -95,9 +101,9 @@ pub(super) async fn set_permission(pages: &Pages, url: &str, permission: &str, g
 }
 
 fn edit(pages: &Pages, change: impl FnOnce(&mut String)) -> Result<(), Undelivered> {
-    let has_field = pages
-        .state
-        .send_if_modified(|state| state.prompts.first_mut().and_then(|prompt| prompt.entry.as_mut()).map(change).is_some());
+    let has_field = pages.state.send_if_modified(|state| {
+        state.prompts.first_mut().and_then(|prompt| prompt.entry.as_mut()).map(change).is_some()
+    });
     if has_field { Ok(()) } else { Err(in_the_way()) }
 }
 

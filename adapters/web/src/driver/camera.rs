@@ -53,8 +53,10 @@ impl Camera {
         let (frame, session) = match &self.easel {
             Some(easel) => easel,
             None => {
-                let target = pages.browser("Target.createTarget", json!({"url": "about:blank"})).await?["targetId"].take();
-                let attached = pages.browser("Target.attachToTarget", json!({"targetId": target, "flatten": true})).await?;
+                let target =
+                    pages.browser("Target.createTarget", json!({"url": "about:blank"})).await?["targetId"].take();
+                let attached =
+                    pages.browser("Target.attachToTarget", json!({"targetId": target, "flatten": true})).await?;
                 self.easel.insert((target, text(&attached["sessionId"]).to_owned()))
             }
         };

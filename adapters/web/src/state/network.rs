@@ -109,7 +109,9 @@ fn source(request: &Value, initiator: &Value) -> u64 {
 }
 
 fn is_endless(mime_type: &str) -> bool {
-    ["text/event-stream", "multipart/x-mixed-replace", "audio/", "video/"].iter().any(|kind| mime_type.starts_with(kind))
+    ["text/event-stream", "multipart/x-mixed-replace", "audio/", "video/"]
+        .iter()
+        .any(|kind| mime_type.starts_with(kind))
 }
 
 /// A document's own request is its frame's page load.
