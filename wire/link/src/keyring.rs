@@ -95,6 +95,11 @@ impl Keyring {
         Ok(self.trust()?.peers.clone())
     }
 
+    /// The address that this party last listened on, in any process.
+    pub fn last_listening(&self) -> Option<SocketAddr> {
+        self.trust().ok()?.listening
+    }
+
     pub fn invite(&self, options: InviteOptions) -> Result<Token, LinkError> {
         let bad = |message| Err(LinkError::new(Cause::BadInput, message));
         options.name.as_deref().map(check_name).transpose()?;
