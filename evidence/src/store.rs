@@ -21,7 +21,7 @@ use std::{
 
 use jiff::Timestamp;
 use tapproof_model::{
-    ids::{Digest, TaskId},
+    ids::{Digest, LeaseId, TaskId},
     task::{TaskRecord, TaskResult},
     verdict::JUDGE_VERSION,
 };
@@ -175,6 +175,14 @@ impl Store {
     pub fn by_idempotency_key(&self, key: &str) -> Result<Option<TaskRecord>, StoreError> {
         let row = self.0.index.newest_first(Some(Facet::IdempotencyKey(key)), None).next().transpose()?;
         row.map(|row| self.load(&row.task_id)).transpose()
+    }
+
+    /// The tasks that ran under one lease, in the order of submission.
+    pub fn under_lease(&self, lease: &LeaseId) -> Result<Vec<TaskId>, StoreError> {
+        let rows = self.0.index.newest_first(Some(Facet::Lease(lease)), None);
+        let mut tasks = rows.map(|row| Ok(row?.task_id)).collect::<Result<Vec<_>, StoreError>>()?;
+        tasks.reverse();
+        Ok(tasks)
     }
 
     /// How long this plan took when it last ran to a pass or a failure.

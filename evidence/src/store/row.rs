@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tapproof_model::{
     device::Platform,
-    ids::{DeviceId, Digest, TaskId},
+    ids::{DeviceId, Digest, LeaseId, TaskId},
     task::{Status, TaskRecord},
     text::fold_case,
 };
@@ -77,6 +77,7 @@ pub(super) enum Facet<'a> {
     Tag(&'a str),
     Device(&'a str),
     IdempotencyKey(&'a str),
+    Lease(&'a LeaseId),
     Ran(PlanKey<'a>),
 }
 
@@ -146,6 +147,7 @@ impl<'a> Facet<'a> {
         facets.extend((!record.status.is_final()).then_some(Self::Unfinished));
         facets.extend(record.spec.tags.iter().map(|tag| Self::Tag(tag)));
         facets.extend(record.placements.first().map(|placement| Self::Device(placement.device.id.as_str())));
+        facets.extend(record.placements.iter().map(|placement| Self::Lease(&placement.lease)));
         facets.extend(record.idempotency_key.as_deref().map(Self::IdempotencyKey));
         if matches!(record.status, Status::Completed | Status::Failed) {
             facets.push(Self::Ran(PlanKey::Digest(&record.plan_digest)));
@@ -161,6 +163,7 @@ impl<'a> Facet<'a> {
             Self::Verified(verified) => format!("v{}", u8::from(verified)),
             Self::Tag(tag) => format!("t{tag}"),
             Self::Device(id) => format!("d{id}"),
+            Self::Lease(lease) => format!("l{lease}"),
             Self::IdempotencyKey(key) => format!("k{key}"),
             Self::Ran(PlanKey::Source(source)) => format!("f{source}"),
             Self::Ran(PlanKey::Digest(digest)) => format!("p{}", digest.short()),
