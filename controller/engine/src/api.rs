@@ -27,7 +27,7 @@ pub const LOCAL_NODE: &str = "local";
 pub struct Submission {
     pub plan: Plan,
     pub secrets: Secrets,
-    /// Where each of the plan's builds is on this machine. The files must stay until the task has ended.
+    /// Where each of the plan's builds is on this machine. The daemon opens them before it answers.
     pub builds: BTreeMap<Digest, PathBuf>,
     /// What the operator approved for this task. It must never be filled from a plan or a tool's argument.
     pub approved: BTreeSet<Risk>,
@@ -88,7 +88,7 @@ pub struct Upload {
 pub struct TaskFilter {
     /// Empty means any.
     pub statuses: BTreeSet<Status>,
-    /// Part of the goal, source, id or device, in any case.
+    /// Part of the goal, id, device or a tag, in any case.
     pub text: Option<String>,
     /// The `next` of the page before.
     pub after: Option<TaskId>,
@@ -148,7 +148,7 @@ pub struct NodeChecks {
     pub checks: Vec<Diagnosis>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Node {
     pub name: String,
     pub fingerprint: String,
@@ -312,6 +312,8 @@ pub(crate) struct Chunk {
     pub(crate) mime: String,
     pub(crate) base64: String,
     pub(crate) total: u64,
+    /// Of the whole.
+    pub(crate) digest: Digest,
 }
 
 /// The content of one piece of evidence.

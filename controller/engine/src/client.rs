@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tapproof_model::{
     error::{Code, Error},
     event::Event,
-    ids::TaskId,
+    ids::{Digest, TaskId},
     plan::DeviceRequest,
     task::TaskRecord,
 };
@@ -95,9 +95,14 @@ impl Client {
             let call = Call::Evidence { task_id: task_id.clone(), id: id.to_owned(), offset: bytes.len() as u64 };
             let chunk: Chunk = self.call(call).await?;
             bytes.extend(BASE64.decode(chunk.base64.as_bytes()).map_err(unreadable)?);
-            if bytes.len() as u64 >= chunk.total || chunk.base64.is_empty() {
-                return Ok(Content { mime: chunk.mime, bytes });
+            if (bytes.len() as u64) < chunk.total && !chunk.base64.is_empty() {
+                continue;
             }
+            if Digest::of(&bytes) != chunk.digest {
+                return Err(Error::new(Code::EvidenceUnavailable, format!("evidence {id} does not have its digest"))
+                    .hint("`tapproof store check` lists what is damaged"));
+            }
+            return Ok(Content { mime: chunk.mime, bytes });
         }
     }
 
@@ -173,7 +178,7 @@ impl Client {
         self.call(Call::Nodes).await
     }
 
-    /// Starts listening, if the daemon does not yet.
+    /// A daemon that is not listening starts to, where this home last did.
     pub async fn invite(&self, request: InviteRequest) -> Result<Invitation, Error> {
         self.call(Call::Invite(request)).await
     }

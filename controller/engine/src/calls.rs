@@ -1,0 +1,135 @@
+//! The daemon's side of the socket: reads calls, answers each in its own time, and knows which part answers which.
+
+mod devices;
+mod nodes;
+mod tasks;
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{SinkExt, StreamExt};
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use tapproof_model::error::{Code, Error};
+use tokio::{net::UnixStream, sync::mpsc};
+use tokio_util::codec::Framed;
+
+use crate::{
+    api::Call,
+    engine::Core,
+    held,
+    socket::{Answer, MAX_LINE_BYTES, Numbered, lines},
+};
+
+impl Core {
+    pub(crate) async fn serve(self: &Arc<Self>, stream: UnixStream) {
+        let (mut sink, mut calls) = Framed::new(stream, lines()).split::<String>();
+        let (answers, mut to_write) = mpsc::channel::<(String, bool)>(64);
+        let read = async {
+            let room = Arc::new(tokio::sync::Semaphore::new(self.settings.max_tasks.min(1 << 20) + SPARE_CALLS));
+            while let (Ok(place), Some(Ok(line))) = (room.clone().acquire_owned().await, calls.next().await) {
+                let Ok(Numbered { id, body }) = serde_json::from_str::<Numbered<&RawValue>>(&line) else { return };
+                let call = serde_json::from_str::<Call>(body.get()).map_err(unreadable);
+                let (core, answers) = (self.clone(), answers.clone());
+                // A call that changes something runs to its end even if its caller hangs up; a wait does not.
+                self.spawn(async move {
+                    let (is_wait, is_stop) =
+                        (matches!(call, Ok(Call::Watch { .. } | Call::Wait { .. })), matches!(call, Ok(Call::Stop)));
+                    let answer = tokio::select! {
+                        answer = async { core.answer(call?).await } => answer,
+                        () = answers.closed(), if is_wait => return,
+                    };
+                    let _ = answers.send((to_line(id, answer), is_stop)).await;
+                    drop(place);
+                });
+            }
+        };
+        let write = async {
+            while let Some((line, is_stop)) = to_write.recv().await {
+                let written = sink.send(line).await;
+                if is_stop {
+                    self.stop_requested.cancel();
+                }
+                if written.is_err() {
+                    return;
+                }
+            }
+        };
+        tokio::select! {
+            () = read => {}
+            () = write => {}
+        }
+    }
+
+    /// The larger futures are boxed, since thousands of watches may be waiting here.
+    async fn answer(self: &Arc<Self>, call: Call) -> Answer {
+        match call {
+            Call::Submit { task_id, submission } => json(Box::pin(self.submit(task_id, *submission)).await?),
+            Call::Watch { task_id, seen } => json(self.watch(&task_id, &seen).await?),
+            Call::Wait { task_id, timeout_ms } => json(self.wait(&task_id, Duration::from_millis(timeout_ms)).await?),
+            Call::Task { task } => json(self.find_task(task).await?),
+            Call::Tasks(filter) => json(self.list_tasks(filter).await?),
+            Call::Events { task_id, from } => json(self.events(&task_id, from).await?),
+            Call::Evidence { task_id, id, offset } => json(self.evidence(&task_id, &id, offset).await?),
+            Call::Cancel { task_id } => json(self.cancel(&task_id).await?),
+            Call::Decide { task_id, approve, by } => {
+                json(Box::pin(self.answer_approval(&task_id, approve, &by)).await?)
+            }
+            Call::HoldTasks { task_id } => json(self.hold_tasks(&task_id).await?),
+            Call::Release { session, device } => {
+                self.await_whole_fleet().await;
+                json(self.release(session.as_deref(), device.as_deref()).await)
+            }
+            Call::Devices => {
+                self.await_whole_fleet().await;
+                json(self.devices())
+            }
+            Call::Matching { request } => json(self.matching(&request).await?),
+            Call::Resolve { request, session } => json(self.resolve(&request, session.as_deref(), false).await?),
+            Call::Capabilities { request } => json(self.capabilities(&request).await?),
+            Call::Observe { request, screenshot, session } => {
+                json(Box::pin(self.observe(&request, screenshot, session)).await?)
+            }
+            Call::Logs { request, limit, session } => json(self.logs(&request, limit, session.as_deref()).await?),
+            Call::Power { device, on } => json(Box::pin(self.power_named(&device, on)).await?),
+            Call::Doctor => json(self.doctor().await),
+            Call::Nodes => {
+                self.await_whole_fleet().await;
+                json(self.nodes())
+            }
+            Call::Invite(request) => json(Box::pin(self.invite(request)).await?),
+            Call::Join { token, name } => json(Box::pin(self.join(&token, name.as_deref())).await?),
+            Call::Revoke { name } => json(self.revoke(name).await?),
+            Call::Listen { address } => json(self.listen(&address).await?.to_string()),
+            Call::RotateKey => json(self.rotate_key().await?),
+            Call::Status | Call::Stop => json(self.status()),
+            Call::Metrics => {
+                let (status, nodes, devices) = (self.status(), self.nodes(), self.devices());
+                json(held(&self.metrics).render(&status, &nodes, &devices))
+            }
+        }
+    }
+}
+
+fn json(value: impl Serialize) -> Answer {
+    to_raw_value(&value).map_err(|error| Error::new(Code::Internal, format!("the answer cannot be written: {error}")))
+}
+
+fn to_line(id: u64, body: Answer) -> String {
+    let line = serde_json::to_string(&Numbered { id, body }).expect("an answer is JSON already");
+    if line.len() <= MAX_LINE_BYTES {
+        return line;
+    }
+    to_line(
+        id,
+        Err(Error::new(Code::Internal, format!("the answer is over the limit of {} MiB", MAX_LINE_BYTES >> 20))),
+    )
+}
+
+/// Without serde's own words, which may quote a secret.
+fn unreadable(error: serde_json::Error) -> Error {
+    Error::new(Code::InvalidRequest, format!("the daemon cannot read the call, at column {}", error.column()))
+        .hint("`tapproof stop` makes way for a daemon of this version")
+}
+
+/// Beyond one wait for each task that there can be.
+const SPARE_CALLS: usize = 1024;

@@ -1,0 +1,232 @@
+//! The engine's life: what its parts share, how it starts and stops, and the loop that lets time pass.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use tapproof_config::{Home, Settings};
+use tapproof_evidence::{Store, StoreError};
+use tapproof_link::{LinkSettings, Links, Network};
+use tapproof_model::{
+    error::{Code, Error},
+    ids::TaskId,
+    policy::Policy,
+};
+use tokio::{net::UnixStream, sync::watch, task::JoinHandle, time::sleep};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    admission::Admission,
+    api::{EngineStatus, LOCAL_NODE},
+    blobs::Arrivals,
+    builds::OpenBuilds,
+    channel::Channel,
+    client::Client,
+    clock::{Clock, Moment, TICK},
+    held,
+    live::Live,
+    metrics::Metrics,
+    recorder::Recorders,
+    scheduler::Scheduler,
+    settings::QueueSettings,
+};
+
+/// Cheap to clone. It runs until [`Engine::stop`].
+#[derive(Clone)]
+pub struct Engine(Arc<Core>);
+
+pub(crate) struct Core {
+    pub(crate) home: PathBuf,
+    pub(crate) settings: QueueSettings,
+    pub(crate) invite_lifetime: Duration,
+    pub(crate) policy: Policy,
+    pub(crate) store: Store,
+    pub(crate) network: Network,
+    /// The connected nodes that have sent their inventory.
+    pub(crate) channels: watch::Sender<BTreeMap<String, Arc<Channel>>>,
+    /// The unfinished tasks. A finished one is only in the store.
+    pub(crate) tasks: Mutex<HashMap<TaskId, Arc<Live>>>,
+    pub(crate) admission: Admission,
+    pub(crate) recorders: Recorders,
+    pub(crate) arrivals: Arrivals,
+    pub(crate) builds: OpenBuilds,
+    pub(crate) metrics: Mutex<Metrics>,
+    pub(crate) listening: Mutex<Vec<std::net::SocketAddr>>,
+    pub(crate) saving_holds: tokio::sync::Mutex<()>,
+    pub(crate) stop_requested: CancellationToken,
+    scheduler: Mutex<Scheduler>,
+    clock: Mutex<Clock>,
+    workers: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Engine {
+    /// Takes up every task that the store has unfinished. The co-located node may be paired before or after this.
+    pub async fn start(
+        home: &Home,
+        settings: &Settings,
+        network: Network,
+        links: Links,
+        store: Store,
+    ) -> Result<Self, Error> {
+        let notices = network.notices();
+        let core = Arc::new(Core {
+            home: home.path().to_owned(),
+            settings: settings.section("queue")?,
+            invite_lifetime: settings.section::<LinkSettings>("link")?.invite_lifetime,
+            policy: settings.policy(),
+            store,
+            network,
+            channels: watch::Sender::default(),
+            tasks: Mutex::default(),
+            admission: Admission::default(),
+            recorders: Recorders::default(),
+            arrivals: Arrivals::default(),
+            builds: OpenBuilds::default(),
+            metrics: Mutex::default(),
+            listening: Mutex::default(),
+            saving_holds: tokio::sync::Mutex::default(),
+            stop_requested: CancellationToken::new(),
+            scheduler: Mutex::default(),
+            clock: Mutex::new(Clock::new()),
+            workers: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        });
+        core.restore_holds().await;
+        core.recover().await?;
+        core.spawn(core.clone().accept_links(links));
+        core.spawn(core.clone().follow_trust(notices));
+        core.spawn(core.clone().keep_time());
+        Ok(Self(core))
+    }
+
+    /// Answers one caller's calls until it hangs up or the engine stops.
+    pub async fn serve(&self, stream: UnixStream) {
+        self.0.stopping.run_until_cancelled(self.0.serve(stream)).await;
+    }
+
+    /// A client in this process.
+    pub fn client(&self) -> Client {
+        let core = Arc::downgrade(&self.0);
+        Client::new(move || {
+            let connect = |core: Arc<Core>| {
+                let (near, far) = UnixStream::pair().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+                core.clone().spawn(async move { core.serve(far).await });
+                Ok(near)
+            };
+            let running = core.upgrade().filter(|core| !core.stopping.is_cancelled());
+            std::future::ready(running.ok_or_else(stopped).and_then(connect))
+        })
+    }
+
+    pub fn status(&self) -> EngineStatus {
+        self.0.status()
+    }
+
+    /// Listens where this home last did, if one of its nodes has no other way to reach it.
+    pub async fn resume_listening(&self) {
+        let dials_in =
+            self.0.network.keyring().peers().unwrap_or_default().iter().any(|peer| peer.addresses.is_empty());
+        if dials_in && let Err(error) = self.0.listen_as_before().await {
+            tracing::warn!("the nodes that dial this controller cannot reach it: {error}");
+        }
+    }
+
+    /// Waits for a caller's `stop`. Leaving is up to whoever started the engine.
+    pub async fn stop_requested(&self) {
+        self.0.stop_requested.cancelled().await;
+    }
+
+    /// Stops where it stands, as a kill would, and closes the links. The next start takes up unfinished tasks.
+    pub async fn stop(&self) {
+        self.0.stopping.cancel();
+        self.0.workers.close();
+        self.0.workers.wait().await;
+        self.0.network.shutdown().await;
+    }
+}
+
+impl Core {
+    pub(crate) fn now(&self) -> Moment {
+        held(&self.clock).now()
+    }
+
+    pub(crate) fn scheduler(&self) -> MutexGuard<'_, Scheduler> {
+        held(&self.scheduler)
+    }
+
+    pub(crate) fn live(&self, task_id: &TaskId) -> Option<Arc<Live>> {
+        held(&self.tasks).get(task_id).cloned()
+    }
+
+    /// Runs work for no longer than the engine does.
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<Option<T>> {
+        self.workers.spawn(self.stopping.clone().run_until_cancelled_owned(work))
+    }
+
+    pub(crate) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let done = self.workers.spawn_blocking(work).await;
+        done.map_err(|error| Error::new(Code::Internal, format!("the controller failed: {error}")))?
+    }
+
+    pub(crate) async fn in_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, Error> {
+        let store = self.store.clone();
+        self.blocking(move || Ok(work(&store)?)).await
+    }
+
+    /// Just after the start, waits for the nodes that are still to report, unless there is `enough` already.
+    /// Paired nodes have until `patience`; the co-located one has longer, as its drivers may be slow to start.
+    pub(crate) async fn await_fleet(&self, patience: Moment, enough: impl Fn(&Scheduler) -> bool) {
+        let mut channels = self.channels.subscribe();
+        while self.now() < patience.max(LOCAL_PATIENCE) && !enough(&self.scheduler()) {
+            let is_heard = |node: &str| self.scheduler().fleet.standing(node).is_some();
+            let paired = || self.network.keyring().peers().unwrap_or_default();
+            if is_heard(LOCAL_NODE) && (self.now() >= patience || paired().iter().all(|peer| is_heard(&peer.name))) {
+                return;
+            }
+            let _ = tokio::time::timeout(TICK, channels.changed()).await;
+        }
+    }
+
+    pub(crate) async fn await_whole_fleet(&self) {
+        self.await_fleet(self.settings.start_grace, |_| false).await;
+    }
+
+    async fn keep_time(self: Arc<Self>) {
+        loop {
+            sleep(TICK).await;
+            held(&self.clock).tick();
+            let now = self.now();
+            let expired = self.scheduler().tick(now, now.saturating_sub(self.settings.node_timeout));
+            if !expired.is_empty() {
+                let core = self.clone();
+                self.spawn(async move { core.give_back_holds(expired).await });
+            }
+            self.arrivals.sweep();
+        }
+    }
+}
+
+pub(crate) fn stopped() -> Error {
+    Error::new(Code::Internal, "the controller is stopping")
+}
+
+/// For the engine's own files in the home.
+pub(crate) fn cannot_write(path: &Path, error: io::Error) -> Error {
+    Error::new(Code::EvidenceUnavailable, format!("cannot write {}: {error}", path.display()))
+}
+
+const LOCAL_PATIENCE: Duration = Duration::from_secs(60);

@@ -1,0 +1,225 @@
+//! From admission to `running`: approval, a turn on each device, its builds and its lease.
+//! Nothing has touched a device yet, so whatever goes wrong here can be tried again elsewhere.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
+use tapproof_model::{
+    error::{Code, Error},
+    plan::Plan,
+    policy::{Denial, Grant},
+    task::{Placement, Ruling, Status},
+    text::printable,
+};
+use tokio::time::{sleep, timeout};
+
+use super::{Run, cancelled};
+use crate::{
+    audit::Entry,
+    authorize::Clearance,
+    channel::Failure,
+    clock::TICK,
+    scheduler::{Demand, Outlook, Seat},
+    want::DeviceKey,
+};
+
+/// Why a task has left its line.
+enum Turn {
+    Seated,
+    Boot(DeviceKey),
+    /// The kind of device that it would get has changed, so policy must rule again.
+    RuleAgain,
+}
+
+/// A device that could not be had.
+struct Setback {
+    key: DeviceKey,
+    failure: Failure,
+}
+
+impl Run {
+    pub(super) async fn wait_for_seats(&mut self, demand: &Demand) -> Result<Grant, Error> {
+        let mut booted = BTreeSet::new();
+        loop {
+            let clearance = Box::pin(self.get_clearance(demand)).await?;
+            match self.stand_in_line(&clearance.restrict(demand)).await? {
+                Turn::Seated => return Ok(clearance.grant),
+                Turn::RuleAgain => {}
+                Turn::Boot(key) if booted.insert(key.clone()) => {
+                    self.live.waits_for(format!("{} to boot", printable(&key.to_string())));
+                    let boot = Box::pin(self.core.power(&key, true));
+                    self.live.cancel.run_until_cancelled(boot).await.ok_or_else(cancelled)??;
+                }
+                Turn::Boot(key) => {
+                    return Err(Error::new(
+                        Code::DeviceUnavailable,
+                        format!("{key} was booted, and has stopped again"),
+                    ));
+                }
+            }
+        }
+    }
+
+    async fn get_clearance(&self, demand: &Demand) -> Result<Clearance, Error> {
+        self.core.await_virtual_devices(&self.live.record(), demand).await;
+        loop {
+            let writing = self.live.writing.lock().await;
+            let mut record = self.live.record();
+            let was_waiting = record.status == Status::AwaitingApproval;
+            let ruled = self.core.rule(&mut record, demand, self.terms.wait_for_approval);
+            if record.status == Status::AwaitingApproval && !was_waiting {
+                self.live.save(&self.core, record.clone()).await?;
+            } else {
+                self.live.view.send_modify(|view| view.record = record.clone());
+            }
+            drop(writing);
+            match ruled {
+                Ok(clearance) => return Ok(clearance),
+                Err(Denial::NeedsApproval { .. }) if self.terms.wait_for_approval => self.await_answer().await?,
+                Err(denial) => {
+                    // A person's denial went on record when it was made.
+                    if let Some(decision) = record.decisions.last().filter(|last| last.by == crate::authorize::POLICY) {
+                        let _ = self.core.audit(Entry::of(&record, decision)).await;
+                    }
+                    return Err(denial.into_error());
+                }
+            }
+        }
+    }
+
+    async fn await_answer(&self) -> Result<(), Error> {
+        let patience = self.core.settings.approval_timeout;
+        let is_answered = |view: &crate::live::View| view.record.status != Status::AwaitingApproval;
+        let answer = self.live.cancel.run_until_cancelled(timeout(patience, self.live.until(is_answered)));
+        if answer.await.ok_or_else(cancelled)?.is_ok() {
+            return Ok(());
+        }
+        let verb = format!("not approved within {patience:?}");
+        match self.core.decide(&self.live, Ruling::Denied, "timeout", &verb).await {
+            Err(error) if !is_answered(&self.live.view.borrow()) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn stand_in_line(&mut self, demand: &Demand) -> Result<Turn, Error> {
+        let (core, live) = (&self.core, &self.live);
+        let fleet = core.await_fleet(self.patience, |scheduler| scheduler.could_meet(demand));
+        live.cancel.run_until_cancelled(fleet).await.ok_or_else(cancelled)?;
+
+        let holds = !self.hold_time().is_zero();
+        let mut ticket = core.scheduler().enqueue(demand, live.order, self.task_id.clone(), holds);
+        let turn = loop {
+            let outlook = ticket.outlook.borrow_and_update().clone();
+            match outlook {
+                _ if !ticket.seats.is_empty() => break Ok(Turn::Seated),
+                Outlook::Next => {}
+                Outlook::Wait(_) if self.terms.no_wait => break Err(core.scheduler().explain_busy(demand)),
+                Outlook::Wait(what) => live.waits_for(what),
+                Outlook::Never(error) if self.terms.wait_for_nodes => {
+                    live.waits_for(format!("a node to join: {error}"))
+                }
+                Outlook::Never(error) => break Err(self.refusal.clone().unwrap_or(error)),
+                Outlook::Boot(key) => break Ok(Turn::Boot(key)),
+                Outlook::OnlyPhysical => break Ok(Turn::RuleAgain),
+            }
+            tokio::select! {
+                biased;
+                () = live.cancel.cancelled() => break Err(cancelled()),
+                Ok(seats) = &mut ticket.seats => {
+                    self.seats = seats;
+                    return Ok(Turn::Seated);
+                }
+                _ = ticket.outlook.changed() => {}
+            }
+        };
+        core.scheduler().withdraw(demand, live.order);
+        ticket.seats.try_recv().map_or(turn, |seats| {
+            self.seats = seats;
+            Ok(Turn::Seated)
+        })
+    }
+
+    /// Leases every seat and saves the task as running, or gives them all back and says `false`.
+    pub(super) async fn take_seats(&mut self, demand: &mut Demand, grant: Grant) -> Result<bool, Error> {
+        let plan = self.live.record().spec;
+        if !self.hold_time().is_zero() {
+            self.core.save_holds().await;
+        }
+        if self.live.cancel.is_cancelled() {
+            return Err(cancelled());
+        }
+        let leased = self.live.cancel.run_until_cancelled(self.lease_all(&plan)).await.ok_or_else(cancelled)?;
+        let Setback { key, failure } = match leased {
+            Err(setback) => setback,
+            Ok(placements) => {
+                self.deadline = self.core.now() + Duration::from_millis(plan.budgets.max_duration_ms);
+                let start = |record: &mut tapproof_model::task::TaskRecord| {
+                    (record.status, record.waiting_for, record.started_at) =
+                        (Status::Running, None, Some(Timestamp::now()));
+                    (record.grant, record.placements) = (Some(grant), placements);
+                };
+                // Saved before a node hears of it: after a crash, this is the only sign that it may have run.
+                return self.live.change(&self.core, start).await.map(|()| true);
+            }
+        };
+        let is_connected = self.core.channel(&key.node).is_some_and(|channel| !channel.link.is_closed());
+        self.core.give_back(std::mem::take(&mut self.seats)).await;
+        match failure {
+            Failure::Refused(error) if error.code == Code::DeviceBusy => {}
+            Failure::Unanswered(_) if !is_connected => sleep(TICK / 10).await,
+            failure => self.avoid(demand, key, failure.into()),
+        }
+        Ok(false)
+    }
+
+    /// Builds go first, so that an upload uses up neither the task's budget nor another controller's turn.
+    async fn lease_all(&self, plan: &Plan) -> Result<Vec<Placement>, Setback> {
+        let names = plan.device_requests().into_iter().map(|(name, _)| name);
+        let mut seats: Vec<(_, &Seat)> = names.zip(&self.seats).collect();
+        // Every controller takes devices in one order, and keeps none while it waits for another.
+        seats.sort_by_key(|(_, seat)| &seat.key);
+        let setback = |seat: &Seat, failure| Setback { key: seat.key.clone(), failure };
+        for &(name, seat) in &seats {
+            let sent = self.core.send_builds(&self.live, plan, name, &seat.key.node).await;
+            sent.map_err(|failure| setback(seat, failure))?;
+        }
+        // A lease does not run out under a segment, so one that ends with its only segment needs no more.
+        let outlasts = plan.spans().len() > 1 || !self.hold_time().is_zero();
+        let budget = Duration::from_millis(plan.budgets.max_duration_ms);
+        let cover = if outlasts { budget + self.hold_time() } else { Duration::ZERO };
+        let mut placements = Vec::new();
+        for (name, seat) in seats {
+            let leased = self.core.lease(seat, cover, self.holder()).await;
+            let (epoch, device) = leased.map_err(|failure| setback(seat, failure))?;
+            let (name, node, lease) = (name.map(str::to_owned), seat.key.node.clone(), seat.lease.clone());
+            placements.push(Placement { name, node, device, lease, epoch });
+        }
+        placements.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(placements)
+    }
+
+    /// Queues again after a node has said that it ran nothing.
+    pub(super) async fn move_on(&mut self, demand: &mut Demand, key: DeviceKey, error: Error) -> Result<(), Error> {
+        self.core.give_back(std::mem::take(&mut self.seats)).await;
+        self.avoid(demand, key, error);
+        let requeue = |record: &mut tapproof_model::task::TaskRecord| {
+            (record.status, record.started_at, record.grant) = (Status::Queued, None, None);
+            record.placements.clear();
+        };
+        self.live.change(&self.core, requeue).await
+    }
+
+    fn avoid(&mut self, demand: &mut Demand, key: DeviceKey, error: Error) {
+        tracing::info!("{key} did not take the task: {error}");
+        demand.wants.iter_mut().for_each(|want| _ = want.avoid.insert(key.clone()));
+        self.refusal = Some(error);
+    }
+
+    /// What other controllers are told when they find the device busy.
+    pub(super) fn holder(&self) -> String {
+        match self.terms.session.as_ref().filter(|session| session.hold_ms > 0) {
+            Some(session) => session.name.clone(),
+            None => format!("task {}", self.task_id),
+        }
+    }
+}

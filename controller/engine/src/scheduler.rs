@@ -1,0 +1,273 @@
+//! Who gets which device next. It decides, and does no I/O: taking the lease is up to the task that it tells.
+//!
+//! Tasks that want the same thing stand in one line, so a pass costs the same for ten waiting tasks as for ten
+//! thousand. Lines are served by the age of their first task.
+
+mod outlook;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BinaryHeap};
+
+use serde::{Deserialize, Serialize};
+use tapproof_model::ids::{LeaseId, TaskId};
+use tokio::sync::{oneshot, watch};
+
+pub(crate) use self::outlook::Outlook;
+use crate::{
+    clock::Moment,
+    fleet::{Fleet, Presence, Slot},
+    want::{DeviceKey, Want, share_out},
+};
+
+#[derive(Default)]
+pub(crate) struct Scheduler {
+    pub(crate) fleet: Fleet,
+    /// Apart from the fleet, since a device stays ours while its node is away.
+    claims: BTreeMap<DeviceKey, Claim>,
+    lines: BTreeMap<Demand, Line>,
+}
+
+/// All that a task needs at once.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Demand {
+    pub(crate) wants: Vec<Want>,
+    pub(crate) session: Option<String>,
+}
+
+/// This controller's use of a device: by a task, by a session's hold, or both.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Claim {
+    pub(crate) lease: LeaseId,
+    pub(crate) task: Option<TaskId>,
+    pub(crate) hold: Option<Hold>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Hold {
+    pub(crate) session: String,
+    /// It does not run out while a task is using the device.
+    pub(crate) until: Moment,
+}
+
+/// A device that has been set aside, and the lease under which to take it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Seat {
+    pub(crate) key: DeviceKey,
+    pub(crate) lease: LeaseId,
+}
+
+/// A task's place in a line.
+pub(crate) struct Ticket {
+    /// One seat for each want, in their order.
+    pub(crate) seats: oneshot::Receiver<Vec<Seat>>,
+    pub(crate) outlook: watch::Receiver<Outlook>,
+}
+
+struct Line {
+    /// By order of submission.
+    waiters: BTreeMap<u64, Waiter>,
+    outlook: watch::Sender<Outlook>,
+}
+
+struct Waiter {
+    task_id: TaskId,
+    /// The session goes on holding the devices afterwards.
+    holds: bool,
+    seats: oneshot::Sender<Vec<Seat>>,
+}
+
+impl Scheduler {
+    /// A task that comes back with its old `order` keeps its place.
+    pub(crate) fn enqueue(&mut self, demand: &Demand, order: u64, task_id: TaskId, holds: bool) -> Ticket {
+        let (sender, seats) = oneshot::channel();
+        let new_line = || Line { waiters: BTreeMap::new(), outlook: watch::Sender::new(Outlook::Next) };
+        let line = self.lines.entry(demand.clone()).or_insert_with(new_line);
+        line.waiters.insert(order, Waiter { task_id, holds, seats: sender });
+        let outlook = line.outlook.subscribe();
+        // A line that already has a reason to wait gains no device by growing.
+        if !matches!(*outlook.borrow(), Outlook::Wait(_)) || line.waiters.len() == 1 {
+            self.dispatch();
+            self.publish_outlook(demand);
+        }
+        Ticket { seats, outlook }
+    }
+
+    /// After this the ticket gets no seats, though it may have got them just before.
+    pub(crate) fn withdraw(&mut self, demand: &Demand, order: u64) {
+        let Some(line) = self.lines.get_mut(demand) else { return };
+        line.waiters.remove(&order);
+        if line.waiters.is_empty() {
+            self.lines.remove(demand);
+            self.dispatch();
+        }
+    }
+
+    /// Hands out every device that a waiting task can use.
+    pub(crate) fn dispatch(&mut self) {
+        let Self { fleet, claims, lines } = self;
+        if lines.is_empty() {
+            return;
+        }
+        let is_idle = |key: &DeviceKey, slot: &Slot| match claims.get(key) {
+            Some(claim) => claim.task.is_none() && slot.presence == Presence::Connected && slot.could_work(),
+            None => slot.is_ready(),
+        };
+        let mut idle: Vec<_> = fleet.slots().filter(|(key, slot)| is_idle(key, slot)).collect();
+        if idle.is_empty() {
+            return;
+        }
+        let mut entries: Vec<_> = lines.iter_mut().collect();
+        let age = |line: &Line| line.waiters.keys().next().map(|&order| std::cmp::Reverse(order));
+        let mut turns: BinaryHeap<_> =
+            entries.iter().enumerate().filter_map(|(at, (_, line))| Some((age(line)?, at))).collect();
+        while let Some((_, at)) = turns.pop().filter(|_| !idle.is_empty()) {
+            let (demand, line) = &mut entries[at];
+            let chosen = choose(demand, &idle, fleet, claims);
+            let whole: Option<Vec<&DeviceKey>> = chosen.iter().copied().collect();
+            // A task that needs several devices keeps those it could have, or later tasks would starve it.
+            if whole.is_some() || matches!(*line.outlook.borrow(), Outlook::Wait(_) | Outlook::Next) {
+                idle.retain(|(key, _)| !chosen.contains(&Some(key)));
+            }
+            let Some(keys) = whole else { continue };
+            let Some((_, waiter)) = line.waiters.pop_first() else { continue };
+            let hold =
+                demand.session.clone().filter(|_| waiter.holds).map(|session| Hold { session, until: Moment::ZERO });
+            let seats = keys.into_iter().map(|key| {
+                let lease = claims.remove(key).map_or_else(new_lease, |claim| claim.lease);
+                let claim = Claim { lease: lease.clone(), task: Some(waiter.task_id.clone()), hold: hold.clone() };
+                claims.insert(key.clone(), claim);
+                Seat { key: key.clone(), lease }
+            });
+            // A task withdraws before it drops its ticket, unless the whole engine is stopping.
+            let _ = waiter.seats.send(seats.collect());
+            turns.extend(age(line).map(|age| (age, at)));
+        }
+        lines.retain(|_, line| !line.waiters.is_empty());
+    }
+
+    /// Lets time pass. Returns the holds that have run out, whose leases are to be given back.
+    pub(crate) fn tick(&mut self, now: Moment, lost_before: Moment) -> Vec<Seat> {
+        self.fleet.expire(now, lost_before);
+        let ended = self.end_holds(|_, claim, hold| claim.task.is_none() && hold.until <= now);
+        self.refresh();
+        ended.into_iter().map(|(seat, _)| seat).collect()
+    }
+
+    /// Dispatches, and tells those who still wait how things stand.
+    pub(crate) fn refresh(&mut self) {
+        self.dispatch();
+        self.lines.keys().for_each(|demand| self.publish_outlook(demand));
+    }
+
+    /// Ends these holds. Each comes with whether its device is idle; a task that is using one will give it back.
+    pub(crate) fn end_holds(&mut self, ends: impl Fn(&DeviceKey, &Claim, &Hold) -> bool) -> Vec<(Seat, bool)> {
+        let mut ended = Vec::new();
+        for (key, claim) in &mut self.claims {
+            if claim.hold.as_ref().is_some_and(|hold| ends(key, claim, hold)) {
+                claim.hold = None;
+                ended.push((Seat { key: key.clone(), lease: claim.lease.clone() }, claim.task.is_none()));
+            }
+        }
+        ended
+    }
+
+    /// Holds a device for a session, or renews that hold. Nothing if the device is someone else's.
+    pub(crate) fn hold(&mut self, key: &DeviceKey, hold: Hold) -> Option<Seat> {
+        let lease = match self.claims.get_mut(key) {
+            Some(claim) if claim.is_held_by(Some(&hold.session)) => {
+                claim.hold = Some(hold);
+                claim.lease.clone()
+            }
+            None if self.fleet.slot(key)?.is_ready() => {
+                let lease = new_lease();
+                self.claims.insert(key.clone(), Claim { lease: lease.clone(), task: None, hold: Some(hold) });
+                lease
+            }
+            Some(_) | None => return None,
+        };
+        Some(Seat { key: key.clone(), lease })
+    }
+
+    /// Ends a task's use of a device, and says whether its session goes on holding it.
+    pub(crate) fn pass_to_hold(&mut self, seat: &Seat, until: Moment) -> bool {
+        let claim = self.claims.get_mut(&seat.key).filter(|claim| claim.lease == seat.lease);
+        let Some(Claim { task, hold: Some(hold), .. }) = claim else { return false };
+        (*task, hold.until) = (None, until);
+        self.dispatch();
+        true
+    }
+
+    /// The lease is over, or was never granted.
+    pub(crate) fn free(&mut self, seat: &Seat) {
+        if self.claims.get(&seat.key).is_some_and(|claim| claim.lease == seat.lease) {
+            self.claims.remove(&seat.key);
+            self.dispatch();
+        }
+    }
+
+    /// Takes up a claim from before a restart.
+    pub(crate) fn restore(&mut self, key: DeviceKey, claim: Claim) {
+        self.claims.insert(key, claim);
+    }
+
+    pub(crate) fn claim(&self, key: &DeviceKey) -> Option<&Claim> {
+        self.claims.get(key)
+    }
+
+    pub(crate) fn claims(&self) -> impl Iterator<Item = (&DeviceKey, &Claim)> {
+        self.claims.iter()
+    }
+
+    /// The known devices that a session holds.
+    pub(crate) fn held_by(&self, session: Option<&str>) -> impl Iterator<Item = (&DeviceKey, &Slot)> {
+        held_by(session, &self.fleet, &self.claims)
+    }
+
+    fn publish_outlook(&self, demand: &Demand) {
+        let Some(line) = self.lines.get(demand) else { return };
+        let outlook = self.outlook(demand);
+        if *line.outlook.borrow() != outlook {
+            line.outlook.send_replace(outlook);
+        }
+    }
+}
+
+impl Claim {
+    pub(crate) fn is_held_by(&self, session: Option<&str>) -> bool {
+        self.hold.as_ref().is_some_and(|hold| Some(hold.session.as_str()) == session)
+    }
+}
+
+/// The idle devices that a demand would take now, one for each want that can be met.
+fn choose<'a>(
+    demand: &Demand,
+    idle: &[(&'a DeviceKey, &'a Slot)],
+    fleet: &Fleet,
+    claims: &BTreeMap<DeviceKey, Claim>,
+) -> Vec<Option<&'a DeviceKey>> {
+    let held: Vec<_> = held_by(demand.session.as_deref(), fleet, claims).collect();
+    let candidates = |want: &Want| {
+        let fitting = || idle.iter().filter(|(key, slot)| want.accepts(key, &slot.device)).map(|(key, _)| *key);
+        let own = fitting().filter(|key| held.iter().any(|(held, _)| held == key));
+        // A session's next task belongs on the screen that its last one left, even if it must wait for that.
+        let has_own = held.iter().any(|(key, slot)| slot.could_work() && want.accepts(key, &slot.device));
+        let others = if has_own && demand.wants.len() == 1 { 0 } else { demand.wants.len() };
+        let own: Vec<_> = if held.is_empty() { Vec::new() } else { own.collect() };
+        own.into_iter().chain(fitting().filter(|key| !claims.contains_key(key)).take(others)).collect()
+    };
+    share_out(&demand.wants.iter().map(candidates).collect::<Vec<_>>())
+}
+
+fn held_by<'a>(
+    session: Option<&str>,
+    fleet: &'a Fleet,
+    claims: &'a BTreeMap<DeviceKey, Claim>,
+) -> impl Iterator<Item = (&'a DeviceKey, &'a Slot)> {
+    let held = claims.iter().take_while(move |_| session.is_some()).filter(move |(_, claim)| claim.is_held_by(session));
+    held.filter_map(|(key, _)| Some((key, fleet.slot(key)?)))
+}
+
+fn new_lease() -> LeaseId {
+    uuid::Uuid::new_v4().to_string().parse().expect("a UUID is a lease id")
+}
