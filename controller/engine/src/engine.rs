@@ -127,11 +127,11 @@ impl Engine {
         self.0.status()
     }
 
-    /// Listens where this home last did, if one of its nodes has no other way to reach it.
+    /// Listens where this home last did, if a node or an open invite has no other way to reach it.
     pub async fn resume_listening(&self) {
-        let dials_in =
-            self.0.network.keyring().peers().unwrap_or_default().iter().any(|peer| peer.addresses.is_empty());
-        if dials_in && let Err(error) = self.0.listen_as_before().await {
+        if self.0.network.keyring().expects_dialers()
+            && let Err(error) = self.0.listen_as_before().await
+        {
             tracing::warn!("the nodes that dial this controller cannot reach it: {error}");
         }
     }

@@ -100,6 +100,11 @@ impl Keyring {
         self.trust().ok()?.listening
     }
 
+    /// Whether a peer can reach this party only by dialling it, or an invite can still be used.
+    pub fn expects_dialers(&self) -> bool {
+        self.trust().is_ok_and(|trust| trust.expects_dialers(Timestamp::now()))
+    }
+
     pub fn invite(&self, options: InviteOptions) -> Result<Token, LinkError> {
         let bad = |message| Err(LinkError::new(Cause::BadInput, message));
         options.name.as_deref().map(check_name).transpose()?;

@@ -59,6 +59,11 @@ pub(crate) enum Admission {
 }
 
 impl Trust {
+    pub(super) fn expects_dialers(&self, now: Timestamp) -> bool {
+        let is_open = |invite: &Invite| now < invite.expires && invite.used_by.len() < invite.uses as usize;
+        self.peers.iter().any(|peer| peer.addresses.is_empty()) || self.invites.iter().any(is_open)
+    }
+
     pub(super) fn invite(&mut self, secret: &Secret, options: &InviteOptions, now: Timestamp) {
         self.invites.retain(|invite| now.duration_since(invite.expires) < EXPLAIN_EXPIRY_FOR);
         self.invites.push(Invite {
