@@ -1,8 +1,8 @@
 // One screen of a device: its picture, with the target, the touch and the criteria drawn over it in the screen's
 // own units. Where no picture was kept, the tree is drawn in its place.
 
-const outline = (kind, { x, y, width, height }) =>
-  h(`rect.${kind}`, { x, y, width: Math.max(width, 0), height: Math.max(height, 0) });
+const outline = (kind, { x, y, width, height }, margin = 0) =>
+  h(`rect.${kind}`, { x: x - margin, y: y - margin, width: Math.max(width, 0) + 2 * margin, height: Math.max(height, 0) + 2 * margin, rx: margin });
 
 const nameOf = (element) => element.text ?? element.label ?? element.value ?? element.hint;
 
@@ -33,11 +33,12 @@ function drawFrame(frame, { marks, touch, onPick }) {
 
   const { width, height } = frame.screen?.screen ?? { width: frame.image.naturalWidth, height: frame.image.naturalHeight };
   const elements = frame.screen?.elements ?? [];
+  const side = Math.min(width, height);
   const layers = { hover: h('g'), picked: h('g') };
   const overlay = h('svg', { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', 'aria-hidden': true },
-    !frame.image && wireframe(elements, Math.min(width, height)),
-    marks.map(({ kind, index }) => elements[index] && outline(`mark.${kind}`, elements[index].bounds)),
-    frame.screen && touch?.point && gesture(touch, Math.min(width, height)),
+    !frame.image && wireframe(elements, side),
+    marks.map(({ kind, index }) => elements[index] && outline(`mark.${kind}`, elements[index].bounds, side / 80)),
+    frame.screen && touch?.point && gesture(touch, side),
     layers.picked, layers.hover);
   frame.highlight = (kind, index) => fill(layers[kind], elements[index] && outline(kind, elements[index].bounds));
 

@@ -8,12 +8,14 @@ const deviceKind = ({ device }) => [device.platform, device.os_version].filter(B
 function taskPage(source, task, { attempts, at, onMove }) {
   const { stops } = task;
   if (!stops.length) return h('main.task', null, verdict(task, attempts));
-  const stage = h('section.stage', { 'aria-label': 'Screens' });
+  const screens = h('div.screens');
+  const zoom = h('button.small', { type: 'button', onclick: () => enlarge(!stage.matches('.large')) }, 'Enlarge');
+  const stage = h('section.stage', { 'aria-label': 'Screens' }, screens, zoom);
   const panel = h('div.panel', { role: 'tabpanel' });
   const state = { at: -1, tab: 'Details', frames: [], frame: null, picked: undefined };
   const panels = {
     Details: () => detailsPanel(stops[state.at]),
-    Elements: () => (state.frame ? elementsPanel(state.frame, state.picked) : h('div.scroll', null, note('No tree was kept here.'))),
+    Elements: () => (state.frame ? [frameChoice(), elementsPanel(state.frame, state.picked)] : h('div.scroll', null, note('No tree was kept here.'))),
     Logs: () => logsPanel(source, task),
     Policy: () => policyPanel(task),
     Plan: () => planPanel(task),
@@ -22,6 +24,23 @@ function taskPage(source, task, { attempts, at, onMove }) {
   const names = Object.keys(panels);
   const tabs = names.map((name) => h('button', { type: 'button', role: 'tab', onclick: () => open(name) }, name));
   const [film, timeline, list] = [filmstrip(source, task, go), timelineOf(task, go), stopList(stops, go)];
+
+  function pick(frame, index) {
+    Object.assign(state, { frame, picked: index });
+    return open('Elements');
+  }
+
+  function frameChoice() {
+    const choose = (frame) => pick(frame).then(() => panel.querySelector('[aria-pressed="true"]').focus());
+    const buttons = state.frames.filter((frame) => frame.screen).map((frame) =>
+      h('button.small', { type: 'button', 'aria-pressed': frame === state.frame, onclick: () => choose(frame) }, frame.title));
+    return buttons.length > 1 && h('div.choice', null, buttons);
+  }
+
+  function enlarge(isLarge) {
+    stage.classList.toggle('large', isLarge);
+    fill(zoom, isLarge ? 'Close' : 'Enlarge');
+  }
 
   async function open(name) {
     state.tab = name;
@@ -49,12 +68,8 @@ function taskPage(source, task, { attempts, at, onMove }) {
 
     const frames = await Promise.all(framesOf(stop).map(([title, frame]) => loadFrame(source, task.task_id, title, frame)));
     if (state.at !== to) return;
-    const pick = (frame, index) => {
-      Object.assign(state, { frame, picked: index });
-      open('Elements');
-    };
     const drawn = frames.map((frame) => drawFrame(frame, { ...marksOn(frame, stop, frame === frames[0]), onPick: pick }));
-    fill(stage, drawn.length ? drawn : note(stop.kind === 'step' ? 'This step did not run.' : 'The task stopped before this was judged.'));
+    fill(screens, drawn.length ? drawn : note(stop.kind === 'step' ? 'This step did not run.' : 'The task stopped before this was judged.'));
     const frame = frames.find((own) => own.screen);
     Object.assign(state, { frames, frame, picked: frame && marksOn(frame, stop, frame === frames[0]).marks[0]?.index });
     if (!panel.firstChild || ['Details', 'Elements'].includes(state.tab)) open(state.tab);
@@ -69,6 +84,7 @@ function taskPage(source, task, { attempts, at, onMove }) {
   const page = h('main.task', null, verdict(task, attempts), h('section.reel', null, film, timeline),
     h('div.work', null, list, stage, h('section.side', null, tablist, panel)));
   page.onKey = (event) => {
+    if (event.key === 'Escape') enlarge(false);
     if (event.defaultPrevented || event.target.matches('input, video')) return;
     const vertical = event.target === list && /Up|Down/.test(event.key);
     const keys = vertical ? ['ArrowUp', 'ArrowDown'] : /^[jk]$/.test(event.key) ? ['k', 'j'] : ['ArrowLeft', 'ArrowRight'];
@@ -89,15 +105,18 @@ function framesOf(stop) {
   if (stop.kind === 'criterion') return has(stop.after) ? [['Final screen', stop.after]] : [];
   if (!ran(stop)) return [];
   if (stop.checks.length) return [['At this checkpoint', { ...stop.after, screen: stop.checks[0].screen ?? stop.after.screen }]];
-  const after = stop.state === 'executed' || stop.point ? 'After' : 'Last seen';
-  return [['Before', stop.before], [after, stop.after]].filter(([, frame]) => has(frame));
+  const acted = stop.state === 'executed' || stop.state === 'unknown' || stop.point;
+  const lastSeen = { picture: stop.after.picture, screen: stop.before.screen ?? stop.after.screen };
+  return (acted ? [['Before', stop.before], ['After', stop.after]] : [['Last seen', lastSeen]]).filter(([, frame]) => has(frame));
 }
 
 function marksOn(frame, stop, isFirst) {
+  const missed = (check) => (/^\w+_absent/.test(check.text ?? stop.text) ? 'still here' : 'closest');
   const marks = stop.checks.filter((check) => check.screen === frame.screenId).flatMap((check) =>
-    check.elements.map((index) => ({ index, kind: check.passed ? 'met' : 'miss', label: check.passed ? 'met here' : 'closest' })));
+    check.elements.map((index) => ({ index, kind: check.passed ? 'met' : 'miss', label: check.passed ? 'met here' : missed(check) })));
   const actedHere = isFirst && frame.screenId === stop.before?.screen;
   if (actedHere && stop.element != null) marks.push({ index: stop.element, kind: 'target', label: 'target' });
+  if (actedHere) marks.push(...(stop.candidates ?? []).map((index) => ({ index, kind: 'miss', label: 'candidates' })));
   return { marks, touch: actedHere ? stop : null };
 }
 

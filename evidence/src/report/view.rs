@@ -8,7 +8,7 @@ use tapproof_model::{
     event::{Event, Fact},
     ids::DeviceId,
     screen::{Element, Screen, Tree},
-    selector::{Selector, suggest_in},
+    selector::{Selector, Target, suggest_in},
     task::{EvidenceKind, StepResult, StepStatus, TaskRecord},
 };
 
@@ -40,7 +40,7 @@ pub fn task(store: &Store, record: &TaskRecord) -> Result<Value, StoreError> {
         record.result = Some(so_far);
     }
     let mut view = headline(&record, Outcome::of(&record));
-    view["stops"] = stops(&record, &events).into();
+    view["stops"] = stops(store, &record, &events).into();
     view["plan"] = json!(record.spec);
     view["plan_digest"] = json!(record.plan_digest);
     view["decisions"] = json!(record.decisions);
@@ -86,7 +86,7 @@ fn headline(record: &TaskRecord, outcome: Outcome) -> Value {
     })
 }
 
-fn stops(record: &TaskRecord, events: &[Event]) -> Vec<Value> {
+fn stops(store: &Store, record: &TaskRecord, events: &[Event]) -> Vec<Value> {
     let (steps, mut trails) = (steps(record), trails(events));
     let criteria = |step: Option<usize>| assertions(record).iter().filter(move |own| own.step == step);
     let on_same_device = |step: &StepResult, other: &&StepResult| other.device_id == step.device_id;
@@ -118,6 +118,7 @@ fn stops(record: &TaskRecord, events: &[Event]) -> Vec<Value> {
             "before": {"picture": before.and_then(|before| before.screenshot.as_ref()), "screen": step.observation},
             "after": {"picture": step.screenshot, "screen": after},
             "element": step.element,
+            "candidates": candidates(store, record, step),
             "point": step.point,
             "to": step.to,
             "checks": checks.collect::<Value>(),
@@ -141,6 +142,21 @@ fn stops(record: &TaskRecord, events: &[Event]) -> Vec<Value> {
         })
     }));
     stops
+}
+
+/// For a step that failed before it acted: what its target matched on the last screen, or else the closest misses.
+fn candidates(store: &Store, record: &TaskRecord, step: &StepResult) -> Option<Vec<usize>> {
+    if step.status != StepStatus::Failed || step.point.is_some() {
+        return None;
+    }
+    let Target::Element(selector) = serde_json::from_value(json!(step.action)["target"].take()).ok()? else {
+        return None;
+    };
+    let evidence = record.result.as_ref()?.evidence.iter().find(|own| Some(&own.id) == step.observation.as_ref())?;
+    let screen = parse_screen(&store.blob(&evidence.sha256).ok()?)?;
+    let tree = Tree::new(&screen);
+    let matches = selector.find(&tree);
+    Some(if matches.is_empty() { selector.closest(&tree) } else { matches })
 }
 
 /// From the events, because a result lists a repeated picture only where it first appeared.
@@ -181,7 +197,7 @@ fn trails(events: &[Event]) -> HashMap<Option<usize>, (Vec<Value>, Option<String
             }
             Fact::Receipt { delivery } => delivery.as_str().replace('_', " "),
             Fact::Captured { name, value } => format!("captured {name} = {value}"),
-            Fact::Evidence { kind, .. } => format!("kept a {kind}"),
+            Fact::Evidence { kind, .. } => format!("kept evidence: {kind}"),
             Fact::Limitation { message } | Fact::Progress { message } => message.clone(),
             _ => continue,
         };

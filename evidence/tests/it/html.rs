@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tapproof_evidence::report::{Entry, html, view};
 
 use crate::{
-    lab::{DECLINED, Lab, PASS, entries},
+    lab::{DECLINED, Lab, PASS, RENAMED, entries},
     report::{nasty, suite},
 };
 
@@ -94,6 +94,7 @@ fn chromium_draws_the_verdict_the_marks_and_text_as_text() {
             vec!["Before", "After", "class=\"mark target\"", "cx=\"200\" cy=\"730\""],
         ),
         (entries([&lab.run(DECLINED)]), "", vec!["Failed", "class=\"mark miss\""]),
+        (entries([&lab.run(RENAMED)]), "", vec!["At step 2 of 2", "Last seen", "class=\"mark miss\""]),
         (suite(&lab), "", vec!["2 of 5 tasks verified", "Needs attention", "Verified on attempt 2"]),
         (nasty(&lab), "", vec!["&lt;/script&gt;&lt;img src=x", "\\u{202e}gpj.exe שלום"]),
     ];
