@@ -9,7 +9,7 @@ use std::{
     rc::Rc,
 };
 
-use tapproof_model::ids::{Digest, Hasher};
+use tapproof_model::{event::Blob, ids::Hasher};
 use zip::ZipArchive;
 
 use super::{BundleError, invalid};
@@ -75,14 +75,14 @@ impl Archive {
         Ok(content)
     }
 
-    pub(super) fn digest(&mut self, name: &str, limit: u64) -> Result<Digest, BundleError> {
+    pub(super) fn measure(&mut self, name: &str, limit: u64) -> Result<Blob, BundleError> {
         let mut hasher = Hasher::default();
-        self.stream(name, limit, |piece| hasher.update(piece))?;
-        Ok(hasher.finish())
+        let bytes = self.stream(name, limit, |piece| hasher.update(piece))?;
+        Ok(Blob { digest: hasher.finish(), bytes })
     }
 
     /// Counts what really comes out, since the sizes in a zip's headers can lie.
-    fn stream(&mut self, name: &str, limit: u64, mut take: impl FnMut(&[u8])) -> Result<(), BundleError> {
+    fn stream(&mut self, name: &str, limit: u64, mut take: impl FnMut(&[u8])) -> Result<u64, BundleError> {
         let mut file = self.zip.by_name(name).map_err(|why| match why {
             zip::result::ZipError::FileNotFound => invalid(name, "it is missing"),
             why => invalid(name, why),
@@ -94,7 +94,7 @@ impl Archive {
         loop {
             let count = file.read(&mut piece).map_err(|why| invalid(name, why))?;
             if count == 0 {
-                return Ok(());
+                return Ok(total);
             }
             total += count as u64;
             if total.max(file.size()) > limit {

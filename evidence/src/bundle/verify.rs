@@ -8,7 +8,7 @@ use std::{
 use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
 use tapproof_model::{
-    event::{Event, Fact, read_chains, seal_message},
+    event::{Blob, Event, Fact, read_chains, seal_message},
     ids::{Digest, TaskId},
     task::{Placement, TaskRecord, TaskResult},
     verdict::JUDGE_VERSION,
@@ -20,7 +20,7 @@ use super::{
     blob_files, invalid,
     statement::{Envelope, Subject, predicate},
 };
-use crate::judging;
+use crate::{ByteSize, judging};
 
 /// What a sound bundle shows. Sound is not the same as passed: `result` has the task's own verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +48,7 @@ pub struct Sealer {
 
 const DOCUMENT_BYTES: u64 = 16 << 20;
 const EVENTS_BYTES: u64 = 64 << 20;
+const LOOKS_BYTES: u64 = 256 << 20;
 const BLOB_BYTES: u64 = 4 << 30;
 
 /// With any `trusted` keys, the controller and every node must be among them.
@@ -67,7 +68,8 @@ pub fn verify(path: &Path, trusted: &[PublicKey]) -> Result<Audit, BundleError> 
     check_listed(&statement.subject, &Subject::new(EVENTS, Digest::of(lines.as_bytes())))?;
 
     let blobs = blob_files(&events);
-    check_blobs(&mut archive, &statement.subject, &blobs)?;
+    let sizes = check_blobs(&mut archive, &statement.subject, &blobs)?;
+    check_effort(&events, &sizes)?;
     check_nothing_else(&archive, &statement.subject)?;
     let result = judge_again(&mut archive, &record, &events, &blobs)?;
     if result.verified && unsealed_events > 0 {
@@ -96,7 +98,7 @@ fn check_listed(subjects: &[Subject], file: &Subject) -> Result<(), BundleError>
     if subjects.contains(file) { Ok(()) } else { Err(invalid(&file.name, "it is not the file that was signed")) }
 }
 
-/// Binds each segment to this plan, to a device that was leased for it, and to the key of that device's node.
+/// Binds each segment to this plan, to a device that was leased for it, and to the key that sealed it.
 /// Gives the nodes, and how many events follow the last seal.
 fn check_segments(
     record: &TaskRecord,
@@ -132,10 +134,9 @@ fn check_segments(
                     return Err(invalid(place(), format!("the seal does not match segment {}", event.segment)));
                 }
                 check_trust(&place(), &key, trusted)?;
-                match sealers.iter().find(|known| known.node == *node) {
-                    Some(known) if known.key != key => return Err(invalid(place(), "one node sealed with two keys")),
-                    Some(_) => {}
-                    None => sealers.push(Sealer { node: node.clone(), key }),
+                let sealer = Sealer { node: node.clone(), key };
+                if !sealers.contains(&sealer) {
+                    sealers.push(sealer);
                 }
                 (placement, unsealed) = (None, 0);
             }
@@ -145,15 +146,31 @@ fn check_segments(
     Ok((sealers, unsealed))
 }
 
-/// The blobs must be those that the nodes named, whatever the controller signed.
-fn check_blobs(archive: &mut Archive, subjects: &[Subject], blobs: &[Subject]) -> Result<(), BundleError> {
+/// The blobs must be those that the nodes named, whatever the controller signed. Gives their true sizes.
+fn check_blobs(
+    archive: &mut Archive,
+    subjects: &[Subject],
+    blobs: &[Subject],
+) -> Result<HashMap<Digest, u64>, BundleError> {
+    let mut sizes = HashMap::new();
     for blob in blobs {
-        if archive.digest(&blob.name, BLOB_BYTES)? != blob.digest.sha256 {
+        let Blob { digest, bytes } = archive.measure(&blob.name, BLOB_BYTES)?;
+        if digest != blob.digest.sha256 {
             return Err(invalid(&blob.name, "it is not the file that the node recorded"));
         }
+        sizes.insert(digest, bytes);
     }
     if subjects.get(2..) != Some(blobs) {
         return Err(invalid(STATEMENT, "it does not list the files that the events name"));
+    }
+    Ok(sizes)
+}
+
+/// The judge reads a screen, and may keep it, at every look: a small zip could name one large screen without end.
+fn check_effort(events: &[Event], sizes: &HashMap<Digest, u64>) -> Result<(), BundleError> {
+    let looks = events.iter().filter(|event| matches!(event.fact, Fact::Observed { .. }));
+    if looks.filter_map(|look| sizes.get(&look.fact.blob()?.digest)).sum::<u64>() > LOOKS_BYTES {
+        return Err(invalid(EVENTS, format!("its looks add up to more than {} of screens", ByteSize(LOOKS_BYTES))));
     }
     Ok(())
 }

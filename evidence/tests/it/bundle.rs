@@ -217,6 +217,16 @@ fn a_hostile_zip_is_refused_and_writes_nothing() {
     bundle.is_refused("task.json: it unpacks to more than", |own| own.files[1].1 = vec![b' '; 17 << 20]);
     bundle.is_refused("statement.dsse.json: ", |own| own.files[0].1 = vec![b'['; 100_000]);
 
+    bundle.is_refused("its looks add up to more than", |own| {
+        let screen = vec![b' '; 1 << 20];
+        let look = json!({"type": "observed", "look": 1, "screen": {"digest": Digest::of(&screen), "bytes": 1}});
+        let start = serde_json::from_str::<Value>(own.text(2).lines().next().unwrap()).unwrap()["event"].take();
+        let facts = [vec![start], vec![look; 300]].concat();
+        own.edit_lines(|lines| *lines = sealed(&crate::lab::id("task-1"), facts, &Key::node()));
+        own.files.splice(3.., [(format!("blobs/{}.json", Digest::of(&screen)), screen)]);
+        own.sign_again();
+    });
+
     let mut twins = bundle.clone();
     twins.files.push(("task.jsoN".into(), b"{}".into()));
     twins.pack();

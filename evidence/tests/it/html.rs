@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tapproof_evidence::report::{Entry, html, view};
 
 use crate::{
-    lab::{DECLINED, Lab, PASS, RENAMED, entries},
+    lab::{DECLINED, Lab, PASS, RENAMED, Run, entries},
     report::{nasty, suite},
 };
 
@@ -95,10 +95,15 @@ fn chromium_draws_the_verdict_the_marks_and_text_as_text() {
         ),
         (entries([&lab.run(DECLINED)]), "", vec!["Failed", "class=\"mark miss\""]),
         (entries([&lab.run(RENAMED)]), "", vec!["At step 2 of 2", "Last seen", "class=\"mark miss\""]),
+        (suite(&lab).split_off(4), "", vec!["Blocked", "com.shop is not an allowed app", "This step did not run"]),
         (suite(&lab), "", vec!["2 of 5 tasks verified", "Needs attention", "Verified on attempt 2"]),
         (nasty(&lab), "", vec!["&lt;/script&gt;&lt;img src=x", "\\u{202e}gpj.exe שלום"]),
     ];
-    for (entries, address, wanted) in cases {
+    let unpictured = lab.run(Run { answer: "Order placed again", ..PASS });
+    fs::remove_file(lab.store.blob_path(&unpictured.result.as_ref().unwrap().evidence[2].sha256)).unwrap();
+    let from_tree =
+        (entries([&unpictured]), "", vec!["class=\"wire\"", ">Order placed again</text>", "is missing from the store"]);
+    for (entries, address, wanted) in cases.into_iter().chain([from_tree]) {
         let page = drawn(&lab, &entries, address);
         wanted.iter().for_each(|wanted| assert!(page.contains(wanted), "{wanted} is not in {page}"));
     }
