@@ -75,6 +75,9 @@ pub enum Fact {
         blob: Blob,
         #[serde(default, skip_serializing_if = "is_default")]
         redacted: bool,
+        /// For a screenshot, the steps whose outcome it shows. It is taken just before the next one acts.
+        #[serde(default, skip_serializing_if = "is_default")]
+        after: Vec<usize>,
     },
     Limitation {
         message: String,

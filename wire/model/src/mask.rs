@@ -56,6 +56,8 @@ impl Masker {
 
     /// Masks whatever this field holds from now on.
     pub fn learn_field(&mut self, field: &Element, name: &str) {
+        let place = |field: &Element| (field.key.clone(), field.identifier.clone(), field.bounds);
+        self.fields.retain(|(known, _)| place(known) != place(field));
         self.fields.push((Element { value: None, ..field.clone() }, marker(name)));
     }
 

@@ -195,6 +195,12 @@ impl<'a> Guard<'a> {
         })
     }
 
+    /// As for a `launch_app` step that names this app.
+    pub fn check_launch(&self, app: &AppId) -> Result<(), Error> {
+        let launch = Action::LaunchApp(Launch { app_id: Some(app.clone()), ..Launch::default() });
+        self.gates.iter().try_for_each(|gate| gate.check_destination(&launch))
+    }
+
     /// Checks the names on an element that is about to be acted on, and says whether one of them is risky.
     pub fn check_names<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<bool, Error> {
         let names: Vec<String> = names.into_iter().map(fold_case).collect();

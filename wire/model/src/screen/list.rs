@@ -105,6 +105,8 @@ pub fn shift(before: (&Tree<'_>, usize), after: (&Tree<'_>, usize)) -> Option<i3
     let told = offset(new, new_list).zip(offset(old, old_list)).map(|(new, old)| new.saturating_sub(old));
     let size = old.get(old_list).bounds;
     let told = told.filter(|moved| moved.saturating_abs() <= along(Point { x: size.width, y: size.height }));
+    // With no row in common, some may have been drawn too late to be on either read.
+    let told = told.filter(|_| from.keys().any(|name| to.contains_key(name)) || (from.is_empty() && to.is_empty()));
     // Pinned headers vote for no movement, so that wins only if nothing else moved and nothing else changed.
     let moved = votes.iter().filter(|(moved, _)| **moved != 0).max_by_key(|&(moved, votes)| (votes, moved));
     told.or(moved.map(|(moved, _)| *moved)).or((from == to).then_some(0))

@@ -137,10 +137,10 @@ impl<'r> Replay<'r> {
             Fact::Intent(intent) => self.open_intent = Some(intent.clone()),
             Fact::Receipt { delivery } => self.receive(*delivery)?,
             Fact::Captured { name, value } => drop(self.captured.insert(name.clone(), value.clone())),
-            Fact::Evidence { kind, mime, blob, redacted } => {
+            Fact::Evidence { kind, mime, blob, redacted, after } => {
                 self.add_evidence(event, *kind, mime, blob, *redacted);
-                if let Some(step) = self.step.filter(|_| *kind == EvidenceKind::Screenshot) {
-                    self.steps[step].screenshot = Some(blob.digest.short().to_owned());
+                for step in self.steps.iter_mut().filter(|step| after.contains(&step.index)) {
+                    step.screenshot = Some(blob.digest.short().to_owned());
                 }
             }
             Fact::Limitation { message } => self.limitations.push(message.clone()),

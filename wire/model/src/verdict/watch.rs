@@ -128,6 +128,11 @@ impl Watch {
         }
     }
 
+    /// A list has been searched since the last look.
+    pub fn has_swept(&self) -> bool {
+        !self.swept.is_empty()
+    }
+
     /// The whole-list criterion to search for next.
     pub fn next_sweep(&self, witness: &Witness) -> Option<Check> {
         let judged = self.judge(witness, self.last.as_ref()?, false, &self.swept);
@@ -179,10 +184,8 @@ impl Watch {
 
     /// What rules a screen out, whatever is on it.
     pub(super) fn obstacle(&self, witness: &Witness, screen: &Screen) -> Option<Error> {
-        if screen.read != Read::Available {
-            return Some(unread(screen));
-        }
-        self.wrong_app(witness, screen)
+        let unread = (screen.read != Read::Available).then(|| unread(screen));
+        self.wrong_app(witness, screen).filter(|_| screen.app.is_some() || unread.is_none()).or(unread)
     }
 
     pub(super) fn wrong_app(&self, witness: &Witness, screen: &Screen) -> Option<Error> {

@@ -1,0 +1,124 @@
+//! The builds that controllers have sent, kept by digest, and their unpacking for a driver.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Component, Path, PathBuf},
+};
+
+use tapproof_link::IncomingBlob;
+use tapproof_model::{
+    error::{Code, Error},
+    ids::Digest,
+    plan::{Build, BuildKind},
+};
+use tempfile::TempDir;
+use tokio::sync::watch;
+
+use crate::{disk_error, private_dir};
+
+pub(crate) struct Builds {
+    dir: PathBuf,
+    keep: usize,
+    arrivals: watch::Sender<()>,
+}
+
+/// A build in the form that a driver installs. It is removed when dropped.
+pub(crate) struct Unpacked {
+    pub path: PathBuf,
+    _folder: TempDir,
+}
+
+impl Builds {
+    pub(crate) fn open(dir: PathBuf, keep: usize) -> io::Result<Self> {
+        private_dir(&dir)?;
+        // What is not named by a digest was being received or unpacked when the node last stopped.
+        for entry in fs::read_dir(&dir)?.flatten().filter(|entry| digest_of(entry).is_none()) {
+            fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()))?;
+        }
+        Ok(Self { dir, keep, arrivals: watch::Sender::new(()) })
+    }
+
+    /// Whether it is here. Asking makes it the last to be evicted.
+    pub(crate) fn has(&self, digest: &Digest) -> bool {
+        File::open(self.path(digest)).and_then(|file| file.set_modified(std::time::SystemTime::now())).is_ok()
+    }
+
+    pub(crate) async fn receive(&self, incoming: IncomingBlob) -> Result<(), Error> {
+        let failed = |error: io::Error| disk_error("store a build", error);
+        let (file, partial) = tempfile::NamedTempFile::new_in(&self.dir).map_err(failed)?.into_parts();
+        let (mut file, path) = (tokio::fs::File::from_std(file), self.path(&incoming.blob().digest));
+        incoming.write_to(&mut file).await?;
+        file.sync_data().await.map_err(failed)?;
+        partial.persist(path).map_err(|error| failed(error.error))?;
+        self.arrivals.send_replace(());
+        self.evict().map_err(failed)
+    }
+
+    /// Waits for the build to have arrived, for as long as it is polled.
+    pub(crate) async fn unpack(&self, build: &Build) -> Result<Unpacked, Error> {
+        let mut arrivals = self.arrivals.subscribe();
+        while !self.has(&build.digest) && arrivals.changed().await.is_ok() {}
+        let (dir, source, kind) = (self.dir.clone(), self.path(&build.digest), build.kind);
+        let unpacked = tokio::task::spawn_blocking(move || unpack(&dir, &source, kind)).await;
+        let unpacked = unpacked.unwrap_or_else(|error| Err(io::Error::other(error)));
+        unpacked.map_err(|error| Error::new(Code::ActionFailed, format!("{} cannot be unpacked: {error}", build.path)))
+    }
+
+    /// A folder on the same disk, which is removed when dropped or at the node's next start.
+    pub(crate) fn scratch(&self) -> io::Result<TempDir> {
+        TempDir::new_in(&self.dir)
+    }
+
+    fn path(&self, digest: &Digest) -> PathBuf {
+        self.dir.join(digest.as_str())
+    }
+
+    fn evict(&self) -> io::Result<()> {
+        let builds = fs::read_dir(&self.dir)?.flatten().filter(|entry| digest_of(entry).is_some());
+        let mut builds: Vec<_> =
+            builds.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()))).collect();
+        builds.sort();
+        builds.iter().rev().skip(self.keep.max(1)).try_for_each(|(_, path)| fs::remove_file(path))
+    }
+}
+
+fn digest_of(entry: &fs::DirEntry) -> Option<Digest> {
+    entry.file_name().to_str()?.parse().ok()
+}
+
+fn unpack(dir: &Path, source: &Path, kind: BuildKind) -> io::Result<Unpacked> {
+    let folder = TempDir::new_in(dir)?;
+    let path = match kind {
+        BuildKind::Apk | BuildKind::Hap | BuildKind::Ipa => {
+            let path = folder.path().join(format!("build.{kind}"));
+            fs::hard_link(source, &path).or_else(|_| fs::copy(source, &path).map(drop))?;
+            path
+        }
+        BuildKind::Splits => untar(source, folder.path()).map(|()| folder.path().to_owned())?,
+        BuildKind::App => {
+            untar(source, folder.path())?;
+            let mut inside = fs::read_dir(folder.path())?.flatten().map(|entry| entry.path());
+            let is_app = |path: &PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("app"));
+            inside.find(is_app).ok_or_else(|| io::Error::other("it holds no .app folder"))?
+        }
+    };
+    Ok(Unpacked { path, _folder: folder })
+}
+
+/// Only files, folders and links that point down the tree, so that no build can name a path on this host.
+fn untar(source: &Path, into: &Path) -> io::Result<()> {
+    for entry in tar::Archive::new(File::open(source)?).entries()? {
+        let mut entry = entry?;
+        let (kind, name) = (entry.header().entry_type(), entry.path()?.into_owned());
+        let points_down = |link: std::borrow::Cow<'_, Path>| {
+            link.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        };
+        let is_safe =
+            kind.is_file() || kind.is_dir() || (kind.is_symlink() && entry.link_name()?.is_some_and(points_down));
+        if !is_safe || !entry.unpack_in(into)? {
+            return Err(io::Error::other(format!("{name:?} is not a plain file, or points out of its folder")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! One device as the node keeps it: what is known of it, its lease, and the bench on which it is driven.
+
+use std::sync::{Arc, Mutex};
+
+use tapproof_driver::{Driver, Progress, Provider};
+use tapproof_link::Peer;
+use tapproof_model::{
+    device::{DeviceInfo, DeviceStatus},
+    error::{Code, Error},
+    ids::{Digest, TaskId},
+    mask::Masker,
+    verdict::Witness,
+};
+use tokio::time::Instant;
+
+use crate::{
+    NodeSettings,
+    host_lock::{self, HostLock},
+    lease::{Controller, Tenancy},
+    lock,
+};
+
+pub(crate) struct Device {
+    pub provider: Arc<dyn Provider>,
+    pub state: Mutex<State>,
+    /// Whoever has this may call the driver.
+    pub bench: tokio::sync::Mutex<Bench>,
+}
+
+pub(crate) struct State {
+    /// As its provider last listed it.
+    pub info: DeviceInfo,
+    pub listed: bool,
+    pub tenancy: Tenancy,
+    /// Kept from the first lease until the driver is closed, since a warm driver keeps others off the device too.
+    pub host_lock: Option<HostLock>,
+    pub used_elsewhere: bool,
+    /// Tasks in a row that the device itself let down, and the last such failure.
+    pub failures: u32,
+    pub last_failure: String,
+    pub last_used: Instant,
+}
+
+#[derive(Default)]
+pub(crate) struct Bench {
+    pub driver: Option<Box<dyn Driver>>,
+    pub masker: Masker,
+    last_user: Option<Controller>,
+    /// Only the last build is known to be there: any other may have been an earlier version of the same app.
+    pub installed: Option<Digest>,
+    /// A task that has more segments to come on this device, with the number of its last look.
+    pub task: Option<(TaskId, Witness, u64)>,
+}
+
+impl Device {
+    pub(crate) fn new(provider: Arc<dyn Provider>, info: DeviceInfo) -> Self {
+        let state = State {
+            info,
+            listed: true,
+            tenancy: Tenancy::default(),
+            host_lock: None,
+            used_elsewhere: false,
+            failures: 0,
+            last_failure: String::new(),
+            last_used: Instant::now(),
+        };
+        Self { provider, state: Mutex::new(state), bench: Default::default() }
+    }
+
+    pub(crate) fn info(&self) -> DeviceInfo {
+        lock(&self.state).info.clone()
+    }
+
+    /// Readies the bench for a controller: an open driver, on a device that shows nothing of the last one's work.
+    pub(crate) async fn prepare(
+        &self,
+        bench: &mut Bench,
+        peer: &Peer,
+        settings: &NodeSettings,
+        progress: &Progress,
+    ) -> Result<(), Error> {
+        lock(&self.state).claim(settings)?;
+        let driver = match &mut bench.driver {
+            Some(driver) => driver,
+            closed => closed.insert(self.provider.open(&self.info().id, progress).await?),
+        };
+        if bench.last_user.as_ref().is_some_and(|last| !last.is(peer)) {
+            driver.tidy().await?;
+        }
+        bench.last_user = Some(Controller::of(peer));
+        Ok(())
+    }
+
+    /// Notes how a use of the device ended. A driver that has lost its device is closed, to be opened afresh.
+    pub(crate) fn used(&self, bench: &mut Bench, error: Option<&Error>) {
+        let mut state = lock(&self.state);
+        state.last_used = Instant::now();
+        match error {
+            Some(error)
+                if matches!(error.code, Code::DeviceUnavailable | Code::AdapterUnavailable | Code::OutcomeUnknown) =>
+            {
+                (bench.driver, bench.installed) = (None, None);
+                state.failures += 1;
+                state.last_failure.clone_from(&error.message);
+            }
+            Some(error) if error.code == Code::AppNotFound => bench.installed = None,
+            Some(_) => {}
+            None => state.failures = 0,
+        }
+    }
+}
+
+impl State {
+    /// Takes the host's lock on the device, unless this node has it already.
+    pub(crate) fn claim(&mut self, settings: &NodeSettings) -> Result<(), Error> {
+        self.last_used = Instant::now();
+        if self.host_lock.is_none() {
+            let taken = HostLock::take(&settings.lock_dir, &self.info);
+            self.used_elsewhere = taken.as_ref().is_err_and(|error| error.code == Code::DeviceBusy);
+            self.host_lock = taken?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_set_aside(&self, settings: &NodeSettings) -> bool {
+        settings.set_aside_after > 0 && self.failures >= settings.set_aside_after
+    }
+
+    /// The device as one controller is told of it. Its own lease does not make it busy, as it knows of that.
+    pub(crate) fn shown_to(&self, peer: &Peer, settings: &NodeSettings) -> DeviceInfo {
+        let mut info = self.info.clone();
+        info.labels.extend(settings.device_labels.get(info.id.as_str()).into_iter().flatten().cloned());
+        let other = self.tenancy.current(Instant::now()).filter(|lease| !lease.controller.is(peer));
+        let (status, note) = match other {
+            _ if !self.listed => (DeviceStatus::Unavailable, "it is no longer connected".to_owned()),
+            _ if info.status != DeviceStatus::Ready => return info,
+            Some(lease) => (DeviceStatus::Busy, lease.held_by()),
+            None if self.used_elsewhere => (DeviceStatus::Busy, host_lock::ELSEWHERE.to_owned()),
+            None if self.is_set_aside(settings) => (
+                DeviceStatus::Unavailable,
+                format!("set aside until it passes a check, after {} failures in a row", self.failures),
+            ),
+            None => return info,
+        };
+        DeviceInfo { status, note: Some(note), ..info }
+    }
+}
+
+/// Why a device, as it is shown, cannot be driven now.
+pub(crate) fn not_ready(info: &DeviceInfo) -> Option<Error> {
+    let note = info.note.as_deref().map(|note| format!(": {note}")).unwrap_or_default();
+    let error = |code| Error::new(code, format!("{} is {}{note}", info.id, info.status));
+    match info.status {
+        DeviceStatus::Ready => None,
+        DeviceStatus::Busy => Some(error(Code::DeviceBusy)),
+        DeviceStatus::Stopped => Some(error(Code::DeviceUnavailable).hint("start it with `tapproof boot`")),
+        DeviceStatus::Unavailable => Some(error(Code::DeviceUnavailable)),
+    }
+}

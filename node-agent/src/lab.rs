@@ -1,0 +1,140 @@
+//! The node's devices: finding them as they come and go, closing idle drivers, and checking those set aside.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tapproof_driver::Provider;
+use tapproof_link::Peer;
+use tapproof_model::{
+    device::{DeviceInfo, DeviceStatus},
+    error::{Code, Error},
+    ids::DeviceId,
+    screen::Read,
+};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+
+use crate::{NodeSettings, device::Device, host_lock::HostLock, lock};
+
+pub(crate) struct Lab {
+    pub providers: Vec<Arc<dyn Provider>>,
+    pub settings: NodeSettings,
+    devices: Mutex<BTreeMap<DeviceId, Arc<Device>>>,
+    /// Signalled whenever an inventory may have changed.
+    pub changes: watch::Sender<()>,
+}
+
+impl Lab {
+    pub(crate) fn new(providers: Vec<Arc<dyn Provider>>, settings: NodeSettings) -> Self {
+        Self { providers, settings, devices: Mutex::default(), changes: watch::Sender::new(()) }
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Device>> {
+        lock(&self.devices).values().cloned().collect()
+    }
+
+    /// A device that is not lent to this controller does not exist for it.
+    pub(crate) fn get(&self, id: &DeviceId, peer: &Peer) -> Result<Arc<Device>, Error> {
+        let device = lock(&self.devices).get(id).filter(|_| self.settings.lends(id, &peer.name)).cloned();
+        device.ok_or_else(|| Error::new(Code::DeviceUnavailable, format!("the node lends no device {id}")))
+    }
+
+    pub(crate) fn shown_to(&self, peer: &Peer) -> Vec<DeviceInfo> {
+        let shown = |device: &Arc<Device>| {
+            let state = lock(&device.state);
+            (state.listed && self.settings.lends(&state.info.id, &peer.name))
+                .then(|| state.shown_to(peer, &self.settings))
+        };
+        self.all().iter().filter_map(shown).collect()
+    }
+
+    pub(crate) fn has_leases(&self) -> bool {
+        self.all().iter().any(|device| lock(&device.state).tenancy.current(Instant::now()).is_some())
+    }
+
+    /// Asks one provider what it has now.
+    pub(crate) async fn discover(&self, provider: &Arc<dyn Provider>) {
+        let Ok(listed) = timeout(LISTING_TIMEOUT, provider.devices()).await else {
+            return tracing::warn!("a provider did not list its devices within {LISTING_TIMEOUT:?}");
+        };
+        let mut devices = lock(&self.devices);
+        devices.retain(|id, device| {
+            if !Arc::ptr_eq(&device.provider, provider) {
+                return true;
+            }
+            let mut state = lock(&device.state);
+            let found = listed.iter().find(|info| info.id == *id);
+            state.listed = found.is_some();
+            state.info = found.unwrap_or(&state.info).clone();
+            // One that is unplugged under a lease is kept, so that it has the same holder if it comes back.
+            state.listed || state.tenancy.current(Instant::now()).is_some()
+        });
+        for info in listed {
+            devices.entry(info.id.clone()).or_insert_with(|| Arc::new(Device::new(provider.clone(), info)));
+        }
+        self.changes.send_replace(());
+    }
+
+    /// Keeps one provider's devices up to date, for as long as it is polled.
+    pub(crate) async fn tend(&self, provider: &Arc<dyn Provider>) {
+        loop {
+            tokio::time::sleep(DISCOVERY_INTERVAL).await;
+            self.discover(provider).await;
+            for device in self.all().into_iter().filter(|device| Arc::ptr_eq(&device.provider, provider)) {
+                self.rest(&device);
+                self.check(&device).await;
+            }
+        }
+    }
+
+    /// Lets go of a device that nobody has used for a while, or that is no longer there.
+    fn rest(&self, device: &Device) {
+        let Ok(mut bench) = device.bench.try_lock() else { return };
+        let mut state = lock(&device.state);
+        if !state.listed || state.info.status != DeviceStatus::Ready {
+            (bench.driver, bench.installed) = (None, None);
+        }
+        if state.tenancy.current(Instant::now()).is_some() {
+            return;
+        }
+        bench.task = None;
+        // A browser is this node's alone, and closing it would lose the page that someone is exploring.
+        let keep = self.settings.keep_warm * if state.host_lock.is_some() { 1 } else { 10 };
+        if bench.driver.is_none() || state.last_used.elapsed() >= keep {
+            (bench.driver, state.host_lock) = (None, None);
+            state.used_elsewhere = HostLock::is_taken(&self.settings.lock_dir, &state.info);
+        }
+    }
+
+    /// A device that was set aside comes back once it can be opened and read.
+    async fn check(&self, device: &Device) {
+        let Ok(mut bench) = device.bench.try_lock() else { return };
+        {
+            let mut state = lock(&device.state);
+            let is_due = state.is_set_aside(&self.settings) && state.last_used.elapsed() >= CHECK_INTERVAL;
+            if !is_due || state.info.status != DeviceStatus::Ready || state.claim(&self.settings).is_err() {
+                return;
+            }
+        }
+        let id = device.info().id;
+        let read = async {
+            let mut driver = device.provider.open(&id, &|_| {}).await.ok()?;
+            matches!(driver.observe().await.ok()?.read, Read::Available | Read::Empty).then_some(driver)
+        };
+        bench.driver = None;
+        bench.driver = timeout(self.settings.read_timeout, read).await.ok().flatten();
+        let mut state = lock(&device.state);
+        tracing::info!(%id, passed = bench.driver.is_some(), failure = state.last_failure, "checked a device that was set aside");
+        state.failures = if bench.driver.is_some() { 0 } else { state.failures };
+        self.changes.send_replace(());
+    }
+}
+
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);

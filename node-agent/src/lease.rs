@@ -1,0 +1,132 @@
+//! Who holds a device. These are plain decisions: time comes in as an argument, and nothing here touches a device.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tapproof_link::Peer;
+use tapproof_model::{
+    error::{Code, Error},
+    ids::{Epoch, LeaseId},
+};
+use tokio::time::Instant;
+
+/// A controller, as the holder of a lease or the owner of a spooled segment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Controller {
+    pub name: String,
+    key: String,
+}
+
+/// One device's lease, if it has one.
+#[derive(Debug, Default)]
+pub(crate) struct Tenancy(Option<Lease>);
+
+#[derive(Debug)]
+pub(crate) struct Lease {
+    pub id: LeaseId,
+    pub controller: Controller,
+    /// Whom the controller took it for.
+    pub holder: String,
+    epoch: Epoch,
+    ttl: Duration,
+    deadline: Instant,
+    /// While a segment runs the lease cannot expire, however long a step takes; the segment's budget bounds it.
+    running: bool,
+    /// It ends with the running segment.
+    released: bool,
+}
+
+impl Controller {
+    pub(crate) fn of(peer: &Peer) -> Self {
+        Self { name: peer.name.clone(), key: peer.key.clone() }
+    }
+
+    /// By key, so that a new controller which is given a revoked one's name inherits nothing.
+    pub(crate) fn is(&self, peer: &Peer) -> bool {
+        self.key == peer.key || peer.former_keys.contains(&self.key)
+    }
+}
+
+impl Tenancy {
+    pub(crate) fn current(&self, now: Instant) -> Option<&Lease> {
+        self.0.as_ref().filter(|lease| lease.running || now < lease.deadline)
+    }
+
+    /// The lease with this id, if this controller holds it.
+    pub(crate) fn held(&mut self, id: &LeaseId, peer: &Peer, now: Instant) -> Option<&mut Lease> {
+        self.current(now).filter(|lease| lease.id == *id && lease.controller.is(peer))?;
+        self.0.as_mut()
+    }
+
+    /// Renews this lease, or takes the device if it is free and `admit` gives an epoch.
+    pub(crate) fn take(
+        &mut self,
+        (id, holder, ttl): (LeaseId, String, Duration),
+        peer: &Peer,
+        now: Instant,
+        admit: impl FnOnce() -> Result<Epoch, Error>,
+    ) -> Result<Epoch, Error> {
+        let ttl = ttl.min(LONGEST);
+        if let Some(lease) = self.held(&id, peer, now).filter(|lease| !lease.released) {
+            (lease.ttl, lease.deadline, lease.holder) = (ttl, now + ttl, holder);
+            return Ok(lease.epoch);
+        }
+        if let Some(other) = self.current(now) {
+            return Err(other.busy());
+        }
+        let (controller, epoch) = (Controller::of(peer), admit()?);
+        self.0 =
+            Some(Lease { id, controller, holder, epoch, ttl, deadline: now + ttl, running: false, released: false });
+        Ok(epoch)
+    }
+
+    /// Marks a segment as running. `release` ends the lease with it.
+    pub(crate) fn start(
+        &mut self,
+        id: &LeaseId,
+        epoch: Epoch,
+        release: bool,
+        peer: &Peer,
+        now: Instant,
+    ) -> Result<(), Error> {
+        match self.held(id, peer, now).filter(|lease| lease.epoch == epoch) {
+            Some(lease) if lease.running => Err(lease.busy()),
+            Some(lease) => {
+                (lease.running, lease.released) = (true, release);
+                Ok(())
+            }
+            None => Err(lapsed()),
+        }
+    }
+
+    pub(crate) fn finish(&mut self, now: Instant) {
+        if let Some(lease) = &mut self.0 {
+            (lease.running, lease.deadline) = (false, now + lease.ttl);
+        }
+        self.0.take_if(|lease| lease.released);
+    }
+
+    /// Frees the device, at once or when the running segment has stopped.
+    pub(crate) fn release(&mut self, id: &LeaseId, peer: &Peer, now: Instant) {
+        let Some(lease) = self.held(id, peer, now) else { return };
+        lease.released = true;
+        self.0.take_if(|lease| !lease.running);
+    }
+}
+
+impl Lease {
+    pub(crate) fn held_by(&self) -> String {
+        format!("held by {} for {}", self.controller.name, self.holder)
+    }
+
+    pub(crate) fn busy(&self) -> Error {
+        Error::new(Code::DeviceBusy, format!("the device is {}", self.held_by()))
+    }
+}
+
+pub(crate) fn lapsed() -> Error {
+    Error::new(Code::DeviceUnavailable, "the lease has lapsed, or the node restarted since it was granted")
+}
+
+/// A controller that vanishes cannot keep a device for longer than this.
+const LONGEST: Duration = Duration::from_secs(24 * 3600);

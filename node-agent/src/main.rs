@@ -1,0 +1,5 @@
+//! `tapproof-agent`.
+
+fn main() -> std::process::ExitCode {
+    tapproof_agent::main()
+}

@@ -1,0 +1,262 @@
+//! A running node: the state that its links share, and its start and end.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use tapproof_config::{Home, Settings};
+use tapproof_driver::Provider;
+use tapproof_link::{Keyring, LOCAL, Links, Network, Role};
+use tapproof_model::{
+    error::{Code, Error},
+    ids::{Epoch, LeaseId, TaskId},
+    policy::Policy,
+};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+use crate::{
+    Lending, NodeSettings, builds::Builds, disk_error, lab::Lab, lock, private_dir, providers, session, spool::Spool,
+};
+
+/// Dropping it ends the node as a crash would; [`Node::stop`] ends it in good order.
+pub struct Node {
+    shared: Arc<Shared>,
+    network: Network,
+    _alive: DropGuard,
+    _only_one: File,
+}
+
+pub struct NodeOptions {
+    /// Where it keeps its spool, its builds and its epoch.
+    pub dir: PathBuf,
+    pub settings: NodeSettings,
+    /// The owner's.
+    pub policy: Policy,
+    pub providers: Vec<Arc<dyn Provider>>,
+}
+
+pub(crate) struct Shared {
+    pub lab: Lab,
+    pub policy: Policy,
+    pub keyring: Keyring,
+    pub builds: Builds,
+    pub spool_dir: PathBuf,
+    pub segments: watch::Sender<Segments>,
+    pub draining: watch::Sender<bool>,
+    /// Cancelled to stop every running segment.
+    pub stopping: CancellationToken,
+    epochs: Mutex<Epochs>,
+    started: Instant,
+    alive: CancellationToken,
+    tasks: TaskTracker,
+}
+
+/// The segments that the node has taken on.
+#[derive(Default)]
+pub(crate) struct Segments {
+    /// Those that are running, or whose evidence is not yet acknowledged.
+    pub open: BTreeMap<(TaskId, u32), Open>,
+    /// The latest of those that were delivered, or (`false`) that a controller was told would never run.
+    /// Older ones need no memory: their lease is gone, and nothing runs without one.
+    pub closed: VecDeque<((TaskId, u32), bool)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Open {
+    pub spool: Arc<Spool>,
+    pub lease: Option<LeaseId>,
+    pub cancel: CancellationToken,
+}
+
+/// Starts the node that lives inside the daemon, and links it to the daemon's own network.
+pub async fn start_colocated(home: &Home, settings: &Settings, controller: &Network) -> Result<Node, Error> {
+    let dir = home.local_node();
+    let (network, links) = Network::start(Keyring::open(&dir, Role::Node)?, LOCAL, settings.section("link")?);
+    let node = Node::start(NodeOptions::from_settings(settings, dir, Lending::ToItself)?, network, links).await?;
+    Network::pair_local(controller, &node.network).await?;
+    Ok(node)
+}
+
+impl NodeOptions {
+    pub fn from_settings(settings: &Settings, dir: PathBuf, lending: Lending) -> Result<Self, Error> {
+        let providers = providers(settings, &dir, lending)?;
+        Ok(Self { settings: settings.section("node")?, policy: settings.policy(), providers, dir })
+    }
+}
+
+impl Node {
+    pub async fn start(options: NodeOptions, network: Network, mut links: Links) -> Result<Self, Error> {
+        let NodeOptions { dir, settings, policy, providers } = options;
+        let failed = |error: io::Error| disk_error(&format!("use {}", dir.display()), error);
+        let (spool_dir, keyring) = (dir.join("spool"), network.keyring().clone());
+        let only_one = Self::check_alone(&dir)?;
+        let reopen = |spool: Spool| {
+            let key = (spool.header.task_id.clone(), spool.header.segment);
+            (key, Open { spool: Arc::new(spool), lease: None, cancel: CancellationToken::new() })
+        };
+        let open = Spool::recover(&spool_dir, settings.keep_spool, &keyring)
+            .map_err(failed)?
+            .into_iter()
+            .map(reopen)
+            .collect();
+        let shared = Arc::new(Shared {
+            builds: Builds::open(dir.join("builds"), settings.keep_builds).map_err(failed)?,
+            epochs: Mutex::new(Epochs::open(&dir).map_err(failed)?),
+            lab: Lab::new(providers, settings),
+            policy,
+            keyring,
+            spool_dir,
+            segments: watch::Sender::new(Segments { open, closed: VecDeque::new() }),
+            draining: watch::Sender::new(false),
+            stopping: CancellationToken::new(),
+            started: Instant::now(),
+            alive: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        });
+
+        // The first inventory must be whole, or a task could be told that its device does not exist.
+        join_all(shared.lab.providers.iter().map(|provider| shared.lab.discover(provider))).await;
+        for provider in shared.lab.providers.clone() {
+            let node = shared.clone();
+            shared.spawn(async move { node.lab.tend(&provider).await });
+        }
+        let node = shared.clone();
+        shared.spawn(async move {
+            while let Some(link) = links.recv().await {
+                node.spawn(session::serve(node.clone(), link));
+            }
+        });
+        Ok(Self { _alive: shared.alive.clone().drop_guard(), shared, network, _only_one: only_one })
+    }
+
+    /// The lock that one node at a time has on a folder.
+    pub(crate) fn check_alone(dir: &Path) -> Result<File, Error> {
+        let spool_dir = dir.join("spool");
+        let folder = private_dir(&spool_dir).and_then(|()| File::open(&spool_dir));
+        let folder = folder.map_err(|error| disk_error(&format!("use {}", dir.display()), error))?;
+        folder.try_lock().map(|()| folder).map_err(|_| {
+            Error::new(Code::DeviceBusy, format!("another agent is running from {}", dir.display()))
+                .hint("stop it, or give this one a home of its own with TAPPROOF_HOME")
+        })
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// Grants no new lease, and returns when the last one has ended.
+    pub async fn drain(&self) {
+        self.shared.draining.send_replace(true);
+        self.idle_for(Duration::ZERO).await;
+    }
+
+    /// Returns once no device has been leased for this long.
+    pub async fn idle_for(&self, period: Duration) {
+        let (mut changes, mut busy_at) = (self.shared.lab.changes.subscribe(), Instant::now());
+        loop {
+            if self.shared.lab.has_leases() {
+                busy_at = Instant::now();
+            } else if busy_at.elapsed() >= period {
+                return;
+            }
+            timeout(Duration::from_secs(1), changes.changed()).await.ok();
+        }
+    }
+
+    /// Stops what is running, gives the controllers a moment to collect the evidence, and closes every driver.
+    pub async fn stop(self) {
+        let shared = &self.shared;
+        shared.draining.send_replace(true);
+        shared.stopping.cancel();
+        let is_connected =
+            |name: &str| self.network.status().iter().any(|status| status.connected && status.peer.name == name);
+        let is_settled =
+            |open: &Open| open.spool.contents.borrow().sealed && !is_connected(&open.spool.header.controller.name);
+        let mut segments = shared.segments.subscribe();
+        timeout(Duration::from_secs(5), segments.wait_for(|segments| segments.open.values().all(is_settled)))
+            .await
+            .ok();
+        shared.alive.cancel();
+        shared.tasks.close();
+        shared.tasks.wait().await;
+        for device in shared.lab.all() {
+            device.bench.lock().await.driver = None;
+        }
+        self.network.shutdown().await;
+    }
+}
+
+impl Shared {
+    /// Runs a future for no longer than the node lives.
+    pub(crate) fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.alive.clone().run_until_cancelled_owned(future));
+    }
+
+    /// The node's monotonic clock. It is never 0.
+    pub(crate) fn now_ms(&self) -> u64 {
+        self.started.elapsed().as_millis() as u64 + 1
+    }
+
+    pub(crate) fn next_epoch(&self) -> Result<Epoch, Error> {
+        lock(&self.epochs).next().map_err(|error| disk_error("record a lease's epoch", error))
+    }
+}
+
+impl Segments {
+    pub(crate) fn close(&mut self, key: (TaskId, u32), ran: bool) {
+        self.open.remove(&key);
+        self.closed.truncate(4095);
+        self.closed.push_front((key, ran));
+    }
+
+    /// Whether a segment ran or runs; nothing if the node has not heard of it.
+    pub(crate) fn fate(&self, key: &(TaskId, u32)) -> Option<bool> {
+        let closed = || self.closed.iter().find(|(other, _)| other == key).map(|(_, ran)| *ran);
+        self.open.contains_key(key).then_some(true).or_else(closed)
+    }
+}
+
+/// Epochs are reserved on disk in blocks, so that they rise across restarts without a write for each lease.
+struct Epochs {
+    path: PathBuf,
+    last: u64,
+    reserved: u64,
+}
+
+impl Epochs {
+    fn open(dir: &Path) -> io::Result<Self> {
+        let path = dir.join("epoch");
+        let reserved = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
+            text => text?.trim().parse().map_err(|_| io::Error::other("its `epoch` file is not a number"))?,
+        };
+        Ok(Self { path, last: reserved, reserved })
+    }
+
+    fn next(&mut self) -> io::Result<Epoch> {
+        if self.last == self.reserved {
+            let dir = self.path.parent().unwrap_or(Path::new("."));
+            let (mut file, reserved) = (tempfile::NamedTempFile::new_in(dir)?, self.reserved.saturating_add(1_000));
+            writeln!(file, "{reserved}")?;
+            file.as_file().sync_data()?;
+            file.persist(&self.path)?;
+            File::open(dir)?.sync_all()?;
+            self.reserved = reserved;
+        }
+        self.last = self.last.saturating_add(1);
+        Ok(Epoch(self.last))
+    }
+}

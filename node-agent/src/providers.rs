@@ -1,0 +1,37 @@
+//! Which drivers a node has. This is the only module that names them.
+
+use std::{path::Path, sync::Arc};
+
+use tapproof_config::Settings;
+use tapproof_driver::Provider;
+use tapproof_mock::MockProvider;
+use tapproof_model::{device::Platform, error::Error};
+
+use crate::NodeSettings;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lending {
+    /// The node inside the daemon, whose only controller is its own user's.
+    ToItself,
+    /// A stand-alone agent, which lends only the platforms that its owner lists.
+    ToOthers,
+}
+
+/// The providers of a node that keeps its state in `dir`.
+pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Vec<Arc<dyn Provider>>, Error> {
+    let listed = settings.section::<NodeSettings>("node")?.platforms;
+    let mut providers = Vec::<Arc<dyn Provider>>::new();
+    for platform in Platform::ALL.iter().filter(|platform| lending == Lending::ToItself || listed.contains(platform)) {
+        match platform {
+            Platform::Mock => providers.push(Arc::new(MockProvider::new(settings.section("mock")?))),
+            Platform::Web => {
+                let _ = dir;
+            }
+            Platform::Android => {}
+            Platform::Ios => {}
+            Platform::Harmony => {}
+            Platform::Desktop => {}
+        }
+    }
+    Ok(providers)
+}

@@ -1,0 +1,237 @@
+//! What the node does for each request.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, join_all, ready},
+};
+use tapproof_link::{Message, Peer};
+use tapproof_model::{
+    device::DeviceStatus,
+    error::{Code, Error},
+    ids::{DeviceId, LeaseId, TaskId},
+    protocol::{Reply, Request, Segment},
+};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    device::{Bench, Device, not_ready},
+    lease::{Controller, lapsed},
+    lock,
+    node::{Open, Shared},
+    run,
+    session::Session,
+    sight,
+    spool::Spool,
+};
+
+type Answer = Result<Reply, Error>;
+
+/// Does at once whatever must happen in the order of the requests, and returns the rest of the work.
+pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> {
+    let caller = Caller { node: session.node.clone(), peer: session.link.peer().clone() };
+    let now = |answer: Answer| ready(answer).boxed();
+    match Message::read_request(json) {
+        Err(error) => now(Err(error)),
+        Ok(Request::Lease { lease, device, ttl_ms, holder }) => now(caller.lease(lease, &device, ttl_ms, holder)),
+        Ok(Request::Release { lease }) => caller.release(&lease),
+        Ok(Request::Run(segment)) => caller.run(*segment).unwrap_or_else(|error| now(Err(error))),
+        Ok(Request::Recall { task_id, segment }) => now(Ok(caller.recall(task_id, segment))),
+        Ok(Request::Cancel { task_id }) => {
+            caller
+                .own_segments(|open| open.spool.header.task_id == task_id)
+                .iter()
+                .for_each(|open| open.cancel.cancel());
+            now(Ok(Reply::Done {}))
+        }
+        Ok(Request::OfferBuilds { mut digests }) => {
+            digests.retain(|digest| !caller.node.builds.has(digest));
+            lock(&session.wanted).extend(digests.iter().cloned());
+            now(Ok(Reply::Missing { digests }))
+        }
+        Ok(Request::Observe { device, screenshot }) => caller.read(device, Reading::Screen { screenshot }).boxed(),
+        Ok(Request::Logs { device, limit }) => caller.read(device, Reading::Logs { limit }).boxed(),
+        Ok(Request::Capabilities { device }) => caller.read(device, Reading::Capabilities).boxed(),
+        Ok(Request::Boot { device }) => caller.power(device, true).boxed(),
+        Ok(Request::Shutdown { device }) => caller.power(device, false).boxed(),
+        Ok(Request::Doctor {}) => async move {
+            let checks = join_all(caller.node.lab.providers.iter().map(|provider| provider.doctor())).await;
+            Ok(Reply::Diagnoses { checks: checks.concat() })
+        }
+        .boxed(),
+    }
+}
+
+struct Caller {
+    node: Arc<Shared>,
+    peer: Peer,
+}
+
+enum Reading {
+    Screen { screenshot: bool },
+    Logs { limit: usize },
+    Capabilities,
+}
+
+impl Caller {
+    fn lease(&self, lease: LeaseId, id: &DeviceId, ttl_ms: u64, holder: String) -> Answer {
+        let (lab, now) = (&self.node.lab, Instant::now());
+        let device = lab.get(id, &self.peer)?;
+        let mut state = lock(&device.state);
+        let claimed = state.claim(&lab.settings);
+        let info = state.shown_to(&self.peer, &lab.settings);
+        let admit = || {
+            if *self.node.draining.borrow() {
+                return Err(Error::new(Code::DeviceUnavailable, "the node is stopping, and grants no new lease"));
+            }
+            claimed?;
+            not_ready(&info).map_or_else(|| self.node.next_epoch(), Err)
+        };
+        let epoch = state.tenancy.take((lease, holder, Duration::from_millis(ttl_ms)), &self.peer, now, admit);
+        lab.changes.send_replace(());
+        Ok(Reply::Leased { epoch: epoch?, device: info })
+    }
+
+    /// Answers once the device is really free.
+    fn release(self, lease: &LeaseId) -> BoxFuture<'static, Answer> {
+        for device in self.node.lab.all() {
+            lock(&device.state).tenancy.release(lease, &self.peer, Instant::now());
+        }
+        self.node.lab.changes.send_replace(());
+        let running = self.own_segments(|open| open.lease.as_ref() == Some(lease));
+        running.iter().for_each(|open| open.cancel.cancel());
+        async move {
+            for open in running {
+                open.spool.contents.subscribe().wait_for(|contents| contents.sealed).await.ok();
+            }
+            Ok(Reply::Done {})
+        }
+        .boxed()
+    }
+
+    fn run(self, segment: Segment) -> Result<BoxFuture<'static, Answer>, Error> {
+        let (node, key) = (self.node.clone(), (segment.task_id.clone(), segment.number));
+        let fate = node.segments.borrow().fate(&key);
+        match fate {
+            Some(true) => return Ok(ready(Ok(Reply::Done {})).boxed()),
+            Some(false) => return Err(Error::new(Code::Cancelled, "the segment was recalled before it arrived")),
+            None => {}
+        }
+        if !segment.grant.covers(&segment.plan) {
+            return Err(Error::new(Code::PolicyDenied, "the grant is for another plan"));
+        }
+        if segment.plan.spans().get(segment.number as usize) != Some(&segment.span) {
+            return Err(Error::new(Code::InvalidRequest, "the segment is not one of its plan's"));
+        }
+        let now = Instant::now();
+        let is_leased =
+            |device: &Arc<Device>| lock(&device.state).tenancy.held(&segment.lease, &self.peer, now).is_some();
+        let device = node.lab.all().into_iter().find(is_leased).ok_or_else(lapsed)?;
+        let spool = Arc::new(Spool::create(&node.spool_dir, Controller::of(&self.peer), key.0.clone(), key.1)?);
+        let started =
+            lock(&device.state).tenancy.start(&segment.lease, segment.epoch, segment.release, &self.peer, now);
+        started.inspect_err(|_| spool.discard())?;
+
+        let open = Open { spool: spool.clone(), lease: Some(segment.lease.clone()), cancel: CancellationToken::new() };
+        node.segments.send_modify(|segments| drop(segments.open.insert(key, open.clone())));
+        // From here on every failure is told in the segment's own events, so the answer is `Done` regardless.
+        let (on_disk, written) = tokio::sync::oneshot::channel::<()>();
+        node.spawn(async move {
+            let synced = spool.sync(true).await;
+            drop(on_disk);
+            run::segment(&self.node, &device, &self.peer, segment, &open, synced).await;
+        });
+        Ok(written.map(|_| Ok(Reply::Done {})).boxed())
+    }
+
+    fn recall(&self, task_id: TaskId, segment: u32) -> Reply {
+        let (key, mut known) = ((task_id, segment), false);
+        self.node.segments.send_modify(|segments| match segments.fate(&key) {
+            Some(ran) => known = ran,
+            None => segments.close(key, false),
+        });
+        Reply::Known { known }
+    }
+
+    fn own_segments(&self, wanted: impl Fn(&Open) -> bool) -> Vec<Open> {
+        let segments = self.node.segments.borrow();
+        segments
+            .open
+            .values()
+            .filter(|open| open.spool.header.controller.is(&self.peer) && wanted(open))
+            .cloned()
+            .collect()
+    }
+
+    async fn read(self, id: DeviceId, reading: Reading) -> Answer {
+        let lab = &self.node.lab;
+        let device = lab.get(&id, &self.peer)?;
+        let refusal = || not_ready(&lock(&device.state).shown_to(&self.peer, &lab.settings)).map_or(Ok(()), Err);
+        refusal()?;
+        let busy = |_| {
+            Error::new(Code::DeviceBusy, format!("a task is running on {id}")).hint("wait for it to end, or cancel it")
+        };
+        let mut bench = timeout(BENCH_WAIT, device.bench.lock()).await.map_err(busy)?;
+        refusal()?;
+        let answer = timeout(LONGEST_START, self.read_on(&device, &mut bench, reading)).await;
+        let answer =
+            answer.unwrap_or_else(|_| Err(Error::new(Code::AdapterUnavailable, format!("{id} did not answer"))));
+        device.used(&mut bench, answer.as_ref().err());
+        answer
+    }
+
+    async fn read_on(&self, device: &Device, bench: &mut Bench, reading: Reading) -> Answer {
+        let settings = &self.node.lab.settings;
+        device.prepare(bench, &self.peer, settings, &|news| tracing::info!("{news}")).await?;
+        let policies = settings.policies(&self.node.policy, &self.peer.name);
+        let Bench { driver: Some(driver), masker, .. } = bench else { return Err(lapsed()) };
+        Ok(match reading {
+            Reading::Capabilities => Reply::Capabilities { capabilities: driver.capabilities() },
+            Reading::Logs { limit } => Reply::Logs { entries: sight::logs(&mut **driver, masker, limit).await? },
+            Reading::Screen { screenshot } => Reply::Observed(Box::new(
+                sight::observation(&mut **driver, masker, &policies, settings, screenshot).await?,
+            )),
+        })
+    }
+
+    async fn power(self, id: DeviceId, on: bool) -> Answer {
+        let lab = &self.node.lab;
+        let device = lab.get(&id, &self.peer)?;
+        let in_use = || {
+            lock(&device.state)
+                .tenancy
+                .current(Instant::now())
+                .filter(|_| !on)
+                .map_or(Ok(()), |lease| Err(lease.busy()))
+        };
+        in_use()?;
+        let is_as_wanted = || (device.info().status != DeviceStatus::Stopped) == on;
+        let mut changed = false;
+        if !is_as_wanted() {
+            // Whoever else was booting it has finished by the time the bench is free.
+            let mut bench = device.bench.lock().await;
+            in_use()?;
+            changed = !is_as_wanted();
+            if changed {
+                lock(&device.state).claim(&lab.settings)?;
+                (bench.driver, bench.installed) = (None, None);
+                let news = |news| tracing::info!("{news}");
+                if on {
+                    device.provider.boot(&id, &news).await?
+                } else {
+                    device.provider.shutdown(&id).await?
+                }
+                lab.discover(&device.provider).await;
+            }
+        }
+        let device = lock(&device.state).shown_to(&self.peer, &lab.settings);
+        Ok(Reply::Powered { device, changed })
+    }
+}
+
+/// How long a look outside any task waits for a running task to leave the device.
+const BENCH_WAIT: Duration = Duration::from_secs(10);
+/// A driver's first start can take minutes on iOS.
+const LONGEST_START: Duration = Duration::from_secs(600);

@@ -1,0 +1,380 @@
+//! The step loop: runs one segment beside its device, and writes down everything that it does and sees.
+//!
+//! This file has the order of things. `look` reads the screen, `act` waits for a target and touches the device once,
+//! `verify` waits for criteria, and `steps`, `typing` and `scroll` say what each step means.
+
+mod act;
+mod look;
+mod scroll;
+mod steps;
+mod typing;
+mod verify;
+
+use std::{sync::Arc, time::Duration};
+
+use tapproof_driver::{Driver, unsupported};
+use tapproof_link::Peer;
+use tapproof_model::{
+    error::{Code, Error},
+    event::Fact,
+    ids::{Digest, TaskId},
+    mask::Masker,
+    plan::{Action, EvidenceLevel, Step},
+    policy::Guard,
+    protocol::Segment,
+    screen::Screen,
+    task::StepStatus,
+    template,
+    verdict::{Watch, Witness, crashed},
+};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use self::look::Sight;
+use crate::{
+    device::{Bench, Device},
+    lock,
+    node::{Open, Shared},
+    spool::Spool,
+};
+
+struct Run<'a> {
+    node: &'a Shared,
+    segment: &'a Segment,
+    spool: &'a Arc<Spool>,
+    guard: Guard<'a>,
+    halt: Halt,
+    driver: &'a mut dyn Driver,
+    masker: &'a mut Masker,
+    installed: &'a mut Option<Digest>,
+    witness: Witness,
+    /// The wait for criteria that is under way.
+    watch: Option<Watch>,
+    looks: u64,
+    /// The latest look, unless the device has been touched since.
+    sight: Option<Sight>,
+    last_touch: act::LastTouch,
+    /// A secret is going into this field of this screen, and perhaps on into the next ones.
+    typing: Option<(Arc<Screen>, Option<usize>, String)>,
+    /// The steps that still lack their picture. `Some` and empty asks for the first step's "before".
+    picture_owed: Option<Vec<usize>>,
+    /// How long each wait of the current step may take.
+    patience: Duration,
+    /// Of the current step.
+    attempts: u32,
+    unknown: bool,
+    /// The current step may act while some other app than the plan's is in front.
+    may_be_elsewhere: bool,
+    /// The task is over, and only evidence is still being gathered.
+    is_over: bool,
+}
+
+/// What can stop a segment from outside.
+#[derive(Clone)]
+struct Halt {
+    cancel: CancellationToken,
+    node_stopping: CancellationToken,
+    deadline: Instant,
+}
+
+/// How a step ended without stopping the task.
+enum Ended {
+    Done(String),
+    /// It was optional, and what it waited for is absent.
+    Skipped(String),
+}
+
+/// Runs a segment to its end, frees the device, and seals the evidence. `spooled` says whether it is on disk.
+pub(crate) async fn segment(
+    node: &Arc<Shared>,
+    device: &Device,
+    peer: &Peer,
+    segment: Segment,
+    open: &Open,
+    spooled: Result<(), Error>,
+) {
+    let (info, spool) = (device.info(), &open.spool);
+    let span = tracing::info_span!("segment", task_id = %segment.task_id, number = segment.number, device = %info.id);
+    let budget = Duration::from_millis(segment.budget_ms).min(LONGEST_BUDGET);
+    let halt =
+        Halt { cancel: open.cancel.clone(), node_stopping: node.stopping.clone(), deadline: Instant::now() + budget };
+    let started = Fact::SegmentStarted {
+        plan_digest: segment.plan.digest(),
+        span: segment.span.clone(),
+        device: Box::new(info),
+        epoch: segment.epoch,
+    };
+    let started = (node.now_ms(), started);
+    spool.append(started.0, started.1.clone());
+
+    let work = async {
+        spooled?;
+        let mut bench = halt.unless(device.bench.lock()).await?;
+        let ended = on_bench(node, (device, &mut bench), peer, &segment, (spool, started), &halt).await;
+        device.used(&mut bench, ended.as_ref().err());
+        ended.map_err(|error| scrubbed(&bench.masker, error))
+    };
+    let stop = work.instrument(span.clone()).await.err();
+    span.in_scope(|| tracing::info!(stop = stop.as_ref().map(|error| error.code.as_str()), "segment finished"));
+    // The device is freed first, so that a controller which has seen the seal can lease it again at once.
+    lock(&device.state).tenancy.finish(Instant::now());
+    node.lab.changes.send_replace(());
+    spool.seal(node.now_ms(), stop, &node.keyring);
+    node.segments.send_modify(|_| {});
+}
+
+async fn on_bench(
+    node: &Arc<Shared>,
+    (device, bench): (&Device, &mut Bench),
+    peer: &Peer,
+    segment: &Segment,
+    (spool, started): (&Arc<Spool>, (u64, Fact)),
+    halt: &Halt,
+) -> Result<(), Error> {
+    let (info, settings) = (device.info(), &node.lab.settings);
+    let (clock, news) = (node.clone(), spool.clone());
+    let progress = move |message| news.append(clock.now_ms(), Fact::Progress { message });
+    halt.unless(device.prepare(bench, peer, settings, &progress)).await??;
+    let Bench { driver: Some(driver), masker, installed, task, .. } = bench else {
+        return Err(Error::new(Code::Internal, "the driver was not opened"));
+    };
+    let earlier = task.take().filter(|(task_id, ..): &(TaskId, _, _)| *task_id == segment.task_id);
+    let is_first = earlier.is_none();
+    let fresh = || (Witness::new(Arc::new(segment.plan.clone()), segment.span.device.clone(), info.platform), 0);
+    let (mut witness, looks) = earlier.map_or_else(fresh, |(_, witness, looks)| (witness, looks));
+    witness.captured.clone_from(&segment.captured);
+    witness.hear(started.0, &started.1);
+
+    let policies = settings.policies(&node.policy, &peer.name);
+    let mut run = Run {
+        node,
+        segment,
+        spool,
+        guard: Guard::new(&segment.grant, &policies, info.kind),
+        halt: halt.clone(),
+        driver: &mut **driver,
+        masker,
+        installed,
+        witness,
+        watch: None,
+        looks,
+        sight: None,
+        last_touch: Default::default(),
+        typing: None,
+        picture_owed: None,
+        patience: Duration::ZERO,
+        attempts: 0,
+        unknown: false,
+        may_be_elsewhere: false,
+        is_over: false,
+    };
+    let ended = run.run(is_first).await;
+    *task = (ended.is_ok() && !segment.span.closing).then(|| (segment.task_id.clone(), run.witness, run.looks));
+    ended
+}
+
+impl Run<'_> {
+    async fn run(&mut self, is_first: bool) -> Result<(), Error> {
+        if is_first {
+            self.begin().await?;
+        }
+        self.learn_secrets()?;
+        let mut ended = self.steps().await;
+        if ended.is_ok() {
+            ended = self.conclude().await;
+        }
+        if ended.is_err() || self.segment.span.closing {
+            self.gather_evidence(ended.as_ref().err()).await;
+        }
+        // The last looks are on record too, and may be the first to show a crash.
+        ended.and_then(|()| self.witness.crash().map_or(Ok(()), |crash| Err(crashed(crash))))
+    }
+
+    /// Refuses what the device cannot do or the owner does not allow before any of it is done, then wakes the device.
+    async fn begin(&mut self) -> Result<(), Error> {
+        let (plan, device) = (&self.segment.plan, &self.segment.span.device);
+        plan.app_on(device.as_deref()).into_iter().try_for_each(|app| self.guard.check_app(Some(app)))?;
+        for (index, step) in plan.steps.iter().enumerate().filter(|(_, step)| step.device == *device) {
+            // What a captured value will hold is checked when the step is reached.
+            let allowed = || if template::names(step).is_empty() { self.guard.check_step(step) } else { Ok(()) };
+            if let Err(error) = self.require(step.action.needs()).and_then(|()| allowed()) {
+                self.record(Fact::StepStarted { index });
+                self.finish_step(index, Err(&error));
+                return Err(error);
+            }
+        }
+        let extras = [
+            ("observe", true),
+            ("tap", !plan.dismiss.is_empty()),
+            ("scroll_to", self.witness.checks().any(|check| check.scrolls())),
+            ("video", plan.evidence == EvidenceLevel::Video),
+        ];
+        self.require(extras.into_iter().filter(|(_, needed)| *needed).map(|(name, _)| name.to_owned()))?;
+
+        let redact = template::fill(&plan.redact, |_| None).map_err(unfilled)?;
+        self.masker.begin(&serde_json::to_string(&(&plan.steps, &plan.success_criteria)).unwrap_or_default(), redact);
+        self.halt.unless(self.driver.begin()).await??;
+        if plan.evidence == EvidenceLevel::Video {
+            if !plan.redact.is_empty() || !self.segment.secrets.is_empty() {
+                return Err(Error::new(
+                    Code::PolicyDenied,
+                    "video cannot be masked, so it cannot go with secrets or `redact`",
+                ));
+            }
+            self.halt.unless(self.driver.start_video()).await??;
+        }
+        let launches =
+            plan.steps.iter().find(|step| step.device == *device).is_none_or(|step| steps::is_blind(&step.action));
+        self.picture_owed = (plan.evidence != EvidenceLevel::Final && !launches).then(Vec::new);
+        Ok(())
+    }
+
+    fn require(&self, names: impl IntoIterator<Item = String>) -> Result<(), Error> {
+        let capabilities = self.driver.capabilities();
+        names.into_iter().try_for_each(|name| match capabilities.iter().find(|capability| capability.name == name) {
+            Some(capability) if capability.is_usable() => Ok(()),
+            listed => {
+                let note = listed
+                    .and_then(|listed| listed.note.as_deref())
+                    .map(|note| format!(": {note}"))
+                    .unwrap_or_default();
+                Err(unsupported(format!("`{name}` is unsupported on this device{note}")))
+            }
+        })
+    }
+
+    fn learn_secrets(&mut self) -> Result<(), Error> {
+        match self.segment.secrets.iter().find(|(name, value)| !self.masker.learn(&format!("secret.{name}"), value)) {
+            Some((name, _)) => {
+                Err(Error::new(Code::InvalidRequest, format!("the secret {name} is too long to be masked")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn steps(&mut self) -> Result<(), Error> {
+        let plan = &self.segment.plan;
+        for index in self.segment.span.steps.clone() {
+            self.halt.check()?;
+            let step = &plan.steps[index];
+            let patience_ms = step.timeout_ms.unwrap_or(if step.optional {
+                OPTIONAL_MS.min(plan.timeout_ms)
+            } else {
+                plan.timeout_ms
+            });
+            (self.patience, self.attempts) = (Duration::from_millis(patience_ms).min(LONGEST_BUDGET), 1);
+            self.record(Fact::StepStarted { index });
+            let ended = self.step(index, step).await;
+            if ended.is_err() {
+                self.keep()?;
+            }
+            if ended.is_err() || plan.evidence != EvidenceLevel::Final {
+                self.picture_owed.get_or_insert_default().push(index);
+            }
+            self.finish_step(index, ended.as_ref());
+            ended?;
+        }
+        Ok(())
+    }
+
+    async fn step(&mut self, index: usize, written: &Step) -> Result<Ended, Error> {
+        let step = self.witness.fill(written).map_err(unfilled)?;
+        self.guard.check_step(&step)?;
+        match (&step.action, &written.action) {
+            // Typed text is filled in at the last moment, from the real secrets.
+            (Action::InputText { target, clear_existing, read_back, .. }, Action::InputText { text, .. }) => {
+                self.input_text(text, target.as_ref(), (*clear_existing, *read_back), step.optional).await
+            }
+            _ => self.perform_step(index, &step).await,
+        }
+    }
+
+    fn finish_step(&mut self, index: usize, ended: Result<&Ended, &Error>) {
+        let (status, message) = match ended {
+            Ok(Ended::Done(message)) => (StepStatus::Executed, message),
+            Ok(Ended::Skipped(message)) => (StepStatus::Skipped, message),
+            Err(error) if self.unknown => (StepStatus::Unknown, &error.message),
+            Err(error) if error.code == Code::UnsupportedAction => (StepStatus::Unsupported, &error.message),
+            Err(error) if error.code == Code::PolicyDenied => (StepStatus::Denied, &error.message),
+            Err(error) => (StepStatus::Failed, &error.message),
+        };
+        self.record(Fact::StepFinished { index, status, message: self.masker.scrub(message), attempts: self.attempts });
+        self.watch = None;
+    }
+
+    /// After the steps: the success criteria if this segment closes the task here, else a look for the record.
+    async fn conclude(&mut self) -> Result<(), Error> {
+        self.patience = Duration::from_millis(self.segment.plan.timeout_ms).min(LONGEST_BUDGET);
+        if self.segment.span.closing {
+            return self.await_success().await;
+        }
+        self.await_reaction().await?;
+        self.keep()?;
+        self.take_owed_picture().await.map(drop)
+    }
+
+    /// Every event goes to the spool and to the node's own copy of the judge alike.
+    fn record(&mut self, fact: Fact) {
+        let at_ms = self.node.now_ms();
+        self.witness.hear(at_ms, &fact);
+        self.watch.iter_mut().for_each(|watch| watch.hear(&self.witness, &fact));
+        self.spool.append(at_ms, fact);
+    }
+
+    fn limitation(&mut self, message: &str) {
+        self.record(Fact::Limitation { message: self.masker.scrub(message) });
+    }
+}
+
+impl Halt {
+    /// The future's output, unless the segment must stop first.
+    async fn unless<T>(&self, future: impl Future<Output = T>) -> Result<T, Error> {
+        tokio::select! {
+            biased;
+            reason = self.reached() => Err(reason),
+            output = future => Ok(output),
+        }
+    }
+
+    async fn reached(&self) -> Error {
+        tokio::select! {
+            biased;
+            () = self.cancel.cancelled() => Error::new(Code::Cancelled, "the task was cancelled"),
+            () = self.node_stopping.cancelled() => Error::new(Code::NodeUnreachable, "the node was stopped"),
+            () = tokio::time::sleep_until(self.deadline) => {
+                Error::new(Code::Timeout, "the task used up its time").hint("raise `budgets.max_duration_ms`")
+            }
+        }
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        futures_util::FutureExt::now_or_never(self.reached()).map_or(Ok(()), Err)
+    }
+}
+
+fn unfilled(error: template::TemplateError) -> Error {
+    Error::new(Code::InvalidRequest, error.to_string()).hint("a value exists only once its capture step has run")
+}
+
+/// A driver's error may quote the screen or what it was asked to type.
+fn scrubbed(masker: &Masker, error: Error) -> Error {
+    fn scrub(masker: &Masker, value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::String(text) => *text = masker.scrub(text),
+            serde_json::Value::Array(items) => items.iter_mut().for_each(|item| scrub(masker, item)),
+            serde_json::Value::Object(map) => map.values_mut().for_each(|item| scrub(masker, item)),
+            _ => {}
+        }
+    }
+    let mut error = Error {
+        message: masker.scrub(&error.message),
+        hint: error.hint.as_deref().map(|hint| masker.scrub(hint)),
+        ..error
+    };
+    error.details.iter_mut().for_each(|details| scrub(masker, details));
+    error
+}
+
+const OPTIONAL_MS: u64 = 1_000;
+const LONGEST_BUDGET: Duration = Duration::from_secs(24 * 3600);

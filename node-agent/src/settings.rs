@@ -1,0 +1,56 @@
+//! The `[node]` section of the settings.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    time::Duration,
+};
+
+use serde::Deserialize;
+use tapproof_model::{
+    device::Platform,
+    ids::DeviceId,
+    policy::{Policy, matches_pattern},
+};
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct NodeSettings {
+    pub platforms: BTreeSet<Platform>,
+    pub labels: BTreeSet<String>,
+    pub device_labels: BTreeMap<String, BTreeSet<String>>,
+    pub controllers: BTreeMap<String, ControllerLimits>,
+    #[serde(with = "humantime_serde")]
+    pub read_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub action_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub keep_warm: Duration,
+    pub set_aside_after: u32,
+    #[serde(with = "humantime_serde")]
+    pub keep_spool: Duration,
+    pub keep_builds: usize,
+    pub screenshot_side: u32,
+    pub lock_dir: PathBuf,
+}
+
+/// What the owner lends to one controller. Empty lists add no limit.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ControllerLimits {
+    pub devices: Vec<String>,
+    pub allowed_apps: Vec<String>,
+}
+
+impl NodeSettings {
+    pub(crate) fn lends(&self, device: &DeviceId, controller: &str) -> bool {
+        let patterns = self.controllers.get(controller).map_or(&[][..], |limits| &limits.devices);
+        patterns.is_empty() || patterns.iter().any(|pattern| matches_pattern(pattern, device.as_str()))
+    }
+
+    /// The owner's policy, and the same again with this controller's own list of apps.
+    pub(crate) fn policies(&self, owner: &Policy, controller: &str) -> Vec<Policy> {
+        let narrowed =
+            |limits: &ControllerLimits| Policy { allowed_apps: limits.allowed_apps.clone(), ..owner.clone() };
+        std::iter::once(owner.clone()).chain(self.controllers.get(controller).map(narrowed)).collect()
+    }
+}

@@ -1,0 +1,106 @@
+//! The only ways in which a screen, a picture or a log leaves a driver. Each is masked here, and an app that policy
+//! does not allow is not shown at all.
+
+use tapproof_driver::{Driver, picture};
+use tapproof_model::{
+    device::LogEntry,
+    error::{Code, Error},
+    ids::AppId,
+    mask::{self, Masker},
+    policy::Policy,
+    protocol::{Observation, Picture},
+    screen::{Read, Screen, Tree},
+};
+use tokio::time::timeout;
+
+use crate::NodeSettings;
+
+/// The screen as it really is, secrets and all, unless policy withholds it.
+pub(crate) async fn read(
+    driver: &mut dyn Driver,
+    settings: &NodeSettings,
+    allows: impl Fn(&AppId) -> bool,
+) -> Result<Screen, Error> {
+    let Ok(screen) = timeout(settings.read_timeout, driver.observe()).await else {
+        return Ok(Screen::unread(
+            Read::Timeout,
+            format!("the device did not answer within {:?}", settings.read_timeout),
+        ));
+    };
+    let mut screen = screen?.sanitized();
+    screen.obscured.clear();
+    screen.crashes.retain(|crash| allows(&crash.app_id));
+    if let Some(app) = screen.app.as_mut().filter(|app| !allows(&app.app_id)) {
+        app.activity = None;
+        let Screen { app, size, crashes, .. } = screen;
+        return Ok(Screen { app, size, crashes, ..Screen::unread(Read::Empty, WITHHELD) });
+    }
+    Ok(screen)
+}
+
+/// Whether a picture taken between these two masked reads can be shown, with the areas of either painted over.
+pub(crate) fn is_safe_to_show(masker: &Masker, before: &Screen, after: &Screen) -> bool {
+    let is_whole = |screen: &Screen| matches!(screen.read, Read::Available | Read::Empty) && !screen.truncated;
+    let is_withheld = |screen: &Screen| screen.read_note.as_deref() == Some(WITHHELD);
+    let held_still = is_whole(before) && is_whole(after) && mask::areas(before) == mask::areas(after);
+    !is_withheld(before) && !is_withheld(after) && (held_still || !masker.is_watchful())
+}
+
+/// A screenshot as a small JPEG with the masked parts of `screen` painted over, and whether there were any.
+pub(crate) async fn develop(
+    shot: Vec<u8>,
+    screen: &Screen,
+    longest_side: u32,
+) -> Result<(picture::Picture, bool), Error> {
+    let (size, areas) = (screen.size, mask::areas(screen));
+    let developed = tokio::task::spawn_blocking(move || {
+        Ok((picture::prepare(&shot, size, &areas, longest_side)?, !areas.is_empty()))
+    });
+    developed
+        .await
+        .map_err(|error| Error::new(Code::Internal, format!("the screenshot could not be prepared: {error}")))?
+}
+
+/// A look outside any task.
+pub(crate) async fn observation(
+    driver: &mut dyn Driver,
+    masker: &Masker,
+    policies: &[Policy],
+    settings: &NodeSettings,
+    with_picture: bool,
+) -> Result<Observation, Error> {
+    let allows = |app: &AppId| policies.iter().all(|policy| policy.allows_app(app));
+    let mut screen = masker.mask(&read(driver, settings, allows).await?);
+    if let Some(app) = screen.app.as_ref().filter(|app| !allows(&app.app_id)) {
+        let message = format!("the policy of the node's owner does not allow the app in front, {}", app.app_id);
+        return Err(Error::new(Code::PolicyDenied, message).hint("launch an app that it allows"));
+    }
+    let mut screenshot = None;
+    if with_picture {
+        let shot = driver.screenshot().await?;
+        let before = std::mem::replace(&mut screen, masker.mask(&read(driver, settings, allows).await?));
+        if is_safe_to_show(masker, &before, &screen) {
+            let (picture, redacted) = develop(shot, &screen, settings.screenshot_side).await?;
+            let base64 = data_encoding::BASE64.encode(&picture.jpeg);
+            screenshot =
+                Some(Picture { mime: JPEG.to_owned(), base64, width: picture.width, height: picture.height, redacted });
+        } else {
+            screen.limitations.push(UNSAFE_PICTURE.to_owned());
+        }
+    }
+    Ok(Observation { refs: Tree::new(&screen).refs().to_vec(), screen, screenshot })
+}
+
+pub(crate) async fn logs(driver: &mut dyn Driver, masker: &Masker, limit: usize) -> Result<Vec<LogEntry>, Error> {
+    let mut entries = driver.logs(limit.min(MOST_LOG_ENTRIES)).await?;
+    for entry in &mut entries {
+        (entry.tag, entry.message) = (masker.scrub(&entry.tag), masker.scrub(&entry.message));
+    }
+    Ok(entries)
+}
+
+pub(crate) const JPEG: &str = "image/jpeg";
+pub(crate) const MOST_LOG_ENTRIES: usize = 500;
+pub(crate) const UNSAFE_PICTURE: &str =
+    "a screenshot was left out, because it could have shown what must be masked or withheld";
+const WITHHELD: &str = "its content is withheld, because policy does not allow the app in front";

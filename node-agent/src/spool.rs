@@ -1,0 +1,234 @@
+//! A segment's events and blobs, on the node's disk until its controller has acknowledged them all.
+//!
+//! Each segment has one file: a line of JSON that says whose it is, then records. `E` and an event's line; or `B`, a
+//! blob's digest and length as a line of JSON, and its bytes. One file means that one sync covers everything.
+
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use tapproof_link::Keyring;
+use tapproof_model::{
+    error::{Code, Error},
+    event::{Blob, Chain, Fact, seal_message},
+    ids::{Digest, TaskId},
+};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncSeekExt},
+    sync::watch,
+};
+
+use crate::{disk_error, lease::Controller, lock};
+
+pub(crate) struct Spool {
+    pub header: Header,
+    path: PathBuf,
+    writer: Mutex<Writer>,
+    /// What there is to send.
+    pub contents: watch::Sender<Contents>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Header {
+    format: u32,
+    pub controller: Controller,
+    pub task_id: TaskId,
+    pub segment: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Contents {
+    /// The event numbered `n` is at `n - 1`.
+    pub lines: Vec<String>,
+    /// Each with where its bytes start in the file.
+    pub blobs: Vec<(Blob, u64)>,
+    pub acknowledged: u64,
+    pub sealed: bool,
+}
+
+struct Writer {
+    file: Arc<File>,
+    length: u64,
+    chain: Chain,
+    stored: HashSet<Digest>,
+    /// After a write has failed, events are kept only in memory and the device is not touched again.
+    fault: Option<String>,
+}
+
+impl Spool {
+    pub(crate) fn create(dir: &Path, controller: Controller, task_id: TaskId, segment: u32) -> Result<Self, Error> {
+        let path = dir.join(format!("{task_id}.{segment}.spool"));
+        let header = Header { format: FORMAT, controller, task_id, segment };
+        let line = serde_json::to_string(&header).expect("a header has only string keys") + "\n";
+        let file = File::options().append(true).create_new(true).mode(0o600).open(&path);
+        let mut file = file.map_err(|error| disk_error("spool the segment", error))?;
+        if let Err(error) = file.write_all(line.as_bytes()) {
+            fs::remove_file(&path).ok();
+            return Err(disk_error("spool the segment", error));
+        }
+        let chain = Chain::new(header.task_id.clone(), segment);
+        Ok(Self::new(header, path, file, line.len() as u64, chain, Contents::default()))
+    }
+
+    /// What an earlier run of the node left. Each segment is ended where it was cut off, and never resumed.
+    pub(crate) fn recover(dir: &Path, keep: Duration, keyring: &Keyring) -> io::Result<Vec<Self>> {
+        let mut spools = Vec::new();
+        for path in fs::read_dir(dir)?.flatten().map(|entry| entry.path()) {
+            let age =
+                fs::metadata(&path).and_then(|metadata| metadata.modified()).ok().and_then(|at| at.elapsed().ok());
+            if age.is_some_and(|age| age > keep) {
+                fs::remove_file(&path).ok();
+                continue;
+            }
+            match Self::reopen(&path) {
+                Ok(spool) => spools.push(spool),
+                Err(error) => tracing::warn!("{} is left as it is: {error}", path.display()),
+            }
+        }
+        for spool in spools.iter().filter(|spool| !spool.contents.borrow().sealed) {
+            spool.seal(
+                0,
+                Some(Error::new(Code::NodeUnreachable, "the node restarted while the task was running")),
+                keyring,
+            );
+        }
+        Ok(spools)
+    }
+
+    fn reopen(path: &Path) -> io::Result<Self> {
+        let file = File::options().read(true).append(true).open(path)?;
+        let (mut reader, mut line) = (BufReader::new(&file), Vec::new());
+        let mut length = reader.read_until(b'\n', &mut line)? as u64;
+        let header: Header = serde_json::from_slice(&line)?;
+        if header.format != FORMAT {
+            return Err(io::Error::other(format!("its format is {}, and this version reads {FORMAT}", header.format)));
+        }
+        let (mut chain, mut contents) = (Chain::new(header.task_id.clone(), header.segment), Contents::default());
+        let size = file.metadata()?.len();
+        loop {
+            line.clear();
+            let mut end = length + reader.read_until(b'\n', &mut line)? as u64;
+            match str::from_utf8(&line).ok().and_then(|line| line.strip_suffix('\n')?.split_at_checked(1)) {
+                Some(("E", event)) if chain.accept(event).is_ok() => contents.lines.push(event.to_owned()),
+                Some(("B", blob)) => {
+                    let whole = serde_json::from_str::<Blob>(blob).ok().filter(|blob| blob.bytes <= size - end);
+                    let Some(blob) = whole else { break };
+                    contents.blobs.push((blob.clone(), end));
+                    end = reader.seek(SeekFrom::Start(end + blob.bytes))?;
+                }
+                _ => break,
+            }
+            length = end;
+        }
+        file.set_len(length)?;
+        contents.sealed = chain.is_sealed();
+        Ok(Self::new(header, path.to_owned(), file, length, chain, contents))
+    }
+
+    fn new(header: Header, path: PathBuf, file: File, length: u64, chain: Chain, contents: Contents) -> Self {
+        let writer = Writer { file: Arc::new(file), length, chain, stored: HashSet::new(), fault: None };
+        Self { header, path, writer: Mutex::new(writer), contents: watch::Sender::new(contents) }
+    }
+
+    pub(crate) fn append(&self, at_ms: u64, fact: Fact) {
+        let mut writer = lock(&self.writer);
+        let (_, line) = writer.chain.append(at_ms, fact);
+        writer.write(format!("E{line}\n").as_bytes());
+        self.contents.send_modify(|contents| contents.lines.push(line));
+    }
+
+    /// Stores a blob, before the event that names it.
+    pub(crate) fn store(&self, blob: &Blob, content: impl Read) -> Result<(), Error> {
+        let mut writer = lock(&self.writer);
+        if !writer.stored.contains(&blob.digest) {
+            let line = format!("B{}\n", serde_json::to_string(blob).expect("a blob has only string keys"));
+            let start = writer.length + line.len() as u64;
+            writer.write(line.as_bytes().chain(content));
+            writer.check()?;
+            writer.stored.insert(blob.digest.clone());
+            self.contents.send_modify(|contents| contents.blobs.push((blob.clone(), start)));
+        }
+        Ok(())
+    }
+
+    /// Returns once everything so far would survive a loss of power. `with_name` covers the file's own existence.
+    pub(crate) async fn sync(&self, with_name: bool) -> Result<(), Error> {
+        let file = {
+            let writer = lock(&self.writer);
+            writer.check()?;
+            writer.file.clone()
+        };
+        let folder = self.path.parent().filter(|_| with_name).map(Path::to_owned);
+        let sync =
+            move || folder.iter().try_for_each(|folder| File::open(folder)?.sync_all()).and_then(|()| file.sync_data());
+        let synced = tokio::task::spawn_blocking(sync).await.unwrap_or_else(|error| Err(io::Error::other(error)));
+        synced.map_err(|error| disk_error("sync its spool", error))
+    }
+
+    /// Ends the segment and signs its chain.
+    pub(crate) fn seal(&self, at_ms: u64, stop: Option<Error>, keyring: &Keyring) {
+        let mut writer = lock(&self.writer);
+        let (_, finished) = writer.chain.append(at_ms, Fact::SegmentFinished { stop });
+        let signature = keyring.sign(&seal_message(&Digest::of(finished.as_bytes())));
+        let (_, sealed) = writer.chain.append(at_ms, Fact::Sealed { key: keyring.public_key(), signature });
+        writer.write(format!("E{finished}\nE{sealed}\n").as_bytes());
+        self.contents.send_modify(|contents| {
+            contents.lines.extend([finished, sealed]);
+            contents.sealed = true;
+        });
+    }
+
+    /// Says whether the controller now has everything, in which case the file is gone.
+    pub(crate) fn acknowledge(&self, seq: u64) -> bool {
+        self.contents.send_modify(|contents| {
+            contents.acknowledged = contents.acknowledged.max(seq.min(contents.lines.len() as u64))
+        });
+        let delivered = self.contents.borrow().is_delivered();
+        if delivered {
+            self.discard();
+        }
+        delivered
+    }
+
+    pub(crate) fn discard(&self) {
+        if let Err(error) = fs::remove_file(&self.path) {
+            tracing::warn!("cannot remove {}: {error}", self.path.display());
+        }
+    }
+
+    pub(crate) async fn read_blob(&self, blob: &Blob, start: u64) -> io::Result<impl AsyncRead + use<>> {
+        let mut file = tokio::fs::File::open(&self.path).await?;
+        file.seek(SeekFrom::Start(start)).await?;
+        Ok(file.take(blob.bytes))
+    }
+}
+
+impl Contents {
+    pub(crate) fn is_delivered(&self) -> bool {
+        self.sealed && self.acknowledged == self.lines.len() as u64
+    }
+}
+
+impl Writer {
+    fn write(&mut self, mut record: impl Read) {
+        if self.fault.is_none() {
+            match io::copy(&mut record, &mut &*self.file) {
+                Ok(written) => self.length += written,
+                Err(error) => self.fault = Some(error.to_string()),
+            }
+        }
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        self.fault.as_ref().map_or(Ok(()), |fault| Err(disk_error("write to its spool", fault)))
+    }
+}
+
+const FORMAT: u32 = 1;
