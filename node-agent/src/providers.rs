@@ -6,6 +6,7 @@ use tapproof_config::Settings;
 use tapproof_driver::Provider;
 use tapproof_mock::MockProvider;
 use tapproof_model::{device::Platform, error::Error};
+use tapproof_web::WebProvider;
 
 use crate::NodeSettings;
 
@@ -25,7 +26,11 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
         match platform {
             Platform::Mock => providers.push(Arc::new(MockProvider::new(settings.section("mock")?))),
             Platform::Web => {
-                let _ = dir;
+                providers.push(Arc::new(WebProvider::new(
+                    settings.section("web")?,
+                    dir.join("web"),
+                    lending == Lending::ToOthers,
+                )));
             }
             Platform::Android => {}
             Platform::Ios => {}

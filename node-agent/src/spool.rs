@@ -150,7 +150,7 @@ impl Spool {
         if !writer.stored.contains(&blob.digest) {
             let line = format!("B{}\n", serde_json::to_string(blob).expect("a blob has only string keys"));
             let start = writer.length + line.len() as u64;
-            writer.write(line.as_bytes().chain(content));
+            writer.write(Read::chain(line.as_bytes(), content));
             writer.check()?;
             writer.stored.insert(blob.digest.clone());
             self.contents.send_modify(|contents| contents.blobs.push((blob.clone(), start)));
