@@ -128,7 +128,7 @@ const FLAGS: &[&str] = &[
     "--no-pings",
     "--disable-features=AutofillServerCommunication,BackForwardCache,HttpsUpgrades,MediaRouter,\
      NetworkTimeServiceQuerying,OptimizationHints,OverscrollHistoryNavigation,PaintHolding,Prerender2,Translate,\
-     WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+     IsolateSandboxedIframes,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
     // Nothing of the host's: no key chain, camera, microphone or speaker.
     "--password-store=basic",
     "--use-mock-keychain",
@@ -146,8 +146,6 @@ const FLAGS: &[&str] = &[
     "--disable-smooth-scrolling",
     "--force-color-profile=srgb",
     "--hide-scrollbars",
-    // A tap lands where it is aimed, not on a link nearby.
-    "--blink-settings=touchAdjustmentEnabled=false",
 ];
 
 const FENCED_FLAGS: &[&str] = &[

@@ -41,6 +41,8 @@ struct Found {
     frame: Option<FrameAt>,
     reaches: bool,
     field: bool,
+    /// A pinch here zooms the whole page.
+    zooms: bool,
     draggable: bool,
 }
 
@@ -155,6 +157,14 @@ impl Hand {
         let (start, end) = if scale > 1.0 { (reach / scale, reach) } else { (reach, reach * scale) };
         let along = |offset: f64| if area.width >= area.height { (x + offset, y) } else { (x, y + offset) };
         let fingers = [-1.0, 1.0].map(|side| (along(side * start), along(side * end)));
+        // Zooming changes what the next event's coordinates mean, so they all go before the page can zoom.
+        if aim.found.zooms {
+            let touch = |kind, part| aim.touch(kind, &fingers.map(|(from, to)| between(from, to, part)));
+            let mut events = vec![touch("touchStart", 0.0)];
+            events.extend((1..=8).map(|step| touch("touchMove", f64::from(step) / 8.0)));
+            events.push(aim.touch("touchEnd", &[]));
+            return pages.input(&aim.tab, TOUCH, events).await;
+        }
         self.stroke(pages, &aim, &fingers, [Duration::ZERO, duration, REST]).await
     }
 

@@ -28,6 +28,8 @@ pub(crate) struct Work {
     pub(crate) loader: String,
     /// Set where the browser may never report an end.
     pub(crate) expires: Option<Instant>,
+    /// The bytes still to come, where they are being counted.
+    pub(crate) body: Option<u64>,
 }
 
 struct Repeat {
@@ -73,9 +75,19 @@ impl Pending {
         }
     }
 
-    pub(crate) fn end_at(&mut self, id: &str, when: Instant) {
-        if let Some(work) = self.work.get_mut(id) {
-            work.expires = Some(when);
+    /// For a request whose end may go unreported: it ends with its last byte, or when its bytes stop coming.
+    pub(crate) fn count_body(&mut self, id: &str, length: Option<u64>, now: Instant) {
+        if length == Some(0) {
+            self.end(id, now);
+        } else if let Some(work) = self.work.get_mut(id) {
+            work.body = Some(length.unwrap_or(u64::MAX));
+        }
+    }
+
+    pub(crate) fn received(&mut self, id: &str, bytes: u64, now: Instant) {
+        if let Some(Work { body: Some(left), expires, .. }) = self.work.get_mut(id) {
+            *left = left.saturating_sub(bytes);
+            *expires = Some(if *left == 0 { now } else { now + STALLED });
         }
     }
 
@@ -124,6 +136,7 @@ impl Pending {
 
 pub(crate) const PAGE_LOAD: &str = "page load";
 const WINDOW: Duration = Duration::from_millis(500);
+const STALLED: Duration = Duration::from_secs(3);
 const BURST: Duration = Duration::from_millis(3);
 const MAX_TRACKED: usize = 2000;
 const MAX_SHOWN: usize = 8;

@@ -44,7 +44,10 @@ impl State {
             "Network.responseReceived" if is_endless(text(&params["response"]["mimeType"])) => {
                 self.pending.end(request, now);
             }
-            "Network.responseReceived" if params["type"] == "Fetch" => self.pending.end_at(request, now + UNREAD),
+            "Network.responseReceived" if params["type"] == "Fetch" => self.fetched(request, &params["response"], now),
+            "Network.dataReceived" => {
+                self.pending.received(request, params["dataLength"].as_u64().unwrap_or_default(), now);
+            }
             "Network.loadingFinished" => self.pending.end(request, now),
             "Network.loadingFailed" => {
                 self.pending.end(request, now);
@@ -71,8 +74,26 @@ impl State {
         self.pending.abandon(id, Some(loader));
     }
 
+    /// Chromium never reports the end of a `no-store` answer whose body the page does not read.
+    fn fetched(&mut self, request: &str, response: &Value, now: Instant) {
+        let header = |wanted: &str| {
+            let mut headers = response["headers"].as_object()?.iter();
+            headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted))?.1.as_str()
+        };
+        if header("cache-control").is_some_and(|rules| rules.contains("no-store")) {
+            let length = header("content-length").filter(|_| header("content-encoding").is_none());
+            self.pending.count_body(request, length.and_then(|length| length.parse().ok()), now);
+        }
+    }
+
     fn begin_load(&mut self, frame: &str, loader: &str, expires: Option<Instant>, now: Instant) {
-        let work = Work { name: PAGE_LOAD.to_owned(), owner: frame.to_owned(), loader: loader.to_owned(), expires };
+        let work = Work {
+            name: PAGE_LOAD.to_owned(),
+            owner: frame.to_owned(),
+            loader: loader.to_owned(),
+            expires,
+            body: None,
+        };
         self.pending.begin(frame, work, None, now);
     }
 
@@ -87,7 +108,7 @@ impl State {
             name: format!("{} {}", text(&request["method"]), url.path()),
             owner: params["frameId"].as_str().unwrap_or(session).to_owned(),
             loader: text(&params["loaderId"]).to_owned(),
-            expires: None,
+            ..Work::default()
         };
         self.pending.begin(id, work, Some(source(request, &params["initiator"])), now);
     }
@@ -119,4 +140,3 @@ const NOT_AWAITED: &[&str] =
     &["Document", "Ping", "CSPViolationReport", "EventSource", "WebSocket", "Media", "Prefetch", "Preflight"];
 const NEW_TAB: &str = "new tab";
 const ANNOUNCED: Duration = Duration::from_millis(1500);
-const UNREAD: Duration = Duration::from_secs(3600);

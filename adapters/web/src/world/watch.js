@@ -7,6 +7,8 @@ const STILL = /^(offset|computedOffset|easing|composite|opacity|visibility|filte
 let lastMotion = -Infinity;
 let reported = false;
 let touch = null;
+// Where the driver last aimed, and what lay there.
+let aimed = null;
 // Script cannot list the top layer, so its order is that in which its elements were seen to open.
 const topLayer = new WeakMap();
 let opened = 0;
@@ -52,6 +54,24 @@ function lifted(end) {
   setTimeout(() => (start?.defaultPrevented || end.defaultPrevented ? giveUp() : setTimeout(giveUp, 400)));
 }
 
+// Chromium moves a touch that lands on nothing it knows to be clickable onto whatever is, nearby, and has no switch
+// for that. The neighbour is kept from hearing of it, and the click goes to what was aimed at.
+function keepAim(event) {
+  const isTouch = event.isTrusted && (event.pointerType === 'touch' || event.sourceCapabilities?.firesTouchEvents);
+  const [target] = event.composedPath();
+  if (!isTouch || !aimed?.hit?.isConnected || !(target instanceof Element) || isInside(aimed.hit, target)) return;
+  const { hit, spot, slack } = aimed;
+  const boxes = [...target.getClientRects()].map(boxOf);
+  const near = { l: spot.x - slack, t: spot.y - slack, r: spot.x + slack, b: spot.y + slack };
+  const isNeighbour = boxes.some(box => overlaps(box, near)) && !boxes.some(box => holds(box, spot));
+  if (!isNeighbour || (controlAt(hit) && controlAt(hit) === controlAt(target))) return;
+  event.stopImmediatePropagation();
+  if (event.type === 'mousedown' || event.type === 'click') event.preventDefault();
+  const click = { bubbles: true, cancelable: true, composed: true, detail: event.detail, clientX: spot.x, clientY: spot.y };
+  if (event.type === 'click') hit.dispatchEvent(new MouseEvent('click', click));
+}
+
+const ADJUSTED = ['pointerdown', 'pointerup', 'touchstart', 'touchend', 'mousedown', 'mouseup', 'click'];
 const observer = new MutationObserver(mutated);
 const IN_EVERY_ROOT = {
   scroll: moved, input: changed, change: changed, focusin: changed, load: changed, animationstart: changed,
@@ -70,6 +90,7 @@ const IN_THE_WINDOW = {
 function listen(roots) {
   const options = { capture: true, passive: true };
   for (const [type, listener] of Object.entries(IN_THE_WINDOW)) addEventListener(type, listener, options);
+  for (const type of ADJUSTED) addEventListener(type, keepAim, { capture: true, passive: type.startsWith('touch') });
   for (const type of ['scroll', 'resize']) visualViewport?.addEventListener(type, moved);
   for (const root of roots) {
     observer.observe(root, { subtree: true, childList: true, attributes: true, characterData: true });
