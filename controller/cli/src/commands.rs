@@ -1,0 +1,120 @@
+//! The command line. Each command's flags and work are in a module of its own; this file only lists them.
+
+mod check;
+mod completions;
+mod devices;
+mod doctor;
+mod hold;
+mod nodes;
+mod observe;
+mod report;
+mod run;
+mod serve;
+mod tasks;
+
+use clap::{Parser, Subcommand};
+use tapproof_model::error::Error;
+
+pub(crate) use self::devices::DeviceChoice;
+use crate::{answer::Answer, context::Context, daemon};
+
+/// Runs typed plans on phones and browsers, and proves what happened
+#[derive(Parser)]
+#[command(name = "tapproof", version, max_term_width = 120, after_help = AFTER_HELP)]
+pub(crate) struct Cli {
+    /// Print exactly one JSON document on stdout, for errors too
+    #[arg(long, global = true, help_heading = "Output")]
+    pub(crate) json: bool,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run a short plan on the built-in mock phone
+    Demo(run::Demo),
+    /// Check each platform's tools, here and on every node
+    Doctor,
+    /// List the devices of every node
+    Devices(devices::DeviceChoice),
+    /// Start an emulator or simulator, and wait until it is ready
+    Boot(devices::Power),
+    /// Stop an emulator or simulator
+    Shutdown(devices::Power),
+    /// Run plans, or folders of plans, and say whether each is verified
+    Run(Box<run::Run>),
+    /// Validate plans without a device
+    Check(check::Check),
+    /// Show what is on a device's screen now
+    Observe(observe::Observe),
+    /// Show a device's latest log entries
+    Logs(observe::Logs),
+    /// List tasks, newest first
+    Tasks(tasks::Tasks),
+    /// Report finished tasks, after checking their verdicts against their evidence
+    Report(report::Report),
+    /// End a task that is waiting or running
+    Cancel(tasks::TaskChoice),
+    /// Let a task that awaits approval run
+    Approve(tasks::TaskChoice),
+    /// End a task that awaits approval as blocked
+    Deny(tasks::TaskChoice),
+    /// Give back devices that `run --hold` kept
+    Release(hold::Release),
+    /// Run the daemon in the foreground
+    Serve(serve::Serve),
+    /// End the daemon
+    Stop,
+    /// Print a token with which a node can dial this controller
+    Invite(nodes::Invite),
+    /// Dial a node, with the token that it printed
+    Join(nodes::Join),
+    /// List the nodes that this controller trusts
+    Nodes,
+    /// Stop trusting a node, and close its link
+    Revoke(nodes::Revoke),
+    /// Replace this controller's key without pairing again
+    RotateKey,
+    /// Print a shell's completion script
+    Completions(completions::Completions),
+    /// The daemon, as other commands start it
+    #[command(hide = true)]
+    Daemon,
+}
+
+impl Cli {
+    pub(crate) async fn run(self) -> Result<Answer, Error> {
+        let context = Context::load;
+        match self.command {
+            Command::Demo(demo) => demo.run(&context()?).await,
+            Command::Doctor => Ok(doctor::run(context()).await),
+            Command::Devices(choice) => devices::list(choice, &context()?).await,
+            Command::Boot(power) => power.boot(&context()?).await,
+            Command::Shutdown(power) => power.shutdown(&context()?).await,
+            Command::Run(run) => run.run(&context()?).await,
+            Command::Check(check) => check.run(&context()?),
+            Command::Observe(observe) => observe.run(&context()?).await,
+            Command::Logs(logs) => logs.run(&context()?).await,
+            Command::Tasks(tasks) => tasks.run(&context()?).await,
+            Command::Report(report) => report.run(&context()?, self.json).await,
+            Command::Cancel(task) => task.cancel(&context()?).await,
+            Command::Approve(task) => task.approve(&context()?).await,
+            Command::Deny(task) => task.deny(&context()?).await,
+            Command::Release(release) => release.run(&context()?).await,
+            Command::Serve(serve) => serve.run(&context()?, self.json).await,
+            Command::Stop => serve::stop().await,
+            Command::Invite(invite) => invite.run(&context()?).await,
+            Command::Join(join) => join.run(&context()?).await,
+            Command::Nodes => nodes::list(&context()?).await,
+            Command::Revoke(revoke) => revoke.run(&context()?).await,
+            Command::RotateKey => nodes::rotate_key(&context()?).await,
+            Command::Completions(completions) => Ok(completions.run()),
+            Command::Daemon => daemon::run_on_demand(&context()?).await.map(|()| Answer::silent()),
+        }
+    }
+}
+
+const AFTER_HELP: &str = "Start with `tapproof demo`.
+
+Exit codes: 0 verified, 1 failed, 2 bad input, 3 completed but not verified, 4 blocked,
+5 inconclusive, timed out or cancelled.";

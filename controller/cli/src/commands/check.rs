@@ -1,0 +1,44 @@
+//! `check`: reads plans as `run` would, and stops there.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+use tapproof_model::{error::Error, plan::Plan, secret::Secrets, source::Options, text::printable};
+
+use crate::{
+    answer::{Answer, count},
+    context::Context,
+    plans::{Loader, PlanFlags, Reading},
+};
+
+#[derive(Args)]
+pub(crate) struct Check {
+    /// Plan files, or folders to search for them
+    #[arg(required = true, value_name = "PLAN")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    flags: PlanFlags,
+}
+
+impl Check {
+    pub(crate) fn run(self, context: &Context) -> Result<Answer, Error> {
+        let (mut plans, mut lines) = (Vec::new(), Vec::new());
+        for loaded in Loader::new(self.flags, Options::default(), context)?.load_paths(&self.paths)? {
+            let is_meant = |plan: &&Plan| match &loaded.reading {
+                Reading::One(_) => true,
+                Reading::ByPlatform { named, .. } => plan.platform.is_some_and(|platform| named.contains(&platform)),
+            };
+            for plan in loaded.plans().iter().filter(is_meant) {
+                let secrets = Secrets::needed_by(plan);
+                let mut facts = vec![count(plan.steps.len(), "step")];
+                facts.extend(plan.platform.map(|platform| format!("on {platform}")));
+                facts.extend(secrets.iter().map(|name| format!("needs TAPPROOF_SECRET_{name}")));
+                let source = loaded.source.as_deref().unwrap_or_default();
+                lines.push(printable(&format!("ok {source}: {} ({})", plan.goal, facts.join(", "))));
+                plans.push(json!({ "source": source, "digest": plan.digest(), "secrets": secrets, "plan": plan }));
+            }
+        }
+        Ok(Answer::new(json!({ "plans": plans }), lines.join("\n")))
+    }
+}

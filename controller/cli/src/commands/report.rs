@@ -1,0 +1,70 @@
+//! `report`: finished tasks as Markdown, JUnit or JSON, once their verdicts have been checked against their evidence.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use serde_json::{Value, json};
+use tapproof_evidence::{
+    StoreError,
+    report::{Entry, junit, markdown},
+};
+use tapproof_model::{error::Error, text::printable};
+
+use crate::{
+    answer::{Answer, save},
+    context::Context,
+};
+
+#[derive(Args)]
+pub(crate) struct Report {
+    /// Task ids, or the start of each
+    #[arg(value_name = "TASK", required_unless_present = "tasks")]
+    ids: Vec<String>,
+    /// The same, as a flag (repeatable)
+    #[arg(long = "task", short, value_name = "TASK")]
+    tasks: Vec<String>,
+    /// What to write [default: markdown, or json under --json]
+    #[arg(long, short, ignore_case = true)]
+    format: Option<Format>,
+    /// Write to this file, making its folders, rather than to stdout
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    #[value(alias = "md")]
+    Markdown,
+    Junit,
+    Json,
+}
+
+impl Report {
+    pub(crate) async fn run(self, context: &Context, json: bool) -> Result<Answer, Error> {
+        let client = context.any_client();
+        let mut entries = Vec::new();
+        for task in self.ids.iter().chain(&self.tasks) {
+            // The daemon judges a stored task again before it hands it over.
+            let record = client.task(task).await?;
+            if !record.status.is_final() {
+                return Err(StoreError::Unfinished { task_id: record.task_id, status: record.status }.into());
+            }
+            entries.push(Entry::from(record));
+        }
+        let document = match self.format.unwrap_or(if json { Format::Json } else { Format::Markdown }) {
+            Format::Markdown => markdown(&entries),
+            Format::Junit => junit(&entries),
+            Format::Json => format!("{:#}\n", records(&entries)),
+        };
+        let Some(path) = self.output else { return Ok(Answer::new(records(&entries), document)) };
+        save(&path, document.as_bytes())?;
+        Ok(Answer::new(records(&entries), format!("wrote {}", printable(&path.display().to_string()))))
+    }
+}
+
+fn records(entries: &[Entry]) -> Value {
+    match entries {
+        [only] => json!(only.record),
+        _ => json!({ "tasks": entries.iter().map(|entry| &entry.record).collect::<Vec<_>>() }),
+    }
+}

@@ -1,0 +1,193 @@
+//! `run` and `demo`: their flags, and turning those into submissions. The running itself is [`crate::suite`].
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::Args;
+use humantime_serde::re::humantime::parse_duration;
+use serde_json::json;
+use tapproof_engine::api::{Session, Submission};
+use tapproof_model::{device::Platform, error::Error, policy::Risk, source::Options};
+
+use super::hold::SessionName;
+use crate::{
+    answer::{Answer, bad_input},
+    context::Context,
+    plans::{Loader, PlanFlags, Reading},
+    suite::{Suite, SuiteFlags},
+    words::one_of,
+};
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// Plan files, or folders to search for them. With none, the plan is made of --step and --assert
+    #[arg(value_name = "PLAN")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    flags: PlanFlags,
+    #[command(flatten)]
+    additions: Additions,
+    #[command(flatten)]
+    terms: Terms,
+    #[command(flatten)]
+    suite: SuiteFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Making or changing the plan")]
+struct Additions {
+    /// What the plan shows
+    #[arg(long)]
+    goal: Option<String>,
+    /// The app under test: a package name, a bundle id or a URL
+    #[arg(long)]
+    app: Option<String>,
+    /// A build to install before the first step (repeatable)
+    #[arg(long, value_name = "PATH")]
+    install: Vec<String>,
+    /// A step in YAML or JSON, run after the plan's own (repeatable)
+    #[arg(long = "step", value_name = "STEP", allow_hyphen_values = true)]
+    steps: Vec<String>,
+    /// A criterion in YAML or JSON (repeatable)
+    #[arg(long = "assert", value_name = "CRITERION", allow_hyphen_values = true)]
+    criteria: Vec<String>,
+    /// Text that must be on the screen at the end (repeatable)
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    assert_text: Vec<String>,
+    /// The most steps that a plan may have
+    #[arg(long, value_name = "N")]
+    max_steps: Option<usize>,
+    /// How long a task may take once it has its device
+    #[arg(long, value_name = "SECONDS")]
+    timeout_secs: Option<u64>,
+    /// Have the plan ask for `ui_mutation`. Only --approve grants it
+    #[arg(long)]
+    approve_ui: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Approving and waiting")]
+struct Terms {
+    /// Approve this risk, for this run alone (repeatable)
+    #[arg(long = "approve", value_name = "RISK", value_delimiter = ',', value_parser = one_of::<Risk>(Risk::WORDS))]
+    approved: Vec<Risk>,
+    /// Wait for `tapproof approve` rather than end blocked
+    #[arg(long)]
+    wait_for_approval: bool,
+    /// End with `device_busy` rather than wait for a device that someone else has
+    #[arg(long, conflicts_with = "wait_for_nodes")]
+    no_wait: bool,
+    /// Wait even when no known device fits, for a node that has yet to join
+    #[arg(long)]
+    wait_for_nodes: bool,
+    /// Keep the device for this session's next task, for 5 minutes or as in --hold=30m
+    #[arg(long, value_name = "DURATION", num_args = 0..=1, require_equals = true, default_missing_value = "5m")]
+    #[arg(value_parser = parse_duration)]
+    hold: Option<Duration>,
+    #[command(flatten)]
+    session: SessionName,
+}
+
+#[derive(Args)]
+pub(crate) struct Demo {
+    /// Write a JUnit report to this file
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// How long the task may take
+    #[arg(long, value_name = "SECONDS")]
+    timeout_secs: Option<u64>,
+}
+
+impl Run {
+    pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
+        let asks_for_mock = self.additions.app.as_deref().is_some_and(|app| DEMO_APPS.contains(&app));
+        let makes_a_plan = self.additions.make_a_plan();
+        let loader = Loader::new(self.flags, self.additions.into(), context)?;
+        let mut plans = match (self.paths.is_empty(), makes_a_plan) {
+            (false, _) => loader.load_paths(&self.paths)?,
+            (true, true) => vec![loader.load_value(&json!({}))?],
+            (true, false) => {
+                return Err(bad_input("there is nothing to run")
+                    .hint("name a plan file or a folder, or make a plan with --step and --assert-text"));
+            }
+        };
+        for loaded in &mut plans {
+            if let Reading::One(plan) = &mut loaded.reading
+                && asks_for_mock
+                && plan.device_id.is_none()
+                && plan.devices.is_empty()
+            {
+                plan.platform.get_or_insert(Platform::Mock);
+            }
+        }
+        let terms = Submission { builds: loader.builds_of(&plans), ..self.terms.into() };
+        Suite::new(context, self.suite, terms).run(plans).await
+    }
+}
+
+impl Demo {
+    pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
+        let plan = json!({
+            "goal": "Turn on dark mode in the demo app",
+            "platform": "mock",
+            "app_id": DEMO_APPS[0],
+            "steps": ["launch_app", {"tap": {"id": "home.settings"}}, {"tap": {"id": "settings.dark_mode"}}],
+            "success_criteria": [
+                {"element_value_equals": {"selector": {"id": "settings.dark_mode"}, "value": "On"}},
+                {"text_present": "Dark mode is On"},
+            ],
+        });
+        let options = Options { max_duration_ms: self.timeout_secs.map(millis), ..Options::default() };
+        let plan = Loader::new(PlanFlags::default(), options, context)?.load_value(&plan)?;
+        let terms = Submission { caller: CALLER.to_owned(), ..Submission::default() };
+        Suite::new(context, SuiteFlags::with_junit(self.junit), terms).run(vec![plan]).await
+    }
+}
+
+impl Additions {
+    fn make_a_plan(&self) -> bool {
+        [&self.install, &self.steps, &self.criteria, &self.assert_text].iter().any(|given| !given.is_empty())
+    }
+}
+
+impl From<Additions> for Options {
+    fn from(given: Additions) -> Self {
+        let Additions { goal, app, install, steps, criteria, assert_text, max_steps, timeout_secs, approve_ui } = given;
+        let max_duration_ms = timeout_secs.map(millis);
+        let approved_risks = Vec::from_iter(approve_ui.then_some(Risk::UiMutation));
+        Self {
+            goal,
+            app,
+            install,
+            steps,
+            criteria,
+            assert_text,
+            max_steps,
+            max_duration_ms,
+            approved_risks,
+            ..Self::default()
+        }
+    }
+}
+
+impl From<Terms> for Submission {
+    fn from(Terms { approved, wait_for_approval, no_wait, wait_for_nodes, hold, session }: Terms) -> Self {
+        let hold_ms = hold.map_or(0, |hold| u64::try_from(hold.as_millis()).unwrap_or(u64::MAX));
+        Self {
+            approved: approved.into_iter().collect(),
+            wait_for_approval,
+            no_wait,
+            wait_for_nodes,
+            session: Some(Session { name: session.name, hold_ms }),
+            caller: CALLER.to_owned(),
+            ..Self::default()
+        }
+    }
+}
+
+fn millis(seconds: u64) -> u64 {
+    seconds.saturating_mul(1000)
+}
+
+const CALLER: &str = "cli";
+/// Only the mock has these, so naming one with `--app` asks for it. OmniPilot's command lines rely on that.
+const DEMO_APPS: [&str; 2] = ["dev.tapproof.demo", "com.omnipilot.demo"];

@@ -1,0 +1,129 @@
+//! Tasks that have been submitted: `tasks`, `cancel`, `approve` and `deny`.
+
+use std::time::Duration;
+
+use clap::Args;
+use jiff::tz::TimeZone;
+use tapproof_engine::{
+    api::{TaskFilter, TaskSummary},
+    client::Client,
+};
+use tapproof_model::{
+    error::Error,
+    task::{Status, TaskRecord},
+    text::printable,
+};
+
+use crate::{
+    answer::{Answer, duration, indented, table, tell},
+    context::Context,
+    words::one_of,
+};
+
+#[derive(Args)]
+pub(crate) struct Tasks {
+    /// How many to show, newest first
+    #[arg(long, short = 'n', default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    limit: u16,
+    /// Only those with this status (repeatable)
+    #[arg(long = "status", value_name = "STATUS", value_parser = one_of::<Status>(Status::WORDS))]
+    statuses: Vec<Status>,
+    /// Only those with this text in their goal, file, id or device
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+    /// Go on from this task, the last one of the page before
+    #[arg(long, value_name = "TASK")]
+    after: Option<String>,
+}
+
+/// One task, named by position or by flag.
+#[derive(Args)]
+pub(crate) struct TaskChoice {
+    /// A task's id, or the start of one
+    #[arg(value_name = "TASK", required_unless_present = "task", conflicts_with = "task")]
+    id: Option<String>,
+    /// The same, as a flag
+    #[arg(long, short)]
+    task: Option<String>,
+}
+
+impl Tasks {
+    pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
+        let client = context.any_client();
+        let after = match &self.after {
+            Some(task) => Some(client.task(task).await?.task_id),
+            None => None,
+        };
+        let (statuses, limit) = (self.statuses.into_iter().collect(), Some(self.limit.into()));
+        let page = client.tasks(TaskFilter { statuses, text: self.search, after, limit }).await?;
+        let text = if page.tasks.is_empty() {
+            "No tasks.".to_owned()
+        } else {
+            table(["TASK", "STATUS", "SUBMITTED", "TOOK", "DEVICE", "GOAL"], page.tasks.iter().map(row))
+        };
+        Ok(Answer::new(page, text))
+    }
+}
+
+impl TaskChoice {
+    async fn find(&self, client: &Client) -> Result<TaskRecord, Error> {
+        client.task(self.id.as_deref().or(self.task.as_deref()).unwrap_or_default()).await
+    }
+
+    pub(crate) async fn cancel(self, context: &Context) -> Result<Answer, Error> {
+        let client = context.any_client();
+        let task_id = self.find(&client).await?.task_id;
+        client.cancel(&task_id).await?;
+        Ok(state(&client.wait(&task_id, Some(CONFIRMATION)).await?))
+    }
+
+    pub(crate) async fn approve(self, context: &Context) -> Result<Answer, Error> {
+        let client = context.any_client();
+        let record = self.find(&client).await?;
+        let approved = client.approve(&record.task_id, "operator").await?;
+        tell(&format!("approved: {}", printable(&record.spec.goal)));
+        for (index, step) in record.spec.steps.iter().enumerate() {
+            let risk = step.risks().max().map(|risk| format!("  [{risk}]")).unwrap_or_default();
+            tell(&format!("  {} {}{risk}", index + 1, printable(&step.to_string())));
+        }
+        Ok(state(&approved))
+    }
+
+    pub(crate) async fn deny(self, context: &Context) -> Result<Answer, Error> {
+        let client = context.any_client();
+        let task_id = self.find(&client).await?.task_id;
+        Ok(state(&client.deny(&task_id, "operator").await?))
+    }
+}
+
+/// `verified`, `unverified`, or else the status.
+fn verdict_word(status: Status, verified: bool) -> &'static str {
+    match status {
+        Status::Completed if verified => "verified",
+        Status::Completed => "unverified",
+        other => other.as_str(),
+    }
+}
+
+fn state(record: &TaskRecord) -> Answer {
+    let task = TaskSummary::from(record);
+    let why = task.summary.as_ref().or(task.waiting_for.as_ref()).map(|why| format!(": {}", indented(why, 2)));
+    let text = format!("task {} is {}{}", task.task_id, task.status, why.unwrap_or_default());
+    Answer::new(task, text)
+}
+
+fn row(task: &TaskSummary) -> [String; 6] {
+    let device = task.node.as_ref().zip(task.device_id.as_ref()).map(|(node, id)| format!("{node}/{id}"));
+    let waiting = task.waiting_for.as_ref().map(|what| format!(" (waiting for {what})"));
+    [
+        format!("{:.8}", task.task_id),
+        verdict_word(task.status, task.verified).to_owned(),
+        task.created_at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string(),
+        task.duration_ms.map(duration).unwrap_or_default(),
+        device.unwrap_or_default(),
+        format!("{}{}", task.goal, waiting.unwrap_or_default()),
+    ]
+}
+
+/// How long `cancel` waits for the node to confirm, before it shows the task as it stands.
+const CONFIRMATION: Duration = Duration::from_secs(30);

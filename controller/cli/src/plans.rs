@@ -1,0 +1,201 @@
+//! From a command line to plans. Everything here happens before a daemon is started or a device touched.
+
+mod find;
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use serde_json::{Value, json};
+use tapproof_engine::files::LocalFiles;
+use tapproof_model::{
+    device::Platform,
+    error::Error,
+    ids::Digest,
+    plan::{Build, Plan},
+    source::{self, FaultKind, File, Files, Options, PlanError},
+};
+
+use self::find::{Found, find, identity};
+use crate::{
+    answer::{bad_input, count},
+    commands::DeviceChoice,
+    context::Context,
+};
+
+/// The flags that `run` and `check` share.
+#[derive(Args, Default)]
+pub(crate) struct PlanFlags {
+    /// A value for ${NAME}, in place of the plan's own (repeatable)
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
+    vars: Vec<(String, String)>,
+    /// Only plans with this tag (repeatable: any of them)
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    #[command(flatten)]
+    device: DeviceChoice,
+}
+
+/// One plan file, or the plan that flags alone make.
+pub(crate) struct Loaded {
+    /// The file as the caller named it.
+    pub(crate) source: Option<String>,
+    pub(crate) reading: Reading,
+}
+
+pub(crate) enum Reading {
+    One(Box<Plan>),
+    /// It differs by platform and none was chosen, so it has been read for each.
+    ByPlatform {
+        plans: Vec<Plan>,
+        named: Vec<Platform>,
+        undecided: Error,
+    },
+}
+
+pub(crate) struct Loader {
+    options: Options,
+    tags: Vec<String>,
+    files: LocalFiles,
+    /// What the file that is being read has included so far.
+    included: RefCell<BTreeSet<PathBuf>>,
+}
+
+impl Loader {
+    /// `options` holds whatever else the command lays over its plans.
+    pub(crate) fn new(flags: PlanFlags, options: Options, context: &Context) -> Result<Self, Error> {
+        let PlanFlags { vars, tags, device: DeviceChoice { device, platform, labels } } = flags;
+        let (vars, limits) = (vars.into_iter().collect(), context.settings.section("limits")?);
+        let options = Options { vars, limits, platform, device, labels, ..options };
+        Ok(Self { options, tags, files: LocalFiles::new(&limits), included: RefCell::default() })
+    }
+
+    pub(crate) fn load_value(&self, plan: &Value) -> Result<Loaded, Error> {
+        let reading = self.read(|options| source::load_value(plan, options, self)).map_err(explained)?;
+        Ok(Loaded { source: None, reading })
+    }
+
+    /// Every plan that these files and folders hold, or an error with every one that is bad.
+    pub(crate) fn load_paths(&self, paths: &[PathBuf]) -> Result<Vec<Loaded>, Error> {
+        let load = |found: Found| (self.load_file(&found), self.included.take(), found);
+        let files: Vec<_> = find(paths)?.into_iter().map(load).collect();
+        // Only a file that nothing includes can excuse another, so that a cycle of includes is still an error.
+        let included: BTreeSet<&PathBuf> = files.iter().flat_map(|(_, included, _)| included).collect();
+        let roots = files.iter().filter(|(_, _, found)| !included.contains(&found.identity));
+        let parts: BTreeSet<PathBuf> = roots.flat_map(|(_, included, _)| included).cloned().collect();
+
+        let (mut plans, mut errors) = (Vec::new(), Vec::new());
+        for (loaded, _, _) in files.into_iter().filter(|(_, _, found)| found.named || !parts.contains(&found.identity))
+        {
+            match loaded {
+                Ok(loaded) => plans.extend(loaded),
+                Err(error) => errors.push(error),
+            }
+        }
+        if !errors.is_empty() {
+            return Err(together(errors));
+        }
+        if plans.is_empty() {
+            let places = paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+            return Err(bad_input(format!("there is no plan in {places}")).hint("plans end in .yaml, .yml or .json"));
+        }
+        self.tagged(plans)
+    }
+
+    /// Where the builds of these plans are. Those that had to be packed last only as long as this loader.
+    pub(crate) fn builds_of(&self, plans: &[Loaded]) -> BTreeMap<Digest, PathBuf> {
+        plans.iter().flat_map(Loaded::plans).flat_map(|plan| self.files.builds_of(plan)).collect()
+    }
+
+    /// Nothing, for a list of steps that a search came across.
+    fn load_file(&self, found: &Found) -> Result<Option<Loaded>, Error> {
+        let name = found.path.display().to_string();
+        // UTF-16 takes twice the room, and one byte more lets the loader see that the limit is passed.
+        let enough = (self.options.limits.plan_bytes as u64).saturating_mul(2).saturating_add(3);
+        let mut bytes = Vec::new();
+        fs::File::open(&found.path)
+            .and_then(|file| file.take(enough).read_to_end(&mut bytes))
+            .map_err(|error| bad_input(format!("{name}: cannot read it: {error}")))?;
+        match self.read(|options| source::load(&name, &bytes, options, self)) {
+            Ok(reading) => Ok(Some(Loaded { source: Some(name), reading })),
+            Err(error) if error.kind == FaultKind::Fragment && !found.named => Ok(None),
+            Err(error) => Err(explained(error)),
+        }
+    }
+
+    fn read(&self, load: impl Fn(&Options) -> Result<Plan, PlanError>) -> Result<Reading, PlanError> {
+        let undecided = match load(&self.options) {
+            Ok(plan) => return Ok(Reading::One(Box::new(plan))),
+            Err(error) => error,
+        };
+        let FaultKind::NeedsPlatform(named) = undecided.kind.clone() else { return Err(undecided) };
+        let mut plans = Vec::new();
+        for &platform in Platform::ALL {
+            match load(&Options { platform: Some(platform), ..self.options.clone() }) {
+                Ok(plan) => plans.push(plan),
+                Err(error) if named.contains(&platform) => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(Reading::ByPlatform { plans, named, undecided: explained(undecided) })
+    }
+
+    fn tagged(&self, mut plans: Vec<Loaded>) -> Result<Vec<Loaded>, Error> {
+        let tags_of = |loaded: &Loaded| Vec::from_iter(loaded.plans().iter().flat_map(|plan| plan.tags.clone()));
+        let known: BTreeSet<String> = plans.iter().flat_map(tags_of).collect();
+        plans.retain(|loaded| self.tags.is_empty() || tags_of(loaded).iter().any(|tag| self.tags.contains(tag)));
+        if plans.is_empty() {
+            let known = if known.is_empty() { "none".to_owned() } else { Vec::from_iter(known).join(", ") };
+            let error = bad_input(format!("no plan has the tag {}", self.tags.join(" or ")));
+            return Err(error.hint(format!("their tags are: {known}")));
+        }
+        Ok(plans)
+    }
+}
+
+impl Files for Loader {
+    fn read(&self, from: Option<&str>, path: &str) -> Result<File, String> {
+        let file = self.files.read(from, path)?;
+        self.included.borrow_mut().insert(identity(Path::new(&file.name)));
+        Ok(file)
+    }
+
+    fn build(&self, from: Option<&str>, paths: &[String]) -> Result<Build, String> {
+        self.files.build(from, paths)
+    }
+}
+
+impl Loaded {
+    pub(crate) fn plans(&self) -> &[Plan] {
+        match &self.reading {
+            Reading::One(plan) => std::slice::from_ref(plan),
+            Reading::ByPlatform { plans, .. } => plans,
+        }
+    }
+}
+
+/// The error with the plan's own line in its message.
+fn explained(error: PlanError) -> Error {
+    let whole = error.to_string();
+    let message = whole.split_once("\n  hint: ").map_or(whole.as_str(), |(message, _)| message).to_owned();
+    Error { message, ..error.into() }
+}
+
+fn together(mut errors: Vec<Error>) -> Error {
+    if errors.len() == 1 {
+        return errors.remove(0);
+    }
+    let each: Vec<String> = errors.iter().map(crate::answer::explain).collect();
+    bad_input(format!("{} are bad\n\n{}", count(errors.len(), "plan"), each.join("\n\n")))
+        .details(json!({ "errors": errors }))
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}

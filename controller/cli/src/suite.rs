@@ -1,0 +1,195 @@
+//! Runs plans to their verdicts. One plan is the smallest suite, and takes the same road.
+//!
+//! The engine chooses each task's device. A suite only decides the order, and submits no more tasks than there are
+//! devices for, so that other people's tasks get their turn and `--fail-fast` has something left to hold back.
+
+mod job;
+mod order;
+mod progress;
+mod summary;
+
+use std::{
+    collections::VecDeque,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use clap::Args;
+use tapproof_engine::{api::Submission, client::Client};
+use tapproof_evidence::report::junit;
+use tapproof_model::{
+    error::{Code, Error},
+    plan::DeviceRequest,
+};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    job::{Done, Job},
+    progress::Progress,
+};
+use crate::{
+    answer::{Answer, save},
+    context::Context,
+    plans::Loaded,
+    signals::Interrupts,
+};
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Suites")]
+pub(crate) struct SuiteFlags {
+    /// Run each plan on every device that fits it, not on one
+    #[arg(long)]
+    each_device: bool,
+    /// Run a plan that did not pass again, up to N times; a pass is then reported as flaky
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    retries: usize,
+    /// Start no more plans once one has not passed
+    #[arg(long)]
+    fail_fast: bool,
+    /// Write a JUnit report to this file, with a test case for each task
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+pub(crate) struct Suite {
+    flags: SuiteFlags,
+    /// What every submission has in common.
+    terms: Submission,
+    /// Submits, so the daemon must have this command's settings.
+    client: Client,
+    /// Follows, which any daemon can do after a restart.
+    follower: Client,
+    progress: Progress,
+    cancelled: CancellationToken,
+}
+
+/// The jobs that ask for the same devices.
+struct Lane {
+    requests: Vec<DeviceRequest>,
+    waiting: VecDeque<Job>,
+    running: usize,
+}
+
+impl SuiteFlags {
+    pub(crate) fn with_junit(junit: Option<PathBuf>) -> Self {
+        Self { junit, ..Self::default() }
+    }
+}
+
+impl Suite {
+    pub(crate) fn new(context: &Context, flags: SuiteFlags, terms: Submission) -> Arc<Self> {
+        let (client, follower) = (context.client(), context.any_client());
+        let (progress, cancelled) = (Progress::new(), CancellationToken::new());
+        Arc::new(Self { flags, terms, client, follower, progress, cancelled })
+    }
+
+    pub(crate) async fn run(self: Arc<Self>, plans: Vec<Loaded>) -> Result<Answer, Error> {
+        job::check_secrets(&plans)?;
+        self.flags.junit.as_deref().map(make_way_for).transpose()?;
+        let mut interrupts = Interrupts::catch()?;
+        let mut work = std::pin::pin!(self.run_to_the_end(plans));
+        tokio::select! {
+            answer = &mut work => return answer,
+            () = interrupts.next() => self.cancelled.cancel(),
+        }
+        self.progress.say("Cancelling. Interrupt again to leave without waiting for the confirmation.");
+        tokio::select! {
+            answer = &mut work => return answer,
+            () = interrupts.next() => {}
+        }
+        timeout(LAST_CHANCE, work).await.unwrap_or_else(|_| {
+            Err(Error::new(Code::Cancelled, "left before the cancel was confirmed")
+                .hint("`tapproof tasks` shows how it ends"))
+        })
+    }
+
+    async fn run_to_the_end(self: &Arc<Self>, plans: Vec<Loaded>) -> Result<Answer, Error> {
+        let started = Instant::now();
+        let mut jobs = self.jobs(plans).await?;
+        if jobs.len() > 1 {
+            order::longest_first(&mut jobs, &self.client).await?;
+        }
+        self.progress.begin(jobs.len());
+        let (mut done, not_run) = self.spread(jobs).await;
+        self.progress.end();
+        done.sort_by_key(|done| done.job.place);
+        if let Some(path) = &self.flags.junit {
+            save(path, junit(&done.iter().map(|done| done.entry.clone()).collect::<Vec<_>>()).as_bytes())?;
+        }
+        summary::answer(done, &not_run, started.elapsed())
+    }
+
+    /// The jobs that ended, and those that were never started.
+    async fn spread(self: &Arc<Self>, jobs: Vec<Job>) -> (Vec<Done>, Vec<Job>) {
+        let mut lanes = Lane::sort_into(jobs);
+        let (mut running, mut done) = (JoinSet::new(), Vec::<Done>::new());
+        loop {
+            let failed_fast = self.flags.fail_fast && done.iter().any(|done| done.exit_code() != 0);
+            for (number, lane) in lanes.iter_mut().enumerate().filter(|(_, lane)| !lane.waiting.is_empty()) {
+                let room = self.room_in(lane).await;
+                while lane.running < room
+                    && !(failed_fast || self.cancelled.is_cancelled())
+                    && let Some(job) = lane.waiting.pop_front()
+                {
+                    lane.running += 1;
+                    let suite = self.clone();
+                    running.spawn(async move { (number, suite.run_job(job).await) });
+                }
+            }
+            match timeout(LOOK_FOR_DEVICES, running.join_next()).await {
+                Ok(Some(joined)) => {
+                    let (number, ended) = joined.expect("a job is never aborted, and does not panic");
+                    lanes[number].running -= 1;
+                    done.push(ended);
+                }
+                Ok(None) => return (done, lanes.into_iter().flat_map(|lane| lane.waiting).collect()),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// How many of a lane's jobs could run at once. Never none: the engine says why a task has no device.
+    async fn room_in(&self, lane: &Lane) -> usize {
+        let mut room = lane.waiting.len() + lane.running;
+        for request in &lane.requests {
+            if room > 1 {
+                room = room.min(self.follower.matching(request.clone()).await.map_or(0, |devices| devices.len()));
+            }
+        }
+        room.max(1)
+    }
+}
+
+impl Lane {
+    fn sort_into(jobs: Vec<Job>) -> Vec<Self> {
+        let mut lanes = Vec::<Self>::new();
+        for job in jobs {
+            let requests = job.plan.device_requests().into_iter();
+            let requests: Vec<_> = requests.map(|(_, request)| DeviceRequest { app_id: None, ..request }).collect();
+            match lanes.iter_mut().find(|lane| lane.requests == requests) {
+                Some(lane) => lane.waiting.push_back(job),
+                None => lanes.push(Self { requests, waiting: VecDeque::from([job]), running: 0 }),
+            }
+        }
+        lanes
+    }
+}
+
+/// Finds out before the run that a report cannot be written, and leaves no old one to pass for this run's.
+fn make_way_for(report: &Path) -> Result<(), Error> {
+    save(report, b"")?;
+    if report.symlink_metadata().is_ok_and(|file| file.is_file()) {
+        let _ = std::fs::remove_file(report);
+    }
+    Ok(())
+}
+
+/// How often a suite with plans waiting asks whether more devices have come.
+const LOOK_FOR_DEVICES: Duration = Duration::from_secs(2);
+/// `timeout` signals a command and then its group, so a second signal can come before the cancel has been sent.
+const LAST_CHANCE: Duration = Duration::from_millis(500);

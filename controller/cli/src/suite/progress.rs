@@ -1,0 +1,188 @@
+//! What is happening now, on stderr: a line for each step of a lone task, or for each task of a suite.
+//! A terminal also gets a moving line for whatever is under way.
+
+use std::{
+    io::IsTerminal,
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use console::style;
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use tapproof_engine::api::{TaskState, Update, Upload};
+use tapproof_evidence::ByteSize;
+use tapproof_model::{
+    event::{Event, Fact, Purpose},
+    ids::TaskId,
+    task::{Status, StepStatus, TaskRecord},
+    text::printable,
+};
+
+use super::{
+    job::{Done, Job},
+    summary,
+};
+use crate::answer::{duration, tell};
+
+pub(super) struct Progress {
+    lines: MultiProgress,
+    /// The bar of a whole suite. A lone task has none.
+    overall: OnceLock<ProgressBar>,
+    finished: AtomicUsize,
+}
+
+/// One attempt. Its moving line goes when this is dropped.
+pub(super) struct TaskView<'a> {
+    progress: &'a Progress,
+    job: &'a Job,
+    task_id: TaskId,
+    line: ProgressBar,
+    waiting_for: Option<String>,
+    placed: bool,
+    step_started_ms: u64,
+    quarters_sent: Option<u64>,
+}
+
+impl Progress {
+    pub(super) fn new() -> Self {
+        let is_terminal = std::io::stderr().is_terminal();
+        let target = if is_terminal { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        Self { lines: MultiProgress::with_draw_target(target), overall: OnceLock::new(), finished: AtomicUsize::new(0) }
+    }
+
+    pub(super) fn begin(&self, jobs: usize) {
+        if jobs > 1 {
+            let bar = ProgressBar::new(jobs as u64).with_style(template("{bar:30} {pos}/{len} {elapsed}"));
+            self.overall.get_or_init(|| self.lines.add(bar)).tick();
+        }
+    }
+
+    pub(super) fn end(&self) {
+        self.overall.get().inspect(|bar| bar.finish_and_clear());
+    }
+
+    pub(super) fn say(&self, line: &str) {
+        self.lines.suspend(|| tell(line));
+    }
+
+    pub(super) fn task<'a>(&'a self, job: &'a Job, task_id: &TaskId) -> TaskView<'a> {
+        let line = self.lines.add(ProgressBar::new_spinner().with_style(template("  {spinner} {prefix}{wide_msg}")));
+        if !line.is_hidden() {
+            line.enable_steady_tick(Duration::from_millis(100));
+        }
+        match self.overall.get() {
+            Some(_) => line.set_prefix(format!("{}: ", printable(job.name()))),
+            None => self.say(&style(printable(&job.plan.goal)).for_stderr().bold().to_string()),
+        }
+        let task_id = task_id.clone();
+        TaskView {
+            progress: self,
+            job,
+            task_id,
+            line,
+            waiting_for: None,
+            placed: false,
+            step_started_ms: 0,
+            quarters_sent: None,
+        }
+    }
+
+    pub(super) fn retrying(&self, job: &Job, record: &TaskRecord) {
+        let why = record.result.as_ref().and_then(|result| result.summary.lines().next()).unwrap_or_default();
+        self.say(&printable(&format!("retrying {} ({}: {why})", job.name(), record.status)));
+    }
+
+    pub(super) fn finished(&self, done: &Done) {
+        let Some(overall) = self.overall.get() else { return };
+        overall.inc(1);
+        let (number, total) = (self.finished.fetch_add(1, Ordering::Relaxed) + 1, overall.length().unwrap_or_default());
+        self.say(&format!("[{number}/{total}] {} {}", summary::verdict(done).for_stderr(), summary::place(done)));
+    }
+}
+
+impl TaskView<'_> {
+    pub(super) fn show(&mut self, update: &Update) {
+        match update {
+            Update::State(state) => self.show_state(state),
+            Update::Upload(upload) => self.show_upload(upload),
+            Update::Event(event) => self.show_event(event),
+            Update::Finished(_) => {}
+        }
+    }
+
+    fn show_state(&mut self, TaskState { status, waiting_for, .. }: &TaskState) {
+        let Some(what) = waiting_for.as_ref().filter(|_| *waiting_for != self.waiting_for) else { return };
+        self.waiting_for = waiting_for.clone();
+        self.line.set_message(printable(what));
+        if *status != Status::AwaitingApproval {
+            return self.detail(&format!("  waiting for {}", printable(what)));
+        }
+        let (name, id) = (printable(self.job.name()), &self.task_id);
+        self.progress.say(&format!("  {name} is waiting for {}", printable(what)));
+        self.progress.say(&format!("  answer with `tapproof approve {id:.8}` or `tapproof deny {id:.8}`"));
+    }
+
+    fn show_upload(&mut self, Upload { path, node, sent, total }: &Upload) {
+        let news = printable(&format!("sending {path} to {node}: {} of {}", ByteSize(*sent), ByteSize(*total)));
+        let quarters = sent.saturating_mul(4).checked_div(*total);
+        if self.line.is_hidden() && std::mem::replace(&mut self.quarters_sent, quarters) != quarters {
+            self.detail(&format!("  {news}"));
+        }
+        self.line.set_message(news);
+    }
+
+    fn show_event(&mut self, Event { at_ms, fact, .. }: &Event) {
+        match fact {
+            Fact::SegmentStarted { device, .. } if !std::mem::replace(&mut self.placed, true) => {
+                self.detail(&printable(&format!("  on {} ({}), task {:.8}", device.id, device.name, self.task_id)));
+            }
+            Fact::StepStarted { index } => {
+                self.step_started_ms = *at_ms;
+                self.line.set_message(self.step(*index));
+            }
+            Fact::StepFinished { index, status, .. } => {
+                let mark = match status {
+                    StepStatus::Executed => style("ok").green(),
+                    StepStatus::Skipped => style("skipped").dim(),
+                    trouble => style(trouble.as_str()).red(),
+                };
+                let took = style(duration(at_ms.saturating_sub(self.step_started_ms))).dim();
+                self.detail(&format!("  {} {}  {}", mark.for_stderr(), self.step(*index), took.for_stderr()));
+            }
+            Fact::Intent(intent) if intent.purpose == Purpose::Dismiss => {
+                self.detail(&format!("  dismissing: {}", printable(&intent.action)));
+            }
+            Fact::Progress { message } => self.detail(&format!("  {}", printable(message))),
+            Fact::Verifying {} => self.line.set_message("checking the criteria"),
+            _ => {}
+        }
+    }
+
+    /// `2/5 tap "Save"`. The index comes from a node, and may be anything.
+    fn step(&self, index: usize) -> String {
+        let steps = &self.job.plan.steps;
+        let step = steps.get(index).map(ToString::to_string).unwrap_or_default();
+        format!("{}/{} {}", index.saturating_add(1), steps.len(), printable(&step))
+    }
+
+    /// A line that a suite leaves out.
+    fn detail(&self, line: &str) {
+        if self.progress.overall.get().is_none() {
+            self.progress.say(line);
+        }
+    }
+}
+
+impl Drop for TaskView<'_> {
+    fn drop(&mut self) {
+        self.line.finish_and_clear();
+        self.progress.lines.remove(&self.line);
+    }
+}
+
+fn template(text: &str) -> ProgressStyle {
+    ProgressStyle::with_template(text).expect("the templates above are well formed")
+}

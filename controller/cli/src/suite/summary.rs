@@ -1,0 +1,130 @@
+//! The last word on a run: a lone task's verdict in full, or for a suite which plans did not pass, where and why.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use console::{StyledObject, style};
+use serde_json::{Value, json};
+use tapproof_evidence::report::Outcome;
+use tapproof_model::{
+    error::{Code, Error},
+    task::{TaskResult, worst_exit_code},
+    text::printable,
+};
+
+use super::job::{Done, Job};
+use crate::answer::{Answer, count, duration, explain, indented};
+
+pub(super) fn answer(mut done: Vec<Done>, not_run: &[Job], took: Duration) -> Result<Answer, Error> {
+    let interrupted = Error::new(Code::Cancelled, "interrupted before anything ran");
+    let mut codes: Vec<u8> = done.iter().map(Done::exit_code).collect();
+    // Plans that an interrupt held back must not let the rest pass for the whole.
+    if !not_run.is_empty() && worst_exit_code(&codes) == 0 {
+        codes.push(interrupted.exit_code());
+    }
+    let answer = match done.as_mut_slice() {
+        [] => return Err(interrupted),
+        [only] if not_run.is_empty() => match only.lost.take() {
+            Some(error) => return Err(error),
+            None => Answer::new(task_json(only), lone_text(only)),
+        },
+        done => {
+            let tasks: Vec<Value> = done.iter().map(task_json).collect();
+            let names = not_run.iter().map(|job| json!({ "source": job.source, "goal": job.plan.goal }));
+            let json = json!({ "tasks": tasks, "not_run": names.collect::<Vec<_>>() });
+            Answer::new(json, suite_text(done, not_run.len(), took))
+        }
+    };
+    Ok(answer.exit_code(worst_exit_code(&codes)))
+}
+
+/// The task's result, and what only the suite knows.
+fn task_json(Done { job, entry, lost }: &Done) -> Value {
+    let mut json = match &entry.record.result {
+        Some(result) => json!(result),
+        None => json!({
+            "task_id": null, "device_id": null, "status": entry.record.status, "verified": false,
+            "goal": job.plan.goal, "summary": lost.as_ref().map(|error| &error.message), "error": lost,
+        }),
+    };
+    json["source"] = json!(job.source);
+    json["flaky"] = json!(entry.outcome() == Outcome::Flaky);
+    json["earlier_attempts"] = entry.earlier.iter().map(|attempt| json!(attempt.task_id)).collect();
+    json
+}
+
+fn lone_text(done: &Done) -> String {
+    let Some(result) = &done.entry.record.result else { return verdict(done).to_string() };
+    let mut lines = vec![format!("{}: {}", verdict(done), indented(&result.summary, 2))];
+    lines.extend(reasons(result, true));
+    lines.push(format!("  {}; {}", duration(result.metrics.duration_ms), evidence(result)));
+    lines.join("\n")
+}
+
+fn suite_text(done: &[Done], not_run: usize, took: Duration) -> String {
+    let mut lines = Vec::new();
+    let mut counts = BTreeMap::<Outcome, usize>::new();
+    for done in done {
+        let outcome = done.entry.outcome();
+        *counts.entry(outcome).or_default() += 1;
+        if outcome == Outcome::Verified {
+            continue;
+        }
+        lines.push(format!("\n{} {}", verdict(done), place(done)));
+        let telling = if outcome == Outcome::Flaky { done.entry.earlier.last() } else { Some(&done.entry.record) };
+        if let Some(result) = telling.and_then(|record| record.result.as_ref()) {
+            lines.push(format!("  {}", indented(&result.summary, 4)));
+            lines.extend(reasons(result, false));
+            lines.push(format!("  {}", evidence(result)));
+        }
+        lines.extend(done.lost.iter().map(|error| format!("  {}", explain(error))));
+    }
+    let counts = counts.iter().rev().map(|(outcome, number)| format!("{number} {}", outcome.label().to_lowercase()));
+    let counts: Vec<String> = counts.chain((not_run > 0).then(|| format!("{not_run} not run"))).collect();
+    let (total, took) = (count(done.len() + not_run, "task"), duration(took.as_millis() as u64));
+    lines.push(format!("\n{total} in {took}: {}", counts.join(", ")));
+    lines.join("\n")
+}
+
+/// What was wanted and seen, what to try, and what could not be told.
+fn reasons(result: &TaskResult, with_met: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    let error = result.error.as_ref();
+    let is_told = |text: &str| result.summary.contains(text);
+    let is_judged = error.is_some_and(|error| error.code == Code::VerificationFailed) && !result.assertions.is_empty();
+    if let Some(error) = error.filter(|error| !is_told(&error.message) && !is_judged) {
+        lines.push(format!("  {}", indented(&error.message, 4)));
+    }
+    for assertion in result.assertions.iter().filter(|own| if own.passed { with_met } else { !is_told(&own.message) }) {
+        let mark = if assertion.passed { style("met").green() } else { style("not met").red() };
+        let wanted = printable(&assertion.assertion.to_string());
+        lines.push(format!("  {mark} {wanted}: {}", indented(&assertion.message, 4)));
+    }
+    lines.extend(result.dismissed.iter().map(|own| format!("  dismissed: {}", printable(&own.action))));
+    lines.extend(result.captured.iter().map(|(name, value)| printable(&format!("  captured: {name} = {value}"))));
+    lines.extend(error.and_then(|error| error.hint.as_ref()).map(|hint| format!("  hint: {}", indented(hint, 8))));
+    lines.extend(result.limitations.iter().map(|limitation| format!("  limitation: {}", indented(limitation, 4))));
+    lines
+}
+
+fn evidence(result: &TaskResult) -> String {
+    format!("evidence: tapproof report {:.8}", result.task_id)
+}
+
+pub(super) fn verdict(done: &Done) -> StyledObject<&'static str> {
+    let outcome = done.entry.outcome();
+    let label = style(outcome.label()).bold();
+    match outcome {
+        Outcome::Verified => label.green(),
+        Outcome::Flaky | Outcome::Unverified => label.yellow(),
+        _ => label.red(),
+    }
+}
+
+/// `login.yaml on rack-a/pixel-7 (3.2 s)`
+pub(super) fn place(done: &Done) -> String {
+    let record = &done.entry.record;
+    let devices: Vec<String> = record.placements.iter().map(|own| format!("{}/{}", own.node, own.device.id)).collect();
+    let on = if devices.is_empty() { String::new() } else { format!(" on {}", devices.join(" and ")) };
+    let took = record.result.as_ref().map(|result| format!(" ({})", duration(result.metrics.duration_ms)));
+    printable(&format!("{}{on}{}", done.job.name(), took.unwrap_or_default()))
+}

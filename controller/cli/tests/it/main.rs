@@ -1,0 +1,11 @@
+//! tapproof as its users meet it: real processes, each test in a home of its own.
+
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
+
+mod commands;
+mod daemon;
+mod harness;
+mod pairing;
+mod plans;
+mod run;
+mod suites;
