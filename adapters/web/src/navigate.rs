@@ -139,8 +139,11 @@ async fn new_tab(pages: &Pages) -> Result<Tab, Fault> {
     pages.until(pages.patience, |state| find(state).is_some()).await;
     let tab = find(&pages.state()).ok_or(Fault::Gone)?;
     // Answered after the set-up, so that the page is a phone's from its first request.
-    pages.call(&tab.session, "Page.getFrameTree", json!({})).await?;
-    Ok(tab)
+    match pages.answer(&tab.id, pages.cdp.call(&tab.session, "Page.getFrameTree", json!({}))).await {
+        Err(Fault::Gone) => Err(Fault::Gone),
+        // A blank tab whose renderer has died gets another when it loads a page.
+        _ => Ok(tab),
+    }
 }
 
 fn shows(tab: &Tab, app: &AppId) -> bool {
