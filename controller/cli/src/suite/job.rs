@@ -83,9 +83,13 @@ impl Suite {
     }
 
     pub(super) async fn run_job(&self, job: Job) -> Done {
-        let mut earlier = Vec::new();
+        let (mut earlier, mut moves) = (Vec::new(), 0);
         let (record, lost) = loop {
             match self.attempt(&job).await {
+                Ok(record) if moves < MOST_MOVES && self.may_move(&job, &record).await => {
+                    self.progress.retrying(&job, &record);
+                    moves += 1;
+                }
                 Ok(record) if earlier.len() < self.flags.retries && self.may_retry(&record) => {
                     self.progress.retrying(&job, &record);
                     earlier.push(record);
@@ -120,6 +124,18 @@ impl Suite {
                 }
             }
         }
+    }
+
+    /// A device that has just died may be given a task or two before its node notices. Those never began, so they go
+    /// to another device without counting as an attempt.
+    async fn may_move(&self, job: &Job, record: &TaskRecord) -> bool {
+        let (Some(result), [used]) = (&record.result, record.placements.as_slice()) else { return false };
+        let never_began = result.steps.iter().all(|step| step.status == StepStatus::Skipped)
+            && result.error.as_ref().is_some_and(|error| error.code == Code::DeviceUnavailable);
+        let is_another = |device: &Device| device.node != used.node || device.info.id != used.device.id;
+        never_began
+            && !self.cancelled.is_cancelled()
+            && self.devices_for(&job.plan).await.is_ok_and(|devices| devices.iter().any(is_another))
     }
 
     fn may_retry(&self, record: &TaskRecord) -> bool {
@@ -192,3 +208,6 @@ fn secrets_of(plan: &Plan) -> Result<Secrets, Error> {
     };
     Secrets::needed_by(plan).into_iter().map(read).collect()
 }
+
+/// Enough for a node to have set the device aside.
+const MOST_MOVES: usize = 3;

@@ -54,7 +54,11 @@ fn task_json(Done { job, entry, lost }: &Done) -> Value {
 
 fn lone_text(done: &Done) -> String {
     let Some(result) = &done.entry.record.result else { return verdict(done).to_string() };
-    let mut lines = vec![format!("{}: {}", verdict(done), indented(&result.summary, 2))];
+    // The summary opens with the verdict.
+    let mut lines = vec![coloured(done, indented(&result.summary, 4)).to_string()];
+    if done.entry.outcome() == Outcome::Flaky {
+        lines.push(format!("  flaky: it passed after {}", count(done.entry.earlier.len(), "failed attempt")));
+    }
     lines.extend(reasons(result, true));
     lines.push(format!("  {}; {}", duration(result.metrics.duration_ms), evidence(result)));
     lines.join("\n")
@@ -94,7 +98,8 @@ fn reasons(result: &TaskResult, with_met: bool) -> Vec<String> {
     if let Some(error) = error.filter(|error| !is_told(&error.message) && !is_judged) {
         lines.push(format!("  {}", indented(&error.message, 4)));
     }
-    for assertion in result.assertions.iter().filter(|own| if own.passed { with_met } else { !is_told(&own.message) }) {
+    let checked = result.assertions.iter().filter(|own| own.observation.is_some());
+    for assertion in checked.filter(|own| if own.passed { with_met } else { !is_told(&own.message) }) {
         let mark = if assertion.passed { style("met").green() } else { style("not met").red() };
         let wanted = printable(&assertion.assertion.to_string());
         lines.push(format!("  {mark} {wanted}: {}", indented(&assertion.message, 4)));
@@ -111,12 +116,14 @@ fn evidence(result: &TaskResult) -> String {
 }
 
 pub(super) fn verdict(done: &Done) -> StyledObject<&'static str> {
-    let outcome = done.entry.outcome();
-    let label = style(outcome.label()).bold();
-    match outcome {
-        Outcome::Verified => label.green(),
-        Outcome::Flaky | Outcome::Unverified => label.yellow(),
-        _ => label.red(),
+    coloured(done, done.entry.outcome().label()).bold()
+}
+
+fn coloured<T>(done: &Done, text: T) -> StyledObject<T> {
+    match done.entry.outcome() {
+        Outcome::Verified => style(text).green(),
+        Outcome::Flaky | Outcome::Unverified => style(text).yellow(),
+        _ => style(text).red(),
     }
 }
 

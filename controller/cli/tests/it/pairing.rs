@@ -84,7 +84,7 @@ fn a_listener_with_another_key_is_not_given_the_secret() {
     drop(agent);
     std::fs::remove_dir_all(node.path("home/agent")).unwrap();
     let _set_up_afresh = node.listening_agent(LEND_MOCK);
-    lab.run(&["join", &token]).exits(4).says("key").says("pair with it again");
+    lab.run(&["join", &token]).exits(4).says("wrong fingerprint").says("pair with it again");
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn a_token_for_a_node_does_not_make_a_controller() {
     let (lab, other) = (controller(), controller());
     let token = lab.invite("runner", &[]);
     other.run(&["join", &token]).exits(4).says("one `tapproof` to one `tapproof-agent`");
-    other.run(&["join", "not-a-token"]).exits(2).says("token");
+    other.run(&["join", "not-a-token"]).exits(2).says("not an invite");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::harness::{Lab, Running, endless, failing, items, passing, plan, signa
 fn the_demo_is_verified_again_and_again_and_shows_its_steps() {
     let lab = Lab::new();
     let first = lab.run(&["demo"]).exits(0);
-    assert!(first.stdout.starts_with("Verified") && first.stdout.contains("mock"), "{first}");
+    assert!(first.stdout.starts_with("verified") && first.stdout.contains("mock"), "{first}");
     assert!(first.stderr.contains("ok 3/3 tap"), "{first}");
     assert_eq!(lab.json(&["demo"])["verified"], true);
     assert_eq!(lab.acts("mock-device-1")[..3], ["launch_app", "tap home.settings", "tap settings.dark_mode"]);
@@ -48,8 +48,8 @@ fn omnipilots_command_line_works_as_written() {
 fn nothing_else_falls_back_to_the_mock() {
     let lab = Lab::new();
     lab.write("plan.yaml", &passing().replace("platform: mock\n", ""));
-    lab.run(&["run", "plan.yaml"]).exits(5);
-    lab.run(&["run", "--app", "com.example.shop", "--step", "launch_app", "--assert-text", "Settings"]).exits(5);
+    lab.run(&["run", "plan.yaml"]).exits(2).says("--platform");
+    lab.run(&["run", "--app", "com.example.shop", "--step", "launch_app", "--assert-text", "Settings"]).exits(2);
     assert_eq!(lab.acts("mock-device-1"), [""; 0]);
     lab.run(&["run", "plan.yaml", "--device", "mock-device-1"]).exits(0);
 }
@@ -71,7 +71,7 @@ fn each_ending_has_its_exit_code_and_says_why() {
     lab.write("proves-nothing.yaml", &plan(&["tap: {id: home.title}"], "Settings"));
     lab.write("slow.yaml", &plan(&["wait: 900", "wait: 900"], "Settings"));
     lab.run(&["run", "fails.yaml"]).exits(1).says("failed 2/2").says("Setings").says("\"Settings\"").says("hint:");
-    lab.run(&["run", "proves-nothing.yaml"]).exits(3).says("Not verified").says("limitation:");
+    lab.run(&["run", "proves-nothing.yaml"]).exits(3).says("not verified").says("limitation:");
     assert_eq!(lab.run(&["run", "slow.yaml", "--timeout-secs", "1", "--json"]).exits(5).json()["status"], "timed_out");
     lab.run(&["run", "fails.yaml", "--device", "pixel-99", "--junit", "junit.xml"]).exits(5).says("pixel-99");
     assert!(lab.read("junit.xml").contains("failures=\"1\""));

@@ -65,7 +65,7 @@ fn no_wait_does_not_trip_over_the_suites_own_tasks() {
 #[test]
 fn a_pass_on_retry_is_flaky() {
     // The first attempt is turned down twice, which is all that its budget allows.
-    let lab = Lab::new().with("mock.faults", json!(["refuse 2 on home.settings"]));
+    let lab = Lab::new().with("mock.faults", json!(["refuse 2 on launch_app"]));
     lab.write("plan.yaml", &passing());
     let result = lab.json(&["run", "plan.yaml", "--retries", "3", "--junit", "junit.xml"]);
     assert_eq!((&result["flaky"], items(&result["earlier_attempts"]).len()), (&json!(true), 1));
