@@ -5,6 +5,7 @@ pub mod child;
 pub mod conformance;
 pub mod picture;
 mod primitive;
+pub mod shell;
 
 use std::{path::Path, time::Duration};
 
