@@ -53,7 +53,9 @@ fn covers(screen: &Screen) -> Vec<usize> {
         let element = &elements[index];
         let is_list = element.scroll.is_some() || matches!(element.role, Role::List | Role::Table | Role::Collection);
         let is_window = element.window > 0 && element.parent.is_none();
-        named[index] && element.visibility == Visibility::Visible && (element.clickable || is_list || is_window)
+        // A driver may leave out what a window holds, as Android's does with the system bars.
+        let is_solid = named[index] || (is_window && element.role == Role::Window);
+        is_solid && element.visibility == Visibility::Visible && (element.clickable || is_list || is_window)
     };
     (0..elements.len()).filter(can_cover).collect()
 }
