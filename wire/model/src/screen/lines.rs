@@ -51,7 +51,8 @@ pub(crate) fn search(lines: &[Line], text: &str, exact: bool) -> Option<Line> {
 fn drawn_text(element: &Element) -> Option<&str> {
     let shows_value = matches!(element.role, Role::Picker | Role::PickerWheel)
         || (element.role.is_field() && element.role != Role::SecureTextField);
-    let value = element.value.as_deref().filter(|_| shows_value);
+    // An older Android cannot tell a field's hint from its content, and gives the same words as both.
+    let value = element.value.as_deref().filter(|_| shows_value && element.value != element.hint);
     [value, element.text.as_deref()].into_iter().flatten().find(|text| !text.trim().is_empty())
 }
 
