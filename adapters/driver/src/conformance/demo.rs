@@ -51,6 +51,10 @@ pub(super) async fn back_returns(probe: &mut Probe<'_>) -> Result<(), Stop> {
 }
 
 pub(super) async fn unicode_reads_back(probe: &mut Probe<'_>) -> Result<(), Stop> {
+    // A driver that types only ASCII says so.
+    if probe.driver.capabilities().iter().any(|listed| listed.name == "input_text.unicode") {
+        probe.require("input_text.unicode")?;
+    }
     type_in_search(probe, &["שלום! 感冒 é 👍🏽"]).await.map(drop)
 }
 
