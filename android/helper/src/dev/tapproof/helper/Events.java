@@ -1,0 +1,54 @@
+package dev.tapproof.helper;
+
+import android.app.UiAutomation;
+import android.view.accessibility.AccessibilityEvent;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+
+/** Tells the host of the first change after each read, and keeps toasts until the next one. */
+final class Events implements UiAutomation.OnAccessibilityEventListener {
+    private static final int MOST_TOASTS = 50;
+
+    private final Replies replies;
+    private List<String> toasts = new ArrayList<>();
+    private boolean told;
+
+    Events(Replies replies) {
+        this.replies = replies;
+    }
+
+    @Override
+    public synchronized void onAccessibilityEvent(AccessibilityEvent event) {
+        if (isToast(event) && toasts.size() < MOST_TOASTS) {
+            for (CharSequence text : event.getText()) {
+                if (text != null) {
+                    toasts.add(text.toString());
+                }
+            }
+        }
+        if (told) {
+            return;
+        }
+        told = true;
+        try {
+            replies.send("0", "changed", "");
+        } catch (IOException hostGone) {
+            System.exit(0);
+        }
+    }
+
+    /** A read begins. Returns the toasts since the previous one. */
+    synchronized List<String> restart() {
+        List<String> seen = toasts;
+        toasts = new ArrayList<>();
+        told = false;
+        return seen;
+    }
+
+    /** Other apps' notifications come as the same type of event, and carry a Notification. */
+    private static boolean isToast(AccessibilityEvent event) {
+        return event.getEventType() == AccessibilityEvent.TYPE_NOTIFICATION_STATE_CHANGED
+                && event.getParcelableData() == null;
+    }
+}

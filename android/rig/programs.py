@@ -1,0 +1,233 @@
+"""Stand-ins for Android's own programs. Their words and exit statuses are those of Android 14's source, which
+reports many failures with status 0."""
+
+import hashlib
+import select
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+from xml.sax.saxutils import quoteattr
+
+from device import APP, CHARACTER_KEYS, KEYS, PROMPTER, Device, bounds
+
+INJECTION_DENIED = "Injecting input events requires the caller to have the INJECT_EVENTS permission."
+DUMPED = ("text", "resource-id", "class", "package", "content-desc", "checkable", "checked", "clickable", "enabled",
+          "focused", "password", "bounds", "hint")  # fmt: skip
+
+
+@dataclass
+class Programs:
+    """One run of one program. Each `run_` method returns its exit status, or nothing for 0."""
+
+    device: Device
+    root: Path
+    caller: socket.socket
+    stdin: BinaryIO
+    stdout: BinaryIO
+    stderr: BinaryIO
+
+    def say(self, *lines: str) -> None:
+        self.stdout.write("".join(f"{line}\n" for line in lines).encode())
+
+    def complain(self, line: str, status: int) -> int:
+        self.stderr.write(f"{line}\n".encode())
+        return status
+
+    def throw(self, verb: str, exception: str) -> int:
+        return self.complain(f"\nException occurred while executing '{verb}':\njava.lang.{exception}\n\tat Shell", 255)
+
+    def has(self, fault: str) -> bool:
+        return fault in self.device.faults
+
+    def run_getprop(self) -> None:
+        properties = {
+            "init.svc.bootanim": "running" if self.has("booting") else "stopped",
+            "ro.boot.qemu": "1",
+            "ro.boot.qemu.avd_name": self.device.avd,
+            "ro.build.version.release": "14",
+            "ro.build.version.sdk": self.device.api,
+            "ro.product.model": "sdk_gphone64_x86_64",
+            "ro.serialno": "EMULATOR34X1",
+            "sys.boot_completed": "" if self.has("booting") else "1",
+        }
+        self.say(*(f"[{name}]: [{value}]" for name, value in properties.items()))
+
+    def run_service(self, _check: str, name: str) -> None:
+        self.say(f"Service {name}: {'not found' if self.has('booting') else 'found'}")
+
+    def run_wm(self, verb: str) -> None:
+        if verb == "size":
+            self.say("Physical size: 1080x2400")
+        elif verb == "dismiss-keyguard":
+            self.device.faults.discard("keyguard")
+
+    def run_settings(self, verb: str, _table: str, key: str, value: str = "") -> None:
+        if verb == "get":
+            self.say(self.device.settings.get(key, "null"))
+        else:
+            self.device.settings[key] = value
+            self.device.announce()
+
+    def run_appops(self, _set: str, _uid: str, operation: str, mode: str) -> None:
+        self.device.settings[operation] = mode
+
+    def run_pidof(self, name: str) -> int:
+        running = name == APP and self.device.pid != 0
+        self.say(str(self.device.pid) if running else "")
+        return int(not running)
+
+    def run_am(self, verb: str, *words: str) -> None:
+        device = self.device
+        if verb == "force-stop":
+            return device.stop() if words[0] == APP else None
+        link = words[words.index("-d") + 1] if "-d" in words else None
+        self.say("Starting: Intent { act=android.intent.action.MAIN }")
+        if link is not None and not link.startswith("tapproof-demo://"):
+            return self.say("Error: Activity not started, unable to resolve Intent { act=android.intent.action.VIEW }")
+        if self.has("activity_missing"):
+            return self.say("Error type 3", f"Error: Activity class {{{APP}/{APP}.DemoActivity}} does not exist.")
+        if device.pid:
+            self.say("Warning: Activity not started, its current task has been brought to the front")
+        device.show("about" if link else device.screen or "home")
+        self.say("Status: ok", "LaunchState: COLD", f"Activity: {APP}/.DemoActivity", "WaitTime: 312", "Complete")
+
+    def run_cmd(self, service: str, *words: str) -> int | None:
+        if service == "package":
+            return self.run_pm(*words)
+        if service == "display":
+            panels = (("OFF", 4619827259835644672), ("ON", 4619827259835644673))
+            self.say(*(f'Display id 0: DisplayInfo{{state {on}, uniqueId "local:{panel}"}}' for on, panel in panels))
+        elif service == "location" and self.device.settings.get("android:mock_location") != "allow":
+            return self.throw(
+                "providers", "SecurityException: android from uid 2000 not allowed to perform MOCK_LOCATION"
+            )
+        elif service == "locale":
+            self.device.settings["locale"] = words[3] if len(words) > 3 else ""
+        return None
+
+    def run_pm(self, verb: str, *words: str) -> int | None:
+        device = self.device
+        if verb == "query-activities" and words[-1] == APP:
+            self.say("2 activities found:")
+            for index, name in enumerate(("leakcanary.internal.activity.LeakLauncherActivity", ".Demo$Activity")):
+                self.say(
+                    f"  Activity #{index}:", "    priority=0 preferredOrder=0 isDefault=false", f"    {APP}/{name}"
+                )
+        elif verb == "query-activities":
+            self.say("No activities found")
+        elif verb == "path":
+            return 1
+        elif verb == "clear":
+            device.dark = False
+            device.stop()
+            self.say("Success")
+        elif verb in ("grant", "revoke") and words[1] in device.granted:
+            device.granted[words[1]] = verb == "grant"
+        elif verb == "install-create":
+            device.installed.append([])
+            self.say("Success: created install session [1234]")
+        elif verb == "install-write":
+            apk = self.stdin.read(int(words[1]))
+            device.installed[-1].append(hashlib.sha256(apk).hexdigest())
+            self.say(f"Success: streamed {len(apk)} bytes")
+        elif verb == "install-commit":
+            old = "Failure [INSTALL_FAILED_DEPRECATED_SDK_VERSION: App package must target at least SDK version 23]"
+            self.say("Warning [Could not validate the dex paths]", old if self.has("install_fails") else "Success")
+        return None
+
+    def run_dumpsys(self, *words: str) -> None:
+        device = self.device
+        if words == ("window", "policy"):
+            keyguard = self.has("keyguard") or self.has("locked")
+            self.say("    KeyguardServiceDelegate", f"      showing={keyguard}".lower())
+            self.say(f"      secure={self.has('locked')}".lower())
+            self.say(f"      screenState=SCREEN_STATE_{'OFF' if self.has('asleep') else 'ON'}")
+        elif words == ("window", "displays"):
+            self.say("  Display: mDisplayId=2", "    init=720x480 160dpi cur=720x480 app=720x480", "  mFocusedApp=null")
+            self.say(
+                "  Display: mDisplayId=0 (organized)",
+                "    init=1080x2400 420dpi cur={}x{} app=1x1".format(*device.size()),
+            )
+            self.say(f"  mFocusedApp=ActivityRecord{{d8d4103 u0 {APP}/.DemoActivity t12}}")
+            frame = f"frame={bounds(device.keyboard_box())} visible={device.keyboard}".lower()
+            self.say(f"      InsetsSource id=3 type=ime {frame} flags= insetsRoundedCornerFrame=false")
+        elif words == ("input_method",):
+            shown = str(device.keyboard).lower()
+            self.say(
+                f"  mInputShown={str(device.focus is not None).lower()}", f"  mIsInputViewShown={shown} mStatusIcon=0"
+            )
+        elif words == ("activity", "activities"):
+            self.say(f"    * Hist  #1: ActivityRecord{{1f u0 {PROMPTER}/.GrantPermissionsActivity t12}}")
+            self.say(f"    * Hist  #0: ActivityRecord{{2e u0 {APP}/.DemoActivity t12}}")
+        elif words == ("package", APP):
+            self.say(*(f"        {name}: granted={str(it).lower()}, flags=[]" for name, it in device.granted.items()))
+
+    def run_input(self, verb: str, *words: str) -> int | None:
+        device = self.device
+        if self.has("injection_denied"):
+            return self.throw(verb, f"SecurityException: {INJECTION_DENIED}")
+        if verb == "text" and not words[0].isascii():
+            return self.throw(verb, "NullPointerException: Attempt to get length of null array")
+        if verb == "text":
+            for character in words[0].replace("%s", " "):
+                device.press(CHARACTER_KEYS + ord(character))
+        elif verb == "keyevent":
+            for key in words:
+                device.press(int(key) if key.isdigit() else KEYS[key.removeprefix("KEYCODE_")])
+        elif verb == "tap" or words[:2] == words[2:4]:
+            device.tap(int(words[0]), int(words[1]))
+        else:
+            device.strokes.append({"from": list(map(int, words[:2])), "to": list(map(int, words[2:4]))})
+        return None
+
+    def run_uiautomator(self, _dump: str, path: str) -> int | None:
+        if self.device.automation_held or self.has("other_tool"):
+            return 137
+        window = next((window for window in self.device.windows() if window.active), None)
+        if window is None:
+            return self.complain("ERROR: null root node returned by UiTestAutomationBridge.", 0)
+        if self.has("never_idle"):
+            return self.complain("ERROR: could not get idle state.", 0)
+        root, *children = (
+            " ".join(f"{key}={quoteattr(node.get(key, ''))}" for key in DUMPED) for node in window.records()
+        )
+        xml = "<?xml version='1.0' encoding='UTF-8' standalone='yes' ?><hierarchy rotation=\"0\">"
+        xml += f"<node {root}>{''.join(f'<node {child} />' for child in children)}</node></hierarchy>"
+        if not self.has("dump_unwritten"):
+            (self.root / path.lstrip("/")).write_text(xml[:-20] if self.has("dump_cut") else xml, encoding="utf-8")
+        self.say(f"UI hierchary dumped to: {path}")
+        return None
+
+    def run_screencap(self, *words: str) -> None:
+        if self.has("foldable") and "-d" not in words:
+            self.say("[Warning] Multiple displays were found, but no display id was specified!")
+        self.stdout.write(self.device.png())
+
+    def run_logcat(self, *words: str) -> None:
+        since, sent = float(words[words.index("-T") + 1]), 0
+        tags = [word.split(":")[0] for word in words if ":" in word]
+        self.say("--------- beginning of main")
+        while True:
+            for at, pid, level, tag, message in self.device.log[sent:]:
+                if at >= since and (not tags or tag in tags):
+                    self.say(f"{at:19.3f} {pid:5} {pid:5} {level} {tag:8}: {message}")
+            sent = len(self.device.log)
+            if "-d" in words or select.select([self.caller], [], [], 0)[0]:
+                return
+            self.device.changed.wait()
+
+    def run_vet_dex(self, path: str) -> int | None:
+        """What ART would object to."""
+        dex = self.root / path.lstrip("/")
+        if (
+            self.has("helper_broken")
+            or dex.read_bytes() != (Path(__file__).parent / "../helper/helper.dex").read_bytes()
+        ):
+            return self.complain("Aborted", 134)
+        if dex.stat().st_mode & 0o222:
+            return self.complain(f"java.lang.SecurityException: Writable dex file '{path}' is not allowed.", 134)
+        return None
+
+    def run_vet_recording(self, *_words: str) -> int | None:
+        return self.complain("Encoder failed (err=-38)", 218) if self.has("no_encoder") else None

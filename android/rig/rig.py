@@ -1,0 +1,199 @@
+"""Runs the adb server, adbd and the stand-in programs inside the namespaces that `phone` has made.
+
+It takes one command a line on stdin, and answers each with the phone's state as a line of JSON:
+
+    state
+    plug, unplug        start or kill adbd, and wait until the adb server has noticed
+    serve               start the adb server; `DIR/sdk/platform-tools/adb` does so too
+    fault NAME, mend NAME
+    api N, avd NAME
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from binder import Binder
+from device import Device
+from programs import Programs
+
+TOOLS = Path(os.environ["RIG_TOOLS"])
+LIBRARIES = "{0}/usr/lib/x86_64-linux-gnu/android:{0}/usr/lib/x86_64-linux-gnu"
+REPORTED = ("screen", "dark", "volume", "fields", "keyboard", "granted", "settings", "automation_held",
+            "calls", "touches", "strokes", "keys", "installed")  # fmt: skip
+
+
+class Rig:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.root, self.device = folder, folder / "phone", Device()
+        self.adbd: subprocess.Popen[bytes] | None = None
+        self.adb = [
+            str(TOOLS / "root/usr/lib/android-sdk/platform-tools/adb"),
+            "-L",
+            f"localfilesystem:{folder}/adb.sock",
+        ]
+        self.environment = {
+            "LD_LIBRARY_PATH": LIBRARIES.format(TOOLS / "root"),
+            "HOME": str(self.root / "root"),
+            "TMPDIR": str(self.root / "tmp"),
+            "ADB_MDNS": "0",
+            "ADB_USB": "0",
+            "ADB_LOCAL_TRANSPORT_MAX_PORT": "5555",
+        }
+        self.lay_out()
+        listen(self.root / "dev/programs", self.run_program)
+        listen(folder / "host.sock", self.run_program)
+        listen(self.root / "dev/binder", lambda connection: Binder(self.device).serve(connection))
+
+    def lay_out(self) -> None:
+        """The phone's programs, and an SDK with one AVD for the host."""
+        applets = subprocess.check_output([TOOLS / "root/bin/toybox"], text=True).split()
+        stand_ins = [name.removeprefix("run_") for name in dir(Tools) if name.startswith("run_")]
+        for name, target in (dict.fromkeys(applets, "toybox") | dict.fromkeys(stand_ins, "relay")).items():
+            (self.root / "system/bin" / name).symlink_to(target)
+        for program in ("platform-tools/adb", "emulator/emulator"):
+            script = self.folder / "sdk" / program
+            script.parent.mkdir(parents=True)
+            script.write_text(
+                f'#!/bin/bash\nRIG_SOCKET={self.folder}/host.sock exec -a "$0" {TOOLS}/built/relay "$@"\n'
+            )
+            script.chmod(0o755)
+        (self.folder / "avd").mkdir()
+        (self.folder / "avd" / f"{self.device.avd}.ini").touch()
+
+    def run_program(self, caller: socket.socket) -> None:
+        length, descriptors, _, _ = socket.recv_fds(caller, 4, 3)
+        line = caller.recv(int.from_bytes(length, sys.byteorder), socket.MSG_WAITALL)
+        path, *words = line.decode().split("\0")[:-1]
+        with (
+            open(descriptors[0], "rb") as stdin,
+            open(descriptors[1], "wb", buffering=0) as stdout,
+            open(descriptors[2], "wb", buffering=0) as stderr,
+            self.device.changed,
+        ):
+            self.device.calls.append([Path(path).name, *words])
+            programs = Tools(self.device, self.root, caller, stdin, stdout, stderr, self)
+            status = getattr(programs, f"run_{Path(path).name}")(*words)
+        caller.sendall(bytes([status or 0]))
+
+    def serve(self) -> None:
+        subprocess.run([*self.adb, "start-server"], env=self.environment, check=True, capture_output=True)
+
+    def ask_server(self, request: str) -> bytes:
+        with socket.socket(socket.AF_UNIX) as server:
+            server.connect(str(self.folder / "adb.sock"))
+            server.sendall(f"{len(request):04x}{request}".encode())
+            return server.makefile("rb").read()
+
+    def is_online(self) -> bool:
+        return b"\tdevice" in self.ask_server("host:devices")
+
+    def plug(self) -> None:
+        tools = Path("/opt/tools")
+        environment = ["PATH=/system/bin", "ADBD_PORT=5555", f"LD_PRELOAD={tools}/built/novsock.so"]
+        environment.append(f"LD_LIBRARY_PATH={LIBRARIES.format(tools / 'root')}")
+        adbd = f"{tools}/root/usr/lib/android-sdk/platform-tools/adbd"
+        # In a process namespace of its own, so that its shells die with it, as they do when a cable is pulled.
+        confine = [
+            "unshare",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            f"--mount-proc={self.root}/proc",
+            "chroot",
+            str(self.root),
+        ]
+        with open(self.folder / "adbd.log", "ab") as log:
+            command = [*confine, "/usr/bin/env", "-i", *environment, adbd]
+            self.adbd = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+        def announced() -> bool:
+            # As a real emulator does when it starts.
+            self.ask_server("host:emulator:5555")
+            return self.is_online()
+
+        if (self.folder / "adb.sock").exists():
+            wait_until(announced)
+
+    def unplug(self) -> None:
+        if self.adbd:
+            self.adbd.kill()
+            self.adbd.wait()
+        wait_until(lambda: not self.is_online())
+
+    def obey(self, verb: str, word: str = "") -> dict[str, object]:
+        if verb in ("plug", "unplug", "serve"):
+            getattr(self, verb)()
+        with self.device.changed:
+            if verb == "fault":
+                self.device.faults.add(word)
+            elif verb == "mend":
+                self.device.faults.remove(word)
+            elif verb == "api":
+                self.device.api = int(word)
+            elif verb == "avd":
+                self.device.avd = word
+            self.device.changed.notify_all()
+            files = sorted(str(file.relative_to(self.root)) for file in self.root.glob("data/**/*") if file.is_file())
+            state = json.loads(json.dumps({name: getattr(self.device, name) for name in REPORTED}))
+            return {**state, "files": files}
+
+
+@dataclass
+class Tools(Programs):
+    """The programs that act on the rig itself."""
+
+    rig: Rig
+
+    def run_adb(self, *_words: str) -> None:
+        self.rig.serve()
+
+    def run_emulator(self, *_words: str) -> int | None:
+        if self.has("no_acceleration"):
+            return self.complain("ERROR   | x86_64 emulation currently requires hardware acceleration!", 1)
+        self.rig.plug()
+        return None
+
+    def run_reboot(self, _off: str) -> None:
+        self.rig.unplug()
+
+
+def listen(path: Path, serve: Callable[[socket.socket], None]) -> None:
+    listener = socket.create_server(str(path), family=socket.AF_UNIX)
+
+    def attend(connection: socket.socket) -> None:
+        # Programs are hung up on all the time.
+        with connection, suppress(ConnectionError):
+            serve(connection)
+
+    def accept() -> None:
+        while True:
+            threading.Thread(target=attend, args=(listener.accept()[0],), daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+
+
+def wait_until(holds: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 60
+    while not holds():
+        if time.monotonic() > deadline:
+            raise TimeoutError("the adb server did not notice")
+        time.sleep(0.05)
+
+
+def main() -> None:
+    rig = Rig(Path(sys.argv[1]))
+    for line in sys.stdin:
+        print(json.dumps(rig.obey(*line.split())), flush=True)
+
+
+if __name__ == "__main__":
+    main()
