@@ -1,0 +1,59 @@
+//! What one device can do, given its Android version and the path that drives it.
+
+use tapproof_model::{device::Capability, plan::Key};
+
+use crate::{apps::LOCALE_API, system::LOCATION_API, video::UNLIMITED_API};
+
+/// `stock` is why the helper is not in use, if it is not.
+pub(crate) fn list(api: u32, stock: Option<&str>) -> Vec<Capability> {
+    let noted =
+        |name: &str, note: Option<&str>| Capability { note: note.map(str::to_owned), ..Capability::supported(name) };
+    let given = |name: &str, able: bool, why_not: &str| match able {
+        true => Capability::supported(name),
+        false => Capability::unsupported(name, why_not),
+    };
+    let on_stock = |name: &str, limit: &str| noted(name, stock.map(|_| limit));
+    let path = match stock {
+        None => "helper path: the helper passed its self-test on this device".to_owned(),
+        Some(why) => format!("stock path (uiautomator, over a second a read, no toasts): {why}"),
+    };
+    let mut all = vec![
+        noted("observe", Some(&path)),
+        given("input_text.unicode", stock.is_none(), "needs the helper"),
+        on_stock("select", "not sliders, without the helper"),
+        on_stock("scroll_to", "a list may coast a little, without the helper"),
+        noted("launch_app.args", Some("each is NAME=VALUE, and becomes a string extra of the intent")),
+        noted("video", (api < UNLIMITED_API).then_some("the first three minutes, before Android 14")),
+        given("tap.times", stock.is_none() || api >= 31, "needs the helper, or Android 12"),
+        given("drag", stock.is_none() || api >= 26, "needs the helper, or Android 8"),
+        given("pinch", stock.is_none(), "needs the helper"),
+        given("launch_app.locale", api >= LOCALE_API, "needs Android 13"),
+        given("set_location", api >= LOCATION_API, "needs Android 12"),
+        Capability::unsupported("launch_app.env", "Android gives apps no environment; use args"),
+    ];
+    all.extend(ALWAYS.map(Capability::supported));
+    all.extend(Key::ALL.iter().map(|key| Capability::supported(&format!("press_key.{key}"))));
+    all
+}
+
+const ALWAYS: [&str; 19] = [
+    "screenshot",
+    "logs",
+    "launch_app",
+    "launch_app.clear_state",
+    "launch_app.resume",
+    "terminate_app",
+    "install_app",
+    "install_app.apk",
+    "install_app.splits",
+    "open_url",
+    "tap",
+    "long_press",
+    "input_text",
+    "press_key",
+    "swipe",
+    "hide_keyboard",
+    "system_dialog",
+    "set_permission",
+    "set_orientation",
+];

@@ -1,0 +1,230 @@
+//! The device's log: a standing watch for crashes and ANRs, and the app's own lines on request.
+
+use std::{collections::HashSet, time::Duration};
+
+use jiff::Timestamp;
+use tapproof_model::{device::LogEntry, error::Error, ids::AppId, screen::Crash};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    sync::mpsc,
+    time::timeout,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::shell::{Shell, cause, quote};
+
+/// Follows the few tags under which crashes are logged, so that a read of the screen need not ask.
+pub(crate) struct CrashWatch {
+    /// By the device's clock.
+    pub since: String,
+    stream: Option<Stream>,
+    unread: Vec<Line>,
+    /// A stream that starts again repeats itself.
+    reported: HashSet<(Timestamp, u32)>,
+    /// It ended by itself, so crashes may go unseen.
+    pub failed: bool,
+}
+
+struct Stream {
+    lines: mpsc::Receiver<Line>,
+    /// Whether logcat itself ended, rather than the connection.
+    task: AbortOnDropHandle<bool>,
+}
+
+/// One line of `logcat -v threadtime -v epoch`.
+#[derive(Debug)]
+struct Line {
+    time: Timestamp,
+    pid: u32,
+    level: String,
+    tag: String,
+    message: String,
+}
+
+impl CrashWatch {
+    pub(crate) async fn start(shell: &Shell, since: String) -> Result<Self, Error> {
+        let stream = Some(Stream::start(shell, &since).await?);
+        Ok(Self { since, stream, unread: Vec::new(), reported: HashSet::new(), failed: false })
+    }
+
+    /// The crashes that have not been reported yet.
+    pub(crate) async fn take(&mut self, shell: &Shell) -> Result<Vec<Crash>, Error> {
+        if let Some(stream) = self.stream.as_mut().filter(|stream| stream.task.is_finished()) {
+            self.failed = (&mut stream.task).await.unwrap_or(true);
+            self.unread.extend(std::iter::from_fn(|| stream.lines.try_recv().ok()));
+            self.stream = None;
+        }
+        let mut expect_more = false;
+        if self.stream.is_none() && !self.failed {
+            self.stream = Some(Stream::start(shell, &self.since).await?);
+            expect_more = true;
+        }
+        if let Some(Stream { lines, .. }) = &mut self.stream {
+            self.unread.extend(std::iter::from_fn(|| lines.try_recv().ok()));
+            // A report comes as a burst of lines; this waits for the rest of one that has begun.
+            if expect_more || self.unread.iter().any(Line::begins_report) {
+                let rest = async {
+                    while let Ok(Some(line)) = timeout(Duration::from_millis(200), lines.recv()).await {
+                        self.unread.push(line);
+                    }
+                };
+                let _ = timeout(Duration::from_secs(2), rest).await;
+            }
+        }
+        let lines = std::mem::take(&mut self.unread);
+        let fresh = crashes(&lines).filter(|(first, _)| self.reported.insert((first.time, first.pid)));
+        Ok(fresh.map(|(_, crash)| crash).collect())
+    }
+}
+
+impl Stream {
+    async fn start(shell: &Shell, since: &str) -> Result<Self, Error> {
+        let script = format!("{LOGCAT} -T {since} AndroidRuntime:E ActivityManager:E DEBUG:F '*:S'");
+        let (stdin, mut frames) = shell.start(&script).await.map_err(cause)?;
+        let (sender, lines) = mpsc::channel(4096);
+        let (stdout, sink) = tokio::io::duplex(1 << 16);
+        let parse = async move {
+            let (mut stdout, mut bytes) = (BufReader::new(stdout), Vec::new());
+            while let Ok(1..) = (&mut stdout).take(1 << 16).read_until(b'\n', &mut bytes).await {
+                if let Some(line) = Line::parse(&String::from_utf8_lossy(&bytes)) {
+                    let _ = sender.send(line).await;
+                }
+                bytes.clear();
+            }
+        };
+        let task = tokio::spawn(async move {
+            let _open = stdin;
+            tokio::join!(frames.copy_to(sink, u64::MAX), parse).0.is_ok()
+        });
+        Ok(Self { lines, task: AbortOnDropHandle::new(task) })
+    }
+}
+
+/// Each report with its first line. One that names no package is of a shell tool, such as our own helper.
+fn crashes(lines: &[Line]) -> impl Iterator<Item = (&Line, Crash)> {
+    lines.iter().enumerate().filter(|(_, line)| line.begins_report()).filter_map(|(at, first)| {
+        let same_writer = lines[at + 1..].iter().filter(|line| line.pid == first.pid && line.tag == first.tag);
+        let rest = same_writer.take_while(|line| !line.begins_report()).take(LONGEST_REPORT);
+        let rest: Vec<&str> = rest.map(|line| line.message.as_str()).collect();
+        let after = |start: &str| rest.iter().find_map(|line| line.strip_prefix(start));
+        let (process, headline) = match first.tag.as_str() {
+            "AndroidRuntime" => (after("Process: ")?, rest.get(1).copied()),
+            "DEBUG" => {
+                let process = rest.iter().find_map(|line| line.split(">>> ").nth(1))?;
+                (process, rest.iter().copied().find(|line| line.starts_with("signal ")))
+            }
+            _ => (first.message.strip_prefix("ANR in ")?, after("Reason: ")),
+        };
+        let app_id = process.split([',', ' ', ':']).next().filter(|name| !name.contains('/'))?.parse().ok()?;
+        let hang = first.tag == "ActivityManager";
+        // After its reason, an ANR lists every process on the device.
+        let rest = rest.iter().copied().take_while(|line| !hang || !line.starts_with("Load: "));
+        let detail: Vec<&str> = headline.into_iter().chain([first.message.as_str()]).chain(rest).collect();
+        Some((first, Crash { app_id, hang, detail: detail.join("\n") }))
+    })
+}
+
+/// The newest lines of these apps' processes, those that have died too, and of nothing else on the phone.
+pub(crate) async fn entries(shell: &Shell, since: &str, apps: &[AppId], limit: usize) -> Result<Vec<LogEntry>, Error> {
+    let pids: String = apps.iter().map(|app| format!(" $(pidof {})", quote(app.as_str()))).collect();
+    let text = shell.query(&format!("echo{pids}; {LOGCAT} -d -T {since} | tail -n {LONGEST_LOG}")).await?.text();
+    let mut pids: HashSet<u32> =
+        text.lines().next().unwrap_or_default().split(' ').filter_map(|pid| pid.parse().ok()).collect();
+    let lines: Vec<Line> = text.lines().filter_map(Line::parse).collect();
+    let is_ours = |process: &str| apps.iter().any(|app| process.split([':', '/', ',']).next() == Some(app.as_str()));
+    for line in &lines {
+        // `Start proc 4321:com.example/u0a123 for activity …`
+        let started = line.message.strip_prefix("Start proc ").and_then(|rest| rest.split_once(':'));
+        pids.extend(started.filter(|(_, process)| is_ours(process)).and_then(|(pid, _)| pid.parse::<u32>().ok()));
+        pids.extend(line.message.strip_prefix("Process: ").filter(|process| is_ours(process)).map(|_| line.pid));
+    }
+    let mut ours: Vec<LogEntry> =
+        lines.into_iter().filter(|line| pids.contains(&line.pid)).map(LogEntry::from).collect();
+    Ok(ours.split_off(ours.len().saturating_sub(limit)))
+}
+
+impl Line {
+    fn parse(text: &str) -> Option<Self> {
+        let mut rest = text.trim_end_matches(['\r', '\n']);
+        let mut word = || {
+            let word;
+            (word, rest) = rest.trim_start().split_once(' ')?;
+            Some(word)
+        };
+        let (time, pid, _thread, level) = (word()?, word()?, word()?, word()?);
+        let (tag, message) = rest.split_once(": ").or_else(|| Some((rest.strip_suffix(':')?, "")))?;
+        Some(Self {
+            time: Timestamp::from_millisecond((time.parse::<f64>().ok()? * 1000.0).round() as i64).ok()?,
+            pid: pid.parse().ok()?,
+            level: level.to_owned(),
+            tag: tag.trim().to_owned(),
+            message: message.to_owned(),
+        })
+    }
+
+    fn begins_report(&self) -> bool {
+        REPORTS.iter().any(|(tag, start)| self.tag == *tag && self.message.starts_with(start))
+    }
+}
+
+impl From<Line> for LogEntry {
+    fn from(Line { time, level, tag, message, .. }: Line) -> Self {
+        let level = match level.as_str() {
+            "V" | "D" => "debug",
+            "I" => "info",
+            "W" => "warn",
+            _ => "error",
+        };
+        Self { timestamp: time, level: level.to_owned(), tag, message }
+    }
+}
+
+const LOGCAT: &str = "logcat -b main -b system -b crash -v threadtime -v epoch";
+const REPORTS: [(&str, &str); 3] =
+    [("AndroidRuntime", "FATAL EXCEPTION"), ("DEBUG", "*** *** ***"), ("ActivityManager", "ANR in ")];
+const LONGEST_REPORT: usize = 200;
+const LONGEST_LOG: usize = 100_000;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(log: &str) -> Vec<(String, bool, String)> {
+        let lines: Vec<Line> = log.lines().filter_map(Line::parse).collect();
+        crashes(&lines).map(|(_, crash)| (crash.app_id.to_string(), crash.hang, crash.detail)).collect()
+    }
+
+    #[test]
+    fn a_java_crash_is_blamed_on_its_package_and_a_shell_tools_on_nobody() {
+        let crashes = found(
+            "--------- beginning of crash
+             1700000000.100   900   900 E AndroidRuntime: FATAL EXCEPTION: main
+             1700000000.100   900   900 E AndroidRuntime: PID: 900
+             1700000001.200  4321  4330 E AndroidRuntime: FATAL EXCEPTION: sync
+             1700000001.200  4321  4330 E AndroidRuntime: Process: com.shop:sync, PID: 4321
+             1700000001.200   900   900 E AndroidRuntime: java.lang.IllegalStateException: already registered!
+             1700000001.200  4321  4330 E AndroidRuntime: java.lang.NullPointerException: cart
+             1700000001.200  4321  4330 E AndroidRuntime: \tat com.shop.Cart.total(Cart.java:7)",
+        );
+        let [(app, false, detail)] = &crashes[..] else { panic!("{crashes:?}") };
+        assert_eq!(app, "com.shop");
+        assert!(detail.starts_with("java.lang.NullPointerException: cart\n") && detail.ends_with("(Cart.java:7)"));
+        assert!(!detail.contains("registered"));
+    }
+
+    #[test]
+    fn native_crashes_and_hangs_are_reported_with_their_cause_first() {
+        let crashes = found(
+            "1700000000.100   77   77 F DEBUG   : *** *** *** *** *** *** *** ***
+             1700000000.101   77   77 F DEBUG   : pid: 51, tid: 52, name: Render  >>> com.game <<<
+             1700000000.102   77   77 F DEBUG   : signal 11 (SIGSEGV), code 1 (SEGV_MAPERR), fault addr 0x0
+             1700000009.000  500  610 E ActivityManager: ANR in com.shop (com.shop/.Main)
+             1700000009.000  500  610 E ActivityManager: Reason: Input dispatching timed out
+             1700000009.000  500  610 E ActivityManager: Load: 1.0 / 1.0 / 1.0
+             1700000009.000  500  610 E ActivityManager:   9% 812/com.private.diary",
+        );
+        let headlines: Vec<_> = crashes.iter().map(|(app, hang, detail)| (app.as_str(), *hang, &detail[..9])).collect();
+        assert_eq!(headlines, [("com.game", false, "signal 11"), ("com.shop", true, "Input dis")]);
+        assert!(!crashes[1].2.contains("diary"));
+    }
+}

@@ -1,0 +1,220 @@
+//! From a dump to a [`Screen`]: which windows count, which app is in front, and what a person can see. It is a
+//! function of bytes, the same for the helper, the stock tool and a saved file.
+
+mod doubts;
+mod element;
+mod prompt;
+mod xml;
+
+use tapproof_model::{
+    cover,
+    error::Error,
+    geometry::{Rect, Size},
+    screen::{Element, Foreground, Read, Role, Screen, TextSource, Visibility},
+};
+
+use self::xml::{Node, Window};
+pub(crate) use self::{
+    prompt::{grants_permissions, prompt_buttons},
+    xml::{Dump, parse_bounds},
+};
+
+/// Reads a saved dump: `uiautomator dump`, with or without `--windows`, or Appium's page source.
+pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    Ok(Dump::parse(&text)?.into_screen())
+}
+
+/// Where a node stands as the tree is walked.
+#[derive(Clone, Copy)]
+struct Place {
+    node: usize,
+    parent: Option<usize>,
+    /// In a toolkit that gives only labels.
+    labels_are_text: bool,
+    under_drawer: bool,
+}
+
+impl Dump {
+    pub(crate) fn into_screen(mut self) -> Screen {
+        self.windows.sort_by_key(|window| window.about.number("layer"));
+        let size = self.size.unwrap_or_else(|| self.extent());
+        let keyboards = self.windows.iter().filter(|window| window.is_keyboard());
+        let keyboard = keyboards.map(|window| self.bounds(window)).rfind(|bounds| !bounds.is_empty()).or(self.keyboard);
+        let toasts = std::mem::take(&mut self.toasts);
+        let mut screen =
+            Screen { read: Read::Available, size, keyboard, toasts, truncated: self.truncated, ..Screen::default() };
+        let Some(front) = self.front(size) else {
+            let why = "no app's window could be read; the screen may be off or between two apps";
+            return Screen { read: Read::Unavailable, read_note: Some(why.to_owned()), ..screen };
+        };
+        let has_text = self.subtrees_with_text();
+        for (number, window) in self.windows.iter().enumerate().filter(|(_, window)| !window.is_keyboard()) {
+            let first = screen.elements.len();
+            if number != front && self.is_system_bar(window, size) {
+                // It covers, but its clock and its Back and Home are not the app's.
+                screen.elements.push(Element::new(Role::Window, self.bounds(window)));
+            } else {
+                self.walk(window, &has_text, &mut screen);
+                let is_blank = !screen.elements[first..].iter().any(Element::is_content);
+                if is_blank && number == front {
+                    screen.read = Read::Empty;
+                } else if is_blank && !window.is_app() {
+                    // Vendors lay empty windows over the whole screen.
+                    screen.elements.truncate(first);
+                }
+            }
+            screen.elements[first..]
+                .iter_mut()
+                .for_each(|element| element.window = number.try_into().unwrap_or(u16::MAX));
+        }
+        let window = &self.windows[front];
+        let package = window.roots.first().and_then(|&root| self.nodes[root].about.text("package"));
+        screen.app =
+            package.and_then(|package| package.parse().ok()).map(|app_id| Foreground { app_id, activity: None });
+        let mut screen = screen.sanitized();
+        cover::mark(&mut screen);
+        screen.permission_prompt = package.is_some_and(grants_permissions) && !prompt_buttons(&screen).is_empty();
+        screen.limitations = doubts::about(&screen, self.bounds(window), &self.nodes);
+        screen
+    }
+
+    /// The window that has the person's attention.
+    fn front(&self, size: Size) -> Option<usize> {
+        let topmost = |wanted: &dyn Fn(&Window) -> bool| {
+            self.windows.iter().rposition(|window| !window.is_keyboard() && !window.roots.is_empty() && wanted(window))
+        };
+        topmost(&|window| window.about.is("focused"))
+            .or_else(|| topmost(&|window| window.is_app() && !self.is_system_bar(window, size)))
+    }
+
+    fn walk(&self, window: &Window, has_text: &[bool], screen: &mut Screen) {
+        let root = |&node| Place { node, parent: None, labels_are_text: false, under_drawer: false };
+        let mut ahead: Vec<Place> = window.roots.iter().rev().map(root).collect();
+        while let Some(place) = ahead.pop() {
+            let (node, index) = (&self.nodes[place.node], screen.elements.len());
+            let mut element = Element { parent: place.parent, ..node.to_element() };
+            element.visibility = visibility(node, &element, screen.keyboard, place.under_drawer);
+            if place.labels_are_text
+                && element.label.is_some()
+                && element.role != Role::Image
+                && !element.role.is_field()
+            {
+                (element.text, element.text_source) = (element.label.clone(), TextSource::Label);
+                element.role = if element.role == Role::Group { Role::Text } else { element.role };
+            }
+            if let Some(picker) =
+                place.parent.map(|parent| &mut screen.elements[parent]).filter(|it| it.role == Role::Picker)
+            {
+                picker.value = picker.value.take().or_else(|| element.text.clone());
+            }
+            screen.elements.push(element);
+            let children = self.bottom_to_top(node);
+            let is_drawer = |child: &Node| {
+                child.is_shown()
+                    && child.bounds.width < node.bounds.width
+                    && child.bounds.height > node.bounds.height / 2
+            };
+            let drawer =
+                children.iter().rposition(|&child| node.class() == "DrawerLayout" && is_drawer(&self.nodes[child]));
+            ahead.extend(children.iter().enumerate().rev().map(|(order, &child)| {
+                // Flutter: plain views with no text among them, straight inside a FrameLayout.
+                let is_flutter = node.class() == "FrameLayout"
+                    && self.nodes[child].class() == "View"
+                    && !self.nodes[child].children.is_empty()
+                    && !has_text[child];
+                Place {
+                    node: child,
+                    parent: Some(index),
+                    labels_are_text: place.labels_are_text || is_flutter,
+                    // The drawer's scrim takes every touch beside it, and is not in the tree.
+                    under_drawer: place.under_drawer || Some(order) < drawer,
+                }
+            }));
+        }
+    }
+
+    /// Children come in reading order, which is kept unless some overlap and Android says which is drawn last.
+    fn bottom_to_top(&self, node: &Node) -> Vec<usize> {
+        let mut children = node.children.clone();
+        let order = |&child: &usize| self.nodes[child].about.number("drawing-order").filter(|&order| order > 0);
+        let overlap = |pair: &[usize]| {
+            let [one, other] = [pair[0], pair[1]].map(|child| self.nodes[child].bounds);
+            one.intersect(other).area() > one.area().min(other.area()) / 2
+        };
+        if children.windows(2).any(overlap) && children.iter().all(|child| order(child).is_some()) {
+            children.sort_by_key(order);
+        }
+        children
+    }
+
+    fn subtrees_with_text(&self) -> Vec<bool> {
+        let mut has_text = vec![false; self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            let own = node.about.text("text").is_some() && !node.is_field();
+            has_text[index] = own || node.children.iter().any(|&child| has_text[child]);
+        }
+        has_text
+    }
+
+    fn is_system_bar(&self, window: &Window, screen: Size) -> bool {
+        let bounds = self.bounds(window);
+        let is_strip = (bounds.width == screen.width && bounds.height < screen.height / 8)
+            || (bounds.height == screen.height && bounds.width < screen.width / 8);
+        let of_system_ui = |&root: &usize| self.nodes[root].about.get("package") == Some("com.android.systemui");
+        is_strip && (!window.is_app() || window.roots.iter().any(of_system_ui))
+    }
+
+    fn bounds(&self, window: &Window) -> Rect {
+        window.about.bounds().or_else(|| Some(self.nodes[*window.roots.first()?].bounds)).unwrap_or_default()
+    }
+
+    /// For a dump that does not give the screen's size. A dialog is taken to be centred.
+    fn extent(&self) -> Size {
+        let reach =
+            |edge: fn(Rect) -> i32| self.windows.iter().map(|window| edge(self.bounds(window))).max().unwrap_or(0);
+        let margin =
+            |edge: fn(Rect) -> i32| self.windows.iter().map(|window| edge(self.bounds(window))).min().unwrap_or(0);
+        let (left, top) = if margin(|it| it.x) > 0 { (margin(|it| it.x), margin(|it| it.y).max(0)) } else { (0, 0) };
+        Size { width: reach(Rect::right).saturating_add(left), height: reach(Rect::bottom).saturating_add(top) }
+    }
+}
+
+fn visibility(node: &Node, element: &Element, keyboard: Option<Rect>, under_drawer: bool) -> Visibility {
+    match node.is_shown() {
+        true if under_drawer => Visibility::Covered,
+        true => Visibility::Visible,
+        false if node.bounds.is_empty() => Visibility::OffScreen,
+        false if keyboard.is_some_and(|keyboard| keyboard.contains(node.bounds.centre())) => Visibility::Covered,
+        // Android does not say why a node in place cannot be seen: it may be faded out, or under another window.
+        // So it is neither touched, nor present, nor absent.
+        false if element.is_content() => Visibility::Covered,
+        false => Visibility::Transparent,
+    }
+}
+
+impl Node {
+    fn is_shown(&self) -> bool {
+        !self.bounds.is_empty() && self.about.get("displayed") != Some("false")
+    }
+}
+
+impl Window {
+    fn is_keyboard(&self) -> bool {
+        self.about.get("type") == Some("TYPE_INPUT_METHOD")
+    }
+
+    fn is_app(&self) -> bool {
+        matches!(self.about.get("type"), None | Some("TYPE_APPLICATION"))
+    }
+}
+
+#[cfg(test)]
+mod tests;
