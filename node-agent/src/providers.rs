@@ -2,6 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
+use tapproof_android::AndroidProvider;
 use tapproof_config::Settings;
 use tapproof_driver::Provider;
 use tapproof_mock::MockProvider;
@@ -32,7 +33,7 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
                     lending == Lending::ToOthers,
                 )));
             }
-            Platform::Android => {}
+            Platform::Android => providers.push(Arc::new(AndroidProvider::new(settings.section("android")?))),
             Platform::Ios => {}
             Platform::Harmony => {}
             Platform::Desktop => {}

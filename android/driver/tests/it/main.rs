@@ -15,8 +15,7 @@ use tapproof_config::{Home, Settings};
 fn provider(keys: impl IntoIterator<Item = (&'static str, String)>) -> AndroidProvider {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let keys: Vec<_> = keys.into_iter().map(|(key, value)| (format!("android.{key}"), value)).collect();
-    let value = |text: &str| text.parse::<bool>().map_or_else(|_| json!(text), |flag| json!(flag));
-    let flags: Vec<_> = keys.iter().map(|(key, text)| (key.as_str(), value(text))).collect();
+    let flags: Vec<_> = keys.iter().map(|(key, text)| (key.as_str(), json!(text))).collect();
     let settings = Settings::load(&Home::at(folder.path()).expect("a home"), &flags).expect("sound settings");
     AndroidProvider::new(settings.section("android").expect("an [android] section"))
 }
