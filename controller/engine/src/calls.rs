@@ -10,7 +10,10 @@ use futures_util::{SinkExt, StreamExt};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tapproof_model::error::{Code, Error};
-use tokio::{net::UnixStream, sync::mpsc};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::mpsc,
+};
 use tokio_util::codec::Framed;
 
 use crate::{
@@ -21,7 +24,7 @@ use crate::{
 };
 
 impl Core {
-    pub(crate) async fn serve(self: &Arc<Self>, stream: UnixStream) {
+    pub(crate) async fn serve(self: &Arc<Self>, stream: impl AsyncRead + AsyncWrite) {
         let (mut sink, mut calls) = Framed::new(stream, lines()).split::<String>();
         let (answers, mut to_write) = mpsc::channel::<(String, bool)>(64);
         let read = async {

@@ -17,7 +17,11 @@ use tapproof_model::{
     plan::DeviceRequest,
     task::TaskRecord,
 };
-use tokio::{net::UnixStream, sync::Mutex, time::Instant};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::Mutex,
+    time::Instant,
+};
 
 use self::connection::Connection;
 use crate::api::{
@@ -30,17 +34,19 @@ use crate::api::{
 pub struct Client(Arc<Shared>);
 
 struct Shared {
-    connect: Box<dyn Fn() -> BoxFuture<'static, Result<UnixStream, Error>> + Send + Sync>,
+    connect: Box<dyn Fn() -> BoxFuture<'static, Result<Connection, Error>> + Send + Sync>,
     connection: Mutex<Option<Arc<Connection>>>,
 }
 
 impl Client {
     /// `connect` is called for the first call, and again whenever the connection is lost.
-    pub fn new<F>(connect: impl Fn() -> F + Send + Sync + 'static) -> Self
+    pub fn new<F, S>(connect: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
-        F: Future<Output = Result<UnixStream, Error>> + Send + 'static,
+        F: Future<Output = Result<S, Error>> + Send + 'static,
+        S: AsyncRead + AsyncWrite + Send + 'static,
     {
-        Self(Arc::new(Shared { connect: Box::new(move || connect().boxed()), connection: Mutex::new(None) }))
+        let connect = Box::new(move || connect().map(|stream| stream.map(Connection::new)).boxed());
+        Self(Arc::new(Shared { connect, connection: Mutex::new(None) }))
     }
 
     /// Answers once the task is on disk. It may have ended already, as `blocked` for one.
@@ -233,7 +239,7 @@ impl Client {
         let mut slot = self.0.connection.lock().await;
         match slot.as_ref().filter(|connection| connection.is_open()) {
             Some(connection) => Ok(connection.clone()),
-            None => Ok(slot.insert(Arc::new(Connection::new((self.0.connect)().await?))).clone()),
+            None => Ok(slot.insert(Arc::new((self.0.connect)().await?)).clone()),
         }
     }
 }

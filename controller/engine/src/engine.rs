@@ -16,7 +16,12 @@ use tapproof_model::{
     ids::TaskId,
     policy::Policy,
 };
-use tokio::{net::UnixStream, sync::watch, task::JoinHandle, time::sleep};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::watch,
+    task::JoinHandle,
+    time::sleep,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -105,21 +110,23 @@ impl Engine {
     }
 
     /// Answers one caller's calls until it hangs up or the engine stops.
-    pub async fn serve(&self, stream: UnixStream) {
+    pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite) {
         self.0.stopping.run_until_cancelled(self.0.serve(stream)).await;
     }
 
-    /// A client in this process.
+    /// A client in this process. It uses no socket, so it also works under paused time.
     pub fn client(&self) -> Client {
         let core = Arc::downgrade(&self.0);
         Client::new(move || {
             let connect = |core: Arc<Core>| {
-                let (near, far) = UnixStream::pair().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+                let (near, far) = tokio::io::duplex(64 << 10);
                 core.clone().spawn(async move { core.serve(far).await });
-                Ok(near)
+                near
             };
             let running = core.upgrade().filter(|core| !core.stopping.is_cancelled());
-            std::future::ready(running.ok_or_else(stopped).and_then(connect))
+            std::future::ready(
+                running.map(connect).ok_or_else(|| Error::new(Code::Internal, "the controller has stopped")),
+            )
         })
     }
 
@@ -218,10 +225,6 @@ impl Core {
             self.arrivals.sweep();
         }
     }
-}
-
-pub(crate) fn stopped() -> Error {
-    Error::new(Code::Internal, "the controller is stopping")
 }
 
 /// For the engine's own files in the home.

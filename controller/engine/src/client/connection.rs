@@ -8,7 +8,7 @@ use std::{
 use futures_util::{SinkExt, StreamExt};
 use tapproof_model::error::{Code, Error};
 use tokio::{
-    net::UnixStream,
+    io::{AsyncRead, AsyncWrite},
     sync::{mpsc, oneshot},
 };
 use tokio_util::{codec::Framed, task::AbortOnDropHandle};
@@ -31,7 +31,7 @@ struct Outgoing {
 }
 
 impl Connection {
-    pub(super) fn new(stream: UnixStream) -> Self {
+    pub(super) fn new(stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
         let (calls, outgoing) = mpsc::channel(64);
         Self { calls, next_id: AtomicU64::new(0), _pump: AbortOnDropHandle::new(tokio::spawn(pump(stream, outgoing))) }
     }
@@ -55,7 +55,7 @@ impl Connection {
     }
 }
 
-async fn pump(stream: UnixStream, outgoing: mpsc::Receiver<Outgoing>) {
+async fn pump(stream: impl AsyncRead + AsyncWrite, outgoing: mpsc::Receiver<Outgoing>) {
     let waiting = std::sync::Mutex::new(HashMap::<u64, oneshot::Sender<Answer>>::new());
     let waiting = || waiting.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
     // Declared after `waiting` so that it closes first: a caller who is told of the loss must not find it open.

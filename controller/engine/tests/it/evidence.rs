@@ -1,0 +1,91 @@
+//! What is stored, believed and acknowledged.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tapproof_model::{
+    error::Code,
+    event::Fact,
+    task::{EvidenceKind, Status},
+};
+use tokio::time::sleep;
+
+use crate::lab::{Lab, assert_ended, assert_verified, emulator, until};
+
+#[tokio::test(start_paused = true)]
+async fn nothing_past_a_missing_blob_is_acknowledged_until_it_has_been_asked_for_and_stored() {
+    let (lab, node) = Lab::with(&[emulator("a")]).await;
+    node.state().forgets_blobs = true;
+    node.state().has_lost_blobs = true;
+    let task_id = lab.submit(lab.any()).await;
+    sleep(Duration::from_secs(5)).await;
+    assert_eq!((lab.store.events(&task_id).unwrap().len(), node.state().spool.len()), (4, 3));
+    node.state().has_lost_blobs = false;
+    assert_verified(&lab.end_of(&task_id).await);
+    until(|| node.state().spool.is_empty()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_blob_arrives_whole_and_is_given_only_with_its_own_task() {
+    let (lab, node) = Lab::with(&[emulator("a")]).await;
+    let (other, video) = (lab.run(lab.any()).await, (0..2_500_000_u32).map(|at| (at % 251) as u8).collect::<Vec<_>>());
+    node.state().video = Some(video.clone());
+    let record = lab.run(lab.any()).await;
+    let evidence = record.result.unwrap().evidence.into_iter().find(|found| found.kind == EvidenceKind::Video).unwrap();
+    let content = lab.client.evidence(&record.task_id, &evidence.id).await.unwrap();
+    assert!(content.mime == "video/mp4" && content.bytes == video);
+    assert_eq!(lab.client.evidence(&other.task_id, &evidence.id).await.unwrap_err().code, Code::InvalidRequest);
+
+    std::fs::write(lab.store.blob_path(&evidence.sha256), "edited").unwrap();
+    assert_eq!(lab.client.evidence(&record.task_id, &evidence.id).await.unwrap_err().code, Code::EvidenceUnavailable);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_controller_judges_from_the_screen_whatever_the_node_thinks() {
+    let (lab, _node) = Lab::with(&[emulator("a")]).await;
+    let record = lab.run(lab.plan(json!({"success_criteria": [{"text_present": "Paid"}]}))).await;
+    assert_ended(&record, Status::Failed, Code::VerificationFailed, "Paid");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_segment_that_is_sealed_with_another_key_proves_nothing() {
+    let (mut lab, node) = Lab::with(&[emulator("a")]).await;
+    let other = lab.add_node("other", &[]).await;
+    node.state().seals_with = Some(other.network.keyring().clone());
+    assert_ended(&lab.run(lab.any()).await, Status::Inconclusive, Code::EvidenceUnavailable, "not sealed with the key");
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_from_another_node_or_for_no_task_are_acknowledged_and_dropped() {
+    let (mut lab, node) = Lab::with(&[emulator("a")]).await;
+    let other = lab.add_node("other", &[]).await;
+    node.state().ignores_run = true;
+    let task_id = lab.submit(lab.any()).await;
+    until(|| node.state().requests.len() == 2).await;
+    for about in [&task_id, &"no-such-task".parse().unwrap()] {
+        other.say(about, Fact::SegmentFinished { stop: None });
+        until(|| other.state().spool.is_empty()).await;
+        assert!(lab.store.event_lines(about).unwrap().is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_fails_ends_the_task_inconclusive_and_the_node_keeps_its_evidence() {
+    let (lab, node) = Lab::with(&[emulator("a")]).await;
+    node.state().stalls = true;
+    let task_id = lab.submit(lab.any()).await;
+    lab.started(&task_id).await;
+    // Every blob and record is drafted there.
+    let scratch = lab.home.path().join("evidence/scratch");
+    std::fs::remove_dir(&scratch).unwrap();
+    node.state().stalls = false;
+    let record = lab.client.wait(&task_id, None).await.unwrap();
+    assert_ended(&record, Status::Inconclusive, Code::EvidenceUnavailable, "cannot use");
+    assert!(lab.client.submit(lab.any()).await.is_err());
+    sleep(Duration::from_secs(3)).await;
+    assert!(node.state().spool.len() >= 3);
+
+    std::fs::create_dir(&scratch).unwrap();
+    until(|| lab.store.checked(&task_id).is_ok_and(|record| record.status == Status::Inconclusive)).await;
+    assert_verified(&lab.run(lab.any()).await);
+}
