@@ -25,6 +25,7 @@ use tokio_util::io::StreamReader;
 use crate::{
     api::Upload,
     channel::{Channel, Failure, misanswered},
+    clock::TICK,
     engine::Core,
     files, held,
     live::Live,
@@ -57,7 +58,7 @@ impl OpenBuilds {
 }
 
 impl Core {
-    /// Sends a node the builds that it lacks, of those that the plan installs on the device of this name.
+    /// Returns once the node has every build that the plan installs on the device of this name.
     pub(crate) async fn send_builds(
         &self,
         live: &Live,
@@ -65,53 +66,54 @@ impl Core {
         name: Option<&str>,
         node: &str,
     ) -> Result<(), Failure> {
-        let steps = plan.steps.iter().filter(|step| step.device.as_deref() == name);
-        let builds: Vec<_> = steps
-            .filter_map(|step| if let Action::InstallApp(build) = &step.action { Some(build) } else { None })
-            .collect();
-        if builds.is_empty() {
-            return Ok(());
-        }
-        let offer = Request::OfferBuilds { digests: builds.iter().map(|build| build.digest.clone()).collect() };
-        let Reply::Missing { digests } = self.ask(node, &offer).await? else {
-            return Err(Failure::Refused(misanswered(node)));
-        };
-        for build in builds.into_iter().filter(|build| digests.contains(&build.digest)) {
-            let gone = || Failure::Unanswered(crate::channel::out_of_reach(node, "is not connected"));
-            let channel = self.channel(node).ok_or_else(gone)?;
-            let file = live.builds.get(&build.digest).ok_or_else(|| Failure::Refused(unusable(build, "it is gone")))?;
+        for step in plan.steps.iter().filter(|step| step.device.as_deref() == name) {
+            let Action::InstallApp(build) = &step.action else { continue };
+            let channel = self.connected(node)?;
             live.waits_for(format!("the upload of {} to {node}", quote(&build.path)));
-            let report = |sent| {
-                let upload = Upload { path: build.path.clone(), node: node.to_owned(), sent, total: build.bytes };
-                live.view.send_modify(|view| view.upload = Some(upload));
-            };
-            let blob = Blob { digest: build.digest.clone(), bytes: build.bytes };
-            channel.link.send_blob(&blob, read(file.clone(), report)).await.map_err(|error| match error.cause {
-                _ if channel.link.is_closed() => Failure::Unanswered(error.into()),
-                Cause::BadBlob => Failure::Refused(unusable(build, "it has changed since the plan was read")),
-                _ => Failure::Refused(unusable(build, &error.message)),
-            })?;
+            // One at a time, so that the other tasks of a suite find the build already there.
+            let _turn = channel.uploading.lock().await;
+            if self.lacks(&channel, build).await? {
+                upload(&channel, live, build).await?;
+                self.await_arrival(&channel, build).await?;
+            }
         }
         Ok(())
     }
 
-    /// A node is given only the builds of tasks that are running on it.
-    pub(crate) fn resend_build(&self, channel: &Arc<Channel>, digest: &Digest) {
-        let find = |live: &Arc<Live>| {
-            let file = live.builds.get(digest)?.clone();
-            let record = &live.view.borrow().record;
-            let build = record.spec.builds().find(|build| build.digest == *digest)?;
-            let is_here = record.placements.iter().any(|placement| placement.node == channel.node());
-            is_here.then(|| (Blob { digest: digest.clone(), bytes: build.bytes }, file))
-        };
-        let Some((blob, file)) = held(&self.tasks).values().find_map(find) else { return };
-        let link = channel.link.clone();
-        self.spawn(async move {
-            if let Err(error) = link.resend_blob(&blob, read(file, |_| {})).await {
-                tracing::warn!("cannot send a build again: {error}");
-            }
-        });
+    async fn lacks(&self, channel: &Channel, build: &Build) -> Result<bool, Failure> {
+        let offer = Request::OfferBuilds { digests: vec![build.digest.clone()] };
+        match channel.ask(&offer, self.settings.request_timeout).await? {
+            Reply::Missing { digests } => Ok(!digests.is_empty()),
+            _ => Err(Failure::Refused(misanswered(channel.node()))),
+        }
     }
+
+    /// Sending only queues, and a link that broke now would leave a running task waiting for its build.
+    async fn await_arrival(&self, channel: &Channel, build: &Build) -> Result<(), Failure> {
+        let deadline = self.now() + self.settings.node_timeout;
+        while self.lacks(channel, build).await? {
+            if self.now() >= deadline {
+                return Err(Failure::Refused(unusable(build, "the node did not store it, and its log may say why")));
+            }
+            tokio::time::sleep(TICK / 10).await;
+        }
+        Ok(())
+    }
+}
+
+async fn upload(channel: &Channel, live: &Live, build: &Build) -> Result<(), Failure> {
+    let file = live.builds.get(&build.digest).ok_or_else(|| Failure::Refused(unusable(build, "it is gone")))?;
+    let report = |sent| {
+        let upload = Upload { path: build.path.clone(), node: channel.node().to_owned(), sent, total: build.bytes };
+        live.view.send_modify(|view| view.upload = Some(upload));
+    };
+    let blob = Blob { digest: build.digest.clone(), bytes: build.bytes };
+    // The link may have carried it before, to a node that has evicted it since.
+    channel.link.resend_blob(&blob, read(file.clone(), report)).await.map_err(|error| match error.cause {
+        _ if channel.link.is_closed() => Failure::Unanswered(error.into()),
+        Cause::BadBlob => Failure::Refused(unusable(build, "it has changed since the plan was read")),
+        _ => Failure::Refused(unusable(build, &error.message)),
+    })
 }
 
 /// Reads by position, since other uploads share the descriptor. `report` is told how much has been read.

@@ -26,6 +26,7 @@ pub(crate) struct Channel {
     pub(crate) ended: CancellationToken,
     /// How many blobs are coming in now.
     pub(crate) receiving: AtomicUsize,
+    pub(crate) uploading: tokio::sync::Mutex<()>,
     next_id: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Result<Reply, Error>>>>,
 }
@@ -82,16 +83,20 @@ impl Core {
         }
     }
 
+    pub(crate) fn connected(&self, node: &str) -> Result<Arc<Channel>, Failure> {
+        self.channel(node).ok_or_else(|| Failure::Unanswered(out_of_reach(node, "is not connected")))
+    }
+
     pub(crate) async fn ask(&self, node: &str, request: &Request) -> Result<Reply, Failure> {
-        let channel = self.channel(node).ok_or_else(|| Failure::Unanswered(out_of_reach(node, "is not connected")))?;
-        channel.ask(request, self.settings.request_timeout).await
+        self.connected(node)?.ask(request, self.settings.request_timeout).await
     }
 
     pub(crate) async fn accept_links(self: Arc<Self>, mut links: Links) {
         while let Some(link) = links.recv().await {
             let span = tracing::info_span!("link", node = link.peer().name);
-            let (ended, receiving, next_id, waiting) = Default::default();
-            let (core, channel) = (self.clone(), Arc::new(Channel { link, ended, receiving, next_id, waiting }));
+            let (ended, receiving, uploading, next_id, waiting) = Default::default();
+            let (core, channel) =
+                (self.clone(), Arc::new(Channel { link, ended, receiving, uploading, next_id, waiting }));
             let attend = async move { tokio::join!(core.take_messages(&channel), core.take_blobs(&channel)) };
             self.spawn(attend.instrument(span));
         }
@@ -113,9 +118,8 @@ impl Core {
                     }
                 }
                 Message::Event { line } => self.take_event(channel, line).await,
-                Message::WantBlob { digest } => self.resend_build(channel, &digest),
-                // The link lets no node send these.
-                Message::Request { .. } | Message::Ack { .. } => {}
+                // A task starts only when its node has its builds, and the link lets no node send the other two.
+                Message::WantBlob { .. } | Message::Request { .. } | Message::Ack { .. } => {}
             }
         }
         self.channels.send_if_modified(|channels| {

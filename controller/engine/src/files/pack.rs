@@ -74,14 +74,11 @@ pub(super) fn tar(entries: &[Entry]) -> io::Result<TempPath> {
     Ok(packed)
 }
 
-/// A link that leads out of the app would name a path on the node.
+/// A link that leads out of the app would name a path on the node, which takes only those that point down.
 fn inward_target(name: &Path, link: &Path) -> io::Result<PathBuf> {
     let target = fs::read_link(link)?;
-    let ups = target.components().take_while(|part| *part == Component::ParentDir).count();
-    let only_descends =
-        target.components().skip(ups).all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    if only_descends && ups + 2 <= name.components().count() {
+    if target.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
         return Ok(target);
     }
-    Err(io::Error::other(format!("the link {} leads out of it", name.display())))
+    Err(io::Error::other(format!("the link {} leads out of its folder", name.display())))
 }

@@ -81,7 +81,7 @@ fn splits_are_one_build_in_any_order_or_as_a_folder() {
 #[test]
 fn an_app_keeps_its_inner_links_and_may_have_no_others() {
     let folder = folder_with(&[("Demo.app/Versions/A", "code"), ("private", "")]);
-    symlink("../Versions/A", folder.path().join("Demo.app/Versions/Current")).unwrap();
+    symlink("A", folder.path().join("Demo.app/Versions/Current")).unwrap();
     assert!(build(&within(folder.path()), &["Demo.app"]).is_ok());
     symlink("../private", folder.path().join("Demo.app/out")).unwrap();
     assert!(build(&within(folder.path()), &["Demo.app"]).unwrap_err().contains("leads out of it"));

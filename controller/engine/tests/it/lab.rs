@@ -8,6 +8,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use tapproof_agent::NodeOptions;
 use tapproof_config::{Home, Settings};
 use tapproof_engine::{
     Engine,
@@ -20,6 +21,7 @@ use tapproof_link::{
     Keyring, LinkSettings, Links, Network, Role,
     sim::{Conditions, SimNetwork},
 };
+use tapproof_mock::MockProvider;
 use tapproof_model::{
     device::DeviceInfo,
     error::{Code, Error},
@@ -72,14 +74,31 @@ impl Lab {
     }
 
     pub(crate) async fn add_node(&mut self, name: &str, devices: &[DeviceInfo]) -> Node {
-        let invitation = self.client.invite(InviteRequest { name: name.into(), ..Default::default() }).await.unwrap();
         let (network, links) = self.network(name, Role::Node);
         let node = Node::start(network, links, devices.to_vec());
-        node.network.join(&invitation.token.parse().unwrap(), None).await.unwrap();
-        while self.client.devices().await.unwrap().iter().filter(|device| device.node == name).count() < devices.len() {
+        self.enrol(name, &node.network, devices.len()).await;
+        node
+    }
+
+    /// A real agent that lends these phones. Under a name that is already paired, it is that agent started again.
+    pub(crate) async fn add_agent(&mut self, name: &str, phones: &MockProvider) -> tapproof_agent::Node {
+        let (network, links) = self.network(name, Role::Node);
+        let settings = Settings::load(&self.home, &[]).unwrap();
+        let (policy, settings) = (settings.policy(), settings.section("node").unwrap());
+        let options = NodeOptions { dir: self.path(name), settings, policy, providers: vec![Arc::new(phones.clone())] };
+        let agent = tapproof_agent::Node::start(options, network.clone(), links).await.unwrap();
+        if network.status().is_empty() {
+            self.enrol(name, &network, 1).await;
+        }
+        agent
+    }
+
+    async fn enrol(&self, name: &str, network: &Network, devices: usize) {
+        let invitation = self.client.invite(InviteRequest { name: name.into(), ..Default::default() }).await.unwrap();
+        network.join(&invitation.token.parse().unwrap(), None).await.unwrap();
+        while self.client.devices().await.unwrap().iter().filter(|device| device.node == name).count() < devices {
             sleep(Duration::from_millis(50)).await;
         }
-        node
     }
 
     /// The store stays open: what a kill does to it is the store's own concern.

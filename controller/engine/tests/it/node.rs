@@ -263,7 +263,13 @@ impl State {
             let blob = self.keep(video);
             self.emit(
                 chain,
-                Fact::Evidence { kind: EvidenceKind::Video, mime: "video/mp4".into(), blob, redacted: false },
+                Fact::Evidence {
+                    kind: EvidenceKind::Video,
+                    mime: "video/mp4".into(),
+                    blob,
+                    redacted: false,
+                    after: Default::default(),
+                },
             );
         }
     }

@@ -83,14 +83,15 @@ async fn whenever_the_kill_comes_the_task_ends_and_no_segment_runs_twice() {
     for after_ms in (0..1300).step_by(70) {
         let task_id = lab.submit(lab.pair()).await;
         sleep(Duration::from_millis(after_ms)).await;
-        lab.restart().await;
+        lab.kill().await;
         // A lease that was granted and never saved runs out on a real node.
         if lab.store.load(&task_id).unwrap().placements.is_empty() {
             sleep(Duration::from_secs(1)).await;
             node.state().leases.clear();
         }
+        lab.start().await;
         let record = lab.end_of(&task_id).await;
-        let ran: Vec<_> = node.state().ran.drain(..).map(|ran| ran.number).collect();
+        let ran: Vec<_> = node.state().ran.iter().filter(|ran| ran.task_id == task_id).map(|ran| ran.number).collect();
         if record.status == Status::Completed {
             assert_verified(&record);
             assert_eq!(ran, [0, 1, 2, 3]);
