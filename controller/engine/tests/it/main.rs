@@ -1,6 +1,8 @@
 //! The engine, with its real store and link, on a simulated network under paused time.
 //! `agent` has the real node and mock phones; the rest have the scripted `node`, for what a real one will not do.
 
+#![cfg(test)]
+
 mod admission;
 mod agent;
 mod approvals;
