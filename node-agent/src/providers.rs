@@ -5,6 +5,7 @@ use std::{path::Path, sync::Arc};
 use tapproof_android::AndroidProvider;
 use tapproof_config::Settings;
 use tapproof_driver::Provider;
+use tapproof_harmony::HarmonyProvider;
 use tapproof_mock::MockProvider;
 use tapproof_model::{device::Platform, error::Error};
 use tapproof_web::WebProvider;
@@ -35,7 +36,7 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
             }
             Platform::Android => providers.push(Arc::new(AndroidProvider::new(settings.section("android")?))),
             Platform::Ios => {}
-            Platform::Harmony => {}
+            Platform::Harmony => providers.push(Arc::new(HarmonyProvider::new(settings.section("harmony")?))),
             Platform::Desktop => {}
         }
     }

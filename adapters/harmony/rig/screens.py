@@ -1,0 +1,120 @@
+"""The demo app, the launcher and the keyboard, laid out as uitest dumps them from a real phone."""
+
+from collections.abc import Callable
+from typing import Any
+
+APP = "dev.tapproof.demo"
+WIDTH, HEIGHT = 1260, 2720
+BAR, KEYS, ROW = 123, 1700, 200
+Node = dict[str, Any]
+Edges = tuple[int, int, int, int]
+
+
+def node(kind: str, edges: Edges, *children: Node, **given: str | bool) -> Node:
+    bounds = "[{},{}][{},{}]".format(*edges)
+    attributes = dict.fromkeys(["text", "id", "key", "description", "hint"], "")
+    attributes |= dict.fromkeys(["clickable", "checkable", "checked", "focused", "scrollable", "selected"], "false")
+    attributes |= {"type": kind, "bounds": bounds, "origBounds": bounds, "enabled": "true", "visible": "true"}
+    attributes |= {key: str(value).lower() if isinstance(value, bool) else value for key, value in given.items()}
+    return {"attributes": attributes, "children": list(children)}
+
+
+class Screens:
+    def __init__(self, log: Callable[[str], None]) -> None:
+        self.log = log
+        self.is_dark = False
+        self.stop()
+
+    def stop(self) -> None:
+        self.pages: list[str] = []
+        self.is_in_front = self.is_typing = self.is_all_selected = False
+        self.before_cursor = self.after_cursor = ""
+
+    def open(self, page: str) -> None:
+        self.pages.append(page)
+        self.log(f"showing {page}")
+
+    def rows(self) -> list[tuple[str, str, dict[str, str | bool]]]:
+        typed = self.before_cursor + self.after_cursor
+        pages: dict[str, list[tuple[str, str, dict[str, str | bool]]]] = {
+            "home": [
+                ("Text", "title", {"text": "tapproof demo"}),
+                ("Button", "settings", {"text": "Settings"}),
+                ("Button", "about", {"text": "About"}),
+            ],
+            "settings": [
+                ("Button", "back", {"text": "Back"}),
+                ("Toggle", "dark_mode", {"hint": "Switch", "checkable": True, "checked": self.is_dark}),
+                ("TextInput", "search", {"text": typed, "hint": "Search settings", "focused": self.is_typing}),
+                ("Text", "dark_mode.state", {"text": f"Dark mode is {'On' if self.is_dark else 'Off'}"}),
+                ("Text", "account", {"text": "Signed in as mei.lin@example.com"}),
+            ],
+            "about": [("Button", "back", {"text": "Back"}), ("Text", "title", {"text": "About tapproof"})],
+        }
+        return pages[self.pages[-1]] if self.is_in_front else []
+
+    def click(self, x: int, y: int) -> None:
+        rows = dict(enumerate(self.rows()))
+        match rows.get((y - BAR) // ROW) if 60 <= x < WIDTH - 60 else None:
+            case (_, "settings" | "about" as page, _):
+                self.open(page)
+            case (_, "back", _):
+                self.pages.pop()
+                self.is_typing = False
+            case (_, "dark_mode", _):
+                self.is_dark = not self.is_dark
+            case (_, "search", _):
+                typed = self.before_cursor + self.after_cursor
+                place = (x - 60) // 30
+                self.is_typing, self.before_cursor, self.after_cursor = True, typed[:place], typed[place:]
+
+    def press(self, codes: list[str]) -> None:
+        match codes:
+            case ["Back"] if self.is_typing:
+                self.is_typing = False
+            case ["Back"] if len(self.pages) > 1:
+                self.pages.pop()
+            case ["Back" | "Home"]:
+                self.is_in_front = self.is_typing = False
+            case ["2072", "2017"]:
+                self.is_all_selected = True
+            case ["2082"]:
+                self.before_cursor, self.after_cursor = self.before_cursor + self.after_cursor, ""
+            case ["2055"]:
+                self.type("")
+                self.before_cursor = self.before_cursor[:-1]
+
+    def type(self, text: str) -> None:
+        if self.is_all_selected:
+            self.is_all_selected, self.before_cursor, self.after_cursor = False, "", ""
+        if self.is_typing:
+            self.before_cursor += text
+
+    def layout(self, with_prompt: bool) -> Node:
+        page = (0, BAR, WIDTH, KEYS if self.is_typing else HEIGHT)
+        if self.is_in_front:
+            rows = []
+            for index, (kind, name, more) in enumerate(self.rows()):
+                edges = (60, BAR + index * ROW, WIDTH - 60, BAR + (index + 1) * ROW)
+                rows.append(node(kind, edges, id=f"{self.pages[-1]}.{name}", clickable=kind != "Text", **more))
+            content = [node("Column", page, *rows, focused=True), *([prompt(page)] if with_prompt else [])]
+            front = node("root", page, *content, bundleName=APP, abilityName="DemoAbility", focused=True)
+        else:
+            icon = node("Text", (60, 400, 300, 460), text="Gallery of Mei Lin", clickable=True)
+            front = node("WindowScene", page, icon, bundleName="com.ohos.sceneboard")
+        clock = node("Text", (61, 44, 159, 101), text="6:14")
+        windows = [front, node("WindowScene", (0, 0, WIDTH, BAR), clock, bundleName="com.ohos.sceneboard")]
+        if self.is_typing:
+            key = node("Text", (1100, 2400, 1200, 2460), text="Done", clickable=True)
+            panel = {"id": "keyboardPanel4", "origBounds": f"[0,{KEYS}][{WIDTH},{HEIGHT + 1}]"}
+            windows.append(node("root", (0, KEYS, WIDTH, 2540), key, bundleName="com.example.keys"))
+            windows.append(node("WindowScene", (0, 2540, WIDTH, HEIGHT), bundleName="com.ohos.sceneboard", **panel))
+        return node("", (0, 0, WIDTH, HEIGHT), *windows)
+
+
+def prompt(page: Edges) -> Node:
+    question = node("Text", (126, 2300, 910, 2380), text="Allow the demo to use your camera?")
+    deny = node("Button", (98, 2450, 610, 2590), text="Deny", clickable=True)
+    allow = node("Button", (650, 2450, 1160, 2590), text="Allow", clickable=True)
+    dialog = node("Dialog", page, question, deny, allow, clickable=True)
+    return node("ModalPage", page, node("UIExtensionComponent", page, dialog))

@@ -1,0 +1,172 @@
+//! Touches, keys and text. uitest does what it can; uinput does what needs exact timing or a second finger.
+
+use std::time::Duration;
+
+use tapproof_driver::{Undelivered, shell::quote, unsupported};
+use tapproof_model::{
+    error::{Code, Error},
+    geometry::{Point, Rect},
+    plan::Key,
+    screen::Element,
+};
+
+use crate::{
+    phone::{Phone, refused},
+    profile::Tools,
+};
+
+pub(crate) struct Input<'a> {
+    pub phone: &'a Phone,
+    pub tools: Tools,
+}
+
+impl Input<'_> {
+    pub(crate) async fn tap(&self, point: Point, times: u32, hold: Option<Duration>) -> Result<(), Undelivered> {
+        let at = place(point);
+        match (times, hold) {
+            (1, None) => self.uitest(&format!("click {at}"), Duration::ZERO).await,
+            (2, None) => self.uitest(&format!("doubleClick {at}"), Duration::ZERO).await,
+            _ => {
+                let hold = hold.unwrap_or(TOUCH);
+                let touch = format!("-d {at} -i {} -u {at}", millis(hold)?);
+                let touches = vec![touch; times as usize].join(&format!(" -i {} ", millis(TOUCH)?));
+                self.uinput(&touches, "touch up", (hold + TOUCH) * times).await
+            }
+        }
+    }
+
+    /// `gesture` is `swipe` or `drag`.
+    pub(crate) async fn stroke(
+        &self,
+        gesture: &str,
+        from: Point,
+        to: Point,
+        time: Duration,
+    ) -> Result<(), Undelivered> {
+        // uitest takes a speed, and falls back on its default for one that is out of range.
+        let speed = (from.distance(to) / time.as_secs_f64().max(0.02)).clamp(200.0, 40_000.0) as u32;
+        self.uitest(&format!("{gesture} {} {} {speed}", place(from), place(to)), time).await
+    }
+
+    pub(crate) async fn scroll(&self, from: Point, to: Point) -> Result<(), Undelivered> {
+        if !self.tools.rests {
+            return self
+                .stroke("swipe", from, to, Duration::from_secs_f64(from.distance(to) / TOO_SLOW_TO_FLING))
+                .await;
+        }
+        self.uinput(&format!("-m {} {} -k 250 400", place(from), place(to)), "startX", Duration::ZERO).await
+    }
+
+    pub(crate) async fn pinch(&self, area: Rect, scale: f64, time: Duration) -> Result<(), Undelivered> {
+        let (near, far) = (WIDEST_PINCH / scale.max(1.0), WIDEST_PINCH * scale.min(1.0));
+        let finger = |side: f64| [near, far].map(|reach| place(area.at(0.5 + side * reach, 0.5))).join(" ");
+        let arguments = format!("-m {} {} -k 100 {}", finger(-1.0), finger(1.0), millis(time)?);
+        self.uinput(&arguments, "fingerCount:2", time).await
+    }
+
+    pub(crate) async fn press(&self, key: Key) -> Result<(), Undelivered> {
+        let code =
+            key_code(key).ok_or_else(|| Undelivered::NotSent(unsupported(format!("HarmonyOS has no {key} key"))))?;
+        self.keys(code).await
+    }
+
+    /// `field` is the one that had the focus at the last read.
+    pub(crate) async fn type_text(&self, text: &str, field: Option<&Element>) -> Result<(), Undelivered> {
+        let word = quote(text);
+        if text.contains('\0') || word.len() > LONGEST_TEXT {
+            return Err(refused(format!("hdc carries at most {LONGEST_TEXT} bytes of text at once, and no NUL")));
+        }
+        // Up to 200 bytes are typed key by key; more are pasted.
+        let lasting = KEYSTROKE * text.len().min(200) as u32;
+        if !self.tools.types_at_focus {
+            let no_field = || refused("this version of uitest types only into a field that shows the focus".to_owned());
+            let point = field.ok_or_else(no_field)?.bounds.centre();
+            return self.uitest(&format!("inputText {} {word}", place(point)), lasting).await;
+        }
+        // The tap that gave it the focus may have left the cursor anywhere.
+        if field.is_some_and(|field| field.value.as_deref() != Some("")) {
+            self.keys(MOVE_TO_END).await?;
+        }
+        self.uitest(&format!("text {word}"), lasting).await
+    }
+
+    pub(crate) async fn clear(&self) -> Result<(), Undelivered> {
+        self.keys(SELECT_ALL).await?;
+        self.press(Key::Delete).await
+    }
+
+    async fn keys(&self, codes: &str) -> Result<(), Undelivered> {
+        self.uitest(&format!("keyEvent {codes}"), Duration::ZERO).await
+    }
+
+    async fn uitest(&self, arguments: &str, lasting: Duration) -> Result<(), Undelivered> {
+        let said = self.phone.act(&format!("uitest uiInput {arguments}"), lasting).await?;
+        let text = said.text();
+        // It exits 0 after an exception, whose text then stands in place of `No Error`. Some builds say nothing.
+        match text.trim() {
+            "" if said.succeeded => Ok(()),
+            text if text.ends_with("No Error") => Ok(()),
+            text if text.contains("USAGE") => Err(refused(format!("uitest turned the input down: {}", said.brief()))),
+            _ => Err(doubtful("uitest", &said.brief())),
+        }
+    }
+
+    async fn uinput(&self, arguments: &str, success: &str, lasting: Duration) -> Result<(), Undelivered> {
+        if !self.tools.touch {
+            return Err(Undelivered::NotSent(unsupported("this phone has no uinput, which a timed touch needs")));
+        }
+        let said = self.phone.act(&format!("uinput -T {arguments}"), lasting).await?;
+        // It repeats its arguments before it has checked them all.
+        let text = said.text().to_lowercase();
+        let complained = ["invalid", "out of range", "wrong", "fail"].iter().any(|word| text.contains(word));
+        if said.text().contains(success) && !complained { Ok(()) } else { Err(doubtful("uinput", &said.brief())) }
+    }
+}
+
+/// As `keyEvent` takes it.
+pub(crate) fn key_code(key: Key) -> Option<&'static str> {
+    Some(match key {
+        Key::Back => "Back",
+        Key::Home => "Home",
+        Key::Power => "Power",
+        Key::VolumeUp => "16",
+        Key::VolumeDown => "17",
+        Key::Up => "2012",
+        Key::Down => "2013",
+        Key::Left => "2014",
+        Key::Right => "2015",
+        Key::Tab => "2049",
+        Key::Space => "2050",
+        Key::Enter => "2054",
+        Key::Delete => "2055",
+        Key::Escape => "2070",
+        Key::AppSwitch => return None,
+    })
+}
+
+/// uitest refuses a coordinate of 0.
+fn place(point: Point) -> String {
+    format!("{} {}", point.x.max(1), point.y.max(1))
+}
+
+/// Checked here, because uinput finds a time out of range only once the finger is down.
+fn millis(time: Duration) -> Result<u128, Undelivered> {
+    match time.as_millis() {
+        millis @ ..=15_000 => Ok(millis.max(1)),
+        _ => Err(Undelivered::NotSent(unsupported("a touch on HarmonyOS lasts at most 15 s"))),
+    }
+}
+
+fn doubtful(program: &str, said: &str) -> Undelivered {
+    Undelivered::Unknown(Error::new(Code::OutcomeUnknown, format!("{program} did not confirm the input: {said}")))
+}
+
+const MOVE_TO_END: &str = "2082";
+const SELECT_ALL: &str = "2072 2017";
+const TOUCH: Duration = Duration::from_millis(60);
+const KEYSTROKE: Duration = Duration::from_millis(100);
+/// In pixels a second.
+const TOO_SLOW_TO_FLING: f64 = 600.0;
+/// How far from the centre a finger gets, as a share of the area's width.
+const WIDEST_PINCH: f64 = 0.4;
+const LONGEST_TEXT: usize = 30_000;

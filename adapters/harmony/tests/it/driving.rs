@@ -1,0 +1,173 @@
+//! Reading and acting, above all where the phone's programs fail and exit 0.
+
+use std::{fs, time::Duration};
+
+use tapproof_driver::{
+    Primitive, Undelivered,
+    conformance::{self, Outcome, Subject},
+};
+use tapproof_model::{
+    error::Code,
+    geometry::{Point, Rect},
+    plan::{Answer, BuildKind, Launch},
+    screen::Read,
+};
+
+use crate::{APP, Rig, by_id, launch, launched, not_sent, open, provider, tap};
+
+async fn conforms(faults: &[&str]) {
+    let rig = Rig::start(faults);
+    let checks = conformance::run(&mut *open(&provider(&rig, &[])).await, &Subject::demo(APP.parse().unwrap())).await;
+    let others: Vec<_> =
+        checks.iter().filter(|check| check.outcome != Outcome::Passed).map(ToString::to_string).collect();
+    let skipped = |name| format!("skipped  {name}: `set_orientation` is unsupported");
+    assert_eq!(others, ["the_screen_turns", "a_tap_lands_on_a_turned_screen"].map(skipped));
+    assert!(!rig.path("collided").exists());
+    assert_eq!(fs::read_dir(rig.path("tmp")).unwrap().count(), 0, "files were left on the phone");
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn a_new_phone_conforms() {
+    conforms(&[]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn an_old_phone_conforms() {
+    conforms(&["old", "input-silent"]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn text_app_ids_and_urls_reach_the_shell_as_data() {
+    let rig = Rig::start(&[]);
+    let mut driver = launched(&rig).await;
+    let words = ["';>ran;'", "\";>ran;\"", "$(>ran)`>ran`${IFS}*\\", "[Fail]error:&>ran#"];
+    for word in words {
+        not_sent(driver.perform(&launch(word)).await, Code::AppNotFound);
+        driver.perform(&Primitive::Terminate { app: word.parse().unwrap() }).await.unwrap();
+        driver.perform(&Primitive::OpenUrl { url: format!("http://127.0.0.1/?{word}") }).await.unwrap();
+        driver.perform(&Primitive::Type { text: format!("-{word} \n\t{word} ") }).await.unwrap();
+    }
+    assert_eq!(rig.calls("bm dump -n")[1..], words.map(|word| [word]));
+    assert_eq!(rig.calls("aa force-stop")[1..], words.map(|word| [word]));
+    assert_eq!(rig.calls("aa start -U"), words.map(|word| [format!("http://127.0.0.1/?{word}")]));
+    assert_eq!(rig.calls("uitest uiInput text"), words.map(|word| [format!("-{word} \n\t{word} ")]));
+    assert!(!rig.path("ran").exists());
+    not_sent(driver.perform(&Primitive::Type { text: "a\0b".to_owned() }).await, Code::ActionFailed);
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn text_goes_at_the_end_wherever_the_tap_left_the_cursor() {
+    let rig = Rig::start(&[]);
+    let mut driver = launched(&rig).await;
+    tap(&mut *driver, "home.settings").await.unwrap();
+    for text in ["x".repeat(40), "end".to_owned()] {
+        tap(&mut *driver, "settings.search").await.unwrap();
+        driver.observe().await.unwrap();
+        driver.perform(&Primitive::Type { text }).await.unwrap();
+    }
+    for _ in 0..2 {
+        driver.perform(&Primitive::HideKeyboard).await.unwrap();
+    }
+    assert_eq!(by_id(&driver.observe().await.unwrap(), "settings.search").value, Some("x".repeat(40) + "end"));
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn failures_that_exit_0_are_failures() {
+    let rig = Rig::start(&[]);
+    let mut driver = launched(&rig).await;
+    let refusal = not_sent(driver.perform(&Primitive::OpenUrl { url: "none://x".into() }).await, Code::ActionFailed);
+    assert!(refusal.message.contains("10104001"), "{refusal}");
+    rig.set("input-throws", true);
+    assert!(matches!(tap(&mut *driver, "home.about").await, Err(Undelivered::Unknown(_))));
+    rig.set("dump-fails", true);
+    let screen = driver.observe().await.unwrap();
+    assert_eq!(screen.read, Read::Unavailable);
+    assert!(screen.read_note.unwrap().contains("Get window nodes failed"));
+
+    let path = rig.path("my \"build\"/app.hap");
+    fs::create_dir(path.parent().unwrap()).unwrap();
+    let install = Primitive::Install { path: path.clone(), kind: BuildKind::Hap };
+    fs::write(&path, "unsigned").unwrap();
+    assert!(not_sent(driver.perform(&install).await, Code::ActionFailed).message.contains("no signature file"));
+    fs::write(&path, "signed").unwrap();
+    driver.perform(&install).await.unwrap();
+    assert!(rig.path("installed").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn a_crash_is_told_once_with_its_stack_and_the_dead_process_keeps_its_log() {
+    let rig = Rig::start(&["crash-on-click"]);
+    let mut driver = launched(&rig).await;
+    assert_eq!(driver.observe().await.unwrap().crashes, []);
+    tap(&mut *driver, "home.settings").await.unwrap();
+    let [crash] = &driver.observe().await.unwrap().crashes[..] else { panic!("the old crash is no news") };
+    assert_eq!(crash.app_id.as_str(), APP);
+    assert!(crash.detail.starts_with("jscrash: TypeError: Cannot read property") && crash.detail.contains("Home.ets"));
+    assert_eq!(driver.observe().await.unwrap().crashes, []);
+    let logs = driver.logs(10).await.unwrap();
+    let logs: Vec<_> = logs.iter().map(|it| format!("{} {}: {}", it.level, it.tag, it.message)).collect();
+    assert_eq!(logs, ["info Demo: showing home", "error Demo: about to throw"]);
+
+    rig.set("no-fault-log", true);
+    assert!(driver.observe().await.unwrap().limitations[0].contains("a crash may go unseen"));
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn a_sleeping_phone_is_woken_and_a_locked_one_is_reported() {
+    let rig = Rig::start(&["asleep"]);
+    let mut driver = launched(&rig).await;
+    rig.set("passcode", true);
+    assert!(driver.begin().await.unwrap_err().message.contains("is locked"));
+    assert!(not_sent(driver.perform(&launch(APP)).await, Code::DeviceUnavailable).message.contains("is locked"));
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn gestures_are_put_in_the_terms_that_the_tools_take() {
+    let rig = Rig::start(&[]);
+    let mut driver = launched(&rig).await;
+    let (corner, far, second) = (Point { x: 0, y: 0 }, Point { x: 0, y: 1000 }, Duration::from_secs(1));
+    for primitive in [
+        Primitive::Tap { point: corner, times: 1, hold: None, key: None },
+        Primitive::Tap { point: far, times: 1, hold: Some(second), key: None },
+        Primitive::Swipe { from: corner, to: far, duration: second / 4 },
+        Primitive::Drag { from: corner, to: far, duration: second * 10 },
+        Primitive::Scroll { from: far, to: corner },
+        Primitive::Pinch { area: Rect::new(0, 0, 1000, 1000), scale: 2.0, duration: second },
+    ] {
+        driver.perform(&primitive).await.unwrap();
+    }
+    let calls = |start| rig.calls(start).iter().map(|call| call.join(" ")).collect::<Vec<_>>();
+    assert_eq!(calls("uitest uiInput"), ["help", "click 1 1", "swipe 1 1 1 1000 4000", "drag 1 1 1 1000 200"]);
+    let pinch = "-m 300 500 99 500 700 500 900 500 -k 100 1000";
+    assert_eq!(calls("uinput -T"), ["-d 1 1000 -i 1000 -u 1 1000", "-m 1 1000 1 1 -k 250 400", pinch]);
+    let too_long = Primitive::Tap { point: far, times: 1, hold: Some(second * 16), key: None };
+    not_sent(driver.perform(&too_long).await, Code::UnsupportedAction);
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn permissions_are_answered_and_set_and_an_apps_data_is_cleared() {
+    let rig = Rig::start(&["prompt"]);
+    let mut driver = launched(&rig).await;
+    assert!(driver.observe().await.unwrap().permission_prompt);
+    driver.perform(&Primitive::AnswerPrompt { answer: Answer::Deny }).await.unwrap();
+    assert!(rig.path("denied").exists());
+
+    let grant =
+        |name: &str| Primitive::SetPermission { app: APP.parse().unwrap(), permission: name.into(), granted: true };
+    driver.perform(&grant("location")).await.unwrap();
+    not_sent(driver.perform(&grant("microphone")).await, Code::ActionFailed);
+    assert!(not_sent(driver.perform(&grant("mind")).await, Code::ActionFailed).hint.unwrap().contains("camera"));
+
+    let options = Launch { clear_state: true, ..Launch::default() };
+    driver.perform(&Primitive::Launch { app: APP.parse().unwrap(), options }).await.unwrap();
+    assert_eq!(rig.calls("bm clean"), [["-n", APP, "-d"]]);
+}
