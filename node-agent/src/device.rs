@@ -113,7 +113,6 @@ impl Device {
 impl State {
     /// Takes the host's lock on the device, unless this node has it already.
     pub(crate) fn claim(&mut self, settings: &NodeSettings) -> Result<(), Error> {
-        self.last_used = Instant::now();
         if self.host_lock.is_none() {
             let taken = HostLock::take(&settings.lock_dir, &self.info);
             self.used_elsewhere = taken.as_ref().is_err_and(|error| error.code == Code::DeviceBusy);

@@ -130,6 +130,7 @@ impl Lab {
         bench.driver = timeout(self.settings.read_timeout, read).await.ok().flatten();
         let mut state = lock(&device.state);
         tracing::info!(%id, passed = bench.driver.is_some(), failure = state.last_failure, "checked a device that was set aside");
+        state.last_used = Instant::now();
         state.failures = if bench.driver.is_some() { 0 } else { state.failures };
         self.changes.send_replace(());
     }

@@ -113,8 +113,14 @@ impl Caller {
 
     fn run(self, segment: Segment) -> Result<BoxFuture<'static, Answer>, Error> {
         let (node, key) = (self.node.clone(), (segment.task_id.clone(), segment.number));
-        let fate = node.segments.borrow().fate(&key);
+        let is_its_own = !self
+            .own_segments(|open| open.spool.header.task_id == key.0 && open.spool.header.segment == key.1)
+            .is_empty();
+        let (fate, is_open) = (node.segments.borrow().fate(&key), node.segments.borrow().open.contains_key(&key));
         match fate {
+            Some(_) if is_open && !is_its_own => {
+                return Err(Error::new(Code::InvalidRequest, "another controller has a task of this id"));
+            }
             Some(true) => return Ok(ready(Ok(Reply::Done {})).boxed()),
             Some(false) => return Err(Error::new(Code::Cancelled, "the segment was recalled before it arrived")),
             None => {}
