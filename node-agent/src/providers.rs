@@ -8,7 +8,7 @@ use tapproof_driver::Provider;
 use tapproof_harmony::HarmonyProvider;
 use tapproof_mock::MockProvider;
 use tapproof_model::{device::Platform, error::Error};
-use tapproof_web::WebProvider;
+use tapproof_web::{WebProvider, WebSettings};
 
 use crate::NodeSettings;
 
@@ -28,11 +28,11 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
         match platform {
             Platform::Mock => providers.push(Arc::new(MockProvider::new(settings.section("mock")?))),
             Platform::Web => {
-                providers.push(Arc::new(WebProvider::new(
-                    settings.section("web")?,
-                    dir.join("web"),
-                    lending == Lending::ToOthers,
-                )));
+                let mut web: WebSettings = settings.section("web")?;
+                // An origin that the owner allows as an app is one that the owner has listed.
+                web.private_origins
+                    .extend(settings.policy().allowed_apps.into_iter().filter(|app| app.contains("://")));
+                providers.push(Arc::new(WebProvider::new(web, dir.join("web"), lending == Lending::ToOthers)));
             }
             Platform::Android => providers.push(Arc::new(AndroidProvider::new(settings.section("android")?))),
             Platform::Ios => {}

@@ -68,7 +68,7 @@ impl Run<'_> {
             }
             let until = match standing {
                 Standing::Met => return Ok(()),
-                _ if is_late || (sight.requested < deadline && Instant::now() >= deadline && self.sweeps_failed()) => {
+                _ if is_late || (Instant::now() >= deadline && self.sweeps_failed()) => {
                     return Ok(());
                 }
                 Standing::Unmet

@@ -44,7 +44,7 @@ async fn steps_act_in_another_app_only_if_the_plan_names_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_risky_label_blocks_before_the_tap_and_names_the_flag() {
-    let mut lab = Lab::start("[policy]\nrisky_labels = ['pay']").await;
+    let mut lab = Lab::start("[policy]\nrisky_labels = ['pay', 'checkout']").await;
     lab.run(&plan("tap: {id: home.more}", "")).await;
     let seen = lab.controller.observe().await.unwrap().screen;
     let button = seen.elements.iter().find(|element| element.identifier.as_deref() == Some("more.pay")).unwrap();

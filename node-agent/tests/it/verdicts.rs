@@ -140,7 +140,8 @@ async fn the_judge_does_not_take_the_word_of_the_node() {
     let events = lab.controller.events(&task).await;
     assert_verified(&lab.controller.judge(&task.record, &events));
 
-    let first_screen = events.iter().find_map(|event| event.fact.blob()).unwrap().clone();
+    let first_screen =
+        events.iter().find(|event| matches!(event.fact, Fact::Observed { .. })).unwrap().fact.blob().unwrap().clone();
     let lies: [(&str, &dyn Fn(&mut Event) -> bool); 6] = [
         ("old screens", &|event| {
             if let Fact::Observed { screen, .. } = &mut event.fact {

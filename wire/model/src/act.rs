@@ -82,6 +82,11 @@ pub fn aim_at(tree: &Tree<'_>, selector: &Selector, using: Use) -> Result<Aim, M
     if area.is_empty() {
         return Err(Miss::OffScreen(index));
     }
+    let area = match tree.screen.keyboard.filter(|keys| keys.contains(area.centre()) && element.touch.is_none()) {
+        Some(keys) if keys.y > area.y => Rect::from_edges(area.x, area.y, area.right(), keys.y),
+        Some(_) => return Err(Miss::Covered(index)),
+        None => area,
+    };
     // A switch that is as wide as its row reacts only at its far end.
     let across =
         if element.role == Role::Switch && using == Use::Tap && area.width / 4 > area.height { 0.9 } else { 0.5 };

@@ -77,7 +77,7 @@ impl State {
                 && on.matches(act)
             {
                 *left -= 1;
-                return Err(Error::new(Code::StaleObservation, "the mock phone was not ready for the action"));
+                return Err(Error::new(Code::DeviceBusy, "the mock phone was not ready for the action"));
             }
         }
         Ok(())

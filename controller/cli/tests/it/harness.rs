@@ -3,6 +3,7 @@
 
 mod agent;
 mod process;
+mod site;
 
 use std::{
     collections::BTreeMap,
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 pub(crate) use self::{
     agent::{Dialer, free_address},
     process::{Finished, Running, is_alive, signal},
+    site::Site,
 };
 
 pub(crate) struct Lab {
@@ -162,6 +164,23 @@ pub(crate) fn failing() -> String {
 /// A plan that runs until it is cancelled.
 pub(crate) fn endless() -> String {
     plan(&["wait: 280000", "tap: {id: home.settings}"], "Dark mode")
+}
+
+/// The path of one of the manual's examples.
+pub(crate) fn example(name: &str) -> String {
+    format!("{}/../../docs/examples/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Where `scripts/test` puts the programs and apps that tests need.
+pub(crate) fn tools() -> PathBuf {
+    let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/tools");
+    std::env::var_os("TAPPROOF_TOOLS").map_or_else(default, PathBuf::from)
+}
+
+/// Some pages move or change within a second, which two browsers on a small machine would not keep up with.
+pub(crate) fn one_browser_at_a_time() -> std::sync::MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 /// Looks until there is something to find.

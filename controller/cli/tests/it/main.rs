@@ -9,3 +9,4 @@ mod pairing;
 mod plans;
 mod run;
 mod suites;
+mod web;
