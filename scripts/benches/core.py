@@ -1,0 +1,66 @@
+"""`demo` from cold, what a slow link adds to a plan, and the TodoMVC job."""
+
+import contextlib
+import json
+from pathlib import Path
+
+from common import Home, interleaved, relay, serve, timed_ms
+
+ROUND_TRIP_MS = 100
+EXAMPLES = Path(__file__).resolve().parents[2] / "docs/examples"
+
+
+def run(tapproof: Path, tools: Path) -> dict[str, object]:
+    return {"demo_cold_ms": demo(tapproof), "slow_link": slow_link(tapproof), "todomvc_ms": todomvc(tapproof, tools)}
+
+
+def demo(tapproof: Path) -> float:
+    """A new home each time: no keys, no store and no daemon."""
+
+    def once() -> float:
+        with Home(tapproof) as home:
+            return timed_ms(lambda: home.run("demo"))
+
+    return interleaved(9, demo=once)["demo"]
+
+
+def slow_link(tapproof: Path) -> dict[str, float]:
+    """Each run types new text, so that its screens and pictures have not crossed the link before."""
+    with contextlib.ExitStack() as stack:
+        laptop, near, far = (stack.enter_context(Home(tapproof)) for _ in range(3))
+        laptop.pair(near, "near", "--platform", "mock")
+        laptop.pair(
+            far, "far", "--platform", "mock", via=lambda port: stack.enter_context(relay(port, ROUND_TRIP_MS / 1000))
+        )
+        runs = iter(range(1000))
+
+        def once(node: str) -> float:
+            word = f"run{next(runs)}"
+            typing = {"input_text": {"target": {"id": "settings.search"}, "text": word}}
+            steps = ["launch_app", {"tap": "Settings"}, typing, *[{"input_text": "x"}] * 16, {"tap": "Dark mode"}]
+            plan = {
+                "app_id": "dev.tapproof.demo",
+                "steps": steps,
+                "success_criteria": [{"text_present": "Dark mode is On"}],
+            }
+            (laptop.path / "plan.json").write_text(json.dumps(plan))
+            return timed_ms(lambda: laptop.run("run", laptop.path / "plan.json", "--device", f"{node}/mock-device-1"))
+
+        times = interleaved(9, loopback_ms=lambda: once("near"), slow_ms=lambda: once("far"))
+        return {**times, "extra_round_trips": round((times["slow_ms"] - times["loopback_ms"]) / ROUND_TRIP_MS, 1)}
+
+
+def todomvc(tapproof: Path, tools: Path) -> dict[str, float]:
+    """From the end of the page load to the verdict, with a warm browser."""
+    with Home(tapproof) as home, serve(tools / "todomvc") as site:
+        plan = (EXAMPLES / "todomvc.yaml").read_text()
+
+        def once(settings: str) -> float:
+            (home.path / "plan.yaml").write_text(plan + settings)
+            result = home.run("run", home.path / "plan.yaml", "--var", f"site={site}")
+            # The app draws itself only after its scripts have run, so the first step's wait is page load too.
+            first = result["steps"][1]
+            return float(result["metrics"]["duration_ms"] - first["started_ms"] - first["duration_ms"])
+
+        once("")
+        return interleaved(5, defaults=lambda: once(""), lean=lambda: once("stable_ms: 0\nevidence: final\n"))
