@@ -21,15 +21,7 @@ pub(crate) use self::{
 
 /// Reads a saved dump: `uiautomator dump`, with or without `--windows`, or Appium's page source.
 pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    Ok(Dump::parse(&text)?.into_screen())
+    Ok(Dump::parse(&tapproof_driver::saved_text(bytes))?.into_screen())
 }
 
 /// Where a node stands as the tree is walked.
