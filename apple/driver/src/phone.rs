@@ -1,0 +1,186 @@
+//! Phones with iOS 17 or later, through `devicectl`.
+
+use std::{ffi::OsStr, time::Duration};
+
+use serde_json::{Value, json};
+use tapproof_driver::{Primitive, Undelivered, unsupported};
+use tapproof_model::{
+    error::{Code, Error},
+    ids::{AppId, DeviceId},
+    plan::Launch,
+};
+
+use crate::{
+    driver::{launch_arguments, not_installed},
+    xcode::{self, ACTION, INSTALLING, Xcode, cause, file_error, gist},
+};
+
+pub(crate) struct Phone {
+    pub xcode: Xcode,
+    pub udid: DeviceId,
+}
+
+/// What devicectl knows of a phone. Any of it can be missing.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Known {
+    pub udid: String,
+    pub name: Option<String>,
+    pub model: Option<String>,
+    pub os_version: Option<String>,
+    /// Why it cannot be driven, and what to do.
+    pub obstacle: Option<&'static str>,
+    /// Older phones are listed, and refuse every command.
+    pub is_managed: bool,
+}
+
+impl Phone {
+    pub(crate) const OFFERS: &[&str] = &[
+        "launch_app",
+        "launch_app.resume",
+        "launch_app.args",
+        "launch_app.env",
+        "launch_app.locale",
+        "install_app",
+        "install_app.app",
+        "install_app.ipa",
+    ];
+
+    pub(crate) async fn perform(&self, primitive: &Primitive) -> Result<(), Undelivered> {
+        match primitive {
+            Primitive::Launch { app, options } => self.launch(app, options).await,
+            Primitive::Install { path, .. } => self.ask(["install", "app"], &[path], INSTALLING).await.map(drop),
+            other => Err(Undelivered::NotSent(unsupported(format!("devicectl has no `{}`", other.step())))),
+        }
+    }
+
+    /// A phone that does not say is taken as unlocked.
+    pub(crate) async fn is_locked(&self) -> bool {
+        let state = self.ask::<&str>(["info", "lockState"], &[], Duration::from_secs(8)).await;
+        state.is_ok_and(|state| state["passcodeRequired"] == true)
+    }
+
+    /// Ends the processes of the app with this bundle id.
+    pub(crate) async fn terminate(&self, bundle_id: &str) -> Result<(), Undelivered> {
+        let apps = self.ask::<&str>(["info", "apps"], &[], ACTION).await?;
+        let app = items(&apps["apps"]).find(|app| app["bundleIdentifier"] == bundle_id);
+        let Some(folder) = app.and_then(|app| app["url"].as_str()) else { return Ok(()) };
+        let processes = self.ask::<&str>(["info", "processes"], &[], ACTION).await?;
+        let is_its = |process: &&Value| process["executable"].as_str().is_some_and(|path| path.starts_with(folder));
+        let pids: Vec<String> = items(&processes["runningProcesses"])
+            .filter(is_its)
+            .map(|it| it["processIdentifier"].to_string())
+            .collect();
+        for pid in pids {
+            self.ask(["process", "terminate"], &["--pid", &pid, "--kill"], ACTION).await?;
+        }
+        Ok(())
+    }
+
+    async fn launch(&self, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
+        let (mut rest, arguments) = (Vec::new(), launch_arguments(options));
+        rest.extend((!options.resume).then(|| "--terminate-existing".to_owned()));
+        if !options.env.is_empty() {
+            rest.extend(["--environment-variables".to_owned(), json!(options.env).to_string()]);
+        }
+        // Otherwise devicectl would read the app's own flags as meant for itself.
+        rest.extend((!arguments.is_empty()).then(|| "--".to_owned()));
+        rest.extend([app.to_string()].into_iter().chain(arguments));
+        match self.ask(["process", "launch"], &rest, ACTION).await {
+            Err(Undelivered::NotSent(error)) if error.message.contains("not installed") => Err(not_installed(app)),
+            launched => launched.map(drop),
+        }
+    }
+
+    async fn ask<A: AsRef<OsStr>>(&self, verb: [&str; 2], rest: &[A], wait: Duration) -> Result<Value, Undelivered> {
+        devicectl(&self.xcode, &["device", verb[0], verb[1], "--device", self.udid.as_str()], rest, wait).await
+    }
+}
+
+pub(crate) async fn list(xcode: &Xcode) -> Result<Vec<Known>, Error> {
+    let result = devicectl::<&str>(xcode, &["list", "devices"], &[], Duration::from_secs(15)).await;
+    Ok(parse_list(&result.map_err(cause)?))
+}
+
+fn parse_list(result: &Value) -> Vec<Known> {
+    items(&result["devices"]).filter_map(known).collect()
+}
+
+/// From JSON version 5 the same facts are under `properties`, and simulators are listed too.
+fn known(device: &Value) -> Option<Known> {
+    let field = |old: &str, new: &str| {
+        [format!("/{old}"), format!("/properties/{new}")].iter().find_map(|path| device.pointer(path)?.as_str())
+    };
+    let is_ios = field("hardwareProperties/platform", "hardware/platform").is_none_or(|platform| platform == "iOS");
+    if !is_ios || field("hardwareProperties/reality", "hardware/reality") == Some("simulated") {
+        return None;
+    }
+    let os_version = field("deviceProperties/osVersionNumber", "software/osVersionNumber/stringValue");
+    let major = os_version.and_then(|version| version.split('.').next()?.parse::<u32>().ok());
+    let pairing = field("connectionProperties/pairingState", "connection/pairingState");
+    let is_managed = major.is_none_or(|major| major >= 17) && pairing != Some("unsupported");
+    // In the newer layout the mode may be the one key of an object.
+    let lacks_developer_mode = field("deviceProperties/developerModeStatus", "state/developerModeStatus")
+        .map_or(device.pointer("/properties/state/developerModeStatus/disabled").is_some(), |mode| mode == "disabled");
+    let obstacle = match pairing {
+        Some(state) if is_managed && state != "paired" => Some(UNPAIRED),
+        _ => lacks_developer_mode.then_some(NO_DEVELOPER_MODE),
+    };
+    Some(Known {
+        udid: field("hardwareProperties/udid", "hardware/udid")?.to_owned(),
+        name: field("deviceProperties/name", "state/name").map(str::to_owned),
+        model: field("hardwareProperties/marketingName", "hardware/marketingName").map(str::to_owned),
+        os_version: os_version.map(str::to_owned),
+        obstacle,
+        is_managed,
+    })
+}
+
+async fn devicectl<A: AsRef<OsStr>>(
+    xcode: &Xcode,
+    verb: &[&str],
+    rest: &[A],
+    deadline: Duration,
+) -> Result<Value, Undelivered> {
+    let folder = tempfile::tempdir().map_err(|error| Undelivered::NotSent(file_error(&std::env::temp_dir(), error)))?;
+    let file = folder.path().join("reply.json");
+    let mut command = xcode.xcrun("devicectl");
+    command.args(verb).args(["--quiet", "--json-output"]).arg(&file).args(rest);
+    let output = xcode::run(command, deadline).await?;
+    match tokio::fs::read(&file).await.ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+        Some(reply) => outcome(reply),
+        None => Err(Undelivered::Unknown(Error::new(
+            Code::DeviceUnavailable,
+            format!("devicectl gave no answer: {}", gist(&output.stderr)),
+        ))),
+    }
+}
+
+fn outcome(mut reply: Value) -> Result<Value, Undelivered> {
+    if reply["info"]["outcome"] == "success" {
+        return Ok(reply.get_mut("result").map(Value::take).unwrap_or_default());
+    }
+    let chain: Vec<&Value> =
+        std::iter::successors(reply.get("error"), |error| error.pointer("/userInfo/NSUnderlyingError/error")).collect();
+    let words = |key: &str| -> Vec<&str> {
+        chain.iter().filter_map(|error| error["userInfo"][key]["string"].as_str()).collect()
+    };
+    let said = [words("NSLocalizedDescription"), words("NSLocalizedFailureReason"), words("NSDescription")].concat();
+    let error = |code| Error::new(code, format!("devicectl: {}", gist(&said.join("\n"))));
+    let mut domains = chain.iter().filter_map(|error| error["domain"].as_str());
+    Err(if words("BSErrorCodeDescription").contains(&"Locked") {
+        Undelivered::NotSent(error(Code::DeviceUnavailable).hint(LOCKED))
+    } else if chain.is_empty() || domains.any(|domain| domain.contains("Connection") || domain.contains("Network")) {
+        Undelivered::Unknown(error(Code::DeviceUnavailable).hint("check the cable"))
+    } else {
+        Undelivered::NotSent(error(Code::ActionFailed))
+    })
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(crate) const LOCKED: &str = "it is locked: unlock it, and set Auto-Lock to Never";
+pub(crate) const NO_DEVELOPER_MODE: &str =
+    "Developer Mode is off: turn it on in Settings > Privacy & Security, and let the phone restart";
+const UNPAIRED: &str = "it is not paired: unlock it, run `xcrun devicectl manage pair --device UDID` and tap Trust";

@@ -1,0 +1,110 @@
+//! The iOS devices of this host, and how one is booted and opened.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use tapproof_driver::{Driver, Progress, Provider, unsupported};
+use tapproof_model::{
+    device::{DeviceInfo, DeviceStatus, Diagnosis},
+    error::{Code, Error},
+    ids::DeviceId,
+};
+
+use crate::{
+    IosSettings, doctor,
+    driver::{IosDriver, Tools},
+    inventory::{Device, Inventory, Kind},
+    phone::Phone,
+    simulator::{Simulator, crashes::Reports},
+    ui::Ui,
+    wda::Wda,
+    xcode::announced,
+};
+
+pub struct IosProvider {
+    pub(crate) inventory: Inventory,
+    /// Holds what `setup` built, and a record of each runner.
+    pub(crate) state_dir: PathBuf,
+}
+
+impl IosProvider {
+    pub fn new(settings: IosSettings, state_dir: PathBuf) -> Self {
+        Self { inventory: Inventory::new(settings), state_dir }
+    }
+
+    pub(crate) async fn tools(&self, device: &Device) -> Result<Tools, Error> {
+        let udid = device.info.id.clone();
+        Ok(match device.kind {
+            Kind::Simulator => {
+                let reports = Reports::new(&self.inventory.settings, udid.clone());
+                Tools::Simulator(Simulator { xcode: self.inventory.xcode().await?, udid }, reports)
+            }
+            Kind::Phone { is_managed: true } => Tools::Phone(Phone { xcode: self.inventory.xcode().await?, udid }),
+            Kind::Phone { is_managed: false } | Kind::Remote => Tools::None,
+        })
+    }
+
+    /// Starts the device's UI back end.
+    pub(crate) async fn ui(&self, device: &Device, progress: &Progress) -> Result<Box<dyn Ui>, Error> {
+        let settings = &self.inventory.settings;
+        let wda = match settings.attached().get(&device.info.id) {
+            Some(url) => Wda::attach(settings, device, url).await?,
+            None => Wda::start(settings, device, self.inventory.xcode().await?, &self.state_dir, progress).await?,
+        };
+        Ok(Box::new(wda))
+    }
+
+    async fn simulator(&self, id: &DeviceId) -> Result<(Simulator, DeviceInfo), Error> {
+        let device = self.inventory.find(id).await?;
+        match self.tools(&device).await? {
+            Tools::Simulator(simulator, _) => Ok((simulator, device.info)),
+            Tools::Phone(_) | Tools::None => Err(unsupported(format!("{id} is not a simulator"))),
+        }
+    }
+}
+
+#[async_trait]
+impl Provider for IosProvider {
+    async fn devices(&self) -> Vec<DeviceInfo> {
+        self.inventory.devices().await.into_iter().map(|device| device.info).collect()
+    }
+
+    async fn open(&self, id: &DeviceId, progress: &Progress) -> Result<Box<dyn Driver>, Error> {
+        let device = self.inventory.find(id).await?;
+        ensure_ready(&device.info)?;
+        Ok(Box::new(IosDriver::new(self.tools(&device).await?, self.ui(&device, progress).await?)))
+    }
+
+    async fn boot(&self, id: &DeviceId, progress: &Progress) -> Result<(), Error> {
+        let (simulator, info) = self.simulator(id).await?;
+        let deadline = self.inventory.settings.boot_timeout;
+        let booted = announced(&format!("booting {}", info.name), progress, simulator.boot(deadline)).await;
+        let now = ensure_ready(&self.inventory.find(id).await?.info);
+        match booted {
+            // It can lose a race with another boot, and say so of a simulator that is running.
+            Err(error) if now.is_err() || !error.message.contains("current state: Booted") => {
+                Err(Error::new(Code::DeviceUnavailable, format!("{} did not boot: {error}", info.name))
+                    .hint(format!("try `xcrun simctl erase {id}`, which wipes it, or raise `ios.boot_timeout`")))
+            }
+            _ => now,
+        }
+    }
+
+    async fn shutdown(&self, id: &DeviceId) -> Result<(), Error> {
+        self.simulator(id).await?.0.shutdown().await?;
+        self.inventory.refresh().await;
+        Ok(())
+    }
+
+    async fn doctor(&self) -> Vec<Diagnosis> {
+        doctor::examine(self).await
+    }
+}
+
+fn ensure_ready(info: &DeviceInfo) -> Result<(), Error> {
+    if info.status == DeviceStatus::Ready {
+        return Ok(());
+    }
+    let error = Error::new(Code::DeviceUnavailable, format!("{} ({}) is {}", info.name, info.id, info.status));
+    Err(Error { hint: info.note.clone(), ..error })
+}

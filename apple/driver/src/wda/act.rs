@@ -1,0 +1,213 @@
+//! Each primitive as a request to WebDriverAgent, and what a failure of that request proves.
+
+use serde_json::{Value, json};
+use tapproof_driver::{Primitive, Undelivered, unsupported};
+use tapproof_model::{
+    error::{Code, Error},
+    geometry::Point,
+    ids::AppId,
+    plan::{Key, Launch, Orientation},
+    screen::{Element, Role},
+};
+
+use super::{
+    Wda, gesture,
+    http::Failure,
+    read::{handle, rect},
+};
+use crate::{
+    driver::{launch_arguments, not_installed},
+    xcode::{ACTION, cause},
+};
+
+impl Wda {
+    pub(super) async fn act(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
+        let (path, body) = match primitive {
+            Primitive::Launch { app, options } => return self.launch(app, options).await,
+            Primitive::Terminate { app } => ("/wda/apps/terminate", json!({ "bundleId": app })),
+            Primitive::OpenUrl { url } => ("/url", json!({ "url": url })),
+            Primitive::Tap { point, times: 1, hold: None, .. } => tap(*point),
+            Primitive::Tap { point, times, hold, .. } => ("/actions", gesture::taps(*point, *times, *hold)),
+            Primitive::Swipe { from, to, duration } => ("/actions", gesture::swipe(*from, *to, *duration)),
+            Primitive::Drag { from, to, duration } => ("/actions", gesture::drag(*from, *to, *duration)),
+            Primitive::Scroll { from, to } => ("/actions", gesture::scroll(*from, *to)),
+            Primitive::Pinch { area, scale, duration } => ("/actions", gesture::pinch(*area, *scale, *duration)),
+            Primitive::Type { text } => return self.type_text(text).await,
+            Primitive::Clear { length } => return self.clear(*length).await,
+            Primitive::Press { key } => return self.press(*key).await,
+            Primitive::HideKeyboard => return self.hide_keyboard().await,
+            Primitive::Select { element, value } => return self.select(element, value).await,
+            Primitive::AnswerPrompt { answer } => {
+                let gone = || Undelivered::NotSent(Error::new(Code::StaleObservation, "the prompt has gone"));
+                tap(self.prompt.take().ok_or_else(gone)?.button(*answer))
+            }
+            Primitive::SetOrientation { orientation } => return self.turn(*orientation).await,
+            Primitive::SetLocation { latitude, longitude } => {
+                let place = json!({ "latitude": latitude, "longitude": longitude });
+                self.send("/wda/simulatedLocation", place).await.map_err(undelivered)?;
+                self.has_set_location = true;
+                return Ok(());
+            }
+            Primitive::Install { .. } | Primitive::SetPermission { .. } => return Err(lacks(primitive.step())),
+        };
+        self.send(path, body).await.map_err(undelivered)
+    }
+
+    async fn send(&mut self, path: &str, body: Value) -> Result<(), Failure> {
+        self.session.call("POST", path, Some(&body), ACTION).await.map(drop)
+    }
+
+    async fn launch(&mut self, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
+        let body = json!({ "bundleId": app, "arguments": launch_arguments(options), "environment": options.env });
+        let launched = async {
+            // Launching an app that runs only brings it forward.
+            if !options.resume {
+                self.send("/wda/apps/terminate", json!({ "bundleId": app })).await?;
+            }
+            self.send("/wda/apps/launch", body).await
+        };
+        let explain =
+            |failure: Failure| if failure.is("invalid argument") { not_installed(app) } else { undelivered(failure) };
+        launched.await.map_err(explain)
+    }
+
+    async fn type_text(&mut self, text: &str) -> Result<(), Undelivered> {
+        // At WebDriverAgent's own 60 keys a second, a busy simulator drops some.
+        let typed = self.send("/wda/keys", json!({ "value": [text], "frequency": 30 })).await;
+        typed.map_err(|failure| match failure {
+            // The message may quote the start of the text, which no masker would know for a secret.
+            Failure::Refused { error, .. } => undelivered(Failure::Refused { error, message: "typing failed".into() }),
+            other => undelivered(other),
+        })
+    }
+
+    /// WebDriverAgent's own clearing also takes what is after the cursor.
+    async fn clear(&mut self, length: usize) -> Result<(), Undelivered> {
+        match self.active_element().await {
+            Some(field) => self.send(&format!("/element/{field}/clear"), json!({})).await.map_err(undelivered),
+            None => self.type_text(&BACKSPACE.repeat(length)).await,
+        }
+    }
+
+    async fn press(&mut self, key: Key) -> Result<(), Undelivered> {
+        let pressed = match key {
+            Key::Enter => return self.type_text("\n").await,
+            Key::Delete => return self.type_text(BACKSPACE).await,
+            Key::Tab => return self.type_text("\t").await,
+            Key::Space => return self.type_text(" ").await,
+            Key::Home => self.session.post_outside("/wda/homescreen", ACTION).await.map(drop),
+            Key::VolumeUp => self.send("/wda/pressButton", json!({ "name": "volumeUp" })).await,
+            Key::VolumeDown => self.send("/wda/pressButton", json!({ "name": "volumeDown" })).await,
+            other => return Err(lacks(other.as_str())),
+        };
+        pressed.map_err(undelivered)
+    }
+
+    /// An iPhone's keyboard has no key that hides it. Return, Go and Send are never pressed, since they submit.
+    async fn hide_keyboard(&mut self) -> Result<(), Undelivered> {
+        let hidden = self.send("/wda/keyboard/dismiss", json!({ "keyNames": ["Done", "done"] })).await;
+        let stays =
+            Error::new(Code::ActionFailed, "this keyboard has no Done key, and iOS has no other way to hide it");
+        let stays = stays.hint("do what a person would: `press_key: enter`, or a tap outside the field");
+        hidden.map_err(turned_down("invalid element state", stays))
+    }
+
+    async fn turn(&mut self, orientation: Orientation) -> Result<(), Undelivered> {
+        let turned = self.send("/orientation", json!({ "orientation": orientation.as_str().to_uppercase() })).await;
+        let stays = Error::new(Code::ActionFailed, format!("the screen did not turn to {orientation}"));
+        turned.map_err(turned_down("unknown error", stays.hint("the app may not turn, or rotation may be locked")))
+    }
+
+    async fn select(&mut self, element: &Element, value: &str) -> Result<(), Undelivered> {
+        let (class, value) = match element.role {
+            Role::Slider => ("XCUIElementTypeSlider", slider_position(value).map_err(Undelivered::NotSent)?),
+            _ => ("XCUIElementTypePickerWheel", value.to_owned()),
+        };
+        let unread = |failure| Undelivered::NotSent(cause(undelivered(failure)));
+        let all = self.session.post("/elements", json!({ "using": "class name", "value": class })).await;
+        let handles: Vec<String> = all.map_err(unread)?.as_array().into_iter().flatten().filter_map(handle).collect();
+        let mut inside = Vec::new();
+        for handle in handles {
+            let frame = rect(&self.session.get(&format!("/element/{handle}/rect")).await.map_err(unread)?);
+            inside.extend(element.bounds.contains(frame.centre()).then_some(handle));
+        }
+        match &inside[..] {
+            [only] => {
+                self.send(&format!("/element/{only}/value"), json!({ "value": value })).await.map_err(undelivered)
+            }
+            // A menu or a segmented control, which the node taps through.
+            [] => Err(lacks("wheel or slider there")),
+            several => Err(Undelivered::NotSent(
+                Error::new(Code::ElementAmbiguous, format!("the picker has {} wheels", several.len()))
+                    .hint("name one, as in `{role: picker_wheel, nth: 0}`"),
+            )),
+        }
+    }
+}
+
+fn tap(point: Point) -> (&'static str, Value) {
+    ("/wda/tap", json!({ "x": point.x, "y": point.y }))
+}
+
+/// iOS does not tell a slider's range, only how far along it is.
+fn slider_position(value: &str) -> Result<String, Error> {
+    let percent = value.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    let position = percent.map(|percent| percent / 100.0).or_else(|| value.trim().parse().ok());
+    position.filter(|position| (0.0..=1.0).contains(position)).map(|position| position.to_string()).ok_or_else(|| {
+        Error::new(Code::ActionFailed, format!("{value:?} is no position of a slider")).hint("give one like 40% or 0.4")
+    })
+}
+
+fn undelivered(failure: Failure) -> Undelivered {
+    let error = |code| Error::new(code, failure.to_string());
+    match &failure {
+        Failure::Unreachable(_) => Undelivered::NotSent(error(Code::AdapterUnavailable)),
+        // These are raised before anything is done.
+        _ if failure.is("invalid session id") => Undelivered::NotSent(error(Code::AdapterUnavailable)),
+        _ if failure.is("unknown command") => Undelivered::NotSent(error(Code::UnsupportedAction)),
+        _ if failure.is("invalid argument") => Undelivered::NotSent(error(Code::ActionFailed)),
+        Failure::Refused { .. } | Failure::Silent(_) | Failure::Broken(_) => {
+            Undelivered::Unknown(error(Code::OutcomeUnknown))
+        }
+    }
+}
+
+/// For a request whose error of this name says that WebDriverAgent looked, and saw no effect.
+fn turned_down(name: &str, error: Error) -> impl FnOnce(Failure) -> Undelivered {
+    move |failure| if failure.is(name) { Undelivered::NotSent(error) } else { undelivered(failure) }
+}
+
+fn lacks(what: &str) -> Undelivered {
+    Undelivered::NotSent(unsupported(format!("WebDriverAgent has no {what}")))
+}
+
+const BACKSPACE: &str = "\u{8}";
+pub(super) const OFFERS: &[&str] = &[
+    "observe",
+    "screenshot",
+    "launch_app",
+    "launch_app.resume",
+    "launch_app.args",
+    "launch_app.env",
+    "launch_app.locale",
+    "terminate_app",
+    "open_url",
+    "tap",
+    "long_press",
+    "input_text",
+    "press_key",
+    "press_key.home",
+    "press_key.enter",
+    "press_key.delete",
+    "press_key.tab",
+    "press_key.space",
+    "swipe",
+    "drag",
+    "pinch",
+    "scroll_to",
+    "hide_keyboard",
+    "select",
+    "system_dialog",
+    "set_orientation",
+    "set_location",
+];
