@@ -2,6 +2,7 @@
 
 mod serve;
 mod service;
+mod setup;
 
 use std::{collections::BTreeSet, io::Write, process::ExitCode, time::Duration};
 
@@ -62,7 +63,16 @@ enum Command {
     /// Replace this agent's key; its controllers follow without pairing again
     RotateKey,
     /// Check the tools and devices that this agent would lend
-    Doctor(serve::Choice),
+    Doctor {
+        /// First restart any iOS runner that has stopped answering
+        #[arg(long)]
+        repair: bool,
+        #[command(flatten)]
+        choice: serve::Choice,
+    },
+    /// Prepare this machine for a platform, once
+    #[command(subcommand)]
+    Setup(setup::Setup),
     /// Run the agent under systemd or launchd
     #[command(subcommand)]
     Service(service::Service),
@@ -144,14 +154,17 @@ fn run(cli: Cli) -> Result<Said, Error> {
             .rotate()
             .map(|key| Said { text: format!("the key is now {key}"), json: json!({ "key": key }) })
             .map_err(Error::from),
-        Command::Doctor(choice) => runtime.block_on(doctor(&home, &choice)),
+        Command::Doctor { repair, choice } => runtime.block_on(doctor(&home, &choice, repair)),
+        Command::Setup(setup) => runtime.block_on(setup.run(&home)),
         Command::Service(service) => service.run(&home),
     }
 }
 
-async fn doctor(home: &Home, choice: &serve::Choice) -> Result<Said, Error> {
-    let providers = providers(&choice.settings(home)?, &home.agent(), Lending::ToOthers)?;
-    let checks = join_all(providers.iter().map(|provider| provider.doctor())).await.concat();
+async fn doctor(home: &Home, choice: &serve::Choice, repair: bool) -> Result<Said, Error> {
+    let settings = choice.settings(home)?;
+    let providers = providers(&settings, &home.agent(), Lending::ToOthers)?;
+    let mut checks = if repair { crate::repair(&settings, home).await? } else { Vec::new() };
+    checks.extend(join_all(providers.iter().map(|provider| provider.doctor())).await.concat());
     let devices = join_all(providers.iter().map(|provider| provider.devices())).await.concat();
     let mut lines = Vec::new();
     for check in &checks {

@@ -19,7 +19,7 @@ mod spool;
 pub use self::{
     cli::{command, main},
     node::{Node, NodeOptions, start_colocated},
-    providers::{Lending, providers},
+    providers::{Lending, providers, repair},
     settings::{ControllerLimits, NodeSettings},
 };
 

@@ -3,11 +3,15 @@
 use std::{path::Path, sync::Arc};
 
 use tapproof_android::AndroidProvider;
-use tapproof_config::Settings;
+use tapproof_apple::IosProvider;
+use tapproof_config::{Home, Settings};
 use tapproof_driver::Provider;
 use tapproof_harmony::HarmonyProvider;
 use tapproof_mock::MockProvider;
-use tapproof_model::{device::Platform, error::Error};
+use tapproof_model::{
+    device::{Diagnosis, Platform},
+    error::Error,
+};
 use tapproof_web::{WebProvider, WebSettings};
 
 use crate::NodeSettings;
@@ -35,10 +39,20 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
                 providers.push(Arc::new(WebProvider::new(web, dir.join("web"), lending == Lending::ToOthers)));
             }
             Platform::Android => providers.push(Arc::new(AndroidProvider::new(settings.section("android")?))),
-            Platform::Ios => {}
             Platform::Harmony => providers.push(Arc::new(HarmonyProvider::new(settings.section("harmony")?))),
+            Platform::Ios => providers.push(Arc::new(ios(settings, dir)?)),
             Platform::Desktop => {}
         }
     }
     Ok(providers)
+}
+
+/// Its state lies beside the node's folder, so that the daemon and the agent of one home share what `setup ios` built.
+pub(crate) fn ios(settings: &Settings, dir: &Path) -> Result<IosProvider, Error> {
+    Ok(IosProvider::new(settings.section("ios")?, dir.with_file_name("ios")))
+}
+
+/// `doctor --repair`: mends what can be mended on this host, and says what was done.
+pub async fn repair(settings: &Settings, home: &Home) -> Result<Vec<Diagnosis>, Error> {
+    Ok(tapproof_apple::repair(&ios(settings, &home.agent())?).await)
 }
