@@ -54,7 +54,7 @@ enum Command {
         uses: u32,
         /// How long it lasts, such as 15m [default: link.invite_lifetime]
         #[arg(long, value_parser = humantime_serde::re::humantime::parse_duration)]
-        expires: Option<Duration>,
+        ttl: Option<Duration>,
     },
     /// Stop trusting a controller, and close its link
     Revoke { name: String },
@@ -120,9 +120,9 @@ fn run(cli: Cli) -> Result<Said, Error> {
     match cli.command {
         Command::Run(lend) => runtime.block_on(serve::serve(&home, lend, None)),
         Command::Join { token, lend } => runtime.block_on(serve::serve(&home, lend, Some(token.parse()?))),
-        Command::Invite { name, addr, uses, expires } => {
+        Command::Invite { name, addr, uses, ttl } => {
             let link: LinkSettings = Settings::load(&home, &[])?.section("link")?;
-            let lifetime = expires.unwrap_or(link.invite_lifetime);
+            let lifetime = ttl.unwrap_or(link.invite_lifetime);
             let options = InviteOptions {
                 name: Some(name),
                 addresses: addr,

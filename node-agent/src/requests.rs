@@ -195,7 +195,13 @@ impl Caller {
         let Bench { driver: Some(driver), masker, .. } = bench else { return Err(lapsed()) };
         Ok(match reading {
             Reading::Capabilities => Reply::Capabilities { capabilities: driver.capabilities() },
-            Reading::Logs { limit } => Reply::Logs { entries: sight::logs(&mut **driver, masker, limit).await? },
+            Reading::Logs { limit } => {
+                // The log is that of the app in front, so it is shown only where the screen would be.
+                if policies.iter().any(|policy| !policy.allowed_apps.is_empty()) {
+                    sight::observation(&mut **driver, masker, &policies, settings, false).await?;
+                }
+                Reply::Logs { entries: sight::logs(&mut **driver, masker, limit).await? }
+            }
             Reading::Screen { screenshot } => Reply::Observed(Box::new(
                 sight::observation(&mut **driver, masker, &policies, settings, screenshot).await?,
             )),

@@ -117,6 +117,10 @@ pub(crate) async fn segment(
     };
     let stop = work.instrument(span.clone()).await.err();
     span.in_scope(|| tracing::info!(stop = stop.as_ref().map(|error| error.code.as_str()), "segment finished"));
+    // A device that has gone must be known to have before it is free, or the next task would be sent to it.
+    if stop.as_ref().is_some_and(|error| error.code == Code::DeviceUnavailable) {
+        node.lab.discover(&device.provider).await;
+    }
     // The device is freed first, so that a controller which has seen the seal can lease it again at once.
     lock(&device.state).tenancy.finish(Instant::now());
     node.lab.changes.send_replace(());

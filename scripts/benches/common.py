@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable, Iterator
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 # A benchmark looks for no phone on the machine that it runs on.
 NO_PHONES = "[android]\nenabled = false\n[harmony]\nenabled = false\n[ios]\nenabled = false\n"
@@ -35,7 +35,7 @@ class Home:
         self.env["TAPPROOF_HOME"] = str(self.path)
         self.agents: list[subprocess.Popen[bytes]] = []
 
-    def __enter__(self) -> "Home":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

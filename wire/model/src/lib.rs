@@ -19,6 +19,8 @@ pub mod selector;
 pub mod source;
 pub mod task;
 pub mod template;
+#[cfg(test)]
+mod tests;
 pub mod text;
 pub mod totp;
 pub mod verdict;

@@ -84,6 +84,9 @@ impl<'r> Replay<'r> {
                 Some(Error::new(Code::EvidenceUnavailable, format!("the evidence cannot be trusted: {fault}")));
         }
         replay.break_off();
+        if replay.stop.is_none() && record.stopped.as_ref().is_some_and(|error| error.code == Code::NodeUnreachable) {
+            replay.doubt_the_unheard();
+        }
         replay
     }
 
@@ -173,13 +176,14 @@ impl<'r> Replay<'r> {
         if event.task_id != self.record.task_id || *plan_digest != self.plan.digest() {
             return Err("it is of another task or plan".into());
         }
-        if std::mem::replace(&mut self.segment_open, true) || self.spans.next().as_ref() != Some(span) {
+        if self.segment_open || self.spans.as_slice().first() != Some(span) {
             return Err("its segments are not the plan's".into());
         }
         let placement = self.record.placements.iter().find(|placement| placement.name == span.device);
         if placement.is_none_or(|placement| placement.device.id != device.id || placement.epoch != *epoch) {
             return Err(format!("it is from {}, which this task had not leased", device.id));
         }
+        self.segment_open = self.spans.next().is_some();
         self.current.clone_from(&span.device);
         let witness = || Witness::new(self.plan.clone(), span.device.clone(), device.platform);
         let entry = self.devices.entry(span.device.clone());
@@ -282,6 +286,19 @@ impl<'r> Replay<'r> {
                 _ => (StepStatus::Skipped, "it was interrupted before it touched the device"),
             };
         (self.steps[step].status, self.steps[step].message) = (status, message.to_owned());
+    }
+
+    /// A node finishes its segment through a broken link, so steps that were never heard of may well have run.
+    fn doubt_the_unheard(&mut self) {
+        let spans = self.plan.spans();
+        let in_flight = spans.get(spans.len() - self.spans.len() - usize::from(self.segment_open));
+        for index in in_flight.filter(|_| !self.record.placements.is_empty()).map_or(0..0, |span| span.steps.clone()) {
+            let step = &mut self.steps[index];
+            if step.device_id.is_none() {
+                (step.status, step.message) =
+                    (StepStatus::Unknown, "the node was out of reach, and may have run it".to_owned());
+            }
+        }
     }
 
     fn add_evidence(&mut self, event: &Event, kind: EvidenceKind, mime: &str, blob: &Blob, redacted: bool) {
