@@ -31,7 +31,7 @@ pub(super) struct Choice {
 
 #[derive(Args)]
 pub(super) struct Lend {
-    /// Accept controllers on this address, such as 0.0.0.0:7420
+    /// Accept controllers on this address, such as 0.0.0.0:7443
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
     /// Leave once no device has been leased for this long, such as 10m
@@ -69,7 +69,7 @@ pub(super) async fn serve(home: &Home, lend: Lend, token: Option<Token>) -> Resu
     let keyring = Keyring::open(home.agent(), Role::Node)?;
     if token.is_none() && lend.listen.is_none() && keyring.peers()?.iter().all(|peer| peer.addresses.is_empty()) {
         return Err(Error::new(Code::InvalidRequest, "this agent has no controller to dial, and is not listening")
-            .hint("pair with `tapproof-agent join TOKEN`, or accept controllers with --listen 0.0.0.0:7420"));
+            .hint("pair with `tapproof-agent join TOKEN`, or accept controllers with --listen 0.0.0.0:7443"));
     }
     let options = NodeOptions::from_settings(&settings, home.agent(), Lending::ToOthers)?;
     // Before the network: a second agent with this key would take the first one's links from it.
