@@ -1,13 +1,18 @@
 //! The step loop: runs one segment beside its device, and writes down everything that it does and sees.
 //!
-//! This file has the order of things. `look` reads the screen, `act` waits for a target and touches the device once,
-//! `verify` waits for criteria, and `steps`, `typing` and `scroll` say what each step means.
+//! This file has the order of things. `look` reads the screen, `act` waits for a target, `touch` does one thing once,
+//! and `verify` waits for criteria; `steps` and the rest say what each step means.
 
 mod act;
+mod dismiss;
+mod gestures;
 mod look;
+mod motion;
 mod scroll;
 mod steps;
+mod touch;
 mod typing;
+mod values;
 mod verify;
 
 use std::{sync::Arc, time::Duration};
@@ -54,7 +59,9 @@ struct Run<'a> {
     looks: u64,
     /// The latest look, unless the device has been touched since.
     sight: Option<Sight>,
-    last_touch: act::LastTouch,
+    last_touch: touch::LastTouch,
+    /// The refs of what was dismissed and has not gone away since. None is tapped a second time.
+    dismissed: Vec<String>,
     /// A secret is going into this field of this screen, and perhaps on into the next ones.
     typing: Option<(Arc<Screen>, Option<usize>, String)>,
     /// The steps that still lack their picture. `Some` and empty asks for the first step's "before".
@@ -165,6 +172,7 @@ async fn on_bench(
         looks,
         sight: None,
         last_touch: Default::default(),
+        dismissed: Vec::new(),
         typing: None,
         picture_owed: None,
         patience: Duration::ZERO,

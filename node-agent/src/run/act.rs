@@ -1,36 +1,27 @@
-//! Waiting until something can be done, and then doing it at most once.
+//! Waiting until something can be done: the right app in front, its answer to the last action in, and one target
+//! that is still. Whatever stands in the way for too long becomes the step's failure.
 
 use std::time::Duration;
 
-use tapproof_driver::{Primitive, Undelivered};
 use tapproof_model::{
-    act::{self, Aim, Miss, Use, names_at},
+    act::{self, Aim, Miss, Use},
     error::{Code, Error},
-    event::{Delivery, Fact, Intent, Purpose},
-    geometry::{Point, Rect},
+    geometry::Point,
     ids::Digest,
     plan::Check,
     screen::Read,
-    selector::{Selector, Target, suggest_in},
+    selector::{Selector, Target},
     verdict::{PENDING_GRACE_MS, wrong_app},
 };
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
-use super::{Run, look::Sight, unfilled};
-
-/// One thing to do to the device, worked out from one look.
-pub(super) struct Deed {
-    pub purpose: Purpose,
-    pub primitive: Primitive,
-    /// A verb for the record; the element's name is added to it.
-    pub verb: String,
-    pub aim: Option<Aim>,
-    pub to: Option<Point>,
-    /// The element is pressed, not merely used as a place, so `risky_labels` apply to it.
-    pub presses: bool,
-    /// It was named by a ref, so the record needs a lasting selector for it.
-    pub by_ref: bool,
-}
+use super::{
+    Run,
+    dismiss::Dismisser,
+    look::Sight,
+    motion::{Motion, PULSES_FOR, STILL_FOR},
+    touch::Deed,
+};
 
 /// Why something cannot be done yet.
 pub(super) enum Obstacle {
@@ -44,60 +35,6 @@ pub(super) enum Obstacle {
 pub(super) struct Failure {
     pub error: Error,
     pub is_absence: bool,
-}
-
-/// What was last done, so that the next step does not mistake the old screen for the app's answer.
-#[derive(Default)]
-pub(super) struct LastTouch {
-    at: Option<Instant>,
-    /// For a tap or key press: the screen that it was made on, and where.
-    on: Option<(Digest, Option<Point>)>,
-    /// The refs of what was dismissed and has not gone away since. None is tapped a second time.
-    dismissed: Vec<String>,
-}
-
-/// Follows a target's bounds from look to look.
-#[derive(Default)]
-struct Motion {
-    /// The last bounds, with the keyboard's, and since when they have been so.
-    rest: Option<((Rect, Option<Rect>), Instant)>,
-    /// What all its bounds have had in common, and since when.
-    core: Option<(Rect, Instant)>,
-}
-
-impl Deed {
-    pub(super) fn new(verb: impl Into<String>, primitive: Primitive) -> Self {
-        Self {
-            purpose: Purpose::Step,
-            primitive,
-            verb: verb.into(),
-            aim: None,
-            to: None,
-            presses: false,
-            by_ref: false,
-        }
-    }
-
-    pub(super) fn at(self, aim: Aim, target: &Target, presses: bool) -> Self {
-        let by_ref = matches!(target, Target::Element(selector) if selector.to_string().contains("ref: "));
-        Self { aim: Some(aim), presses, by_ref, ..self }
-    }
-
-    /// Something that goes to whatever has the focus, wherever that is or is moving to.
-    pub(super) fn on_focus(verb: String, primitive: Primitive, sight: &Sight, focused: Option<usize>) -> Self {
-        let aim = |index: usize| Aim {
-            element: Some(index),
-            point: sight.real.elements[index].bounds.centre(),
-            area: sight.real.size.rect(),
-        };
-        Self { aim: focused.map(aim), ..Self::new(verb, primitive) }
-    }
-
-    pub(super) fn tap(sight: &Sight, aim: Aim, target: &Target, times: u32, hold: Option<Duration>) -> Self {
-        let element = aim.element.filter(|_| matches!(target, Target::Element(_)));
-        let key = element.and_then(|index| sight.real.elements[index].key.clone());
-        Self::new("tap", Primitive::Tap { point: aim.point, times, hold, key }).at(aim, target, true)
-    }
 }
 
 impl From<Error> for Failure {
@@ -268,153 +205,6 @@ impl Run<'_> {
         };
         (sight.requested < until).then_some(until)
     }
-
-    /// Taps the first thing in the plan's `dismiss` that is on screen and still, and says whether it did.
-    pub(super) async fn dismiss(&mut self, sight: &Sight, state: &mut Dismisser) -> Result<bool, Error> {
-        state.is_near = false;
-        let front = sight.real.app.as_ref().map(|app| &app.app_id);
-        if self.segment.plan.dismiss.is_empty() || state.taps >= MOST_DISMISSALS || self.guard.check_app(front).is_err()
-        {
-            return Ok(false);
-        }
-        let selectors: Vec<Selector> = self.witness.fill(&self.segment.plan.dismiss).map_err(unfilled)?;
-        let (deed, reference) = {
-            let tree = sight.tree();
-            let aims = selectors
-                .into_iter()
-                .filter_map(|selector| Some((act::aim_at(&tree, &selector, Use::Tap).ok()?, selector)));
-            let aims: Vec<_> =
-                aims.filter_map(|(aim, selector)| Some((aim, selector, &tree.refs()[aim.element?]))).collect();
-            if sight.real.read == Read::Available {
-                self.last_touch.dismissed.retain(|gone| aims.iter().any(|(.., reference)| *reference == gone));
-            }
-            let found = aims.into_iter().find(|(.., reference)| !self.last_touch.dismissed.contains(reference));
-            let Some((aim, selector, reference)) = found else { return Ok(false) };
-            state.is_near = !state.motion.is_still(sight, Some(aim));
-            if state.is_near {
-                return Ok(false);
-            }
-            (Deed { purpose: Purpose::Dismiss, ..Deed::tap(sight, aim, &selector.into(), 1, None) }, reference.clone())
-        };
-        self.guard.check_risk(tapproof_model::policy::Risk::UiMutation)?;
-        (state.taps, state.motion) = (state.taps + 1, Motion::default());
-        if self.perform(&deed, Some(sight)).await?.is_ok() {
-            self.last_touch.dismissed.push(reference);
-        }
-        Ok(true)
-    }
-
-    /// The one place where the device is touched. The inner error means that provably nothing was sent.
-    pub(super) async fn perform(&mut self, deed: &Deed, from: Option<&Sight>) -> Result<Result<String, Error>, Error> {
-        let element = deed.aim.and_then(|aim| aim.element).zip(from);
-        if let Some((index, sight)) = element.filter(|_| deed.presses) {
-            let is_risky = self.guard.check_names(names_at(&sight.tree(), index))?;
-            if is_risky {
-                self.limitation(&format!(
-                    "{} has a risky label, and was acted on with the operator's approval",
-                    sight.tree().describe(index)
-                ));
-            }
-        }
-        let name = element.map(|(index, sight)| format!(" {}", sight.tree().describe(index))).unwrap_or_default();
-        let action = self.masker.scrub(&format!("{}{name}", deed.verb));
-        let selector =
-            element.filter(|_| deed.by_ref).map(|(index, sight)| Box::new(suggest_in(&sight.masked_tree(), index)));
-        let (purpose, point) = (deed.purpose, deed.aim.map(|aim| aim.point));
-
-        self.halt.check()?;
-        // The pages of a search are of no interest to anyone, unless they are a sweep's, which keeps its own.
-        if purpose != Purpose::Search {
-            self.keep()?;
-        }
-        let element = element.map(|(index, _)| index).filter(|_| purpose != Purpose::Search);
-        self.record(Fact::Intent(Intent { purpose, action: action.clone(), element, point, to: deed.to, selector }));
-        // Sync first: after a crash, an intent with no receipt is the only sign that the tap may have landed.
-        let outcome = match self.spool.sync(false).await.and_then(|()| self.halt.check()) {
-            Ok(()) => self.deliver(&deed.primitive).await,
-            Err(error) => Err(Undelivered::NotSent(Error { retryable: false, ..error })),
-        };
-        let delivery = match outcome {
-            Ok(()) => Delivery::Sent,
-            Err(Undelivered::NotSent(_)) => Delivery::NotSent,
-            Err(Undelivered::Unknown(_)) => Delivery::Unknown,
-        };
-        self.record(Fact::Receipt { delivery });
-        self.sight = None;
-        match outcome {
-            Ok(()) => {
-                let awaits_answer = matches!(
-                    deed.primitive,
-                    Primitive::Tap { .. } | Primitive::Press { .. } | Primitive::AnswerPrompt { .. }
-                );
-                self.last_touch.at = Some(Instant::now());
-                self.last_touch.on = from.filter(|_| awaits_answer).map(|sight| (sight.look.digest.clone(), point));
-                Ok(Ok(action))
-            }
-            Err(Undelivered::NotSent(refusal)) => Ok(Err(refusal)),
-            Err(Undelivered::Unknown(error)) => {
-                self.unknown = true;
-                let is_halt = matches!(error.code, Code::Cancelled | Code::Timeout);
-                let code =
-                    if is_halt || error.code == Code::DeviceUnavailable { error.code } else { Code::OutcomeUnknown };
-                let message = if is_halt {
-                    error.message
-                } else {
-                    format!("`{action}` may or may not have happened, and is not repeated: {error}")
-                };
-                Err(Error { code, message, retryable: false, ..error })
-            }
-        }
-    }
-
-    /// A halt gives the action a moment to finish, so that a cancel need not leave its outcome unknown.
-    async fn deliver(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
-        let limit = match primitive {
-            Primitive::Install { .. } => super::LONGEST_BUDGET,
-            _ => self.node.lab.settings.action_timeout,
-        };
-        let silent = |_| {
-            Err(Undelivered::Unknown(Error::new(
-                Code::OutcomeUnknown,
-                format!("the device did not answer within {limit:?}"),
-            )))
-        };
-        let mut performing = std::pin::pin!(timeout(limit, self.driver.perform(primitive)));
-        match self.halt.unless(&mut performing).await {
-            Ok(outcome) => outcome.unwrap_or_else(silent),
-            Err(halt) => {
-                timeout(LAST_MOMENT, performing).await.map_err(|_| Undelivered::Unknown(halt))?.unwrap_or_else(silent)
-            }
-        }
-    }
-}
-
-/// What one wait knows of the plan's `dismiss`.
-#[derive(Default)]
-pub(super) struct Dismisser {
-    motion: Motion,
-    taps: u32,
-    /// Something to dismiss is on screen, and not yet seen at rest.
-    pub is_near: bool,
-}
-
-impl Motion {
-    fn is_still(&mut self, sight: &Sight, aim: Option<Aim>) -> bool {
-        // A point stays where it is, whatever passes under it.
-        let Some(index) = aim.filter(|aim| aim.area != sight.real.size.rect()).and_then(|aim| aim.element) else {
-            return true;
-        };
-        let bounds = sight.real.elements[index].bounds;
-        let place = (bounds, sight.real.keyboard);
-        let rest = self.rest.filter(|(old, _)| *old == place).unwrap_or((place, sight.received));
-        // One that pulses for ever never rests, but keeps to the same spot.
-        let core = self.core.map(|(core, since)| (core.intersect(bounds), since));
-        let core = core
-            .filter(|(core, _)| core.area() * 2 >= bounds.area() && core.contains(bounds.centre()))
-            .unwrap_or((bounds, sight.received));
-        (self.rest, self.core) = (Some(rest), Some(core));
-        sight.real.settled || sight.requested >= rest.1 + STILL_FOR || sight.requested >= core.1 + PULSES_FOR
-    }
 }
 
 impl Obstacle {
@@ -455,10 +245,5 @@ fn gave_up(failure: Failure, sight: &Sight, waited: Duration, history: &[(Durati
     Failure { error: Error { retryable: false, ..error.details(serde_json::json!({ "history": history })) }, ..failure }
 }
 
-/// How long an element must keep its place, where the driver cannot say that nothing moves.
-pub(super) const STILL_FOR: Duration = Duration::from_millis(60);
-const PULSES_FOR: Duration = Duration::from_secs(1);
 /// How long an unchanged screen is taken to mean that the app has yet to answer.
 const REACTION: Duration = Duration::from_millis(500);
-const LAST_MOMENT: Duration = Duration::from_secs(2);
-const MOST_DISMISSALS: u32 = 10;

@@ -17,8 +17,10 @@ use tokio::time::Instant;
 
 use super::{
     Run,
-    act::{Deed, Dismisser, Failure, Obstacle, STILL_FOR},
+    act::{Failure, Obstacle},
     look::Sight,
+    motion::STILL_FOR,
+    touch::Deed,
 };
 
 /// One scroll: of which list (else the whole screen), to bring in what lies which way, and at most how far.
@@ -164,22 +166,6 @@ impl Run<'_> {
             }
         }
         Ok(sight)
-    }
-
-    /// Dismisses whatever the plan's `dismiss` names, for a step that has no target to find covered.
-    pub(super) async fn clear_the_way(&mut self) -> Result<bool, Error> {
-        let (mut state, mut any, deadline) = (Dismisser::default(), false, Instant::now() + self.patience);
-        while !self.segment.plan.dismiss.is_empty() {
-            let sight = self.await_reaction().await?;
-            if self.dismiss(&sight, &mut state).await? {
-                any = true;
-            } else if state.is_near && Instant::now() < deadline {
-                self.await_change(Instant::now() + STILL_FOR).await?;
-            } else {
-                break;
-            }
-        }
-        Ok(any)
     }
 
     async fn scroll(&mut self, sight: &Sight, Move { list, direction, limit }: Move) -> Result<Sight, Error> {

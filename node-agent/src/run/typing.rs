@@ -21,9 +21,10 @@ use tokio::time::Instant;
 
 use super::{
     Ended, Run,
-    act::{Deed, Failure, Obstacle, aim},
+    act::{Failure, Obstacle, aim},
     look::Sight,
     steps::forgive,
+    touch::Deed,
     unfilled,
 };
 

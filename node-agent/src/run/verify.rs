@@ -10,11 +10,7 @@ use tapproof_model::{
 };
 use tokio::time::Instant;
 
-use super::{
-    Run,
-    act::{Dismisser, Failure, STILL_FOR},
-    unfilled,
-};
+use super::{Run, act::Failure, dismiss::Dismisser, motion::STILL_FOR, unfilled};
 
 impl Run<'_> {
     pub(super) async fn checkpoint(&mut self, criteria: Vec<Criterion>) -> Result<String, Failure> {

@@ -142,7 +142,8 @@ async fn the_judge_does_not_take_the_word_of_the_node() {
 
     let first_screen =
         events.iter().find(|event| matches!(event.fact, Fact::Observed { .. })).unwrap().fact.blob().unwrap().clone();
-    let lies: [(&str, &dyn Fn(&mut Event) -> bool); 6] = [
+    type Lie<'a> = &'a dyn Fn(&mut Event) -> bool;
+    let lies: [(&str, Lie); 6] = [
         ("old screens", &|event| {
             if let Fact::Observed { screen, .. } = &mut event.fact {
                 *screen = first_screen.clone();

@@ -46,7 +46,7 @@ fn from_a_tree_only_later_things_with_content_and_higher_windows_cover() {
         list 0,0,400,50 scrolls
           text 0,0,100,40 "Inbox"
         group 0,100,400,40 clickable
-        button 0,240,400,60 "Snackbar"
+        button 0,240,400,60 "Snackbar" clickable
         alert 0,380,400,100 above
           text 0,380,100,40 "Sure?" above"#,
     );
