@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod android;
 mod commands;
 mod daemon;
 mod harness;
