@@ -216,6 +216,7 @@ fn unknown(device: &DeviceId) -> Error {
     Error::new(Code::DeviceUnavailable, format!("{device} is neither attached nor an AVD"))
 }
 
-/// The longest that a listing waits for any one thing: the server's start, its answer, or a new device's.
-const LISTING_PATIENCE: Duration = Duration::from_secs(1);
+/// The longest that a listing waits for any one thing: the server's start, its answer, or a new device's. The first
+/// task is refused if the first listing misses its phone, and a starting server may scan USB for three seconds.
+const LISTING_PATIENCE: Duration = Duration::from_secs(4);
 const POLL: Duration = Duration::from_millis(250);
