@@ -161,7 +161,8 @@ impl Run<'_> {
             let moved = distance(&sight, &later, Some(list));
             *position = position.saturating_add(moved.unwrap_or_default());
             sight = later;
-            if moved == Some(0) || (moved.is_none() && (keep || goal.is_some())) {
+            let has_found = keep && self.watch.as_ref().is_some_and(|watch| watch.has_found(&self.witness, check));
+            if has_found || moved == Some(0) || (moved.is_none() && (keep || goal.is_some())) {
                 break;
             }
         }

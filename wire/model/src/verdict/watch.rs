@@ -135,9 +135,19 @@ impl Watch {
 
     /// The whole-list criterion to search for next.
     pub fn next_sweep(&self, witness: &Witness) -> Option<Check> {
-        let judged = self.judge(witness, self.last.as_ref()?, false, &self.swept);
+        self.unswept(witness).into_iter().next()
+    }
+
+    /// The last page of the search under way has what must be absent, so the rest of the list can change nothing.
+    pub fn has_found(&self, witness: &Witness, check: &Check) -> bool {
+        let page = self.pages.iter().flatten().last().filter(|_| !matches!(check, Check::ElementCount { .. }));
+        page.is_some_and(|page| witness.scene(&page.screen).examine(check).holds == Holds::No)
+    }
+
+    fn unswept(&self, witness: &Witness) -> Vec<Check> {
+        let judged = self.last.iter().flat_map(|look| self.judge(witness, look, false, &self.swept));
         let is_open = |leaf: &&Check| leaf.scrolls() && !self.swept.iter().any(|(swept, _)| swept == *leaf);
-        judged.into_iter().map(|judged| judged.leaf).find(is_open).cloned()
+        judged.map(|judged| judged.leaf).filter(is_open).cloned().collect()
     }
 
     /// Why the criteria are not met, or nothing if they are.
@@ -270,13 +280,19 @@ impl Watch {
     }
 
     fn finish_sweep(&mut self, witness: &Witness) {
-        let (Some(pages), Some(check)) = (self.pages.take(), self.next_sweep(witness)) else { return };
+        let Some(pages) = self.pages.take() else { return };
         let scenes: Vec<Scene<'_>> = pages.iter().map(|page| witness.scene(&page.screen)).collect();
-        let finding = match pages.iter().find_map(|page| self.wrong_app(witness, &page.screen)) {
-            Some(error) => Finding::new(Holds::Undecided, error.message),
-            None => sweep::examine(&check, &scenes),
-        };
-        self.swept.push((check, finding));
+        let strayed = pages.iter().find_map(|page| self.wrong_app(witness, &page.screen));
+        // One search serves every criterion that is about the same list.
+        let list = |check: &Check| check.list_to_sweep(&scenes.first()?.tree);
+        let open = self.unswept(witness);
+        for check in open.iter().filter(|check| list(check) == list(&open[0])) {
+            let finding = match &strayed {
+                Some(error) => Finding::new(Holds::Undecided, &error.message),
+                None => sweep::examine(check, &scenes),
+            };
+            self.swept.push((check.clone(), finding));
+        }
         if self.findings(witness).iter().any(|judged| judged.finding.holds != Holds::Yes) {
             self.standing = Standing::Unmet;
         } else if self.next_sweep(witness).is_none() {
