@@ -69,9 +69,16 @@ pub(crate) struct Shared {
 pub(crate) struct Segments {
     /// Those that are running, or whose evidence is not yet acknowledged.
     pub open: BTreeMap<(TaskId, u32), Open>,
-    /// The latest of those that were delivered, or (`false`) that a controller was told would never run.
+    /// The latest of those that were delivered, or that a controller was told would never run.
     /// Older ones need no memory: their lease is gone, and nothing runs without one.
-    pub closed: VecDeque<((TaskId, u32), bool)>,
+    pub closed: VecDeque<((TaskId, u32), Fate)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Taken,
+    /// No copy under a lease up to this epoch will run. Under a later one the task has been placed afresh.
+    Recalled(Epoch),
 }
 
 #[derive(Clone)]
@@ -210,22 +217,26 @@ impl Shared {
         self.started.elapsed().as_millis() as u64 + 1
     }
 
+    pub(crate) fn last_epoch(&self) -> Epoch {
+        Epoch(lock(&self.epochs).last)
+    }
+
     pub(crate) fn next_epoch(&self) -> Result<Epoch, Error> {
         lock(&self.epochs).next().map_err(|error| disk_error("record a lease's epoch", error))
     }
 }
 
 impl Segments {
-    pub(crate) fn close(&mut self, key: (TaskId, u32), ran: bool) {
+    pub(crate) fn close(&mut self, key: (TaskId, u32), fate: Fate) {
         self.open.remove(&key);
         self.closed.truncate(4095);
-        self.closed.push_front((key, ran));
+        self.closed.push_front((key, fate));
     }
 
-    /// Whether a segment ran or runs; nothing if the node has not heard of it.
-    pub(crate) fn fate(&self, key: &(TaskId, u32)) -> Option<bool> {
-        let closed = || self.closed.iter().find(|(other, _)| other == key).map(|(_, ran)| *ran);
-        self.open.contains_key(key).then_some(true).or_else(closed)
+    /// Nothing if the node has not heard of it.
+    pub(crate) fn fate(&self, key: &(TaskId, u32)) -> Option<Fate> {
+        let closed = || self.closed.iter().find(|(other, _)| other == key).map(|(_, fate)| *fate);
+        self.open.contains_key(key).then_some(Fate::Taken).or_else(closed)
     }
 }
 

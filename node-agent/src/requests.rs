@@ -20,7 +20,7 @@ use crate::{
     device::{Bench, Device, not_ready},
     lease::{Controller, lapsed},
     lock,
-    node::{Open, Shared},
+    node::{Fate, Open, Shared},
     run,
     session::Session,
     sight,
@@ -121,9 +121,11 @@ impl Caller {
             Some(_) if is_open && !is_its_own => {
                 return Err(Error::new(Code::InvalidRequest, "another controller has a task of this id"));
             }
-            Some(true) => return Ok(ready(Ok(Reply::Done {})).boxed()),
-            Some(false) => return Err(Error::new(Code::Cancelled, "the segment was recalled before it arrived")),
-            None => {}
+            Some(Fate::Taken) => return Ok(ready(Ok(Reply::Done {})).boxed()),
+            Some(Fate::Recalled(last)) if segment.epoch <= last => {
+                return Err(Error::new(Code::Cancelled, "the segment was recalled before it arrived"));
+            }
+            Some(Fate::Recalled(_)) | None => {}
         }
         if !segment.grant.covers(&segment.plan) {
             return Err(Error::new(Code::PolicyDenied, "the grant is for another plan"));
@@ -155,8 +157,8 @@ impl Caller {
     fn recall(&self, task_id: TaskId, segment: u32) -> Reply {
         let (key, mut known) = ((task_id, segment), false);
         self.node.segments.send_modify(|segments| match segments.fate(&key) {
-            Some(ran) => known = ran,
-            None => segments.close(key, false),
+            Some(Fate::Taken) => known = true,
+            Some(Fate::Recalled(_)) | None => segments.close(key, Fate::Recalled(self.node.last_epoch())),
         });
         Reply::Known { known }
     }

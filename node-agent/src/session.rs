@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     lock,
-    node::Shared,
+    node::{Fate, Shared},
     requests,
     spool::{Contents, Spool},
 };
@@ -92,7 +92,7 @@ impl Session {
             let own = segments.open.get(&key).filter(|open| open.spool.header.controller.is(self.link.peer()));
             let delivered = own.is_some_and(|open| open.spool.acknowledge(seq));
             if delivered {
-                segments.close(key, true);
+                segments.close(key, Fate::Taken);
             }
             delivered
         });

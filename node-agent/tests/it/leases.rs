@@ -62,12 +62,18 @@ async fn a_segment_is_finished_through_a_broken_link_and_never_run_twice() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_segment_that_was_recalled_before_it_arrived_never_runs() {
+async fn a_segment_that_was_recalled_before_it_arrived_runs_only_under_a_later_lease() {
     let mut lab = Lab::start("").await;
     let task = lab.controller.lease(&pay()).await.unwrap();
     let recall = Request::Recall { task_id: task.record.task_id.clone(), segment: 0 };
     assert_eq!(lab.controller.ask(recall).await, Ok(Reply::Known { known: false }));
     assert!(lab.controller.send(&task).await.is_err());
+
+    sleep(Duration::from_secs(6)).await;
+    let mut afresh = lab.controller.lease(&pay()).await.unwrap();
+    (afresh.record.task_id, afresh.segment.task_id) = (task.record.task_id.clone(), task.record.task_id);
+    lab.controller.send(&afresh).await.unwrap();
+    assert_verified(&lab.controller.result(&afresh).await);
 }
 
 #[tokio::test(start_paused = true)]
