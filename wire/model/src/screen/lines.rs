@@ -69,3 +69,17 @@ fn join(tree: &Tree<'_>, row: &[(usize, &str)]) -> Vec<Line> {
     let tight = (tight != spaced).then_some(tight);
     std::iter::once(spaced).chain(tight).map(|text| Line { text, elements: elements.clone() }).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn content_that_may_be_only_the_hint_is_not_drawn_text() {
+        let mut field = Element::new(Role::TextField, Default::default());
+        field.value = Some("Truro".to_owned());
+        assert_eq!(drawn_text(&field), Some("Truro"));
+        field.hint = field.value.clone();
+        assert_eq!(drawn_text(&field), None);
+    }
+}
