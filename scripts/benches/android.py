@@ -1,13 +1,10 @@
-#!/usr/bin/env python3
-"""Prints, as JSON, what the Android driver costs on the rig. Needs root.
+"""What the Android driver costs on the rig. Needs root.
 
 For one observe and one tap it gives the host's processor time and the elapsed time, beside those of starting `adb` for
 each. The phone's programs are stand-ins, so elapsed times say nothing of a real phone. It also counts the round trips
 to the device in a tap step of a real `tapproof run`.
 """
 
-import argparse
-import json
 import os
 import re
 import resource
@@ -101,7 +98,7 @@ def count_requests(path: Path, server: Path) -> Counter[str]:
 def round_trips(counts: Counter[str], programs: Path, environment: dict[str, str]) -> dict[str, float]:
     """The difference between a long plan and a short one leaves out what every task costs."""
 
-    def run(taps: int) -> Counter[str]:
+    def counted(taps: int) -> Counter[str]:
         counts.clear()
         steps = [
             "launch_app: {app_id: dev.tapproof.demo, clear_state: true}",
@@ -115,22 +112,13 @@ def round_trips(counts: Counter[str], programs: Path, environment: dict[str, str
         return counts.copy()
 
     try:
-        _, short, long = run(1), run(1), run(1 + STEPS)
+        _, short, long = counted(1), counted(1), counted(1 + STEPS)
     finally:
         subprocess.run([programs / "tapproof", "stop"], env=environment, check=False, capture_output=True)
     return {kind: count / STEPS for kind, count in (long - short).items()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--debug", action="store_true", help="measure an unoptimised build")
-    profile = "debug" if parser.parse_args().debug else "release"
-    for target in (["-p", "tapproof"], ["-p", "tapproof-android", "--example", "repeat"]):
-        subprocess.run(
-            ["cargo", "build", "--quiet", *target, *["--release"] * (profile == "release")], cwd=ROOT, check=True
-        )
-    programs = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / profile
-
+def measure(programs: Path) -> dict[str, object]:
     with (
         tempfile.TemporaryDirectory() as folder,
         conversation([f"{ROOT}/android/rig/phone", folder], {**os.environ}) as (_, tell),
@@ -145,7 +133,7 @@ def main() -> None:
             "TAPPROOF_NODE__LOCK_DIR": folder,
         }
         report: dict[str, object] = {
-            "build": profile,
+            "build": programs.name,
             "spawning_adb": {what: spawning_adb(what, environment) for what in SPAWNED},
         }
         counts = count_requests(Path(folder, "counted.sock"), Path(folder, "adb.sock"))
@@ -154,8 +142,10 @@ def main() -> None:
             costs = {what: driver(what, programs, environment) for what in SPAWNED}
             counted = environment | {"ADB_SERVER_SOCKET": f"localfilesystem:{folder}/counted.sock"}
             report[path] = costs | {"round_trips_per_tap_step": round_trips(counts, programs, counted)}
-    print(json.dumps(report, indent=2))
+    return report
 
 
-if __name__ == "__main__":
-    main()
+def run(tapproof: Path, _tools: Path) -> dict[str, object]:
+    profile = ["--release"] if tapproof.parent.name == "release" else []
+    subprocess.run(["cargo", "build", "-p", "tapproof-android", "--example", "repeat", *profile], cwd=ROOT, check=True)
+    return measure(tapproof.parent)
