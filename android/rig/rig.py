@@ -120,6 +120,8 @@ class Rig:
             self.ask_server("host:emulator:5555")
             return self.is_online()
 
+        # A server that starts later looks for emulators only once.
+        wait_until(lambda: b":5555" in subprocess.check_output(["ss", "-Hltn"]))
         if (self.folder / "adb.sock").exists():
             wait_until(announced)
 
@@ -185,7 +187,7 @@ def wait_until(holds: Callable[[], bool]) -> None:
     deadline = time.monotonic() + 60
     while not holds():
         if time.monotonic() > deadline:
-            raise TimeoutError("the adb server did not notice")
+            raise TimeoutError("adbd or the adb server did not get there")
         time.sleep(0.05)
 
 

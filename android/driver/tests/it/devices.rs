@@ -25,7 +25,8 @@ async fn the_adb_server_is_started_when_it_is_needed_and_allowed() {
     let forbidden = provider(rig.settings().into_iter().chain([("start_server", "false".into())]));
     assert!(forbidden.doctor().await[0].remedy.as_ref().unwrap().contains("start-server"));
     assert!(!rig.path("adb.sock").exists());
-    provider(rig.settings()).open(&AVD.parse().unwrap(), &|_| ()).await.unwrap();
+    let allowed = provider(rig.settings().into_iter().chain([("reconnect_timeout", "60s".into())]));
+    allowed.open(&AVD.parse().unwrap(), &|_| ()).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
