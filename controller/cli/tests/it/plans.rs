@@ -84,5 +84,5 @@ fn plans_that_include_each_other_do_not_vanish_from_a_suite() {
 
 #[test]
 fn the_examples_are_valid() {
-    Lab::new().run(&["check", concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/examples/todomvc.yaml")]).exits(0);
+    Lab::new().run(&["check", &crate::harness::example("")]).exits(0);
 }
