@@ -42,6 +42,8 @@ pub struct Signer<'a> {
 pub enum BundleError {
     #[error("cannot read {}: {source}", path.display())]
     Unreadable { path: PathBuf, source: io::Error },
+    #[error("cannot write a bundle to {}: it is not a regular file", .0.display())]
+    NotAFile(PathBuf),
     /// `place` is a file of the bundle, and where it applies a line of it.
     #[error("the bundle does not verify: {}: {}", printable(place), printable(why))]
     Invalid { place: String, why: String },
@@ -55,6 +57,10 @@ const EVENTS: &str = "events.jsonl";
 
 /// Writes a finished task's bundle, whole or not at all. What it writes has passed [`verify`].
 pub fn export(store: &Store, task_id: &TaskId, signer: &Signer<'_>, output: &Path) -> Result<Audit, BundleError> {
+    // The bundle takes the place of what is there, which must not happen to a folder or to `/dev/stdout`.
+    if output.file_name().is_none() || output.symlink_metadata().is_ok_and(|there| !there.is_file()) {
+        return Err(BundleError::NotAFile(output.to_owned()));
+    }
     let (record, events) = (store.checked(task_id)?, store.events(task_id)?);
     let record_json = serde_json::to_vec_pretty(&record).expect("a record has only string keys");
     let lines: String = store.event_lines(task_id)?.iter().take(events.len()).flat_map(|line| [line, "\n"]).collect();
@@ -129,7 +135,9 @@ impl From<BundleError> for Error {
     fn from(error: BundleError) -> Self {
         match error {
             BundleError::Store(error) => error.into(),
-            BundleError::Unreadable { .. } => Self::new(Code::InvalidRequest, error.to_string()),
+            BundleError::Unreadable { .. } | BundleError::NotAFile(_) => {
+                Self::new(Code::InvalidRequest, error.to_string())
+            }
             BundleError::Invalid { ref place, .. } => {
                 Self::new(Code::VerificationFailed, error.to_string()).details(serde_json::json!({ "place": place }))
             }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tapproof_model::task::{AssertionResult, Status, StepResult, TaskRecord};
 
 pub use self::{
-    html::{VIEWER_CSS, VIEWER_JS, html},
+    html::{MEDIA, VIEWER_CSS, VIEWER_JS, content_policy, html},
     junit::junit,
     markdown::markdown,
 };

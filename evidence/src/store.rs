@@ -9,6 +9,7 @@ mod check;
 mod events;
 mod gc;
 mod index;
+mod rebuild;
 mod reserve;
 mod row;
 
@@ -92,7 +93,7 @@ impl Store {
         let (marks, renewals, upkeep) = Default::default();
         let store = Self(Arc::new(Inner { dir, index, marks, stripes, renewals, upkeep, _locks }));
         if !is_current {
-            store.rebuild_index()?;
+            store.fill_index()?;
         }
         for task_id in files::names::<TaskId>(&store.0.dir.join("dirty"))? {
             held(&store.0.marks).changing.insert(task_id.clone());
@@ -217,6 +218,14 @@ impl Store {
         self.0.dir.join("traces").join(task_id.as_str())
     }
 
+    /// Leaves a document for another process, which removes it. If that never comes, the next open does.
+    pub fn hand_over(&self, content: &[u8]) -> Result<PathBuf, StoreError> {
+        let scratch = self.scratch();
+        let draft = tempfile::NamedTempFile::new_in(&scratch).at(&scratch)?.into_temp_path();
+        fs::write(&draft, content).at(&draft)?;
+        draft.keep().map_err(std::io::Error::from).at(&scratch)
+    }
+
     fn task_ids(&self) -> Result<Vec<TaskId>, StoreError> {
         let mut task_ids = files::names::<TaskId>(&self.0.dir.join("traces"))?;
         task_ids.retain(|task_id| self.task_dir(task_id).is_dir());
@@ -302,17 +311,6 @@ impl Store {
         let record = self.load_if_sound(task_id)?;
         self.0.index.put(task_id, record.as_ref())?;
         Ok(record)
-    }
-
-    /// The stamp, kept in both places, is written last, so a rebuild that was cut short starts again.
-    fn rebuild_index(&self) -> Result<(), StoreError> {
-        let indexed = self.0.index.ids_starting("", usize::MAX)?;
-        for task_id in indexed.into_iter().chain(self.task_ids()?).collect::<HashSet<_>>() {
-            self.reindex(&task_id)?;
-        }
-        let stamp = format!("{} {}\n", Timestamp::now(), std::process::id());
-        self.0.index.stamp(stamp.as_bytes())?;
-        files::replace(&self.scratch(), &self.0.dir.join("index-stamp"), stamp.as_bytes())
     }
 }
 

@@ -9,9 +9,13 @@
  *   screen(taskId, id)  what `report::view::screen` gives for that evidence
  *   text(taskId, id)    the content of a log
  *   url(taskId, id)     the address of a picture or a video
+ *
+ * A live source also has `links`, as [address, name] pairs, and `page(address)`, which gives `{title, page}` for an
+ * address that is its own. Its `suite()` is asked for only to be drawn.
  */
 function mount(root, source) {
   const filter = { text: '', outcome: null };
+  const memory = { tab: 'Details' };
   let page;
   let turn = 0;
 
@@ -22,14 +26,21 @@ function mount(root, source) {
     if (own !== turn) return;
     page = shown.page;
     document.title = plain(`${shown.title} · tapproof`);
-    fill(root, h('nav.top', null, h('b.brand', null, 'tapproof'), shown.back && h('a', { href: '#' }, '← All tasks'),
+    fill(root, h('nav.top', null, h('b.brand', null, 'tapproof'), links(shown),
       page.onKey && h('span.keys', null, h('kbd', null, '←'), h('kbd', null, '→'), ' steps'),
       h('button.small', { type: 'button', onclick: switchTheme }, 'Light / dark')), page);
   }
 
+  function links({ back }) {
+    if (!source.links) return back && h('a', { href: '#' }, '← All tasks');
+    return source.links.map(([href, name]) => h('a', { href, 'aria-current': href === (location.hash || '#') ? 'page' : null }, name));
+  }
+
   async function draw(address) {
-    const suite = await source.suite();
-    const isAlone = suite.cards.length === 1;
+    const own = source.page?.(address);
+    if (own) return own;
+    const suite = source.page && address.has('task') ? { cards: [] } : await source.suite();
+    const isAlone = !source.page && suite.cards.length === 1;
     const taskId = address.get('task') ?? (isAlone ? suite.cards[0].task_id : null);
     if (!taskId) return { title: `${suite.cards.filter(passed).length} of ${suite.cards.length} verified`, page: suitePage(source, suite, filter) };
     const attempts = suite.cards.map((card) => [...card.earlier, card]).find((own) => own.some((card) => card.task_id === taskId)) ?? [];
@@ -42,7 +53,7 @@ function mount(root, source) {
         // A sandboxed frame, such as a CI system's preview, may not change its address.
       }
     };
-    return { title: `${task.label}: ${task.goal}`, back: !isAlone, page: taskPage(source, task, { attempts, at: address.get('at'), onMove }) };
+    return { title: `${task.label}: ${task.goal}`, back: !isAlone, page: taskPage(source, task, { attempts, at: address.get('at'), onMove, memory }) };
   }
 
   function switchTheme() {
@@ -52,7 +63,10 @@ function mount(root, source) {
   }
 
   root.classList.add('viewer');
-  addEventListener('hashchange', () => refresh().then(() => scrollTo(0, 0)));
+  addEventListener('hashchange', () => {
+    memory.tab = 'Details';
+    refresh().then(() => scrollTo(0, 0));
+  });
   addEventListener('keydown', (event) => page?.onKey?.(event));
   refresh();
   return { refresh };

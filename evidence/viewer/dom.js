@@ -44,13 +44,14 @@ function time(ms) {
 const date = (stamp) => new Date(stamp).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
 
 const TONES = {
-  good: ['verified', 'executed', 'met', 'allowed', 'approved'],
+  good: ['verified', 'executed', 'met', 'allowed', 'approved', 'ready', 'connected'],
   bad: ['failed', 'timed_out', 'not_met', 'denied'],
-  idle: ['skipped', 'not_checked', 'cancelled', 'unfinished'],
+  idle: ['skipped', 'not_checked', 'cancelled', 'unfinished', 'pending', 'queued', 'stopped'],
+  live: ['running', 'verifying', 'busy'],
 };
 const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? 'warn';
 
-const GLYPHS = { good: 'M4.6 8.3l2.3 2.3 4.5-4.9', bad: 'M5.3 5.3l5.4 5.4m0-5.4l-5.4 5.4', warn: 'M8 4.3v4.4m0 2.8v.2', idle: 'M5 8h6' };
+const GLYPHS = { good: 'M4.6 8.3l2.3 2.3 4.5-4.9', bad: 'M5.3 5.3l5.4 5.4m0-5.4l-5.4 5.4', warn: 'M8 4.3v4.4m0 2.8v.2', idle: 'M5 8h6', live: 'M8 4.5V8l2.4 1.6' };
 
 /** A state as a shape as well as a colour. */
 function badge(state) {

@@ -5,14 +5,14 @@ const stopKey = (stop) => `${stop.kind}-${stop.number}`;
 const deviceName = ({ node, device, as }) => `${as ? `${as}: ` : ''}${node}/${device.id}`;
 const deviceKind = ({ device }) => [device.platform, device.os_version].filter(Boolean).join(' ');
 
-function taskPage(source, task, { attempts, at, onMove }) {
+function taskPage(source, task, { attempts, at, onMove, memory }) {
   const { stops } = task;
   if (!stops.length) return h('main.task', null, verdict(task, attempts));
   const screens = h('div.screens');
   const zoom = h('button.small', { type: 'button', onclick: () => enlarge(!stage.matches('.large')) }, 'Enlarge');
   const stage = h('section.stage', { 'aria-label': 'Screens' }, screens, zoom);
   const panel = h('div.panel', { role: 'tabpanel' });
-  const state = { at: -1, tab: 'Details', frames: [], frame: null, picked: undefined };
+  const state = { at: -1, tab: memory.tab, frames: [], frame: null, picked: undefined };
   const panels = {
     Details: () => detailsPanel(stops[state.at]),
     Elements: () => (state.frame ? [frameChoice(), elementsPanel(state.frame, state.picked)] : h('div.scroll', null, note('No tree was kept here.'))),
@@ -43,7 +43,7 @@ function taskPage(source, task, { attempts, at, onMove }) {
   }
 
   async function open(name) {
-    state.tab = name;
+    state.tab = memory.tab = name;
     tabs.forEach((tab, place) => {
       tab.setAttribute('aria-selected', names[place] === name);
       tab.tabIndex = names[place] === name ? 0 : -1;
@@ -53,7 +53,13 @@ function taskPage(source, task, { attempts, at, onMove }) {
     if (state.tab === name) fill(panel, content).setAttribute('aria-label', name);
   }
 
-  async function go(to) {
+  /** Only the reader's own choice goes in the address, so that a running task is followed until there is one. */
+  function go(to) {
+    onMove(stopKey(stops[to]));
+    show(to);
+  }
+
+  async function show(to) {
     state.at = to;
     const stop = stops[to];
     for (const group of [film, timeline, list]) {
@@ -64,12 +70,11 @@ function taskPage(source, task, { attempts, at, onMove }) {
       }
     }
     list.setAttribute('aria-activedescendant', stopKey(stop));
-    onMove(stopKey(stop));
 
     const frames = await Promise.all(framesOf(stop).map(([title, frame]) => loadFrame(source, task.task_id, title, frame)));
     if (state.at !== to) return;
     const drawn = frames.map((frame) => drawFrame(frame, { ...marksOn(frame, stop, frame === frames[0]), onPick: pick }));
-    fill(screens, drawn.length ? drawn : note(stop.kind === 'step' ? 'This step did not run.' : 'The task stopped before this was judged.'));
+    fill(screens, drawn.length ? drawn : note(whyNoScreen(stop)));
     const frame = frames.find((own) => own.screen);
     Object.assign(state, { frames, frame, picked: frame && marksOn(frame, stop, frame === frames[0]).marks[0]?.index });
     if (!panel.firstChild || ['Details', 'Elements'].includes(state.tab)) open(state.tab);
@@ -95,8 +100,13 @@ function taskPage(source, task, { attempts, at, onMove }) {
   // It opens where the trouble is, or else on the proof.
   const first = [(stop) => stopKey(stop) === at, (stop) => ['bad', 'warn'].includes(toneOf(stop.state)), (stop) => stop.state === 'met']
     .map((test) => stops.findIndex(test)).find((index) => index >= 0);
-  go(first ?? Math.max(stops.findLastIndex(ran), 0));
+  show(first ?? Math.max(stops.findLastIndex(ran), 0));
   return page;
+}
+
+function whyNoScreen(stop) {
+  if (['pending', 'running'].includes(stop.state)) return 'There is no screen yet.';
+  return stop.kind === 'step' ? 'This step did not run.' : 'The task stopped before this was judged.';
 }
 
 /** Before and after, for a step that acted; otherwise the one screen that it judged or gave up on. */
@@ -105,6 +115,7 @@ function framesOf(stop) {
   if (stop.kind === 'criterion') return has(stop.after) ? [['Final screen', stop.after]] : [];
   if (!ran(stop)) return [];
   if (stop.checks.length) return [['At this checkpoint', { ...stop.after, screen: stop.checks[0].screen ?? stop.after.screen }]];
+  if (stop.state === 'running') return has(stop.before) ? [['Last seen', stop.before]] : [];
   const acted = stop.state === 'executed' || stop.state === 'unknown' || stop.point;
   const lastSeen = { picture: stop.after.picture, screen: stop.before.screen ?? stop.after.screen };
   return (acted ? [['Before', stop.before], ['After', stop.after]] : [['Last seen', lastSeen]]).filter(([, frame]) => has(frame));
@@ -131,7 +142,7 @@ function verdict(task, attempts) {
       h('summary', null, count(limitations.length, 'limitation')), h('ul', null, limitations.map((text) => h('li', null, text)))),
     h('ul.meta', null, [
       ...task.devices.map((own) => [h('b', null, quoted(own.device.name)), ` ${deviceKind(own)}, `, quoted(deviceName(own))]),
-      time(task.duration_ms), date(task.created_at), task.source && h('code', null, task.source),
+      task.outcome !== 'unfinished' && time(task.duration_ms), date(task.created_at), task.source && h('code', null, task.source),
       ...task.tags.map((tag) => h('span.tag', null, tag)), h('code', null, task.task_id),
     ].map((item) => item && h('li', null, item))),
     attempts.length > 1 && h('nav.attempts', { 'aria-label': 'Attempts' }, attempts.map((attempt, place) =>

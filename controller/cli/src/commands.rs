@@ -1,8 +1,11 @@
 //! The command line. Each command's flags and work are in a module of its own; this file only lists them.
 
+mod bundle;
 mod check;
 mod completions;
+mod console;
 mod devices;
+mod diff;
 mod doctor;
 mod hold;
 mod nodes;
@@ -11,6 +14,7 @@ mod report;
 mod run;
 mod serve;
 mod tasks;
+mod upkeep;
 
 use clap::{Parser, Subcommand};
 use tapproof_model::error::Error;
@@ -53,6 +57,23 @@ pub(crate) enum Command {
     Tasks(tasks::Tasks),
     /// Report finished tasks, after checking their verdicts against their evidence
     Report(report::Report),
+    /// Show where a failing run left a passing one, and which identifiers changed
+    Diff(diff::Diff),
+    /// Write a task's evidence as one signed zip
+    Export(bundle::Export),
+    /// Check a bundle offline, and judge its task again
+    Verify(bundle::Verify),
+    /// Serve the web console: tasks, devices and approvals, live
+    Console(console::Console),
+    /// Remove old tasks, and the evidence that only they need
+    Gc(upkeep::Gc),
+    /// Keep a finished task from `gc`
+    Pin(tasks::TaskChoice),
+    /// Let `gc` remove a task again
+    Unpin(tasks::TaskChoice),
+    /// Look after the evidence store
+    #[command(subcommand)]
+    Store(upkeep::Store),
     /// End a task that is waiting or running
     Cancel(tasks::TaskChoice),
     /// Let a task that awaits approval run
@@ -97,6 +118,14 @@ impl Cli {
             Command::Logs(logs) => logs.run(&context()?).await,
             Command::Tasks(tasks) => tasks.run(&context()?).await,
             Command::Report(report) => report.run(&context()?, self.json).await,
+            Command::Diff(diff) => diff.run(&context()?).await,
+            Command::Export(export) => export.run(&context()?).await,
+            Command::Verify(verify) => verify.run(),
+            Command::Console(console) => console.run(&context()?, self.json).await,
+            Command::Gc(gc) => gc.run(&context()?).await,
+            Command::Pin(task) => upkeep::pin(&task, true, &context()?).await,
+            Command::Unpin(task) => upkeep::pin(&task, false, &context()?).await,
+            Command::Store(store) => store.run(&context()?).await,
             Command::Cancel(task) => task.cancel(&context()?).await,
             Command::Approve(task) => task.approve(&context()?).await,
             Command::Deny(task) => task.deny(&context()?).await,

@@ -6,18 +6,13 @@
 mod job;
 mod order;
 mod progress;
+mod reports;
 mod summary;
 
-use std::{
-    collections::VecDeque,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, path::PathBuf, sync::Arc, time::Duration};
 
 use clap::Args;
 use tapproof_engine::{api::Submission, client::Client};
-use tapproof_evidence::report::junit;
 use tapproof_model::{
     error::{Code, Error},
     plan::DeviceRequest,
@@ -31,13 +26,9 @@ use tokio_util::sync::CancellationToken;
 use self::{
     job::{Done, Job},
     progress::Progress,
+    reports::Reports,
 };
-use crate::{
-    answer::{Answer, save},
-    context::Context,
-    plans::Loaded,
-    signals::Interrupts,
-};
+use crate::{answer::Answer, context::Context, plans::Loaded, signals::Interrupts};
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Suites")]
@@ -51,9 +42,8 @@ pub(crate) struct SuiteFlags {
     /// Start no more plans once one has not passed
     #[arg(long)]
     fail_fast: bool,
-    /// Write a JUnit report to this file, with a test case for each task
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
+    #[command(flatten)]
+    reports: Reports,
 }
 
 pub(crate) struct Suite {
@@ -77,7 +67,7 @@ struct Lane {
 
 impl SuiteFlags {
     pub(crate) fn with_junit(junit: Option<PathBuf>) -> Self {
-        Self { junit, ..Self::default() }
+        Self { reports: Reports { junit, folder: None }, ..Self::default() }
     }
 }
 
@@ -90,7 +80,7 @@ impl Suite {
 
     pub(crate) async fn run(self: Arc<Self>, plans: Vec<Loaded>) -> Result<Answer, Error> {
         job::check_secrets(&plans)?;
-        self.flags.junit.as_deref().map(make_way_for).transpose()?;
+        self.flags.reports.make_way()?;
         let mut interrupts = Interrupts::catch()?;
         let mut work = std::pin::pin!(self.run_to_the_end(plans));
         tokio::select! {
@@ -118,10 +108,9 @@ impl Suite {
         let (mut done, not_run) = self.spread(jobs).await;
         self.progress.end();
         done.sort_by_key(|done| done.job.place);
-        if let Some(path) = &self.flags.junit {
-            save(path, junit(&done.iter().map(|done| done.entry.clone()).collect::<Vec<_>>()).as_bytes())?;
-        }
-        summary::answer(done, &not_run, started.elapsed())
+        let took = started.elapsed();
+        self.flags.reports.write(&done, &self.follower).await?;
+        summary::answer(done, &not_run, took)
     }
 
     /// The jobs that ended, and those that were never started.
@@ -178,15 +167,6 @@ impl Lane {
         }
         lanes
     }
-}
-
-/// Finds out before the run that a report cannot be written, and leaves no old one to pass for this run's.
-fn make_way_for(report: &Path) -> Result<(), Error> {
-    save(report, b"")?;
-    if report.symlink_metadata().is_ok_and(|file| file.is_file()) {
-        let _ = std::fs::remove_file(report);
-    }
-    Ok(())
 }
 
 /// How often a suite with plans waiting asks whether more devices have come.

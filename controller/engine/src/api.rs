@@ -88,8 +88,15 @@ pub struct Upload {
 pub struct TaskFilter {
     /// Empty means any.
     pub statuses: BTreeSet<Status>,
-    /// Part of the goal, id, device or a tag, in any case.
+    /// Part of the goal, file, id, device or a tag, in any case.
     pub text: Option<String>,
+    pub verified: Option<bool>,
+    pub tag: Option<String>,
+    /// `ID` or `NODE/ID`.
+    pub device: Option<String>,
+    /// Submitted at or after this time.
+    pub since: Option<Timestamp>,
+    pub only_pinned: bool,
     /// The `next` of the page before.
     pub after: Option<TaskId>,
     /// 50 unless given, and at most 1,000.
@@ -119,6 +126,7 @@ pub struct TaskSummary {
     pub created_at: Timestamp,
     pub duration_ms: Option<u64>,
     pub plan_digest: Digest,
+    pub pinned: bool,
 }
 
 /// A device and its node. Its labels include those of the node and of the node's invite.
@@ -230,6 +238,7 @@ pub(crate) enum Call {
         task: String,
     },
     Tasks(TaskFilter),
+    Store(crate::calls::StoreCall),
     Evidence {
         task_id: TaskId,
         id: String,
@@ -355,6 +364,7 @@ impl From<&TaskRecord> for TaskSummary {
             created_at: record.created_at,
             duration_ms: result.map(|result| result.metrics.duration_ms),
             plan_digest: record.plan_digest.clone(),
+            pinned: record.pinned,
         }
     }
 }

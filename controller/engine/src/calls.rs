@@ -2,6 +2,7 @@
 
 mod devices;
 mod nodes;
+mod store;
 mod tasks;
 
 use std::{sync::Arc, time::Duration};
@@ -16,6 +17,7 @@ use tokio::{
 };
 use tokio_util::codec::Framed;
 
+pub(crate) use self::store::{Attempt, StoreCall};
 use crate::{
     api::Call,
     engine::Core,
@@ -71,6 +73,7 @@ impl Core {
             Call::Wait { task_id, timeout_ms } => json(self.wait(&task_id, Duration::from_millis(timeout_ms)).await?),
             Call::Task { task } => json(self.find_task(task).await?),
             Call::Tasks(filter) => json(self.list_tasks(filter).await?),
+            Call::Store(call) => self.answer_from_store(call).await,
             Call::Events { task_id, from } => json(self.events(&task_id, from).await?),
             Call::Evidence { task_id, id, offset } => json(self.evidence(&task_id, &id, offset).await?),
             Call::Cancel { task_id } => json(self.cancel(&task_id).await?),

@@ -25,26 +25,20 @@ pub const VIEWER_JS: &str = concat!(
     include_str!("../../viewer/task.js"),
     include_str!("../../viewer/suite.js"),
     include_str!("../../viewer/app.js"),
-    "return { mount, h };\n})();\n",
+    "return { mount, h, fill, badge, count, date, note, phrase, quoted, time, words };\n})();\n",
 );
 const EMBEDDED_SOURCE_JS: &str = include_str!("../../viewer/embedded.js");
 
 /// Browsers open a file of this size at once. Tasks that need attention are served first.
 const EVIDENCE_BYTES: u64 = 96 << 20;
-/// The only types that reach a `data:` URL, whatever a node called its blob.
-const MEDIA: [&str; 5] = ["image/jpeg", "image/png", "video/mp4", "video/webm", "video/quicktime"];
+/// The only types under which a browser is given a blob, whatever a node called it.
+pub const MEDIA: [&str; 5] = ["image/jpeg", "image/png", "video/mp4", "video/webm", "video/quicktime"];
 
 /// A task's report, or for several a suite's, with each task's inside it.
 pub fn html(store: &Store, entries: &[Entry]) -> Result<String, StoreError> {
     let script = format!("{VIEWER_JS}{EMBEDDED_SOURCE_JS}");
-    let [script_hash, style_hash] =
-        [&script, VIEWER_CSS].map(|own| BASE64.encode(digest(&SHA256, own.as_bytes()).as_ref()));
-    let mut page = format!(
-        include_str!("../../viewer/page.html"),
-        script_hash = script_hash,
-        style_hash = style_hash,
-        style = VIEWER_CSS
-    );
+    let policy = content_policy(&script, VIEWER_CSS);
+    let mut page = format!(include_str!("../../viewer/page.html"), policy = policy, style = VIEWER_CSS);
     embed(&mut page, "suite", &view::suite(store, entries));
 
     let (mut tasks, mut evidence, mut room) = (HashSet::new(), Vec::new(), EVIDENCE_BYTES);
@@ -70,6 +64,14 @@ pub fn html(store: &Store, entries: &[Entry]) -> Result<String, StoreError> {
         embed(&mut page, &format!("evidence-{}", own.sha256.short()), &content);
     }
     Ok(page + "<script>" + &script + "</script>\n</body>\n</html>\n")
+}
+
+/// A content security policy that allows this inline script, this inline style sheet, and nothing else.
+pub fn content_policy(script: &str, style: &str) -> String {
+    let [script, style] = [script, style].map(|own| BASE64.encode(digest(&SHA256, own.as_bytes()).as_ref()));
+    format!(
+        "default-src 'none'; script-src 'sha256-{script}'; style-src 'sha256-{style}'; base-uri 'none'; form-action 'none'"
+    )
 }
 
 fn content(store: &Store, evidence: &EvidenceRef) -> Result<Value, String> {

@@ -37,10 +37,15 @@ pub fn task(store: &Store, record: &TaskRecord) -> Result<Value, StoreError> {
     if record.result.is_none() {
         let mut so_far = store.judge(&record, jiff::Timestamp::now())?;
         (so_far.summary, so_far.error) = (summary(&record).to_owned(), None);
+        so_far.limitations.clear();
         record.result = Some(so_far);
     }
     let mut view = headline(&record, Outcome::of(&record));
-    view["stops"] = stops(store, &record, &events).into();
+    let mut stops = stops(store, &record, &events);
+    if !record.status.is_final() {
+        leave_open(&mut stops, &events);
+    }
+    view["stops"] = stops.into();
     view["plan"] = json!(record.spec);
     view["plan_digest"] = json!(record.plan_digest);
     view["decisions"] = json!(record.decisions);
@@ -142,6 +147,26 @@ fn stops(store: &Store, record: &TaskRecord, events: &[Event]) -> Vec<Value> {
         })
     }));
     stops
+}
+
+/// The judge reads events that break off as a task that broke off. While it runs, what has not ended has no outcome.
+fn leave_open(stops: &mut [Value], events: &[Event]) {
+    let mut has_ended = HashMap::new();
+    for event in events {
+        match &event.fact {
+            Fact::StepStarted { index } => has_ended.insert(*index, false),
+            Fact::StepFinished { index, .. } => has_ended.insert(*index, true),
+            _ => None,
+        };
+    }
+    for (at, stop) in stops.iter_mut().enumerate() {
+        let state = match has_ended.get(&at) {
+            Some(true) => continue,
+            Some(false) => "running",
+            None => "pending",
+        };
+        (stop["state"], stop["message"], stop["checks"]) = (json!(state), Value::Null, json!([]));
+    }
 }
 
 /// For a step that failed before it acted: what its target matched on the last screen, or else the closest misses.

@@ -29,6 +29,8 @@ pub(super) struct Index {
     dir: PathBuf,
 }
 
+pub(super) type Pair = (Vec<u8>, Vec<u8>);
+
 /// Its number rises when keys or rows change, so that an older index is rebuilt.
 const STAMP: &[u8] = b"stamp 1";
 const CACHE_BYTES: u64 = 16 << 20;
@@ -72,18 +74,17 @@ impl Index {
             batch.remove(row_key(&place));
             batch.remove(&*id_key);
         }
-        if let Some(record) = record {
-            let nanos = u64::try_from(record.created_at.as_nanosecond()).unwrap_or_default();
-            let place = [&nanos.to_be_bytes(), task_id.as_str().as_bytes()].concat();
-            let facets: Vec<String> = Facet::all_of(record).into_iter().map(Facet::name).collect();
-            for facet in &facets {
-                batch.insert([facet_prefix(facet), place.clone()].concat(), &[]);
-            }
-            let entry = serde_json::to_vec(&(TaskRow::of(record), facets)).expect("a row has only string keys");
-            batch.insert(row_key(&place), entry);
-            batch.insert(id_key, place);
+        for (key, value) in record.map(pairs).unwrap_or_default() {
+            batch.insert(key, value);
         }
         Ok(self.db.apply_batch(batch)?)
+    }
+
+    /// Adds the [`pairs`] of tasks that it does not have. In key order each of sled's pages is filled once, rather
+    /// than read back for every task.
+    pub(super) fn fill(&self, mut pairs: Vec<Pair>) -> Result<(), StoreError> {
+        pairs.sort_unstable();
+        Ok(pairs.into_iter().try_for_each(|(key, value)| self.db.insert(key, value).map(drop))?)
     }
 
     pub(super) fn place_of(&self, task_id: &TaskId) -> Result<sled::IVec, StoreError> {
@@ -111,6 +112,17 @@ impl Index {
         let entry = self.db.get(row_key(place))?.map(|json| serde_json::from_slice(&json));
         entry.transpose().map_err(|why| StoreError::damaged(&self.dir, why))
     }
+}
+
+/// Every key of a task, with its value.
+pub(super) fn pairs(record: &TaskRecord) -> Vec<Pair> {
+    let nanos = u64::try_from(record.created_at.as_nanosecond()).unwrap_or_default();
+    let place = [&nanos.to_be_bytes(), record.task_id.as_str().as_bytes()].concat();
+    let facets: Vec<String> = Facet::all_of(record).into_iter().map(Facet::name).collect();
+    let mut pairs: Vec<Pair> = facets.iter().map(|own| ([&facet_prefix(own), &*place].concat(), Vec::new())).collect();
+    let entry = serde_json::to_vec(&(TaskRow::of(record), facets)).expect("a row has only string keys");
+    pairs.extend([(row_key(&place), entry), (id_key(record.task_id.as_str()), place)]);
+    pairs
 }
 
 fn open_sled(dir: &Path) -> sled::Result<sled::Db> {

@@ -18,6 +18,7 @@ pub struct TaskRow {
     pub status: Status,
     pub verified: bool,
     pub goal: String,
+    pub source: Option<String>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub evidence_count: usize,
@@ -36,6 +37,8 @@ pub struct TaskRow {
 pub struct Filter {
     pub status: Option<Status>,
     pub verified: Option<bool>,
+    pub only_unfinished: bool,
+    pub only_pinned: bool,
     pub tag: Option<String>,
     /// `ID` or `NODE/ID`.
     pub device: Option<String>,
@@ -72,6 +75,7 @@ pub enum PlanKey<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Facet<'a> {
     Unfinished,
+    Pinned,
     Status(Status),
     Verified(bool),
     Tag(&'a str),
@@ -89,6 +93,7 @@ impl TaskRow {
             status: record.status,
             verified: result.is_some_and(|result| result.verified),
             goal: record.spec.goal.clone(),
+            source: record.source.clone(),
             created_at: record.created_at,
             updated_at: record.updated_at,
             evidence_count: result.map_or(0, |result| result.evidence.len()),
@@ -106,7 +111,9 @@ impl Filter {
     /// The facet that is likely to leave the fewest rows to read.
     pub(super) fn narrowest(&self) -> Option<Facet<'_>> {
         let unusual_status = self.status.filter(|&status| status != Status::Completed).map(Facet::Status);
-        unusual_status
+        (self.only_unfinished.then_some(Facet::Unfinished))
+            .or(self.only_pinned.then_some(Facet::Pinned))
+            .or(unusual_status)
             .or(self.tag.as_deref().map(Facet::Tag))
             .or(self.node_and_device().map(|(_, id)| Facet::Device(id)))
             .or(self.verified.map(Facet::Verified))
@@ -119,6 +126,8 @@ impl Filter {
         move |row| {
             self.status.is_none_or(|status| row.status == status)
                 && self.verified.is_none_or(|verified| row.verified == verified)
+                && !(self.only_unfinished && row.status.is_final())
+                && (row.pinned || !self.only_pinned)
                 && self.tag.as_ref().is_none_or(|tag| row.tags.contains(tag))
                 && self.node_and_device().is_none_or(|(node, id)| {
                     row.device_id.as_ref().is_some_and(|own| own.as_str() == id)
@@ -145,6 +154,7 @@ impl<'a> Facet<'a> {
         let verified = record.result.as_ref().is_some_and(|result| result.verified);
         let mut facets = vec![Self::Status(record.status), Self::Verified(verified)];
         facets.extend((!record.status.is_final()).then_some(Self::Unfinished));
+        facets.extend(record.pinned.then_some(Self::Pinned));
         facets.extend(record.spec.tags.iter().map(|tag| Self::Tag(tag)));
         facets.extend(record.placements.first().map(|placement| Self::Device(placement.device.id.as_str())));
         facets.extend(record.placements.iter().map(|placement| Self::Lease(&placement.lease)));
@@ -159,6 +169,7 @@ impl<'a> Facet<'a> {
     pub(super) fn name(self) -> String {
         match self {
             Self::Unfinished => "u".to_owned(),
+            Self::Pinned => "n".to_owned(),
             Self::Status(status) => format!("s{status}"),
             Self::Verified(verified) => format!("v{}", u8::from(verified)),
             Self::Tag(tag) => format!("t{tag}"),

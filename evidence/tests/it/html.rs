@@ -80,6 +80,7 @@ fn a_running_task_is_drawn_as_far_as_it_has_got_and_is_not_called_verified() {
     let task = view::task(&lab.store, &record).unwrap();
     assert_eq!((&task["outcome"], &task["summary"]), (&json!("unfinished"), &json!("running")));
     assert_eq!([&task["stops"][0]["ran"], &task["stops"][1]["ran"]], [true, false]);
+    assert_eq!([&task["stops"][0]["state"], &task["stops"][2]["state"]], ["executed", "pending"]);
 }
 
 #[test]

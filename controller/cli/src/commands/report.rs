@@ -1,4 +1,4 @@
-//! `report`: finished tasks as Markdown, JUnit or JSON, once their verdicts have been checked against their evidence.
+//! `report`: finished tasks as HTML, Markdown, JUnit or JSON, once their verdicts have been checked against their evidence.
 
 use std::path::PathBuf;
 
@@ -23,7 +23,7 @@ pub(crate) struct Report {
     /// The same, as a flag (repeatable)
     #[arg(long = "task", short, value_name = "TASK")]
     tasks: Vec<String>,
-    /// What to write [default: markdown, or json under --json]
+    /// What to write [default: html for an --output that ends in .html; else markdown, or json under --json]
     #[arg(long, short, ignore_case = true)]
     format: Option<Format>,
     /// Write to this file, making its folders, rather than to stdout
@@ -36,6 +36,8 @@ enum Format {
     #[value(alias = "md")]
     Markdown,
     Junit,
+    /// One page with every screen, which opens offline
+    Html,
     Json,
 }
 
@@ -51,9 +53,12 @@ impl Report {
             }
             entries.push(Entry::from(record));
         }
-        let document = match self.format.unwrap_or(if json { Format::Json } else { Format::Markdown }) {
+        let ending = self.output.as_ref().and_then(|path| path.extension());
+        let implied = ending.is_some_and(|ending| ending.eq_ignore_ascii_case("html")).then_some(Format::Html);
+        let document = match self.format.or(implied).unwrap_or(if json { Format::Json } else { Format::Markdown }) {
             Format::Markdown => markdown(&entries),
             Format::Junit => junit(&entries),
+            Format::Html => client.html_report(&entries).await?,
             Format::Json => format!("{:#}\n", records(&entries)),
         };
         let Some(path) = self.output else { return Ok(Answer::new(records(&entries), document)) };

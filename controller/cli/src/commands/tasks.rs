@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use clap::Args;
-use jiff::tz::TimeZone;
+use humantime_serde::re::humantime::parse_duration;
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use tapproof_engine::{
     api::{TaskFilter, TaskSummary},
     client::Client,
@@ -28,9 +29,27 @@ pub(crate) struct Tasks {
     /// Only those with this status (repeatable)
     #[arg(long = "status", value_name = "STATUS", value_parser = one_of::<Status>(Status::WORDS))]
     statuses: Vec<Status>,
-    /// Only those with this text in their goal, file, id or device
+    /// Only those with this text in their goal, file, id, device or tags
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
+    /// Only those that are verified
+    #[arg(long, conflicts_with = "not_verified")]
+    verified: bool,
+    /// Only those that are not
+    #[arg(long)]
+    not_verified: bool,
+    /// Only those whose plan has this tag
+    #[arg(long)]
+    tag: Option<String>,
+    /// Only those that ran on this device, as NODE/ID or ID
+    #[arg(long, short)]
+    device: Option<String>,
+    /// Only those submitted in the last 2h or 7days, or since 2026-01-31 or "2026-01-31 14:00"
+    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    since: Option<Timestamp>,
+    /// Only those that are pinned
+    #[arg(long)]
+    pinned: bool,
     /// Go on from this task, the last one of the page before
     #[arg(long, value_name = "TASK")]
     after: Option<String>,
@@ -55,19 +74,27 @@ impl Tasks {
             None => None,
         };
         let (statuses, limit) = (self.statuses.into_iter().collect(), Some(self.limit.into()));
-        let page = client.tasks(TaskFilter { statuses, text: self.search, after, limit }).await?;
+        let verified = (self.verified || self.not_verified).then_some(self.verified);
+        let Self { search: text, tag, device, since, pinned: only_pinned, .. } = self;
+        let filter = TaskFilter { statuses, text, verified, tag, device, since, only_pinned, after, limit };
+        let page = client.tasks(filter).await?;
         let text = if page.tasks.is_empty() {
             "No tasks.".to_owned()
         } else {
             table(["TASK", "STATUS", "SUBMITTED", "TOOK", "DEVICE", "GOAL"], page.tasks.iter().map(row))
         };
-        Ok(Answer::new(page, text))
+        let more = page.next.as_ref().map(|last| format!("\nThere are more: add --after {last:.8}"));
+        Ok(Answer::new(page, text + &more.unwrap_or_default()))
     }
 }
 
 impl TaskChoice {
+    pub(super) fn name(&self) -> &str {
+        self.id.as_deref().or(self.task.as_deref()).unwrap_or_default()
+    }
+
     async fn find(&self, client: &Client) -> Result<TaskRecord, Error> {
-        client.task(self.id.as_deref().or(self.task.as_deref()).unwrap_or_default()).await
+        client.task(self.name()).await
     }
 
     pub(crate) async fn cancel(self, context: &Context) -> Result<Answer, Error> {
@@ -96,6 +123,14 @@ impl TaskChoice {
     }
 }
 
+/// A time without an offset is local, as `tasks` prints them.
+fn parse_since(text: &str) -> Result<Timestamp, String> {
+    let ago = || Some(Timestamp::now().checked_sub(parse_duration(text).ok()?).unwrap_or(Timestamp::MIN));
+    let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let since = text.parse().ok().or_else(local).or_else(ago);
+    since.ok_or_else(|| "it is neither a duration such as 2h nor a date such as 2026-01-31".to_owned())
+}
+
 /// `verified`, `unverified`, or else the status.
 fn verdict_word(status: Status, verified: bool) -> &'static str {
     match status {
@@ -121,7 +156,7 @@ fn row(task: &TaskSummary) -> [String; 6] {
         task.created_at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string(),
         task.duration_ms.map(duration).unwrap_or_default(),
         device.unwrap_or_default(),
-        format!("{}{}", task.goal, waiting.unwrap_or_default()),
+        format!("{}{}{}", task.goal, waiting.unwrap_or_default(), if task.pinned { " (pinned)" } else { "" }),
     ]
 }
 

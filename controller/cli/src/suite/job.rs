@@ -151,7 +151,7 @@ impl Job {
     }
 
     fn without_a_result(&self, error: &Error) -> TaskRecord {
-        let id = "none".parse().expect("letters make a task id");
+        let id = format!("none-{}", self.place + 1).parse().expect("letters and digits make a task id");
         TaskRecord {
             status: error.code.status(),
             source: self.source.clone(),

@@ -60,11 +60,7 @@ impl Core {
             return Ok(live.record());
         }
         let task_id = task_id.clone();
-        let load = move |store: &tapproof_evidence::Store| match store.checked(&task_id) {
-            Err(StoreError::Unfinished { .. }) => store.load(&task_id),
-            checked => checked,
-        };
-        self.in_store(load).await
+        self.in_store(move |store| as_it_stands(store, &task_id)).await
     }
 
     pub(super) async fn list_tasks(self: &Arc<Self>, filter: TaskFilter) -> Result<TaskPage, Error> {
@@ -76,10 +72,20 @@ impl Core {
         let (limit, text) = (filter.limit.unwrap_or(50).clamp(1, 1000), filter.text.as_deref().map(fold_case));
         // The store does not follow an unfinished task's every change of status.
         let only = filter.statuses.first().copied().filter(|status| filter.statuses.len() == 1 && status.is_final());
+        let narrowed = Filter {
+            status: only,
+            verified: filter.verified,
+            only_unfinished: !filter.statuses.is_empty() && !filter.statuses.iter().any(|status| status.is_final()),
+            only_pinned: filter.only_pinned,
+            tag: filter.tag.clone(),
+            device: filter.device.clone(),
+            since: filter.since,
+            goal: None,
+        };
         let mut page = Page { limit: limit + 1, before: filter.after.clone() };
         let mut tasks = Vec::<TaskSummary>::new();
         loop {
-            let listing = self.store.list(&Filter { status: only, ..Filter::default() }, &page)?;
+            let listing = self.store.list(&narrowed, &page)?;
             for row in listing.tasks.iter().filter(|row| text.as_ref().is_none_or(|text| mentions(row, text))) {
                 let live = self.live(&row.task_id).map(|live| TaskSummary::from(&live.view.borrow().record));
                 let status = live.as_ref().map_or(row.status, |live| live.status);
@@ -193,6 +199,14 @@ impl Core {
     }
 }
 
+/// Judged again, if it has finished.
+pub(super) fn as_it_stands(store: &tapproof_evidence::Store, task_id: &TaskId) -> Result<TaskRecord, StoreError> {
+    match store.checked(task_id) {
+        Err(StoreError::Unfinished { .. }) => store.load(task_id),
+        checked => checked,
+    }
+}
+
 /// What a watcher has yet to see, in the order that it happened.
 fn news(view: &View, seen: &Seen) -> Vec<Update> {
     let events = view.events.get(seen.events..).unwrap_or_default();
@@ -210,8 +224,8 @@ fn news(view: &View, seen: &Seen) -> Vec<Update> {
 
 fn mentions(row: &TaskRow, folded: &str) -> bool {
     let device = row.node.as_ref().zip(row.device_id.as_ref()).map(|(node, id)| format!("{node}/{id}"));
-    let mut fields =
-        [row.goal.as_str(), row.task_id.as_str()].into_iter().chain(device.iter().chain(&row.tags).map(String::as_str));
+    let optional = device.iter().chain(&row.source).chain(&row.tags).map(String::as_str);
+    let mut fields = [row.goal.as_str(), row.task_id.as_str()].into_iter().chain(optional);
     fields.any(|field| fold_case(field).contains(folded))
 }
 
