@@ -15,7 +15,7 @@
  */
 function mount(root, source) {
   const filter = { text: '', outcome: null };
-  const memory = { tab: 'Details' };
+  const memory = { tab: 'Details', isZoomed: false };
   let page;
   let turn = 0;
 

@@ -10,7 +10,7 @@ function detailsPanel(stop) {
     checks.map((check) => h('div.check', null, badge(check.passed ? 'met' : 'not_met'), h('div', null, phrase(check.text), note(check.message)))),
     facts([
       ['result', words(stop.state)], ['seen', stop.observed && quoted(stop.observed)], ['device', stop.device_id],
-      ['time', ran(stop) ? `${time(stop.duration_ms)}, from ${time(stop.started_ms)}` : null],
+      ['time', ran(stop) && stop.state !== 'running' ? `${time(stop.duration_ms)}, from ${time(stop.started_ms)}` : null],
       ['attempts', stop.attempts > 1 ? stop.attempts : null],
       ['touch', stop.point && [stop.point, stop.to].filter(Boolean).map(({ x, y }) => `${x}, ${y}`).join(' → ')],
     ]),

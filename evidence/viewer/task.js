@@ -9,8 +9,9 @@ function taskPage(source, task, { attempts, at, onMove, memory }) {
   const { stops } = task;
   if (!stops.length) return h('main.task', null, verdict(task, attempts));
   const screens = h('div.screens');
-  const zoom = h('button.small', { type: 'button', onclick: () => enlarge(!stage.matches('.large')) }, 'Enlarge');
-  const stage = h('section.stage', { 'aria-label': 'Screens' }, screens, zoom);
+  const zoom = h('button.small', { type: 'button', onclick: () => zoomIn(!screens.matches('.zoomed')) }, 'Zoom');
+  const size = h('button.small', { type: 'button', onclick: () => enlarge(!stage.matches('.large')) }, 'Enlarge');
+  const stage = h('section.stage', { 'aria-label': 'Screens' }, screens, h('div.tools', null, zoom, size));
   const panel = h('div.panel', { role: 'tabpanel' });
   const state = { at: -1, tab: memory.tab, frames: [], frame: null, picked: undefined };
   const panels = {
@@ -39,7 +40,15 @@ function taskPage(source, task, { attempts, at, onMove, memory }) {
 
   function enlarge(isLarge) {
     stage.classList.toggle('large', isLarge);
-    fill(zoom, isLarge ? 'Close' : 'Enlarge');
+    fill(size, isLarge ? 'Close' : 'Enlarge');
+  }
+
+  /** Fits the screens to the stage's width rather than its height, and scrolls to what is marked on them. */
+  function zoomIn(isZoomed) {
+    screens.classList.toggle('zoomed', (memory.isZoomed = isZoomed));
+    zoom.setAttribute('aria-pressed', isZoomed);
+    const mark = isZoomed && screens.querySelector('.mark, .touch');
+    if (mark) reveal(screens, mark);
   }
 
   async function open(name) {
@@ -71,10 +80,11 @@ function taskPage(source, task, { attempts, at, onMove, memory }) {
     }
     list.setAttribute('aria-activedescendant', stopKey(stop));
 
-    const frames = await Promise.all(framesOf(stop).map(([title, frame]) => loadFrame(source, task.task_id, title, frame)));
+    const frames = await Promise.all(framesOf(stop, stops).map(([title, frame]) => loadFrame(source, task.task_id, title, frame)));
     if (state.at !== to) return;
     const drawn = frames.map((frame) => drawFrame(frame, { ...marksOn(frame, stop, frame === frames[0]), onPick: pick }));
     fill(screens, drawn.length ? drawn : note(whyNoScreen(stop)));
+    zoomIn(memory.isZoomed);
     const frame = frames.find((own) => own.screen);
     Object.assign(state, { frames, frame, picked: frame && marksOn(frame, stop, frame === frames[0]).marks[0]?.index });
     if (!panel.firstChild || ['Details', 'Elements'].includes(state.tab)) open(state.tab);
@@ -110,12 +120,12 @@ function whyNoScreen(stop) {
 }
 
 /** Before and after, for a step that acted; otherwise the one screen that it judged or gave up on. */
-function framesOf(stop) {
+function framesOf(stop, stops) {
   const has = (frame) => frame?.picture || frame?.screen;
   if (stop.kind === 'criterion') return has(stop.after) ? [['Final screen', stop.after]] : [];
   if (!ran(stop)) return [];
-  if (stop.checks.length) return [['At this checkpoint', { ...stop.after, screen: stop.checks[0].screen ?? stop.after.screen }]];
-  if (stop.state === 'running') return has(stop.before) ? [['Last seen', stop.before]] : [];
+  if (stop.checks.length) return [['After this checkpoint', { ...stop.after, screen: stop.checks[0].screen ?? stop.after.screen }]];
+  if (stop.state === 'running') return stops.map((own) => own.before).filter((frame) => frame?.picture).slice(-1).map((frame) => ['Latest picture', frame]);
   const acted = stop.state === 'executed' || stop.state === 'unknown' || stop.point;
   const lastSeen = { picture: stop.after.picture, screen: stop.before.screen ?? stop.after.screen };
   return (acted ? [['Before', stop.before], ['After', stop.after]] : [['Last seen', lastSeen]]).filter(([, frame]) => has(frame));
@@ -176,7 +186,7 @@ function timelineOf(task, go) {
 
 function stopList(stops, go) {
   const option = (stop, at) => h(`div.stop.${toneOf(stop.state)}`, { id: stopKey(stop), role: 'option', 'data-at': at, onclick: () => go(at) },
-    badge(stop.state), stop.kind === 'step' && h('span.number', null, stop.number), phrase(stop.text), ran(stop) && h('span.when', null, time(stop.duration_ms)));
+    badge(stop.state), stop.kind === 'step' && h('span.number', null, stop.number), phrase(stop.text), ran(stop) && stop.state !== 'running' && h('span.when', null, time(stop.duration_ms)));
   const group = (kind, title) => stops.some((stop) => stop.kind === kind) && h('div', { role: 'group', 'aria-label': title },
     h('h2', { 'aria-hidden': true }, title), stops.map((stop, at) => stop.kind === kind && option(stop, at)));
   return h('div.stops', { role: 'listbox', tabindex: 0, 'aria-label': 'Steps and criteria' }, group('step', 'Steps'), group('criterion', 'Success criteria'));

@@ -103,7 +103,7 @@
       catchUp();
     };
     const restart = turn(() => (cursors.length = 0));
-    const text = h('input', { type: 'search', placeholder: 'Search by goal, file, tag, id or device', 'aria-label': 'Search tasks', oninput: restart });
+    const text = h('input', { type: 'search', placeholder: 'Search goals, files and devices', 'aria-label': 'Search tasks', oninput: restart });
     const status = h('select', { 'aria-label': 'Status', onchange: restart }, h('option', { value: '' }, 'Any status'),
       ['completed', 'failed', 'blocked', 'inconclusive', 'timed_out', 'cancelled'].map((value) => h('option', { value }, words(value))));
     const list = region('section.plans', ({ tasks, next, depth }) => [
