@@ -1,1 +1,29 @@
-//! The MCP server.
+//! The MCP server: tools that turn an assistant's calls into ordinary tasks and looks, and their results into few bytes.
+//!
+//! It runs in the process that the client started, and is one more caller of the daemon. It judges nothing, and no
+//! argument of a tool approves anything. What it remembers (the last screen shown, open questions) may be lost freely.
+
+mod approval;
+mod arguments;
+mod call;
+mod catalog;
+mod connection;
+mod follow;
+mod http;
+mod look;
+mod picture;
+mod plans;
+mod recent;
+mod resources;
+mod server;
+mod stdio;
+mod tools;
+mod transcript;
+mod verdict;
+
+pub use self::{
+    http::HttpListener,
+    server::{McpSettings, Server},
+    stdio::serve_stdio,
+    transcript::{Transcript, transcribe},
+};

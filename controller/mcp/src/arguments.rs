@@ -1,0 +1,165 @@
+//! A tool's parameters, from which come both its schema and the check of what a client sends.
+//!
+//! Schemas keep to what every client takes: each property has one type, each array has `items`, and nothing refers
+//! to anything else.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+use tapproof_model::{
+    device::Platform,
+    error::Error,
+    plan::DeviceRequest,
+    text::{nearest, quote},
+};
+
+use crate::{call::bad_argument, catalog::Tool, server::McpSettings};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Parameter {
+    pub(crate) name: &'static str,
+    kind: Kind,
+    about: &'static str,
+    pub(crate) required: bool,
+    /// The plan loader checks it, and takes more spellings than its schema can list.
+    of_plan: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Text,
+    Whole,
+    Flag,
+    Word(&'static [&'static str]),
+    Map,
+    List(&'static Kind),
+}
+
+/// Arguments that fit their tool. A null is the same as leaving one out.
+#[derive(Clone)]
+pub(crate) struct Arguments {
+    pub(crate) tool: &'static Tool,
+    given: Map<String, Value>,
+}
+
+impl Parameter {
+    pub(crate) const fn new(name: &'static str, kind: Kind, about: &'static str) -> Self {
+        Self { name, kind, about, required: false, of_plan: false }
+    }
+
+    pub(crate) const fn of_plan(name: &'static str, kind: Kind, about: &'static str) -> Self {
+        Self { of_plan: true, ..Self::new(name, kind, about) }
+    }
+
+    pub(crate) const fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
+
+    pub(crate) fn schema(&self) -> Value {
+        let mut schema = self.kind.schema();
+        if !self.about.is_empty() {
+            schema["description"] = self.about.into();
+        }
+        schema
+    }
+}
+
+impl Kind {
+    fn schema(self) -> Value {
+        match self {
+            Self::Text => json!({"type": "string"}),
+            Self::Whole => json!({"type": "integer"}),
+            Self::Flag => json!({"type": "boolean"}),
+            Self::Word(words) => json!({"type": "string", "enum": words}),
+            Self::Map => json!({"type": "object", "additionalProperties": true}),
+            Self::List(item) => json!({"type": "array", "items": item.schema()}),
+        }
+    }
+
+    /// What to give instead, if this value will not do.
+    fn objection(self, value: &Value) -> Option<String> {
+        let (fits, wanted) = match self {
+            Self::Text => (value.as_str().is_some_and(|text| !text.is_empty()), "a string that is not empty".into()),
+            Self::Whole => (whole(value).is_some(), "a whole number, 0 or more".into()),
+            Self::Flag => (value.is_boolean(), "true or false".into()),
+            Self::Word(words) => {
+                (value.as_str().is_some_and(|word| words.contains(&word)), format!("one of: {}", words.join(", ")))
+            }
+            Self::Map => (value.is_object(), "an object".into()),
+            Self::List(_) => (value.is_array(), "an array".into()),
+        };
+        (!fits).then_some(wanted)
+    }
+}
+
+impl Arguments {
+    pub(crate) fn check(tool: &'static Tool, mut given: Map<String, Value>) -> Result<Self, Error> {
+        given.retain(|_, value| !value.is_null());
+        for (name, value) in &given {
+            let parameter = tool.parameters().find(|known| known.name == name).ok_or_else(|| unknown(tool, name))?;
+            if let Some(wanted) = parameter.kind.objection(value).filter(|_| !parameter.of_plan) {
+                let found = value.as_str().map_or_else(|| quote(&value.to_string()).trim_matches('"').into(), quote);
+                return Err(bad_argument(format!("{name}: cannot be {found}")).hint(format!("give {wanted}")));
+            }
+        }
+        match tool.parameters().find(|parameter| parameter.required && !given.contains_key(parameter.name)) {
+            Some(Parameter { name, about, .. }) => {
+                Err(bad_argument(format!("{} needs `{name}`", tool.name)).hint(format!("add `{name}`: {about}")))
+            }
+            None => Ok(Self { tool, given }),
+        }
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Value> {
+        self.given.get(name)
+    }
+
+    pub(crate) fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.as_str()
+    }
+
+    pub(crate) fn count(&self, name: &str) -> Option<usize> {
+        whole(self.get(name)?).map(|count| count.try_into().unwrap_or(usize::MAX))
+    }
+
+    pub(crate) fn flag(&self, name: &str) -> bool {
+        self.get(name) == Some(&Value::Bool(true))
+    }
+
+    /// Those that the plan loader checks.
+    pub(crate) fn of_plan(&self) -> Map<String, Value> {
+        let names = self.tool.parameters().filter(|parameter| parameter.of_plan).map(|parameter| parameter.name);
+        names.filter_map(|name| Some((name.to_owned(), self.get(name)?.clone()))).collect()
+    }
+
+    pub(crate) fn device(&self) -> DeviceRequest {
+        let platform: Option<Platform> =
+            self.get("platform").and_then(|word| serde_json::from_value(word.clone()).ok());
+        DeviceRequest { platform, device_id: self.text("device_id").map(str::to_owned), ..DeviceRequest::default() }
+    }
+
+    pub(crate) fn wait(&self, settings: &McpSettings, default: Duration) -> Duration {
+        self.get("wait_ms").and_then(whole).map_or(default, Duration::from_millis).min(settings.max_wait)
+    }
+}
+
+impl PartialEq for Arguments {
+    fn eq(&self, other: &Self) -> bool {
+        self.tool.name == other.tool.name && self.given == other.given
+    }
+}
+
+/// Some clients write every number with a point.
+fn whole(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| value.as_f64().filter(|number| number.fract() == 0.0 && *number >= 0.0).map(|n| n as u64))
+}
+
+fn unknown(tool: &Tool, name: &str) -> Error {
+    let names: Vec<&str> = tool.parameters().map(|parameter| parameter.name).collect();
+    let hint = match nearest(name, names.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None if names.is_empty() => "it takes none".to_owned(),
+        None => format!("use one of: {}", names.join(", ")),
+    };
+    bad_argument(format!("{} has no argument {}", tool.name, quote(name))).hint(hint)
+}

@@ -1,0 +1,146 @@
+//! One client's side of the protocol, on any transport and revision: who is calling, and which handler answers.
+
+use std::sync::Arc;
+
+use axum::http::request::Parts;
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler,
+    model::{
+        CallToolRequestParams, CallToolResponse, CancelledNotificationParam, Implementation,
+        ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+        ReadResourceRequestParams, ReadResourceResponse, RequestId, ServerCapabilities, ServerConfig,
+    },
+    service::{NotificationContext, RequestContext},
+};
+use tapproof_model::{
+    error::{Code, Error},
+    text::{nearest, printable, quote},
+};
+use tokio::sync::Notify;
+
+use crate::{
+    approval,
+    arguments::Arguments,
+    call::{Call, refusal},
+    catalog::{self, TOOLS},
+    http,
+    recent::Recent,
+    resources,
+    server::Server,
+    tools,
+};
+
+pub(crate) struct Connection {
+    server: Arc<Server>,
+    session: String,
+    /// The requests that the client has cancelled in so many words.
+    withdrawn: Recent<RequestId, ()>,
+    withdrawal: Notify,
+}
+
+impl Connection {
+    /// Without a name, it is a session like no other.
+    pub(crate) fn new(server: Arc<Server>, session: Option<String>) -> Self {
+        let session = session.unwrap_or_else(|| format!("mcp-{:08x}", uuid::Uuid::new_v4().as_fields().0));
+        Self { server, session, withdrawn: Recent::default(), withdrawal: Notify::new() }
+    }
+
+    /// Waits for a notification that cancels this request. rmcp's own token also fires when the client merely leaves.
+    pub(crate) async fn withdrawn(&self, request: &RequestId) {
+        loop {
+            let next = self.withdrawal.notified();
+            if self.withdrawn.take(request).is_some() {
+                return;
+            }
+            next.await;
+        }
+    }
+
+    fn call(&self, context: RequestContext<RoleServer>) -> Call<'_> {
+        let name = context.client_info().map(|client| client.name).filter(|name| !name.is_empty());
+        let caller: String = printable(name.as_deref().unwrap_or("mcp")).chars().take(LONGEST_NAME).collect();
+        let over_http = context.extensions.get::<Parts>();
+        let is_stateless = over_http.is_some_and(http::is_stateless);
+        let session = match over_http.and_then(http::session_name) {
+            Some(name) => name.chars().take(LONGEST_NAME).collect(),
+            // Each such request has a connection of its own, so only the client's name ties them together.
+            None if is_stateless => format!("mcp-{caller}"),
+            None => self.session.clone(),
+        };
+        Call { server: &self.server, connection: self, context, caller, session, is_stateless }
+    }
+}
+
+impl ServerHandler for Connection {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_resources().build())
+            .with_server_info(Implementation::new("tapproof", env!("CARGO_PKG_VERSION")))
+            .with_instructions(catalog::INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(catalog::Tool::listing).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.name) else {
+            let meant = nearest(&request.name, TOOLS.iter().map(|tool| tool.name));
+            let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
+            return Err(ErrorData::invalid_params(format!("there is no tool {}{hint}", quote(&request.name)), None));
+        };
+        let call = self.call(context);
+        let answer = async {
+            let _turn = self.server.calls.try_acquire().map_err(|_| {
+                let limit = self.server.settings.max_calls;
+                Error::new(Code::DeviceBusy, format!("{limit} calls are under way already (mcp.max_calls)"))
+            })?;
+            let arguments = Arguments::check(tool, request.arguments.unwrap_or_default())?;
+            match request.request_state {
+                Some(state) => approval::resume(&call, &arguments, &state, request.input_responses).await,
+                None => tools::run(&call, &arguments).await,
+            }
+        };
+        Ok(answer.await.unwrap_or_else(refusal))
+    }
+
+    async fn on_cancelled(&self, notification: CancelledNotificationParam, _: NotificationContext<RoleServer>) {
+        if let Some(request) = notification.request_id {
+            self.withdrawn.put(request, ());
+            self.withdrawal.notify_waiters();
+        }
+    }
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        resources::list(&self.server).await.map(ListResourcesResult::with_all_items).map_err(resources::protocol_error)
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        Ok(ListResourceTemplatesResult::with_all_items(resources::templates()))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        resources::read(&self.server, &request.uri).await.map(Into::into).map_err(resources::protocol_error)
+    }
+}
+
+const LONGEST_NAME: usize = 64;

@@ -1,0 +1,74 @@
+//! What every client of one `tapproof mcp` process shares: the way to the daemon, the operator's settings, and a
+//! short memory.
+
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
+
+use serde::Deserialize;
+use tapproof_engine::{api::Session, client::Client};
+use tapproof_model::{policy::Risk, source::Limits};
+use tokio::{sync::Semaphore, time::timeout};
+
+use crate::{approval::Asked, look::Look, recent::Recent};
+
+pub struct Server {
+    pub(crate) client: Client,
+    pub(crate) settings: McpSettings,
+    pub(crate) limits: Limits,
+    pub(crate) calls: Semaphore,
+    /// The screen that each session was last shown of each device.
+    pub(crate) looks: Recent<(String, String), Arc<Look>>,
+    /// Questions about approval that a client will answer by calling again, by the state that it was given.
+    pub(crate) questions: Recent<String, Asked>,
+    holders: Recent<String, ()>,
+}
+
+/// The `[mcp]` section of the settings.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct McpSettings {
+    #[serde(with = "humantime_serde")]
+    pub(crate) hold: Duration,
+    #[serde(with = "humantime_serde")]
+    pub(crate) wait: Duration,
+    #[serde(with = "humantime_serde")]
+    pub(crate) max_wait: Duration,
+    pub(crate) secrets: BTreeSet<String>,
+    pub folders: Vec<PathBuf>,
+    pub(crate) elicit_risks: BTreeSet<Risk>,
+    pub(crate) observe_bytes: usize,
+    pub(crate) verdict_screen_bytes: usize,
+    pub(crate) image_side: u32,
+    pub(crate) max_request_bytes: usize,
+    pub(crate) max_evidence_bytes: u64,
+    pub(crate) max_calls: u16,
+    pub(crate) allowed_hosts: Vec<String>,
+    pub(crate) allowed_origins: Vec<String>,
+}
+
+impl Server {
+    /// `client` is first used by the first call that needs the daemon, which listing the tools does not.
+    pub fn new(client: Client, settings: McpSettings, limits: Limits) -> Arc<Self> {
+        let calls = Semaphore::new(settings.max_calls.into());
+        let (looks, questions, holders) = Default::default();
+        Arc::new(Self { client, settings, limits, calls, looks, questions, holders })
+    }
+
+    /// Gives back the devices that its assistants hold. Their tasks go on.
+    pub async fn release_holds(&self) {
+        let release = async {
+            for session in self.holders.keys() {
+                // A hold that is not released runs out by itself.
+                let _ = self.client.release(Some(&session), None).await;
+            }
+        };
+        let _ = timeout(RELEASE_PATIENCE, release).await;
+    }
+
+    /// The terms on which a session takes a device, or renews its hold.
+    pub(crate) fn hold_for(&self, session: &str) -> Session {
+        self.holders.put(session.to_owned(), ());
+        Session { name: session.to_owned(), hold_ms: self.settings.hold.as_millis().try_into().unwrap_or(u64::MAX) }
+    }
+}
+
+const RELEASE_PATIENCE: Duration = Duration::from_secs(10);

@@ -1,0 +1,50 @@
+//! `get_evidence`: what a task kept, in the form that a model can take in.
+
+use data_encoding::BASE64;
+use serde_json::{Value, json};
+use tapproof_model::task::{EvidenceKind, EvidenceRef};
+
+use crate::{
+    arguments::Arguments,
+    call::{Answer, Call, reply, terse},
+    look::{Look, Page},
+    picture,
+    resources::{content_of, evidence_of, find_evidence},
+};
+
+pub(super) async fn get(call: &Call<'_>, arguments: &Arguments) -> Answer {
+    let server = call.server;
+    let record = server.client.task(arguments.text("task_id").unwrap_or_default()).await?;
+    let Some(id) = arguments.text("evidence_id") else {
+        let row = |EvidenceRef { id, kind, step, bytes, .. }: &EvidenceRef| {
+            terse(json!({ "id": id, "kind": kind, "step": step, "bytes": bytes }))
+        };
+        let rows: Vec<Value> = evidence_of(&record)?.iter().map(row).collect();
+        return Ok(reply(json!({ "task_id": record.task_id, "evidence": rows }), None).into());
+    };
+    let evidence = find_evidence(&record, id)?;
+    let mut answer = json!({ "evidence": evidence, "content_base64": null });
+    let wants_bytes = arguments.flag("include_content");
+    let can_be_shown = matches!(evidence.kind, EvidenceKind::Screenshot | EvidenceKind::Hierarchy | EvidenceKind::Logs);
+    if !wants_bytes && !can_be_shown {
+        return Ok(reply(answer, None).into());
+    }
+    let bytes = content_of(server, &record, evidence).await?;
+    if wants_bytes {
+        answer["content_base64"] = BASE64.encode(&bytes).into();
+    }
+    let room = server.settings.observe_bytes;
+    match evidence.kind {
+        EvidenceKind::Screenshot => return Ok(reply(answer, Some(picture::block(server, Some(bytes)).await)).into()),
+        EvidenceKind::Hierarchy => {
+            let page = Page { offset: arguments.count("offset").unwrap_or(0), limit: usize::MAX, bytes: room };
+            answer["screen"] =
+                Look::of_stored(&bytes)?.view(None).page(page, |next| format!("pass offset={next}")).into();
+        }
+        EvidenceKind::Logs => {
+            answer["tail"] = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(room)..]).into();
+        }
+        EvidenceKind::Video | EvidenceKind::Trace | EvidenceKind::Other => {}
+    }
+    Ok(reply(answer, None).into())
+}
