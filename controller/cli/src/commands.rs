@@ -8,6 +8,7 @@ mod devices;
 mod diff;
 mod doctor;
 mod hold;
+mod mcp;
 mod nodes;
 mod observe;
 mod report;
@@ -86,6 +87,8 @@ pub(crate) enum Command {
     Serve(serve::Serve),
     /// End the daemon
     Stop,
+    /// Serve an assistant over the Model Context Protocol
+    Mcp(mcp::Mcp),
     /// Print a token with which a node can dial this controller
     Invite(nodes::Invite),
     /// Dial a node, with the token that it printed
@@ -132,6 +135,7 @@ impl Cli {
             Command::Release(release) => release.run(&context()?).await,
             Command::Serve(serve) => serve.run(&context()?, self.json).await,
             Command::Stop => serve::stop().await,
+            Command::Mcp(mcp) => mcp.run(&context()?, self.json).await,
             Command::Invite(invite) => invite.run(&context()?).await,
             Command::Join(join) => join.run(&context()?).await,
             Command::Nodes => nodes::list(&context()?).await,

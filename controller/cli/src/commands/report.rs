@@ -1,4 +1,5 @@
-//! `report`: finished tasks as HTML, Markdown, JUnit or JSON, once their verdicts have been checked against their evidence.
+//! `report`: finished tasks as HTML, Markdown, JUnit, JSON or a plan, once their verdicts have been checked against
+//! their evidence.
 
 use std::path::PathBuf;
 
@@ -8,10 +9,11 @@ use tapproof_evidence::{
     StoreError,
     report::{Entry, junit, markdown},
 };
+use tapproof_mcp::transcribe;
 use tapproof_model::{error::Error, text::printable};
 
 use crate::{
-    answer::{Answer, save},
+    answer::{Answer, bad_input, save},
     context::Context,
 };
 
@@ -39,6 +41,8 @@ enum Format {
     /// One page with every screen, which opens offline
     Html,
     Json,
+    /// All that ran while the task's device was held, as one plan without refs
+    Plan,
 }
 
 impl Report {
@@ -53,17 +57,26 @@ impl Report {
             }
             entries.push(Entry::from(record));
         }
+        let mut data = records(&entries);
         let ending = self.output.as_ref().and_then(|path| path.extension());
         let implied = ending.is_some_and(|ending| ending.eq_ignore_ascii_case("html")).then_some(Format::Html);
         let document = match self.format.or(implied).unwrap_or(if json { Format::Json } else { Format::Markdown }) {
             Format::Markdown => markdown(&entries),
             Format::Junit => junit(&entries),
             Format::Html => client.html_report(&entries).await?,
-            Format::Json => format!("{:#}\n", records(&entries)),
+            Format::Json => format!("{data:#}\n"),
+            Format::Plan => {
+                let [Entry { record, .. }] = &entries[..] else {
+                    return Err(bad_input("a plan is made from one hold").hint("name just one of its tasks"));
+                };
+                let transcript = transcribe(&client, &record.task_id).await?;
+                data = json!(transcript);
+                transcript.to_yaml()
+            }
         };
-        let Some(path) = self.output else { return Ok(Answer::new(records(&entries), document)) };
+        let Some(path) = self.output else { return Ok(Answer::new(data, document)) };
         save(&path, document.as_bytes())?;
-        Ok(Answer::new(records(&entries), format!("wrote {}", printable(&path.display().to_string()))))
+        Ok(Answer::new(data, format!("wrote {}", printable(&path.display().to_string()))))
     }
 }
 

@@ -63,7 +63,10 @@ impl Greeting {
     pub(super) fn differences(&self, ours: &Settings) -> Vec<String> {
         let Binary { version, path, stamp } = &self.binary;
         match Settings::deserialize(&self.settings) {
-            Ok(theirs) if self.is_same_version() && *stamp == OWN_BINARY.stamp => theirs.differences(ours),
+            Ok(theirs) if self.is_same_version() && *stamp == OWN_BINARY.stamp => {
+                // Each `tapproof mcp` reads that section for itself, so clients that differ in it can share a daemon.
+                theirs.differences(ours).into_iter().filter(|line| !line.starts_with("mcp.")).collect()
+            }
             _ => vec![format!("it is another build of tapproof: version {version}, started from {path}")],
         }
     }

@@ -6,6 +6,7 @@ mod android;
 mod commands;
 mod daemon;
 mod harness;
+mod mcp;
 mod pairing;
 mod plans;
 mod run;
