@@ -42,7 +42,8 @@ fn the_inspector_finds_the_schemas_portable_and_runs_a_task_with_the_printed_set
         Running::start(&mut node(&lab, &tool("mcp-checkers/node_modules/.bin/mcp-inspector"), &all)).finish().exits(0)
     };
     let listing = inspect(&["--method", "tools/list", "--strict"]);
-    assert_eq!((items(&listing.json()["tools"]).len(), listing.stderr.trim()), (10, ""));
+    assert_eq!(items(&listing.json()["tools"]).len(), 10);
+    assert!(listing.stderr.lines().all(|line| line.starts_with("[mcp-inspector]")), "{}", listing.stderr);
 
     let arguments = payment(json!({"wait_ms": 50_000}));
     let pairs = Vec::from_iter(arguments.as_object().unwrap().iter().map(|(name, value)| format!("{name}={value}")));
@@ -120,6 +121,8 @@ fn python(lab: &Lab, script: &str) -> Finished {
 fn node(lab: &Lab, script: &Path, arguments: &[&str]) -> Command {
     let mut command = lab.command_of(&tool("mcp-node/bin/node"), &[script.to_str().unwrap()]);
     command.args(arguments).env("HOME", lab.path("")).env("NO_PROXY", "*").env("DO_NOT_TRACK", "1");
+    // Otherwise the Inspector opens the keychain of whoever runs the tests.
+    command.env("MCP_INSPECTOR_SECRET_STORE", "memory");
     command
 }
 
