@@ -6,13 +6,22 @@
 mod demo;
 mod general;
 mod probe;
+mod recorder;
+mod replay;
+mod scrub;
+mod transcript;
 
-use std::{fmt, pin::Pin, time::Duration};
+use std::{pin::Pin, time::Duration};
 
-use serde::{Deserialize, Serialize};
-use tapproof_model::ids::AppId;
+pub use tapproof_model::conformance::{Check, Outcome};
+use tapproof_model::{device::DeviceInfo, ids::AppId};
 
-use self::probe::{Probe, Stop};
+use self::{
+    probe::{Probe, Stop},
+    recorder::Recorder,
+    scrub::scrub,
+};
+pub use self::{replay::Replay, transcript::Transcript};
 use crate::Driver;
 
 /// The demo app as one web page, to be served as `text/html`.
@@ -30,22 +39,6 @@ pub struct Subject {
     pub patience: Duration,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Check {
-    pub name: String,
-    #[serde(flatten)]
-    pub outcome: Outcome,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "outcome", content = "why", rename_all = "snake_case")]
-pub enum Outcome {
-    Passed,
-    Failed(String),
-    /// The driver or the app does not offer what the check needs.
-    Skipped(String),
-}
-
 impl Subject {
     pub fn any(app: AppId) -> Self {
         let missing_app = "dev.tapproof.missing".to_owned();
@@ -59,35 +52,53 @@ impl Subject {
 
 /// Runs every check, whatever becomes of the earlier ones, and leaves the device tidied.
 pub async fn run(driver: &mut dyn Driver, subject: &Subject) -> Vec<Check> {
-    let mut probe = Probe { driver, subject };
     let mut checks = Vec::new();
-    for (name, check) in CHECKS {
-        let outcome = match tokio::time::timeout(LONGEST_CHECK, check(&mut probe)).await {
-            Ok(Ok(())) => Outcome::Passed,
-            Ok(Err(Stop::Failed(why))) => Outcome::Failed(why),
-            Ok(Err(Stop::Skipped(why))) => Outcome::Skipped(why),
-            Err(_) => Outcome::Failed(format!("the driver did not answer within {LONGEST_CHECK:?}")),
-        };
-        checks.push(Check { name: (*name).to_owned(), outcome });
+    for check in CHECKS {
+        checks.push(run_one(check, driver, subject).await);
     }
     checks
 }
 
-impl Check {
-    pub fn failed(&self) -> bool {
-        matches!(self.outcome, Outcome::Failed(_))
+/// Like [`run`], and also gives a transcript with nothing in it that tells whose device it was. `hide` takes out of
+/// a message whatever else the caller knows to be secret.
+pub async fn record(
+    driver: &mut dyn Driver,
+    subject: &Subject,
+    device: &DeviceInfo,
+    hide: &(dyn Fn(&str) -> String + Sync),
+) -> (Vec<Check>, Transcript) {
+    let mut recorder = Recorder::new(driver, subject, device);
+    let mut checks = Vec::new();
+    for check in CHECKS {
+        checks.push(run_one(check, &mut recorder, subject).await);
+        recorder.close(checks[checks.len() - 1].clone());
     }
+    (checks, scrub(recorder.transcript, device, hide))
 }
 
-impl fmt::Display for Check {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let printable = tapproof_model::text::printable;
-        match &self.outcome {
-            Outcome::Passed => write!(f, "passed   {}", self.name),
-            Outcome::Failed(why) => write!(f, "FAILED   {}: {}", self.name, printable(why)),
-            Outcome::Skipped(why) => write!(f, "skipped  {}: {}", self.name, printable(why)),
-        }
+/// Runs today's checks on the answers in a transcript.
+pub async fn replay(transcript: &Transcript) -> Vec<Check> {
+    // Recorded answers come at once, so the only use of waiting is to find that no better one will.
+    let patience = Duration::from_secs(2);
+    let subject = Subject { is_demo: transcript.is_demo, patience, ..Subject::any(transcript.app.clone()) };
+    let mut checks = Vec::new();
+    for check @ (name, _) in CHECKS {
+        checks.push(match Replay::new(transcript, name) {
+            Some(mut driver) => run_one(check, &mut driver, &subject).await,
+            None => Check { name: (*name).to_owned(), outcome: Outcome::Skipped("it was not recorded".to_owned()) },
+        });
     }
+    checks
+}
+
+async fn run_one((name, check): &(&str, CheckFn), driver: &mut dyn Driver, subject: &Subject) -> Check {
+    let outcome = match tokio::time::timeout(LONGEST_CHECK, check(&mut Probe { driver, subject })).await {
+        Ok(Ok(())) => Outcome::Passed,
+        Ok(Err(Stop::Failed(why))) => Outcome::Failed(why),
+        Ok(Err(Stop::Skipped(why))) => Outcome::Skipped(why),
+        Err(_) => Outcome::Failed(format!("the driver did not answer within {LONGEST_CHECK:?}")),
+    };
+    Check { name: (*name).to_owned(), outcome }
 }
 
 type CheckFn = for<'a> fn(&'a mut Probe<'_>) -> Pin<Box<dyn Future<Output = Result<(), Stop>> + Send + 'a>>;

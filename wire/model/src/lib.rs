@@ -2,6 +2,7 @@
 //! policy and masking. Nothing here reads a file, a socket or a clock.
 
 pub mod act;
+pub mod conformance;
 pub mod cover;
 pub mod device;
 pub mod error;

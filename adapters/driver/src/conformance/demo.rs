@@ -155,4 +155,4 @@ fn search_holds(text: &str) -> impl Fn(&Screen) -> bool {
 const TO_SETTINGS: &str = "home.settings";
 const SWITCH: &str = "settings.dark_mode";
 const STATE: &str = "settings.dark_mode.state";
-const SEARCH: &str = "settings.search";
+pub(super) const SEARCH: &str = "settings.search";

@@ -128,7 +128,7 @@ fn summary(screen: &Screen) -> String {
     let app = screen.app.as_ref().map_or("no app", |front| front.app_id.as_str());
     let words = screen.elements.iter().flat_map(|element| [element.name(), element.value.as_deref()]).flatten();
     let words: Vec<String> = words.filter(|word| !word.is_empty()).take(12).map(quote).collect();
-    format!("{app} at {}x{} showing [{}]", screen.size.width, screen.size.height, words.join(", "))
+    format!("{app} at {}x{}{SHOWING}[{}]", screen.size.width, screen.size.height, words.join(", "))
 }
 
 impl From<Error> for Stop {
@@ -137,5 +137,7 @@ impl From<Error> for Stop {
     }
 }
 
+/// In a failure, what follows this is text from the screen.
+pub(super) const SHOWING: &str = " showing ";
 pub(super) const POLL: Duration = Duration::from_millis(200);
 const LASTING: Duration = Duration::from_millis(600);

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tapproof_driver::{
-    Driver, Primitive, Undelivered,
-    conformance::{self, Check, Outcome, Subject},
+    Driver, Primitive, Provider, Undelivered,
+    conformance::{self, Check, Outcome, Subject, Transcript},
 };
-use tapproof_mock::{APP_ID, Fault, MockSettings};
+use tapproof_mock::{APP_ID, Fault, MockProvider, MockSettings};
 use tapproof_model::{
     device::{Capability, LogEntry},
     error::Error,
@@ -85,6 +85,44 @@ async fn a_careless_driver_fails_the_checks_that_it_breaks() {
     ] {
         assert!(failures(&checks).contains(&broken), "{broken} is not among {:?}", failures(&checks));
     }
+}
+
+async fn record(faults: &[&str], subject: Subject) -> (Vec<Check>, String) {
+    let mut bench = Bench::with(MockSettings::default()).await;
+    faults.iter().for_each(|fault| bench.phone.misbehave(fault.parse().unwrap()));
+    let device = MockProvider::new(MockSettings::default()).devices().await.remove(0);
+    let (checks, transcript) = conformance::record(&mut *bench.driver, &subject, &device, &str::to_owned).await;
+    (checks, serde_json::to_string(&transcript).unwrap())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_transcript_fails_just_the_checks_that_its_phone_did() {
+    for faults in [
+        &[][..],
+        &["slow_redraw 500ms", "slow_keyboard 400ms"],
+        &["other_app"],
+        &["hanging_reads"],
+        &["no_screenshots"],
+        &["ignore on terminate_app"],
+        &["repeat on settings.dark_mode", "drop_keys 7"],
+        &["ignore on set_orientation", "withhold logs"],
+    ] {
+        let (checks, json) = record(faults, demo()).await;
+        let replayed = conformance::replay(&Transcript::parse(&json).unwrap()).await;
+        assert_eq!(failures(&replayed), failures(&checks), "{faults:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_transcript_keeps_what_the_suite_typed_and_no_other_text() {
+    let (checks, json) = record(&["drop_keys 7", "ignore on settings.dark_mode"], demo()).await;
+    assert!(format!("{checks:?}").contains("Dark mode"));
+    assert!(json.contains(r#""value":"012345789"#), "what the field lost is the bug");
+    for private in ["Dark mode", "About", "mock-device-1", "launcher"] {
+        assert!(!json.contains(private), "{private}");
+    }
+    let (_, json) = record(&[], Subject::any(demo().app)).await;
+    assert!(!json.contains("home.settings"));
 }
 
 /// The mistakes that are a driver's own, and no phone's.
