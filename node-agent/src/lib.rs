@@ -2,6 +2,7 @@
 //! device. It reports what it did and saw, and gives no verdict.
 
 mod builds;
+mod certify;
 mod cli;
 mod device;
 mod host_lock;

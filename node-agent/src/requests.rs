@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    certify::certify,
     device::{Bench, Device, not_ready},
     lease::{Controller, lapsed},
     lock,
@@ -56,6 +57,7 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
         Ok(Request::Capabilities { device }) => caller.read(device, Reading::Capabilities).boxed(),
         Ok(Request::Boot { device }) => caller.power(device, true).boxed(),
         Ok(Request::Shutdown { device }) => caller.power(device, false).boxed(),
+        Ok(Request::Certify(trial)) => certify(caller.node, caller.peer, *trial).boxed(),
         Ok(Request::Doctor {}) => async move {
             let checks = join_all(caller.node.lab.providers.iter().map(|provider| provider.doctor())).await;
             Ok(Reply::Diagnoses { checks: checks.concat() })

@@ -29,13 +29,18 @@ pub(crate) async fn read(
     };
     let mut screen = screen?.sanitized();
     screen.obscured.clear();
+    Ok(withhold(screen, allows))
+}
+
+/// Leaves only the name of an app that policy does not allow.
+pub(crate) fn withhold(mut screen: Screen, allows: impl Fn(&AppId) -> bool) -> Screen {
     screen.crashes.retain(|crash| allows(&crash.app_id));
     if let Some(app) = screen.app.as_mut().filter(|app| !allows(&app.app_id)) {
         app.activity = None;
         let Screen { app, size, crashes, .. } = screen;
-        return Ok(Screen { app, size, crashes, ..Screen::unread(Read::Empty, WITHHELD) });
+        return Screen { app, size, crashes, ..Screen::unread(Read::Empty, WITHHELD) };
     }
-    Ok(screen)
+    screen
 }
 
 /// Whether a picture taken between these two masked reads can be shown, with the areas of either painted over.

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    conformance::Check,
     device::{Capability, DeviceInfo, Diagnosis, LogEntry},
     ids::{DeviceId, Digest, Epoch, LeaseId, TaskId},
     is_default,
@@ -47,6 +48,8 @@ pub enum Request {
     Shutdown { device: DeviceId },
     /// `Diagnoses`.
     Doctor {},
+    /// `Certified`, once the drivers' suite has run on the leased device. The lease ends with it.
+    Certify(Box<Trial>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +64,30 @@ pub enum Reply {
     Capabilities { capabilities: Vec<Capability> },
     Powered { device: DeviceInfo, changed: bool },
     Diagnoses { checks: Vec<Diagnosis> },
+    Certified(Certificate),
+}
+
+/// One run of the drivers' suite.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Trial {
+    pub lease: LeaseId,
+    pub epoch: Epoch,
+    /// It is not run. It names the app, and is what the controller authorized.
+    pub plan: Plan,
+    pub grant: Grant,
+    pub budget_ms: u64,
+    /// The app has the demo app's screens, so the checks that tap and type can run.
+    pub is_demo: bool,
+    pub transcript: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Certificate {
+    pub checks: Vec<Check>,
+    /// Already scrubbed. It is left out if it would not fit in a message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transcript: Option<serde_json::Value>,
 }
 
 /// Part of a task, for one device.
