@@ -13,7 +13,7 @@ use tapproof_model::{
     ids::{DeviceId, Digest, TaskId},
     plan::{DeviceRequest, Plan},
     policy::Risk,
-    protocol::Observation,
+    protocol::{Certificate, Observation},
     secret::Secrets,
     task::{Placement, Status, TaskRecord},
 };
@@ -146,6 +146,7 @@ pub struct About<T> {
 
 pub type Observed = About<Observation>;
 pub type Capabilities = About<Vec<Capability>>;
+pub type Certified = About<Certificate>;
 pub type Logs = About<Vec<LogEntry>>;
 /// The value says whether anything had to be done.
 pub type Powered = About<bool>;
@@ -284,6 +285,11 @@ pub(crate) enum Call {
         device: String,
         on: bool,
     },
+    Certify {
+        request: DeviceRequest,
+        is_demo: bool,
+        transcript: bool,
+    },
     Doctor,
     Nodes,
     Invite(InviteRequest),
@@ -378,7 +384,7 @@ impl From<&TaskRecord> for TaskState {
 impl Call {
     /// Whether it may be sent again when nobody knows if the daemon got it.
     pub(crate) fn is_repeatable(&self) -> bool {
-        !matches!(self, Self::Join { .. } | Self::Revoke { .. } | Self::RotateKey | Self::Stop)
+        !matches!(self, Self::Certify { .. } | Self::Join { .. } | Self::Revoke { .. } | Self::RotateKey | Self::Stop)
     }
 }
 

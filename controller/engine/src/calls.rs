@@ -1,5 +1,6 @@
 //! The daemon's side of the socket: reads calls, answers each in its own time, and knows which part answers which.
 
+mod certify;
 mod devices;
 mod nodes;
 mod store;
@@ -97,6 +98,9 @@ impl Core {
             }
             Call::Logs { request, limit, session } => json(self.logs(&request, limit, session.as_deref()).await?),
             Call::Power { device, on } => json(Box::pin(self.power_named(&device, on)).await?),
+            Call::Certify { request, is_demo, transcript } => {
+                json(Box::pin(self.certify(&request, is_demo, transcript)).await?)
+            }
             Call::Doctor => json(self.doctor().await),
             Call::Nodes => {
                 self.await_whole_fleet().await;

@@ -26,8 +26,8 @@ use tokio::{
 
 use self::connection::Connection;
 use crate::api::{
-    Call, Capabilities, Chunk, Content, Device, EngineStatus, Invitation, InviteRequest, Logs, Node, NodeChecks,
-    Observed, Powered, Seen, Session, Submission, TaskFilter, TaskPage, Update,
+    Call, Capabilities, Certified, Chunk, Content, Device, EngineStatus, Invitation, InviteRequest, Logs, Node,
+    NodeChecks, Observed, Powered, Seen, Session, Submission, TaskFilter, TaskPage, Update,
 };
 
 /// Cheap to clone. Any number of calls may be under way at once.
@@ -174,6 +174,11 @@ impl Client {
 
     pub async fn shutdown(&self, device: &str) -> Result<Powered, Error> {
         self.call(Call::Power { device: device.to_owned(), on: false }).await
+    }
+
+    /// Runs the drivers' suite on a free device, with the request's app.
+    pub async fn certify(&self, request: DeviceRequest, is_demo: bool, transcript: bool) -> Result<Certified, Error> {
+        self.call(Call::Certify { request, is_demo, transcript }).await
     }
 
     /// The checks of every trusted node. One that is out of reach has a single failed check.
