@@ -34,6 +34,7 @@ use crate::{
     device::Platform,
     plan::{Build, Plan},
     policy::Risk,
+    selector::Selector,
 };
 
 /// Reads a plan file, in YAML or JSON. `name` is shown in errors, handed to [`Files`], and is the default goal.
@@ -48,6 +49,14 @@ pub fn load_value(value: &Value, options: &Options, files: &dyn Files) -> Result
     let reader = Reader::new(options, files);
     let root = parse::value(Origin::Value, value, &reader.room)?;
     reader.plan(&root, None)
+}
+
+/// Reads one selector, as a plan would have it, from the value of `flag`.
+pub fn load_selector(flag: &'static str, text: &str) -> Result<Selector, PlanError> {
+    let options = Options::default();
+    let reader = Reader::new(&options, &NoFiles);
+    let node = parse::text(Origin::Flag(flag), text, &reader.room)?;
+    reader.read(vocabulary::Kind::Selector, &node, &walk::Context::default())
 }
 
 /// What the caller adds to a plan, or puts in place of the plan's own. Errors name each by its flag.
