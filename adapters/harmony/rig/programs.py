@@ -22,7 +22,19 @@ from pathlib import Path
 
 from screens import APP, HEIGHT, WIDTH, Screens
 
-PROGRAMS = "aa atm bm hidumper hilog param pidof power-shell snapshot_display uinput uitest".split()
+PROGRAMS = [
+    "aa",
+    "atm",
+    "bm",
+    "hidumper",
+    "hilog",
+    "param",
+    "pidof",
+    "power-shell",
+    "snapshot_display",
+    "uinput",
+    "uitest",
+]
 Answer = tuple[int, str]
 
 PARAMETERS = {

@@ -16,6 +16,7 @@ import shutil
 import socket
 import struct
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -31,7 +32,7 @@ class Server:
         self.folder = folder
         self.programs = Programs(folder)
         self.environment = {"PATH": f"{folder}/bin:/usr/bin:/bin", "PROGRAMS_PORT": str(programs_port)}
-        self.shell = shutil.which("mksh") or exit("mksh is missing: run adapters/harmony/rig/setup")
+        self.shell = shutil.which("mksh") or sys.exit("mksh is missing: run adapters/harmony/rig/setup")
         for name in ("bin", "tmp"):
             (folder / name).mkdir(exist_ok=True)
         for name in PROGRAMS:
