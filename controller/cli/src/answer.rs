@@ -5,7 +5,7 @@
 
 use std::{
     fs,
-    io::{self, Write},
+    io::{self, Read, Write},
     path::Path,
 };
 
@@ -91,6 +91,18 @@ pub(crate) fn save(path: &Path, content: &[u8]) -> Result<(), Error> {
     folders
         .and_then(|()| fs::write(path, content))
         .map_err(|error| bad_input(format!("cannot write {}: {error}", path.display())))
+}
+
+/// The text of a file that the user named, however it was saved.
+pub(crate) fn load(path: &Path) -> Result<String, Error> {
+    const LARGEST: u64 = 64 << 20;
+    let mut bytes = Vec::new();
+    let cannot = |why: String| bad_input(format!("cannot read {}: {why}", path.display()));
+    let read = fs::File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| cannot(error.to_string()))? as u64 > LARGEST {
+        return Err(cannot(format!("it is over the limit of {} MiB", LARGEST >> 20)));
+    }
+    Ok(tapproof_driver::saved_text(&bytes))
 }
 
 pub(crate) fn bad_input(message: impl Into<String>) -> Error {

@@ -3,11 +3,13 @@
 mod bundle;
 mod check;
 mod completions;
+mod conformance;
 mod console;
 mod devices;
 mod diff;
 mod doctor;
 mod hold;
+mod inspect;
 mod mcp;
 mod nodes;
 mod observe;
@@ -46,12 +48,16 @@ pub(crate) enum Command {
     Boot(devices::Power),
     /// Stop an emulator or simulator
     Shutdown(devices::Power),
+    /// Check that a device keeps every promise of its driver, in about a minute
+    Conformance(conformance::Conformance),
     /// Run plans, or folders of plans, and say whether each is verified
     Run(Box<run::Run>),
     /// Validate plans without a device
     Check(check::Check),
     /// Show what is on a device's screen now
     Observe(observe::Observe),
+    /// Show a saved screen of any platform, and try a selector on it
+    Inspect(inspect::Inspect),
     /// Show a device's latest log entries
     Logs(observe::Logs),
     /// List tasks, newest first
@@ -115,9 +121,11 @@ impl Cli {
             Command::Devices(choice) => devices::list(choice, &context()?).await,
             Command::Boot(power) => power.boot(&context()?).await,
             Command::Shutdown(power) => power.shutdown(&context()?).await,
+            Command::Conformance(conformance) => conformance.run().await,
             Command::Run(run) => run.run(&context()?).await,
             Command::Check(check) => check.run(&context()?),
             Command::Observe(observe) => observe.run(&context()?).await,
+            Command::Inspect(inspect) => inspect.run(),
             Command::Logs(logs) => logs.run(&context()?).await,
             Command::Tasks(tasks) => tasks.run(&context()?).await,
             Command::Report(report) => report.run(&context()?, self.json).await,

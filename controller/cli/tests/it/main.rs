@@ -4,8 +4,11 @@
 
 mod android;
 mod commands;
+mod conformance;
 mod daemon;
+mod harmony;
 mod harness;
+mod inspect;
 mod mcp;
 mod pairing;
 mod plans;
