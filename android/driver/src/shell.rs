@@ -4,6 +4,7 @@
 use std::{io, time::Duration};
 
 use tapproof_driver::Undelivered;
+pub(crate) use tapproof_driver::shell::quote;
 use tapproof_model::{
     error::{Code, Error},
     text::printable,
@@ -232,11 +233,6 @@ pub(crate) fn refusal(what: &str, said: &str) -> Undelivered {
 pub(crate) fn cause(undelivered: Undelivered) -> Error {
     let (Undelivered::NotSent(error) | Undelivered::Unknown(error)) = undelivered;
     error
-}
-
-/// One word for the device's shell, whatever is in it.
-pub(crate) fn quote(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// A device's words, fit for a message.
