@@ -48,7 +48,7 @@ class Home:
 
     def run(self, *arguments: str | Path, timeout: float = 600) -> Any:
         """The JSON document of a command that must succeed."""
-        command = [self.tapproof, *arguments, "--json"]
+        command = [str(word) for word in (self.tapproof, *arguments, "--json")]
         done = subprocess.run(command, env=self.env, capture_output=True, timeout=timeout, check=False)
         if done.returncode != 0:
             raise RuntimeError(
@@ -57,7 +57,7 @@ class Home:
         return json.loads(done.stdout)
 
     def agent(self, *arguments: str) -> "subprocess.Popen[bytes]":
-        command = [self.tapproof.with_name("tapproof-agent"), *arguments]
+        command = [str(self.tapproof.with_name("tapproof-agent")), *arguments]
         agent = subprocess.Popen(command, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         self.agents.append(agent)
         return agent
