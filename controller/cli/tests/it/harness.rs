@@ -78,6 +78,17 @@ impl Lab {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
+    /// Every file under a folder, by its path in the working folder.
+    pub(crate) fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let mut files = BTreeMap::new();
+        for entry in fs::read_dir(self.path(folder)).into_iter().flatten().flatten() {
+            let name = Path::new(folder).join(entry.file_name()).display().to_string();
+            files.extend(self.files(&name));
+            files.extend(fs::read(entry.path()).ok().map(|content| (name, content)));
+        }
+        files
+    }
+
     /// `tapproof` with these arguments, for a test that must adjust it before [`Running::start`].
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         self.command_of(Path::new(env!("CARGO_BIN_EXE_tapproof")), arguments)

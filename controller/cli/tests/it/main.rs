@@ -5,7 +5,9 @@
 mod android;
 mod commands;
 mod conformance;
+mod console;
 mod daemon;
+mod evidence;
 mod harmony;
 mod harness;
 mod inspect;
@@ -14,4 +16,5 @@ mod pairing;
 mod plans;
 mod run;
 mod suites;
+mod upkeep;
 mod web;
