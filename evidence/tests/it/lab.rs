@@ -165,7 +165,11 @@ pub(crate) fn start(store: &Store, mut record: TaskRecord, run: Run<'_>) -> (Tas
     let cart = store.put_blob(&screen("Your cart", run.pay_id)).unwrap();
     let look = |look: u64, screen: &Blob| json!({"type": "observed", "look": look, "screen": screen});
     let kept = |kind: &str, mime: &str, content: &[u8]| json!({"type": "evidence", "kind": kind, "mime": mime, "blob": store.put_blob(content).unwrap()});
-    let picture = |of: &str| kept("screenshot", "image/png", &[&BASE64.decode(PIXEL).unwrap(), of.as_bytes()].concat());
+    let picture = |of: &str, step: usize| {
+        let mut fact = kept("screenshot", "image/png", &[&BASE64.decode(PIXEL).unwrap(), of.as_bytes()].concat());
+        fact["after"] = json!([step]);
+        fact
+    };
     let ended = |index: usize, status: &str, message: &str| json!({"type": "step_finished", "index": index, "status": status, "message": message, "attempts": 1});
     let sent = json!({"type": "receipt", "delivery": "sent"});
     let mut facts = vec![
@@ -174,7 +178,7 @@ pub(crate) fn start(store: &Store, mut record: TaskRecord, run: Run<'_>) -> (Tas
         json!({"type": "intent", "purpose": "step", "action": "launch com.shop"}),
         sent.clone(),
         look(1, &cart),
-        picture("cart"),
+        picture("cart", 0),
         ended(0, "executed", ""),
         json!({"type": "step_started", "index": 1}),
         look(2, &cart),
@@ -185,7 +189,7 @@ pub(crate) fn start(store: &Store, mut record: TaskRecord, run: Run<'_>) -> (Tas
         facts.extend([
             json!({"type": "intent", "purpose": "step", "action": "tap button \"Pay\"", "element": 2, "point": {"x": 200, "y": 730}}),
             sent,
-            picture(run.answer),
+            picture(run.answer, 1),
             ended(1, "executed", ""),
             json!({"type": "verifying"}),
             look(3, &after),
@@ -196,7 +200,7 @@ pub(crate) fn start(store: &Store, mut record: TaskRecord, run: Run<'_>) -> (Tas
     } else {
         let stop = json!({"code": "element_not_found", "message": "no match after 10 s", "hint": "did you mean checkout.submit?"});
         facts.extend([
-            picture("cart"),
+            picture("cart", 1),
             ended(1, "failed", "no match after 10 s"),
             json!({"type": "segment_finished", "stop": stop}),
         ]);
