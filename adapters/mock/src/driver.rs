@@ -2,11 +2,12 @@
 
 use std::{
     fs,
-    io::{self, BufRead},
+    io::{self, BufRead, Write},
     path::{Path, PathBuf},
 };
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use tapproof_driver::{Driver, Primitive, Undelivered, unsupported};
 use tapproof_model::{
     device::{Capability, LogEntry},
@@ -21,11 +22,12 @@ use crate::{Fault, Phone, draw::Camera, fault::find_fault};
 pub(crate) struct MockDriver {
     phone: Phone,
     camera: Camera,
+    video_bytes: u32,
 }
 
 impl MockDriver {
-    pub(crate) fn new(phone: Phone) -> Self {
-        Self { phone, camera: Camera::default() }
+    pub(crate) fn new(phone: Phone, video_bytes: u32) -> Self {
+        Self { phone, camera: Camera::default(), video_bytes }
     }
 
     fn require(&self, name: &str) -> Result<(), Error> {
@@ -39,7 +41,8 @@ impl Driver for MockDriver {
     fn capabilities(&self) -> Vec<Capability> {
         let state = self.phone.state();
         let kept = offered().into_iter().filter(|name| !state.has(&Fault::Withhold(name.clone())));
-        kept.map(|name| Capability::supported(&name)).collect()
+        let video = (self.video_bytes > 0).then(|| "video".to_owned());
+        kept.chain(video).map(|name| Capability::supported(&name)).collect()
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
@@ -90,6 +93,18 @@ impl Driver for MockDriver {
         Ok(state.logs.iter().skip(state.logs.len().saturating_sub(limit)).cloned().collect())
     }
 
+    async fn start_video(&mut self) -> Result<(), Error> {
+        self.require("video")?;
+        self.phone.reach().map(drop)
+    }
+
+    async fn finish_video(&mut self, file: &Path) -> Result<(), Error> {
+        self.require("video")?;
+        drop(self.phone.reach()?);
+        write_video(file, self.video_bytes)
+            .map_err(|error| Error::new(Code::EvidenceUnavailable, format!("cannot write the video: {error}")))
+    }
+
     async fn tidy(&mut self) -> Result<(), Error> {
         self.phone.reach()?.tidy();
         Ok(())
@@ -110,6 +125,16 @@ pub(crate) fn offered() -> Vec<String> {
         names.extend(options.iter().map(|option| format!("{step}.{option}")));
     }
     names
+}
+
+/// An MP4's first box, and padding up to this size. The date in it keeps two recordings from having one digest.
+fn write_video(path: &Path, bytes: u32) -> io::Result<()> {
+    const FILE_TYPE: &[u8; 16] = b"\0\0\0\x10ftypisom\0\0\0\0";
+    let date = Timestamp::now().as_nanosecond().to_be_bytes();
+    let padding = bytes.saturating_sub(FILE_TYPE.len() as u32).max(8 + date.len() as u32);
+    let mut file = fs::File::create(path)?;
+    file.write_all(&[&FILE_TYPE[..], &padding.to_be_bytes(), b"free", &date].concat())?;
+    file.set_len(FILE_TYPE.len() as u64 + u64::from(padding))
 }
 
 /// A file's SHA-256. For a folder, that of its entries' names and contents, in order of name.

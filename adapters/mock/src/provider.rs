@@ -21,6 +21,8 @@ pub struct MockSettings {
     pub faults: Vec<DeviceFault>,
     /// Empty keeps no file.
     pub record_dir: PathBuf,
+    /// With 0, the phones cannot record video.
+    pub video_bytes: u32,
 }
 
 /// An entry of `mock.faults`: `FAULT` for every phone, or `ID: FAULT` for one.
@@ -35,6 +37,7 @@ pub struct DeviceFault {
 #[derive(Clone)]
 pub struct MockProvider {
     phones: Vec<(DeviceId, Phone)>,
+    video_bytes: u32,
 }
 
 impl MockProvider {
@@ -47,7 +50,7 @@ impl MockProvider {
             (id, phone)
         };
         let ids = (1..=settings.devices).filter_map(|number| format!("{ID_PREFIX}{number}").parse().ok());
-        Self { phones: ids.map(phone).collect() }
+        Self { phones: ids.map(phone).collect(), video_bytes: settings.video_bytes }
     }
 
     /// The handle by which a test watches and disturbs a phone.
@@ -86,7 +89,7 @@ impl Provider for MockProvider {
         let phone =
             self.find(device.as_str()).ok_or_else(|| missing().hint("`mock.devices` sets how many there are"))?;
         drop(phone.reach()?);
-        Ok(Box::new(MockDriver::new(phone.clone())))
+        Ok(Box::new(MockDriver::new(phone.clone(), self.video_bytes)))
     }
 
     async fn doctor(&self) -> Vec<Diagnosis> {
@@ -96,7 +99,7 @@ impl Provider for MockProvider {
 
 impl Default for MockSettings {
     fn default() -> Self {
-        Self { devices: 1, faults: Vec::new(), record_dir: PathBuf::new() }
+        Self { devices: 1, faults: Vec::new(), record_dir: PathBuf::new(), video_bytes: 0 }
     }
 }
 
