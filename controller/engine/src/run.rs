@@ -108,7 +108,7 @@ impl Run {
             Origin::Recovered => return Box::pin(self.resume()).await,
         };
         loop {
-            let grant = self.wait_for_seats(&demand).await?;
+            let grant = self.wait_for_seats(&mut demand).await?;
             if !Box::pin(self.take_seats(&mut demand, grant)).await? {
                 continue;
             }

@@ -29,6 +29,8 @@ enum Turn {
     Boot(DeviceKey),
     /// The kind of device that it would get has changed, so policy must rule again.
     RuleAgain,
+    /// It waits for nodes, and all that fit have turned it down. They may have recovered since.
+    AskAgain,
 }
 
 /// A device that could not be had.
@@ -38,13 +40,17 @@ struct Setback {
 }
 
 impl Run {
-    pub(super) async fn wait_for_seats(&mut self, demand: &Demand) -> Result<Grant, Error> {
+    pub(super) async fn wait_for_seats(&mut self, demand: &mut Demand) -> Result<Grant, Error> {
         let mut booted = BTreeSet::new();
         loop {
             let clearance = Box::pin(self.get_clearance(demand)).await?;
             match self.stand_in_line(&clearance.restrict(demand)).await? {
                 Turn::Seated => return Ok(clearance.grant),
                 Turn::RuleAgain => {}
+                Turn::AskAgain => {
+                    demand.wants.iter_mut().for_each(|want| want.avoid.clear());
+                    self.refusal = None;
+                }
                 Turn::Boot(key) if booted.insert(key.clone()) => {
                     self.live.waits_for(format!("{} to boot", printable(&key.to_string())));
                     let boot = Box::pin(self.core.power(&key, true));
@@ -110,6 +116,7 @@ impl Run {
         let mut ticket = core.scheduler().enqueue(demand, live.order, self.task_id.clone(), holds);
         let turn = loop {
             let outlook = ticket.outlook.borrow_and_update().clone();
+            let is_shut_out = self.refusal.is_some() && matches!(outlook, Outlook::Never(_));
             match outlook {
                 _ if !ticket.seats.is_empty() => break Ok(Turn::Seated),
                 Outlook::Next => {}
@@ -130,6 +137,7 @@ impl Run {
                     return Ok(Turn::Seated);
                 }
                 _ = ticket.outlook.changed() => {}
+                () = sleep(ASK_AGAIN), if is_shut_out => break Ok(Turn::AskAgain),
             }
         };
         core.scheduler().withdraw(demand, live.order);
@@ -223,3 +231,5 @@ impl Run {
         }
     }
 }
+
+const ASK_AGAIN: Duration = Duration::from_secs(10);
