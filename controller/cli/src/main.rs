@@ -37,7 +37,8 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Answer, Error> {
-    let runtime = tokio::runtime::Runtime::new();
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build();
     let runtime = runtime.map_err(|error| Error::new(Code::Internal, format!("cannot start: {error}")))?;
     let answer = runtime.block_on(cli.run());
     // The command has ended what it must. A read that still blocks, of stdin for one, must not keep the process.
@@ -64,3 +65,6 @@ fn print_usage(usage: &clap::Error) -> u8 {
         }
     }
 }
+
+/// Hundreds of tasks may wait for the disk at once, and a thread for each would cost more memory than all the rest.
+const BLOCKING_THREADS: usize = 64;

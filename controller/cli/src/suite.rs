@@ -63,6 +63,8 @@ struct Lane {
     requests: Vec<DeviceRequest>,
     waiting: VecDeque<Job>,
     running: usize,
+    /// How many could run at once, and when the engine was asked. Its answer lists devices, so it is not asked often.
+    room: Option<(usize, Instant)>,
 }
 
 impl SuiteFlags {
@@ -117,8 +119,8 @@ impl Suite {
     async fn spread(self: &Arc<Self>, jobs: Vec<Job>) -> (Vec<Done>, Vec<Job>) {
         let mut lanes = Lane::sort_into(jobs);
         let (mut running, mut done) = (JoinSet::new(), Vec::<Done>::new());
+        let mut failed_fast = false;
         loop {
-            let failed_fast = self.flags.fail_fast && done.iter().any(|done| done.exit_code() != 0);
             for (number, lane) in lanes.iter_mut().enumerate().filter(|(_, lane)| !lane.waiting.is_empty()) {
                 let room = self.room_in(lane).await;
                 while lane.running < room
@@ -134,6 +136,7 @@ impl Suite {
                 Ok(Some(joined)) => {
                     let (number, ended) = joined.expect("a job is never aborted, and does not panic");
                     lanes[number].running -= 1;
+                    failed_fast |= self.flags.fail_fast && ended.exit_code() != 0;
                     done.push(ended);
                 }
                 Ok(None) => return (done, lanes.into_iter().flat_map(|lane| lane.waiting).collect()),
@@ -143,14 +146,17 @@ impl Suite {
     }
 
     /// How many of a lane's jobs could run at once. Never none: the engine says why a task has no device.
-    async fn room_in(&self, lane: &Lane) -> usize {
+    async fn room_in(&self, lane: &mut Lane) -> usize {
+        if let Some((room, _)) = lane.room.filter(|(_, asked)| asked.elapsed() < LOOK_FOR_DEVICES) {
+            return room;
+        }
         let mut room = lane.waiting.len() + lane.running;
         for request in &lane.requests {
             if room > 1 {
                 room = room.min(self.follower.matching(request.clone()).await.map_or(0, |devices| devices.len()));
             }
         }
-        room.max(1)
+        lane.room.insert((room.max(1), Instant::now())).0
     }
 }
 
@@ -162,7 +168,7 @@ impl Lane {
             let requests: Vec<_> = requests.map(|(_, request)| DeviceRequest { app_id: None, ..request }).collect();
             match lanes.iter_mut().find(|lane| lane.requests == requests) {
                 Some(lane) => lane.waiting.push_back(job),
-                None => lanes.push(Self { requests, waiting: VecDeque::from([job]), running: 0 }),
+                None => lanes.push(Self { requests, waiting: VecDeque::from([job]), running: 0, room: None }),
             }
         }
         lanes

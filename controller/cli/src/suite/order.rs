@@ -1,11 +1,8 @@
 //! Longest first, so that no device is left running one long plan after the others have finished.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::HashMap};
 
-use tapproof_engine::{
-    api::{TaskFilter, TaskSummary},
-    client::Client,
-};
+use tapproof_engine::{api::TaskFilter, client::Client};
 use tapproof_model::{
     error::Error,
     plan::{Action, Plan},
@@ -17,15 +14,16 @@ use super::job::Job;
 pub(super) async fn longest_first(jobs: &mut [Job], client: &Client) -> Result<(), Error> {
     let statuses = [Status::Completed, Status::Failed].into();
     let history = client.tasks(TaskFilter { statuses, limit: Some(HISTORY), ..TaskFilter::default() }).await?.tasks;
-    jobs.sort_by_cached_key(|job| Reverse(last_duration_ms(job, &history).unwrap_or_else(|| guess_ms(&job.plan))));
+    // Oldest first, so that the latest run of each is the one that stays.
+    let runs = || history.iter().rev().filter_map(|task| Some((task, task.duration_ms?)));
+    let by_plan: HashMap<_, _> = runs().map(|(task, took)| (&task.plan_digest, took)).collect();
+    let by_file: HashMap<_, _> = runs().filter_map(|(task, took)| Some((task.source.as_ref()?, took))).collect();
+    jobs.sort_by_cached_key(|job| {
+        // A new build or variable leaves a file's plan much as long as it was.
+        let last = by_plan.get(&job.plan.digest()).or_else(|| by_file.get(job.source.as_ref()?));
+        Reverse(last.copied().unwrap_or_else(|| guess_ms(&job.plan)))
+    });
     Ok(())
-}
-
-/// Of this very plan, else of its file, which a new build or variable leaves much as long as it was.
-fn last_duration_ms(job: &Job, history: &[TaskSummary]) -> Option<u64> {
-    let digest = job.plan.digest();
-    let same_file = || history.iter().find(|task| task.source.is_some() && task.source == job.source);
-    history.iter().find(|task| task.plan_digest == digest).or_else(same_file)?.duration_ms
 }
 
 fn guess_ms(plan: &Plan) -> u64 {
