@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tapproof_engine::api::Submission;
-use tapproof_mock::{MockProvider, MockSettings};
+use tapproof_mock::{Fault, MockProvider, MockSettings};
 use tapproof_model::{error::Code, plan::DeviceRequest, task::Status};
 use tokio::time::sleep;
 
@@ -89,6 +89,20 @@ async fn a_task_whose_agent_is_stopped_is_inconclusive_and_the_next_runs_when_it
     assert_eq!(lab.end_of(&running).await.status, Status::Inconclusive);
     let _agent = lab.add_agent("mac", &phones).await;
     assert_verified(&lab.end_of(&next).await);
+    assert_eq!(phones.phone(PHONE).taps().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_device_whose_install_hangs_is_free_again_though_its_caller_has_gone() {
+    let (lab, phones, _agent) = lab_with_agent().await;
+    phones.phone(PHONE).misbehave(Fault::HangAction("install_app".into()));
+    std::fs::write(lab.path("demo.apk"), "code").unwrap();
+    let caller = lab.engine().client();
+    let hung = caller.submit(open_settings(&lab, json!({"install_app": "demo.apk"}))).await.unwrap().task_id;
+    until(|| !phones.phone(PHONE).installs().is_empty()).await;
+    drop(caller);
+    assert_verified(&lab.run(open_settings(&lab, json!({"wait": 1}))).await);
+    assert!(!lab.end_of(&hung).await.result.unwrap().verified);
     assert_eq!(phones.phone(PHONE).taps().len(), 1);
 }
 

@@ -216,7 +216,7 @@ impl Lab {
 }
 
 /// As the CLI's connector does, it waits for a daemon that is starting.
-async fn connect(engine: Arc<Mutex<Option<Engine>>>) -> Result<tokio::io::DuplexStream, Error> {
+pub(crate) async fn connect(engine: Arc<Mutex<Option<Engine>>>) -> Result<tokio::io::DuplexStream, Error> {
     loop {
         if let Some(engine) = { engine.lock().unwrap().clone() } {
             let (near, far) = tokio::io::duplex(1 << 16);

@@ -1,5 +1,6 @@
 //! The engine, with its real store and link, on a simulated network under paused time.
-//! `agent` has the real node and mock phones; the rest have the scripted `node`, for what a real one will not do.
+//! `agent` and `simulation` have the real node and mock phones; the rest have the scripted `node`, for what a real
+//! one will not do.
 
 #![cfg(test)]
 
@@ -13,4 +14,5 @@ mod lab;
 mod node;
 mod placing;
 mod restarts;
+mod simulation;
 mod trust;

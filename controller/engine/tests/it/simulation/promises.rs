@@ -1,0 +1,128 @@
+//! What must be true after any play. The phones' records are the truth; what tapproof says is held against them.
+
+use tapproof_evidence::Store;
+use tapproof_mock::{Act, Fault};
+use tapproof_model::{
+    error::Code,
+    event::Fact,
+    task::{Status, TaskRecord},
+};
+use tempfile::TempDir;
+
+use super::{
+    cable::mark_of,
+    script::{Errand, Kind, Mishap, PHONES, Party, ROUTE, Script},
+};
+
+pub(super) struct Aftermath {
+    /// What each errand's caller was told, if its task ended.
+    pub(super) told: Vec<Option<TaskRecord>>,
+    /// That of each errand's controller.
+    pub(super) stores: Vec<Store>,
+    /// Of each of [`PHONES`].
+    pub(super) records: Vec<Vec<Act>>,
+    pub(super) payments: Vec<Option<usize>>,
+    /// Every node has had all its evidence acknowledged, and has dropped it.
+    pub(super) is_delivered: bool,
+    /// Every task had ended before the last strike came.
+    pub(super) struck_too_late: bool,
+    pub(super) _folder: TempDir,
+}
+
+/// An unbroken run of one task's actions on one phone.
+#[derive(Debug)]
+struct Visit<'a> {
+    mark: usize,
+    phone: &'static str,
+    acts: Vec<&'a str>,
+}
+
+macro_rules! promise {
+    ($holds:expr, $($otherwise:tt)+) => {
+        if !$holds {
+            return Err(format!($($otherwise)+));
+        }
+    };
+}
+
+impl Aftermath {
+    /// How each task ended, or the first promise that was broken.
+    pub(super) fn check(&self, script: &Script) -> Result<Vec<Status>, String> {
+        let visits = self.visits()?;
+        let check = |(mark, errand)| {
+            let own: Vec<_> = visits.iter().filter(|visit| visit.mark == mark).collect();
+            self.check_task(script, mark, errand, &own).map_err(|broken| {
+                let told = self.told[mark].as_ref().and_then(|told| told.result.as_ref()).map(|told| &told.summary);
+                format!("task {mark}: {broken}\n  its caller was told {told:?}\n  the phones took {own:?}")
+            })
+        };
+        let statuses = script.errands.iter().enumerate().map(check).collect::<Result<_, _>>()?;
+        promise!(self.is_delivered, "a node still has evidence that no controller has acknowledged");
+        Ok(statuses)
+    }
+
+    fn visits(&self) -> Result<Vec<Visit<'_>>, String> {
+        let mut visits = Vec::<Visit>::new();
+        for (phone, record) in PHONES.into_iter().zip(&self.records) {
+            for run in record.chunk_by(|a, b| mark_of(&a.primitive) == mark_of(&b.primitive)) {
+                let mark = mark_of(&run[0].primitive).ok_or_else(|| format!("no plan asked {phone} for {run:?}"))?;
+                let is_first = !visits.iter().any(|visit| (visit.mark, visit.phone) == (mark, phone));
+                promise!(is_first, "{phone} had two holders: another task acted in the middle of task {mark}");
+                let acts = run.iter().map(|act| act.hits.first().map_or(act.step(), String::as_str)).collect();
+                visits.push(Visit { mark, phone, acts });
+            }
+        }
+        Ok(visits)
+    }
+
+    fn check_task(&self, script: &Script, mark: usize, errand: &Errand, visits: &[&Visit]) -> Result<Status, String> {
+        let told = self.told[mark].as_ref().ok_or("it never ended")?;
+        let stored = self.stores[mark].checked(&told.task_id).map_err(|error| error.to_string())?;
+        let (Some(said), Some(result)) = (&told.result, &stored.result) else { return Err("it has no result".into()) };
+        let code = said.error.as_ref().map(|error| error.code);
+        // A verdict that could not be written down is the one thing that a restart may forget.
+        let is_kept = (said.status, said.verified) == (result.status, result.verified);
+        promise!(is_kept || code == Some(Code::EvidenceUnavailable), "its verdict changed to {}", result.summary);
+        promise!(!said.summary.contains("the controller failed"), "the controller panicked");
+
+        let phones = if errand.kind == Kind::Across { 2 } else { 1 };
+        let paid = self.payments.iter().filter(|payer| **payer == Some(mark)).count();
+        let is_in_order = visits.iter().all(|visit| ROUTE.starts_with(&visit.acts));
+        promise!(is_in_order && visits.len() <= phones && paid <= visits.len(), "an action was done twice, or astray");
+
+        let may_act = |phone: &str| {
+            let is_leased = stored.placements.iter().any(|on| format!("{}/{}", on.node, on.device.id) == phone);
+            let is_lent = errand.by == Party::Ci || phone == PHONES[0];
+            is_leased && is_lent && !matches!(errand.kind, Kind::Unapproved | Kind::Forbidden)
+        };
+        promise!(visits.iter().all(|visit| may_act(visit.phone)), "it acted where it was not authorized to");
+
+        let is_true = paid == phones && errand.kind != Kind::Mistaken;
+        promise!(is_true || !(said.verified || result.verified), "it is verified, and {paid} payments went through");
+        let swallows = script
+            .strikes
+            .iter()
+            .any(|strike| matches!(strike.mishap, Mishap::Phone(_, Fault::Ignore(_) | Fault::Refuse(..))));
+        let may_fail = swallows || errand.kind == Kind::Mistaken;
+        promise!(may_fail || result.status != Status::Failed, "the app was blamed for what the lab did");
+
+        self.check_evidence(mark, &stored, visits.iter().map(|visit| visit.acts.len()).sum())?;
+        Ok(result.status)
+    }
+
+    /// The nodes have dropped what was acknowledged, so whatever is not in the store is lost.
+    fn check_evidence(&self, mark: usize, task: &TaskRecord, acts: usize) -> Result<(), String> {
+        let store = &self.stores[mark];
+        let events = store.events(&task.task_id).map_err(|error| error.to_string())?;
+        let intents = events.iter().filter(|event| matches!(event.fact, Fact::Intent(_))).count();
+        promise!(intents >= acts, "the evidence tells of {intents} of its {acts} actions");
+        promise!(
+            events.last().is_none_or(|last| matches!(last.fact, Fact::Sealed { .. })),
+            "its evidence is cut short"
+        );
+        for blob in events.iter().filter_map(|event| event.fact.blob()) {
+            store.blob(&blob.digest).map_err(|error| error.to_string())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,216 @@
+//! What is asked of the lab in one play, and what goes wrong meanwhile. It is data, and does nothing itself.
+
+use std::{fmt, time::Duration};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use tapproof_link::sim::Conditions;
+use tapproof_mock::{APP_ID, Fault, OMNIPILOT_APP_ID, On};
+
+use super::BEAT;
+
+pub(super) struct Script {
+    pub(super) seed: u64,
+    pub(super) network: Conditions,
+    /// Each one's place here is the mark that all of its actions carry.
+    pub(super) errands: Vec<Errand>,
+    pub(super) strikes: Vec<Strike>,
+}
+
+/// `Ci` uses both nodes, which dial it. `Laptop` dials `Rack`, whose owner lends it only the first phone.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Party {
+    Ci,
+    Laptop,
+    Rack,
+    Mac,
+}
+
+/// One task, and what its caller does.
+#[derive(Debug)]
+pub(super) struct Errand {
+    pub(super) kind: Kind,
+    pub(super) by: Party,
+    device: Option<&'static str>,
+    pub(super) delay: Duration,
+    pub(super) waits_for_nodes: bool,
+    pub(super) cancel_after: Option<Duration>,
+}
+
+/// Every plan takes each of its phones down [`ROUTE`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Pay,
+    /// Two phones, of which the second finds its way by what the first read.
+    Across,
+    /// Its criterion never holds.
+    Mistaken,
+    Approved,
+    /// Its last tap needs an approval that nobody gives.
+    Unapproved,
+    /// The controller allows its app, and the nodes' owners do not.
+    Forbidden,
+}
+
+#[derive(Debug)]
+pub(super) struct Strike {
+    pub(super) mishap: Mishap,
+    /// It comes after this many calls to the phones, and then the delay.
+    pub(super) calls: usize,
+    pub(super) delay: Duration,
+    pub(super) lasts: Duration,
+}
+
+#[derive(Debug)]
+pub(super) enum Mishap {
+    Kill(Party),
+    /// A node is stopped in good order.
+    Stop(Party),
+    Cut(Party, Party),
+    Loss(f64),
+    /// `Mac` gets another address.
+    Move,
+    FullDisk(Party),
+    /// By its place in [`PHONES`].
+    Phone(usize, Fault),
+}
+
+impl Script {
+    pub(super) fn from_seed(seed: u64) -> Self {
+        let random = &mut Rng::with_seed(seed);
+        let network = Conditions {
+            delay: millis(random, 60),
+            jitter: millis(random, 20),
+            loss: pick(random, &[0.0, 0.0, 0.01, 0.05]),
+            bytes_per_second: None,
+        };
+        let errands: Vec<_> = (0..random.usize(2..=5)).map(|_| Errand::random(random)).collect();
+        let strikes = (0..random.usize(1..=4)).map(|_| Strike::random(random, errands.len())).collect();
+        Self { seed, network, errands, strikes }
+    }
+
+    /// Nothing goes wrong but these.
+    pub(super) fn calm(errands: Vec<Errand>, strikes: impl Into<Vec<Strike>>) -> Self {
+        Self { seed: 0, network: Conditions { delay: BEAT, ..Conditions::default() }, errands, strikes: strikes.into() }
+    }
+}
+
+impl fmt::Display for Script {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "  {:?}", self.network)?;
+        self.errands.iter().enumerate().try_for_each(|(mark, errand)| writeln!(f, "  task {mark}: {errand:?}"))?;
+        self.strikes.iter().try_for_each(|strike| writeln!(f, "  {strike:?}"))
+    }
+}
+
+impl Errand {
+    pub(super) fn new(kind: Kind, by: Party, device: Option<&'static str>) -> Self {
+        Self { kind, by, device, delay: Duration::ZERO, waits_for_nodes: true, cancel_after: None }
+    }
+
+    fn random(random: &mut Rng) -> Self {
+        use Kind::{Across, Approved, Forbidden, Mistaken, Pay, Unapproved};
+        let kind = pick(random, &[Pay, Pay, Pay, Pay, Across, Across, Mistaken, Approved, Unapproved, Forbidden]);
+        let by = if kind == Across { Party::Ci } else { pick(random, &[Party::Ci, Party::Laptop]) };
+        let device = if by == Party::Ci { pick(random, &PHONES) } else { PHONES[0] };
+        Self {
+            delay: millis(random, 1500),
+            waits_for_nodes: random.bool(),
+            cancel_after: (random.u8(..6) == 0).then(|| millis(random, 800)),
+            ..Self::new(kind, by, random.bool().then_some(device))
+        }
+    }
+
+    /// The mark is the launch's argument, and one less than the milliseconds for which each tap is held.
+    pub(super) fn plan(&self, mark: usize) -> Value {
+        let tap = |target: Value| json!({"type": "tap", "target": target, "duration_ms": mark + 1});
+        let launch = json!({"type": "launch_app", "args": [mark.to_string()]});
+        let [more, checkout, mut pay] = [1, 2, 3].map(|step| tap(json!({"id": ROUTE[step]})));
+        if matches!(self.kind, Kind::Approved | Kind::Unapproved) {
+            pay["risk"] = json!("external_side_effect");
+        }
+        let payments = if self.kind == Kind::Mistaken { 2 } else { 1 };
+        let paid = json!({"type": "text_present", "text": format!("Payments: {payments}")});
+        let mut plan = json!({
+            "platform": "mock",
+            "app_id": if self.kind == Kind::Forbidden { OMNIPILOT_APP_ID } else { APP_ID },
+            "evidence": "final",
+            "stable_ms": 0,
+            "timeout_ms": 1000,
+            "budgets": {"max_duration_ms": 60_000},
+        });
+        let mut first = &mut plan;
+        if self.kind == Kind::Across {
+            let on = |device: &str, parts: &[&Value]| {
+                let mut parts: Vec<Value> = parts.iter().map(|&part| part.clone()).collect();
+                parts.iter_mut().for_each(|part| part["device"] = json!(device));
+                parts
+            };
+            let read = json!({"type": "capture", "target": {"id": "pay.title"}, "as": "page"});
+            let steps = [
+                on("alice", &[&launch, &more, &checkout, &read]),
+                on("bob", &[&launch, &more, &tap(json!({"text": "${page}"})), &pay]),
+                on("alice", &[&pay]),
+            ];
+            plan["steps"] = json!(steps.concat());
+            plan["success_criteria"] = json!([on("alice", &[&paid]), on("bob", &[&paid])].concat());
+            plan["devices"] = json!({"alice": {"platform": "mock"}, "bob": {"platform": "mock"}});
+            first = &mut plan["devices"]["alice"];
+        } else {
+            (first["steps"], first["success_criteria"]) = (json!([launch, more, checkout, pay]), json!([paid]));
+        }
+        if let Some(device) = self.device {
+            first["device_id"] = json!(device);
+        }
+        plan
+    }
+}
+
+impl Strike {
+    /// From the start, for this many seconds.
+    pub(super) fn new(mishap: Mishap, seconds: u64) -> Self {
+        Self { mishap, calls: 0, delay: Duration::ZERO, lasts: Duration::from_secs(seconds) }
+    }
+
+    fn random(random: &mut Rng, errands: usize) -> Self {
+        use Party::{Ci, Laptop, Mac, Rack};
+        let (party, phone) = (pick(random, &[Ci, Ci, Laptop, Rack, Rack, Mac]), random.usize(..PHONES.len()));
+        let (controller, node) = pick(random, &LINKS);
+        let faults = [
+            Fault::Unplugged,
+            Fault::Unplugged,
+            Fault::LoseReply(On::ANY),
+            Fault::HangAction(On::ANY),
+            Fault::SlowAction(Duration::from_secs(25), "pay.button".into()),
+            Fault::Refuse(1, On::ANY),
+            Fault::Ignore("pay.button".into()),
+        ];
+        let mishap = match random.u8(..16) {
+            0..5 => Mishap::Kill(party),
+            5 => Mishap::Stop(node),
+            6..9 => Mishap::Cut(controller, node),
+            9 => Mishap::Loss(0.3),
+            10 => Mishap::Move,
+            11..13 => Mishap::FullDisk(party),
+            _ => Mishap::Phone(phone, pick(random, &faults)),
+        };
+        // Shorter than a link's patience, longer than that, and longer than the controller's.
+        let longest = pick(random, &[300, 3_000, 15_000, 45_000]);
+        let lasts = BEAT + millis(random, longest);
+        Self { mishap, calls: random.usize(..errands * 10), delay: millis(random, 100), lasts }
+    }
+}
+
+fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())].clone()
+}
+
+fn millis(random: &mut Rng, most: u64) -> Duration {
+    Duration::from_millis(random.u64(..=most))
+}
+
+pub(super) const PHONES: [&str; 3] = ["rack/mock-device-1", "rack/mock-device-2", "mac/mock-device-1"];
+pub(super) const LINKS: [(Party, Party); 3] =
+    [(Party::Ci, Party::Rack), (Party::Ci, Party::Mac), (Party::Laptop, Party::Rack)];
+/// The launch, and what each tap hits.
+pub(super) const ROUTE: [&str; 4] = ["launch_app", "home.more", "more.pay", "pay.button"];
