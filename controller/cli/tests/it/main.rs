@@ -11,7 +11,11 @@ mod evidence;
 mod harmony;
 mod harness;
 mod inspect;
+mod lab;
 mod mcp;
+#[cfg(target_os = "linux")]
+mod namespaces;
+mod operations;
 mod pairing;
 mod plans;
 mod run;

@@ -23,7 +23,12 @@ pub(crate) enum Dialer {
 impl Lab {
     /// Runs `tapproof-agent` on this machine.
     pub(crate) fn agent(&self, arguments: &[&str]) -> Running {
-        Running::start(&mut self.command_of(&AGENT, arguments))
+        Running::start(&mut self.agent_command(arguments))
+    }
+
+    /// For a test that must adjust it before [`Running::start`].
+    pub(crate) fn agent_command(&self, arguments: &[&str]) -> Command {
+        self.command_of(&AGENT, arguments)
     }
 
     /// Starts an agent on `node` with these flags, such as `--platform mock`, and pairs it with this controller by one
