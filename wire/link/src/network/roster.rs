@@ -77,8 +77,9 @@ impl Roster {
 impl Shared {
     /// Makes a link of a finished handshake, in place of any earlier one to that peer.
     pub(super) fn establish(self: &Arc<Self>, meeting: Meeting, peer: Peer, limits: Limits) -> Link {
-        // First, so that a rotation of our own key ends only the links that were made before it.
-        self.reconcile();
+        // First, so that a rotation of our own key ends only the links that were made before it. Nobody is
+        // dialled yet: a dialer that started now could find no link, and make a second to replace this one.
+        self.end_distrusted_links(&mut lock(&self.roster));
         let (link, drive) = Link::new(meeting, peer, limits);
         let Peer { name, key, .. } = link.peer();
         tracing::info!(address = %link.remote_address(), "linked to {name} over {}", link.transport());
@@ -137,8 +138,23 @@ impl Shared {
 
     /// Ends the links that the keyring no longer allows, and dials the peers that it has an address for.
     pub(super) fn reconcile(self: &Arc<Self>) {
-        // The keyring is read under this lock, so it is never older than a link that it is compared with.
         let mut roster = lock(&self.roster);
+        self.end_distrusted_links(&mut roster);
+        let (local, trust) = (self.keyring.local(), Arc::clone(&roster.trust));
+        let peers: BTreeMap<_, _> = local.iter().chain(&trust.peers).map(|peer| (&peer.name, peer)).collect();
+        roster.seats.retain(|name, seat| peers.contains_key(name) || seat.link.is_some());
+        for (name, peer) in peers {
+            let dialer = &mut roster.seat(name).dialer;
+            if peer.addresses.is_empty() {
+                *dialer = None;
+            } else if dialer.is_none() {
+                *dialer = Some(AbortOnDropHandle::new(self.spawn(Arc::clone(self).keep_dialling(name.clone()))));
+            }
+        }
+    }
+
+    /// The keyring is read under the roster's lock, so it is never older than a link that it is compared with.
+    fn end_distrusted_links(&self, roster: &mut Roster) {
         let fresh = self.keyring.trust();
         if let (Err(error), false) = (&fresh, std::mem::replace(&mut roster.is_unreadable, fresh.is_err())) {
             tracing::error!("no peer can connect until this is mended: {error}");
@@ -153,25 +169,14 @@ impl Shared {
         }
 
         let (local, trust) = (self.keyring.local(), Arc::clone(&roster.trust));
-        let peers: BTreeMap<_, _> = local.iter().chain(&trust.peers).map(|peer| (&peer.name, peer)).collect();
         let own_key = self.keyring.public_key();
         let has_rotated = std::mem::replace(&mut roster.own_key, own_key) != roster.own_key;
         for link in roster.links() {
             let Peer { name, key, .. } = link.peer();
-            if !peers.values().any(|peer| peer.key == *key || peer.former_keys.contains(key)) {
+            if !local.iter().chain(&trust.peers).any(|peer| peer.key == *key || peer.former_keys.contains(key)) {
                 link.end(revoked_by(name, &self.name));
             } else if has_rotated {
                 link.close(&format!("{} has a new key, which the next link will bring", self.name));
-            }
-        }
-
-        roster.seats.retain(|name, seat| peers.contains_key(name) || seat.link.is_some());
-        for (name, peer) in peers {
-            let dialer = &mut roster.seat(name).dialer;
-            if peer.addresses.is_empty() {
-                *dialer = None;
-            } else if dialer.is_none() {
-                *dialer = Some(AbortOnDropHandle::new(self.spawn(Arc::clone(self).keep_dialling(name.clone()))));
             }
         }
     }
