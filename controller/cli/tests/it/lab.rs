@@ -5,14 +5,12 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Dialer, Lab, Running, items, passing, signal, text};
+use crate::{
+    harness::{Dialer, Lab, Running, items, passing, signal, text},
+    pairing::{LEND_MOCK, controller},
+};
 
-const LEND_MOCK: &[&str] = &["--platform", "mock"];
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/examples");
-
-fn controller() -> Lab {
-    Lab::new().with("mock.devices", json!(0))
-}
 
 #[test]
 fn a_node_that_was_stopped_gets_none_of_the_work_that_comes_after() {

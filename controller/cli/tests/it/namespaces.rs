@@ -16,6 +16,8 @@ fn nothing_is_lost_or_repeated_through_kills_cuts_blocked_udp_and_a_full_disk() 
     if !is_isolated("namespaces::nothing_is_lost_or_repeated_through_kills_cuts_blocked_udp_and_a_full_disk") {
         return;
     }
+    // Shared only with the agents' own mount namespaces: `unshare` has already parted these mounts from the host's.
+    system("mount --make-rshared /");
     system(&format!("mount -t tmpfs tmpfs /run; ip link set lo up; ip address add {CONTROLLER}/32 dev lo"));
     let lab = Lab::new().with("mock.devices", json!(0)).with("link.idle_timeout", json!("4s"));
     let mut hosts = [1, 2, 3].map(Host::new);

@@ -8,17 +8,13 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::harness::{Dialer, Lab, Running, eventually, failing, items, passing, plan, text};
+use crate::{
+    harness::{Dialer, Lab, Running, eventually, failing, items, passing, plan, text},
+    pairing::{LEND_MOCK, controller},
+};
 
-const LEND_MOCK: &[&str] = &["--platform", "mock"];
 /// With all that a unit file or XML could take for its own.
 const AWKWARD_LABEL: &str = r#"rack "a" <&> 100% $HOME \n"#;
-
-fn controller() -> Lab {
-    let lab = Lab::new().with("mock.devices", json!(0));
-    lab.write("plan.yaml", &passing());
-    lab
-}
 
 fn json_lines(lab: &Lab, name: &str) -> Vec<Value> {
     lab.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()

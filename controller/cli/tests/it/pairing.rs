@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use crate::harness::{Dialer, Lab, eventually, free_address, items, passing, text};
 
-const LEND_MOCK: &[&str] = &["--platform", "mock"];
+pub(crate) const LEND_MOCK: &[&str] = &["--platform", "mock"];
 
 /// A controller with no device of its own, and a plan to run.
-fn controller() -> Lab {
+pub(crate) fn controller() -> Lab {
     let lab = Lab::new().with("mock.devices", json!(0));
     lab.write("plan.yaml", &passing());
     lab
