@@ -53,11 +53,8 @@ jobs:
           tapproof run --device ci --app dev.tapproof.demo --step 'install_app: demo.apk' --step launch_app \
             --step 'tap: Settings' --step 'tap: Dark mode' --assert-text 'Dark mode is On'
 
-      # The daemon's warm helper would hold the emulator's one UiAutomation connection.
       - name: Conformance
-        run: |
-          tapproof stop
-          tapproof conformance --device ci
+        run: tapproof conformance --device ci --app dev.tapproof.demo
 
       - name: The Settings example
         run: tapproof run docs/examples/android-settings.yaml --device ci

@@ -9,7 +9,6 @@ use std::{
         LazyLock,
         atomic::{AtomicU32, Ordering},
     },
-    time::SystemTime,
 };
 
 use super::{Lab, Running, eventually, items};
@@ -83,8 +82,7 @@ pub(crate) fn free_address() -> String {
 static AGENT: LazyLock<PathBuf> = LazyLock::new(|| {
     let agent = Path::new(env!("CARGO_BIN_EXE_tapproof")).with_file_name("tapproof-agent");
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let sources = ["adapters", "android", "apple", "config", "node-agent", "wire"];
-    if last_change(&agent) < sources.iter().map(|folder| last_change(&workspace.join(folder))).max().flatten() {
+    if is_out_of_date(&agent) {
         let mut build = Command::new(env!("CARGO"));
         build.args(["build", "--quiet", "--package", "tapproof-agent"]).current_dir(workspace);
         build.args((!cfg!(debug_assertions)).then_some("--release"));
@@ -93,9 +91,11 @@ static AGENT: LazyLock<PathBuf> = LazyLock::new(|| {
     agent
 });
 
-fn last_change(path: &Path) -> Option<SystemTime> {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.filter_map(|entry| last_change(&entry.ok()?.path())).max(),
-        Err(_) => path.metadata().ok()?.modified().ok(),
-    }
+/// Goes by the list of sources that Cargo keeps beside a binary, so that files which tests leave behind do not count.
+fn is_out_of_date(binary: &Path) -> bool {
+    let changed = |path: &Path| path.metadata().ok()?.modified().ok();
+    let (Some(built), Ok(list)) = (changed(binary), fs::read_to_string(binary.with_extension("d"))) else {
+        return true;
+    };
+    list.split_whitespace().skip(1).any(|source| changed(Path::new(source)) > Some(built))
 }
