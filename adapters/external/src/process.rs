@@ -1,0 +1,124 @@
+//! An adapter's process: starting it, finding its ready line, and keeping the end of what else it prints.
+
+use std::{
+    collections::VecDeque,
+    io,
+    process::{ExitStatus, Stdio},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use tapproof_driver::{Progress, child::Child};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    process::{ChildStdout, Command},
+    sync::oneshot,
+    task::JoinHandle,
+    time::{Instant, interval_at, sleep, timeout},
+};
+
+use crate::{connection::Breach, session::excerpt};
+
+/// Dropping it kills the adapter and whatever that started.
+pub(crate) struct Process {
+    child: Child,
+    printed: Arc<Mutex<VecDeque<String>>>,
+    reader: JoinHandle<()>,
+    ready_line: oneshot::Receiver<String>,
+}
+
+pub(crate) struct Ready {
+    pub port: u16,
+    pub token: String,
+}
+
+impl Process {
+    pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
+        command.stdout(Stdio::piped());
+        let mut child = Child::spawn(command)?;
+        let stdout = child.stdout.take().ok_or_else(|| io::Error::other("its stdout cannot be read"))?;
+        let (printed, (found, ready_line)) = (Arc::default(), oneshot::channel());
+        let reader = tokio::spawn(read_lines(stdout, Arc::clone(&printed), found));
+        Ok(Self { child, printed, reader, ready_line })
+    }
+
+    pub(crate) async fn ready(&mut self, name: &str, patience: Duration, progress: &Progress) -> Result<Ready, Breach> {
+        let began = Instant::now();
+        let mut news = interval_at(began + NEWS_EVERY, NEWS_EVERY);
+        let wait = async {
+            loop {
+                tokio::select! {
+                    line = &mut self.ready_line => return line,
+                    _ = news.tick() => progress(format!("waiting for {name} ({} s)", began.elapsed().as_secs())),
+                }
+            }
+        };
+        match timeout(patience, wait).await {
+            Ok(Ok(line)) => Ready::parse(&line)
+                .ok_or_else(|| Breach(format!("printed a ready line that is not `{READY} port=N token=T`"))),
+            Ok(Err(_)) => Err(Breach("ended its output before it was ready".to_owned())),
+            Err(_) => Err(Breach(format!("did not print its ready line within {patience:?}"))),
+        }
+    }
+
+    pub(crate) fn has_ended(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// How it ended, if it does within `patience`.
+    pub(crate) async fn end(&mut self, patience: Duration) -> Option<ExitStatus> {
+        timeout(patience, self.child.wait()).await.ok()?.ok()
+    }
+
+    /// The last lines of its stdout, and then of its stderr.
+    pub(crate) fn last_words(&self) -> Vec<String> {
+        let printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner);
+        let stderr = self.child.stderr_tail();
+        let complaints: Vec<&str> = stderr.lines().filter(|line| !line.contains(READY)).collect();
+        let complaints = complaints[complaints.len().saturating_sub(LAST_LINES)..].iter().copied();
+        printed.iter().map(String::as_str).chain(complaints).map(excerpt).collect()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.reader.abort();
+    }
+}
+
+impl Ready {
+    fn parse(line: &str) -> Option<Self> {
+        let field = |name: &str| line.split_whitespace().find_map(|word| word.strip_prefix(name));
+        let port = field("port=")?.parse().ok().filter(|&port| port != 0)?;
+        Some(Self { port, token: field("token=").filter(|token| !token.is_empty())?.to_owned() })
+    }
+}
+
+/// Reads for as long as the adapter runs, since a full pipe would stop it. The ready line is never kept.
+async fn read_lines(stdout: ChildStdout, printed: Arc<Mutex<VecDeque<String>>>, found: oneshot::Sender<String>) {
+    let (mut stdout, mut found, mut bytes) = (BufReader::new(stdout), Some(found), Vec::new());
+    for count in 1_u64.. {
+        bytes.clear();
+        let Ok(1..) = (&mut stdout).take(LONGEST_LINE).read_until(b'\n', &mut bytes).await else { return };
+        let line = String::from_utf8_lossy(&bytes);
+        // A test runner puts a time or a name in front.
+        if let Some((_, fields)) = line.split_once(READY) {
+            let _ = found.take().map(|found| found.send(fields.to_owned()));
+        } else if !line.trim().is_empty() {
+            let mut printed = printed.lock().unwrap_or_else(PoisonError::into_inner);
+            printed.push_back(line.trim_end().to_owned());
+            if printed.len() > LAST_LINES {
+                printed.pop_front();
+            }
+        }
+        // One that prints without end is held back by its pipe, rather than given a core of the node's.
+        if count % 500 == 0 {
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+}
+
+pub(crate) const READY: &str = "OMNIPILOT_ADAPTER_READY";
+const NEWS_EVERY: Duration = Duration::from_secs(10);
+const LONGEST_LINE: u64 = 8 << 10;
+const LAST_LINES: usize = 8;
