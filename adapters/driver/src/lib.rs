@@ -89,6 +89,12 @@ pub trait Driver: Send {
     async fn tidy(&mut self) -> Result<(), Error>;
 }
 
+/// Whether the driver lists `observe.focus` as unsupported: its screens show neither the focus nor a keyboard for
+/// certain, so there is nothing for typing to wait for.
+pub fn hides_focus(driver: &dyn Driver) -> bool {
+    driver.capabilities().iter().any(|listed| listed.name == "observe.focus" && !listed.is_usable())
+}
+
 pub fn unsupported(message: impl Into<String>) -> Error {
     Error::new(Code::UnsupportedAction, message)
 }

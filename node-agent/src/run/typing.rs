@@ -92,6 +92,7 @@ impl Run<'_> {
                 .map(|index| from.real.elements[index].clone());
         }
         let blind_from = Instant::now() + FOCUS_WAIT.min(self.patience);
+        let never_tells = tapproof_driver::hides_focus(self.driver);
         let find = |sight: &Sight| {
             let screen = &sight.real;
             let locate = |field: &Option<Element>| same_field(field.as_ref()?, screen);
@@ -101,7 +102,11 @@ impl Run<'_> {
                     Ok(Some(screen.elements[index].clone()))
                 }
                 // Some platforms never say which field has the focus.
-                None if screen.keyboard.is_some() && sight.requested >= blind_from => Ok(wanted.clone()),
+                None if (screen.keyboard.is_some() || never_tells && screen.read == Read::Available)
+                    && sight.requested >= blind_from =>
+                {
+                    Ok(wanted.clone())
+                }
                 None if wanted.is_none() && !needs_field && sight.requested >= blind_from => Ok(None),
                 _ if screen.read != Read::Available => Err(Obstacle::Other(unread(screen))),
                 _ if wanted.is_some() => Err(Obstacle::Other(Error::new(

@@ -116,7 +116,9 @@ async fn type_in_search(probe: &mut Probe<'_>, parts: &[&str]) -> Result<String,
     tap(probe, SEARCH).await?;
     let is_ready =
         |screen: &Screen| screen.keyboard.is_some() || find(screen, SEARCH).is_some_and(|field| field.focused);
-    probe.until("the search field with the focus", is_ready).await?;
+    if !crate::hides_focus(probe.driver) {
+        probe.until("the search field with the focus", is_ready).await?;
+    }
     let mut typed = String::new();
     for &part in parts {
         probe.perform(Primitive::Type { text: part.to_owned() }).await?;
