@@ -13,7 +13,7 @@ import socket
 import struct
 import uuid
 import zlib
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Any
 
 Json = dict[str, Any]
@@ -199,7 +199,7 @@ def contains(bounds: Json, x: int, y: int) -> bool:
 
 
 def now() -> str:
-    return datetime.now(timezone.utc).isoformat()
+    return datetime.now().astimezone().isoformat()
 
 
 if __name__ == "__main__":

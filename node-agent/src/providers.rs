@@ -27,6 +27,7 @@ pub enum Lending {
 /// The providers of a node that keeps its state in `dir`.
 pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Vec<Arc<dyn Provider>>, Error> {
     let listed = settings.section::<NodeSettings>("node")?.platforms;
+    let external = settings.section("external")?;
     let mut providers = Vec::<Arc<dyn Provider>>::new();
     for platform in Platform::ALL.iter().filter(|platform| lending == Lending::ToItself || listed.contains(platform)) {
         match platform {
@@ -43,6 +44,7 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
             Platform::Ios => providers.push(Arc::new(ios(settings, dir)?)),
             Platform::Desktop => {}
         }
+        providers.extend(tapproof_external::providers(&external, *platform)?);
     }
     Ok(providers)
 }

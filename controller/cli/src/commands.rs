@@ -13,6 +13,7 @@ mod inspect;
 mod mcp;
 mod nodes;
 mod observe;
+mod protocol;
 mod report;
 mod run;
 mod serve;
@@ -105,6 +106,9 @@ pub(crate) enum Command {
     Revoke(nodes::Revoke),
     /// Replace this controller's key without pairing again
     RotateKey,
+    /// Describe the protocol that adapters speak
+    #[command(subcommand)]
+    Protocol(protocol::Protocol),
     /// Print a shell's completion script
     Completions(completions::Completions),
     /// The daemon, as other commands start it
@@ -149,6 +153,7 @@ impl Cli {
             Command::Nodes => nodes::list(&context()?).await,
             Command::Revoke(revoke) => revoke.run(&context()?).await,
             Command::RotateKey => nodes::rotate_key(&context()?).await,
+            Command::Protocol(protocol) => Ok(protocol.run()),
             Command::Completions(completions) => Ok(completions.run()),
             Command::Daemon => daemon::run_on_demand(&context()?).await.map(|()| Answer::silent()),
         }

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod adapters;
 mod android;
 mod commands;
 mod conformance;
