@@ -10,6 +10,8 @@ use crate::{
     IosProvider,
     driver::Tools,
     inventory::{Device, Kind},
+    runner,
+    settings::Backend,
     simulator,
     wda::{
         Wda,
@@ -97,6 +99,10 @@ async fn toolchain(provider: &IosProvider, xcode: &Xcode, sdks: impl Iterator<It
         Err(error) => problem("simctl", error.hint(FIRST_LAUNCH)),
     });
     for sdk in sdks {
+        if sdk == Sdk::Simulator && provider.inventory.settings.backend == Backend::Runner {
+            checks.push(runner::build::examine(&provider.state_dir, &version));
+            continue;
+        }
         let name = format!("webdriveragent for {}", sdk.name());
         checks.push(match Built::load(&provider.state_dir, sdk) {
             Ok(built) if built.xcode == version => Diagnosis::ok(&name, format!("{VERSION} is built")),

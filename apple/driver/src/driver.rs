@@ -139,6 +139,7 @@ impl Driver for IosDriver {
             _ => self.ui.perform(primitive).await?,
         }
         if let Primitive::Launch { app, .. } = primitive {
+            self.ui.launched(app);
             (self.running, self.subject) = (Some(app.clone()), Some(app.clone()));
         }
         Ok(())

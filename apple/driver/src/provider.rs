@@ -15,6 +15,8 @@ use crate::{
     driver::{IosDriver, Tools},
     inventory::{Device, Inventory, Kind},
     phone::Phone,
+    runner::Runner,
+    settings::Backend,
     simulator::{Simulator, crashes::Reports},
     ui::Ui,
     wda::Wda,
@@ -49,6 +51,10 @@ impl IosProvider {
         let settings = &self.inventory.settings;
         let wda = match settings.attached().get(&device.info.id) {
             Some(url) => Wda::attach(settings, device, url).await?,
+            None if settings.backend == Backend::Runner && device.kind == Kind::Simulator => {
+                let xcode = self.inventory.xcode().await?;
+                return Ok(Box::new(Runner::start(settings, device, xcode, &self.state_dir, progress).await?));
+            }
             None => Wda::start(settings, device, self.inventory.xcode().await?, &self.state_dir, progress).await?,
         };
         Ok(Box::new(wda))

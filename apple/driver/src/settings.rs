@@ -8,6 +8,7 @@ use tapproof_model::ids::DeviceId;
 #[derive(Clone, Debug, Deserialize)]
 pub struct IosSettings {
     pub enabled: bool,
+    pub(crate) backend: Backend,
     pub xcrun: PathBuf,
     pub developer_dir: String,
     pub applications_dir: PathBuf,
@@ -26,6 +27,14 @@ pub struct IosSettings {
     pub wda_source: String,
     pub wda_url: String,
     pub wda_urls: BTreeMap<DeviceId, String>,
+}
+
+/// What drives a simulator's screen. A phone's is always driven by WebDriverAgent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Backend {
+    Wda,
+    Runner,
 }
 
 impl IosSettings {

@@ -18,6 +18,9 @@ pub(crate) trait Ui: Send {
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered>;
 
+    /// Hears of each app that has been launched, by whichever half.
+    fn launched(&mut self, _app: &AppId) {}
+
     /// Whether the app is known to have no process.
     async fn has_ended(&mut self, app: &AppId) -> bool;
 

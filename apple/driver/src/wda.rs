@@ -4,7 +4,7 @@ mod act;
 pub(crate) mod build;
 mod gesture;
 mod http;
-mod prompt;
+pub(crate) mod prompt;
 mod read;
 pub(crate) mod runner;
 mod session;

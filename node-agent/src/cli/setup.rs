@@ -12,7 +12,7 @@ use crate::providers::ios;
 
 #[derive(Subcommand)]
 pub(super) enum Setup {
-    /// Download WebDriverAgent and build it for simulators
+    /// Download WebDriverAgent and build it for simulators, or build the runner if `ios.backend` names it
     Ios {
         /// Also sign it, with this Apple development team, for the phones that are plugged in
         #[arg(long, value_name = "TEAM_ID")]

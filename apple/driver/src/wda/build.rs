@@ -18,6 +18,8 @@ use tokio::process::Command;
 use crate::{
     IosProvider,
     inventory::{Device, Kind},
+    runner,
+    settings::Backend,
     xcode::{self, INSTALLING, Xcode, announced, cause, file_error, gist},
 };
 
@@ -52,7 +54,12 @@ pub async fn setup(provider: &IosProvider, options: &Setup, progress: &Progress)
         Some(team) => Some((team, phones_to_sign_for(provider, team).await?)),
         None => None,
     };
-    let mut done = vec![builder.build(Sdk::Simulator, None, Vec::new()).await?];
+    let mut done = vec![match provider.inventory.settings.backend {
+        Backend::Wda => builder.build(Sdk::Simulator, None, Vec::new()).await?,
+        Backend::Runner => {
+            runner::build::build(&builder.xcode, &builder.version, &provider.state_dir, options.force, progress).await?
+        }
+    }];
     if let Some((team, phones)) = phones {
         done.push(builder.build(Sdk::Phone, Some(team), phones).await?);
     }
@@ -115,10 +122,7 @@ impl Builder<'_> {
             command.args(["GCC_TREAT_WARNINGS_AS_ERRORS=0", "COMPILER_INDEX_STORE_ENABLE=NO"]);
             self.run(&format!("building WebDriverAgent {VERSION} for {}", sdk.name()), command, BUILDING).await?;
         }
-        let products = folder.join("Build/Products");
-        let mut files = fs::read_dir(&products).into_iter().flatten().flatten().map(|entry| entry.path());
-        let xctestrun = files.find(|path| path.extension().is_some_and(|ending| ending == "xctestrun"));
-        let xctestrun = xctestrun.ok_or_else(|| file_error(&products, "the build left no .xctestrun file"))?;
+        let xctestrun = xctestrun_in(&folder)?;
         let built = Built { xcode: self.version.clone(), xctestrun, bundle_id, phones };
         let record = folder.join(RECORD);
         let json = serde_json::to_vec_pretty(&built).map_err(|error| file_error(&record, error))?;
@@ -158,13 +162,31 @@ impl Builder<'_> {
     }
 
     async fn run(&self, what: &str, command: Command, deadline: Duration) -> Result<(), Error> {
-        let output = announced(what, self.progress, xcode::run(command, deadline)).await.map_err(cause)?;
-        if output.status.success() {
-            return Ok(());
-        }
-        let hint = REMEDIES.iter().find(|(sign, _)| output.stderr.contains(sign)).map(|(_, remedy)| (*remedy).into());
-        Err(Error { hint, ..Error::new(Code::ActionFailed, format!("{what} failed: {}", gist(&output.stderr))) })
+        run_step(what, command, deadline, self.progress).await
     }
+}
+
+/// Runs one step of a build. A failure comes with its remedy, where one is known.
+pub(crate) async fn run_step(
+    what: &str,
+    command: Command,
+    deadline: Duration,
+    progress: &Progress,
+) -> Result<(), Error> {
+    let output = announced(what, progress, xcode::run(command, deadline)).await.map_err(cause)?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let hint = REMEDIES.iter().find(|(sign, _)| output.stderr.contains(sign)).map(|(_, remedy)| (*remedy).into());
+    Err(Error { hint, ..Error::new(Code::ActionFailed, format!("{what} failed: {}", gist(&output.stderr))) })
+}
+
+/// The description of the tests that were built in this derived data folder.
+pub(crate) fn xctestrun_in(folder: &Path) -> Result<PathBuf, Error> {
+    let products = folder.join("Build/Products");
+    let mut files = fs::read_dir(&products).into_iter().flatten().flatten().map(|entry| entry.path());
+    let xctestrun = files.find(|path| path.extension().is_some_and(|ending| ending == "xctestrun"));
+    xctestrun.ok_or_else(|| file_error(&products, "the build left no .xctestrun file"))
 }
 
 impl Built {
@@ -216,7 +238,7 @@ pub(crate) const VERSION: &str = "16.12.7";
 const SHA256: &str = "595ad35b5da42799f0ccf8cc62240c1015cb8bb8074b90a23eefda58c627967e";
 const UNSIGNED_ID: &str = "com.facebook.WebDriverAgentRunner";
 const RECORD: &str = "built.json";
-const BUILDING: Duration = Duration::from_secs(30 * 60);
+pub(crate) const BUILDING: Duration = Duration::from_secs(30 * 60);
 const OFFLINE: &str = "`ios.wda_source` may be the path of a copy of the archive, or of a WebDriverAgent checkout";
 /// By words in xcodebuild's output.
 const REMEDIES: &[(&str, &str)] = &[

@@ -9,14 +9,14 @@ use tapproof_model::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Prompt {
+pub(crate) struct Prompt {
     allow: Point,
     deny: Point,
 }
 
 impl Prompt {
     /// `None` for an alert that asks for something else: a password, or whether to open a link.
-    pub(super) fn of(screen: &Screen, alert: usize) -> Option<Self> {
+    pub(crate) fn of(screen: &Screen, alert: usize) -> Option<Self> {
         let inside = (alert + 1..screen.elements.len()).take_while(|&index| screen.is_inside(index, alert));
         let inside: Vec<&Element> = inside.map(|index| &screen.elements[index]).collect();
         // The map in a location prompt has small buttons of its own.
@@ -42,7 +42,7 @@ impl Prompt {
         Some(Self { allow: allow.bounds.centre(), deny: deny.bounds.centre() })
     }
 
-    pub(super) fn button(self, answer: Answer) -> Point {
+    pub(crate) fn button(self, answer: Answer) -> Point {
         match answer {
             Answer::Allow => self.allow,
             Answer::Deny => self.deny,

@@ -105,7 +105,8 @@ impl Launcher {
         ];
         write_xctestrun(&built.xctestrun, &xctestrun, &variables)?;
         let results = record.with_extension("results");
-        let sweeper = self.sweeper(lock, &results, &built).map_err(|error| file_error(Path::new("/bin/sh"), error))?;
+        let sweeper = sweeper(&self.xcode, &self.device, lock, &results, &built.runner_id())
+            .map_err(|error| file_error(Path::new("/bin/sh"), error))?;
 
         let mut command = self.xcode.xcodebuild();
         command.args(["test-without-building", "-xctestrun"]).arg(&xctestrun).arg("-derivedDataPath").arg(&results);
@@ -116,23 +117,24 @@ impl Launcher {
         let endpoint = Endpoint::on(&self.settings, &self.device, port);
         Ok(Runner { endpoint, address, started: Instant::now(), has_answered: false, xcodebuild, _sweeper: sweeper })
     }
+}
 
-    /// A simulator's runner is no child of `xcodebuild`, and can outlive it. This shell waits for its input to close,
-    /// which happens however this process ends, and then ends the runner and deletes the test's logs. It holds the
-    /// device's lock until then, so it cannot end the next runner instead.
-    fn sweeper(&self, lock: File, results: &Path, built: &Built) -> std::io::Result<tokio::process::Child> {
-        let mut shell = self.xcode.command("/bin/sh");
-        shell.args(["-c", r#"trap '' HUP INT TERM; read -r _; "$@" >/dev/null; rm -rf "$0""#]).arg(results);
-        if self.device.kind == Kind::Simulator {
-            shell.arg(&self.xcode.xcrun).args([
-                "simctl",
-                "terminate",
-                self.device.info.id.as_str(),
-                &built.runner_id(),
-            ]);
-        }
-        shell.stdin(Stdio::piped()).stdout(lock).process_group(0).spawn()
+/// A simulator's runner is no child of `xcodebuild`, and can outlive it. This shell waits for its input to close,
+/// which happens however this process ends, and then ends the runner and deletes the test's logs. It holds the
+/// device's lock until then, so it cannot end the next runner instead.
+pub(crate) fn sweeper(
+    xcode: &Xcode,
+    device: &Device,
+    lock: File,
+    results: &Path,
+    runner_id: &str,
+) -> std::io::Result<tokio::process::Child> {
+    let mut shell = xcode.command("/bin/sh");
+    shell.args(["-c", r#"trap '' HUP INT TERM; read -r _; "$@" >/dev/null; rm -rf "$0""#]).arg(results);
+    if device.kind == Kind::Simulator {
+        shell.arg(&xcode.xcrun).args(["simctl", "terminate", device.info.id.as_str(), runner_id]);
     }
+    shell.stdin(Stdio::piped()).stdout(lock).process_group(0).spawn()
 }
 
 impl Runner {
@@ -198,12 +200,12 @@ pub(crate) async fn health(settings: &IosSettings, device: &Device, state_dir: &
     }
 }
 
-fn record_path(state_dir: &Path, device: &Device) -> PathBuf {
+pub(crate) fn record_path(state_dir: &Path, device: &Device) -> PathBuf {
     state_dir.join("runners").join(format!("{}.json", device.info.id))
 }
 
 /// Waits for the last runner to be swept away.
-async fn lock(path: &Path) -> Result<File, Error> {
+pub(crate) async fn lock(path: &Path) -> Result<File, Error> {
     let opened = fs::create_dir_all(path.parent().unwrap_or(path))
         .and_then(|()| File::options().create(true).append(true).open(path));
     let (file, deadline) = (opened.map_err(|error| file_error(path, error))?, Instant::now() + QUICK);
