@@ -71,7 +71,7 @@ fn an_adapter_that_lies_gets_no_task_verified() {
 #[test]
 #[ignore = "needs python3"]
 fn a_tree_that_is_cut_on_the_quiet_proves_no_absence() {
-    let result = leave_home(&with_fault("cuts its tree"), 5);
+    let result = leave_home(&with_fault("cuts its tree"), 1);
     assert!(result["limitations"].to_string().contains("parents are missing"), "{result}");
 }
 
