@@ -184,3 +184,38 @@ pub(crate) const LOCKED: &str = "it is locked: unlock it, and set Auto-Lock to N
 pub(crate) const NO_DEVELOPER_MODE: &str =
     "Developer Mode is off: turn it on in Settings > Privacy & Security, and let the phone restart";
 const UNPAIRED: &str = "it is not paired: unlock it, run `xcrun devicectl manage pair --device UDID` and tap Trust";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::corpus;
+
+    #[test]
+    #[ignore = "needs the corpus"]
+    fn devicectls_replies_in_the_corpus_are_read() {
+        for (name, text) in corpus("devicectl-") {
+            match (&*name, outcome(serde_json::from_str(&text).unwrap())) {
+                ("devicectl-launch-failure.json", Err(Undelivered::NotSent(error))) => {
+                    assert_eq!(error.hint.as_deref(), Some(LOCKED));
+                }
+                ("devicectl-install-failure.json", Err(Undelivered::Unknown(error))) => {
+                    assert!(error.message.contains("Operation timed out"));
+                }
+                ("devicectl-list-success.json", Ok(result)) => {
+                    let [phone] = &parse_list(&result)[..] else { panic!("the watch is listed") };
+                    assert_eq!((&*phone.udid, phone.obstacle), ("11111111-1111111111111111", None));
+                    assert!(phone.is_managed && phone.os_version.as_deref() == Some("17.0.2"));
+                }
+                ("devicectl-list-v5-simulators-excerpt.json", Ok(result)) => {
+                    assert_eq!(parse_list(&result), []);
+                    let as_phones = serde_json::from_str(&result.to_string().replace("simulated", "physical")).unwrap();
+                    assert_eq!(parse_list(&as_phones)[0].os_version.as_deref(), Some("26.5"));
+                }
+                ("devicectl-list-397-ios18.json" | "devicectl-list-with-unreachable.json", Ok(result)) => {
+                    assert!(parse_list(&result).iter().any(|phone| phone.name.is_some()));
+                }
+                (_, outcome) => assert!(outcome.is_ok() && name.contains("success"), "{name}"),
+            }
+        }
+    }
+}

@@ -243,3 +243,34 @@ const SERVICES: &[&str] = &[
     "reminders",
     "siri",
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::corpus;
+
+    #[test]
+    fn only_ios_runtimes_are_listed_under_any_of_their_names() {
+        let names = ["iOS 12.1", "com.apple.CoreSimulator.SimRuntime.iOS-27-2-iPhone19-4", "tvOS 12.1"];
+        assert_eq!(names.map(ios_version), [Some("12.1".to_owned()), Some("27.2".to_owned()), None]);
+    }
+
+    #[test]
+    #[ignore = "needs the corpus"]
+    fn simctls_lists_and_errors_in_the_corpus_are_read() {
+        let (mut devices, mut errors) = (Vec::new(), Vec::new());
+        for (name, text) in corpus("simctl-") {
+            if name.ends_with(".json") {
+                devices.extend(parse_list(&text).unwrap_or_else(|error| panic!("{name}: {error}")));
+            } else {
+                errors.push(refusal(&text));
+            }
+        }
+        let booted = devices.iter().find(|device| device.model.as_deref() == Some("iPhone 18 Pro")).unwrap();
+        assert_eq!((booted.status, booted.os_version.as_deref()), (DeviceStatus::Ready, Some("27.2")));
+        assert!(devices.iter().any(|device| device.status == DeviceStatus::Unavailable && device.note.is_some()));
+        assert!(devices.iter().all(|device| !device.name.starts_with("Apple")));
+        assert_eq!(errors[0].code, Code::DeviceUnavailable);
+        assert!(errors[1].message.contains("No such file"));
+    }
+}

@@ -200,3 +200,6 @@ impl Node {
         self.traits.split(", ").any(|listed| listed == name)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -267,3 +267,35 @@ const REMEDIES: &[(&str, &str)] = &[
     ("automation mode", "on the phone, turn on Settings > Developer > Enable UI Automation"),
     ("provisioning profile", REBUILD),
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::corpus;
+
+    fn edited(original: &str) -> Result<String, Error> {
+        let folder = tempfile::tempdir().unwrap();
+        let [from, to] = ["a", "b"].map(|name| folder.path().join(name));
+        fs::write(&from, original).unwrap();
+        write_xctestrun(&from, &to, &[("USE_PORT", "4711".to_owned())])?;
+        Ok(fs::read_to_string(to).unwrap().split_whitespace().collect())
+    }
+
+    #[test]
+    fn a_nested_target_gets_its_variables_and_a_file_without_one_is_refused() {
+        let nested = "<plist><dict><key>TestConfigurations</key><array><dict><key>TestTargets</key><array><dict>\
+            <key>TestBundlePath</key><string>x</string></dict></array></dict></array></dict></plist>";
+        assert!(edited(nested).unwrap().contains("<key>USE_PORT</key><string>4711</string>"));
+        assert!(edited("<plist><dict/></plist>").is_err());
+    }
+
+    #[test]
+    #[ignore = "needs the corpus"]
+    fn the_xctestrun_of_the_corpus_is_edited_and_its_status_is_a_strangers() {
+        let copy = edited(&corpus("xctestrun-").pop_first().unwrap().1).unwrap();
+        assert!(copy.contains("<key>TERM</key><string>dumb</string><key>USE_PORT</key><string>4711</string>"));
+        assert!(!copy.contains("screenRecording"));
+        let status: Value = serde_json::from_str(&corpus("wda-status-").pop_first().unwrap().1).unwrap();
+        assert!(!has_token(&status["value"], "ours"));
+    }
+}

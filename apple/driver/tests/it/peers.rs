@@ -1,0 +1,79 @@
+//! The stand-ins against programs that were written for the real things, so that they do not merely echo our driver.
+
+use std::{
+    net::{TcpListener, TcpStream},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde_json::json;
+use tapproof_apple::{Setup, setup};
+use tapproof_driver::child::{self, Child};
+
+use crate::{
+    Bench, eventually,
+    mac::{Mac, PHONE, SIMULATOR},
+};
+
+fn rig() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../rig")
+}
+
+fn tool(name: &str) -> PathBuf {
+    let tools = std::env::var_os("TAPPROOF_TOOLS").map_or_else(|| rig().join("../../target/tools"), PathBuf::from);
+    let path = tools.join("apple").join(name);
+    assert!(path.exists(), "{} is missing: run apple/rig/setup", path.display());
+    path
+}
+
+async fn facebook_wda_drives(mac: &Mac, device: &str, port: u64) {
+    let mut python = child::command("python3");
+    python.arg("-B").arg(rig().join("facebook_wda.py")).arg(format!("http://127.0.0.1:{port}"));
+    python.env("PYTHONPATH", tool("python")).env("no_proxy", "127.0.0.1");
+    let output = child::run(python, Duration::from_secs(120)).await.unwrap();
+    assert!(output.status.success(), "{}", output.stderr);
+    assert_eq!(mac.acts(device), ["launch dev.tapproof.demo", "tap home.settings", "tap settings.search"]);
+    assert_eq!(mac.get(device, "search"), "wifi");
+}
+
+#[tokio::test]
+#[ignore = "needs apple/rig/setup"]
+async fn facebook_wda_drives_the_simulator() {
+    let mac = Mac::start();
+    let port = mac.set(SIMULATOR, json!({ "runner": 0 }))["runner_port"].as_u64().unwrap();
+    facebook_wda_drives(&mac, SIMULATOR, port).await;
+}
+
+#[tokio::test]
+#[ignore = "needs apple/rig/setup"]
+async fn facebook_wda_drives_the_phone_through_iproxy() {
+    let mac = Mac::start();
+    mac.set(PHONE, json!({ "runner": 8100 }));
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let mut iproxy = child::command(tool("iproxy"));
+    iproxy.args(["--source", "127.0.0.1", "--udid", PHONE, &format!("{port}:8100")]);
+    iproxy.env("USBMUXD_SOCKET_ADDRESS", format!("UNIX:{}", mac.path("usbmuxd").display()));
+    let _iproxy = Child::spawn(iproxy).unwrap();
+    eventually("iproxy listens", || TcpStream::connect(("127.0.0.1", port)).is_ok()).await;
+    facebook_wda_drives(&mac, PHONE, port.into()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs apple/rig/setup"]
+async fn the_pinned_webdriveragent_unpacks_and_has_every_route_of_the_stand_in() {
+    let bench = Bench::bare(&[("ios.wda_source", json!(format!("file://{}", tool("webdriveragent.tgz").display())))]);
+    setup(&bench.provider, &Setup::default(), &|_| {}).await.unwrap();
+    let version = std::fs::read_dir(bench.mac.path("state")).unwrap().next().unwrap().unwrap().path();
+    let commands = std::fs::read_dir(version.join("source/WebDriverAgentLib/Commands")).unwrap();
+    let source: String = commands.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+
+    let stand_in = std::fs::read_to_string(rig().join("webdriveragent.py")).unwrap();
+    let table = stand_in.lines().skip_while(|line| *line != "ROUTES = {").skip(1).take_while(|line| *line != "}");
+    let routes: Vec<_> = table.map(|line| line.trim_start_matches([' ', '"']).split_once("\": ").unwrap()).collect();
+    assert!(routes.len() > 30);
+    for (route, needs_no_session) in routes {
+        let (method, path) = route.split_once(' ').unwrap();
+        let rest = if needs_no_session == "True," { ".withoutSession" } else { " " };
+        assert!(source.contains(&format!("FBRoute {method}:@\"{path}\"]{rest}")), "WebDriverAgent has no {route}");
+    }
+}

@@ -1,0 +1,179 @@
+"""A stand-in iPhone or simulator: its apps, what they show, and what a touch does to them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = dict[str, Any]
+SPRINGBOARD, DEMO, SETTINGS = "com.apple.springboard", "dev.tapproof.demo", "com.apple.Preferences"
+KEYBOARD_HEIGHT = 160
+
+
+@dataclass
+class View:
+    kind: str
+    frame: tuple[int, int, int, int]
+    label: str | None = None
+    identifier: str | None = None
+    value: str | None = None
+    placeholder: str | None = None
+    on_tap: Callable[[], object] | None = None
+    children: list["View"] = field(default_factory=list)
+
+    def walk(self) -> Iterator["View"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def contains(self, x: float, y: float) -> bool:
+        left, top, width, height = self.frame
+        return left <= x < left + width and top <= y < top + height
+
+
+@dataclass
+class Device:
+    """Tests read and set these fields by name."""
+
+    udid: str
+    name: str
+    is_simulator: bool
+    points: tuple[int, int] = (375, 667)
+    scale: int = 2
+    os_version: str = "26.5"
+    booted: bool = True
+    plugged: bool = True
+    paired: bool = True
+    developer_mode: bool = True
+    locked: bool = False
+    landscape: bool = False
+    installed: list[str] = field(default_factory=lambda: [DEMO, SETTINGS])
+    running: list[str] = field(default_factory=list)
+    front: str = SPRINGBOARD
+    # The buttons of a system alert that is up.
+    alert: list[str] = field(default_factory=list)
+    # All that was done to it, in order.
+    acts: list[str] = field(default_factory=list)
+    # Each is used up when it strikes.
+    faults: list[str] = field(default_factory=list)
+    runner_port: int | None = None
+    runner_starts: int = 0
+    page: str = "home"
+    dark: bool = False
+    search: str = ""
+    typing: bool = False
+    offset: int = 0
+    volume: str = "50%"
+    size_choice: str = "Small"
+
+    def strikes(self, fault: str) -> bool:
+        if fault not in self.faults:
+            return False
+        self.faults.remove(fault)
+        return True
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return (self.points[1], self.points[0]) if self.landscape else self.points
+
+    @property
+    def active(self) -> str:
+        return SPRINGBOARD if self.alert else self.front
+
+    def launch(self, app: str, restart: bool, arguments: list[str], environment: dict[str, str]) -> None:
+        if restart or app not in self.running:
+            self.terminate(app)
+            self.running.append(app)
+            self.page, self.search, self.typing, self.offset = "home", "", False, 0
+        self.front = app
+        self.acts.append(" ".join(["launch", app, *arguments, *(f"{k}={v}" for k, v in environment.items())]))
+
+    def terminate(self, app: str) -> bool:
+        if self.front == app:
+            self.front = SPRINGBOARD
+        if app not in self.running:
+            return False
+        self.running.remove(app)
+        return True
+
+    def tap(self, x: float, y: float) -> None:
+        hit = [view for view in self.tree().walk() if view.on_tap and view.contains(x, y)]
+        self.acts.append(f"tap {hit[-1].identifier or hit[-1].label}" if hit else f"tap nothing at {x},{y}")
+        if hit and hit[-1].on_tap:
+            hit[-1].on_tap()
+
+    def stroke(self, start: tuple[float, float], end: tuple[float, float]) -> None:
+        self.acts.append(f"stroke {start[0]},{start[1]} {end[0]},{end[1]}")
+        if self.page == "list":
+            self.offset = max(0, min(40 * 44 - self.size[1] + 100, self.offset + int(start[1] - end[1])))
+
+    def type(self, text: str) -> None:
+        for key in text if self.typing else "":
+            if key == "\n":
+                self.typing = False
+            else:
+                self.search = self.search[:-1] if key == "\b" else self.search + key
+
+    def tree(self) -> View:
+        whole = (0, 0, *self.size)
+        if self.alert:
+            content = [self.system_alert()]
+        elif self.front == SPRINGBOARD:
+            content = [View("Icon", (20, 60, 60, 60), "Safari")]
+        elif self.front == SETTINGS:
+            content = self.settings_app()
+        else:
+            content = self.demo_app()
+        windows = [View("Window", whole, children=[View("Other", whole, children=content)])]
+        if self.typing and self.active == self.front != SPRINGBOARD:
+            frame = (0, whole[3] - KEYBOARD_HEIGHT, whole[2], KEYBOARD_HEIGHT)
+            keys = [View("Key", (4, frame[1] + 8, 32, 42), "q")]
+            windows.append(View("Window", whole, children=[View("Keyboard", frame, children=keys)]))
+        return View("Application", whole, self.active.rsplit(".", 1)[-1], children=windows)
+
+    def setter(self, name: str, value: object) -> Callable[[], None]:
+        return lambda: setattr(self, name, value)
+
+    def system_alert(self) -> View:
+        left, stacked = self.size[0] // 2 - 135, len(self.alert) > 2
+        views = [View("StaticText", (left + 16, 120, 238, 40), "Allow “Demo” to use your location?")]
+        for index, name in enumerate(self.alert):
+            frame = (left, 180 + 44 * index, 270, 44) if stacked else (left + 135 * index, 180, 135, 44)
+            views.append(View("Button", frame, name, on_tap=self.setter("alert", [])))
+        return View("Alert", (left, 100, 270, 220), views[0].label, children=views)
+
+    def settings_app(self) -> list[View]:
+        name, following = {"home": ("General", "general"), "general": ("About", "about")}.get(
+            self.page, ("Model Name", "about")
+        )
+        text = View("StaticText", (64, 260, 120, 21), name)
+        row = View("Cell", (0, 248, self.size[0], 45), name, on_tap=self.setter("page", following), children=[text])
+        return [View("Table", (0, 0, *self.size), children=[row])]
+
+    def demo_app(self) -> list[View]:
+        width, height = self.size
+
+        def row(number: int) -> tuple[int, int, int, int]:
+            return (20, 50 + 40 * number, width - 40, 36)
+
+        if self.page == "list":
+            frames = [(0, 100 + 44 * number - self.offset, width, 44) for number in range(40)]
+            rows = [View("Cell", frame, f"Row {number}", on_tap=lambda: None) for number, frame in enumerate(frames)]
+            return [View("Table", (0, 0, width, height), children=rows)]
+        if self.page == "settings":
+            knob = View("Switch", (width - 91, 52, 51, 31), None, None, str(int(self.dark)))
+            knob.on_tap = self.setter("dark", not self.dark)
+            focus = self.setter("typing", True)
+            state = f"Dark mode is {'On' if self.dark else 'Off'}"
+            return [
+                View("Switch", row(0), "Dark mode", "settings.dark_mode", knob.value, children=[knob]),
+                View("TextField", row(1), "", "settings.search", self.search, "Search settings", focus),
+                View("StaticText", row(2), state, "settings.dark_mode.state"),
+                View("Slider", row(3), "Volume", "settings.volume", self.volume),
+                View("PickerWheel", row(4), None, "settings.size", self.size_choice),
+            ]
+        corners = {"nw": (0, 0), "ne": (width - 9, 0), "sw": (0, height - 9), "se": (width - 9, height - 9)}
+        return [
+            View("Button", row(0), "Settings", "home.settings", on_tap=self.setter("page", "settings")),
+            View("Button", row(1), "List", "home.list", on_tap=self.setter("page", "list")),
+            *(View("Button", (x, y, 9, 9), name, on_tap=lambda: None) for name, (x, y) in corners.items()),
+        ]

@@ -1,0 +1,85 @@
+"""A stand-in Mac with two simulators and a USB phone: `python3 mac.py DIR`.
+
+It puts Xcode's tools in DIR/bin and usbmuxd's socket at DIR/usbmuxd, and runs until its input closes. Each line of
+input is `[WHO, {FIELD: VALUE}]`, which sets fields of a device, or of "xcode", and is answered with all of its fields.
+The field `runner` starts (with a port) or kills (with null) a device's WebDriverAgent.
+"""
+
+import json
+import select
+import shlex
+import socketserver
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from device import Device
+from usbmuxd import Usbmuxd
+from xcode import Call, Exit, Xcode
+
+DEVICES = [
+    Device("A0000000-0000-4000-8000-00000000000A", "iPhone 17", True, points=(402, 874), scale=3),
+    Device("B0000000-0000-4000-8000-00000000000B", "iPhone SE", True, booted=False),
+    Device("00008110-000A1B2C3D4E5F60", "Lab iPhone", False),
+]
+
+
+class Tools(socketserver.ThreadingUnixStreamServer):
+    daemon_threads = True
+    xcode: Xcode
+
+
+class Tool(socketserver.StreamRequestHandler):
+    server: Tools
+
+    def handle(self) -> None:
+        with suppress(OSError, json.JSONDecodeError):
+            program, arguments, environment = json.loads(self.rfile.readline())
+            try:
+                self.server.xcode.run(program, Call(arguments, environment, self.write, self.fate))
+                self.write("exit", 0)
+            except Exit as failure:
+                self.write(2, failure.args[1])
+                self.write("exit", failure.args[0])
+
+    def write(self, stream: int | str, content: int | str) -> None:
+        self.wfile.write(json.dumps([stream, content]).encode() + b"\n")
+
+    def fate(self) -> str:
+        if not select.select([self.request], [], [], 0.05)[0]:
+            return ""
+        with suppress(OSError):
+            if self.request.recv(1):
+                return "interrupted"
+        return "killed"
+
+
+def main(root: Path) -> None:
+    xcode = Xcode(root, {device.udid: device for device in DEVICES})
+    tools = Tools(str(root / "tools"), Tool)
+    tools.xcode = xcode
+    for server in (tools, Usbmuxd(str(root / "usbmuxd"), xcode.devices, xcode.runners)):
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+    for folder in ("bin", "crashes", "wda/WebDriverAgent.xcodeproj"):
+        (root / folder).mkdir(parents=True)
+    for name in ("xcrun", "xcodebuild", "xcode-select"):
+        command = [sys.executable, "-IS", str(Path(__file__).with_name("tool.py")), str(root / "tools"), name]
+        (root / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        (root / "bin" / name).chmod(0o755)
+
+    for line in sys.stdin:
+        who, changes = json.loads(line)
+        subject = xcode if who == "xcode" else xcode.devices[who]
+        for name, value in changes.items():
+            if name != "runner":
+                setattr(subject, name, value)
+            elif value is None:
+                xcode.end_runner(xcode.devices[who])
+            else:
+                xcode.start_runner(xcode.devices[who], {"USE_PORT": str(value)})
+        print(json.dumps(vars(subject), default=lambda _: None), flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,251 @@
+"""Stand-ins for simctl, devicectl and xcodebuild. Their output and errors are shaped after captures of the real ones."""
+
+import json
+import plistlib
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from device import SPRINGBOARD, Device, Json
+from webdriveragent import Runner
+
+
+class Exit(Exception):
+    """Its arguments are an exit code and what goes to stderr."""
+
+
+@dataclass
+class Call:
+    arguments: list[str]
+    environment: dict[str, str]
+    # Writes to a stream, by its number.
+    write: Callable[[int, str], None]
+    # Waits a moment, and says what has become of the process: "", "interrupted" or "killed".
+    fate: Callable[[], str]
+
+    def option(self, name: str) -> str:
+        return self.arguments[self.arguments.index(name) + 1]
+
+
+def simctl_error(domain: str, code: int, reason: str) -> Exit:
+    header = f"An error was encountered processing the command (domain={domain}, code={code}):"
+    return Exit(code % 256, f"{header}\n{reason}\n")
+
+
+@dataclass
+class Xcode:
+    root: Path
+    devices: dict[str, Device]
+    runners: dict[str, Runner] = field(default_factory=dict)
+    # Each command line that was run.
+    calls: list[str] = field(default_factory=list)
+    selected: str = "/Applications/Xcode.app/Contents/Developer"
+    json_version: int = 2
+
+    def run(self, program: str, call: Call) -> None:
+        self.calls.append(" ".join([program, *call.arguments]))
+        if program == "xcode-select":
+            return call.write(1, f"{self.selected}\n")
+        tool = call.arguments.pop(0) if program == "xcrun" else program
+        if "CommandLineTools" in call.environment.get("DEVELOPER_DIR", self.selected):
+            raise Exit(72, f'xcrun: error: unable to find utility "{tool}", not a developer tool or in PATH\n')
+        {"simctl": self.simctl, "devicectl": self.devicectl, "xcodebuild": self.xcodebuild}[tool](call)
+
+    def start_runner(self, device: Device, environment: dict[str, str]) -> Runner:
+        """A simulator's port is the host's own; a phone's is reached only through usbmuxd."""
+        self.end_runner(device)
+        port = int(environment.get("USE_PORT") or 8100)
+        runner = self.runners[device.udid] = Runner(device, environment, port if device.is_simulator else 0)
+        device.runner_port, device.front = port or runner.server_port, SPRINGBOARD
+        device.runner_starts += 1
+        return runner
+
+    def end_runner(self, device: Device) -> bool:
+        runner = self.runners.pop(device.udid, None)
+        if runner:
+            runner.end()
+        device.runner_port = None
+        return runner is not None
+
+    def simctl(self, call: Call) -> None:
+        verb, udid, *rest = [word for word in call.arguments if word != "--terminate-running-process"]
+        simulators = [device for device in self.devices.values() if device.is_simulator]
+        if verb == "list":
+            listed = [
+                {"udid": it.udid, "name": it.name, "isAvailable": True, "state": "Booted" if it.booted else "Shutdown"}
+                for it in simulators
+            ]
+            prefix = "com.apple.CoreSimulator.SimRuntime."
+            return call.write(1, json.dumps({"devices": {f"{prefix}iOS-26-5": listed, f"{prefix}tvOS-26-5": []}}))
+        device = next((it for it in simulators if it.udid == udid), None)
+        if not device:
+            raise Exit(148, f"Invalid device: {udid}\n")
+        if verb == "bootstatus":
+            device.booted = not device.strikes("stuck boot")
+            return call.write(1, "Status=4294967295, isTerminal=YES, Elapsed=00:09.\n\tFinished\n")
+        if not device.booted:
+            raise simctl_error("com.apple.CoreSimulator.SimError", 405, f"Unable to {verb} in current state: Shutdown")
+        self.on_booted(device, verb, rest, call)
+
+    def on_booted(self, device: Device, verb: str, rest: list[str], call: Call) -> None:
+        match [verb, *rest]:
+            case ["shutdown"]:
+                self.end_runner(device)
+                device.booted = False
+            case ["launch", app, *arguments]:
+                if app not in device.installed:
+                    raise simctl_error("FBSOpenApplicationServiceErrorDomain", 4, f'The request to open "{app}" failed.')
+                prefix = "SIMCTL_CHILD_"
+                given = {k.removeprefix(prefix): v for k, v in call.environment.items() if k.startswith(prefix)}
+                device.launch(app, "--terminate-running-process" in call.arguments, arguments, given)
+                call.write(1, f"{app}: 501\n")
+            case ["terminate", app]:
+                if not (self.end_runner(device) if app.endswith(".xctrunner") else device.terminate(app)):
+                    raise simctl_error("NSPOSIXErrorDomain", 3, "found nothing to terminate")
+            case ["get_app_container", app]:
+                if app not in device.installed:
+                    raise simctl_error("NSPOSIXErrorDomain", 2, "No such file or directory")
+                bundle = self.root / device.udid / app / "Demo.app"
+                bundle.mkdir(parents=True, exist_ok=True)
+                (bundle / "Info.plist").write_bytes(plistlib.dumps({"CFBundleIdentifier": app}))
+                call.write(1, f"{bundle}\n")
+            case ["uninstall", app]:
+                device.installed.remove(app)
+                device.dark = False
+                shutil.rmtree(self.root / device.udid / app, ignore_errors=True)
+            case ["install", path]:
+                install(device, path)
+            case ["io", "recordVideo", *_, path]:
+                call.write(2, "Recording started\n")
+                while not (fate := call.fate()):
+                    pass
+                if fate == "interrupted":
+                    Path(path).write_bytes(b"\0\0\0\x18ftypmp42")
+            case ["spawn", "log", "show", *_] if "/Demo.app/" in call.option("--predicate"):
+                time = datetime.now().astimezone().strftime("%Y-%m-%d %H:%M:%S.%f%z")
+                for kind, message in [("Default", "started"), ("Error", f"showing {device.page}")]:
+                    event = {"timestamp": time, "messageType": kind, "eventMessage": message, "subsystem": "demo"}
+                    call.write(1, json.dumps(event) + "\n")
+                call.write(1, '{"count":2,"finished":1}\n')
+            case ["openurl", _] | ["privacy", "grant" | "revoke", _, _] | ["location", *_]:
+                device.acts.append(" ".join([verb, *rest]))
+            case _:
+                raise Exit(64, f"Unrecognized subcommand: {verb}\n")
+
+    def devicectl(self, call: Call) -> None:
+        reply: Json = {"info": {"outcome": "success", "jsonVersion": self.json_version}}
+        try:
+            reply["result"] = self.devicectl_result(call)
+        except Exit as failure:
+            described = {"NSLocalizedDescription": {"string": failure.args[1]}}
+            reply["info"]["outcome"] = "failed"
+            reply["error"] = {"code": 10002, "domain": "com.apple.dt.CoreDeviceError", "userInfo": described}
+            raise
+        finally:
+            Path(call.option("--json-output")).write_text(json.dumps(reply))
+
+    def devicectl_result(self, call: Call) -> Json:
+        if call.arguments[:2] == ["list", "devices"]:
+            listed = [it for it in self.devices.values() if self.json_version >= 5 or not it.is_simulator]
+            return {"devices": [describe(it, self.json_version) for it in listed]}
+        device, words = self.devices[call.option("--device")], call.arguments
+        runner = "file:///private/var/containers/Bundle/Application/1/WebDriverAgentRunner-Runner.app/"
+        match words[1:3]:
+            case ["info", "lockState"]:
+                return {"passcodeRequired": device.locked, "unlockedSinceBoot": True}
+            case ["info", "apps"]:
+                return {"apps": [{"bundleIdentifier": app, "url": runner} for app in device.installed if "wda" in app]}
+            case ["info", "processes"]:
+                return {"runningProcesses": [{"executable": f"{runner}Runner", "processIdentifier": 77}]}
+            case ["process", "terminate"] if call.option("--pid") == "77":
+                self.end_runner(device)
+            case ["install", "app"]:
+                install(device, words[-1])
+            case ["process", "launch"]:
+                app, *arguments = words[words.index("--") + 1 :] if "--" in words else words[-1:]
+                if app not in device.installed:
+                    raise Exit(1, f"The requested application {app} is not installed.")
+                given = call.option("--environment-variables") if "--environment-variables" in words else "{}"
+                device.launch(app, "--terminate-existing" in words, arguments, json.loads(given))
+            case _:
+                raise Exit(64, "Unexpected arguments")
+        return {}
+
+    def xcodebuild(self, call: Call) -> None:
+        if call.arguments == ["-version"]:
+            call.write(1, "Xcode 26.5\nBuild version 17F42\n")
+        elif call.arguments[0] == "build-for-testing":
+            build(call)
+        else:
+            self.test(call)
+
+    def test(self, call: Call) -> None:
+        device = self.devices[call.option("-destination").removeprefix("id=")]
+        target = plistlib.loads(Path(call.option("-xctestrun")).read_bytes())["WebDriverAgentRunner"]
+        environment = target["EnvironmentVariables"]
+        device.installed.append(target["TestHostBundleIdentifier"])
+        Path(call.option("-derivedDataPath"), "Logs").mkdir(parents=True, exist_ok=True)
+        if environment["USE_IP"] != "127.0.0.1":
+            raise Exit(65, "the stand-in serves only on loopback\n")
+        if device.strikes("untrusted"):
+            raise Exit(65, "Testing failed:\n\tThe application's Developer App Certificate is not trusted.\n")
+        if device.strikes("port held"):
+            raise Exit(65, f"Failed to start web server on port {environment['USE_PORT']} with error Code=48\n")
+        if device.strikes("port answered by another"):
+            other = next(it for it in self.devices.values() if it is not device)
+            Runner(other, {"UPGRADE_TIMESTAMP": "another"}, int(environment["USE_PORT"]))
+            runner = None
+        elif device.strikes("never ready"):
+            call.write(1, "Testing started\nWaiting for the test runner to connect\n")
+            runner = None
+        else:
+            runner = self.start_runner(device, environment)
+        while not call.fate():
+            if runner and runner.ended.is_set():
+                raise Exit(65, "** TEST EXECUTE FAILED **\n")
+        # A simulator's runner is left running, as the worst that can happen.
+        if runner and not device.is_simulator and self.runners.get(device.udid) is runner:
+            self.end_runner(device)
+
+
+def build(call: Call) -> None:
+    given = dict(word.split("=", 1) for word in call.arguments if "=" in word)
+    if not Path(call.option("-project")).is_dir():
+        raise Exit(66, f"xcodebuild: error: '{call.option('-project')}' does not exist.\n")
+    if given.get("DEVELOPMENT_TEAM") == "NOACCOUNT0":
+        raise Exit(65, 'WebDriverAgent.xcodeproj: error: No Account for Team "NOACCOUNT0".\n** TEST BUILD FAILED **\n')
+    target = {
+        "TestBundlePath": "__TESTHOST__/PlugIns/WebDriverAgentRunner.xctest",
+        "TestHostBundleIdentifier": given.get("PRODUCT_BUNDLE_IDENTIFIER", "com.facebook.WebDriverAgentRunner")
+        + ".xctrunner",
+        "EnvironmentVariables": {"USE_PORT": "", "USE_IP": "", "UPGRADE_TIMESTAMP": ""},
+    }
+    products = Path(call.option("-derivedDataPath"), "Build/Products")
+    products.mkdir(parents=True, exist_ok=True)
+    content = {"__xctestrun_metadata__": {"FormatVersion": 1}, "WebDriverAgentRunner": target}
+    (products / "WebDriverAgentRunner_26.5-arm64.xctestrun").write_bytes(plistlib.dumps(content))
+
+
+def install(device: Device, path: str) -> None:
+    info = Path(path, "Info.plist")
+    if not info.is_file():
+        raise Exit(1, "The item being installed did not contain any installable apps.\n")
+    device.installed.append(plistlib.loads(info.read_bytes())["CFBundleIdentifier"])
+
+
+def describe(device: Device, json_version: int) -> Json:
+    reality = "simulated" if device.is_simulator else "physical"
+    hardware = {"udid": device.udid, "platform": "iOS", "marketingName": "iPhone 16", "reality": reality}
+    connection = {"pairingState": "paired" if device.paired else "unpaired", "transportType": "wired"}
+    state = {"name": device.name, "developerModeStatus": "enabled" if device.developer_mode else "disabled"}
+    if json_version >= 5:
+        software = {"osVersionNumber": {"stringValue": device.os_version}}
+        return {"properties": {"hardware": hardware, "connection": connection, "state": state, "software": software}}
+    return {
+        "identifier": "DEADBEEF-0000-0000-0000-000000000000",
+        "hardwareProperties": hardware,
+        "connectionProperties": connection,
+        "deviceProperties": {**state, "osVersionNumber": device.os_version},
+    }
