@@ -97,7 +97,9 @@ class Device:
 
     def tap(self, x: float, y: float) -> None:
         hit = [view for view in self.tree().walk() if view.on_tap and view.contains(x, y)]
-        self.acts.append(f"tap {hit[-1].identifier or hit[-1].label}" if hit else f"tap nothing at {x},{y}")
+        self.acts.append(
+            f"tap {hit[-1].identifier or hit[-1].label or hit[-1].kind}" if hit else f"tap nothing at {x},{y}"
+        )
         if hit and hit[-1].on_tap:
             hit[-1].on_tap()
 

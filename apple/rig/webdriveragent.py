@@ -113,7 +113,9 @@ class Runner(ThreadingHTTPServer):
                 return ElementTree.tostring(as_xml(as_json(device.tree(), device)), encoding="unicode")
             case "/screenshot":
                 shade = zlib.crc32(f"{device.active}{device.page}".encode()) % 256
-                return base64.b64encode(png(*(side * device.scale for side in device.size), shade)).decode()
+                return base64.b64encode(
+                    png(size["width"] * device.scale, size["height"] * device.scale, shade)
+                ).decode()
             case "/window/size":
                 return size
             case "/wda/screen":
@@ -127,7 +129,10 @@ class Runner(ThreadingHTTPServer):
             case "/wda/apps/list":
                 return [{"pid": 501, "bundleId": app} for app in {device.active, device.front}]
             case "/wda/device/info":
-                name, vendor = device.name if device.is_simulator else "iPhone", uuid.uuid5(uuid.NAMESPACE_OID, device.udid)
+                name, vendor = (
+                    device.name if device.is_simulator else "iPhone",
+                    uuid.uuid5(uuid.NAMESPACE_OID, device.udid),
+                )
                 return {"name": name, "uuid": str(vendor).upper(), "isSimulator": device.is_simulator}
         if not device.typing:
             raise Refusal("no such element", "unable to find an element")

@@ -96,7 +96,9 @@ class Xcode:
                 device.booted = False
             case ["launch", app, *arguments]:
                 if app not in device.installed:
-                    raise simctl_error("FBSOpenApplicationServiceErrorDomain", 4, f'The request to open "{app}" failed.')
+                    raise simctl_error(
+                        "FBSOpenApplicationServiceErrorDomain", 4, f'The request to open "{app}" failed.'
+                    )
                 prefix = "SIMCTL_CHILD_"
                 given = {k.removeprefix(prefix): v for k, v in call.environment.items() if k.startswith(prefix)}
                 device.launch(app, "--terminate-running-process" in call.arguments, arguments, given)
@@ -191,17 +193,19 @@ class Xcode:
             raise Exit(65, "the stand-in serves only on loopback\n")
         if device.strikes("untrusted"):
             raise Exit(65, "Testing failed:\n\tThe application's Developer App Certificate is not trusted.\n")
-        if device.strikes("port held"):
-            raise Exit(65, f"Failed to start web server on port {environment['USE_PORT']} with error Code=48\n")
-        if device.strikes("port answered by another"):
-            other = next(it for it in self.devices.values() if it is not device)
-            Runner(other, {"UPGRADE_TIMESTAMP": "another"}, int(environment["USE_PORT"]))
-            runner = None
-        elif device.strikes("never ready"):
-            call.write(1, "Testing started\nWaiting for the test runner to connect\n")
-            runner = None
-        else:
-            runner = self.start_runner(device, environment)
+        port, runner = int(environment["USE_PORT"]), None
+        try:
+            if device.strikes("port held"):
+                raise OSError("Address already in use")
+            if device.strikes("port answered by another"):
+                other = next(it for it in self.devices.values() if it is not device)
+                Runner(other, {"UPGRADE_TIMESTAMP": "another"}, port)
+            elif device.strikes("never ready"):
+                call.write(1, "Testing started\nWaiting for the test runner to connect\n")
+            else:
+                runner = self.start_runner(device, environment)
+        except OSError as error:
+            raise Exit(65, f"Failed to start web server on port {port} with error {error}\n") from error
         while not call.fate():
             if runner and runner.ended.is_set():
                 raise Exit(65, "** TEST EXECUTE FAILED **\n")

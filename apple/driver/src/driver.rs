@@ -24,6 +24,8 @@ pub(crate) struct IosDriver {
     ui: Box<dyn Ui>,
     /// The app that this task launched and has not stopped, whose end is therefore a crash.
     running: Option<AppId>,
+    /// It has been seen in front. Until then XCTest may not have heard of its process, and calls it ended.
+    has_shown: bool,
     /// The app whose log is wanted: the last one launched, else the last one seen.
     subject: Option<AppId>,
     since: Timestamp,
@@ -42,7 +44,7 @@ impl IosDriver {
     pub(crate) fn new(tools: Tools, ui: Box<dyn Ui>) -> Self {
         // `logs` may be asked with no task begun, and then tells of the recent past.
         let since = Timestamp::now() - Duration::from_secs(300);
-        Self { tools, ui, running: None, subject: None, since, recording: None }
+        Self { tools, ui, running: None, has_shown: false, subject: None, since, recording: None }
     }
 
     fn simulator(&self, what: &str) -> Result<&Simulator, Error> {
@@ -55,7 +57,8 @@ impl IosDriver {
     /// A crash report takes seconds to appear, and on a phone stays there, so the app's process is watched too.
     async fn crashes(&mut self, screen: &Screen) -> Vec<Crash> {
         let in_front = screen.app.as_ref().map(|front| &front.app_id);
-        let ended = match self.running.clone().filter(|app| Some(app) != in_front) {
+        self.has_shown |= self.running.as_ref() == in_front;
+        let ended = match self.running.clone().filter(|app| self.has_shown && Some(app) != in_front) {
             Some(app) if self.ui.has_ended(&app).await => self.running.take(),
             _ => None,
         };
@@ -140,7 +143,7 @@ impl Driver for IosDriver {
         }
         if let Primitive::Launch { app, .. } = primitive {
             self.ui.launched(app);
-            (self.running, self.subject) = (Some(app.clone()), Some(app.clone()));
+            (self.running, self.subject, self.has_shown) = (Some(app.clone()), Some(app.clone()), false);
         }
         Ok(())
     }

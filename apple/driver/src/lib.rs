@@ -31,7 +31,8 @@ pub use self::{
 fn corpus(prefix: &str) -> std::collections::BTreeMap<String, String> {
     let root = std::env::var("TAPPROOF_CORPUS").expect("TAPPROOF_CORPUS names the corpus");
     let files = std::fs::read_dir(format!("{root}/apple-and-harmony/apple")).unwrap().map(Result::unwrap);
-    let named = files.map(|file| (file.file_name().into_string().unwrap(), std::fs::read_to_string(file.path()).unwrap()));
+    let named =
+        files.map(|file| (file.file_name().into_string().unwrap(), std::fs::read_to_string(file.path()).unwrap()));
     let found: std::collections::BTreeMap<_, _> = named.filter(|(name, _)| name.starts_with(prefix)).collect();
     assert!(!found.is_empty(), "the corpus has no {prefix}");
     found

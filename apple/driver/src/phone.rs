@@ -165,7 +165,7 @@ fn outcome(mut reply: Value) -> Result<Value, Undelivered> {
         chain.iter().filter_map(|error| error["userInfo"][key]["string"].as_str()).collect()
     };
     let said = [words("NSLocalizedDescription"), words("NSLocalizedFailureReason"), words("NSDescription")].concat();
-    let error = |code| Error::new(code, format!("devicectl: {}", gist(&said.join("\n"))));
+    let error = |code| Error::new(code, format!("devicectl: {}", said.join(" | ")));
     let mut domains = chain.iter().filter_map(|error| error["domain"].as_str());
     Err(if words("BSErrorCodeDescription").contains(&"Locked") {
         Undelivered::NotSent(error(Code::DeviceUnavailable).hint(LOCKED))

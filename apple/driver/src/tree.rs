@@ -94,7 +94,9 @@ fn is_furniture(node: &Node, container: Option<&Element>) -> bool {
     // SwiftUI's toggle is a named switch as wide as its row, with the real one inside it.
     let is_knob =
         node.kind == "Switch" && node.label.is_none() && container.is_some_and(|outer| outer.role == Role::Switch);
-    is_scroll_bar || is_knob || matches!(&*node.kind, "Keyboard" | "StatusBar")
+    // The keyboard's suggestions repeat what was typed.
+    let is_suggestions = node.identifier.as_deref() == Some("SystemInputAssistantView");
+    is_scroll_bar || is_knob || is_suggestions || matches!(&*node.kind, "Keyboard" | "StatusBar")
 }
 
 /// For each node, the first labelled node inside it.

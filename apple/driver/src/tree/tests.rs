@@ -5,7 +5,8 @@ use super::*;
 use crate::corpus;
 
 fn node(kind: &str, label: &str, [x, y, width, height]: [i32; 4], more: Value) -> Value {
-    let mut node = json!({ "type": kind, "label": label, "rect": { "x": x, "y": y, "width": width, "height": height } });
+    let mut node =
+        json!({ "type": kind, "label": label, "rect": { "x": x, "y": y, "width": width, "height": height } });
     node.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     node
 }
@@ -24,7 +25,8 @@ const WHOLE: [i32; 4] = [0, 0, 400, 800];
 
 #[test]
 fn a_placeholder_is_a_hint_and_no_value() {
-    let field = |label, value| node("TextField", label, [0, 0, 99, 40], json!({ "value": value, "placeholderValue": "Email" }));
+    let field =
+        |label, value| node("TextField", label, [0, 0, 99, 40], json!({ "value": value, "placeholderValue": "Email" }));
     let screen = app(vec![field("empty", "Email"), field("typed", "a@b.c")]);
     let content = |name| named(&screen, name).value.as_deref().zip(named(&screen, name).hint.as_deref());
     assert_eq!((content("empty"), content("typed")), (Some(("", "Email")), Some(("a@b.c", "Email"))));
@@ -52,6 +54,7 @@ fn a_touch_avoids_the_bars_and_the_keyboard() {
         node("NavigationBar", "", [0, 0, 400, 100], json!({})),
         node("Table", "", WHOLE, json!({ "children": [row("top", 75), row("low", 485), row("under", 600)] })),
         node("Keyboard", "", [0, 500, 400, 300], json!({ "children": [key] })),
+        node("Other", "typed", [0, 460, 400, 40], json!({ "rawIdentifier": "SystemInputAssistantView" })),
     ]);
     assert_eq!(named(&screen, "top").touch, Some(Point { x: 200, y: 105 }));
     assert_eq!(named(&screen, "low").touch, Some(Point { x: 200, y: 495 }));

@@ -89,7 +89,8 @@ async fn only_setup_builds_and_it_builds_once() {
     assert_has(&bench.refusal_to_open(PHONE).await, &["not built for phones", "--team"]);
     assert_eq!((bench.calls("build-for-testing"), bench.calls("-allowProvisioningUpdates")), (1, 0));
 
-    let sign = async |team: &str| setup(&bench.provider, &Setup { team: Some(team.into()), force: false }, &|_| {}).await;
+    let sign =
+        async |team: &str| setup(&bench.provider, &Setup { team: Some(team.into()), force: false }, &|_| {}).await;
     assert_has(&said(sign("my team").await.unwrap_err()), &["not a team id"]);
     assert_has(&said(sign("NOACCOUNT0").await.unwrap_err()), &["No Account for Team", "Settings > Accounts"]);
     sign(TEAM).await.unwrap();

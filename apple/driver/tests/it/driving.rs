@@ -168,6 +168,10 @@ async fn a_simulator_clears_state_sets_permissions_and_gives_logs_and_video() {
 async fn a_crash_is_noticed_by_its_process_and_by_its_report() {
     let bench = Bench::new(&[]).await;
     let mut driver = bench.in_demo(SIMULATOR).await;
+    for (front, running) in [("com.apple.springboard", json!([])), ("dev.tapproof.demo", json!([demo()]))] {
+        bench.mac.set(SIMULATOR, json!({ "front": front, "running": running }));
+        assert_eq!(driver.observe().await.unwrap().crashes, [], "it is still starting");
+    }
     driver.perform(&Primitive::Press { key: Key::Home }).await.unwrap();
     assert_eq!(driver.observe().await.unwrap().crashes, []);
     bench.mac.set(SIMULATOR, json!({ "running": [] }));

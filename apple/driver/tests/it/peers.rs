@@ -1,6 +1,7 @@
 //! The stand-ins against programs that were written for the real things, so that they do not merely echo our driver.
 
 use std::{
+    io::Write,
     net::{TcpListener, TcpStream},
     path::{Path, PathBuf},
     time::Duration,
@@ -11,7 +12,7 @@ use tapproof_apple::{Setup, setup};
 use tapproof_driver::child::{self, Child};
 
 use crate::{
-    Bench, eventually,
+    Bench, assert_has, eventually,
     mac::{Mac, PHONE, SIMULATOR},
 };
 
@@ -26,36 +27,40 @@ fn tool(name: &str) -> PathBuf {
     path
 }
 
-async fn facebook_wda_drives(mac: &Mac, device: &str, port: u64) {
-    let mut python = child::command("python3");
-    python.arg("-B").arg(rig().join("facebook_wda.py")).arg(format!("http://127.0.0.1:{port}"));
-    python.env("PYTHONPATH", tool("python")).env("no_proxy", "127.0.0.1");
-    let output = child::run(python, Duration::from_secs(120)).await.unwrap();
-    assert!(output.status.success(), "{}", output.stderr);
-    assert_eq!(mac.acts(device), ["launch dev.tapproof.demo", "tap home.settings", "tap settings.search"]);
-    assert_eq!(mac.get(device, "search"), "wifi");
-}
-
 #[tokio::test]
 #[ignore = "needs apple/rig/setup"]
 async fn facebook_wda_drives_the_simulator() {
     let mac = Mac::start();
-    let port = mac.set(SIMULATOR, json!({ "runner": 0 }))["runner_port"].as_u64().unwrap();
-    facebook_wda_drives(&mac, SIMULATOR, port).await;
+    let port = mac.set(SIMULATOR, json!({ "runner": 0 }))["runner_port"].take();
+    let mut python = child::command("python3");
+    python.arg("-B").arg(rig().join("facebook_wda.py")).arg(format!("http://127.0.0.1:{port}"));
+    python.env("PYTHONPATH", tool("python"));
+    let output = child::run(python, PATIENCE).await.unwrap();
+    assert!(output.status.success(), "{}", output.stderr);
+    assert_eq!(mac.acts(SIMULATOR), ["launch dev.tapproof.demo", "tap home.settings", "tap settings.search"]);
+    assert_eq!(mac.get(SIMULATOR, "search"), "wifi");
 }
 
+/// With one connection only: iproxy 2.0.2 can leave a client unread that arrives while another is closing.
 #[tokio::test]
 #[ignore = "needs apple/rig/setup"]
-async fn facebook_wda_drives_the_phone_through_iproxy() {
+async fn iproxy_reaches_the_phones_runner() {
     let mac = Mac::start();
     mac.set(PHONE, json!({ "runner": 8100 }));
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let mut iproxy = child::command(tool("iproxy"));
     iproxy.args(["--source", "127.0.0.1", "--udid", PHONE, &format!("{port}:8100")]);
     iproxy.env("USBMUXD_SOCKET_ADDRESS", format!("UNIX:{}", mac.path("usbmuxd").display()));
-    let _iproxy = Child::spawn(iproxy).unwrap();
-    eventually("iproxy listens", || TcpStream::connect(("127.0.0.1", port)).is_ok()).await;
-    facebook_wda_drives(&mac, PHONE, port.into()).await;
+    let (_iproxy, mut stream) = (Child::spawn(iproxy).unwrap(), None);
+    eventually("iproxy listens", || {
+        stream = TcpStream::connect(("127.0.0.1", port)).ok();
+        stream.is_some()
+    })
+    .await;
+    let mut stream = stream.unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.write_all(b"GET /wda/device/info HTTP/1.1\r\nConnection: close\r\n\r\n").unwrap();
+    assert_has(&std::io::read_to_string(stream).unwrap(), &["200 OK", r#""isSimulator": false"#]);
 }
 
 #[tokio::test]
@@ -77,3 +82,5 @@ async fn the_pinned_webdriveragent_unpacks_and_has_every_route_of_the_stand_in()
         assert!(source.contains(&format!("FBRoute {method}:@\"{path}\"]{rest}")), "WebDriverAgent has no {route}");
     }
 }
+
+const PATIENCE: Duration = Duration::from_secs(120);
