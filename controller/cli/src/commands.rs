@@ -10,6 +10,7 @@ mod diff;
 mod doctor;
 mod hold;
 mod inspect;
+mod ios;
 mod mcp;
 mod nodes;
 mod observe;
@@ -39,10 +40,14 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Run a short plan on the built-in mock phone
+    /// Run a short plan on the built-in mock phone, or on iOS
     Demo(run::Demo),
     /// Check each platform's tools, here and on every node
-    Doctor,
+    Doctor {
+        /// First restart any iOS runner on this machine that has stopped answering
+        #[arg(long)]
+        repair: bool,
+    },
     /// List the devices of every node
     Devices(devices::DeviceChoice),
     /// Start an emulator or simulator, and wait until it is ready
@@ -111,6 +116,8 @@ pub(crate) enum Command {
     Protocol(protocol::Protocol),
     /// Print a shell's completion script
     Completions(completions::Completions),
+    #[command(flatten)]
+    Ios(ios::Alias),
     /// The daemon, as other commands start it
     #[command(hide = true)]
     Daemon,
@@ -121,7 +128,7 @@ impl Cli {
         let context = Context::load;
         match self.command {
             Command::Demo(demo) => demo.run(&context()?).await,
-            Command::Doctor => Ok(doctor::run(context()).await),
+            Command::Doctor { repair } => Ok(doctor::run(context(), repair).await),
             Command::Devices(choice) => devices::list(choice, &context()?).await,
             Command::Boot(power) => power.boot(&context()?).await,
             Command::Shutdown(power) => power.shutdown(&context()?).await,
@@ -155,6 +162,7 @@ impl Cli {
             Command::RotateKey => nodes::rotate_key(&context()?).await,
             Command::Protocol(protocol) => Ok(protocol.run()),
             Command::Completions(completions) => Ok(completions.run()),
+            Command::Ios(alias) => alias.run(&context()?).await,
             Command::Daemon => daemon::run_on_demand(&context()?).await.map(|()| Answer::silent()),
         }
     }

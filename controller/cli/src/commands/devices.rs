@@ -74,7 +74,7 @@ impl Power {
         Ok(powered(&context.client().shutdown(&self.name()).await?))
     }
 
-    fn name(self) -> String {
+    pub(super) fn name(self) -> String {
         self.name.or(self.device).unwrap_or_default()
     }
 }

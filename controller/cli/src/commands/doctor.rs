@@ -19,13 +19,17 @@ struct Finding {
     check: Diagnosis,
 }
 
-pub(crate) async fn run(context: Result<Context, Error>) -> Answer {
+pub(crate) async fn run(context: Result<Context, Error>, repair: bool) -> Answer {
     let mut own = Vec::new();
     let mut nodes = Vec::new();
     match context {
         Err(error) => own.push(problem("home", error)),
         Ok(context) => {
             own.push(Diagnosis::ok("home", context.home.path().display().to_string()));
+            if repair {
+                let done = tapproof_agent::repair(&context.settings, &context.home).await;
+                own.extend(done.unwrap_or_else(|error| vec![problem("repair", error)]));
+            }
             match context.client().doctor().await {
                 Err(error) => own.push(problem("daemon", error)),
                 Ok(checks) => {

@@ -4,11 +4,11 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 use humantime_serde::re::humantime::parse_duration;
-use serde_json::json;
+use serde_json::{Value, json};
 use tapproof_engine::api::{Session, Submission};
 use tapproof_model::{device::Platform, error::Error, policy::Risk, source::Options};
 
-use super::hold::SessionName;
+use super::{hold::SessionName, ios};
 use crate::{
     answer::{Answer, bad_input},
     context::Context,
@@ -89,6 +89,15 @@ struct Terms {
 
 #[derive(Args)]
 pub(crate) struct Demo {
+    /// Where to run it; on iOS it opens About in Settings [default: mock]
+    #[arg(long, short, ignore_case = true, value_parser = one_of::<Platform>(&["mock", "ios"]))]
+    pub(super) platform: Option<Platform>,
+    /// A device of that platform [default for iOS: a simulator, which is booted if need be]
+    #[arg(long, short)]
+    pub(super) device: Option<String>,
+    /// Turn on dark mode in this installed app, which has the demo app's ids
+    #[arg(long)]
+    app: Option<String>,
     /// Write a JUnit report to this file
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -126,16 +135,19 @@ impl Run {
 
 impl Demo {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
-        let plan = json!({
-            "goal": "Turn on dark mode in the demo app",
-            "platform": "mock",
-            "app_id": DEMO_APPS[0],
-            "steps": ["launch_app", {"tap": {"id": "home.settings"}}, {"tap": {"id": "settings.dark_mode"}}],
-            "success_criteria": [
-                {"element_value_equals": {"selector": {"id": "settings.dark_mode"}, "value": "On"}},
-                {"text_present": "Dark mode is On"},
-            ],
-        });
+        let is_ios = self.platform == Some(Platform::Ios);
+        let mut plan = match self.app.as_deref() {
+            None if is_ios => ios::settings_plan(),
+            app => dark_mode_plan(app.unwrap_or(DEMO_APPS[0])),
+        };
+        plan["platform"] = json!(self.platform.unwrap_or(Platform::Mock));
+        let device = match self.device {
+            None if is_ios => ios::any_simulator(context).await?,
+            named => named,
+        };
+        if let Some(device) = device {
+            plan["device_id"] = json!(device);
+        }
         let options = Options { max_duration_ms: self.timeout_secs.map(millis), ..Options::default() };
         let plan = Loader::new(PlanFlags::default(), options, context)?.load_value(&plan)?;
         let terms = Submission { caller: CALLER.to_owned(), ..Submission::default() };
@@ -182,6 +194,18 @@ impl From<Terms> for Submission {
             ..Self::default()
         }
     }
+}
+
+fn dark_mode_plan(app: &str) -> Value {
+    json!({
+        "goal": "Turn on dark mode in the demo app",
+        "app_id": app,
+        "steps": ["launch_app", {"tap": {"id": "home.settings"}}, {"tap": {"id": "settings.dark_mode"}}],
+        "success_criteria": [
+            {"element_value_equals": {"selector": {"id": "settings.dark_mode"}, "value": "On"}},
+            {"text_present": "Dark mode is On"},
+        ],
+    })
 }
 
 fn millis(seconds: u64) -> u64 {
