@@ -110,6 +110,16 @@ impl Arguments {
         }
     }
 
+    /// Sends a call that takes a device and has not chosen one to the usual one.
+    pub(crate) fn or_on(mut self, usual: &Map<String, Value>) -> Self {
+        let has_chosen = ["device_id", "devices", "labels"].iter().any(|name| self.given.contains_key(*name))
+            || self.get("platform").is_some_and(|platform| Some(platform) != usual.get("platform"));
+        if !has_chosen && usual.keys().all(|name| self.tool.parameters().any(|known| known.name == name)) {
+            self.given.extend(usual.clone());
+        }
+        self
+    }
+
     pub(crate) fn get(&self, name: &str) -> Option<&Value> {
         self.given.get(name)
     }

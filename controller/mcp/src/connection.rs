@@ -103,6 +103,7 @@ impl ServerHandler for Connection {
                 Error::new(Code::DeviceBusy, format!("{limit} calls are under way already (mcp.max_calls)"))
             })?;
             let arguments = Arguments::check(tool, request.arguments.unwrap_or_default())?;
+            let arguments = arguments.or_on(&self.server.settings.usual_device);
             match request.request_state {
                 Some(state) => approval::resume(&call, &arguments, &state, request.input_responses).await,
                 None => tools::run(&call, &arguments).await,

@@ -34,6 +34,9 @@ pub struct McpSettings {
     pub(crate) max_wait: Duration,
     pub(crate) secrets: BTreeSet<String>,
     pub folders: Vec<PathBuf>,
+    /// The `platform` and `device_id` of a call that names no device. Only flags set it.
+    #[serde(skip)]
+    pub usual_device: serde_json::Map<String, serde_json::Value>,
     pub(crate) elicit_risks: BTreeSet<Risk>,
     pub(crate) observe_bytes: usize,
     pub(crate) verdict_screen_bytes: usize,

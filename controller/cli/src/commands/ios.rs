@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tapproof_engine::api::{Device, Powered};
 use tapproof_model::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Platform},
@@ -52,6 +52,16 @@ pub(crate) struct Flags {
     ios_launch_timeout_secs: Option<u64>,
 }
 
+#[derive(Args)]
+pub(super) struct McpFlags {
+    #[arg(long, hide = true)]
+    ios: bool,
+    #[arg(long, hide = true)]
+    ios_device: Option<String>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
 impl Alias {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
         match self {
@@ -66,9 +76,18 @@ impl Alias {
     }
 }
 
+impl McpFlags {
+    /// Where the calls that name no device go.
+    pub(super) async fn usual_device(self, context: &Context) -> Result<Map<String, Value>, Error> {
+        let device = self.flags.device(self.ios_device, context).await?;
+        let platform = (self.ios || device.is_some()).then(|| ("platform".to_owned(), json!(Platform::Ios)));
+        Ok(platform.into_iter().chain(device.map(|device| ("device_id".to_owned(), device.into()))).collect())
+    }
+}
+
 impl Flags {
     /// The device that is named, else the one that the destination describes, as in `name=iPhone 17,OS=26.5`.
-    pub(crate) async fn device(self, named: Option<String>, context: &Context) -> Result<Option<String>, Error> {
+    async fn device(self, named: Option<String>, context: &Context) -> Result<Option<String>, Error> {
         if self.ios_project.is_some() || self.ios_scheme.is_some() || self.ios_launch_timeout_secs.is_some() {
             tell("--ios-project, --ios-scheme and --ios-launch-timeout-secs have no effect; see docs/ios.md");
         }

@@ -34,6 +34,8 @@ pub(crate) struct Mcp {
     session: Option<String>,
     #[command(flatten)]
     offer: Offer,
+    #[command(flatten)]
+    ios: super::ios::McpFlags,
 }
 
 #[derive(Subcommand)]
@@ -66,6 +68,7 @@ impl Mcp {
         let mut settings: McpSettings = context.settings.section("mcp")?;
         let configured = settings.folders.iter().map(|folder| context.home.resolve(folder));
         settings.folders = self.offer.folders.into_iter().chain(configured).collect();
+        settings.usual_device = self.ios.usual_device(context).await?;
         // This process may outlive an edit of the settings, which a daemon that it starts would read.
         let client = Client::new(|| async { daemon::connect(Context::load()?, Fit::Exact).await });
         let server = Server::new(client, settings, context.settings.section("limits")?);

@@ -84,3 +84,13 @@ fn only_the_listed_secrets_are_typed_and_none_comes_back() {
     let told = format!("{verdict}{record}{}{:?}", assistant.observe(json!({})), assistant.progress);
     assert!(told.contains("Welcome") && !told.contains("open-sesame"), "{told}");
 }
+
+#[test]
+fn a_call_that_names_no_device_goes_to_the_one_of_the_ios_flags() {
+    let lab = Lab::new();
+    let mut assistant =
+        Assistant::start(&mut lab.command(&["mcp", "--ios-device", "ABC-123"]), "2025-11-25", json!({}));
+    let unnamed = assistant.call("get_capabilities", json!({})).0;
+    assert!(unnamed["isError"] == true && unnamed.to_string().contains("ABC-123"), "{unnamed}");
+    assert_eq!(assistant.ok("get_capabilities", json!({"platform": "mock"}))["device_id"], "mock-device-1");
+}
