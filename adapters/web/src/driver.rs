@@ -68,7 +68,7 @@ impl WebDriver {
             heard.send_modify(|state| state.handle(cdp, event, Instant::now()));
         });
         let pump = AbortOnDropHandle::new(tokio::spawn(pump));
-        let pages = Pages { cdp, state, patience: settings.hang_timeout };
+        let pages = Pages { cdp, state, patience: settings.hang_timeout, load_timeout: settings.load_timeout };
         let Ok(about) = pages.browser("Browser.getVersion", json!({})).await else {
             return Err(browser.failure().await);
         };

@@ -78,8 +78,9 @@ impl Navigator {
             return Err(unreachable(why));
         }
         // Scripts attach their handlers while the page loads, and a tap before that would be lost.
-        let is_loaded =
-            |state: &State| state.frames.get(&tab.id).is_none_or(|frame| frame.navigating.is_none() && !frame.loading);
+        let is_loaded = |state: &State| {
+            state.frames.get(&tab.id).is_none_or(|frame| frame.navigating.is_none() && frame.loading.is_none())
+        };
         pages.until(LOAD, |state| state.has_dialog() || is_loaded(state)).await;
         Ok(())
     }

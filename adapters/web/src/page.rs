@@ -18,6 +18,8 @@ pub(crate) struct Pages {
     pub(crate) state: Arc<watch::Sender<State>>,
     /// How long a page may take to answer.
     pub(crate) patience: Duration,
+    /// How long a page that is still starting may be silent.
+    pub(crate) load_timeout: Duration,
 }
 
 impl Pages {
@@ -123,6 +125,12 @@ impl Pages {
             Err(Fault::Refused(_)) => Ok(()),
             outcome => self.landed(tab, outcome.map(drop)),
         }
+    }
+
+    /// A big app keeps a slow machine busy for a long time as it starts, and that is no hang.
+    pub(crate) fn is_starting(&self, tab: &Tab) -> bool {
+        let since = self.state().frames.get(&tab.id).and_then(|frame| frame.loading);
+        since.is_some_and(|since| since.elapsed() < self.load_timeout)
     }
 
     pub(crate) fn note_hang(&self) {

@@ -30,10 +30,13 @@ pub(crate) struct Work {
     pub(crate) expires: Option<Instant>,
     /// The bytes still to come, where they are being counted.
     pub(crate) body: Option<u64>,
+    /// Tells apart requests that are not repeats of each other.
+    pub(crate) source: Option<u64>,
 }
 
 struct Repeat {
     count: u32,
+    failures: u32,
     last: Instant,
     /// After this long without another, it has stopped repeating.
     patience: Duration,
@@ -56,10 +59,9 @@ impl Pending {
         }
     }
 
-    /// `source` tells apart requests that are not repeats of each other.
-    pub(crate) fn begin(&mut self, id: &str, work: Work, source: Option<u64>, now: Instant) {
+    pub(crate) fn begin(&mut self, id: &str, work: Work, now: Instant) {
         self.expire(now);
-        let is_polling = source.is_some_and(|source| self.repeats(source, now));
+        let is_polling = work.source.is_some_and(|source| self.repeats(source, now));
         let is_caused = self.acting || self.last_cause.is_some_and(|cause| now.duration_since(cause) <= WINDOW);
         let follows_load = self.work.values().any(|other| other.name == PAGE_LOAD && other.owner == work.owner);
         let is_ours = self.work.contains_key(id) || ((is_caused || follows_load) && !is_polling);
@@ -69,9 +71,23 @@ impl Pending {
         }
     }
 
+    /// A short timer that an input set. The request that it may send is then the action's too.
+    pub(crate) fn timer(&mut self, delay: Duration, now: Instant) {
+        let expires = self.work.get(TIMER).and_then(|work| work.expires).max(Some(now + delay.min(WINDOW)));
+        self.begin(TIMER, Work { name: TIMER.to_owned(), expires, ..Work::default() }, now);
+    }
+
     pub(crate) fn end(&mut self, id: &str, now: Instant) {
         if self.work.remove(id).is_some() {
             self.last_cause = Some(now);
+        }
+    }
+
+    /// What follows a failure is a retry and not polling, the first few times.
+    pub(crate) fn failed(&mut self, id: &str) {
+        let repeat = self.work.get(id).and_then(|work| self.repeats.get_mut(&work.source?));
+        if let Some(repeat) = repeat.filter(|repeat| repeat.failures < MOST_RETRIES) {
+            (repeat.count, repeat.failures) = (0, repeat.failures + 1);
         }
     }
 
@@ -116,7 +132,7 @@ impl Pending {
         if self.repeats.len() >= MAX_TRACKED {
             self.repeats.retain(|_, repeat| repeat.count >= 2 && now.duration_since(repeat.last) <= repeat.patience);
         }
-        let fresh = || Repeat { count: 0, last: now, patience: Duration::MAX };
+        let fresh = || Repeat { count: 0, failures: 0, last: now, patience: Duration::MAX };
         let repeat = self.repeats.entry(source).or_insert_with(fresh);
         let gap = now.duration_since(repeat.last);
         if gap > repeat.patience {
@@ -135,9 +151,11 @@ impl Pending {
 }
 
 pub(crate) const PAGE_LOAD: &str = "page load";
+const TIMER: &str = "a timer";
 const WINDOW: Duration = Duration::from_millis(500);
 const STALLED: Duration = Duration::from_secs(3);
 const BURST: Duration = Duration::from_millis(3);
+const MOST_RETRIES: u32 = 5;
 const MAX_TRACKED: usize = 2000;
 const MAX_SHOWN: usize = 8;
 
@@ -164,7 +182,7 @@ mod tests {
         }
 
         fn ask(&mut self, name: &str, source: u64) -> &mut Self {
-            self.0.begin(name, Work { name: name.to_owned(), ..Work::default() }, Some(source), self.1);
+            self.0.begin(name, Work { name: name.to_owned(), source: Some(source), ..Work::default() }, self.1);
             self
         }
 
@@ -192,6 +210,29 @@ mod tests {
             Story::new().tap().ask("save", 1).wait(3000).answer("save").wait(100).ask("list", 2).pending(),
             ["list"]
         );
+    }
+
+    #[test]
+    fn a_debounced_request_is_waited_for_from_its_timer_on() {
+        let mut story = Story::new();
+        story.tap();
+        story.0.timer(Duration::from_millis(500), story.1);
+        story.0.timer(Duration::from_millis(100), story.1);
+        assert_eq!(story.wait(400).pending(), [TIMER]);
+        assert_eq!(story.wait(200).ask("save", 1).pending(), ["save"]);
+    }
+
+    #[test]
+    fn retries_are_not_polling_until_they_go_on_for_ever() {
+        let mut story = Story::new();
+        story.tap();
+        let mut is_awaited = || {
+            let pending = story.wait(100).ask("save", 1).pending();
+            story.0.failed("save");
+            story.answer("save");
+            !pending.is_empty()
+        };
+        assert_eq!((0..20).filter(|_| is_awaited()).count(), 7);
     }
 
     #[test]

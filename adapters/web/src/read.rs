@@ -46,6 +46,7 @@ struct Document {
     scroll: Option<Scroll>,
     origin: String,
     href: String,
+    error_page: bool,
     closed_roots: usize,
     truncated: bool,
     settled: bool,
@@ -110,6 +111,9 @@ impl Reader {
                     return Ok(screen);
                 }
                 Err(Fault::Gone) => return Err(Fault::Gone),
+                Err(Fault::Silent) if pages.is_starting(&tab) => {
+                    return unread(Read::Unavailable, "the page is still starting");
+                }
                 Err(Fault::Silent) => {
                     pages.note_hang();
                     return unread(Read::Timeout, "the page does not respond");
@@ -139,7 +143,7 @@ impl Reader {
                 }
             };
             if index == 0 {
-                screen.app = document.foreground();
+                (screen.app, screen.error_page) = (document.foreground(), document.error_page);
                 screen.elements[0].key = Some(format!("{}:page", world.serial));
             }
             let has_room = |scroll: &Scroll| [scroll.up, scroll.down, scroll.left, scroll.right].contains(&Some(true));
@@ -157,7 +161,7 @@ impl Reader {
             }));
             unread.extend(document.frames.into_iter().rev().map(|inner| Inner { index: base + inner.index, ..inner }));
         }
-        Ok(screen)
+        Ok(Screen { elements: in_reading_order(screen.elements), ..screen })
     }
 
     async fn document(
@@ -239,6 +243,25 @@ impl Known {
         }
         Ok(())
     }
+}
+
+/// Frames are read after the document around them, and their content belongs where the frame stands.
+fn in_reading_order(elements: Vec<Element>) -> Vec<Element> {
+    let mut children = vec![Vec::new(); elements.len()];
+    for (index, element) in elements.iter().enumerate().skip(1) {
+        children[element.parent.filter(|&parent| parent < index).unwrap_or(0)].push(index);
+    }
+    let (mut places, mut stack) = (vec![0; elements.len()], vec![0]);
+    for place in 0..elements.len() {
+        let Some(index) = stack.pop() else { break };
+        places[index] = place;
+        stack.extend(children[index].iter().rev());
+    }
+    let moved = |link: Option<usize>| places.get(link?).copied();
+    let relink = |old: Element| Element { parent: moved(old.parent), label_for: moved(old.label_for), ..old };
+    let mut placed: Vec<_> = places.iter().zip(elements.into_iter().map(relink)).collect();
+    placed.sort_by_key(|(place, _)| **place);
+    placed.into_iter().map(|(_, element)| element).collect()
 }
 
 /// Makes a call of the script with a node as `this`.

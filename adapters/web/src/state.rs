@@ -8,7 +8,7 @@ mod setup;
 
 use std::{
     collections::{HashMap, VecDeque},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
@@ -61,7 +61,8 @@ pub(crate) struct Frame {
     pub(crate) world: Option<World>,
     /// The loader of a navigation that has not arrived yet. Until it does, the browser holds back calls to the frame.
     pub(crate) navigating: Option<String>,
-    pub(crate) loading: bool,
+    /// When its document arrived, until that has loaded.
+    pub(crate) loading: Option<Instant>,
 }
 
 /// Our own JavaScript context in one document.
@@ -114,7 +115,7 @@ impl State {
                 self.forget_worlds(|world| world.unique_id == text(&params["executionContextUniqueId"]));
             }
             "Runtime.executionContextsCleared" => self.forget_worlds(|world| world.session == session),
-            "Runtime.bindingCalled" => self.signalled(&session, &params),
+            "Runtime.bindingCalled" => self.signalled(&session, &params, now),
             "Runtime.consoleAPICalled" | "Runtime.exceptionThrown" | "Log.entryAdded" => return self.log(&params),
             "Page.frameAttached" => {
                 self.frame(frame, &session).parent = Some(text(&params["parentFrameId"]).to_owned());
@@ -214,11 +215,12 @@ impl State {
         }
     }
 
-    fn signalled(&mut self, session: &str, params: &Value) {
+    fn signalled(&mut self, session: &str, params: &Value, now: Instant) {
         let signal: Value = serde_json::from_str(text(&params["payload"])).unwrap_or_default();
         let is_sender = |world: &&World| world.session == session && params["executionContextId"] == world.id;
         match text(&signal["kind"]) {
             "tapped" => self.taps += 1,
+            "timer" => self.pending.timer(Duration::from_millis(signal["detail"].as_u64().unwrap_or_default()), now),
             "permission" => {
                 self.serial += 1;
                 let world = self.frames.values().filter_map(|frame| frame.world.as_ref()).find(is_sender);

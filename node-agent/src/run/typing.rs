@@ -53,6 +53,7 @@ impl Run<'_> {
         }
         let (text, secret) = self.real_text(template)?;
         let plan = |sight: &Sight| {
+            keeps_focus(sight, locate(sight))?;
             let verb = format!("type {}{}", quote(&shown), if locate(sight).is_some() { " into" } else { "" });
             Ok(Some(Deed::on_focus(verb, Primitive::Type { text: text.clone() }, sight, locate(sight))))
         };
@@ -126,6 +127,7 @@ impl Run<'_> {
     async fn clear(&mut self, locate: &impl Fn(&Sight) -> Option<usize>) -> Result<(), Error> {
         let content = |sight: &Sight| sight.real.elements[locate(sight)?].value.clone();
         let plan = |sight: &Sight| {
+            keeps_focus(sight, locate(sight))?;
             let length = content(sight).map_or(UNKNOWN_LENGTH, |content| content.chars().count());
             Ok((length > 0)
                 .then(|| Deed::on_focus("clear".to_owned(), Primitive::Clear { length }, sight, locate(sight))))
@@ -214,6 +216,13 @@ impl Run<'_> {
             }
         }
     }
+}
+
+/// Keys go to the focus, so a field that took it meanwhile, as a late autofocus does, would get what was not for it.
+fn keeps_focus(sight: &Sight, field: Option<usize>) -> Result<(), Obstacle> {
+    let Some(other) = focused_field(&sight.real).filter(|&focused| Some(focused) != field) else { return Ok(()) };
+    let message = format!("{} took the focus away, so nothing was typed", sight.tree().describe(other));
+    Err(Obstacle::Other(Error::new(Code::ElementNotReady, message)))
 }
 
 /// Empty but for what a field keeps there itself: a mask's punctuation, a zero, a dialling code.

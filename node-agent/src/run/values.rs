@@ -2,10 +2,10 @@
 
 use tapproof_driver::Primitive;
 use tapproof_model::{
-    act::{Aim, Use},
+    act::{Aim, Miss, Use},
     error::{Code, Error},
     event::Fact,
-    screen::{Element, Role, Tree},
+    screen::{Element, Role, Tree, Visibility},
     selector::{Selector, Target, compile},
     text::{fold, fold_case, has_words, quote},
 };
@@ -48,11 +48,21 @@ impl Run<'_> {
                 if shown == fold(value) {
                     return Ok(format!("{} was already selected", quote(value)));
                 }
-                self.act(|sight| Ok(Some(Deed::tap(sight, find(sight)?.1, &target, 1, None)))).await?;
+                if matches!(control.role, Role::Checkbox | Role::Radio | Role::Switch | Role::Tab) {
+                    let error =
+                        Error::new(Code::ActionFailed, format!("{selector} is a {}, not a picker", control.role));
+                    return Err(error.hint("tap the choice itself").into());
+                }
+                let (_, closed) =
+                    self.act(|sight| Ok(Some(Deed::tap(sight, find(sight)?.1, &target, 1, None)))).await?;
                 // The picker has been opened, so from here on an absence is no longer the optional target's.
                 let option = Selector::text(value);
                 self.scroll_to(&option, None, None, false).await.map_err(Error::from)?;
-                self.tap(&option.into(), 1, None).await.map_err(Error::from)?
+                let choose = |sight: &Sight| {
+                    let option = offered(&option, &control, &closed, sight)?;
+                    Ok(Some(Deed::tap(sight, aim(sight, &option, Use::Tap)?, &option, 1, None)))
+                };
+                self.act(choose).await.map_err(Error::from)?.0
             }
             set => set?.0,
         };
@@ -60,15 +70,19 @@ impl Run<'_> {
         // A drop-down may be set by an option's value and show its text, so any change counts as taken.
         let has_taken = |sight: &Sight| {
             let tree = sight.tree();
-            let Some(now) = same_control(&control, &tree).map(|index| choice(&tree, index)) else { return Ok(false) };
-            if now != shown || has_words(&fold_case(&now), &fold_case(value)) {
-                return Ok(true);
+            let Some(now) = same_control(&control, &tree).map(|index| choice(&tree, index)) else { return Ok(None) };
+            let is_named = has_words(&fold_case(&now), &fold_case(value));
+            if now != shown || is_named {
+                return Ok(Some(is_named));
             }
             Err(Obstacle::Other(Error::new(Code::InputLost, format!("the control did not take {}", quote(value)))))
         };
-        if !self.await_seen(has_taken).await?.0 {
-            self.limitation(&format!("the choice of {} could not be read back, as its control was gone", quote(value)));
-        }
+        let why = match self.await_seen(has_taken).await?.0 {
+            Some(true) => return Ok(done),
+            Some(false) => "changed to other words",
+            None => "was gone",
+        };
+        self.limitation(&format!("the choice of {} could not be read back, as its control {why}", quote(value)));
         Ok(done)
     }
 
@@ -102,6 +116,29 @@ impl Run<'_> {
         self.keep()?;
         self.record(Fact::Captured { name: name.to_owned(), value: value.clone() });
         Ok(format!("captured {} as {name}", quote(&value)))
+    }
+}
+
+/// The option that opening a picker brought up, as opposed to something with the same words that was there all along.
+fn offered(option: &Selector, picker: &Element, closed: &Sight, open: &Sight) -> Result<Target, Obstacle> {
+    let tree = open.tree();
+    let picker = same_control(picker, &tree);
+    let is_bystander = |index: usize| {
+        let now = tree.get(index);
+        let was_it = |old: &Element| {
+            (&old.key, old.role, old.name()) == (&now.key, now.role, now.name())
+                && (old.key.is_some() || old.bounds == now.bounds)
+                && old.visibility == Visibility::Visible
+        };
+        closed.real.elements.iter().any(was_it) && !picker.is_some_and(|picker| open.real.is_inside(index, picker))
+    };
+    let found = option.find(&tree);
+    let new: Vec<usize> = (0..found.len()).filter(|&nth| !is_bystander(found[nth])).collect();
+    match new[..] {
+        _ if new.len() == found.len() => Ok(option.clone().into()),
+        [] => Err(Obstacle::Other(Error::new(Code::ElementNotFound, format!("the picker offers no {option}")))),
+        [nth] => Ok(Selector { nth: Some(nth), ..option.clone() }.into()),
+        _ => Err(Obstacle::Miss(Miss::Several(new.iter().map(|&nth| found[nth]).collect()), option.clone().into())),
     }
 }
 

@@ -186,17 +186,22 @@ fn pattern(value: &str) -> String {
         if c.is_ascii_alphanumeric() {
             return plain;
         }
-        let percent: String = c.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("%{byte:02x}")).collect();
+        let percent: String = c.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("%(?:25)*{byte:02x}")).collect();
         let json: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).collect();
-        format!(r"(?:\\?{plain}|{percent}|{json}|&#?[a-z0-9]{{2,7}};)")
+        let typeset = match c {
+            '\'' => "|[‘’]",
+            '"' => "|[“”]",
+            _ => "",
+        };
+        format!(r"(?:\\*{plain}{typeset}|{percent}|{json}|&#?[a-z0-9]{{2,7}};)")
     };
     let is_gap = |c: &char| c.is_whitespace() || *c == '-';
     let kept: Vec<String> = value.chars().filter(|c| !is_gap(c)).map(spellings).collect();
-    if kept.is_empty() {
-        regex::escape(value)
-    } else {
-        format!("(?i){}", kept.join(r"(?:[\s\-+\u{200b}-\u{200f}]|%20)*"))
-    }
+    // Apps punctuate phone and account numbers. A short number would be found in every price and date.
+    let is_long_number = kept.len() >= 7 && value.chars().all(|c| c.is_ascii_digit() || c == '+' || is_gap(&c));
+    let punctuation = if is_long_number { "()./" } else { "" };
+    let gap = format!(r"(?:[\s\-+\u{{ad}}\u{{200b}}-\u{{2015}}{punctuation}]|%(?:25)*20)*");
+    if kept.is_empty() { regex::escape(value) } else { format!("(?i){}", kept.join(&gap)) }
 }
 
 const OPEN: char = '⟦';

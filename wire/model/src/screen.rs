@@ -32,6 +32,9 @@ pub struct Screen {
     /// Part of the tree is missing: too many elements, or a frame or window that could not be read.
     #[serde(rename = "hierarchy_truncated", skip_serializing_if = "is_default")]
     pub truncated: bool,
+    /// A server's error page stands in for the app's own, so what is missing from it proves nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub error_page: bool,
     /// The app in front. A keyboard or a permission prompt over it does not change that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub app: Option<Foreground>,
@@ -106,6 +109,9 @@ pub struct Element {
     /// What it shows, inline markup joined. Never a hint or a field's content.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// Its text carries on from the element before. They are one text, parted where its visibility changes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub continues: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub text_source: TextSource,
     /// Its accessible name, where that is not simply its text.
@@ -293,6 +299,7 @@ impl Element {
             parent: None,
             role,
             text: None,
+            continues: false,
             text_source: TextSource::Tree,
             label: None,
             value: None,

@@ -32,6 +32,7 @@ fn screen(drawing: &str) -> Screen {
                 ("?", _) => element.hint = rest,
                 ("@", _) => element.label = rest,
                 (_, "clickable") => element.clickable = true,
+                (_, "continues") => element.continues = true,
                 (_, "disabled") => element.enabled = false,
                 (_, "scrolls") => element.scroll = Some(Default::default()),
                 (_, "above") => element.window = 1,

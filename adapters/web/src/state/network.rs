@@ -17,11 +17,24 @@ impl State {
     /// Says whether the event was one of these.
     pub(super) fn load_event(&mut self, session: &str, method: &str, params: &Value, now: Instant) -> bool {
         let (frame, request) = (text(&params["frameId"]), text(&params["requestId"]));
+        if method == "Network.loadingFailed" || params["response"]["status"].as_u64() >= Some(500) {
+            self.pending.failed(request);
+        }
         match method {
             // These two come at once from the page, and a load may or may not follow them.
             "Page.windowOpen" => self.begin_load(NEW_TAB, "", Some(now + ANNOUNCED), now),
             "Page.frameRequestedNavigation" if params["disposition"] == "currentTab" => {
                 self.begin_load(frame, "", Some(now + ANNOUNCED), now);
+            }
+            // A page that only says "One moment" and then refreshes is still on its way.
+            "Page.frameScheduledNavigation" if text(&params["reason"]).ends_with("Refresh") => {
+                let delay = params["delay"].as_f64().and_then(|delay| Duration::try_from_secs_f64(delay).ok());
+                if let Some(delay) = delay.filter(|delay| *delay <= LONGEST_REDIRECT) {
+                    let (name, owner, expires) =
+                        (PAGE_LOAD.to_owned(), frame.to_owned(), Some(now + delay + ANNOUNCED));
+                    let work = Work { name, owner, expires, ..Work::default() };
+                    self.pending.begin(&format!("refresh {frame}"), work, now);
+                }
             }
             "Page.frameStartedNavigating" if !text(&params["navigationType"]).ends_with("ameDocument") => {
                 let loader = text(&params["loaderId"]);
@@ -30,13 +43,13 @@ impl State {
             }
             "Page.frameNavigated" => self.navigated(session, &params["frame"], now),
             "Page.navigatedWithinDocument" => {
-                if self.frames.get(frame).is_some_and(|frame| !frame.loading && frame.navigating.is_none()) {
+                if self.frames.get(frame).is_some_and(|frame| frame.loading.is_none() && frame.navigating.is_none()) {
                     self.pending.end(frame, now);
                 }
             }
             "Page.frameStoppedLoading" => {
                 if let Some(frame) = self.frames.get_mut(frame) {
-                    (frame.navigating, frame.loading) = (None, false);
+                    (frame.navigating, frame.loading) = (None, None);
                 }
                 self.pending.end(frame, now);
             }
@@ -65,7 +78,7 @@ impl State {
         let (id, loader) = (text(&described["id"]), text(&described["loaderId"]));
         let frame = self.frame(id, session);
         frame.navigating.take_if(|awaited| awaited == loader);
-        (frame.session, frame.loading) = (session.to_owned(), true);
+        (frame.session, frame.loading) = (session.to_owned(), Some(now));
         if let Some(tab) = self.tabs.iter_mut().find(|tab| tab.id == id) {
             (tab.url, tab.crashed) = (text(&described["url"]).to_owned(), false);
             self.pending.end(NEW_TAB, now);
@@ -92,9 +105,9 @@ impl State {
             owner: frame.to_owned(),
             loader: loader.to_owned(),
             expires,
-            body: None,
+            ..Work::default()
         };
-        self.pending.begin(frame, work, None, now);
+        self.pending.begin(frame, work, now);
     }
 
     fn requested(&mut self, session: &str, params: &Value, now: Instant) {
@@ -108,9 +121,10 @@ impl State {
             name: format!("{} {}", text(&request["method"]), url.path()),
             owner: params["frameId"].as_str().unwrap_or(session).to_owned(),
             loader: text(&params["loaderId"]).to_owned(),
+            source: Some(source(request, &params["initiator"])),
             ..Work::default()
         };
-        self.pending.begin(id, work, Some(source(request, &params["initiator"])), now);
+        self.pending.begin(id, work, now);
     }
 }
 
@@ -139,4 +153,5 @@ fn is_endless(mime_type: &str) -> bool {
 const NOT_AWAITED: &[&str] =
     &["Document", "Ping", "CSPViolationReport", "EventSource", "WebSocket", "Media", "Prefetch", "Preflight"];
 const NEW_TAB: &str = "new tab";
+const LONGEST_REDIRECT: Duration = Duration::from_secs(3);
 const ANNOUNCED: Duration = Duration::from_millis(1500);

@@ -48,6 +48,7 @@ pub(super) fn prepare(cdp: &Cdp, session: &str, kind: &str, emulation: &Emulatio
     let world = json!({"source": WORLD_SCRIPT, "worldName": WORLD_NAME, "runImmediately": true});
     post("Page.addScriptToEvaluateOnNewDocument", world);
     post("Page.addScriptToEvaluateOnNewDocument", json!({"source": include_str!("../permission.js")}));
+    post("Page.addScriptToEvaluateOnNewDocument", json!({"source": include_str!("../timers.js")}));
     post("Page.setInterceptFileChooserDialog", json!({"enabled": true, "cancel": true}));
     post("Emulation.setTouchEmulationEnabled", json!({"enabled": true, "maxTouchPoints": 5}));
     post("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));

@@ -24,7 +24,8 @@ const CONTROLS = new Set([...FIELDS, 'button', 'link', 'checkbox', 'radio', 'swi
 const HANDLERS = new Set(['onclick', 'ondblclick', 'onmousedown', 'onmouseup', 'ontouchstart', 'ontouchend', 'onpointerdown', 'onpointerup']);
 
 const squeeze = text => text?.replace(/\s+/g, ' ').trim() || undefined;
-const isEditor = element => element.isContentEditable === true && !element.parentElement?.isContentEditable;
+const isEditor = element => element.isContentEditable === true && element !== document.documentElement
+  && (element === document.body || !element.parentElement?.isContentEditable);
 
 function roleOf(element) {
   const aria = ARIA_ROLES.get(attribute(element, 'role')?.trim().split(' ')[0]);

@@ -9,12 +9,12 @@ function itemsOfRun(painting, run) {
   const isFragment = splitsWord(run);
   if (isFragment) run.outer.hasOwnText = true;
   if (!run.hasOwnText) return [];
-  return stretchesOf(painting, run).map(({ text, source, boxes, visibility, piece, start }) => ({
+  return stretchesOf(painting, run).map(({ text, source, boxes, visibility, piece, start }, index) => ({
     element: piece.element, boxes, clip: piece.clip, children: [], textNode: piece.node, isRun: true,
     key: `${piece.handle}.${start}${run.outer ? `.${handleOf(piece.element)}` : ''}`,
     fields: {
       role: 'text', visibility, text: isFragment ? undefined : text, label: isFragment || source !== text ? source : undefined,
-      enabled: piece.disabled ? false : undefined,
+      enabled: piece.disabled ? false : undefined, continues: (index > 0 && visibility !== 'transparent') || undefined,
     },
   }));
 }
@@ -68,6 +68,8 @@ function carryText(item, role) {
     Object.assign(fields, { text: run.fields.text, label: fields.label ?? run.fields.label, visibility: run.fields.visibility });
     if (!role) fields.role = 'text';
     if (!keepsBox) Object.assign(item, { boxes: run.boxes, clip: run.clip });
+    // In a row or cell, what listens may be the text alone.
+    else if (!CONTROLS.has(role)) item.textBoxes = run.boxes;
     item.children = children.filter(child => child !== run);
     item.isRun = !role && !keepsBox && !fields.identifier && !fields.label && !item.children.length;
   }
@@ -101,8 +103,10 @@ function findTouch(item, { view, veils }, bounds) {
   const middle = { x: bounds.x + (bounds.width >> 1), y: bounds.y + (bounds.height >> 1) };
   const whole = around(item.boxes);
   const isWhole = area(meet(whole, item.clip)) >= area(whole) - 1;
-  if (isWhole && lands(middle, false)) return;
-  const boxes = item.boxes.map(box => meet(box, item.clip)).filter(box => !isEmpty(box)).slice(0, 4);
+  const { textBoxes = [] } = item;
+  const isOnText = !textBoxes.length || textBoxes.some(box => holds(box, toClient(view, middle)));
+  if (isWhole && isOnText && lands(middle, false)) return;
+  const boxes = [...textBoxes.slice(0, 1), ...item.boxes].map(box => meet(box, item.clip)).filter(box => !isEmpty(box)).slice(0, 4);
   const spots = boxes.flatMap(box => SPOTS.map(spot => wholePoint(toScreen(view, at(box, ...spot)))));
   const touch = spots.find(spot => lands(spot, false)) ?? (CONTROLS.has(item.fields.role) ? undefined : spots.find(spot => lands(spot, true)));
   if (touch) item.fields.touch = touch;
@@ -147,7 +151,8 @@ function read(outer, { size, prefix, limit, hasFrames }) {
     ground: [255, 255, 255], hasFocus: true, veils: [],
   };
   const { view } = place;
-  const result = { elements: [], frames: [], origin, href: location.href, closedRoots: 0, truncated: false };
+  const errorPage = performance.getEntriesByType('navigation')[0]?.responseStatus >= 500;
+  const result = { elements: [], frames: [], origin, href: location.href, errorPage, closedRoots: 0, truncated: false };
   listed = new Map();
   if (!document.documentElement) return { ...result, ...watch([document]) };
   let clip = { ...mapBox(toClient, view, place.clip), shut: place.clip.shut };

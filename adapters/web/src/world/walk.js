@@ -7,6 +7,7 @@ const LEAVES = new Set(['input', 'textarea', 'select', 'img', 'canvas', 'video',
 const PICTURES = new Set(['img', 'canvas', 'video', 'iframe', 'frame', 'embed', 'object']);
 const UNDRAWN = new Set(['head', 'script', 'noscript', 'style', 'template', 'title', 'desc', 'defs', 'symbol', 'clipPath', 'mask']);
 const MAX_DEPTH = 600;
+const OUT_OF_SIGHT = { l: -2e8, t: -2e8, r: -1e8, b: -1e8 };
 
 class Walk {
   count = 0;
@@ -68,7 +69,7 @@ class Walk {
     const outOfFlow = context.outOfFlow && !node.boxless;
     const isSmallBlock = display === 'inline-block' && !role && !clickable && height(box) < 2.2 * px(style.fontSize);
     const isInline = display === 'inline' || display === 'contents' || display === 'ruby' || isSmallBlock;
-    const inSentence = isInline && !isLeaf && tag !== 'label' && (!role || role === 'link') && !node.scroll;
+    const inSentence = isInline && !isLeaf && tag !== 'label' && (!role || role === 'link') && !node.scroll && !holdsControl(element);
     if (!inSentence && !outOfFlow) flow.end();
     flow.node.children.push(node);
     if (isLeaf) {
@@ -105,7 +106,9 @@ class Walk {
     const context = { ...from, inItems: display.endsWith('flex') || display.endsWith('grid') };
     const isPlaced = position === 'absolute' || position === 'fixed';
     const floats = style.float !== 'none';
-    const opacity = Number(style.opacity) * (filter === 'none' ? 1 : filterOpacity(filter));
+    // What is about to fade in is not gone, only out of sight for now.
+    const isDue = Number(style.opacity) < FAINT && element !== null && fadesIn(element);
+    const opacity = (isDue ? 1 : Number(style.opacity)) * (filter === 'none' ? 1 : filterOpacity(filter));
     context.opacity *= opacity;
     context.outOfFlow = isPlaced || floats;
     context.inked ||= style.backgroundClip === 'text';
@@ -115,7 +118,7 @@ class Walk {
       || style.willChange.includes('transform');
     if (holdsFixed && new DOMMatrix(style.transform).m33 < 0) context.flipped = !from.flipped;
     if (context.flipped && style.backfaceVisibility === 'hidden') context.opacity = 0;
-    const cut = cutOut(style, box, isPlaced);
+    const cut = isDue ? OUT_OF_SIGHT : cutOut(style, box, isPlaced);
     const z = (position !== 'static' || from.inItems) && style.zIndex !== 'auto' ? Number(style.zIndex) : null;
     const stacks = z !== null || holdsFixed || opacity < 1 || cut || position === 'fixed' || position === 'sticky'
       || style.isolation === 'isolate';
@@ -203,6 +206,14 @@ class Walk {
 function viewportOwner() {
   const html = document.documentElement;
   return getComputedStyle(html).overflow === 'visible' ? document.body ?? html : html;
+}
+
+// A sentence is listed apart from the boxes inside it, which would put a field before its own caption.
+const holdsControl = element => element.querySelector('input:not([type=hidden]), select, textarea, button') !== null;
+
+function fadesIn(element) {
+  const endsDrawn = ({ effect }) => Number(effect.getKeyframes().at(-1)?.opacity) >= FAINT;
+  return element.getAnimations().some(animation => animation.playState === 'running' && endsDrawn(animation));
 }
 
 // Blur that leaves nothing to read counts as no opacity.

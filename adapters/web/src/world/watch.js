@@ -84,6 +84,7 @@ const IN_THE_WINDOW = {
   click: event => event.isTrusted && tapped(),
   resize: moved,
   'tapproof:ask': ({ detail }) => signal('permission', detail),
+  'tapproof:timer': ({ detail }) => signal('timer', detail),
 };
 
 // `document.open` drops listeners, and shadow roots come and go, so every read listens again.

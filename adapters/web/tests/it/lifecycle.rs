@@ -59,6 +59,17 @@ async fn launch_keeps_storage_until_it_is_cleared() {
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
+async fn a_page_that_is_slow_to_start_has_not_hung() {
+    let settings = WebSettings { hang_timeout: Duration::from_secs(2), ..WebSettings::default() };
+    let mut phone = Phone::with(Site::start().await, settings, false).await;
+    let page = phone.site.page("<script>for (const end = Date.now() + 9000; Date.now() < end; );</script>Ready");
+    phone.launch(&page, Launch::default()).await.unwrap();
+    let screen = phone.until(|screen| !screen.crashes.is_empty() || !screen.elements.is_empty()).await;
+    assert_eq!(screen.crashes, []);
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
 async fn a_hung_page_is_a_crash_and_can_be_launched_again() {
     let settings = WebSettings { hang_timeout: Duration::from_secs(4), ..WebSettings::default() };
     let mut phone = Phone::with(Site::start().await, settings, false).await;

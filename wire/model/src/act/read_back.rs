@@ -76,7 +76,12 @@ pub fn same_field(field: &Element, screen: &Screen) -> Option<usize> {
     };
     let by_id = || only(&|other| field.identifier.is_some() && other.identifier == field.identifier);
     if field.key.is_some() {
-        return only(&|other| other.key == field.key).or_else(by_id);
+        let is_redrawn = |other: &Element| {
+            (field.hint.is_some() || field.label.is_some())
+                && (other.role, &other.hint, &other.label, other.bounds)
+                    == (field.role, &field.hint, &field.label, field.bounds)
+        };
+        return only(&|other| other.key == field.key).or_else(by_id).or_else(|| only(&is_redrawn));
     }
     // With no handle to go by, a field that the keyboard pushed up is still in the same column.
     let in_column = |other: &Element| {

@@ -19,10 +19,12 @@ pub(crate) fn lines(tree: &Tree<'_>, counts: impl Fn(usize) -> bool) -> Vec<Line
             continue;
         };
         let counted = counts(index);
-        let continues = row
-            .last()
-            .map(|&(last, _)| tree.get(last))
-            .is_some_and(|last| counted && last.window == element.window && last.bounds.shares_row(element.bounds));
+        let follows = |&(last, _): &(usize, &str)| {
+            let before = tree.get(last);
+            (element.continues && last + 1 == index)
+                || (before.window == element.window && before.bounds.shares_row(element.bounds))
+        };
+        let continues = counted && row.last().is_some_and(follows);
         if !continues {
             lines.extend(join(tree, &std::mem::take(&mut row)));
         }
@@ -56,12 +58,15 @@ fn drawn_text(element: &Element) -> Option<&str> {
     [value, element.text.as_deref()].into_iter().flatten().find(|text| !text.trim().is_empty())
 }
 
-/// A row with spaces between its parts, and also without them where parts touch, as `$` and `29` may.
+/// A row with spaces between its parts, and also without them where plain texts touch, as `$` and `29` may.
+/// Cells and buttons touch too, but the text inside them does not.
 fn join(tree: &Tree<'_>, row: &[(usize, &str)]) -> Vec<Line> {
     let [(_, first), _, ..] = row else { return Vec::new() };
     let (mut spaced, mut tight) = ((*first).to_owned(), (*first).to_owned());
     for (&(before, _), &(index, text)) in row.iter().zip(&row[1..]) {
-        let touches = tree.get(before).bounds.gap(tree.get(index).bounds) <= 1.0;
+        let (before, part) = (tree.get(before), tree.get(index));
+        let is_plain = before.role == Role::Text && part.role == Role::Text;
+        let touches = part.continues || (is_plain && before.bounds.gap(part.bounds) <= 1.0);
         spaced.extend([" ", text]);
         tight.extend([if touches { "" } else { " " }, text]);
     }

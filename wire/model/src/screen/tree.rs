@@ -82,6 +82,15 @@ impl<'s> Tree<'s> {
         parent.visibility == element.visibility && parent.text.as_ref().is_some_and(|whole| whole.contains(text))
     }
 
+    /// The parts of a text that is only partly in view, if this is the one that stands for them: the best seen.
+    pub fn parts(&self, index: usize) -> Option<Vec<&'s str>> {
+        let continues = |index: usize| self.screen.elements.get(index).is_some_and(|element| element.continues);
+        let first = (0..=index).rfind(|&index| !continues(index))?;
+        let parts = first..(index + 1..).find(|&index| !continues(index))?;
+        let leads = parts.len() > 1 && parts.clone().min_by_key(|&part| self.visibility(part)) == Some(index);
+        leads.then(|| parts.filter_map(|part| self.get(part).text.as_deref()).collect())
+    }
+
     pub fn is_enabled(&self, index: usize) -> bool {
         self.get(index).enabled && self.get(self.unit(index)).enabled
     }

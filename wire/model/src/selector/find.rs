@@ -7,7 +7,7 @@ use regex::{Regex, RegexBuilder};
 use super::Selector;
 use crate::{
     geometry::Rect,
-    screen::{Role, Tree, Visibility, short_id},
+    screen::{Element, Role, Tree, Visibility, short_id},
     text::{fold, fold_case},
 };
 
@@ -18,7 +18,11 @@ impl Selector {
         if let Some(place) = self.nth.filter(|&nth| *self == Self { nth: Some(nth), ..Self::default() }) {
             return tree.indices().skip(place).take(1).collect();
         }
-        let mut found = self.one_each(tree, self.candidates(tree));
+        self.pick(tree, self.one_each(tree, self.candidates(tree)))
+    }
+
+    /// Those that `near` and `nth` leave.
+    fn pick(&self, tree: &Tree<'_>, mut found: Vec<usize>) -> Vec<usize> {
         if let Some(anchor) = &self.near {
             found = nearest(tree, &found, &anchor.find(tree));
         }
@@ -35,9 +39,9 @@ impl Selector {
         let named: Vec<usize> = found.iter().map(|&index| tree.unit(index)).filter(is_field).collect();
         let hinted = || {
             let Some(wanted) = self.text.as_deref().map(fold) else { return Vec::new() };
-            let rest = Self { text: None, role: self.role, nth: None, near: None, ..self.clone() };
+            let rest = Self { text: None, ..self.clone() };
             let has_hint = |index: &usize| tree.get(*index).hint.as_deref().is_some_and(|hint| fold(hint) == wanted);
-            rest.candidates(tree).into_iter().filter(is_field).filter(has_hint).collect()
+            self.pick(tree, rest.candidates(tree).into_iter().filter(is_field).filter(has_hint).collect())
         };
         let captioned = || found.iter().filter_map(|&index| field_of_caption(tree, index)).collect();
         let ways: [&dyn Fn() -> Vec<usize>; 4] = [&|| named.clone(), &hinted, &captioned, &|| found.clone()];
@@ -108,18 +112,21 @@ impl Selector {
         }
         let value =
             |index: usize| tree.get(index).value.clone().filter(|_| tree.get(index).role != Role::SecureTextField);
-        let names_and_value = |index: usize| self.names(tree, index).into_iter().chain(value(index));
+        let answers = |index: usize, fits: &dyn Fn(&str) -> bool| {
+            self.names(tree, index).into_iter().chain(value(index)).any(|name| fits(&name))
+                || fits_in_parts(tree, index, fits)
+        };
         if let Some(wanted) = self.contains.as_deref().map(fold_case) {
-            found.retain(|&index| names_and_value(index).any(|name| fold_case(&name).contains(&wanted)));
+            found.retain(|&index| answers(index, &|name| fold_case(name).contains(&wanted)));
         }
         if let Some(pattern) = &self.matches {
             let regex = compile(pattern).ok();
-            found.retain(|&index| {
-                names_and_value(index).any(|name| regex.as_ref().is_some_and(|r| r.is_match(&fold(&name))))
-            });
+            found.retain(|&index| answers(index, &|name| regex.as_ref().is_some_and(|r| r.is_match(&fold(name)))));
         }
         let Some(wanted) = self.text.as_deref().map(fold) else { return found };
-        let is_whole = |index: &usize| self.names(tree, *index).iter().any(|name| fold(name) == wanted);
+        let fits = |name: &str| fold(name) == wanted;
+        let is_whole =
+            |&index: &usize| self.names(tree, index).iter().any(|name| fits(name)) || fits_in_parts(tree, index, &fits);
         let is_line = |index: &usize| {
             self.names(tree, *index).iter().flat_map(|name| name.lines()).any(|line| fold(line) == wanted)
         };
@@ -182,6 +189,12 @@ pub fn compile(pattern: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(pattern).size_limit(4 << 20).build()
 }
 
+/// A text that an ellipsis or the screen's edge parts in two fits as a whole, though no part of it does.
+fn fits_in_parts(tree: &Tree<'_>, index: usize, fits: &dyn Fn(&str) -> bool) -> bool {
+    let Some(parts) = tree.parts(index) else { return false };
+    !parts.iter().any(|part| fits(part)) && (fits(&parts.join(" ")) || fits(&parts.concat()))
+}
+
 /// The control whose matches count as one. A clickable container that fills most of the screen is a backdrop or a
 /// page-wide handler, and what is on it are separate things.
 fn control_group(tree: &Tree<'_>, index: usize) -> usize {
@@ -203,7 +216,13 @@ fn nearest(tree: &Tree<'_>, candidates: &[usize], anchors: &[usize]) -> Vec<usiz
             (climb, own.gap(other).round() as i64, !own.shares_height(other))
         };
         let eligible = candidates.iter().copied().filter(|&index| !in_other_rows(tree, index, anchor));
-        let scored: Vec<_> = eligible.map(|index| (distance(index), index)).collect();
+        let mut scored: Vec<_> = eligible.map(|index| (distance(index), index)).collect();
+        // Where nothing is marked as a row, several equally close matches that each have their own title are a list.
+        let least = scored.iter().map(|((climb, ..), _)| *climb).min();
+        scored.retain(|((climb, ..), _)| Some(*climb) == least);
+        if scored.len() > 1 && scored.iter().all(|&(_, index)| has_own_title(tree, index, anchor)) {
+            continue;
+        }
         let best = scored.iter().map(|(distance, _)| *distance).min();
         found.extend(scored.into_iter().filter(|(distance, _)| Some(*distance) == best).map(|(_, index)| index));
     }
@@ -219,6 +238,19 @@ fn in_other_rows(tree: &Tree<'_>, index: usize, anchor: usize) -> bool {
     !nested && !tree.get(own).bounds.shares_height(tree.get(other).bounds)
 }
 
+/// It stands on another line than the anchor, beside text that is set just as the anchor is.
+fn has_own_title(tree: &Tree<'_>, index: usize, anchor: usize) -> bool {
+    let (own, anchor) = (tree.get(index).bounds, tree.get(anchor));
+    let is_title = |other: &Element| {
+        other.text.is_some()
+            && other.bounds.shares_row(own)
+            && (other.role, other.bounds.height) == (anchor.role, anchor.bounds.height)
+            && (other.bounds.x == anchor.bounds.x || other.bounds.right() == anchor.bounds.right())
+    };
+    let mut around = (index.saturating_sub(6)..(index + 7).min(tree.indices().end)).filter(|&other| other != index);
+    !own.shares_height(anchor.bounds) && around.any(|other| is_title(tree.get(other)))
+}
+
 /// The only field inside an element, or the field that follows a caption closely with nothing else between.
 fn field_of_caption(tree: &Tree<'_>, index: usize) -> Option<usize> {
     let is_field = |other: &usize| tree.get(*other).role.is_field();
@@ -227,7 +259,9 @@ fn field_of_caption(tree: &Tree<'_>, index: usize) -> Option<usize> {
     }
     let caption = tree.get(index);
     if caption.is_control() {
-        return None;
+        // A caption may link to its help. Any other link is no caption, so only the field right beside it counts.
+        let beside = |&next: &usize| next < tree.indices().end && tree.get(next).bounds.shares_height(caption.bounds);
+        return Some(index + 1).filter(|_| caption.role == Role::Link).filter(beside).filter(is_field);
     }
     // A floating caption comes after the field that it lies on.
     let under = (index.saturating_sub(2)..index)

@@ -39,3 +39,22 @@ fn a_secret_split_over_a_row_and_a_password_are_masked_and_painted_over() {
     assert_eq!(masked.elements[2].value.as_deref(), Some("⟦password⟧"));
     assert_eq!(areas(&masked), screen.elements[..3].iter().map(|element| element.bounds).collect::<Vec<_>>());
 }
+
+#[test]
+fn a_secret_is_masked_when_escaped_twice_typeset_or_punctuated() {
+    for (secret, spelling) in [
+        ("ann@shop.example", "ann%2540shop.example"),
+        ("a\"b c", r#"a\\\"b%2520c"#),
+        ("o'neil-smith", "O’Neil\u{2011}Smi\u{ad}th"),
+        ("5551234567", "555) 123.4567"),
+    ] {
+        assert_eq!(masker("secret.KEY", secret).scrub(spelling), "⟦secret.KEY⟧");
+    }
+    assert_eq!(masker("secret.PIN", "1250").scrub("12.50"), "12.50");
+}
+
+#[test]
+fn a_secret_that_wraps_over_the_edge_of_the_screen_is_masked() {
+    let screen = screen("text 0,780,90,20 \"correct\"\ntext 0,800,90,20 \"horse\" continues");
+    assert!(masker("secret.KEY", "correct horse").mask(&screen).elements.iter().all(|element| element.masked));
+}

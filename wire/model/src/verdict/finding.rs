@@ -193,6 +193,9 @@ impl Scene<'_> {
         if self.tree.screen.truncated {
             return Finding::new(Holds::Undecided, "the tree was cut short, so what is missing from it proves nothing");
         }
+        if self.tree.screen.error_page {
+            return Finding::new(Holds::Undecided, "the server gave an error page, so what is missing proves nothing");
+        }
         let scrolls = finding.holds == Holds::Yes && !self.tree.lists().is_empty();
         Finding { limitation: scrolls.then(|| MORE_IN_LIST.to_owned()), ..finding }
     }
@@ -228,11 +231,10 @@ impl Scene<'_> {
     /// It is a field that the task typed into, or one that has been drawn anew with the same content.
     fn was_typed(&self, index: usize) -> bool {
         let element = self.tree.get(index);
-        element.role.is_field()
-            && self
-                .typed
-                .iter()
-                .any(|typed| typed.value == element.value || same_field(typed, self.tree.screen) == Some(index))
+        let content = |field: &Element| field.value.as_deref().map(fold_case);
+        let is_it =
+            |typed: &Element| content(typed) == content(element) || same_field(typed, self.tree.screen) == Some(index);
+        element.role.is_field() && self.typed.iter().any(is_it)
     }
 
     fn state(&self, index: usize) -> &'static str {

@@ -88,6 +88,7 @@ fn line_up(check: &Check, pages: &[Scene<'_>]) -> Result<Vec<(Option<usize>, i32
         let screen = page.tree.screen;
         screen.read == Read::Available
             && !screen.truncated
+            && !screen.error_page
             && screen.pending.is_empty()
             && !screen.obscured.contains(&check.to_string())
     };
