@@ -1,4 +1,4 @@
-//! Real Chromium: pages that tempt a wrong verdict, the TodoMVC job through a remote agent, and the manual's recipes.
+//! Real Chromium: pages that tempt a wrong verdict, jobs in third-party apps, and the manual's recipes.
 
 use std::{fs, path::Path};
 
@@ -62,7 +62,7 @@ fn every_honest_page_is_verified_with_the_right_taps() {
 #[test]
 #[ignore = "needs Chromium and TodoMVC"]
 fn the_todomvc_job_is_verified_through_a_remote_agent_in_each_dial_direction() {
-    let (_turn, site) = (one_browser_at_a_time(), Site::todomvc());
+    let (_turn, site) = (one_browser_at_a_time(), Site::fetched("todomvc"));
     for dialer in [Dialer::Node, Dialer::Controller] {
         let (laptop, node) = (Lab::new(), with_browser());
         let _agent = laptop.pair(&node, "rack", dialer, &LEND_BROWSER);
@@ -79,6 +79,20 @@ fn the_todomvc_job_is_verified_through_a_remote_agent_in_each_dial_direction() {
             assert!(evidence.filter(is_stored).count() >= 5, "{kind}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs Chromium and TiddlyWiki"]
+fn the_tiddlywiki_job_is_verified_unless_the_deletion_is_called_off() {
+    let (_turn, site, lab) = (one_browser_at_a_time(), Site::fetched("tiddlywiki"), with_browser());
+    let (plan, address) = (example("tiddlywiki.yaml"), format!("site={}", site.origin()));
+    assert_eq!(lab.json(&["run", &plan, "--var", &address])["verified"], true);
+
+    let called_off = fs::read_to_string(&plan).unwrap().replace("tap: OK", "tap: Cancel");
+    let (steps, _) = called_off.split_once("success_criteria:").unwrap();
+    lab.write("kept.yaml", &format!("{steps}  - expect: {{criteria: [text_absent: Tea shops], timeout_ms: 1s}}\n"));
+    let kept = lab.run(&["run", "kept.yaml", "--var", &address, "--json"]).json();
+    assert!(kept["status"] == "failed" && text(&kept["summary"]).contains("is still there"), "{}", kept["summary"]);
 }
 
 #[test]

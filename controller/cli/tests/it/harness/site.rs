@@ -34,9 +34,9 @@ impl Site {
         site
     }
 
-    /// The TodoMVC apps, which `scripts/tools/todomvc` fetches.
-    pub(crate) fn todomvc() -> Self {
-        let folder = super::tools().join("todomvc");
+    /// A third-party app, which the script of that name in `scripts/tools` fetches.
+    pub(crate) fn fetched(name: &str) -> Self {
+        let folder = super::tools().join(name);
         assert!(folder.is_dir(), "{} is missing; scripts/test installs it", folder.display());
         Self::serve(Some(folder))
     }
