@@ -260,8 +260,9 @@ fn field_of_caption(tree: &Tree<'_>, index: usize) -> Option<usize> {
     let caption = tree.get(index);
     if caption.is_control() {
         // A caption may link to its help. Any other link is no caption, so only the field right beside it counts.
-        let beside = |&next: &usize| next < tree.indices().end && tree.get(next).bounds.shares_height(caption.bounds);
-        return Some(index + 1).filter(|_| caption.role == Role::Link).filter(beside).filter(is_field);
+        let next = (index + 1..tree.indices().end).take(4).find(|&next| tree.get(next).is_content());
+        let is_beside = |&next: &usize| tree.get(next).bounds.shares_height(caption.bounds);
+        return next.filter(|_| caption.role == Role::Link).filter(is_beside).filter(is_field);
     }
     // A floating caption comes after the field that it lies on.
     let under = (index.saturating_sub(2)..index)

@@ -71,3 +71,18 @@ fn a_ref_goes_stale_with_its_name_or_its_row_and_not_with_the_rest_of_the_screen
     assert!(finds(SHOP.replace("Jam", "Ham")).is_empty());
     assert!(finds(SHOP.replace("Remove", "Delete account")).is_empty());
 }
+
+#[test]
+fn a_link_is_the_caption_only_of_the_field_beside_it() {
+    let screen = screen(
+        r#"
+        cell 0,0,100,40
+          link 0,10,80,20 "Title"
+        cell 100,0,300,40
+          text_field 100,0,300,40
+        link 0,40,80,20 "Help"
+        text_field 0,60,400,40"#,
+    );
+    let fields = |text: &str| selector(json!({ "text": text })).find_fields(&Tree::new(&screen));
+    assert_eq!((fields("Title"), fields("Help")), (vec![3], vec![4]));
+}
