@@ -63,7 +63,7 @@ def main(root: Path) -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
     for folder in ("bin", "crashes", "wda/WebDriverAgent.xcodeproj"):
         (root / folder).mkdir(parents=True)
-    for name in ("xcrun", "xcodebuild", "xcode-select"):
+    for name in ("xcrun", "xcodebuild", "xcode-select", "xcodegen"):
         command = [sys.executable, "-IS", str(Path(__file__).with_name("tool.py")), str(root / "tools"), name]
         (root / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         (root / "bin" / name).chmod(0o755)

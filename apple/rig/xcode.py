@@ -10,6 +10,7 @@ from pathlib import Path
 
 from device import SPRINGBOARD, Device, Json
 from webdriveragent import Runner
+from xcuitest import XCUITest
 
 
 class Exit(Exception):
@@ -48,6 +49,8 @@ class Xcode:
         self.calls.append(" ".join([program, *call.arguments]))
         if program == "xcode-select":
             return call.write(1, f"{self.selected}\n")
+        if program == "xcodegen":
+            return Path(call.option("--spec")).with_name("Tapproof.xcodeproj").mkdir()
         tool = call.arguments.pop(0) if program == "xcrun" else program
         if "CommandLineTools" in call.environment.get("DEVELOPER_DIR", self.selected):
             raise Exit(72, f'xcrun: error: unable to find utility "{tool}", not a developer tool or in PATH\n')
@@ -180,8 +183,18 @@ class Xcode:
             call.write(1, "Xcode 26.5\nBuild version 17F42\n")
         elif call.arguments[0] == "build-for-testing":
             build(call)
+        elif "Runner" in plistlib.loads(Path(call.option("-xctestrun")).read_bytes()):
+            self.test_own_runner(call)
         else:
             self.test(call)
+
+    def test_own_runner(self, call: Call) -> None:
+        Path(call.option("-derivedDataPath"), "Logs").mkdir(parents=True, exist_ok=True)
+        runner = XCUITest(self.devices[call.option("-destination").removeprefix("id=")])
+        call.write(1, f"Test Case '-[Runner.RunnerTests testServe]' started.\n{runner.ready_line}")
+        while not call.fate() and not runner.ended.is_set():
+            pass
+        runner.end()
 
     def test(self, call: Call) -> None:
         device = self.devices[call.option("-destination").removeprefix("id=")]
@@ -228,7 +241,7 @@ def build(call: Call) -> None:
     }
     products = Path(call.option("-derivedDataPath"), "Build/Products")
     products.mkdir(parents=True, exist_ok=True)
-    content = {"__xctestrun_metadata__": {"FormatVersion": 1}, "WebDriverAgentRunner": target}
+    content = {"__xctestrun_metadata__": {"FormatVersion": 1}, call.option("-scheme"): target}
     (products / "WebDriverAgentRunner_26.5-arm64.xctestrun").write_bytes(plistlib.dumps(content))
 
 

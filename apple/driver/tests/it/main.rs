@@ -8,6 +8,7 @@ mod driving;
 mod mac;
 mod peers;
 mod runner;
+mod xcuitest;
 
 use std::time::Duration;
 
