@@ -201,7 +201,10 @@ fn assertions(record: &TaskRecord, replay: &Replay<'_>) -> Vec<AssertionResult> 
 fn summary_of(error: &Error, steps: &[StepResult]) -> String {
     let status = error.code.status();
     match steps.iter().find(|step| !matches!(step.status, StepStatus::Executed | StepStatus::Skipped)) {
-        Some(step) => format!("{status} at step {} of {} ({}): {error}", step.index + 1, steps.len(), step.action),
+        Some(step) => {
+            let doubt = if step.status == StepStatus::Unknown { ", which may have happened" } else { "" };
+            format!("{status} at step {} of {} ({}{doubt}): {error}", step.index + 1, steps.len(), step.action)
+        }
         None => format!("{status}: {error}"),
     }
 }
