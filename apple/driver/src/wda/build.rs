@@ -141,14 +141,13 @@ impl Builder<'_> {
         let scratch = fs::create_dir_all(&home).and_then(|()| tempfile::tempdir_in(&home));
         let scratch = scratch.map_err(|error| file_error(&home, error))?;
         let mut archive = PathBuf::from(origin);
-        if origin.contains("://") {
-            archive = scratch.path().join("source.tgz");
-            let mut curl = child::command("curl");
-            curl.args(["--fail", "--silent", "--show-error", "--location", "--retry", "3", "--output"]);
-            curl.arg(&archive).args(["--url", origin]);
-            let fetched = self.run(&format!("downloading WebDriverAgent {VERSION}"), curl, INSTALLING).await;
+        if origin.is_empty() || origin.contains("://") {
+            archive = scratch.path().join(format!("{PACKAGE}-{VERSION}.tgz"));
+            let download = download(origin, &archive, scratch.path());
+            let fetched = self.run(&format!("downloading WebDriverAgent {VERSION}"), download, INSTALLING).await;
             fetched.map_err(|error| error.hint(OFFLINE))?;
         }
+        let origin = if origin.is_empty() { PACKAGE } else { origin };
         let unusable = |why: String| Error::new(Code::InvalidRequest, format!("{origin}: {why}")).hint(OFFLINE);
         let digest = Digest::of(&fs::read(&archive).map_err(|error| unusable(error.to_string()))?);
         if digest.as_str() != SHA256 {
@@ -164,6 +163,19 @@ impl Builder<'_> {
     async fn run(&self, what: &str, command: Command, deadline: Duration) -> Result<(), Error> {
         run_step(what, command, deadline, self.progress).await
     }
+}
+
+/// Fetches the archive into `folder`: from a URL, or with none through whichever registry npm is set to use.
+fn download(url: &str, archive: &Path, folder: &Path) -> Command {
+    if url.is_empty() {
+        let mut npm = child::command("npm");
+        npm.args(["pack", "--silent", "--no-update-notifier", &format!("{PACKAGE}@{VERSION}")]).current_dir(folder);
+        return npm;
+    }
+    let mut curl = child::command("curl");
+    curl.args(["--fail", "--silent", "--show-error", "--location", "--retry", "3", "--output"]);
+    curl.arg(archive).args(["--url", url]);
+    curl
 }
 
 /// Runs one step of a build. A failure comes with its remedy, where one is known.
@@ -233,7 +245,7 @@ fn version_folder(state_dir: &Path) -> PathBuf {
     state_dir.join(format!("wda-{VERSION}"))
 }
 
-/// It goes with `ios.wda_source` in the default settings.
+const PACKAGE: &str = "appium-webdriveragent";
 pub(crate) const VERSION: &str = "16.12.7";
 const SHA256: &str = "595ad35b5da42799f0ccf8cc62240c1015cb8bb8074b90a23eefda58c627967e";
 const UNSIGNED_ID: &str = "com.facebook.WebDriverAgentRunner";
