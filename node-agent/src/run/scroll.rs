@@ -45,15 +45,21 @@ impl Run<'_> {
         // The lists, by their place on screen, and the ends of them that have been reached.
         let mut ends = Vec::<(Rect, Direction)>::new();
         let (mut sight, mut last_way) = (self.calm().await?, None);
-        loop {
+        let last = loop {
             sight = if self.clear_the_way().await? { self.calm().await? } else { sight };
             let (obstacle, next) = match self.check_app(&sight) {
                 Err(obstacle) => (obstacle, None),
                 Ok(()) => {
                     let tree = sight.tree();
                     let miss = match choose(&tree, target, Use::See) {
-                        Ok(_) | Err(Miss::Several(_)) => {
-                            return Ok(format!("{target} is in view after {scrolls} scrolls"));
+                        Ok(index) => {
+                            // What only peeps over the edge is brought in once, so that all of it can be read.
+                            let is_cut = tree.screen.clipped_bounds(index) != tree.get(index).bounds;
+                            let has_room = |next: &Move| !is_at_end(&sight, place(&tree, next.list), next.direction);
+                            break towards(&tree, index).into_iter().find(has_room).filter(|_| is_cut);
+                        }
+                        Err(Miss::Several(_)) => {
+                            break None;
                         }
                         Err(miss) => miss,
                     };
@@ -109,7 +115,13 @@ impl Run<'_> {
                 deadline = Instant::now() + self.patience;
             }
             (sight, scrolls, last_way) = (later, scrolls + 1, Some(next.direction));
+        };
+        if let Some(last) = last {
+            self.take_owed_picture().await?;
+            self.scroll(&sight, last).await?;
+            scrolls += 1;
         }
+        Ok(format!("{target} is in view after {scrolls} scrolls"))
     }
 
     /// Goes through a criterion's list from its start to its end, keeping each page; with `come_back`, returns to
