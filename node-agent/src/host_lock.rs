@@ -49,3 +49,25 @@ fn path(dir: &Path, device: &DeviceInfo) -> PathBuf {
 }
 
 pub(crate) const ELSEWHERE: &str = "in use by another tapproof process on its host";
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_real_device_has_one_user_on_its_host() {
+        let dir = tempfile::tempdir().unwrap();
+        let device = |id: &str| -> DeviceInfo {
+            let info = json!({"id": id, "platform": "android", "name": id, "kind": "physical", "status": "ready"});
+            serde_json::from_value(info).unwrap()
+        };
+        let take = |id| HostLock::take(dir.path(), &device(id));
+        let held = take("a").unwrap();
+        assert_eq!(take("a").err().map(|error| error.code), Some(Code::DeviceBusy));
+        assert!(HostLock::is_taken(dir.path(), &device("a")) && take("b").is_ok());
+        drop(held);
+        assert!(take("a").is_ok());
+    }
+}

@@ -35,6 +35,8 @@ impl Lab {
     pub(crate) fn new() -> Self {
         let lab = Self { root: tempfile::tempdir().unwrap(), settings: Mutex::default(), address: OnceLock::new() };
         lab.set("mock.record_dir", json!(lab.path("records")));
+        // Stand-in devices have the same ids in every test, and each lab is a host of its own.
+        lab.set("node.lock_dir", json!(lab.root.path()));
         let mut section = "";
         for line in tapproof_config::DEFAULT_TOML.lines() {
             section = line.strip_prefix('[').map_or(section, |name| name.trim_end_matches(']'));
