@@ -85,6 +85,7 @@ async fn a_permission_prompt_is_seen_and_answered() {
 async fn an_app_that_dies_is_a_crash_and_what_is_left_proves_nothing() {
     let bench = built().await;
     let mut driver = bench.in_demo(SIMULATOR).await;
+    assert_eq!(driver.observe().await.unwrap().app.unwrap().app_id, demo());
     bench.mac.set(SIMULATOR, json!({ "running": [], "front": "com.apple.Preferences" }));
     let screen = driver.observe().await.unwrap();
     assert_eq!((screen.read, screen.app, screen.crashes[0].app_id.clone()), (Read::Empty, None, demo()));

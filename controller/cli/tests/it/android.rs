@@ -21,7 +21,6 @@ impl Bench {
         let (rig, lab) = (Rig::start(commands), Lab::new().with("mock.devices", json!(0)));
         let node = Lab::new().with("android.enabled", json!(true)).with("android.path", json!(path));
         // Every rig's AVD has the same name.
-        node.set("node.lock_dir", json!(rig.path("")));
         for (key, value) in rig.settings() {
             node.set(&format!("android.{key}"), json!(value));
         }

@@ -23,7 +23,6 @@ impl Rack {
             node.set(&format!("harmony.{key}"), value.clone());
         }
         // Every stand-in phone has the same serial.
-        node.set("node.lock_dir", json!(node.path("")));
         let rack = Self { _agent: lab.pair(&node, "rack", Dialer::Node, &[]), lab, _node: node, rig };
         rack.await_ready();
         rack
