@@ -69,7 +69,11 @@ fn a_reader_gets_from_a_suite_to_the_failure_and_to_a_selector_on_a_phone() {
             {"tap": "Elements"},
             {"scroll_to": {"label": "Copy the selector"}},
         ],
-        "success_criteria": [{"text_present": "{id: \"home.settings\"}"}],
+        // The failure's hint has the same selector, so only the button shows that the tap did anything.
+        "success_criteria": [
+            {"text_present": "{id: \"home.settings\"}"},
+            {"element_present": {"label": "Copy the selector"}},
+        ],
     });
     ran(&Lab::new().with("web.devices", json!(1)), &plan.to_string(), 0);
 }
