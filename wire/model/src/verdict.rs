@@ -111,7 +111,9 @@ pub fn crashed(crash: &Crash) -> Error {
 
 /// Why the task did not complete.
 fn first_error(record: &TaskRecord, replay: &Replay<'_>) -> Option<Error> {
-    let stop = replay.stop.clone().or(record.stopped.clone());
+    // Where the controller refused the evidence or could not store it, the node's reason rests on nothing.
+    let unkept = record.stopped.clone().filter(|error| error.code == Code::EvidenceUnavailable);
+    let stop = unkept.or(replay.stop.clone()).or(record.stopped.clone());
     if let Some(step) = replay.steps.iter().find(|step| step.status == StepStatus::Unknown) {
         return Some(match stop {
             Some(stop) if stop.code.status() == Status::Inconclusive => Error { retryable: false, ..stop },
