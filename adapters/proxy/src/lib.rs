@@ -1,0 +1,1 @@
+//! The proxy that watches and changes a device's API responses.

@@ -1,0 +1,1 @@
+//! Elements from pixels, for screens with no tree.

@@ -1,0 +1,1 @@
+//! Response tests: cases, lanes, sweeps and their reports.
