@@ -15,7 +15,7 @@ use figment::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tapproof_model::text::printable;
+use tapproof_model::{saved, text::printable};
 use toml_edit::{ImDocument, TableLike};
 
 use crate::{ConfigError, schema::Schema};
@@ -127,23 +127,12 @@ fn each_key(table: &dyn TableLike, parent: &Key, visit: &mut dyn FnMut(&Key, &to
     }
 }
 
-/// UTF-8 or UTF-16, with or without a byte order mark.
 fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     if File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_FILE_BYTES {
         return Err(io::Error::other("it is larger than 1 MiB"));
     }
-    let utf16 = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok(),
-        _ => None,
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    let text = text.ok_or_else(|| io::Error::other("it is neither UTF-8 nor UTF-16"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    saved::text(&bytes).map_err(io::Error::other)
 }
 
 const MAX_FILE_BYTES: usize = 1 << 20;

@@ -98,15 +98,3 @@ pub fn hides_focus(driver: &dyn Driver) -> bool {
 pub fn unsupported(message: impl Into<String>) -> Error {
     Error::new(Code::UnsupportedAction, message)
 }
-
-/// The text of a file as a shell or an editor saved it: UTF-8 or UTF-16, with or without a byte order mark.
-pub fn saved_text(bytes: &[u8]) -> String {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
-}

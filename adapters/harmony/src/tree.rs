@@ -18,7 +18,7 @@ use self::node::Node;
 
 /// Reads a dump, after whatever a terminal put before it. The list of windows that `-i` writes will do too.
 pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
-    let text = tapproof_driver::saved_text(bytes);
+    let text = tapproof_model::saved::lossy_text(bytes);
     let start = text.find('{').ok_or_else(|| malformed("there is no JSON in it"))?;
     let list = text[..start].trim_end().strip_suffix('[').map(str::len);
     let mut json = serde_json::Deserializer::from_str(&text[list.unwrap_or(start)..]);

@@ -21,7 +21,7 @@ pub(crate) use self::{
 
 /// Reads a saved dump: `uiautomator dump`, with or without `--windows`, or Appium's page source.
 pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
-    Ok(Dump::parse(&tapproof_driver::saved_text(bytes))?.into_screen())
+    Ok(Dump::parse(&tapproof_model::saved::lossy_text(bytes))?.into_screen())
 }
 
 /// Where a node stands as the tree is walked.

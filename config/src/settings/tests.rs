@@ -89,7 +89,7 @@ fn a_file_is_read_however_it_was_saved() {
     for file in [text.as_bytes(), &little, &little[2..], &utf16(u16::to_be_bytes)] {
         assert_eq!(load(file, &[], &[]).unwrap().section::<String>("web.program").unwrap(), "é感");
     }
-    assert!(told(load(b"# caf\xe9", &[], &[]).unwrap_err()).contains("neither UTF-8 nor UTF-16"));
+    assert!(told(load(b"# caf\xe9", &[], &[]).unwrap_err()).contains("line 1 is not UTF-8 or UTF-16"));
 }
 
 #[test]

@@ -102,7 +102,7 @@ pub(crate) fn load(path: &Path) -> Result<String, Error> {
     if read.map_err(|error| cannot(error.to_string()))? as u64 > LARGEST {
         return Err(cannot(format!("it is over the limit of {} MiB", LARGEST >> 20)));
     }
-    Ok(tapproof_driver::saved_text(&bytes))
+    Ok(tapproof_model::saved::lossy_text(&bytes))
 }
 
 pub(crate) fn bad_input(message: impl Into<String>) -> Error {

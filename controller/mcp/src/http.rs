@@ -99,10 +99,11 @@ fn read_token(path: &Path) -> Result<String, Error> {
             // Of two servers that start at once, both use the token of the first.
             let _ = draft.persist_noclobber(path);
         }
-        fs::read_to_string(path)
+        fs::read(path)
     };
-    let text = read().map_err(|error| bad_argument(format!("cannot read {}: {error}", path.display())))?;
-    let token = text.trim_start_matches('\u{feff}').trim();
+    let bytes = read().map_err(|error| bad_argument(format!("cannot read {}: {error}", path.display())))?;
+    let text = tapproof_model::saved::lossy_text(&bytes);
+    let token = text.trim();
     if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         let wanted = format!("at least {SHORTEST_TOKEN} ASCII characters, with no spaces");
         return Err(bad_argument(format!("{} must hold a token of {wanted}", path.display()))

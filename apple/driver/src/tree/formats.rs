@@ -15,7 +15,7 @@ use tapproof_model::{
 use super::{Node, Placeholder};
 
 pub(super) fn from_file(bytes: &[u8]) -> Result<Vec<Node>, Error> {
-    let text = tapproof_driver::saved_text(bytes);
+    let text = tapproof_model::saved::lossy_text(bytes);
     if !text.trim_start().starts_with('{') {
         return from_xml(&text);
     }

@@ -51,9 +51,8 @@ impl Folder {
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self, name: &str, bytes: &[u8]) -> Result<T, LinkError> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         // The parser's own message could quote the private key.
-        serde_json::from_slice(bytes).map_err(|error| {
+        serde_json::from_str(&tapproof_model::saved::lossy_text(bytes)).map_err(|error| {
             LinkError::io(format!("read {}", self.path(name).display()), format!("line {} is damaged", error.line()))
         })
     }

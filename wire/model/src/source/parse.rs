@@ -16,6 +16,7 @@ use super::{
     Limits, PlanError,
     tree::{Data, Document, Node, Origin, Pair, Place, Read, Way, short},
 };
+use crate::saved::{self, NotText};
 
 /// What is left of the limits. A plan, its includes and its variables all draw on one.
 pub(super) struct Room {
@@ -55,12 +56,11 @@ pub(super) fn file(name: &str, bytes: &[u8], room: &Room) -> Read<Node> {
     if bytes.len() / 2 > room.limits.plan_bytes {
         room.take(bytes.len(), &Place::top(origin(), String::new()))?;
     }
-    match decode(bytes) {
+    match saved::text(bytes) {
         Ok(decoded) => text(origin(), &decoded, room),
-        Err(sound) => {
-            let position =
-                Some((sound.matches('\n').count() + 1, sound.chars().rev().take_while(|&c| c != '\n').count() + 1));
-            let place = Place { document: Rc::new(Document { origin: origin(), text: sound }), position, parent: None };
+        Err(NotText { line, column, before }) => {
+            let document = Rc::new(Document { origin: origin(), text: before });
+            let place = Place { document, position: Some((line, column)), parent: None };
             Err(place.error("the file is not UTF-8 or UTF-16 text").hint("save it as UTF-8"))
         }
     }
@@ -115,26 +115,6 @@ fn convert(value: &Value, place: Rc<Place>, depth: usize, room: &Room) -> Read<N
         }
     };
     Ok(Node { place, data })
-}
-
-/// The text, or as much of it as came before the first thing that is not text.
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (units, odd) = bytes.as_chunks();
-        let chars = char::decode_utf16(units.iter().copied().map(unit)).map(|c| c.unwrap_or('\0'));
-        chars.chain(odd.iter().map(|_| '\0')).collect::<String>()
-    };
-    // A NUL stands for whatever is unsound. A real one is refused too, since the YAML parser takes it for the end.
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes),
-        _ => bytes
-            .utf8_chunks()
-            .flat_map(|run| [run.valid(), if run.invalid().is_empty() { "" } else { "\0" }])
-            .collect(),
-    };
-    let text = text.trim_start_matches('\u{feff}');
-    text.split_once('\0').map_or_else(|| Ok(text.to_owned()), |(sound, _)| Err(sound.to_owned()))
 }
 
 /// JSON is YAML, but for its tabs and for characters that it writes as two surrogates.
