@@ -28,6 +28,8 @@ words! {
         PolicyDenied = "policy_denied",
         DeviceUnavailable = "device_unavailable",
         DeviceBusy = "device_busy",
+        /// Another run of response cases is using the workspace.
+        WorkspaceBusy = "workspace_busy",
         NodeUnreachable = "node_unreachable",
         /// The task's whole budget ran out. One wait that runs out has the code of what it waited for.
         Timeout = "timeout",
@@ -57,7 +59,11 @@ impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let retryable = matches!(
             code,
-            Code::DeviceBusy | Code::NodeUnreachable | Code::StaleObservation | Code::AdapterUnavailable
+            Code::DeviceBusy
+                | Code::WorkspaceBusy
+                | Code::NodeUnreachable
+                | Code::StaleObservation
+                | Code::AdapterUnavailable
         );
         Self { code, message: message.into(), retryable, hint: None, details: None }
     }
@@ -80,6 +86,7 @@ impl Code {
             Self::Cancelled => Status::Cancelled,
             Self::DeviceUnavailable
             | Self::DeviceBusy
+            | Self::WorkspaceBusy
             | Self::NodeUnreachable
             | Self::OutcomeUnknown
             | Self::AdapterUnavailable
