@@ -1,33 +1,40 @@
 //! The tools as an assistant reads of them. Every byte here is paid for in each of its conversations.
 
+use std::pin::Pin;
+
 use rmcp::model::{self, ToolAnnotations};
 use serde_json::{Map, Value};
 use tapproof_model::{device::Platform, plan::EvidenceLevel, policy::Risk, source::cheat_sheet};
 
-use crate::arguments::{
-    Kind::{Flag, List, Map as Object, Text, Whole, Word},
-    Parameter,
+use crate::{
+    arguments::{
+        Arguments,
+        Kind::{Flag, List, Map as Object, Text, Whole, Word},
+        Parameter,
+    },
+    call::{Answer, Call},
+    plans::Draft,
+    tools::{devices, evidence, observe, tasks},
 };
 
 pub(crate) struct Tool {
-    pub(crate) id: ToolId,
     pub(crate) name: &'static str,
-    about: &'static str,
-    parameters: &'static [&'static [Parameter]],
+    pub(crate) about: &'static str,
+    pub(crate) parameters: &'static [&'static [Parameter]],
+    /// Whether it may change a device or anything stored.
+    pub(crate) acts: bool,
+    pub(crate) run: for<'a> fn(&'a Call<'a>, &'a Arguments) -> Running<'a>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum ToolId {
-    ListDevices,
-    GetCapabilities,
-    Observe,
-    GetLogs,
-    RunTask,
-    GetTask,
-    CancelTask,
-    GetEvidence,
-    ClickAndAssert,
-    Doctor,
+pub(crate) type Running<'a> = Pin<Box<dyn Future<Output = Answer> + Send + 'a>>;
+
+/// What `--tools all` adds: the `TOOLS` of each module that describes its own.
+static MORE: &[&[Tool]] = &[
+    // One module a line.
+];
+
+pub(crate) fn tools(all: bool) -> impl Iterator<Item = &'static Tool> {
+    TOOLS.iter().chain(MORE.iter().copied().flatten().filter(move |_| all))
 }
 
 impl Tool {
@@ -39,7 +46,7 @@ impl Tool {
         let mut properties: Map<String, Value> =
             self.parameters().map(|parameter| (parameter.name.to_owned(), parameter.schema())).collect();
         // The language stands with `steps`, because some clients cut a tool's own description at 2 KB.
-        if let Some(steps) = properties.get_mut("steps") {
+        if let Some(steps) = properties.get_mut("steps").filter(|_| self.name == "run_task") {
             steps["description"] = format!("{}\n{OBJECTS_ONLY}", cheat_sheet()).into();
         }
         let required = self.parameters().filter(|parameter| parameter.required).map(|parameter| parameter.name);
@@ -48,8 +55,7 @@ impl Tool {
         if !required.is_empty() {
             schema.insert("required".into(), required.into());
         }
-        let acts = matches!(self.id, ToolId::RunTask | ToolId::ClickAndAssert | ToolId::CancelTask);
-        model::Tool::new(self.name, self.about, schema).with_annotations(ToolAnnotations::new().read_only(!acts))
+        model::Tool::new(self.name, self.about, schema).with_annotations(ToolAnnotations::new().read_only(!self.acts))
     }
 }
 
@@ -60,22 +66,25 @@ pub(crate) const INSTRUCTIONS: &str = "tapproof drives phones, simulators and br
 
 const OBJECTS_ONLY: &str = r#"Here, write a bare "NAME" as {NAME: {}}."#;
 
-pub(crate) static TOOLS: [Tool; 10] = [
+static TOOLS: [Tool; 10] = [
     Tool {
-        id: ToolId::ListDevices,
         name: "list_devices",
+        acts: false,
+        run: |call, _| Box::pin(devices::list(call)),
         about: "List the phones, simulators and browsers of this machine and of every paired one.",
         parameters: &[],
     },
     Tool {
-        id: ToolId::GetCapabilities,
         name: "get_capabilities",
+        acts: false,
+        run: |call, arguments| Box::pin(devices::capabilities(call, arguments)),
         about: "List the steps and options that a device supports.",
         parameters: &[DEVICE],
     },
     Tool {
-        id: ToolId::Observe,
         name: "observe",
+        acts: false,
+        run: |call, arguments| Box::pin(observe::observe(call, arguments)),
         about: "Read the screen: a heading with the read state (available, empty, unavailable, timeout), then a line \
             `REF role \"name\" #id state` for each element. Target one as {ref: REF} or {id: ID}. A ref is refused \
             once its element has changed. The device is kept for you for a short while after each look or task.",
@@ -93,14 +102,16 @@ pub(crate) static TOOLS: [Tool; 10] = [
         ],
     },
     Tool {
-        id: ToolId::GetLogs,
         name: "get_logs",
+        acts: false,
+        run: |call, arguments| Box::pin(devices::logs(call, arguments)),
         about: "Read a device's latest log entries, oldest first.",
         parameters: &[DEVICE, &[Parameter::new("limit", Whole, "100 unless given; at most 500")]],
     },
     Tool {
-        id: ToolId::RunTask,
         name: "run_task",
+        acts: true,
+        run: |call, arguments| Box::pin(tasks::run(call, arguments, Draft::of_run_task(arguments))),
         about: r#"Run steps on a device and check the outcome, in one call. Each step waits for its element, so no waits are needed, and acts at most once. Returns the verdict, evidence ids and what changed on screen (with refs); if the task is still going after wait_ms, a task_id for get_task.
 Only `verified: true` is proof. Steps without criteria are a normal way to explore: they end `completed`, not verified. After `inconclusive` a step may have happened: observe before repeating it. `awaiting_approval` needs the person's answer.
 Example: {"platform":"web","app_id":"http://localhost:3000","steps":[{"launch_app":{}},{"input_text":{"target":{"role":"text_field"},"text":"Milk"}},{"press_key":"enter"},{"tap":{"role":"checkbox","near":"Milk"}}],"success_criteria":[{"text_present":"0 items left"}]}"#,
@@ -126,8 +137,9 @@ Example: {"platform":"web","app_id":"http://localhost:3000","steps":[{"launch_ap
         ],
     },
     Tool {
-        id: ToolId::GetTask,
         name: "get_task",
+        acts: false,
+        run: |call, arguments| Box::pin(tasks::get(call, arguments)),
         about: "Get a task's status and, once it has ended, its `result`. Tasks outlive this connection.",
         parameters: &[&[
             TASK_ID,
@@ -137,14 +149,16 @@ Example: {"platform":"web","app_id":"http://localhost:3000","steps":[{"launch_ap
         ]],
     },
     Tool {
-        id: ToolId::CancelTask,
         name: "cancel_task",
+        acts: true,
+        run: |call, arguments| Box::pin(tasks::cancel(call, arguments)),
         about: "Stop a task that is waiting or running. What it has done stays done.",
         parameters: &[&[TASK_ID]],
     },
     Tool {
-        id: ToolId::GetEvidence,
         name: "get_evidence",
+        acts: false,
+        run: |call, arguments| Box::pin(evidence::get(call, arguments)),
         about: "Show one piece of an ended task's evidence (a screenshot as an image, a screen as lines), or list all.",
         parameters: &[&[
             TASK_ID,
@@ -154,8 +168,9 @@ Example: {"platform":"web","app_id":"http://localhost:3000","steps":[{"launch_ap
         ]],
     },
     Tool {
-        id: ToolId::ClickAndAssert,
         name: "click_and_assert",
+        acts: true,
+        run: |call, arguments| Box::pin(tasks::run(call, arguments, Draft::of_click(arguments))),
         about: "Tap one element once, then wait until the screen shows the expected texts. It looks again while a \
             read is empty, and never passes on one. Answers as run_task does.",
         parameters: &[
@@ -169,8 +184,9 @@ Example: {"platform":"web","app_id":"http://localhost:3000","steps":[{"launch_ap
         ],
     },
     Tool {
-        id: ToolId::Doctor,
         name: "doctor",
+        acts: false,
+        run: |call, _| Box::pin(devices::doctor(call)),
         about: "Check each platform's tools on every machine, with a remedy for each problem. Use it when a device is \
             missing.",
         parameters: &[],
@@ -205,7 +221,7 @@ mod tests {
     use super::*;
 
     fn run_task() -> &'static Tool {
-        TOOLS.iter().find(|tool| tool.id == ToolId::RunTask).unwrap()
+        TOOLS.iter().find(|tool| tool.name == "run_task").unwrap()
     }
 
     #[test]

@@ -22,12 +22,10 @@ use crate::{
     approval,
     arguments::Arguments,
     call::{Call, refusal},
-    catalog::{self, TOOLS},
-    http,
+    catalog, http,
     recent::Recent,
     resources,
     server::Server,
-    tools,
 };
 
 pub(crate) struct Connection {
@@ -54,6 +52,10 @@ impl Connection {
             }
             next.await;
         }
+    }
+
+    fn tools(&self) -> impl Iterator<Item = &'static catalog::Tool> {
+        catalog::tools(self.server.settings.all_tools)
     }
 
     fn call(&self, context: RequestContext<RoleServer>) -> Call<'_> {
@@ -83,7 +85,7 @@ impl ServerHandler for Connection {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(catalog::Tool::listing).collect()))
+        Ok(ListToolsResult::with_all_items(self.tools().map(catalog::Tool::listing).collect()))
     }
 
     async fn call_tool(
@@ -91,9 +93,14 @@ impl ServerHandler for Connection {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.name) else {
-            let meant = nearest(&request.name, TOOLS.iter().map(|tool| tool.name));
-            let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
+        let Some(tool) = self.tools().find(|tool| tool.name == request.name) else {
+            let hint = match nearest(&request.name, self.tools().map(|tool| tool.name)) {
+                _ if catalog::tools(true).any(|tool| tool.name == request.name) => {
+                    " unless the server is started with `--tools all`".to_owned()
+                }
+                Some(meant) => format!("; did you mean `{meant}`?"),
+                None => String::new(),
+            };
             return Err(ErrorData::invalid_params(format!("there is no tool {}{hint}", quote(&request.name)), None));
         };
         let call = self.call(context);
@@ -106,7 +113,7 @@ impl ServerHandler for Connection {
             let arguments = arguments.or_on(&self.server.settings.usual_device);
             match request.request_state {
                 Some(state) => approval::resume(&call, &arguments, &state, request.input_responses).await,
-                None => tools::run(&call, &arguments).await,
+                None => (tool.run)(&call, &arguments).await,
             }
         };
         Ok(answer.await.unwrap_or_else(refusal))

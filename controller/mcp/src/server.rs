@@ -4,13 +4,17 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use serde::Deserialize;
+use tapproof_config::{Home, Settings};
 use tapproof_engine::{api::Session, client::Client};
-use tapproof_model::{policy::Risk, source::Limits};
+use tapproof_model::{error::Error, policy::Risk, source::Limits};
 use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{approval::Asked, look::Look, recent::Recent};
 
 pub struct Server {
+    pub home: Home,
+    /// All of the settings, for tools that have a section of their own.
+    pub config: Settings,
     pub(crate) client: Client,
     pub(crate) settings: McpSettings,
     pub(crate) limits: Limits,
@@ -37,6 +41,9 @@ pub struct McpSettings {
     /// The `platform` and `device_id` of a call that names no device. Only flags set it.
     #[serde(skip)]
     pub usual_device: serde_json::Map<String, serde_json::Value>,
+    /// Whether the tools for response tests and the planner are offered. Only a flag sets it.
+    #[serde(skip)]
+    pub all_tools: bool,
     pub(crate) elicit_risks: BTreeSet<Risk>,
     pub(crate) observe_bytes: usize,
     pub(crate) verdict_screen_bytes: usize,
@@ -50,10 +57,11 @@ pub struct McpSettings {
 
 impl Server {
     /// `client` is first used by the first call that needs the daemon, which listing the tools does not.
-    pub fn new(client: Client, settings: McpSettings, limits: Limits) -> Arc<Self> {
+    pub fn new(client: Client, home: Home, config: Settings, settings: McpSettings) -> Result<Arc<Self>, Error> {
+        let limits = config.section("limits")?;
         let calls = Semaphore::new(settings.max_calls.into());
         let (looks, questions, holders) = Default::default();
-        Arc::new(Self { client, settings, limits, calls, looks, questions, holders })
+        Ok(Arc::new(Self { home, config, client, settings, limits, calls, looks, questions, holders }))
     }
 
     /// Gives back the devices that its assistants hold. Their tasks go on.

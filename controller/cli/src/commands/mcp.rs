@@ -68,10 +68,11 @@ impl Mcp {
         let mut settings: McpSettings = context.settings.section("mcp")?;
         let configured = settings.folders.iter().map(|folder| context.home.resolve(folder));
         settings.folders = self.offer.folders.into_iter().chain(configured).collect();
+        settings.all_tools = self.offer.tools == Tools::All;
         settings.usual_device = self.ios.usual_device(context).await?;
         // This process may outlive an edit of the settings, which a daemon that it starts would read.
         let client = Client::new(|| async { daemon::connect(Context::load()?, Fit::Exact).await });
-        let server = Server::new(client, settings, context.settings.section("limits")?);
+        let server = Server::new(client, context.home.clone(), context.settings.clone(), settings)?;
 
         let mut interrupts = Interrupts::catch()?;
         let serve = async {

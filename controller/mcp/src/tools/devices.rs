@@ -9,7 +9,7 @@ use crate::{
     call::{Answer, Call, reply, terse},
 };
 
-pub(super) async fn list(call: &Call<'_>) -> Answer {
+pub(crate) async fn list(call: &Call<'_>) -> Answer {
     let client = &call.server.client;
     let (mut devices, leases) = (client.devices().await?, client.status().await?.leases);
     for lease in leases.iter().filter(|lease| lease.session.as_ref() == Some(&call.session)) {
@@ -19,7 +19,7 @@ pub(super) async fn list(call: &Call<'_>) -> Answer {
     Ok(reply(json!({ "devices": devices }), None).into())
 }
 
-pub(super) async fn capabilities(call: &Call<'_>, arguments: &Arguments) -> Answer {
+pub(crate) async fn capabilities(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let (client, mut request) = (&call.server.client, arguments.device());
     if let Ok(device) = client.resolve(request.clone(), Some(&call.session)).await {
         request.device_id = Some(device.full_name());
@@ -28,7 +28,7 @@ pub(super) async fn capabilities(call: &Call<'_>, arguments: &Arguments) -> Answ
     Ok(reply(json!({ "device_id": device.info.id, "node": device.node, "capabilities": value }), None).into())
 }
 
-pub(super) async fn logs(call: &Call<'_>, arguments: &Arguments) -> Answer {
+pub(crate) async fn logs(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let limit = arguments.count("limit").unwrap_or(100).min(MOST_ENTRIES);
     let About { device, value: mut entries } =
         call.server.client.logs(arguments.device(), limit, Some(&call.session)).await?;
@@ -39,7 +39,7 @@ pub(super) async fn logs(call: &Call<'_>, arguments: &Arguments) -> Answer {
 }
 
 /// A daemon that will not start is a finding like any other.
-pub(super) async fn doctor(call: &Call<'_>) -> Answer {
+pub(crate) async fn doctor(call: &Call<'_>) -> Answer {
     let (daemon, nodes) = match call.server.client.doctor().await {
         Ok(nodes) => (Diagnosis::ok("daemon", "running"), nodes),
         Err(error) => {

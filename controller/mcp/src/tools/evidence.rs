@@ -12,7 +12,7 @@ use crate::{
     resources::{content_of, evidence_of, find_evidence},
 };
 
-pub(super) async fn get(call: &Call<'_>, arguments: &Arguments) -> Answer {
+pub(crate) async fn get(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let server = call.server;
     let record = server.client.task(arguments.text("task_id").unwrap_or_default()).await?;
     let Some(id) = arguments.text("evidence_id") else {

@@ -20,7 +20,7 @@ use crate::{
     picture,
 };
 
-pub(super) async fn observe(call: &Call<'_>, arguments: &Arguments) -> Answer {
+pub(crate) async fn observe(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let server = call.server;
     let (wants_picture, as_json) = (arguments.flag("include_screenshot"), arguments.text("format") == Some("json"));
     if as_json && arguments.flag("changes") {

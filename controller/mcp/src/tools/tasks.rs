@@ -14,7 +14,7 @@ use crate::{
     plans::Draft,
 };
 
-pub(super) async fn run(call: &Call<'_>, arguments: &Arguments, draft: Draft) -> Answer {
+pub(crate) async fn run(call: &Call<'_>, arguments: &Arguments, draft: Draft) -> Answer {
     let (server, began) = (call.server, Timestamp::now());
     let loaded = draft.load(server).await?;
     let session = server.hold_for(&call.session);
@@ -34,13 +34,13 @@ pub(super) async fn run(call: &Call<'_>, arguments: &Arguments, draft: Draft) ->
     follow(call, arguments, record, role).await
 }
 
-pub(super) async fn get(call: &Call<'_>, arguments: &Arguments) -> Answer {
+pub(crate) async fn get(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let record = call.server.client.task(arguments.text("task_id").unwrap_or_default()).await?;
     follow(call, arguments, record, Role::Onlooker).await
 }
 
 /// `cancelled` is true only once the task has ended that way, which for a running one takes its node's word.
-pub(super) async fn cancel(call: &Call<'_>, arguments: &Arguments) -> Answer {
+pub(crate) async fn cancel(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let (client, task) = (&call.server.client, arguments.text("task_id").unwrap_or_default());
     let answer = match client.task(task).await {
         Err(unknown) if unknown.code == Code::InvalidRequest => {
