@@ -11,6 +11,7 @@ mod lease;
 mod node;
 mod providers;
 mod requests;
+mod routing;
 mod run;
 mod session;
 mod settings;
@@ -21,6 +22,7 @@ pub use self::{
     cli::{command, main},
     node::{Node, NodeOptions, start_colocated},
     providers::{Lending, providers, repair},
+    routing::Approach,
     settings::{ControllerLimits, NodeSettings},
 };
 

@@ -58,6 +58,9 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
         Ok(Request::Boot { device }) => caller.power(device, true).boxed(),
         Ok(Request::Shutdown { device }) => caller.power(device, false).boxed(),
         Ok(Request::Certify(trial)) => certify(caller.node, caller.peer, *trial).boxed(),
+        Ok(Request::Proxy { .. } | Request::CheckProxy { .. }) => {
+            now(Err(tapproof_driver::unsupported("this node has no proxy")))
+        }
         Ok(Request::Doctor {}) => async move {
             let checks = join_all(caller.node.lab.providers.iter().map(|provider| provider.doctor())).await;
             Ok(Reply::Diagnoses { checks: checks.concat() })

@@ -8,6 +8,7 @@ mod dismiss;
 mod gestures;
 mod look;
 mod motion;
+mod route;
 mod scroll;
 mod steps;
 mod touch;
@@ -46,6 +47,7 @@ use crate::{
 
 struct Run<'a> {
     node: &'a Shared,
+    device: &'a Device,
     segment: &'a Segment,
     spool: &'a Arc<Spool>,
     guard: Guard<'a>,
@@ -160,6 +162,7 @@ async fn on_bench(
     let policies = settings.policies(&node.policy, &peer.name);
     let mut run = Run {
         node,
+        device,
         segment,
         spool,
         guard: Guard::new(&segment.grant, &policies, info.kind),
@@ -182,6 +185,9 @@ async fn on_bench(
         is_over: false,
     };
     let ended = run.run(is_first).await;
+    if ended.is_err() || segment.span.closing {
+        run.end_route().await;
+    }
     *task = (ended.is_ok() && !segment.span.closing).then(|| (segment.task_id.clone(), run.witness, run.looks));
     ended
 }

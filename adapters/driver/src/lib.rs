@@ -5,6 +5,7 @@ pub mod child;
 pub mod conformance;
 pub mod picture;
 mod primitive;
+pub mod route;
 pub mod shell;
 
 use std::{path::Path, time::Duration};
@@ -18,6 +19,7 @@ use tapproof_model::{
 };
 
 pub use self::primitive::{Primitive, Undelivered};
+use self::route::{Listener, ProxyAccess};
 
 /// One platform's devices on this host.
 #[async_trait]
@@ -37,6 +39,11 @@ pub trait Provider: Send + Sync {
 
     async fn shutdown(&self, device: &DeviceId) -> Result<(), Error> {
         Err(unsupported(format!("{device} cannot be shut down")))
+    }
+
+    /// How the device's proxy is set. Asking changes nothing.
+    async fn proxy_access(&self, _device: &DeviceId) -> Result<ProxyAccess, Error> {
+        Ok(ProxyAccess::Driver)
     }
 
     async fn doctor(&self) -> Vec<Diagnosis>;
@@ -82,6 +89,12 @@ pub trait Driver: Send {
     /// Ends the recording and writes it to `file` as MP4.
     async fn finish_video(&mut self, _file: &Path) -> Result<(), Error> {
         Err(unsupported("this device cannot record video"))
+    }
+
+    /// For [`ProxyAccess::Driver`]: sends the app's traffic to this listener and trusts its CA, or with `None` goes
+    /// direct again. `None` comes at the end of every task, so it must cost nothing when no proxy is in use.
+    async fn use_proxy(&mut self, listener: Option<&Listener>) -> Result<(), Error> {
+        listener.map_or(Ok(()), |_| Err(unsupported("this device cannot use the proxy")))
     }
 
     /// Another controller is about to get the device: undo what the last one set (orientation, location,

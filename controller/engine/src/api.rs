@@ -9,11 +9,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tapproof_model::{
     device::{Capability, DeviceInfo, Diagnosis, LogEntry, Platform},
+    error::Error,
     event::Event,
     ids::{DeviceId, Digest, TaskId},
     plan::{DeviceRequest, Plan},
     policy::Risk,
     protocol::{Certificate, Observation},
+    routing::{ProxyOrder, ProxyReport},
     secret::Secrets,
     task::{Placement, Status, TaskRecord},
 };
@@ -157,6 +159,16 @@ pub struct NodeChecks {
     pub checks: Vec<Diagnosis>,
 }
 
+/// One node's proxy after an order, or why the node did not answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeProxy {
+    pub node: String,
+    #[serde(flatten)]
+    pub report: ProxyReport,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Node {
     pub name: String,
@@ -291,6 +303,13 @@ pub(crate) enum Call {
         transcript: bool,
     },
     Doctor,
+    Proxy {
+        node: Option<String>,
+        order: ProxyOrder,
+    },
+    CheckProxy {
+        request: DeviceRequest,
+    },
     Nodes,
     Invite(InviteRequest),
     Join {

@@ -3,6 +3,7 @@
 mod certify;
 mod devices;
 mod nodes;
+mod proxy;
 mod store;
 mod tasks;
 
@@ -102,6 +103,8 @@ impl Core {
                 json(Box::pin(self.certify(&request, is_demo, transcript)).await?)
             }
             Call::Doctor => json(self.doctor().await),
+            Call::Proxy { node, order } => json(Box::pin(self.order_proxy(node.as_deref(), order)).await?),
+            Call::CheckProxy { request } => json(self.check_proxy(&request).await?),
             Call::Nodes => {
                 self.await_whole_fleet().await;
                 json(self.nodes())

@@ -4,6 +4,7 @@
 //! again, and the calls that were under way are repeated where that is safe.
 
 mod connection;
+mod proxy;
 mod store;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};

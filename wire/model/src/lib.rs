@@ -14,6 +14,7 @@ pub mod outline;
 pub mod plan;
 pub mod policy;
 pub mod protocol;
+pub mod routing;
 pub mod saved;
 pub mod screen;
 pub mod secret;

@@ -14,6 +14,7 @@ use crate::{
     is_default,
     plan::{Plan, Span},
     policy::Grant,
+    routing::{ProxyOrder, ProxyReport},
     screen::Screen,
     secret::Secrets,
 };
@@ -50,6 +51,10 @@ pub enum Request {
     Doctor {},
     /// `Certified`, once the drivers' suite has run on the leased device. The lease ends with it.
     Certify(Box<Trial>),
+    /// `Proxy`, once the order has been carried out as far as it can be.
+    Proxy { order: ProxyOrder },
+    /// `Diagnoses`: whether a task could send this device's traffic to the proxy. It changes nothing.
+    CheckProxy { device: DeviceId },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +70,7 @@ pub enum Reply {
     Powered { device: DeviceInfo, changed: bool },
     Diagnoses { checks: Vec<Diagnosis> },
     Certified(Certificate),
+    Proxy(ProxyReport),
 }
 
 /// One run of the drivers' suite.

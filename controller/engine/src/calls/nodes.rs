@@ -46,7 +46,7 @@ impl Core {
         }
     }
 
-    fn node(&self, name: &str) -> Result<Node, Error> {
+    pub(super) fn node(&self, name: &str) -> Result<Node, Error> {
         let nodes = self.nodes();
         nodes.iter().find(|node| node.name == name).cloned().ok_or_else(|| {
             let known = listing(nodes.iter().map(|node| node.name.clone()));

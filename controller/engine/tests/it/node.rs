@@ -199,7 +199,7 @@ impl State {
             Request::Boot { device } => self.power(&device, DeviceStatus::Ready),
             Request::Shutdown { device } => self.power(&device, DeviceStatus::Stopped),
             Request::Doctor {} => Reply::Diagnoses { checks: vec![Diagnosis::ok("script", "as written")] },
-            Request::Certify(_) => Reply::Done {},
+            Request::Certify(_) | Request::Proxy { .. } | Request::CheckProxy { .. } => Reply::Done {},
         };
         Some(Ok(reply))
     }
