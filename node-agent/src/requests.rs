@@ -52,7 +52,7 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
             lock(&session.wanted).extend(digests.iter().cloned());
             now(Ok(Reply::Missing { digests }))
         }
-        Ok(Request::Observe { device, screenshot }) => caller.read(device, Reading::Screen { screenshot }).boxed(),
+        Ok(Request::Observe { device, screenshot, .. }) => caller.read(device, Reading::Screen { screenshot }).boxed(),
         Ok(Request::Logs { device, limit }) => caller.read(device, Reading::Logs { limit }).boxed(),
         Ok(Request::Capabilities { device }) => caller.read(device, Reading::Capabilities).boxed(),
         Ok(Request::Boot { device }) => caller.power(device, true).boxed(),

@@ -55,6 +55,14 @@ pub struct Session {
     pub hold_ms: u64,
 }
 
+/// What a look at a device gives besides its tree.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Extras {
+    pub screenshot: bool,
+    /// The elements that can be read from its pixels.
+    pub vision: bool,
+}
+
 /// One step of following a task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -285,7 +293,7 @@ pub(crate) enum Call {
     },
     Observe {
         request: DeviceRequest,
-        screenshot: bool,
+        extras: Extras,
         session: Option<Session>,
     },
     Logs {

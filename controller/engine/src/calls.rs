@@ -94,8 +94,8 @@ impl Core {
             Call::Matching { request } => json(self.matching(&request).await?),
             Call::Resolve { request, session } => json(self.resolve(&request, session.as_deref(), false).await?),
             Call::Capabilities { request } => json(self.capabilities(&request).await?),
-            Call::Observe { request, screenshot, session } => {
-                json(Box::pin(self.observe(&request, screenshot, session)).await?)
+            Call::Observe { request, extras, session } => {
+                json(Box::pin(self.observe(&request, extras, session)).await?)
             }
             Call::Logs { request, limit, session } => json(self.logs(&request, limit, session.as_deref()).await?),
             Call::Power { device, on } => json(Box::pin(self.power_named(&device, on)).await?),

@@ -27,7 +27,7 @@ use tokio::{
 
 use self::connection::Connection;
 use crate::api::{
-    Call, Capabilities, Certified, Chunk, Content, Device, EngineStatus, Invitation, InviteRequest, Logs, Node,
+    Call, Capabilities, Certified, Chunk, Content, Device, EngineStatus, Extras, Invitation, InviteRequest, Logs, Node,
     NodeChecks, Observed, Powered, Seen, Session, Submission, TaskFilter, TaskPage, Update,
 };
 
@@ -162,7 +162,16 @@ impl Client {
         screenshot: bool,
         session: Option<Session>,
     ) -> Result<Observed, Error> {
-        self.call(Call::Observe { request, screenshot, session }).await
+        self.observe_with(request, Extras { screenshot, vision: false }, session).await
+    }
+
+    pub async fn observe_with(
+        &self,
+        request: DeviceRequest,
+        extras: Extras,
+        session: Option<Session>,
+    ) -> Result<Observed, Error> {
+        self.call(Call::Observe { request, extras, session }).await
     }
 
     pub async fn logs(&self, request: DeviceRequest, limit: usize, session: Option<&str>) -> Result<Logs, Error> {

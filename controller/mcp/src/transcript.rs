@@ -94,6 +94,7 @@ impl Scribe<'_> {
             (plan.goal, plan.allow_unchanged) = (spec.goal.clone(), spec.allow_unchanged);
         }
         plan.platform = result.platform;
+        plan.vision |= spec.vision;
         plan.timeout_ms = plan.timeout_ms.max(spec.timeout_ms);
         plan.stable_ms = plan.stable_ms.max(spec.stable_ms);
         plan.budgets.max_steps = plan.budgets.max_steps.max(plan.steps.len());

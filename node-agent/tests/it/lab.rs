@@ -195,7 +195,10 @@ impl Controller {
     }
 
     pub(crate) async fn observe(&mut self) -> Result<Observation, Error> {
-        match self.ask(Request::Observe { device: "mock-device-1".parse().unwrap(), screenshot: true }).await? {
+        match self
+            .ask(Request::Observe { device: "mock-device-1".parse().unwrap(), screenshot: true, vision: false })
+            .await?
+        {
             Reply::Observed(observation) => Ok(*observation),
             other => panic!("{other:?}"),
         }

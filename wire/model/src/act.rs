@@ -144,7 +144,7 @@ pub fn names_at<'s>(tree: &Tree<'s>, index: usize) -> Vec<&'s str> {
     let own_parts = inside.filter(|&inner| tree.owner(inner) == Some(unit));
     let all = [index, unit].into_iter().chain(own_parts).chain(tree.labels_of(unit).iter().copied());
     all.map(|index| tree.get(index))
-        .flat_map(|element| element.text.iter().chain(&element.label))
+        .flat_map(|element| element.text.iter().chain(&element.label).chain(&element.caption))
         .map(String::as_str)
         .collect()
 }
@@ -229,7 +229,9 @@ pub fn unread(screen: &Screen) -> Error {
     let note = screen.read_note.as_deref().map(|note| format!(": {note}")).unwrap_or_default();
     match screen.read {
         Read::Available | Read::Empty => Error::new(Code::VerificationFailed, format!("the screen is empty{note}"))
-            .hint("check that the app is running: a plan usually starts with launch_app"),
+            .hint(
+                "check that the app is running: a plan usually starts with launch_app; a canvas needs `vision: true`",
+            ),
         Read::Unavailable => Error::new(Code::EvidenceUnavailable, format!("the screen could not be read{note}")),
         Read::Timeout => Error::new(Code::EvidenceUnavailable, format!("reading the screen timed out{note}")),
     }

@@ -98,9 +98,12 @@ impl Masker {
             *text != plain
         };
         for element in &mut masked.elements {
-            let Element { text, label, value, hint, identifier, .. } = element;
-            let changes =
-                [text, label, value, hint, identifier].into_iter().flatten().map(clean).filter(|&changed| changed);
+            let Element { text, label, caption, value, hint, identifier, .. } = element;
+            let changes = [text, label, caption, value, hint, identifier]
+                .into_iter()
+                .flatten()
+                .map(clean)
+                .filter(|&changed| changed);
             element.masked = changes.count() > 0;
             if element.role == Role::SecureTextField {
                 blank(element, &marker("password"));
@@ -121,7 +124,9 @@ impl Masker {
             }
         }
         if self.is_watchful() {
-            for (index, marker) in self.split_secrets(&masked).into_iter().chain(self.redacted(screen)) {
+            for (index, marker) in
+                self.split_secrets(&masked).into_iter().chain(self.misread_secrets(screen)).chain(self.redacted(screen))
+            {
                 blank(&mut masked.elements[index], &marker);
             }
         }
@@ -138,6 +143,16 @@ impl Masker {
             Some(row.elements.into_iter().map(|index| (index, known.marker.clone())))
         };
         rows.filter_map(shown).flatten().collect()
+    }
+
+    /// Text from pixels that is nearly a secret, which is how a misread secret looks.
+    fn misread_secrets(&self, screen: &Screen) -> Vec<(usize, String)> {
+        let misread = |(index, element): (usize, &Element)| {
+            let text = element.text.as_ref().or(element.caption.as_ref()).filter(|_| element.is_from_pixels())?;
+            let is_near = |known: &&Known| known.pattern.split(text).any(|rest| resembles(rest, &known.value));
+            Some((index, self.secrets.iter().find(is_near)?.marker.clone()))
+        };
+        screen.elements.iter().enumerate().filter_map(misread).collect()
     }
 
     /// What the plan's `redact` names, with everything inside it and whatever repeats its text around it.
@@ -174,9 +189,25 @@ pub fn areas(masked: &Screen) -> Vec<Rect> {
 fn blank(element: &mut Element, marker: &str) {
     let is_field = element.role.is_field();
     let label = element.label.as_mut().filter(|_| !is_field);
-    let shown = element.text.iter_mut().chain(&mut element.value).chain(label).filter(|text| !text.is_empty());
+    let shown = element
+        .text
+        .iter_mut()
+        .chain(&mut element.value)
+        .chain(&mut element.caption)
+        .chain(label)
+        .filter(|text| !text.is_empty());
     let changes = shown.map(|text| marker.clone_into(text)).count();
     element.masked |= changes > 0 || !is_field;
+}
+
+/// Whether the text has the secret, or is a good part of it, with up to one character in three wrong.
+fn resembles(text: &str, secret: &str) -> bool {
+    let letters = |text: &str| -> Vec<char> { text.to_lowercase().chars().filter(|c| c.is_alphanumeric()).collect() };
+    let (text, secret) = (letters(text), letters(secret));
+    let (part, whole) = if text.len() < secret.len() { (&text, &secret) } else { (&secret, &text) };
+    let is_telling = part.len() >= 6 || (part.len() >= 3 && part.len() + 1 >= secret.len());
+    is_telling
+        && whole.windows(part.len()).any(|run| strsim::generic_levenshtein(&run.to_vec(), part) <= part.len() / 3)
 }
 
 /// Matches a secret in any case, however an app spaces it, and as a URL, JSON or HTML would spell it.

@@ -2,7 +2,7 @@
 
 use crate::{
     protocol::Observation,
-    screen::{Element, Read, Role, Screen, TextSource, Tree, Visibility, short_id},
+    screen::{Element, Read, Role, Screen, Tree, Visibility, short_id},
     text::{printable, quote},
 };
 
@@ -31,6 +31,7 @@ pub fn heading(screen: &Screen) -> String {
         .map_or("no app".to_owned(), |app| format!("{} {}", app.app_id, app.activity.as_deref().unwrap_or_default()));
     let mut parts = vec![app.trim_end().to_owned(), format!("read {}", screen.read)];
     parts.extend(screen.read_note.clone().filter(|_| screen.read != Read::Available));
+    parts.extend(screen.parser.iter().map(|parser| format!("pixels read by {parser}")));
     let flags = [
         (screen.truncated, "cut short"),
         (screen.keyboard.is_some(), "keyboard up"),
@@ -79,7 +80,7 @@ fn describe(element: &Element, visibility: Visibility) -> String {
     let label = element.label.as_deref().filter(|&label| Some(label) != element.name());
     let value = element.value.as_deref().filter(|value| !value.is_empty() && element.checked.is_none());
     let hint = element.hint.as_deref().filter(|&hint| Some(hint) != element.name());
-    for (key, text) in [("label", label), ("value", value), ("hint", hint)] {
+    for (key, text) in [("label", label), ("value", value), ("hint", hint), ("caption", element.caption.as_deref())] {
         parts.extend(text.map(|text| format!("{key}={}", quote(text))));
     }
     parts.extend(element.identifier.as_deref().map(|id| format!("#{}", printable(short_id(id)))));
@@ -91,7 +92,7 @@ fn describe(element: &Element, visibility: Visibility) -> String {
         (element.focused, "focused"),
         (!element.enabled, "disabled"),
         (visibility != Visibility::Visible, visibility.as_str()),
-        (element.text_source == TextSource::Pixels, "from_pixels"),
+        (element.is_from_pixels(), "from_pixels"),
         (scroll.up == Some(true), "more_above"),
         (scroll.down == Some(true), "more_below"),
         (scroll.left == Some(true), "more_left"),

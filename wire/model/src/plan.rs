@@ -56,6 +56,9 @@ pub struct Plan {
     pub stable_ms: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub allow_unchanged: bool,
+    /// Every look also reads the screen's pixels, for what the tree does not show.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vision: bool,
     pub evidence: EvidenceLevel,
     pub budgets: Budgets,
     /// What the plan asks the operator to approve. It approves nothing.
@@ -142,6 +145,7 @@ impl Default for Plan {
             timeout_ms: 10_000,
             stable_ms: 250,
             allow_unchanged: false,
+            vision: false,
             evidence: EvidenceLevel::Steps,
             budgets: Budgets::default(),
             approved_risks: BTreeSet::new(),

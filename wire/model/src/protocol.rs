@@ -38,7 +38,12 @@ pub enum Request {
     /// `Missing`: the builds that must be sent as blobs before a segment can install them.
     OfferBuilds { digests: Vec<Digest> },
     /// `Observed`. A device that another controller holds is `device_busy`.
-    Observe { device: DeviceId, screenshot: bool },
+    Observe {
+        device: DeviceId,
+        screenshot: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        vision: bool,
+    },
     /// `Logs`, oldest first.
     Logs { device: DeviceId, limit: usize },
     /// `Capabilities`.

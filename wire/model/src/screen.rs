@@ -64,6 +64,9 @@ pub struct Screen {
     /// What this read cannot tell. Each becomes a limitation of the result.
     #[serde(skip_serializing_if = "is_default")]
     pub limitations: Vec<String>,
+    /// What read its pixels, where they were read: `tesseract` or `omniparser`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parser: Option<String>,
     /// Criteria whose answer masking changed. The node sets this, never a driver.
     #[serde(skip_serializing_if = "is_default")]
     pub obscured: Vec<String>,
@@ -117,6 +120,12 @@ pub struct Element {
     /// Its accessible name, where that is not simply its text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// A model's words for an icon that it found in pixels. A step may aim by them; no criterion sees them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caption: Option<String>,
+    /// Its pixels were just the same before the last input, though this text was not read from them then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drawn_before: bool,
     /// A field's content (empty when it shows only its hint; `None` when it cannot be read), a picker's choice,
     /// a slider's position.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -302,6 +311,8 @@ impl Element {
             continues: false,
             text_source: TextSource::Tree,
             label: None,
+            caption: None,
+            drawn_before: false,
             value: None,
             hint: None,
             identifier: None,
@@ -325,6 +336,10 @@ impl Element {
     /// Its text, else its label.
     pub fn name(&self) -> Option<&str> {
         [&self.text, &self.label].into_iter().flatten().map(String::as_str).find(|name| !name.trim().is_empty())
+    }
+
+    pub fn is_from_pixels(&self) -> bool {
+        self.text_source == TextSource::Pixels
     }
 
     pub fn is_control(&self) -> bool {

@@ -4,17 +4,18 @@ mod acting;
 mod chain;
 mod finding;
 mod masking;
+mod pixels;
 mod policy;
 mod words;
 
 use crate::{
     geometry::{Rect, Size},
-    screen::{Element, Read, Role, Screen, Visibility},
+    screen::{Element, Read, Role, Screen, TextSource, Visibility},
     selector::Selector,
 };
 
-/// One element a line, indented by depth: `role x,y,width,height`, then `"text"`, `#id`, `=value`, `?hint`, `@label`
-/// (with `_` for spaces in those) and flags.
+/// One element a line, indented by depth: `role x,y,width,height`, then `"text"`, `#id`, `=value`, `?hint`, `@label`,
+/// `~caption` (with `_` for spaces in those) and flags.
 fn screen(drawing: &str) -> Screen {
     let (mut elements, mut open) = (Vec::new(), Vec::<(usize, usize)>::new());
     for line in drawing.lines().filter(|line| !line.trim().is_empty()) {
@@ -31,6 +32,8 @@ fn screen(drawing: &str) -> Screen {
                 ("=", _) => element.value = rest,
                 ("?", _) => element.hint = rest,
                 ("@", _) => element.label = rest,
+                ("~", _) => element.caption = rest,
+                (_, "pixels") => element.text_source = TextSource::Pixels,
                 (_, "clickable") => element.clickable = true,
                 (_, "continues") => element.continues = true,
                 (_, "disabled") => element.enabled = false,

@@ -5,6 +5,7 @@
 
 mod difference;
 mod finding;
+mod pixels;
 mod replay;
 mod sweep;
 mod watch;

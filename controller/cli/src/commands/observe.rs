@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use data_encoding::BASE64;
 use serde_json::{Value, json};
-use tapproof_engine::api::{About, Session};
+use tapproof_engine::api::{About, Extras, Session};
 use tapproof_model::{
     device::LogEntry,
     error::{Code, Error},
@@ -26,6 +26,9 @@ pub(crate) struct Observe {
     /// Also save a picture of the screen, as a JPEG
     #[arg(long, value_name = "FILE")]
     screenshot: Option<PathBuf>,
+    /// Also read text from the screen's pixels, for a canvas or a game
+    #[arg(long)]
+    vision: bool,
     #[command(flatten)]
     session: SessionName,
     #[command(flatten)]
@@ -46,8 +49,9 @@ pub(crate) struct Logs {
 impl Observe {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
         let session = Session { name: self.session.name, hold_ms: 0 };
+        let extras = Extras { screenshot: self.screenshot.is_some(), vision: self.vision };
         let About { device, value: observation } =
-            context.client().observe(self.device.request(), self.screenshot.is_some(), Some(session)).await?;
+            context.client().observe_with(self.device.request(), extras, Some(session)).await?;
         let mut json = screen_json(&observation);
         json["device_id"] = json!(device.info.id);
         json["node"] = json!(device.node);

@@ -12,7 +12,7 @@ use tapproof_model::{
 };
 
 use crate::{
-    api::{About, Capabilities, Device, Logs, Observed, Powered, Session},
+    api::{About, Capabilities, Device, Extras, Logs, Observed, Powered, Session},
     channel::misanswered,
     clock::Moment,
     engine::Core,
@@ -125,7 +125,7 @@ impl Core {
     pub(super) async fn observe(
         self: &Arc<Self>,
         request: &DeviceRequest,
-        screenshot: bool,
+        Extras { screenshot, vision }: Extras,
         session: Option<Session>,
     ) -> Result<Observed, Error> {
         let holding = session.as_ref().filter(|session| session.hold_ms > 0);
@@ -134,7 +134,7 @@ impl Core {
         if let Some(session) = holding {
             self.hold(&DeviceKey::of(&device), session).await?;
         }
-        let look = Request::Observe { device: device.info.id.clone(), screenshot };
+        let look = Request::Observe { device: device.info.id.clone(), screenshot, vision };
         let Reply::Observed(observation) = self.ask(&device.node, &look).await? else {
             return Err(misanswered(&device.node));
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use data_encoding::BASE64;
 use rmcp::model::ContentBlock;
 use serde_json::{Value, json};
-use tapproof_engine::api::{About, Device};
+use tapproof_engine::api::{About, Device, Extras};
 use tapproof_model::{
     error::{Code, Error},
     protocol::Observation,
@@ -27,8 +27,8 @@ pub(crate) async fn observe(call: &Call<'_>, arguments: &Arguments) -> Answer {
         return Err(bad_argument("changes: they are given only as text").hint("leave out `format` or `changes`"));
     }
     let session = Some(server.hold_for(&call.session));
-    let About { device, value: observation } =
-        server.client.observe(arguments.device(), wants_picture, session).await?;
+    let extras = Extras { screenshot: wants_picture, vision: arguments.flag("vision") };
+    let About { device, value: observation } = server.client.observe_with(arguments.device(), extras, session).await?;
     let filter = Filter::of(arguments, &observation)?;
     let page = Page {
         offset: arguments.count("offset").unwrap_or(0),

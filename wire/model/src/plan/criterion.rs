@@ -79,6 +79,11 @@ impl Check {
         }
     }
 
+    /// It holds only if nothing more is there than was seen.
+    pub fn rests_on_absence(&self) -> bool {
+        matches!(self, Self::TextAbsent { .. } | Self::ElementAbsent { .. } | Self::ElementCount { .. })
+    }
+
     /// It asks for the whole list to be searched.
     pub fn scrolls(&self) -> bool {
         matches!(

@@ -21,8 +21,11 @@ pub(crate) fn lines(tree: &Tree<'_>, counts: impl Fn(usize) -> bool) -> Vec<Line
         let counted = counts(index);
         let follows = |&(last, _): &(usize, &str)| {
             let before = tree.get(last);
+            // In a wider gap, a reader of pixels may have missed a word such as "not".
+            let is_unbroken = !(before.is_from_pixels() || element.is_from_pixels())
+                || before.bounds.gap(element.bounds) <= f64::from(before.bounds.height.min(element.bounds.height));
             (element.continues && last + 1 == index)
-                || (before.window == element.window && before.bounds.shares_row(element.bounds))
+                || (before.window == element.window && before.bounds.shares_row(element.bounds) && is_unbroken)
         };
         let continues = counted && row.last().is_some_and(follows);
         if !continues {

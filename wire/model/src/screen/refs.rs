@@ -14,7 +14,13 @@ pub(super) fn assign(tree: &Tree<'_>) -> Vec<String> {
     let name = |index: usize| {
         let element = tree.get(index);
         let inner = if element.is_control() && element.text.is_none() { tree.content(index) } else { String::new() };
-        hash(&(element.role, &element.text, &element.label, &element.identifier, inner))
+        hash(&(
+            element.role,
+            &element.text,
+            &element.label,
+            &element.identifier,
+            element.caption.as_ref().unwrap_or(&inner),
+        ))
     };
     let names: Vec<u64> = tree.indices().map(name).collect();
     let namesakes = tally(&names);

@@ -29,7 +29,9 @@ impl<'s> Tree<'s> {
         for (index, element) in screen.elements.iter().enumerate() {
             element.parent.inspect(|&parent| children[parent].push(index));
             element.label_for.inspect(|&control| labels[control].push(index));
-            let inherited = element.parent.and_then(|parent| owners[parent]);
+            // A canvas takes every click, and what is drawn on it are separate things all the same.
+            let owns = |&owner: &usize| !element.is_from_pixels() || screen.elements[owner].role.is_control();
+            let inherited = element.parent.and_then(|parent| owners[parent]).filter(owns);
             owners.push(element.label_for.or(element.is_control().then_some(index)).or(inherited));
         }
         Self { screen, shown, children, labels, owners, refs: OnceCell::new() }
@@ -133,6 +135,7 @@ impl<'s> Tree<'s> {
         let element = &self.shown.elements[index];
         let inner = self.descendants(index).find_map(|inner| self.shown.elements[inner].name());
         let name = element.name().or(element.hint.as_deref()).or(inner).map(crate::text::quote);
+        let name = name.or_else(|| Some(format!("captioned {}", crate::text::quote(element.caption.as_ref()?))));
         let id = element.identifier.as_deref().map(|id| format!("#{}", crate::text::printable(short_id(id))));
         [Some(element.role.to_string()), name, id].into_iter().flatten().collect::<Vec<_>>().join(" ")
     }

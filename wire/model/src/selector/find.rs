@@ -81,7 +81,9 @@ impl Selector {
         let (element, unit) = (tree.get(index), tree.get(tree.unit(index)));
         let is = |wanted: Option<bool>, actual: bool| wanted.is_none_or(|wanted| wanted == actual);
         let has_id = |id: &String| element.identifier.as_deref().is_some_and(|own| own == id || short_id(own) == id);
+        let asks_state = [self.enabled, self.focused, self.selected].iter().any(Option::is_some);
         self.id.as_ref().is_none_or(has_id)
+            && !(asks_state && unit.is_from_pixels())
             && self.role.is_none_or(|role| role == element.role || (role == Role::TextField && element.role.is_field()))
             && is(self.enabled, tree.is_enabled(index))
             && is(self.clickable, unit.is_control())
@@ -104,6 +106,7 @@ impl Selector {
                     .label
                     .as_deref()
                     .or(element.name())
+                    .or(element.caption.as_deref())
                     .map(fold)
                     .into_iter()
                     .chain(captions)

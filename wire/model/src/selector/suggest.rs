@@ -22,7 +22,9 @@ pub fn suggest_in(tree: &Tree<'_>, index: usize) -> Selector {
     let own_name = name(index).or_else(|| tree.descendants(index).filter(|_| element.is_control()).find_map(name));
     let by_role = Selector { role: Some(element.role), text: own_name.clone(), ..Selector::default() };
     let id = element.identifier.as_deref().filter(|_| !element.masked).map(short_id).filter(|id| !looks_generated(id));
-    let plain = [id.map(Selector::id), own_name.as_deref().map(Selector::text), Some(by_role.clone())];
+    let caption = element.caption.as_ref().filter(|_| !element.masked).map(|caption| caption.replace("${", "$${"));
+    let captioned = caption.map(|caption| Selector { label: Some(caption), ..Selector::default() });
+    let plain = [id.map(Selector::id), own_name.as_deref().map(Selector::text), captioned, Some(by_role.clone())];
 
     let mut nearby: Vec<usize> = (index.saturating_sub(6)..(index + 7).min(tree.indices().end)).collect();
     nearby.sort_by_key(|&other| (tree.cell(other) != tree.cell(index), other.abs_diff(index)));

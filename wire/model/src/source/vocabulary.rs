@@ -133,6 +133,7 @@ pub(super) const PLAN: &[Field] = &[
     field("timeout_ms", Millis(1), "The longest that each wait may take; 10 s"),
     field("stable_ms", Millis(0), "How long the criteria must keep holding; 250 ms"),
     field("allow_unchanged", Flag, "Verify even if the criteria held before the last input"),
+    field("vision", Flag, "Also read text from pixels, for a canvas or a game; no absence can then be verified"),
     field("evidence", Word(EvidenceLevel::WORDS), "Keep a screen for each step, the last screen only, or a video too"),
     field("budgets", Record(BUDGETS), "Bounds on the whole task"),
     field("approved_risks", List(&Word(Risk::WORDS)), "Risks that the operator is asked to approve"),

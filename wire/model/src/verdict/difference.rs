@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     finding::{Holds, Scene},
+    pixels,
     watch::{Judged, Watch},
     witness::{Look, Witness},
 };
@@ -100,6 +101,10 @@ impl Outcome {
             observation: judged.look.as_ref().or(watch.last.as_ref()).map(|look| look.digest.short().to_owned()),
             elements: judged.finding.elements.clone(),
         };
+        let was_missed = |judged: &Judged<'_>| {
+            let look = judged.look.as_ref().or(watch.last.as_ref());
+            look.is_some_and(|look| pixels::was_drawn_before(&look.screen, &judged.finding))
+        };
         let at_home = |look: &Look| Watch::new(watch.criteria.clone(), false).obstacle(witness, &look.screen).is_none();
         Self {
             step,
@@ -108,7 +113,8 @@ impl Outcome {
             limitations: findings.iter().filter_map(|judged| judged.finding.limitation.clone()).collect(),
             has_substance: substantial().next().is_some(),
             differs: input.is_some_and(|input| {
-                substantial().any(|(criterion, _)| input.refutes(criterion, watch, witness, name))
+                substantial()
+                    .any(|(criterion, judged)| !was_missed(judged) && input.refutes(criterion, watch, witness, name))
             }),
             at_home: watch.last.as_ref().is_some_and(at_home),
             failure,

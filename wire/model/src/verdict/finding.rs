@@ -53,6 +53,13 @@ impl Finding {
 impl Scene<'_> {
     /// `check` is a leaf. For `text_seen` and whole-list criteria, this is just what the one screen says.
     pub(super) fn examine(&self, check: &Check) -> Finding {
+        match self.tree.screen.parser {
+            Some(_) => super::pixels::examine(self, check, |scene| scene.examine_tree(check)),
+            None => self.examine_tree(check),
+        }
+    }
+
+    fn examine_tree(&self, check: &Check) -> Finding {
         let screen = self.tree.screen;
         if screen.obscured.contains(&check.to_string()) {
             return Finding::new(Holds::Undecided, "it cannot be judged, because masking hides text that bears on it");
@@ -105,12 +112,8 @@ impl Scene<'_> {
         let tree = &self.tree;
         let search = |counts: &dyn Fn(usize) -> bool| lines::search(&lines::lines(tree, counts), text, exact);
         if let Some(line) = search(&|index| tree.is_visible(index) && !self.was_typed(index)) {
-            let source = line.elements.iter().map(|&index| tree.get(index).text_source).max().unwrap_or_default();
-            let how = match source {
-                TextSource::Tree => None,
-                TextSource::Label => Some("an accessibility label, which may differ from what is drawn"),
-                TextSource::Pixels => Some("text read from pixels"),
-            };
+            let is_label = line.elements.iter().any(|&index| tree.get(index).text_source == TextSource::Label);
+            let how = is_label.then_some("an accessibility label, which may differ from what is drawn");
             let found =
                 Finding::new(Holds::Yes, format!("found {}", quote(&line.text))).observed(line.text).at(line.elements);
             return Finding { limitation: how.map(|how| format!("{} was matched in {how}", quote(text))), ..found };

@@ -317,7 +317,8 @@ fn is_within_grace(witness: &Witness, look: &Look) -> bool {
 /// A whole-list criterion on the one screen: it holds for now unless that screen already refutes it.
 fn so_far(scene: &Scene<'_>, leaf: &Check) -> Finding {
     let finding = scene.examine(leaf);
-    let may_be_more = matches!(leaf, Check::ElementCount { count, .. } if finding.elements.len() <= *count && finding.observed.is_some());
+    let may_be_more = scene.tree.screen.parser.is_none()
+        && matches!(leaf, Check::ElementCount { count, .. } if finding.elements.len() <= *count && finding.observed.is_some());
     let limitation = finding.limitation.clone().filter(|limitation| limitation != MORE_IN_LIST);
     Finding { holds: if may_be_more { Holds::Yes } else { finding.holds }, limitation, ..finding }
 }

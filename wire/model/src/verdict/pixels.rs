@@ -1,0 +1,56 @@
+//! What may be concluded from a screen whose pixels were read. A reader of pixels misses text, knows no states, and
+//! may add a model's captions; so it can show that text is there, and nothing else.
+
+use super::finding::{Finding, Holds, Scene};
+use crate::{
+    plan::Check,
+    screen::{Screen, Tree, Visibility},
+};
+
+/// `examine` is the rule for a screen that has only a tree.
+pub(super) fn examine(scene: &Scene<'_>, check: &Check, examine: impl Fn(&Scene<'_>) -> Finding) -> Finding {
+    let screen = scene.tree.screen;
+    let mut read = screen.clone();
+    for guessed in read.elements.iter_mut().filter(|element| element.is_from_pixels() && element.text.is_none()) {
+        guessed.visibility = Visibility::Transparent;
+    }
+    let scene = Scene { tree: Tree::unmasked(&read, screen), ..*scene };
+    let finding = examine(&scene);
+    if finding.holds != Holds::Yes {
+        return finding;
+    }
+    let is_pixels = !drawn(&read, &finding).is_empty();
+    let is_blank = matches!(check, Check::ElementValueEquals { value, .. } if value.trim().is_empty())
+        && finding.elements.iter().all(|&index| read.elements[index].value.is_none());
+    let undecided = |why: &str| Finding { holds: Holds::Undecided, message: why.to_owned(), ..finding.clone() };
+    match check {
+        _ if check.rests_on_absence() || is_blank => undecided("reading pixels misses text, so it proves no absence"),
+        Check::ElementEnabled { .. } if finding.elements.iter().any(|&index| read.elements[index].is_from_pixels()) => {
+            undecided("pixels do not tell whether it is enabled")
+        }
+        Check::ScreenChanged {} => Finding { limitation: Some(CHANGE.to_owned()), ..finding },
+        _ if is_pixels => Finding {
+            message: format!("{}, read from pixels", finding.message),
+            limitation: Some(format!("{check} was matched in text read from pixels, which can be misread")),
+            ..finding
+        },
+        _ => finding,
+    }
+}
+
+/// The finding rests on pixels that were just the same before the last input, where their text was missed or misread.
+pub(super) fn was_drawn_before(screen: &Screen, finding: &Finding) -> bool {
+    drawn(screen, finding).into_iter().any(|index| screen.elements[index].drawn_before)
+}
+
+/// The elements read from pixels that a finding names, or that lie inside one that it names.
+fn drawn(screen: &Screen, finding: &Finding) -> Vec<usize> {
+    let counts = |&index: &usize| {
+        let element = &screen.elements[index];
+        let is_named = |&named: &usize| named == index || screen.is_inside(index, named);
+        element.is_from_pixels() && element.text.is_some() && finding.elements.iter().any(is_named)
+    };
+    (0..screen.elements.len()).filter(counts).collect()
+}
+
+const CHANGE: &str = "screen_changed compared text read from pixels, which can differ between two looks at one screen";
