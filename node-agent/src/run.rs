@@ -8,6 +8,7 @@ mod dismiss;
 mod gestures;
 mod look;
 mod motion;
+mod mouse;
 mod route;
 mod scroll;
 mod steps;

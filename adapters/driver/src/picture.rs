@@ -2,7 +2,13 @@
 
 use std::io::Cursor;
 
-use image::{ExtendedColorType, ImageFormat, ImageReader, Limits, codecs::jpeg::JpegEncoder};
+use image::{
+    ExtendedColorType, ImageEncoder, ImageFormat, ImageReader, Limits,
+    codecs::{
+        jpeg::JpegEncoder,
+        png::{CompressionType, FilterType, PngEncoder},
+    },
+};
 use tapproof_model::{
     error::{Code, Error},
     geometry::{Rect, Size},
@@ -29,6 +35,18 @@ pub fn prepare(bytes: &[u8], screen: Size, masks: &[Rect], longest_side: u32) ->
         pixels.mask(screen, masks);
     }
     pixels.shrink(longest_side.max(1) as usize).encode()
+}
+
+/// A PNG, made quickly, of rows of pixels as a display holds them: blue, green, red and a byte that means nothing.
+pub fn png_of_frame(frame: &[u8], width: u32, height: u32) -> Result<Vec<u8>, Error> {
+    let rgb: Vec<u8> = frame.as_chunks().0.iter().flat_map(|&[blue, green, red, _]| [red, green, blue]).collect();
+    if rgb.len() as u64 != u64::from(width) * u64::from(height) * 3 {
+        return Err(unreadable(format!("{} bytes are not {width}x{height} pixels", frame.len())));
+    }
+    let mut png = Vec::new();
+    let encoder = PngEncoder::new_with_quality(&mut png, CompressionType::Fast, FilterType::Up);
+    encoder.write_image(&rgb, width, height, ExtendedColorType::Rgb8).map_err(unreadable)?;
+    Ok(png)
 }
 
 fn open(bytes: &[u8]) -> Result<ImageReader<Cursor<&[u8]>>, Error> {

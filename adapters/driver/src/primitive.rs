@@ -6,7 +6,7 @@ use tapproof_model::{
     error::Error,
     geometry::{Point, Rect},
     ids::AppId,
-    plan::{Action, Answer, BuildKind, Key, Launch, Orientation},
+    plan::{Action, Answer, BuildKind, Button, Chord, Direction, Key, Launch, Orientation},
     screen::Element,
 };
 
@@ -38,6 +38,24 @@ pub enum Primitive {
         hold: Option<Duration>,
         key: Option<String>,
     },
+    /// A [`Tap`](Self::Tap) with the mouse's right or middle button.
+    Click {
+        point: Point,
+        button: Button,
+        times: u32,
+        hold: Option<Duration>,
+        key: Option<String>,
+    },
+    /// Moves the mouse pointer there, and leaves it.
+    Hover {
+        point: Point,
+    },
+    /// Turns the mouse wheel over the point, to bring in what lies in `direction`.
+    Wheel {
+        point: Point,
+        direction: Direction,
+        notches: u32,
+    },
     /// Adds text at the end of the focused field, as a keyboard would, following the focus if the app moves it.
     Type {
         text: String,
@@ -48,6 +66,10 @@ pub enum Primitive {
     },
     Press {
         key: Key,
+    },
+    /// What takes a full keyboard: any chord that is not [plain](Chord::plain).
+    Chord {
+        chord: Chord,
     },
     /// A finger that leaves the screen still moving, and so may fling.
     Swipe {
@@ -106,9 +128,11 @@ impl Primitive {
             Self::Terminate { .. } => "terminate_app",
             Self::Install { .. } => "install_app",
             Self::OpenUrl { .. } => "open_url",
-            Self::Tap { .. } => "tap",
+            Self::Tap { .. } | Self::Click { .. } => "tap",
+            Self::Hover { .. } => "hover",
+            Self::Wheel { .. } => "scroll",
             Self::Type { .. } | Self::Clear { .. } => "input_text",
-            Self::Press { .. } => "press_key",
+            Self::Press { .. } | Self::Chord { .. } => "press_key",
             Self::Swipe { .. } => "swipe",
             Self::Drag { .. } => "drag",
             Self::Scroll { .. } => "scroll_to",
@@ -127,10 +151,17 @@ impl Primitive {
         let step = self.step();
         match self {
             Self::Launch { options, .. } => Action::LaunchApp(options.clone()).needs(),
-            Self::Press { key } => Action::PressKey { key: *key }.needs(),
+            Self::Press { key } => Action::PressKey { key: (*key).into() }.needs(),
+            Self::Chord { chord } => Action::PressKey { key: chord.clone() }.needs(),
+            Self::Click { .. } => vec![step.to_owned(), format!("{step}.button")],
             Self::Install { kind, .. } => vec![step.to_owned(), format!("{step}.{kind}")],
             _ => vec![step.to_owned()],
         }
+    }
+
+    /// The answer of a driver that cannot do this.
+    pub fn unsupported(&self) -> Error {
+        crate::unsupported(format!("this device does not support `{}`", self.needs().pop().unwrap_or_default()))
     }
 }
 

@@ -180,6 +180,9 @@ impl<'a> Action<'a> {
                 scale,
                 duration_ms: millis(duration),
             },
+            Primitive::Click { .. } | Primitive::Hover { .. } | Primitive::Wheel { .. } | Primitive::Chord { .. } => {
+                return Err(primitive.unsupported());
+            }
             Primitive::HideKeyboard => Self::HideKeyboard,
             Primitive::Select { ref element, ref value } => {
                 Self::Select { target: at(element.touch.unwrap_or(element.bounds.centre())), value }

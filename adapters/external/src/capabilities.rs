@@ -38,6 +38,11 @@ impl Capabilities {
             all.set(Capability::unsupported("observe", "the adapter reads no elements"));
         }
         all.set(Capability::unsupported("video", "the adapter protocol carries no video"));
+        for name in ["tap.button", "hover", "scroll", "press_key.keyboard"] {
+            if all.has(name) {
+                all.set(Capability::unsupported(name, "the adapter protocol has no mouse and no chords"));
+            }
+        }
         all
     }
 

@@ -207,6 +207,9 @@ impl Driver for HarmonyDriver {
                 let no_button = || refused(format!("the prompt has no button that is known to mean {answer}"));
                 input.tap(prompt::button(&self.last, *answer).ok_or_else(no_button)?, 1, None).await
             }
+            Primitive::Click { .. } | Primitive::Hover { .. } | Primitive::Wheel { .. } | Primitive::Chord { .. } => {
+                Err(Undelivered::NotSent(primitive.unsupported()))
+            }
             Primitive::Select { .. } => lacking("select without tapping"),
             Primitive::SetOrientation { .. } | Primitive::SetLocation { .. } => lacking(primitive.step()),
         }

@@ -29,7 +29,7 @@ use crate::{
     browser::Browser,
     cdp::{Cdp, Fault, text},
     fence::Fence,
-    gesture::Hand,
+    gesture::{Hand, mouse},
     keys::{self, Stroke},
     navigate::{self, Navigator},
     page::{Pages, refusal},
@@ -110,13 +110,16 @@ impl WebDriver {
             }
             Primitive::OpenUrl { url } => self.navigator.open(pages, url).await,
             Primitive::Tap { point, times, hold, key } => hand.tap(pages, *point, *times, *hold, key.as_deref()).await,
+            Primitive::Click { point, button, times, hold, key } => {
+                mouse::click(pages, *point, *button, *times, *hold, key.as_deref()).await
+            }
+            Primitive::Hover { point } => mouse::hover(pages, *point).await,
+            Primitive::Wheel { point, direction, notches } => mouse::wheel(pages, *point, *direction, *notches).await,
             Primitive::Type { text } => keys::type_text(pages, text).await,
             Primitive::Clear { .. } => keys::clear(pages).await,
             Primitive::Press { key: Key::Back } => navigate::back(pages).await,
-            Primitive::Press { key } => match Stroke::of_key(*key) {
-                Some(stroke) => keys::press(pages, &stroke).await,
-                None => Err(refusal(Code::UnsupportedAction, format!("a browser has no {key} key"))),
-            },
+            Primitive::Press { key } => keys::press(pages, &(*key).into()).await,
+            Primitive::Chord { chord } => keys::press(pages, chord).await,
             Primitive::Swipe { from, to, duration } => hand.swipe(pages, *from, *to, *duration).await,
             Primitive::Drag { from, to, duration } => hand.drag(pages, *from, *to, *duration).await,
             Primitive::Scroll { from, to } => hand.scroll(pages, *from, *to).await,
@@ -216,4 +219,5 @@ impl Drop for Action {
 
 const CAPABILITIES: &str = "observe screenshot logs launch_app launch_app.clear_state launch_app.resume \
     launch_app.locale terminate_app open_url tap tap.times long_press input_text press_key swipe scroll_to \
-    hide_keyboard system_dialog set_permission set_orientation set_location select drag pinch";
+    hide_keyboard system_dialog set_permission set_orientation set_location select drag pinch \
+    tap.button hover scroll press_key.keyboard";

@@ -1,5 +1,7 @@
 //! Fingers on the screen. Points come in screen units; the browser takes them divided by the page's zoom.
 
+pub(crate) mod mouse;
+
 use std::time::Duration;
 
 use serde::Deserialize;

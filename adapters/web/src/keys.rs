@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tapproof_driver::Undelivered;
-use tapproof_model::{error::Code, plan::Key};
+use tapproof_model::{
+    error::Code,
+    plan::{Chord, Key, KeyboardKey, Keycap, Modifier},
+};
 
 use crate::{
     cdp::Fault,
@@ -58,10 +61,21 @@ pub(crate) async fn clear(pages: &Pages) -> Result<(), Undelivered> {
     pages.flush(&tab, &world).await
 }
 
-pub(crate) async fn press(pages: &Pages, stroke: &Stroke) -> Result<(), Undelivered> {
+pub(crate) async fn press(pages: &Pages, chord: &Chord) -> Result<(), Undelivered> {
+    let lacking = || refusal(Code::UnsupportedAction, format!("a browser has no {chord} key"));
+    let stroke = chord.key().map(|key| Stroke::of_keycap(key, chord).ok_or_else(lacking)).transpose()?;
+    let (mut events, mut releases, mut held) = (Vec::new(), Vec::new(), 0);
+    for (stroke, bit) in chord.modifiers().map(Stroke::of_modifier).chain(stroke.map(|stroke| (stroke, 0))) {
+        let [mut down, mut up] = stroke.events();
+        (down["modifiers"], up["modifiers"]) = ((held | bit).into(), held.into());
+        held |= bit;
+        events.push(down);
+        releases.push(up);
+    }
+    events.extend(releases.into_iter().rev());
     let tab = pages.front()?;
     let (world, _) = focus(pages, &tab, None).await?;
-    pages.input(&tab, KEY, stroke.events().into()).await?;
+    pages.input(&tab, KEY, events).await?;
     pages.flush(&tab, &world).await
 }
 
@@ -94,8 +108,43 @@ impl Stroke {
             Key::Up => Self::named("ArrowUp", 38, None),
             Key::Right => Self::named("ArrowRight", 39, None),
             Key::Down => Self::named("ArrowDown", 40, None),
-            Key::Back | Key::Home | Key::AppSwitch | Key::VolumeUp | Key::VolumeDown | Key::Power => return None,
+            Key::Home => Self::named("Home", 36, None),
+            Key::Back | Key::AppSwitch | Key::VolumeUp | Key::VolumeDown | Key::Power => return None,
         })
+    }
+
+    fn of_keycap(key: Keycap, chord: &Chord) -> Option<Self> {
+        let named = |name, number| Self::named(name, number, None);
+        let stroke = match key {
+            Keycap::Common(key) => Self::of_key(key)?,
+            Keycap::Keyboard(KeyboardKey::ForwardDelete) => named("Delete", 46),
+            Keycap::Keyboard(KeyboardKey::End) => named("End", 35),
+            Keycap::Keyboard(KeyboardKey::PageUp) => named("PageUp", 33),
+            Keycap::Keyboard(KeyboardKey::PageDown) => named("PageDown", 34),
+            Keycap::Keyboard(KeyboardKey::Insert) => named("Insert", 45),
+            Keycap::Keyboard(KeyboardKey::Menu) => named("ContextMenu", 93),
+            Keycap::Keyboard(KeyboardKey::NumLock) => named("NumLock", 144),
+            Keycap::Keyboard(KeyboardKey::ScrollLock) => named("ScrollLock", 145),
+            Keycap::Keyboard(KeyboardKey::Pause) => named("Pause", 19),
+            Keycap::Keyboard(KeyboardKey::PrintScreen) => named("PrintScreen", 44),
+            Keycap::Function(number) => Self::named(&format!("F{number}"), 111 + u32::from(number), None),
+            Keycap::Character(letter) if chord.holds(Modifier::Shift) => Self::of_char(letter.to_ascii_uppercase()),
+            Keycap::Character(character) => Self::of_char(character),
+        };
+        // A shortcut types nothing.
+        let types = chord.modifiers().all(|held| held == Modifier::Shift);
+        Some(Self { text: stroke.text.filter(|_| types), ..stroke })
+    }
+
+    /// With its bit in an event's `modifiers`.
+    fn of_modifier(modifier: Modifier) -> (Self, u8) {
+        let (name, number, bit) = match modifier {
+            Modifier::Alt => ("Alt", 18, 1),
+            Modifier::Ctrl => ("Control", 17, 2),
+            Modifier::Meta => ("Meta", 91, 4),
+            Modifier::Shift => ("Shift", 16, 8),
+        };
+        (Self { code: format!("{name}Left"), ..Self::named(name, number, None) }, bit)
     }
 
     fn of_char(character: char) -> Self {

@@ -208,6 +208,9 @@ impl Driver for AndroidDriver {
             Primitive::Pinch { area, scale, duration } => {
                 self.send(Stroke::pinch(*area, *scale, *duration).into()).await
             }
+            Primitive::Click { .. } | Primitive::Hover { .. } | Primitive::Wheel { .. } | Primitive::Chord { .. } => {
+                Err(Undelivered::NotSent(primitive.unsupported()))
+            }
             Primitive::HideKeyboard => self.send(Input::HideKeyboard).await,
             Primitive::Select { element, value } if element.role == Role::Slider => {
                 self.send(Input::Slide { key: element.key.as_deref(), value }).await

@@ -8,7 +8,7 @@ use tapproof_model::{
     error::{Code, Error},
     event::Fact,
     ids::AppId,
-    plan::{Action, Build, Key, Step},
+    plan::{Action, Build, Button, Chord, Key, Keycap, Step},
     selector::Target,
 };
 use tokio::time::Instant;
@@ -51,11 +51,19 @@ impl Run<'_> {
         let lasting = |given: &Option<u64>, default: u64| Duration::from_millis(given.unwrap_or(default));
         let outcome = match &step.action {
             Action::Expect { criteria } => self.checkpoint(criteria.clone()).await,
-            Action::Tap { target, times, duration_ms } => {
-                self.tap(target, times.unwrap_or(1), duration_ms.map(Duration::from_millis)).await
+            Action::Tap { target, times, duration_ms, button } => {
+                let (times, hold) = (times.unwrap_or(1), duration_ms.map(Duration::from_millis));
+                match button {
+                    Button::Left => self.tap(target, times, hold).await,
+                    Button::Right | Button::Middle => self.click(target, *button, times, hold).await,
+                }
+            }
+            Action::Hover { target } => self.hover(target).await,
+            Action::Scroll { direction, target, notches } => {
+                self.wheel(target.as_ref(), *direction, notches.unwrap_or(3)).await
             }
             Action::LongPress { target, duration_ms } => self.tap(target, 1, Some(lasting(duration_ms, 1_000))).await,
-            Action::PressKey { key } => self.press(*key).await,
+            Action::PressKey { key } => self.press(key).await,
             Action::Swipe { direction, target, distance, duration_ms } => {
                 self.gesture(target.as_ref(), |aim| {
                     swipe(aim, *direction, distance.unwrap_or(0.5), lasting(duration_ms, 200))
@@ -147,7 +155,7 @@ impl Run<'_> {
         Ok(self.act(plan).await?.0)
     }
 
-    async fn press(&mut self, key: Key) -> Result<String, Failure> {
+    async fn press(&mut self, chord: &Chord) -> Result<String, Failure> {
         let plan = |sight: &Sight| {
             // These keys work whatever has the focus, so its label is as risky as if it were tapped.
             let focused = sight
@@ -155,14 +163,16 @@ impl Run<'_> {
                 .elements
                 .iter()
                 .rposition(|element| element.focused)
-                .filter(|_| matches!(key, Key::Enter | Key::Space));
+                .filter(|_| matches!(chord.key(), Some(Keycap::Common(Key::Enter | Key::Space))));
             let control = focused
                 .filter(|&index| sight.real.elements[index].is_control() && Some(index) != focused_field(&sight.real));
-            let verb = format!("press {key}{}", if control.is_some() { " on" } else { "" });
-            Ok(Some(Deed { presses: true, ..Deed::on_focus(verb, Primitive::Press { key }, sight, control) }))
+            let verb = format!("press {chord}{}", if control.is_some() { " on" } else { "" });
+            let whole = || Primitive::Chord { chord: chord.clone() };
+            let primitive = chord.plain().map_or_else(whole, |key| Primitive::Press { key });
+            Ok(Some(Deed { presses: true, ..Deed::on_focus(verb, primitive, sight, control) }))
         };
         // The keys that leave an app are how a plan gets back from another one.
-        self.may_be_elsewhere = matches!(key, Key::Back | Key::Home | Key::AppSwitch);
+        self.may_be_elsewhere = matches!(chord.plain(), Some(Key::Back | Key::Home | Key::AppSwitch));
         let pressed = self.act(plan).await;
         self.may_be_elsewhere = false;
         Ok(pressed?.0)

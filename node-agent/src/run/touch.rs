@@ -114,7 +114,13 @@ impl Run<'_> {
             Ok(()) => {
                 let awaits_answer = matches!(
                     deed.primitive,
-                    Primitive::Tap { .. } | Primitive::Press { .. } | Primitive::AnswerPrompt { .. }
+                    Primitive::Tap { .. }
+                        | Primitive::Click { .. }
+                        | Primitive::Hover { .. }
+                        | Primitive::Wheel { .. }
+                        | Primitive::Press { .. }
+                        | Primitive::Chord { .. }
+                        | Primitive::AnswerPrompt { .. }
                 );
                 self.last_touch.at = Some(Instant::now());
                 self.last_touch.on = from.filter(|_| awaits_answer).map(|sight| (sight.look.digest.clone(), point));

@@ -3,6 +3,7 @@
 //! Short forms, variables, includes and per-platform choices are gone by now. Its strings are still
 //! [templates](crate::template), since secrets and captured values are filled in only on the node.
 
+mod chord;
 mod criterion;
 mod segment;
 mod step;
@@ -12,9 +13,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    chord::{Chord, KeyboardKey, Keycap, Modifier},
     criterion::{Check, Criterion},
     segment::Span,
-    step::{Action, Answer, Build, BuildKind, Direction, Key, Launch, Orientation, Step},
+    step::{Action, Answer, Build, BuildKind, Button, Direction, Key, Launch, Orientation, Step},
 };
 use crate::{
     device::Platform,

@@ -7,7 +7,7 @@ use tapproof_model::{
     error::Code,
     geometry::{Point, Rect},
     ids::AppId,
-    plan::{Answer, BuildKind, Key, Launch, Orientation},
+    plan::{Answer, BuildKind, Button, Direction, Key, Launch, Orientation},
     screen::{Element, Read, Role, Screen, Visibility},
 };
 use tokio::time::timeout;
@@ -161,6 +161,9 @@ fn one_of_each(app: &AppId) -> Vec<Primitive> {
         Primitive::Terminate { app: app.clone() },
         Primitive::OpenUrl { url: "http://127.0.0.1:9/".to_owned() },
         Primitive::Tap { point: corner, times: 1, hold: None, key: None },
+        Primitive::Click { point: corner, button: Button::Right, times: 1, hold: None, key: None },
+        Primitive::Hover { point: corner },
+        Primitive::Wheel { point: corner, direction: Direction::Up, notches: 1 },
         Primitive::Type { text: "a".to_owned() },
         Primitive::Clear { length: 1 },
         Primitive::Swipe { from: corner, to: area.centre(), duration },
@@ -177,5 +180,6 @@ fn one_of_each(app: &AppId) -> Vec<Primitive> {
     all.extend(launches.map(|options| Primitive::Launch { app: app.clone(), options }));
     all.extend(BuildKind::ALL.iter().map(|&kind| Primitive::Install { path: PathBuf::from("/dev/null"), kind }));
     all.extend(Key::ALL.iter().map(|&key| Primitive::Press { key }));
+    all.extend("shift".parse().map(|chord| Primitive::Chord { chord }));
     all
 }

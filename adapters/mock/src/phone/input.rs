@@ -114,6 +114,9 @@ impl State {
                 self.stroke(*from, *to, |app, from, to| app.drag(&hit, &onto, from, to));
             }
             Primitive::Pinch { scale, .. } => self.with_app(|app| app.pinch(&hit, *scale)),
+            Primitive::Click { .. } | Primitive::Hover { .. } | Primitive::Wheel { .. } | Primitive::Chord { .. } => {
+                return Err(act.primitive.unsupported());
+            }
             Primitive::HideKeyboard => self.with_app(|app| app.keyboard = false),
             Primitive::Select { element, value } => self.select(element, value)?,
             Primitive::AnswerPrompt { answer } => {

@@ -34,6 +34,10 @@ pub(super) async fn operate(pages: &Pages, prompt: &Prompt, primitive: &Primitiv
         Primitive::Clear { .. } => return Some(edit(pages, String::clear)),
         Primitive::Press { key: Key::Delete } => return Some(edit(pages, |entry| _ = entry.pop())),
         Primitive::Press { .. }
+        | Primitive::Chord { .. }
+        | Primitive::Click { .. }
+        | Primitive::Hover { .. }
+        | Primitive::Wheel { .. }
         | Primitive::Swipe { .. }
         | Primitive::Drag { .. }
         | Primitive::Scroll { .. }

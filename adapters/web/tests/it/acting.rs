@@ -6,7 +6,7 @@ use tapproof_driver::Primitive;
 use tapproof_model::{
     error::Code,
     geometry::Point,
-    plan::Key,
+    plan::{Button, Direction, Key},
     screen::{Screen, Visibility},
 };
 
@@ -142,4 +142,27 @@ async fn gestures_move_what_is_under_them() {
         let screen = phone.read().await;
         assert!(shows(&screen, "bin"), "{}", dump(&screen));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_mouse_hovers_right_clicks_and_scrolls_and_a_chord_is_a_shortcut() {
+    let mut phone = Phone::start().await;
+    let page = "<style>#tip{display:none} #file:hover+#tip{display:block}</style><input id=name value=Ada>\
+        <button id=file oncontextmenu=\"say('Menu');return false\">File</button><p id=tip>Opens a file</p>\
+        <div style=height:3000px></div><script>onscroll = () => say('At ' + scrollY)</script>";
+    let point = named(&phone.show(page).await, "file").bounds.centre();
+    phone.act(Primitive::Hover { point }).await;
+    phone.sees("Opens a file").await;
+    phone.act(Primitive::Click { point, button: Button::Right, times: 1, hold: None, key: None }).await;
+    phone.sees("Menu").await;
+
+    phone.tap("name").await;
+    for chord in ["end", "shift+home", "shift+b", "ctrl+b", "+", "left", "forward_delete", "-"] {
+        phone.act(Primitive::Chord { chord: chord.parse().unwrap() }).await;
+    }
+    assert_eq!(named(&phone.read().await, "name").value.as_deref(), Some("B-"));
+
+    phone.act(Primitive::Wheel { point, direction: Direction::Down, notches: 3 }).await;
+    phone.until(|screen| screen.elements.iter().any(|element| element.name() == Some("At 300"))).await;
 }

@@ -48,6 +48,9 @@ impl Wda {
                 self.has_set_location = true;
                 return Ok(());
             }
+            Primitive::Click { .. } | Primitive::Hover { .. } | Primitive::Wheel { .. } | Primitive::Chord { .. } => {
+                return Err(Undelivered::NotSent(primitive.unsupported()));
+            }
             Primitive::Install { .. } | Primitive::SetPermission { .. } => return Err(lacks(primitive.step())),
         };
         self.send(path, body).await.map_err(undelivered)

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::Criterion;
+use super::{Chord, Criterion};
 use crate::{
     ids::{AppId, Digest},
     is_default, is_true,
@@ -49,11 +49,16 @@ pub enum Action {
         times: Option<u32>,
         #[serde(skip_serializing_if = "Option::is_none")]
         duration_ms: Option<u64>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        button: Button,
     },
     LongPress {
         target: Target,
         #[serde(skip_serializing_if = "Option::is_none")]
         duration_ms: Option<u64>,
+    },
+    Hover {
+        target: Target,
     },
     InputText {
         text: String,
@@ -65,7 +70,7 @@ pub enum Action {
         read_back: bool,
     },
     PressKey {
-        key: Key,
+        key: Chord,
     },
     Swipe {
         /// The finger's.
@@ -77,6 +82,15 @@ pub enum Action {
         distance: Option<f64>,
         #[serde(skip_serializing_if = "Option::is_none")]
         duration_ms: Option<u64>,
+    },
+    /// Turns the mouse wheel.
+    Scroll {
+        /// Where the content that comes into view lies.
+        direction: Direction,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        target: Option<Target>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        notches: Option<u32>,
     },
     ScrollTo {
         target: Box<Selector>,
@@ -192,8 +206,20 @@ words! {
 }
 
 words! {
+    #[derive(Default)]
+    Button {
+        /// Also a finger.
+        #[default]
+        Left = "left",
+        Right = "right",
+        Middle = "middle",
+    }
+}
+
+words! {
     Key {
         Back = "back",
+        /// A phone's Home button, or a keyboard's Home key.
         Home = "home",
         Enter = "enter",
         /// Deletes the character before the cursor.
@@ -256,9 +282,11 @@ impl Action {
             Self::OpenUrl { .. } => "open_url",
             Self::Tap { .. } => "tap",
             Self::LongPress { .. } => "long_press",
+            Self::Hover { .. } => "hover",
             Self::InputText { .. } => "input_text",
             Self::PressKey { .. } => "press_key",
             Self::Swipe { .. } => "swipe",
+            Self::Scroll { .. } => "scroll",
             Self::ScrollTo { .. } => "scroll_to",
             Self::HideKeyboard {} => "hide_keyboard",
             Self::Wait { .. } => "wait",
@@ -281,9 +309,11 @@ impl Action {
             self,
             Self::Tap { .. }
                 | Self::LongPress { .. }
+                | Self::Hover { .. }
                 | Self::InputText { .. }
                 | Self::PressKey { .. }
                 | Self::Swipe { .. }
+                | Self::Scroll { .. }
                 | Self::SystemDialog { .. }
                 | Self::Select { .. }
                 | Self::Drag { .. }
@@ -304,7 +334,8 @@ impl Action {
                 ("locale", launch.locale.is_some()),
             ],
             Self::InstallApp(build) => &[(build.kind.as_str(), true)],
-            Self::PressKey { key } => &[(key.as_str(), true)],
+            Self::PressKey { key } => &[(key.plain().map_or("keyboard", Key::as_str), true)],
+            Self::Tap { button, .. } => &[("button", *button != Button::Left)],
             _ => &[],
         };
         let name = self.name();
@@ -323,13 +354,16 @@ impl fmt::Display for Action {
             }
             Self::InstallApp(build) => write!(f, " {}", build.path),
             Self::OpenUrl { url } => write!(f, " {url}"),
-            Self::Tap { target, .. } | Self::LongPress { target, .. } => write!(f, " {target}"),
+            Self::Tap { target, button: Button::Left, .. }
+            | Self::LongPress { target, .. }
+            | Self::Hover { target } => write!(f, " {target}"),
+            Self::Tap { target, button, .. } => write!(f, " {target} with the {button} button"),
             Self::InputText { text, target, .. } => {
                 write!(f, " {}", crate::text::quote(text))?;
                 target.iter().try_for_each(|target| write!(f, " into {target}"))
             }
             Self::PressKey { key } => write!(f, " {key}"),
-            Self::Swipe { direction, target, .. } => {
+            Self::Swipe { direction, target, .. } | Self::Scroll { direction, target, .. } => {
                 write!(f, " {direction}")?;
                 target.iter().try_for_each(|target| write!(f, " on {target}"))
             }

@@ -5,7 +5,10 @@ use serde_json::{Map, Value, json};
 use super::vocabulary::{
     ANY_STEP, AT_POINT, CRITERIA, DEVICE, Field, Kind, LONGEST_MS, PLACEMENT, PLAN, SELECTOR, STEPS, Term,
 };
-use crate::device::Platform;
+use crate::{
+    device::Platform,
+    plan::{Chord, Key},
+};
 
 /// A JSON Schema (draft 7) for plan files. It has the documented spellings; the loader takes more, and checks more.
 pub fn schema() -> Value {
@@ -61,6 +64,7 @@ fn braced(fields: &[Field]) -> String {
         };
         match field.kind {
             Kind::Word(words) if field.main => format!("{}{mark} {}", field.name, words.join("|")),
+            Kind::Chord => format!("{}{mark} {}|page_down|f5|ctrl+a|...", field.name, Key::WORDS.join("|")),
             _ => format!("{}{mark}", field.name),
         }
     };
@@ -153,6 +157,7 @@ fn of_kind(kind: Kind) -> Value {
         | Kind::Regex
         | Kind::Url
         | Kind::Locale => text,
+        Kind::Chord => json!({"anyOf": [{"enum": Chord::words()}, text]}),
         Kind::App => or_by_platform(text),
         Kind::Build => or_by_platform(one_or_many(text)),
         Kind::Selector => defined("selector"),

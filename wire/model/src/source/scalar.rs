@@ -12,6 +12,7 @@ use super::{
 use crate::{
     device::Platform,
     ids::AppId,
+    plan::Chord,
     template::{self, Piece},
     text::{fold, quote},
 };
@@ -51,6 +52,11 @@ pub(super) fn read(kind: Kind, pieces: &[Piece<'_>], node: &Node, platform: Opti
                 || node.error(format!("unknown value {}", quote(&text))).suggest(&text, words.iter().copied());
             word(&text, words).map(Value::from).ok_or_else(unknown)
         }
+        (Kind::Chord, None) => match Chord::read(&text, |part| word(part, &Chord::words())) {
+            Ok(chord) => Ok(chord.to_string().into()),
+            Err("") => Err(wrong()),
+            Err(part) => Err(node.error(format!("unknown key {}", quote(part))).suggest(part, Chord::words())),
+        },
         (Kind::Whole(least, most), None) => number().and_then(|number| whole(number, least, most)).ok_or_else(wrong),
         (Kind::Millis(least), None) => millis(&text).and_then(|ms| whole(ms, least, LONGEST_MS)).ok_or_else(wrong),
         (Kind::Number(least, most), None) => {
@@ -68,6 +74,7 @@ pub(super) fn wanted(kind: Kind) -> String {
         Kind::Number(least, most) => format!("a number from {least} to {most}"),
         Kind::Millis(least) => format!("a time from {least} ms to 24 h, such as 500 or 2s"),
         Kind::Word(words) => format!("one of {}", words.join(", ")),
+        Kind::Chord => "a key such as enter, f5 or ctrl+s".to_owned(),
         Kind::Name => "a name of letters, digits, `_` and `-`".to_owned(),
         Kind::Url => "a URL with its scheme, such as https://example.com/".to_owned(),
         Kind::Locale => "a language tag such as de or pt-BR".to_owned(),

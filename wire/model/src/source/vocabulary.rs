@@ -4,7 +4,7 @@
 use self::Kind::*;
 use crate::{
     device::Platform,
-    plan::{Answer, Direction, EvidenceLevel, Key, Orientation},
+    plan::{Answer, Button, Direction, EvidenceLevel, Orientation},
     policy::Risk,
     screen::Role,
 };
@@ -52,6 +52,8 @@ pub(super) enum Kind {
     Regex,
     Url,
     Locale,
+    /// A key, with any modifiers.
+    Chord,
     App,
     Build,
     Selector,
@@ -167,8 +169,18 @@ pub(super) const STEPS: &[Term] = &[
         &[subject("path", Build, "An APK, HAP, IPA or .app folder, or a list of split APKs").or(&["paths", "file"])],
     ),
     step("open_url", "Open a page or a deep link", &[subject("url", Url, "With its scheme")]),
-    step("tap", "Tap", &[TARGET.main().required(), field("times", Whole(1, 100), "2 is a double tap"), DURATION]),
+    step(
+        "tap",
+        "Tap or click",
+        &[
+            TARGET.main().required(),
+            field("times", Whole(1, 100), "2 is a double tap"),
+            DURATION,
+            field("button", Word(Button::WORDS), "Which of the mouse's; left"),
+        ],
+    ),
     step("long_press", "Press and hold", &[TARGET.main().required(), DURATION]),
+    step("hover", "Rest the mouse pointer", &[TARGET.main().required()]),
     step(
         "input_text",
         "Type into the target, else into the focused field",
@@ -179,7 +191,11 @@ pub(super) const STEPS: &[Term] = &[
             field("read_back", Flag, "Check that the field took the text; true"),
         ],
     ),
-    step("press_key", "Press a key", &[subject("key", Word(Key::WORDS), "Which key")]),
+    step(
+        "press_key",
+        "Press a key or chord",
+        &[subject("key", Chord, "A key such as enter, f5 or a, after any of ctrl+, alt+, shift+ and meta+")],
+    ),
     step(
         "swipe",
         "Swipe across the target, else the screen",
@@ -188,6 +204,15 @@ pub(super) const STEPS: &[Term] = &[
             TARGET,
             field("distance", Number(0.01, 1.0), "A fraction of the target or screen"),
             DURATION,
+        ],
+    ),
+    step(
+        "scroll",
+        "Turn the mouse wheel",
+        &[
+            subject("direction", Word(Direction::WORDS), "Where the content to bring into view lies"),
+            TARGET,
+            field("notches", Whole(1, 100), "How far; 3"),
         ],
     ),
     step(
@@ -333,6 +358,14 @@ pub(super) const WORD_ALIASES: &[(&str, &str)] = &[
     ("return", "enter"),
     ("backspace", "delete"),
     ("esc", "escape"),
+    ("spacebar", "space"),
+    ("del", "forward_delete"),
+    ("control", "ctrl"),
+    ("option", "alt"),
+    ("cmd", "meta"),
+    ("command", "meta"),
+    ("win", "meta"),
+    ("super", "meta"),
     ("arrow_up", "up"),
     ("arrow_down", "down"),
     ("arrow_left", "left"),
@@ -349,6 +382,8 @@ pub(super) const FOREIGN_TERMS: &[(&str, &str)] = &[
     ("click", "tap"),
     ("tap_on", "tap"),
     ("double_tap", "tap"),
+    ("double_click", "tap"),
+    ("right_click", "tap"),
     ("fill", "input_text"),
     ("type_text", "input_text"),
     ("back", "press_key"),

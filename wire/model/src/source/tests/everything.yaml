@@ -22,10 +22,14 @@ steps:
   - tap: {within: TEXT, near: {id: TEXT}, above: TEXT, below: TEXT, left_of: TEXT, right_of: TEXT}
   - tap: {point: {x: 1, y: 2}}
   - tap: {target: TEXT, times: 2, duration_ms: 50, timeout_ms: 9, risk: external_side_effect, optional: true}
+  - tap: {target: TEXT, button: right}
+  - hover: TEXT
   - long_press: {target: TEXT, duration_ms: 900}
   - input_text: TEXT
   - input_text: {text: "${secret.A}", target: TEXT, clear_existing: true, read_back: false}
   - press_key: enter
+  - press_key: "ctrl+shift+z"
+  - scroll: {direction: down, target: TEXT, notches: 5}
   - swipe: {direction: up, target: TEXT, distance: 0.3, duration_ms: 200}
   - scroll_to: {target: TEXT, direction: down, within: TEXT}
   - scroll_to: {target: {text: TEXT, within: TEXT}}
