@@ -9,6 +9,7 @@ use tapproof_model::{
     event::{Event, Fact},
     ids::{DeviceId, Digest},
     task::{AssertionResult, EvidenceKind, EvidenceRef, Status, StepResult, StepStatus, TaskRecord, TaskResult},
+    traffic::Exchange,
 };
 
 use crate::{
@@ -75,9 +76,14 @@ fn verdict(result: &TaskResult, ending: &Ending<'_>, screen: Vec<String>) -> Val
     let is_telling = |evidence: &&EvidenceRef| match evidence.kind {
         EvidenceKind::Screenshot => ending.picture == Some(&evidence.sha256),
         EvidenceKind::Hierarchy => ending.screen.is_some_and(|(_, digest)| *digest == evidence.sha256),
+        EvidenceKind::Response => false,
         EvidenceKind::Logs | EvidenceKind::Video | EvidenceKind::Trace | EvidenceKind::Other => true,
     };
     let evidence = result.evidence.iter().filter(is_telling).map(|piece| json!({ "id": piece.id, "kind": piece.kind }));
+    let exchange = |made: &Exchange| {
+        terse(json!({ "seen": made.to_string(), "body": made.body.as_ref().map(|body| body.digest.short()) }))
+    };
+    let exchanges: Vec<_> = result.exchanges.iter().rev().take(LAST_EXCHANGES).rev().map(exchange).collect();
     let unsaid = result.limitations.iter().filter(|limitation| !result.summary.contains(*limitation));
     terse(json!({
         "task_id": result.task_id,
@@ -91,6 +97,7 @@ fn verdict(result: &TaskResult, ending: &Ending<'_>, screen: Vec<String>) -> Val
         "steps_executed": result.metrics.steps,
         "steps": Vec::from_iter(exceptions.map(step)),
         "assertions": Vec::from_iter(result.assertions.iter().map(assertion)),
+        "exchanges": (!exchanges.is_empty()).then_some(exchanges),
         "captured": (!result.captured.is_empty()).then_some(&result.captured),
         "limitations": Vec::from_iter(unsaid),
         "evidence": Vec::from_iter(evidence),
@@ -140,3 +147,6 @@ impl<'a> Ending<'a> {
         picture::block(call.server, content.map(|content| content.bytes)).await
     }
 }
+
+/// How many requests a reply lists. The whole result has them all.
+const LAST_EXCHANGES: usize = 10;

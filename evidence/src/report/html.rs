@@ -79,7 +79,7 @@ fn content(store: &Store, evidence: &EvidenceRef) -> Result<Value, String> {
     match (evidence.kind, MEDIA.iter().find(|&&known| known == evidence.mime)) {
         (EvidenceKind::Hierarchy, _) => view::screen(&blob),
         (_, Some(mime)) => Some(format!("data:{mime};base64,{}", BASE64.encode(&blob)).into()),
-        (EvidenceKind::Logs, None) => Some(String::from_utf8_lossy(&blob).into()),
+        (EvidenceKind::Logs | EvidenceKind::Response, None) => Some(String::from_utf8_lossy(&blob).into()),
         (_, None) => None,
     }
     .ok_or_else(|| "is of a type that the viewer cannot show".to_owned())

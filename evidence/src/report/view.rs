@@ -222,6 +222,7 @@ fn trails(events: &[Event]) -> HashMap<Option<usize>, (Vec<Value>, Option<String
             }
             Fact::Receipt { delivery } => delivery.as_str().replace('_', " "),
             Fact::Captured { name, value } => format!("captured {name} = {value}"),
+            Fact::Exchange(exchange) => exchange.to_string(),
             Fact::Evidence { kind, .. } => format!("kept evidence: {kind}"),
             Fact::Limitation { message } | Fact::Progress { message } => message.clone(),
             _ => continue,

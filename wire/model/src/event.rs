@@ -14,6 +14,7 @@ use crate::{
     plan::Span,
     selector::Selector,
     task::{EvidenceKind, StepStatus},
+    traffic::Exchange,
     word::words,
 };
 
@@ -66,6 +67,8 @@ pub enum Fact {
         name: String,
         value: String,
     },
+    /// A request went through the proxy. It is recorded before the first look that was requested after it ended.
+    Exchange(Box<Exchange>),
     /// The looks from here on are the pages of a whole-list search, starting from the list's beginning.
     SweepStarted {},
     SweepFinished {},
@@ -159,6 +162,7 @@ impl Fact {
     pub fn blob(&self) -> Option<&Blob> {
         match self {
             Self::Observed { screen: blob, .. } | Self::Evidence { blob, .. } => Some(blob),
+            Self::Exchange(exchange) => exchange.body.as_ref(),
             _ => None,
         }
     }

@@ -26,6 +26,7 @@ pub mod template;
 mod tests;
 pub mod text;
 pub mod totp;
+pub mod traffic;
 pub mod verdict;
 mod word;
 

@@ -5,6 +5,7 @@
 
 mod chord;
 mod criterion;
+mod intercept;
 mod segment;
 mod step;
 
@@ -12,9 +13,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::intercept::even_null;
 pub use self::{
     chord::{Chord, KeyboardKey, Keycap, Modifier},
     criterion::{Check, Criterion},
+    intercept::{Change, ChangeAction, Intercept},
     segment::Span,
     step::{Action, Answer, Build, BuildKind, Button, Direction, Key, Launch, Orientation, Step},
 };
@@ -118,6 +121,24 @@ impl Plan {
     pub fn app_on(&self, device: Option<&str>) -> Option<&AppId> {
         let own = device.and_then(|name| self.devices.get(name)?.app_id.as_ref());
         own.or(self.app_id.as_ref())
+    }
+
+    /// The leaf criteria that are judged on one of its devices, in checkpoints or at its end.
+    pub fn checks_on(&self, device: Option<&str>) -> impl Iterator<Item = &Check> {
+        let steps = self.steps.iter().filter(move |step| step.device.as_deref() == device);
+        let checkpoints = steps.flat_map(|step| match &step.action {
+            Action::Expect { criteria } => &criteria[..],
+            _ => &[],
+        });
+        let closing = self.success_criteria.iter().filter(move |criterion| criterion.device.as_deref() == device);
+        checkpoints.chain(closing).flat_map(|criterion| criterion.check.leaves())
+    }
+
+    /// The URL patterns that its steps and criteria name on one of its devices. With any, the device needs the proxy.
+    pub fn urls_on(&self, device: Option<&str>) -> impl Iterator<Item = &str> {
+        let steps = self.steps.iter().filter(move |step| step.device.as_deref() == device);
+        let of_steps = steps.filter_map(|step| step.action.requests());
+        of_steps.chain(self.checks_on(device).filter_map(Check::requests)).map(|(url, _)| url)
     }
 
     /// The builds that its steps install.

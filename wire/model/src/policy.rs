@@ -9,7 +9,7 @@ use crate::{
     device::DeviceKind,
     error::{Code, Error},
     ids::{AppId, Digest},
-    plan::{Action, Launch, Plan, Step},
+    plan::{Action, Check, Launch, Plan, Step},
     text::{fold_case, has_words},
     word::words,
 };
@@ -97,6 +97,19 @@ impl Policy {
                 }
             }
         }
+        // A criterion about traffic puts its device behind the proxy, as a step would.
+        for criterion in &plan.success_criteria {
+            let Some(risk) = criterion.check.risk() else { continue };
+            let at_it = |error: Error| Error { message: format!("{criterion}: {error}"), ..error };
+            match gate.check_risk(risk, kind_of(criterion.device.as_deref())) {
+                Ok(()) => {}
+                Err(Denial::Forbidden(error)) => return Err(Denial::Forbidden(at_it(error))),
+                Err(Denial::NeedsApproval { error, .. }) => {
+                    risks.insert(risk);
+                    first.get_or_insert_with(|| at_it(error));
+                }
+            }
+        }
         // A plan may ask ahead for a risk that shows only on the screen, through `risky_labels`.
         for &risk in &plan.approved_risks {
             let kinds = plan.device_requests().into_iter().map(|(name, _)| kind_of(name));
@@ -150,16 +163,26 @@ impl Step {
     /// Its action's own level, and the one it is marked with.
     pub fn risks(&self) -> impl Iterator<Item = Risk> + use<> {
         let own = match &self.action {
-            Action::Wait { .. } | Action::Expect { .. } | Action::Screenshot {} | Action::Capture { .. } => {
-                Risk::ReadOnly
+            Action::Expect { criteria } => {
+                criteria.iter().find_map(|criterion| criterion.check.risk()).unwrap_or(Risk::ReadOnly)
             }
+            Action::Wait { .. } | Action::Screenshot {} | Action::Capture { .. } => Risk::ReadOnly,
             Action::InstallApp(_)
             | Action::LaunchApp(Launch { clear_state: true, .. })
             | Action::SetPermission { .. }
+            | Action::Intercept(_)
+            | Action::WatchTraffic { .. }
             | Action::SetLocation { .. } => Risk::Privileged,
             _ => Risk::UiMutation,
         };
         std::iter::once(own).chain(self.risk.filter(|&marked| marked != own))
+    }
+}
+
+impl Check {
+    /// Its level, where it does more than read the screen.
+    fn risk(&self) -> Option<Risk> {
+        self.leaves().iter().any(|leaf| leaf.requests().is_some()).then_some(Risk::Privileged)
     }
 }
 
@@ -284,9 +307,12 @@ pub fn matches_pattern(pattern: &str, identity: &str) -> bool {
     if pattern.strip_suffix(":*").is_some_and(|host| matches_pattern(host, identity)) {
         return true;
     }
-    let (pattern, identity) = (pattern.to_ascii_lowercase(), identity.to_ascii_lowercase());
+    fits_wildcards(&pattern.to_ascii_lowercase(), &identity.to_ascii_lowercase())
+}
+
+pub(crate) fn fits_wildcards(pattern: &str, text: &str) -> bool {
     let mut parts = pattern.split('*');
-    let Some(mut rest) = parts.next().and_then(|first| identity.strip_prefix(first)) else { return false };
+    let Some(mut rest) = parts.next().and_then(|first| text.strip_prefix(first)) else { return false };
     let Some(last) = parts.next_back() else { return rest.is_empty() };
     for part in parts {
         let Some((_, after)) = rest.split_once(part) else { return false };

@@ -13,6 +13,7 @@ mod scalar;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod tree;
 mod vars;
 mod vocabulary;

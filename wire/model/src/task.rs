@@ -14,6 +14,7 @@ use crate::{
     plan::{Build, Criterion, Plan, Step},
     policy::{Grant, Risk},
     selector::Selector,
+    traffic::Exchange,
     word::words,
 };
 
@@ -126,6 +127,9 @@ pub struct TaskResult {
     pub dismissed: Vec<Dismissal>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub captured: BTreeMap<String, String>,
+    /// The requests that its steps and criteria named, in the order in which they ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exchanges: Vec<Exchange>,
     /// The builds that were installed, or found to be already.
     #[serde(default, skip_serializing_if = "is_default")]
     pub builds: Vec<Build>,
@@ -219,6 +223,8 @@ words! {
         Hierarchy = "hierarchy",
         Logs = "logs",
         Video = "video",
+        /// The JSON body of an exchange.
+        Response = "response",
         Trace = "trace",
         Other = "other",
     }

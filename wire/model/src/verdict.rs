@@ -8,6 +8,7 @@ mod finding;
 mod pixels;
 mod replay;
 mod sweep;
+mod traffic;
 mod watch;
 mod witness;
 
@@ -66,6 +67,7 @@ pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, f
         .into_iter()
         .chain(on_mock.then(|| ON_MOCK.to_owned()))
         .chain(of_criteria)
+        .chain(traffic::faults(&replay.exchanges))
         .chain(replay.limitations)
         .collect();
     let mut said = HashSet::new();
@@ -97,6 +99,7 @@ pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, f
         error,
         dismissed: replay.dismissed,
         captured: replay.captured,
+        exchanges: replay.exchanges,
         started_at,
         finished_at,
         judge_version: JUDGE_VERSION,
@@ -162,6 +165,10 @@ fn doubt(record: &TaskRecord, replay: &Replay<'_>) -> Option<String> {
     if !proofs(replay.last_input_step).any(|outcome| outcome.at_home || ends_at_home(&outcome.device)) {
         return Some("the last checkpoint held in another app, and the plan's own was not in front at the end".into());
     }
+    let judged_after = proofs(replay.last_input_step).map(|outcome| outcome.exchanges_before).max().unwrap_or(0);
+    if let Some(doubt) = replay.steps.iter().find_map(|step| unproved_intercept(step, replay, judged_after)) {
+        return Some(doubt);
+    }
     let input = replay.input.as_ref().filter(|_| !record.spec.allow_unchanged)?;
     (!proofs(Some(input.step)).any(|outcome| outcome.differs)).then(|| {
         format!(
@@ -171,6 +178,17 @@ fn doubt(record: &TaskRecord, replay: &Replay<'_>) -> Option<String> {
             replay.steps[input.step].action
         )
     })
+}
+
+/// Why this step, if it is an `intercept`, had no part in what the criteria saw after so many exchanges.
+fn unproved_intercept(step: &StepResult, replay: &Replay<'_>, judged_after: usize) -> Option<String> {
+    let Action::Intercept(intercept) = &step.action.action else { return None };
+    let name = format!("step {} ({})", step.index + 1, step.action);
+    match traffic::unapplied(step.index, intercept, &replay.exchanges) {
+        Some(why) => Some(format!("{name} was never applied: {why}")),
+        None => traffic::unapplied(step.index, intercept, &replay.exchanges[..judged_after])
+            .map(|_| format!("{name} was applied only after the criteria had come to hold")),
+    }
 }
 
 fn closing<'o>(replay: &'o Replay<'_>, criterion: &Criterion) -> Option<&'o Outcome> {

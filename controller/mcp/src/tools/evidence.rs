@@ -25,7 +25,10 @@ pub(crate) async fn get(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let evidence = find_evidence(&record, id)?;
     let mut answer = json!({ "evidence": evidence, "content_base64": null });
     let wants_bytes = arguments.flag("include_content");
-    let can_be_shown = matches!(evidence.kind, EvidenceKind::Screenshot | EvidenceKind::Hierarchy | EvidenceKind::Logs);
+    let can_be_shown = matches!(
+        evidence.kind,
+        EvidenceKind::Screenshot | EvidenceKind::Hierarchy | EvidenceKind::Logs | EvidenceKind::Response
+    );
     if !wants_bytes && !can_be_shown {
         return Ok(reply(answer, None).into());
     }
@@ -44,6 +47,7 @@ pub(crate) async fn get(call: &Call<'_>, arguments: &Arguments) -> Answer {
         EvidenceKind::Logs => {
             answer["tail"] = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(room)..]).into();
         }
+        EvidenceKind::Response => answer["head"] = String::from_utf8_lossy(&bytes[..bytes.len().min(room)]).into(),
         EvidenceKind::Video | EvidenceKind::Trace | EvidenceKind::Other => {}
     }
     Ok(reply(answer, None).into())

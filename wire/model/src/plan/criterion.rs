@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::intercept::requests;
 use crate::{ids::AppId, is_default, is_true, selector::Selector, text::quote, yes};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +60,20 @@ pub enum Check {
         app_id: AppId,
     },
     ScreenChanged {},
+    RequestSeen {
+        /// A [pattern](crate::traffic::UrlPattern).
+        url: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        method: Option<String>,
+        /// What the device got.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
+    },
+    ResponseChanged {
+        url: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        method: Option<String>,
+    },
     AnyOf {
         criteria: Vec<Criterion>,
     },
@@ -82,6 +97,16 @@ impl Check {
     /// It holds only if nothing more is there than was seen.
     pub fn rests_on_absence(&self) -> bool {
         matches!(self, Self::TextAbsent { .. } | Self::ElementAbsent { .. } | Self::ElementCount { .. })
+    }
+
+    /// The URL pattern and method of a criterion about traffic.
+    pub fn requests(&self) -> Option<(&str, Option<&str>)> {
+        match self {
+            Self::RequestSeen { url, method, .. } | Self::ResponseChanged { url, method } => {
+                Some((url, method.as_deref()))
+            }
+            _ => None,
+        }
     }
 
     /// It asks for the whole list to be searched.
@@ -112,6 +137,11 @@ impl fmt::Display for Check {
             Self::ElementCount { selector, count, .. } => write!(f, "element_count {selector} = {count}"),
             Self::AppForeground { app_id } => write!(f, "app_foreground {app_id}"),
             Self::ScreenChanged {} => f.write_str("screen_changed"),
+            Self::RequestSeen { url, method, status } => {
+                write!(f, "request_seen {}", requests(url, method.as_deref()))?;
+                status.iter().try_for_each(|status| write!(f, " = {status}"))
+            }
+            Self::ResponseChanged { url, method } => write!(f, "response_changed {}", requests(url, method.as_deref())),
             Self::AnyOf { criteria } => {
                 write!(f, "any_of [{}]", criteria.iter().map(Criterion::to_string).collect::<Vec<_>>().join(", "))
             }

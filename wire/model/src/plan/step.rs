@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chord, Criterion};
+use super::{Chord, Criterion, Intercept, intercept::requests};
 use crate::{
     ids::{AppId, Digest},
     is_default, is_true,
@@ -151,6 +151,15 @@ pub enum Action {
         /// A regex whose first group, else whose whole match, is the value.
         #[serde(skip_serializing_if = "Option::is_none")]
         pattern: Option<String>,
+    },
+    /// In force until the task ends, or a later step names the same URL and method.
+    Intercept(Intercept),
+    /// Records the requests that it names, with their JSON, and changes nothing.
+    WatchTraffic {
+        /// A [pattern](crate::traffic::UrlPattern).
+        url: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        method: Option<String>,
     },
 }
 
@@ -300,6 +309,18 @@ impl Action {
             Self::Drag { .. } => "drag",
             Self::Pinch { .. } => "pinch",
             Self::Capture { .. } => "capture",
+            Self::Intercept(_) => "intercept",
+            Self::WatchTraffic { .. } => "watch_traffic",
+        }
+    }
+
+    /// The URL pattern and method of a step about traffic.
+    pub fn requests(&self) -> Option<(&str, Option<&str>)> {
+        match self {
+            Self::Intercept(Intercept { url, method, .. }) | Self::WatchTraffic { url, method } => {
+                Some((url, method.as_deref()))
+            }
+            _ => None,
         }
     }
 
@@ -326,6 +347,7 @@ impl Action {
         let options: &[(&str, bool)] = match self {
             Self::Wait { .. } => return Vec::new(),
             Self::Expect { .. } | Self::Capture { .. } => return vec!["observe".to_owned()],
+            Self::WatchTraffic { .. } => return vec!["intercept".to_owned()],
             Self::LaunchApp(launch) => &[
                 ("clear_state", launch.clear_state),
                 ("resume", launch.resume),
@@ -383,6 +405,8 @@ impl fmt::Display for Action {
             Self::Drag { target, to, .. } => write!(f, " {target} to {to}"),
             Self::Pinch { scale, .. } => write!(f, " {scale}"),
             Self::Capture { target, name, .. } => write!(f, " {target} as {name}"),
+            Self::Intercept(intercept) => write!(f, " {intercept}"),
+            Self::WatchTraffic { url, method } => write!(f, " {}", requests(url, method.as_deref())),
         }
     }
 }

@@ -104,8 +104,8 @@ fn convert(value: &Value, place: Rc<Place>, depth: usize, room: &Room) -> Read<N
     };
     let data = match value {
         Value::Null => Data::Null,
-        Value::Bool(_) | Value::Number(_) => Data::Scalar(value.to_string().into()),
-        Value::String(text) => room.take(text.len(), &place).map(|()| Data::Scalar(text.as_str().into()))?,
+        Value::Bool(_) | Value::Number(_) => Data::Scalar(value.to_string().into(), false),
+        Value::String(text) => room.take(text.len(), &place).map(|()| Data::Scalar(text.as_str().into(), true))?,
         Value::Array(items) => Data::List(
             items.iter().enumerate().map(|(index, item)| inner(Way::Index(index), item)).collect::<Read<_>>()?,
         ),
@@ -198,8 +198,9 @@ impl<'a> Yaml<'a> {
         let (data, anchor, tag) = match event {
             Event::Scalar(text, style, anchor, tag) => {
                 self.weight += text.len();
-                let null = style == ScalarStyle::Plain && tag.is_none() && matches!(&*text, "" | "~" | "null");
-                (if null { Data::Null } else { Data::Scalar((*text).into()) }, anchor, tag)
+                let quoted = style != ScalarStyle::Plain || tag.is_some();
+                let null = !quoted && matches!(&*text, "" | "~" | "null");
+                (if null { Data::Null } else { Data::Scalar((*text).into(), quoted) }, anchor, tag)
             }
             Event::SequenceStart(anchor, tag) => (self.list(&place, depth)?, anchor, tag),
             Event::MappingStart(anchor, tag) => (self.map(&place, depth)?, anchor, tag),
@@ -245,7 +246,7 @@ impl<'a> Yaml<'a> {
                 (Event::MappingEnd, _) => break,
                 event => self.node(event, place.parent.clone(), depth + 1)?,
             };
-            let Data::Scalar(name) = key.data.clone() else { return Err(key.not("a key")) };
+            let Data::Scalar(name, _) = key.data.clone() else { return Err(key.not("a key")) };
             if !seen.insert(name.clone()) {
                 return Err(key.error(format!("`{}` is given twice", short(&name))));
             }

@@ -3,11 +3,11 @@
 use serde_json::{Map, Value, json};
 
 use super::vocabulary::{
-    ANY_STEP, AT_POINT, CRITERIA, DEVICE, Field, Kind, LONGEST_MS, PLACEMENT, PLAN, SELECTOR, STEPS, Term,
+    ANY_STEP, AT_POINT, CHANGE, CRITERIA, DEVICE, Field, Kind, LONGEST_MS, PLACEMENT, PLAN, SELECTOR, STEPS, Term,
 };
 use crate::{
     device::Platform,
-    plan::{Chord, Key},
+    plan::{ChangeAction, Chord, Key},
 };
 
 /// A JSON Schema (draft 7) for plan files. It has the documented spellings; the loader takes more, and checks more.
@@ -45,6 +45,7 @@ pub fn cheat_sheet() -> String {
          CRITERIA, which also take {}:\n{}\
          A selector is the element's whole text, or {}; it must match one element. \
          A target is a selector or {{point: {{x, y}}}}, 0 to 1000.\n\
+         A change is {{path, action {}, value}}.\n\
          ${{name}} comes from vars or capture; ${{secret.NAME}} is for typed text and criteria, ${{totp.NAME}} for typed text.\n\
          To be verified, a criterion must become true through the last input.",
         braced(ANY_STEP),
@@ -52,6 +53,7 @@ pub fn cheat_sheet() -> String {
         braced(PLACEMENT),
         lines(CRITERIA),
         braced(SELECTOR),
+        ChangeAction::WORDS.join("|"),
     )
 }
 
@@ -156,6 +158,8 @@ fn of_kind(kind: Kind) -> Value {
         | Kind::Typed
         | Kind::Regex
         | Kind::Url
+        | Kind::UrlPattern
+        | Kind::FieldPath
         | Kind::Locale => text,
         Kind::Chord => json!({"anyOf": [{"enum": Chord::words()}, text]}),
         Kind::App => or_by_platform(text),
@@ -163,6 +167,16 @@ fn of_kind(kind: Kind) -> Value {
         Kind::Selector => defined("selector"),
         Kind::Target => defined("target"),
         Kind::Labels => json!({"anyOf": [one_or_many(text.clone()), map_of(text)]}),
+        Kind::Json => json!({}),
+        Kind::Change => {
+            let mut change = object(CHANGE, false);
+            change["properties"]["action"]["anyOf"]
+                .as_array_mut()
+                .into_iter()
+                .for_each(|forms| forms.push(json!({"type": "null"})));
+            change["required"] = json!(["path"]);
+            change
+        }
         Kind::Env => map_of(text),
         Kind::List(item) => one_or_many(of_kind(*item)),
         Kind::Record(fields) => object(fields, true),

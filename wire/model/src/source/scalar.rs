@@ -15,6 +15,7 @@ use crate::{
     plan::Chord,
     template::{self, Piece},
     text::{fold, quote},
+    traffic::{FieldPath, UrlPattern},
 };
 
 /// `pieces` is the node's text with its variables filled in; the names that are left are for the node to fill.
@@ -29,7 +30,20 @@ pub(super) fn read(kind: Kind, pieces: &[Piece<'_>], node: &Node, platform: Opti
         (Kind::Text | Kind::Literal | Kind::Regex, _) if fold(&text).is_empty() => {
             Err(node.error("the text is empty").hint("white space, icons and invisible marks do not count as text"))
         }
-        (Kind::Text | Kind::AnyText | Kind::Typed, _) | (Kind::Url | Kind::Locale, Some(_)) => template(true),
+        (Kind::Text | Kind::AnyText | Kind::Typed, _)
+        | (Kind::Url | Kind::Locale | Kind::UrlPattern | Kind::FieldPath, Some(_)) => template(true),
+        (Kind::UrlPattern, None) => {
+            let hint = "write it as https://host/path, host/path or /path, where `*` stands for anything";
+            text.parse::<UrlPattern>()
+                .map_err(|why| node.error(format!("the URL cannot be used: {why}")).hint(hint))?;
+            template(true)
+        }
+        (Kind::FieldPath, None) => {
+            let hint = "write it as items[0].price, or as JSONPath: $.items[*].price";
+            text.parse::<FieldPath>()
+                .map_err(|why| node.error(format!("the path cannot be used: {why}")).hint(hint))?;
+            template(true)
+        }
         (Kind::Regex, _) => check_regex(&text, node).and_then(|()| template(true)),
         (Kind::Url, None) => template(url::Url::parse(&text).is_ok()),
         (Kind::Locale, None) if LOCALE.is_match(&text) => Ok(text.replace('_', "-").into()),

@@ -115,6 +115,7 @@ impl Reader<'_> {
             Action::Pinch { scale, .. } if *scale == 1.0 => {
                 return Err(form.error_at("scale", "a scale of 1 moves nothing").hint("2 zooms in, and 0.5 out"));
             }
+            Action::Intercept(intercept) => super::traffic::check(intercept, form)?,
             Action::Capture { name, .. } if cx.scope.get(name).is_some() => {
                 return Err(form
                     .error_at("as", format!("`{name}` is already a variable"))

@@ -18,7 +18,8 @@ pub(super) struct Node {
 #[derive(Clone)]
 pub(super) enum Data {
     Null,
-    Scalar(Rc<str>),
+    /// With whether it was written as text beyond doubt, which matters only inside JSON.
+    Scalar(Rc<str>, bool),
     List(Rc<[Node]>),
     Map(Rc<[Pair]>),
 }
@@ -66,7 +67,7 @@ impl Node {
         let error = |found: &str| self.error(format!("expected {wanted}, found {found}"));
         match &self.data {
             Data::Null => error("nothing").hint("put text in quotes if it is `null` or starts with `#`"),
-            Data::Scalar(text) => error(&quote(text)),
+            Data::Scalar(text, _) => error(&quote(text)),
             Data::List(_) => error("a list"),
             Data::Map(_) => error("a map"),
         }
@@ -77,7 +78,7 @@ impl Node {
     }
 
     pub(super) fn text(&self) -> Option<&str> {
-        if let Data::Scalar(text) = &self.data { Some(text) } else { None }
+        if let Data::Scalar(text, _) = &self.data { Some(text) } else { None }
     }
 
     pub(super) fn pairs(&self) -> Option<&[Pair]> {
@@ -93,7 +94,7 @@ impl Node {
         match &self.data {
             Data::Null => &[],
             Data::List(items) => items,
-            Data::Scalar(_) | Data::Map(_) => std::slice::from_ref(self),
+            Data::Scalar(..) | Data::Map(_) => std::slice::from_ref(self),
         }
     }
 

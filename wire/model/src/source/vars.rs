@@ -134,7 +134,7 @@ impl Reader<'_> {
     fn late<'n>(&self, name: &'n str, kind: Kind, node: &Node, cx: &Context) -> Read<&'n str> {
         let refuse = |why: &str| Err(node.error(format!("`${{{}}}` {why}", short(name))));
         let typed = matches!(kind, Kind::Typed);
-        let judged = cx.in_criteria && !matches!(kind, Kind::App);
+        let judged = cx.in_criteria && !matches!(kind, Kind::App | Kind::UrlPattern);
         match name.split_once('.') {
             Some(("secret" | "totp", rest))
                 if rest.is_empty() || !rest.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_') =>

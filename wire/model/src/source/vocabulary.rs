@@ -4,7 +4,7 @@
 use self::Kind::*;
 use crate::{
     device::Platform,
-    plan::{Answer, Button, Direction, EvidenceLevel, Orientation},
+    plan::{Answer, Button, ChangeAction, Direction, EvidenceLevel, Orientation},
     policy::Risk,
     screen::Role,
 };
@@ -51,6 +51,11 @@ pub(super) enum Kind {
     Typed,
     Regex,
     Url,
+    UrlPattern,
+    FieldPath,
+    /// Any value, whose type is as it was written.
+    Json,
+    Change,
     Locale,
     /// A key, with any modifiers.
     Chord,
@@ -279,6 +284,20 @@ pub(super) const STEPS: &[Term] = &[
             field("pattern", Regex, "Keep its first group, else its whole match").or(&["regex"]),
         ],
     ),
+    step(
+        "intercept",
+        "Change responses from now on",
+        &[
+            REQUESTS,
+            METHOD,
+            field("changes", List(&Change), "What to do to fields of the JSON, in order").or(&["change"]),
+            field("status", Whole(200, 599), "In place of the server's"),
+            field("body", Json, "In place of the server's: text as it is, anything else as JSON"),
+            field("delay_ms", Millis(1), "Hold the response back").or(&["delay"]),
+            field("drop", Flag, "Break the connection; the server is not asked"),
+        ],
+    ),
+    step("watch_traffic", "Record requests and their JSON from now on", &[REQUESTS, METHOD]),
     Term {
         name: "include",
         about: "Run the steps of another file",
@@ -310,6 +329,12 @@ pub(super) const CRITERIA: &[Term] = &[
     ),
     criterion("app_foreground", "This app is in front", &[APP.main().required()]),
     criterion("screen_changed", "The screen differs from the first; it verifies nothing alone", &[]),
+    criterion(
+        "request_seen",
+        "The device made this request",
+        &[REQUESTS, METHOD, field("status", Whole(100, 599), "What it got")],
+    ),
+    criterion("response_changed", "An intercept altered its response", &[REQUESTS, METHOD]),
     criterion("any_of", "At least one criterion holds", &[subject("criteria", Criteria, "The alternatives")]),
 ];
 
@@ -333,6 +358,12 @@ pub(super) const SELECTOR: &[Field] = &[
     field("right_of", Selector, "Right of this element"),
     field("nth", Whole(0, MANY), "Which of the matches, from 0"),
     field("ref", Text, "From observe"),
+];
+
+pub(super) const CHANGE: &[Field] = &[
+    field("path", FieldPath, "items[0].price, or JSONPath").required().or(&["field"]),
+    field("action", Word(ChangeAction::WORDS), "What becomes of it; `set` if there is a value").required(),
+    field("value", Json, "What to write, or the length of a long text"),
 ];
 
 pub(super) const POINT: &[Field] = &[
@@ -411,5 +442,8 @@ const SUBJECT: Field = subject("selector", Selector, "Which element").or(&["targ
 const TEXT: Field = subject("text", Text, "Whole words, in any letter case");
 const SCROLL: Field = field("scroll", Flag, "Search the whole list, recycled rows included");
 const DURATION: Field = field("duration_ms", Millis(1), "How long it takes");
+const REQUESTS: Field = subject("url", UrlPattern, "https://host/path, host/path or /path; * stands for anything");
+const METHOD: Field =
+    field("method", Word(&["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"]), "By default any");
 const ON_DEVICE: Field = field("device", Name, "Which of the plan's devices");
 const ONLY: Field = field("only", List(&Word(Platform::WORDS)), "Leave it out on other platforms");

@@ -62,6 +62,8 @@ impl<'a> Reader<'a> {
             (Kind::Selector, _) => self.selector(&omnipilot::untag(node)?, cx),
             (Kind::Target, _) => self.target(&omnipilot::untag(node)?, cx),
             (Kind::Criteria, _) => Ok(json!(self.criteria(node, cx)?)),
+            (Kind::Change, _) => self.change(node, cx),
+            (Kind::Json, _) => self.json(node, cx),
             (Kind::Build, _) => self.build(node, cx),
             (Kind::App, Some(pairs)) => {
                 self.scalar(kind, self.choose(&vars::by_platform(pairs)?, "the app", node, cx)?, cx)
@@ -91,7 +93,7 @@ impl<'a> Reader<'a> {
 
     /// The canonical values of the fields that are still in the form.
     pub(super) fn fields(&self, form: &Form, cx: &Context) -> Read<Map<String, Value>> {
-        let given = form.given.iter().filter(|(_, node)| !node.is_null());
+        let given = form.given.iter().filter(|(field, node)| !node.is_null() || matches!(field.kind, Kind::Json));
         given.map(|(field, node)| Ok((field.name.to_owned(), self.value(field.kind, node, cx)?))).collect()
     }
 

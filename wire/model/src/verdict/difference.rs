@@ -20,8 +20,8 @@ use crate::{
 /// The last input step that was not optional.
 pub(super) struct Input {
     pub step: usize,
-    /// Each device's screen when it acted, with the fields that had been typed into by then.
-    before: BTreeMap<Option<String>, (Look, Vec<Element>)>,
+    /// Each device's screen when it acted, with the fields that had been typed into by then, and the time there.
+    before: BTreeMap<Option<String>, (Look, Vec<Element>, u64)>,
     /// Devices that were scrolled or otherwise touched afterwards.
     touched_since: BTreeSet<Option<String>>,
 }
@@ -39,10 +39,12 @@ pub(super) struct Outcome {
     pub differs: bool,
     /// It was judged with the plan's own app in front, or one that its criteria name.
     pub at_home: bool,
+    /// How many exchanges had been recorded when the criteria came to hold.
+    pub exchanges_before: usize,
 }
 
 impl Input {
-    pub(super) fn new(step: usize, before: BTreeMap<Option<String>, (Look, Vec<Element>)>) -> Self {
+    pub(super) fn new(step: usize, before: BTreeMap<Option<String>, (Look, Vec<Element>, u64)>) -> Self {
         Self { step, before, touched_since: BTreeSet::new() }
     }
 
@@ -52,7 +54,7 @@ impl Input {
 
     /// Whether the screen from before this input shows that the criterion did not hold then.
     fn refutes(&self, criterion: &Criterion, watch: &Watch, witness: &Witness, device: &Option<String>) -> bool {
-        let Some((look, typed)) = self.before.get(device) else { return false };
+        let Some((look, typed, acted_ms)) = self.before.get(device) else { return false };
         let was_read = matches!(look.screen.read, Read::Available | Read::Empty);
         if was_read && look.screen.app.is_some() && watch.wrong_app(witness, &look.screen).is_some() {
             return true;
@@ -60,7 +62,8 @@ impl Input {
         // What a later scroll or dismissal brought into view was not this input's doing.
         let revealed = self.touched_since.contains(device).then(|| reveal(&look.screen));
         let screens = std::iter::once(&*look.screen).chain(&revealed);
-        let scenes: Vec<Scene<'_>> = screens.map(|screen| Scene { typed, ..witness.scene(screen) }).collect();
+        let scenes: Vec<Scene<'_>> =
+            screens.map(|screen| Scene { typed, until_ms: *acted_ms, ..witness.scene(screen) }).collect();
         let is_refuted = |leaf: &Check, scene: &Scene<'_>| {
             let finding = scene.examine(leaf);
             let too_few =
@@ -81,6 +84,7 @@ impl Outcome {
         input: Option<&Input>,
         device: (&Option<String>, &DeviceId),
         step: Option<usize>,
+        exchanges_before: usize,
     ) -> Self {
         let (name, id) = device;
         let (failure, findings) = (watch.failure(witness), watch.findings(witness));
@@ -117,6 +121,7 @@ impl Outcome {
                     .any(|(criterion, judged)| !was_missed(judged) && input.refutes(criterion, watch, witness, name))
             }),
             at_home: watch.last.as_ref().is_some_and(at_home),
+            exchanges_before,
             failure,
         }
     }

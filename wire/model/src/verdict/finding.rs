@@ -6,6 +6,7 @@ use crate::{
     screen::{Element, Read, Role, Screen, TextSource, Tree, Visibility, lines},
     selector::{Selector, Target, closest_to},
     text::{fold, fold_case, has_words, quote},
+    traffic::Exchange,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +33,9 @@ pub(super) struct Scene<'a> {
     pub typed: &'a [Element],
     /// What `screen_changed` compares with.
     pub earlier: Option<&'a Screen>,
+    pub exchanges: &'a [Exchange],
+    /// Requests that were sent at this time or later do not count.
+    pub until_ms: u64,
     /// Whether to look for closest misses, which is the slow part and matters only for the last look.
     pub explain: bool,
 }
@@ -53,6 +57,9 @@ impl Finding {
 impl Scene<'_> {
     /// `check` is a leaf. For `text_seen` and whole-list criteria, this is just what the one screen says.
     pub(super) fn examine(&self, check: &Check) -> Finding {
+        if let Some(finding) = super::traffic::examine(check, self.exchanges, self.until_ms) {
+            return finding;
+        }
         match self.tree.screen.parser {
             Some(_) => super::pixels::examine(self, check, |scene| scene.examine_tree(check)),
             None => self.examine_tree(check),
@@ -104,7 +111,9 @@ impl Scene<'_> {
                     None => Finding::new(Holds::Undecided, "there is no earlier screen to compare with"),
                 }
             }
-            Check::AnyOf { .. } => Finding::new(Holds::Undecided, "its alternatives are judged one by one"),
+            Check::AnyOf { .. } | Check::RequestSeen { .. } | Check::ResponseChanged { .. } => {
+                Finding::new(Holds::Undecided, "it is not judged from one screen")
+            }
         }
     }
 

@@ -16,6 +16,7 @@ use crate::{
     ids::{DeviceId, Digest},
     plan::{Action, Criterion, Plan, Span},
     task::{Dismissal, EvidenceKind, EvidenceRef, StepResult, StepStatus, TaskRecord},
+    traffic::Exchange,
 };
 
 pub(super) struct Replay<'r> {
@@ -42,6 +43,9 @@ pub(super) struct Replay<'r> {
     pub limitations: Vec<String>,
     pub dismissed: Vec<Dismissal>,
     pub captured: BTreeMap<String, String>,
+    pub exchanges: Vec<Exchange>,
+    /// How many of them came before the run of looks on which the watch's criteria hold.
+    exchanges_before: usize,
     pub retries: u32,
     /// The first reason, by a node's word or by the evidence, why the task could not go on.
     pub stop: Option<Error>,
@@ -75,6 +79,8 @@ impl<'r> Replay<'r> {
             limitations: Vec::new(),
             dismissed: Vec::new(),
             captured: BTreeMap::new(),
+            exchanges: Vec::new(),
+            exchanges_before: 0,
             retries: 0,
             stop: None,
             plan,
@@ -114,6 +120,9 @@ impl<'r> Replay<'r> {
             };
             device.witness.see(&look);
             self.watch.iter_mut().for_each(|watch| watch.see(&device.witness, &look));
+            if self.watch.as_ref().is_some_and(|watch| watch.held_from == look.number) {
+                self.exchanges_before = self.exchanges.len();
+            }
             self.limitations.extend(look.screen.limitations.iter().cloned());
             if let Some(step) = self.step.filter(|&step| !self.sent[step]) {
                 self.steps[step].observation = Some(blob.digest.short().to_owned());
@@ -145,6 +154,18 @@ impl<'r> Replay<'r> {
                 for step in self.steps.iter_mut().filter(|step| after.contains(&step.index)) {
                     step.screenshot = Some(blob.digest.short().to_owned());
                 }
+            }
+            Fact::Exchange(exchange) => {
+                let is_in_force = |step: &StepResult| {
+                    step.action.action.requests().is_some() && step.device_id.as_ref() == Some(&device_id)
+                };
+                if exchange.step.is_some_and(|step| !self.steps.get(step).is_some_and(is_in_force)) {
+                    return Err("a request is said to have met a rule that was not in force".into());
+                }
+                if let Some(body) = &exchange.body {
+                    self.add_evidence(event, EvidenceKind::Response, "application/json", body, true);
+                }
+                self.exchanges.push(Exchange { device_id: Some(device_id), ..(**exchange).clone() });
             }
             Fact::Limitation { message } => self.limitations.push(message.clone()),
             Fact::StepFinished { index, status, message, attempts } => {
@@ -230,8 +251,10 @@ impl<'r> Replay<'r> {
         if step.action.action.is_input() && !step.action.optional {
             let before = self.devices.iter().filter_map(|(name, device)| {
                 let witness = &device.witness;
-                let look = if *name == self.current { &witness.before_action } else { &witness.last };
-                Some((name.clone(), (look.clone()?, witness.typed.clone())))
+                let acted = *name == self.current;
+                let look = if acted { witness.before_action.clone()? } else { witness.last.clone()? };
+                let at_ms = if acted { witness.acted_ms } else { look.at_ms };
+                Some((name.clone(), (look, witness.typed.clone(), at_ms)))
             });
             self.input = Some(Input::new(index, before.collect()));
         } else {
@@ -266,7 +289,14 @@ impl<'r> Replay<'r> {
         let (Some(watch), Some(device)) = (self.watch.take(), self.devices.get(&self.current)) else {
             return Some(Error::new(Code::VerificationFailed, "its criteria were never looked for"));
         };
-        let outcome = Outcome::of(&watch, &device.witness, self.input.as_ref(), (&self.current, &device.id), self.step);
+        let outcome = Outcome::of(
+            &watch,
+            &device.witness,
+            self.input.as_ref(),
+            (&self.current, &device.id),
+            self.step,
+            self.exchanges_before,
+        );
         let failure = outcome.failure.clone();
         self.outcomes.push(outcome);
         failure

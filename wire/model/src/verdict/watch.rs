@@ -25,6 +25,8 @@ pub struct Watch {
     standing: Standing,
     /// When the run of looks on which they have held began.
     held_since_ms: Option<u64>,
+    /// The number of the first look of that run.
+    pub(super) held_from: u64,
     pub(super) last: Option<Look>,
     pages: Option<Vec<Look>>,
     /// What the whole-list searches found, by criterion.
@@ -61,6 +63,7 @@ impl Watch {
             is_checkpoint,
             standing: Standing::Unmet,
             held_since_ms: None,
+            held_from: 0,
             last: None,
             pages: None,
             swept: Vec::new(),
@@ -105,6 +108,9 @@ impl Watch {
         }
         if matches!(self.standing, Standing::Met | Standing::AwaitingSweep) {
             return;
+        }
+        if self.held_since_ms.is_none() || self.last.as_ref().is_none_or(|last| last.number + 1 != look.number) {
+            self.held_from = look.number;
         }
         self.standing = self.appraise(witness, look);
         self.held_since_ms = match self.standing {

@@ -13,6 +13,7 @@ use crate::{
     screen::{Crash, Element, Screen, Tree},
     task::StepStatus,
     template::{self, TemplateError},
+    traffic::Exchange,
 };
 
 /// One read of the screen, masked, with its times on the node's clock.
@@ -46,6 +47,9 @@ pub struct Witness {
     pub(super) touched_ms: Option<u64>,
     pub(super) typed: Vec<Element>,
     crashes: Vec<Crash>,
+    /// When the last step that acted began to.
+    pub(super) acted_ms: u64,
+    exchanges: Vec<Exchange>,
 }
 
 impl Witness {
@@ -67,6 +71,8 @@ impl Witness {
             touched_ms: Some(0),
             typed: Vec::new(),
             crashes: Vec::new(),
+            acted_ms: 0,
+            exchanges: Vec::new(),
         }
     }
 
@@ -92,6 +98,7 @@ impl Witness {
             Fact::StepStarted { index } => (self.step, self.acted) = (Some(*index), false),
             Fact::Intent(intent) => {
                 if intent.purpose == Purpose::Step && !std::mem::replace(&mut self.acted, true) {
+                    self.acted_ms = at_ms;
                     let fresh = self.last.clone().filter(|look| self.is_fresh(look) && !self.is_launching());
                     self.undo = Some((
                         std::mem::replace(&mut self.before_action, fresh),
@@ -115,6 +122,7 @@ impl Witness {
                 self.typed.extend(elements.cloned());
             }
             Fact::Captured { name, value } => drop(self.captured.insert(name.clone(), value.clone())),
+            Fact::Exchange(exchange) => self.exchanges.push((**exchange).clone()),
             Fact::StepFinished { status, .. } => {
                 if *status == StepStatus::Executed {
                     self.note_launch();
@@ -183,6 +191,16 @@ impl Witness {
         self.checks().any(|check| matches!(check, Check::TextSeen { .. }))
     }
 
+    /// Whether an `intercept` on this device has yet to be applied, so that it is too early to judge the app.
+    pub fn awaits_traffic(&self) -> bool {
+        self.plan.steps.iter().enumerate().any(|(index, step)| match &step.action {
+            Action::Intercept(intercept) if step.device == self.device => {
+                super::traffic::unapplied(index, intercept, &self.exchanges).is_some()
+            }
+            _ => false,
+        })
+    }
+
     /// It was requested after the last action ended.
     pub fn is_fresh(&self, look: &Look) -> bool {
         self.touched_ms.is_some_and(|touched| look.requested_ms >= touched)
@@ -190,7 +208,14 @@ impl Witness {
 
     pub(super) fn scene<'a>(&'a self, screen: &'a Screen) -> Scene<'a> {
         let earlier = self.before_action.as_ref().or(self.first.as_ref()).map(|look| &*look.screen);
-        Scene { tree: Tree::new(screen), typed: &self.typed, earlier, explain: false }
+        Scene {
+            tree: Tree::new(screen),
+            typed: &self.typed,
+            earlier,
+            exchanges: &self.exchanges,
+            until_ms: u64::MAX,
+            explain: false,
+        }
     }
 
     /// Every leaf criterion of the plan, in checkpoints or at its end.

@@ -48,6 +48,10 @@ steps:
   - drag: {target: TEXT, to: {point: {x: 0, y: 1000}}, duration_ms: 300}
   - pinch: {scale: 0.5, target: TEXT, duration_ms: 300}
   - capture: {target: TEXT, as: code, pattern: "[0-9]+"}
+  - intercept: {url: "/api/*", method: GET, changes: [{path: a.b, action: "null"}, {path: "$.c", action: set, value: null}]}
+  - intercept: {url: a.example/b, status: 500, body: {a: [1, "1", 1.5, true, "true", null, TEXT]}, delay_ms: 9}
+  - intercept: {url: https://a.example/b, drop: true}
+  - watch_traffic: {url: "*", method: POST}
 success_criteria:
   - text_present: {text: "${code}", exact: true}
   - text_absent: {text: TEXT, scroll: true}
@@ -60,6 +64,8 @@ success_criteria:
   - element_count: {selector: TEXT, count: 0, scroll: true}
   - app_foreground: a.b
   - screen_changed
+  - request_seen: {url: a.example, method: GET, status: 500}
+  - response_changed: {url: a.example, method: GET}
   - any_of:
       - text_present: TEXT
       - text_absent: {text: TEXT, scroll: true}
