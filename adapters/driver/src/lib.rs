@@ -3,6 +3,7 @@
 
 pub mod child;
 pub mod conformance;
+pub mod origins;
 pub mod picture;
 mod primitive;
 pub mod route;

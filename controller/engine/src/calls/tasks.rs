@@ -118,6 +118,7 @@ impl Core {
         let named = |event: Event| match event.fact {
             Fact::Observed { screen, .. } => Some(("application/json".to_owned(), screen.digest)),
             Fact::Evidence { mime, blob, .. } => Some((mime, blob.digest)),
+            Fact::Exchange(exchange) => Some(("application/json".to_owned(), exchange.body?.digest)),
             _ => None,
         };
         let mut evidence = self.stored_events(task_id).await?.into_iter().filter_map(named);

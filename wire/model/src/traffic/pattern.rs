@@ -52,7 +52,7 @@ impl UrlPattern {
         self.query.iter().any(|(own, wanted)| own == key && wanted != "*" && fits_wildcards(wanted, value))
     }
 
-    fn names_host(&self, host: &str, port: u16) -> bool {
+    pub fn names_host(&self, host: &str, port: u16) -> bool {
         self.port.is_none_or(|own| own == port)
             && fits_wildcards(&self.host, &host.trim_end_matches('.').to_ascii_lowercase())
     }
