@@ -18,6 +18,7 @@ use crate::{
     host_lock::{self, HostLock},
     lease::{Controller, Tenancy},
     lock,
+    run::Traffic,
 };
 
 pub(crate) struct Device {
@@ -48,8 +49,8 @@ pub(crate) struct Bench {
     last_user: Option<Controller>,
     /// Only the last build is known to be there: any other may have been an earlier version of the same app.
     pub installed: Option<Digest>,
-    /// A task that has more segments to come on this device, with the number of its last look.
-    pub task: Option<(TaskId, Witness, u64)>,
+    /// A task that has more segments to come on this device, with the number of its last look and its traffic.
+    pub task: Option<(TaskId, Witness, u64, Option<Traffic>)>,
 }
 
 impl Device {

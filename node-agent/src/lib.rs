@@ -10,6 +10,7 @@ mod lab;
 mod lease;
 mod node;
 mod providers;
+mod proxy;
 mod requests;
 mod routing;
 mod run;
@@ -22,7 +23,7 @@ pub use self::{
     cli::{command, main},
     node::{Node, NodeOptions, start_colocated},
     providers::{Lending, providers, repair},
-    routing::Approach,
+    proxy::ProxyOptions,
     settings::{ControllerLimits, NodeSettings},
 };
 

@@ -28,7 +28,14 @@ use tokio_util::{
 };
 
 use crate::{
-    Lending, NodeSettings, builds::Builds, disk_error, lab::Lab, lock, private_dir, providers, session, spool::Spool,
+    Lending, NodeSettings,
+    builds::Builds,
+    disk_error,
+    lab::Lab,
+    lock, private_dir, providers,
+    proxy::{ProxyOptions, ProxyRuntime},
+    session,
+    spool::Spool,
 };
 
 /// Dropping it ends the node as a crash would; [`Node::stop`] ends it in good order.
@@ -46,6 +53,7 @@ pub struct NodeOptions {
     /// The owner's.
     pub policy: Policy,
     pub providers: Vec<Arc<dyn Provider>>,
+    pub proxy: ProxyOptions,
 }
 
 pub(crate) struct Shared {
@@ -53,6 +61,7 @@ pub(crate) struct Shared {
     pub policy: Policy,
     pub keyring: Keyring,
     pub builds: Builds,
+    pub proxy: ProxyRuntime,
     pub spool_dir: PathBuf,
     pub segments: watch::Sender<Segments>,
     pub draining: watch::Sender<bool>,
@@ -100,13 +109,14 @@ pub async fn start_colocated(home: &Home, settings: &Settings, controller: &Netw
 impl NodeOptions {
     pub fn from_settings(settings: &Settings, dir: PathBuf, lending: Lending) -> Result<Self, Error> {
         let providers = providers(settings, &dir, lending)?;
-        Ok(Self { settings: settings.section("node")?, policy: settings.policy(), providers, dir })
+        let proxy = ProxyOptions::from_settings(settings, lending)?;
+        Ok(Self { settings: settings.section("node")?, policy: settings.policy(), providers, proxy, dir })
     }
 }
 
 impl Node {
     pub async fn start(options: NodeOptions, network: Network, mut links: Links) -> Result<Self, Error> {
-        let NodeOptions { dir, settings, policy, providers } = options;
+        let NodeOptions { dir, settings, policy, providers, proxy } = options;
         let failed = |error: io::Error| disk_error(&format!("use {}", dir.display()), error);
         let (spool_dir, keyring) = (dir.join("spool"), network.keyring().clone());
         let only_one = Self::check_alone(&dir)?;
@@ -122,6 +132,7 @@ impl Node {
         let shared = Arc::new(Shared {
             builds: Builds::open(dir.join("builds"), settings.keep_builds).map_err(failed)?,
             epochs: Mutex::new(Epochs::open(&dir).map_err(failed)?),
+            proxy: ProxyRuntime::new(proxy, dir.join("proxy")),
             lab: Lab::new(providers, settings),
             policy,
             keyring,
@@ -214,7 +225,11 @@ impl Shared {
 
     /// The node's monotonic clock. It is never 0.
     pub(crate) fn now_ms(&self) -> u64 {
-        self.started.elapsed().as_millis() as u64 + 1
+        self.ms_at(Instant::now())
+    }
+
+    pub(crate) fn ms_at(&self, instant: Instant) -> u64 {
+        instant.duration_since(self.started).as_millis() as u64 + 1
     }
 
     pub(crate) fn last_epoch(&self) -> Epoch {

@@ -33,10 +33,7 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
         match platform {
             Platform::Mock => providers.push(Arc::new(MockProvider::new(settings.section("mock")?))),
             Platform::Web => {
-                let mut web: WebSettings = settings.section("web")?;
-                // An origin that the owner allows as an app is one that the owner has listed.
-                web.private_origins
-                    .extend(settings.policy().allowed_apps.into_iter().filter(|app| app.contains("://")));
+                let web = WebSettings { private_origins: listed_origins(settings)?, ..settings.section("web")? };
                 providers.push(Arc::new(WebProvider::new(web, dir.join("web"), lending == Lending::ToOthers)));
             }
             Platform::Android => providers.push(Arc::new(AndroidProvider::new(settings.section("android")?))),
@@ -47,6 +44,12 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
         providers.extend(tapproof_external::providers(&external, *platform)?);
     }
     Ok(providers)
+}
+
+/// The private origins that a lent browser may reach. An origin that the owner allows as an app is one of them.
+pub(crate) fn listed_origins(settings: &Settings) -> Result<Vec<String>, Error> {
+    let allowed = settings.policy().allowed_apps.into_iter().filter(|app| app.contains("://"));
+    Ok(settings.section::<WebSettings>("web")?.private_origins.into_iter().chain(allowed).collect())
 }
 
 /// Its state lies beside the node's folder, so that the daemon and the agent of one home share what `setup ios` built.

@@ -13,6 +13,7 @@ mod route;
 mod scroll;
 mod steps;
 mod touch;
+mod traffic;
 mod typing;
 mod values;
 mod verify;
@@ -39,6 +40,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::look::Sight;
+pub(crate) use self::traffic::Traffic;
 use crate::{
     device::{Bench, Device},
     lock,
@@ -60,6 +62,7 @@ struct Run<'a> {
     /// The wait for criteria that is under way.
     watch: Option<Watch>,
     looks: u64,
+    traffic: Option<Traffic>,
     /// The latest look, unless the device has been touched since.
     sight: Option<Sight>,
     last_touch: touch::LastTouch,
@@ -153,10 +156,11 @@ async fn on_bench(
     let Bench { driver: Some(driver), masker, installed, task, .. } = bench else {
         return Err(Error::new(Code::Internal, "the driver was not opened"));
     };
-    let earlier = task.take().filter(|(task_id, ..): &(TaskId, _, _)| *task_id == segment.task_id);
+    let earlier = task.take().filter(|(task_id, ..): &(TaskId, _, _, _)| *task_id == segment.task_id);
     let is_first = earlier.is_none();
-    let fresh = || (Witness::new(Arc::new(segment.plan.clone()), segment.span.device.clone(), info.platform), 0);
-    let (mut witness, looks) = earlier.map_or_else(fresh, |(_, witness, looks)| (witness, looks));
+    let fresh = || (Witness::new(Arc::new(segment.plan.clone()), segment.span.device.clone(), info.platform), 0, None);
+    let (mut witness, looks, traffic) =
+        earlier.map_or_else(fresh, |(_, witness, looks, traffic)| (witness, looks, traffic));
     witness.captured.clone_from(&segment.captured);
     witness.hear(started.0, &started.1);
 
@@ -174,6 +178,7 @@ async fn on_bench(
         witness,
         watch: None,
         looks,
+        traffic,
         sight: None,
         last_touch: Default::default(),
         dismissed: Vec::new(),
@@ -187,9 +192,11 @@ async fn on_bench(
     };
     let ended = run.run(is_first).await;
     if ended.is_err() || segment.span.closing {
+        run.end_traffic();
         run.end_route().await;
     }
-    *task = (ended.is_ok() && !segment.span.closing).then(|| (segment.task_id.clone(), run.witness, run.looks));
+    *task = (ended.is_ok() && !segment.span.closing)
+        .then(|| (segment.task_id.clone(), run.witness, run.looks, run.traffic));
     ended
 }
 
@@ -234,6 +241,7 @@ impl Run<'_> {
         let redact = template::fill(&plan.redact, |_| None).map_err(unfilled)?;
         self.masker.begin(&serde_json::to_string(&(&plan.steps, &plan.success_criteria)).unwrap_or_default(), redact);
         self.halt.unless(self.driver.begin()).await??;
+        self.begin_traffic().await?;
         if plan.evidence == EvidenceLevel::Video {
             if !plan.redact.is_empty() || !self.segment.secrets.is_empty() {
                 return Err(Error::new(
@@ -243,8 +251,9 @@ impl Run<'_> {
             }
             self.halt.unless(self.driver.start_video()).await??;
         }
+        let mut own = plan.steps.iter().filter(|step| step.device == *device);
         let launches =
-            plan.steps.iter().find(|step| step.device == *device).is_none_or(|step| steps::is_blind(&step.action));
+            own.find(|step| step.action.requests().is_none()).is_none_or(|step| steps::is_blind(&step.action));
         self.picture_owed = (plan.evidence != EvidenceLevel::Final && !launches).then(Vec::new);
         Ok(())
     }
@@ -283,18 +292,30 @@ impl Run<'_> {
                 plan.timeout_ms
             });
             (self.patience, self.attempts) = (Duration::from_millis(patience_ms).min(LONGEST_BUDGET), 1);
+            if self.is_last_word(index) {
+                self.await_traffic().await?;
+            }
             self.record(Fact::StepStarted { index });
             let ended = self.step(index, step).await;
             if ended.is_err() {
                 self.keep()?;
             }
-            if ended.is_err() || plan.evidence != EvidenceLevel::Final {
+            if ended.is_err() || (plan.evidence != EvidenceLevel::Final && step.action.requests().is_none()) {
                 self.picture_owed.get_or_insert_default().push(index);
             }
             self.finish_step(index, ended.as_ref());
             ended?;
         }
         Ok(())
+    }
+
+    /// This step is the checkpoint on which the verdict rests, for want of success criteria.
+    fn is_last_word(&self, index: usize) -> bool {
+        let plan = &self.segment.plan;
+        let is_checkpoint = |step: &Step| matches!(step.action, Action::Expect { .. });
+        plan.success_criteria.is_empty()
+            && plan.steps.iter().rposition(is_checkpoint) == Some(index)
+            && plan.steps[index + 1..].iter().all(|step| matches!(step.action, Action::Screenshot {}))
     }
 
     async fn step(&mut self, index: usize, written: &Step) -> Result<Ended, Error> {

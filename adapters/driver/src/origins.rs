@@ -35,28 +35,24 @@ pub fn is_denial(error: &io::Error) -> bool {
     error.get_ref().is_some_and(|cause| cause.is::<Denied>())
 }
 
-    /// A connection has no scheme, so either will do.
-    fn lists(private_origins: &[String], host: &str, port: u16) -> bool {
-        let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
-        let is_address = |host: &str| host.bytes().all(|byte| byte.is_ascii_digit() || b".*".contains(&byte));
-        // `http://10.0.0.*` is about addresses, and does not list whoever names a host `10.0.0.example.com`.
-        let applies = |pattern: &&String| {
-            let listed =
-                pattern.rsplit("://").next().and_then(|rest| rest.split([':', '/']).next()).unwrap_or_default();
-            is_address(&host) || !(is_address(listed) && listed.contains('.'))
-        };
-        let mut origins = vec![format!("http://{host}:{port}"), format!("https://{host}:{port}")];
-        origins.extend(
-            [(80, "http"), (443, "https")]
-                .iter()
-                .filter(|usual| usual.0 == port)
-                .map(|usual| format!("{}://{host}", usual.1)),
-        );
-        private_origins
+/// A connection has no scheme, so either will do.
+fn lists(private_origins: &[String], host: &str, port: u16) -> bool {
+    let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
+    let is_address = |host: &str| host.bytes().all(|byte| byte.is_ascii_digit() || b".*".contains(&byte));
+    // `http://10.0.0.*` is about addresses, and does not list whoever names a host `10.0.0.example.com`.
+    let applies = |pattern: &&String| {
+        let listed = pattern.rsplit("://").next().and_then(|rest| rest.split([':', '/']).next()).unwrap_or_default();
+        is_address(&host) || !(is_address(listed) && listed.contains('.'))
+    };
+    let mut origins = vec![format!("http://{host}:{port}"), format!("https://{host}:{port}")];
+    origins.extend(
+        [(80, "http"), (443, "https")]
             .iter()
-            .filter(applies)
-            .any(|pattern| origins.iter().any(|origin| matches_pattern(pattern, origin)))
-    }
+            .filter(|usual| usual.0 == port)
+            .map(|usual| format!("{}://{host}", usual.1)),
+    );
+    private_origins.iter().filter(applies).any(|pattern| origins.iter().any(|origin| matches_pattern(pattern, origin)))
+}
 
 fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {

@@ -32,6 +32,7 @@ pub(crate) struct App {
     /// The camera prompt is up.
     pub(crate) asking: bool,
     pub(crate) volume: i32,
+    pub(crate) data: Data,
     launch: Launch,
     /// The id and text of the line that tells what the last button on this page did.
     outcome: Option<(&'static str, String)>,
@@ -43,6 +44,16 @@ pub(crate) struct App {
     size: &'static str,
     zoom: f64,
     paid: u32,
+}
+
+/// What the Data page has fetched.
+#[derive(Clone, Default)]
+pub(crate) struct Data {
+    pub(crate) url: String,
+    /// None while it is loading.
+    pub(crate) lines: Option<Vec<String>>,
+    /// The request has yet to be sent.
+    pub(crate) is_due: bool,
 }
 
 /// What the app needs the system for.
@@ -65,6 +76,7 @@ impl App {
             keyboard: false,
             asking: false,
             volume: 50,
+            data: Data::default(),
             launch,
             outcome: None,
             archived: None,
@@ -84,10 +96,16 @@ impl App {
         (self.keyboard, self.asking, self.picking) = (false, false, false);
     }
 
+    pub(crate) fn load(&mut self, url: String) {
+        self.go(Page::Data);
+        self.data = Data { url, lines: None, is_due: true };
+    }
+
     pub(crate) fn tap(&mut self, id: &str, point: Point) -> Option<Request> {
         match id {
             "settings.dark_mode" => self.dark_mode = !self.dark_mode,
             "login.submit" => self.sign_in(),
+            "data.reload" => self.load(self.data.url.clone()),
             "form.save" => self.tell("form.result", "Draft saved"),
             "form.send" => self.tell("form.result", "Note sent"),
             "map.place" => self.tell("map.result", "Directions are ready"),

@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use tapproof_driver::{Driver, Primitive, Undelivered, unsupported};
+use tapproof_driver::{Driver, Primitive, Undelivered, route::Listener, unsupported};
 use tapproof_model::{
     device::{Capability, LogEntry},
     error::{Code, Error},
@@ -16,18 +16,21 @@ use tapproof_model::{
     plan::BuildKind,
     screen::Screen,
 };
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Fault, Phone, draw::Camera, fault::find_fault};
+use crate::{Fault, Phone, draw::Camera, fault::find_fault, network};
 
 pub(crate) struct MockDriver {
     phone: Phone,
     camera: Camera,
     video_bytes: u32,
+    /// The app's latest. An earlier one is given up.
+    request: Option<AbortOnDropHandle<()>>,
 }
 
 impl MockDriver {
     pub(crate) fn new(phone: Phone, video_bytes: u32) -> Self {
-        Self { phone, camera: Camera::default(), video_bytes }
+        Self { phone, camera: Camera::default(), video_bytes, request: None }
     }
 
     fn require(&self, name: &str) -> Result<(), Error> {
@@ -73,6 +76,9 @@ impl Driver for MockDriver {
             let faults = state.faults.clone();
             (state.take(primitive, digest).map_err(Undelivered::NotSent)?, faults)
         };
+        if let Some(request) = self.phone.request() {
+            self.request = Some(AbortOnDropHandle::new(tokio::spawn(request)));
+        }
         if let Some(delay) = find_fault!(faults, Fault::SlowAction(delay, on) if on.matches(&act) => *delay) {
             tokio::time::sleep(delay).await;
         }
@@ -105,6 +111,13 @@ impl Driver for MockDriver {
             .map_err(|error| Error::new(Code::EvidenceUnavailable, format!("cannot write the video: {error}")))
     }
 
+    async fn use_proxy(&mut self, listener: Option<&Listener>) -> Result<(), Error> {
+        let mut state = self.phone.state();
+        let client = listener.map(|listener| network::client(listener, state.has(&Fault::DistrustProxy))).transpose();
+        state.network = client.map_err(|error| Error::new(Code::Internal, format!("cannot use the proxy: {error}")))?;
+        Ok(())
+    }
+
     async fn tidy(&mut self) -> Result<(), Error> {
         self.phone.reach()?.tidy();
         Ok(())
@@ -114,7 +127,7 @@ impl Driver for MockDriver {
 /// The capabilities of a phone that withholds none.
 pub(crate) fn offered() -> Vec<String> {
     let plain = "observe screenshot logs terminate_app open_url tap long_press input_text swipe scroll_to drag pinch \
-                 hide_keyboard select system_dialog set_permission set_orientation set_location";
+                 hide_keyboard select system_dialog set_permission set_orientation set_location intercept";
     let mut names: Vec<String> = plain.split_whitespace().map(str::to_owned).collect();
     for (step, options) in [
         ("launch_app", &["clear_state", "resume", "args", "env", "locale"][..]),

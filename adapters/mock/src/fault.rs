@@ -33,6 +33,8 @@ pub enum Fault {
     /// Screenshots are 1206 by 2622.
     BigScreenshots,
     NoScreenshots,
+    /// It does not trust the node's CA.
+    DistrustProxy,
     /// The action is taken and has no effect: a swallowed tap, a permission that is not set.
     Ignore(On),
     /// The action is done twice.
@@ -157,6 +159,7 @@ const SPELLINGS: &[(&str, Reader)] = &[
     ("other_app", |_| Ok(Fault::OtherApp)),
     ("big_screenshots", |_| Ok(Fault::BigScreenshots)),
     ("no_screenshots", |_| Ok(Fault::NoScreenshots)),
+    ("distrust_proxy", |_| Ok(Fault::DistrustProxy)),
     ("ignore", |words| words.on().map(Fault::Ignore)),
     ("repeat", |words| words.on().map(Fault::Repeat)),
     ("lose_reply", |words| words.on().map(Fault::LoseReply)),

@@ -5,6 +5,7 @@ mod app;
 mod draw;
 mod driver;
 mod fault;
+mod network;
 mod phone;
 mod provider;
 mod record;

@@ -21,7 +21,7 @@ use tapproof_model::{
 };
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{Act, Fault, app::App, record::Record};
+use crate::{Act, Fault, app::App, network, record::Record};
 
 pub(crate) const PORTRAIT: Size = Size { width: 390, height: 844 };
 
@@ -115,6 +115,20 @@ impl Phone {
         }
     }
 
+    /// The request that the app has asked for, if it has.
+    pub(crate) fn request(&self) -> Option<impl Future<Output = ()> + use<>> {
+        let (phone, mut state) = (self.clone(), self.state());
+        let network = state.network.clone();
+        let data = &mut state.system.app.as_mut()?.data;
+        let url = std::mem::take(&mut data.is_due).then(|| data.url.clone())?;
+        Some(async move {
+            let lines = network::fetch(network, &url).await;
+            if let Some(app) = phone.state().system.app.as_mut().filter(|app| app.data.url == url) {
+                app.data.lines = Some(lines);
+            }
+        })
+    }
+
     fn change_faults(&self, change: impl FnOnce(&mut Vec<Fault>)) {
         change(&mut self.state().faults);
         self.faults_changed.notify_waiters();
@@ -124,6 +138,8 @@ impl Phone {
 pub(crate) struct State {
     pub(crate) faults: Vec<Fault>,
     pub(crate) logs: VecDeque<LogEntry>,
+    /// Its way through the proxy, while it has one.
+    pub(crate) network: Option<reqwest::Client>,
     system: System,
     /// When the last action came, and the system as it was shown until then.
     last_action: Option<(Instant, System)>,
@@ -153,6 +169,7 @@ impl State {
         Self {
             faults: Vec::new(),
             logs: VecDeque::new(),
+            network: None,
             system: System::default(),
             last_action: None,
             toasts: Vec::new(),

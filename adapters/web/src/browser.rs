@@ -9,6 +9,12 @@ use std::{
     time::Duration,
 };
 
+use data_encoding::BASE64;
+use rustls::{
+    pki_types::{CertificateDer, pem::PemObject},
+    server::ParsedCertificate,
+};
+use sha2::{Digest, Sha256};
 use tapproof_driver::child::{self, Child};
 use tapproof_model::error::{Code, Error};
 use tempfile::TempDir;
@@ -22,10 +28,12 @@ pub(crate) struct Browser {
 
 impl Browser {
     /// Gives the two ends of its debugging pipe as well. With a `proxy`, nothing leaves by another way.
+    /// `trusted_key` is the [digest](key_digest) of one CA that this process alone is to accept.
     pub(crate) fn start(
         program: &Path,
         scratch_dir: &Path,
         proxy: Option<SocketAddr>,
+        trusted_key: Option<&str>,
     ) -> io::Result<(Self, pipe::Sender, pipe::Receiver)> {
         let profile = Profile::new(scratch_dir).map_err(|error| {
             io::Error::other(format!("cannot make a profile in {}: {error}", scratch_dir.display()))
@@ -40,6 +48,7 @@ impl Browser {
         if let Some(proxy) = proxy {
             command.arg(format!("--proxy-server=socks5://{proxy}")).args(FENCED_FLAGS);
         }
+        command.args(trusted_key.map(|key| format!("--ignore-certificate-errors-spki-list={key}")));
         let ((commands, their_input), (their_output, replies)) = (pipe::pipe()?, pipe::pipe()?);
         let fds = vec![(3, their_input.into_blocking_fd()?), (4, their_output.into_blocking_fd()?)];
         Ok((Self { child: Child::spawn_with_fds(command, fds)?, _profile: profile }, commands, replies))
@@ -57,6 +66,13 @@ impl Browser {
         );
         error.hint(if said.contains("sandbox") { SANDBOX_REMEDY } else { REMEDY })
     }
+}
+
+/// How Chromium names the key of a certificate, which is given as PEM.
+pub(crate) fn key_digest(certificate: &str) -> Option<String> {
+    let certificate = CertificateDer::from_pem_slice(certificate.as_bytes()).ok()?;
+    let key = ParsedCertificate::try_from(&certificate).ok()?.subject_public_key_info();
+    Some(BASE64.encode(&Sha256::digest(&key)))
 }
 
 /// The browser that the setting names, or the first in the usual places.

@@ -5,18 +5,17 @@ mod camera;
 mod controls;
 
 use std::{
-    path::Path,
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
 use serde_json::json;
-use tapproof_driver::{Driver, Primitive, Undelivered};
+use tapproof_driver::{Driver, Primitive, Undelivered, route::Listener};
 use tapproof_model::{
     device::{Capability, LogEntry},
     error::{Code, Error},
-    geometry::Size,
     plan::Key,
     screen::Screen,
 };
@@ -26,7 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::camera::Camera;
 use crate::{
     WebSettings,
-    browser::Browser,
+    browser::{self, Browser},
     cdp::{Cdp, Fault, text},
     fence::Fence,
     gesture::{Hand, mouse},
@@ -43,25 +42,34 @@ pub(crate) struct WebDriver {
     reader: Reader,
     hand: Hand,
     camera: Camera,
-    viewport: Size,
+    recipe: Recipe,
     /// The state's count of changes when the last read began.
     seen: u64,
     _pump: AbortOnDropHandle<()>,
     _browser: Browser,
 }
 
+/// How a browser is started.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub program: PathBuf,
+    pub settings: WebSettings,
+    pub scratch_dir: PathBuf,
+    pub lent: bool,
+    /// That of the node's CA, once a task has needed the proxy.
+    pub trusted_key: Option<String>,
+}
+
 impl WebDriver {
-    pub(crate) async fn start(
-        program: &Path,
-        settings: &WebSettings,
-        scratch_dir: &Path,
-        lent: bool,
-    ) -> Result<Self, Error> {
+    pub(crate) async fn start(recipe: Recipe) -> Result<Self, Error> {
+        let Recipe { program, settings, scratch_dir, lent, trusted_key } = &recipe;
         let failed = |error: std::io::Error| Error::new(Code::DeviceUnavailable, error.to_string());
+        let listed = lent.then(|| settings.private_origins.clone());
         let fence =
-            if lent { Some(Fence::start(settings.private_origins.clone()).await.map_err(failed)?) } else { None };
+            if *lent || trusted_key.is_some() { Some(Fence::start(listed).await.map_err(failed)?) } else { None };
         let proxy = fence.as_ref().map(|fence| fence.address);
-        let (mut browser, commands, replies) = Browser::start(program, scratch_dir, proxy).map_err(failed)?;
+        let (mut browser, commands, replies) =
+            Browser::start(program, scratch_dir, proxy, trusted_key.as_deref()).map_err(failed)?;
         let state = Arc::new(watch::Sender::new(State::default()));
         let heard = Arc::clone(&state);
         let (cdp, pump) = Cdp::connect(commands, replies, move |cdp, event| {
@@ -82,13 +90,26 @@ impl WebDriver {
             reader: Reader::default(),
             hand: Hand::default(),
             camera: Camera::default(),
-            viewport: settings.viewport,
+            recipe,
             seen: 0,
             _pump: pump,
             _browser: browser,
         };
         driver.tidy().await?;
         Ok(driver)
+    }
+
+    /// Chromium takes a CA only as it starts. The new process gets the cookies, so that a login lasts.
+    async fn restart_trusting(&mut self, trusted_key: Option<String>) -> Result<(), Error> {
+        let context = |pages: &Pages| json!({"browserContextId": pages.state().context});
+        let mut jar = self.pages.browser("Storage.getCookies", context(&self.pages)).await.map_err(Fault::error)?;
+        let fresh = Self::start(Recipe { trusted_key, ..self.recipe.clone() }).await?;
+        let mut cookies = context(&fresh.pages);
+        cookies["cookies"] = jar["cookies"].take();
+        fresh.pages.browser("Storage.setCookies", cookies).await.map_err(Fault::error)?;
+        fresh.pages.state.send_modify(|state| state.emulation = self.pages.state().emulation.clone());
+        *self = fresh;
+        Ok(())
     }
 
     async fn dispatch(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
@@ -131,7 +152,9 @@ impl WebDriver {
             Primitive::SetPermission { app, permission, granted } => {
                 answer::set_permission(pages, app.as_str(), permission, *granted).await
             }
-            Primitive::SetOrientation { orientation } => controls::turn(pages, self.viewport, *orientation).await,
+            Primitive::SetOrientation { orientation } => {
+                controls::turn(pages, self.recipe.settings.viewport, *orientation).await
+            }
             Primitive::SetLocation { latitude, longitude } => controls::locate(pages, *latitude, *longitude).await,
             Primitive::Install { .. } => Err(refusal(Code::UnsupportedAction, "a browser installs no apps")),
         }
@@ -185,11 +208,30 @@ impl Driver for WebDriver {
         Ok(state.logs.iter().skip(state.logs.len().saturating_sub(limit)).cloned().collect())
     }
 
+    async fn use_proxy(&mut self, listener: Option<&Listener>) -> Result<(), Error> {
+        if let Some(listener) = listener {
+            let unreadable = || Error::new(Code::Internal, "the certificate of the proxy's CA cannot be read");
+            let key = Some(browser::key_digest(&listener.certificate).ok_or_else(unreadable)?);
+            if key != self.recipe.trusted_key {
+                self.restart_trusting(key).await?;
+            }
+        }
+        self.navigator.fence.iter().for_each(|fence| fence.lead_to(listener.map(|listener| listener.address)));
+        self.pages.state.send_if_modified(|state| {
+            if std::mem::replace(&mut state.emulation.uncached, listener.is_some()) != listener.is_some() {
+                state.tabs.iter().for_each(|tab| state.emulation.set_cache(&self.pages.cdp, &tab.session));
+            }
+            false
+        });
+        Ok(())
+    }
+
     async fn tidy(&mut self) -> Result<(), Error> {
         navigate::wipe(&self.pages).await.map_err(Fault::error)?;
         (self.reader, self.hand) = Default::default();
         self.pages.state.send_modify(|state| {
-            (state.emulation.size, state.emulation.locale, state.emulation.location) = (self.viewport, None, None);
+            (state.emulation.size, state.emulation.locale, state.emulation.location) =
+                (self.recipe.settings.viewport, None, None);
         });
         self.begin().await
     }
@@ -220,4 +262,4 @@ impl Drop for Action {
 const CAPABILITIES: &str = "observe screenshot logs launch_app launch_app.clear_state launch_app.resume \
     launch_app.locale terminate_app open_url tap tap.times long_press input_text press_key swipe scroll_to \
     hide_keyboard system_dialog set_permission set_orientation set_location select drag pinch \
-    tap.button hover scroll press_key.keyboard";
+    tap.button hover scroll press_key.keyboard intercept";

@@ -25,7 +25,7 @@ use tapproof_model::{
     ids::DeviceId,
 };
 
-use self::driver::WebDriver;
+use self::driver::{Recipe, WebDriver};
 
 /// The `[web]` section of the settings.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -108,7 +108,9 @@ impl Provider for WebProvider {
             let error = Error::new(Code::DeviceUnavailable, format!("there is no browser {device}"));
             return Err(error.hint("`web.devices` sets how many there are"));
         }
-        Ok(Box::new(WebDriver::start(&self.program()?, &self.settings, &self.scratch_dir, self.lent).await?))
+        let (settings, scratch_dir) = (self.settings.clone(), self.scratch_dir.clone());
+        let recipe = Recipe { program: self.program()?, settings, scratch_dir, lent: self.lent, trusted_key: None };
+        Ok(Box::new(WebDriver::start(recipe).await?))
     }
 
     async fn doctor(&self) -> Vec<Diagnosis> {

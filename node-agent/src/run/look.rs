@@ -42,6 +42,7 @@ impl Sight {
 impl Run<'_> {
     /// Reads the screen afresh. An app that has crashed ends the task here.
     pub(super) async fn look(&mut self) -> Result<Sight, Error> {
+        self.record_traffic()?;
         let (requested, requested_ms) = (Instant::now(), self.node.now_ms());
         let allows = |app: &_| self.guard.check_app(Some(app)).is_ok();
         let real = self.halt.unless(sight::read(self.driver, &self.node.lab.settings, allows)).await??;

@@ -98,6 +98,7 @@ impl Run<'_> {
                 Ok(self.take_picture(after).await.map(|()| "took a screenshot".to_owned())?)
             }
             Action::InstallApp(build) => Ok(self.install(build).await?),
+            Action::Intercept(_) | Action::WatchTraffic { .. } => Ok(self.set_rule(index, &step.action)?),
             action => Ok(self.whole_app(action).await?),
         };
         forgive(step.optional, outcome)

@@ -27,6 +27,9 @@ impl Run<'_> {
         let own =
             self.segment.plan.success_criteria.iter().filter(|criterion| criterion.device == self.segment.span.device);
         let criteria: Vec<Criterion> = self.witness.fill(&own.cloned().collect()).map_err(unfilled)?;
+        if !self.segment.plan.success_criteria.is_empty() {
+            self.await_traffic().await?;
+        }
         self.record(Fact::Verifying {});
         self.picture_owed.get_or_insert_default();
         if !criteria.is_empty() {

@@ -31,6 +31,8 @@ pub(crate) enum Page {
     Device,
     Map,
     Pay,
+    /// Only an http or https link leads here.
+    Data,
 }
 
 impl Page {
@@ -121,6 +123,7 @@ pub(crate) fn lay_out(app: &App, system: &System, banner_is_due: bool) -> Layout
             page.add(Role::Text, "map.pin", "HQ", Rect::new(170, 220, 50, 40));
             page.button("map.place", "HQ, 548 Market St", 300);
         }
+        Page::Data => data(page, app),
         Page::Pay => {
             page.button("pay.button", "Pay", 220);
             page.line("pay.count", format!("Payments: {}", app.paid), 300);
@@ -251,6 +254,15 @@ fn device(page: &mut Layout, app: &App, system: &System) {
     for ((name, value), y) in facts.into_iter().zip((200..).step_by(56)) {
         let value = if value.is_empty() { "none" } else { &value };
         page.line(&format!("device.{}", name.to_lowercase()), format!("{name}: {value}"), y);
+    }
+}
+
+/// It has room for the first lines only.
+fn data(page: &mut Layout, app: &App) {
+    page.add(Role::Button, "data.reload", "Reload", Rect::new(250, 48, 120, 48));
+    let loading = ["Loading".to_owned()];
+    for (line, y) in app.data.lines.as_deref().unwrap_or(&loading).iter().zip((180..PORTRAIT.height - 24).step_by(24)) {
+        page.add(Role::Text, "data.line", line, wide(y, 24));
     }
 }
 

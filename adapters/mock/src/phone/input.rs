@@ -156,14 +156,15 @@ impl State {
 
     fn open(&mut self, url: &str) -> Result<(), Error> {
         let page = url.strip_prefix("tapproof-demo://").and_then(|name| Page::named(name.trim_end_matches('/')));
-        let page = page.ok_or_else(|| {
+        let is_fetched = self.network.is_some() && ["http://", "https://"].iter().any(|scheme| url.starts_with(scheme));
+        let page = page.or(is_fetched.then_some(Page::Data)).ok_or_else(|| {
             Error::new(Code::ActionFailed, format!("no app on the mock phone opens {}", quote(url)))
-                .hint("the demo app opens links such as tapproof-demo://settings")
+                .hint("the demo app opens links such as tapproof-demo://settings, and http ones behind the proxy")
         })?;
         if let Some(id) = self.system.app.as_ref().map(|app| app.id.clone()).or_else(|| APP_ID.parse().ok()) {
             self.launch(&id, &Launch { resume: true, ..Launch::default() });
         }
-        self.with_app(|app| app.go(page));
+        self.with_app(|app| if is_fetched { app.load(url.to_owned()) } else { app.go(page) });
         Ok(())
     }
 

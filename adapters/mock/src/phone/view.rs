@@ -14,7 +14,7 @@ use tapproof_model::{
 use super::{PORTRAIT, State, System};
 use crate::{
     Fault, OTHER_APP_ID,
-    app::{Layout, lay_out},
+    app::{Layout, Page, lay_out},
     draw::Scene,
     fault::find_fault,
 };
@@ -28,6 +28,9 @@ impl State {
         let mut screen = self.shown();
         screen.toasts = std::mem::take(&mut self.toasts);
         screen.crashes = std::mem::take(&mut self.crashes);
+        if self.system.in_front().is_some_and(|app| app.page == Page::Data && app.data.lines.is_none()) {
+            screen.pending.push("a request".to_owned());
+        }
         let line = |id: &str, text: String, y: i32| Element {
             identifier: Some(id.to_owned()),
             text: Some(text),

@@ -14,6 +14,8 @@ pub(crate) struct Emulation {
     pub(crate) locale: Option<String>,
     /// Latitude and longitude.
     pub(crate) location: Option<(f64, f64)>,
+    /// While the proxy is in use, since a response from the cache would never pass through it.
+    pub(crate) uncached: bool,
 }
 
 impl Emulation {
@@ -24,6 +26,10 @@ impl Emulation {
             "width": width, "height": height, "screenWidth": width, "screenHeight": height,
             "deviceScaleFactor": 1, "mobile": true, "screenOrientation": {"type": kind, "angle": angle},
         })
+    }
+
+    pub(crate) fn set_cache(&self, cdp: &Cdp, session: &str) {
+        cdp.post(session, "Network.setCacheDisabled", json!({"cacheDisabled": self.uncached}));
     }
 
     /// With no location set the position is unavailable, so the host's own is never looked up.
@@ -37,6 +43,9 @@ pub(super) fn prepare(cdp: &Cdp, session: &str, kind: &str, emulation: &Emulatio
     let post = |method, params| cdp.post(session, method, params);
     post("Runtime.enable", json!({}));
     post("Network.enable", json!({"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 0}));
+    if emulation.uncached {
+        emulation.set_cache(cdp, session);
+    }
     post("Target.setAutoAttach", json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true}));
     if kind != "page" && kind != "iframe" {
         return;

@@ -12,6 +12,7 @@ mod evidence;
 mod harmony;
 mod harness;
 mod inspect;
+mod intercept;
 mod ios;
 mod lab;
 mod mcp;

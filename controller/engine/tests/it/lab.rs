@@ -85,7 +85,13 @@ impl Lab {
         let (network, links) = self.network(name, Role::Node);
         let settings = Settings::load(&self.home, &[]).unwrap();
         let (policy, settings) = (settings.policy(), settings.section("node").unwrap());
-        let options = NodeOptions { dir: self.path(name), settings, policy, providers: vec![Arc::new(phones.clone())] };
+        let options = NodeOptions {
+            dir: self.path(name),
+            settings,
+            policy,
+            providers: vec![Arc::new(phones.clone())],
+            proxy: Default::default(),
+        };
         let agent = tapproof_agent::Node::start(options, network.clone(), links).await.unwrap();
         if network.status().is_empty() {
             self.enrol(name, &network, 1).await;

@@ -1,19 +1,27 @@
 //! A web site on loopback: pages given by a test or read from a folder, a slow `/api`, and a record of `/hit`s.
+//! It speaks HTTP, or HTTPS under a CA of its own.
 
 use std::{
     collections::HashMap,
     fs,
-    io::{BufRead, BufReader, Write},
-    net::{TcpListener, TcpStream},
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpListener,
     path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
+
+use super::Lab;
+
 #[derive(Clone)]
 pub(crate) struct Site {
     pub(crate) port: u16,
     folder: Option<PathBuf>,
+    /// With its CA, as PEM.
+    tls: Option<(Arc<ServerConfig>, String)>,
     pages: Arc<Mutex<HashMap<String, String>>>,
     hits: Arc<Mutex<Vec<String>>>,
 }
@@ -21,14 +29,42 @@ pub(crate) struct Site {
 impl Site {
     /// It is served until the test's process ends.
     pub(crate) fn serve(folder: Option<PathBuf>) -> Self {
+        Self::start(folder, None)
+    }
+
+    /// A browser reaches it only through the proxy of a lab that [trusts](Lab::trusting) it.
+    pub(crate) fn serve_https(folder: Option<PathBuf>) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "a test's CA");
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let (names, key) = (["127.0.0.1", "localhost"].map(str::to_owned), KeyPair::generate().unwrap());
+        let certificate = CertificateParams::new(names).unwrap().signed_by(&key, &authority).unwrap();
+        let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()));
+        Self::start(folder, Some((Arc::new(config.unwrap()), authority.pem())))
+    }
+
+    fn start(folder: Option<PathBuf>, tls: Option<(Arc<ServerConfig>, String)>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let site =
-            Self { port: listener.local_addr().unwrap().port(), folder, pages: Arc::default(), hits: Arc::default() };
+        let site = Self {
+            port: listener.local_addr().unwrap().port(),
+            folder,
+            tls,
+            pages: Arc::default(),
+            hits: Arc::default(),
+        };
         let served = site.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let site = served.clone();
-                std::thread::spawn(move || site.answer(stream));
+                std::thread::spawn(move || match site.tls.clone() {
+                    Some((config, _)) => site.answer(StreamOwned::new(ServerConnection::new(config).ok()?, stream)),
+                    None => site.answer(stream),
+                });
             }
         });
         site
@@ -36,13 +72,18 @@ impl Site {
 
     /// A third-party app, which the script of that name in `scripts/tools` fetches.
     pub(crate) fn fetched(name: &str) -> Self {
+        Self::serve(Some(Self::tool(name)))
+    }
+
+    /// The folder of such an app.
+    pub(crate) fn tool(name: &str) -> PathBuf {
         let folder = super::tools().join(name);
         assert!(folder.is_dir(), "{} is missing; scripts/test installs it", folder.display());
-        Self::serve(Some(folder))
+        folder
     }
 
     pub(crate) fn origin(&self) -> String {
-        format!("http://127.0.0.1:{}", self.port)
+        format!("{}://127.0.0.1:{}", if self.tls.is_some() { "https" } else { "http" }, self.port)
     }
 
     pub(crate) fn put(&self, path: &str, html: String) {
@@ -53,9 +94,9 @@ impl Site {
         self.hits.lock().unwrap().clone()
     }
 
-    fn answer(&self, mut stream: TcpStream) -> Option<()> {
+    fn answer(&self, mut stream: impl Read + Write) -> Option<()> {
         let head: Vec<String> =
-            BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            BufReader::new(&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let target = head.first()?.split(' ').nth(1)?;
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let value = |key: &str| query.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
@@ -77,12 +118,23 @@ impl Site {
         let kind = match path.rsplit_once('.').map(|(_, ending)| ending) {
             Some("css") => "text/css",
             Some("js") => "text/javascript",
+            Some("json") => "application/json",
+            _ if path.starts_with("/api/") => "application/json",
             _ => "text/html",
         };
         let length = body.len();
         let head = format!(
             "HTTP/1.1 {status} -\r\nContent-Type: {kind}; charset=utf-8\r\nContent-Length: {length}\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n"
         );
-        stream.write_all(&[head.as_bytes(), &body].concat()).ok()
+        stream.write_all(&[head.as_bytes(), &body].concat()).and_then(|()| stream.flush()).ok()
+    }
+}
+
+impl Lab {
+    /// Its proxy accepts the certificate of this HTTPS site.
+    pub(crate) fn trusting(self, site: &Site) -> Self {
+        self.write("site-ca.pem", &site.tls.as_ref().unwrap().1);
+        self.set("proxy.extra_roots", serde_json::json!([self.path("site-ca.pem")]));
+        self
     }
 }

@@ -154,7 +154,13 @@ impl World {
             Program::Node { hub, node } => {
                 let policy = Policy { allowed_apps: vec![APP_ID.into()], ..SETTINGS.policy() };
                 let settings = SETTINGS.section("node").unwrap();
-                let options = NodeOptions { dir, settings, policy, providers: vec![Arc::new(hub.clone())] };
+                let options = NodeOptions {
+                    dir,
+                    settings,
+                    policy,
+                    providers: vec![Arc::new(hub.clone())],
+                    proxy: Default::default(),
+                };
                 node.replace(Some(Node::start(options, network.clone(), links).await.unwrap()));
             }
         }

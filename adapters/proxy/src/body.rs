@@ -1,0 +1,107 @@
+//! Response bodies: gathering one within limits, undoing its compression, and making new ones.
+
+use std::{
+    io::{self, Read},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http_body_util::{BodyExt, BodyStream, Full, StreamBody, combinators::UnsyncBoxBody};
+use hyper::{
+    HeaderMap, Response, StatusCode,
+    body::{Body as _, Frame, Incoming},
+    header::{self, HeaderValue},
+};
+use tapproof_model::traffic::{Fault, FaultKind};
+use tokio::time::{Instant, timeout_at};
+
+pub(crate) type Body = UnsyncBoxBody<Bytes, hyper::Error>;
+
+pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+/// The proxy's own answer.
+pub(crate) fn plain(status: StatusCode, text: impl Into<Bytes>) -> Response<Body> {
+    let mut response = Response::new(whole(text));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+pub(crate) fn failure(fault: &Fault) -> Response<Body> {
+    let status = if fault.kind == FaultKind::OriginDenied { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY };
+    plain(status, format!("tapproof proxy: {fault}"))
+}
+
+/// Reads a body to its end. Whether or not that works, the second value gives the same body again.
+pub(crate) async fn gather(mut body: Incoming, most: usize, patience: Duration) -> (Result<Bytes, String>, Body) {
+    let (mut bytes, deadline) = (Vec::new(), Instant::now() + patience);
+    let (outcome, next) = loop {
+        if bytes.len() as u64 + body.size_hint().lower() > most as u64 {
+            break (Err(too_large(most)), None);
+        }
+        match timeout_at(deadline, body.frame()).await {
+            Err(_) => break (Err(format!("it was still coming after {patience:?}")), None),
+            Ok(Some(Err(error))) => break (Err(format!("it broke off: {error}")), Some(Err(error))),
+            Ok(Some(Ok(frame))) => match frame.into_data() {
+                Ok(data) => bytes.extend_from_slice(&data),
+                Err(trailers) => break (Ok(()), Some(Ok(trailers))),
+            },
+            Ok(None) => {
+                let bytes = Bytes::from(bytes);
+                return (Ok(bytes.clone()), whole(bytes));
+            }
+        }
+    };
+    let bytes = Bytes::from(bytes);
+    let read = stream::iter([Ok(Frame::data(bytes.clone()))].into_iter().chain(next));
+    (outcome.map(|()| bytes), StreamBody::new(read.chain(BodyStream::new(body))).boxed_unsync())
+}
+
+/// The body without its `Content-Encoding`, if that is at most `most` bytes.
+pub(crate) fn decode(mut bytes: Bytes, encodings: &str, most: usize) -> Result<Bytes, String> {
+    for encoding in encodings.rsplit(',').map(str::trim).filter(|name| !["", "identity"].contains(name)) {
+        let (mut decoded, mut rest) = (Vec::new(), &bytes[..]);
+        let mut read = |decoder: &mut dyn Read| {
+            let room = (most as u64 + 1).saturating_sub(decoded.len() as u64);
+            decoder.take(room).read_to_end(&mut decoded).map(|_| decoded.len())
+        };
+        let outcome = match (encoding, rest) {
+            (_, []) => Ok(0),
+            ("gzip" | "x-gzip", _) => read(&mut flate2::read::MultiGzDecoder::new(rest)),
+            // Servers send both with this name: a zlib stream, and the bare data.
+            ("deflate", [first, ..]) if first & 0x0f == 8 => read(&mut flate2::read::ZlibDecoder::new(rest)),
+            ("deflate", _) => read(&mut flate2::read::DeflateDecoder::new(rest)),
+            ("br", _) => read(&mut brotli::Decompressor::new(rest, 4096)),
+            ("zstd", _) => loop {
+                let frame = ruzstd::decoding::StreamingDecoder::new_with_max_window_size(&mut rest, ZSTD_WINDOW);
+                match frame.map_err(io::Error::other).and_then(|mut frame| read(&mut frame)) {
+                    Ok(length) if length <= most && !rest.is_empty() => {}
+                    outcome => break outcome,
+                }
+            },
+            _ => return Err(format!("its encoding, {encoding}, is unknown")),
+        };
+        if outcome.map_err(|error| format!("it is not sound {encoding}: {error}"))? > most {
+            return Err(too_large(most));
+        }
+        bytes = decoded.into();
+    }
+    Ok(bytes)
+}
+
+/// All of a header's values as one, in small letters.
+pub(crate) fn header_text(headers: &HeaderMap, name: header::HeaderName) -> String {
+    let values = headers.get_all(name).iter().filter_map(|value| value.to_str().ok());
+    values.collect::<Vec<_>>().join(",").to_ascii_lowercase()
+}
+
+fn too_large(most: usize) -> String {
+    format!("it is over the limit of {most} bytes (proxy.response_bytes)")
+}
+
+/// The most that HTTP allows (RFC 9659).
+const ZSTD_WINDOW: u64 = 8 << 20;
