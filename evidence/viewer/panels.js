@@ -49,6 +49,21 @@ async function logsPanel(source, task) {
   return h('div.elements', null, search, lines);
 }
 
+/** A body is fetched only once it is unfolded. */
+function requestsPanel(source, task) {
+  const value = (json) => (json === undefined ? 'nothing' : JSON.stringify(json));
+  const folded = (id) => {
+    const shown = h('pre');
+    const load = () => source.text(task.task_id, id)
+      .then((json) => fill(shown, JSON.stringify(JSON.parse(json), null, 2)), (why) => fill(shown, why.message));
+    return h('details', { ontoggle: load }, h('summary', null, 'What the device got'), shown);
+  };
+  return h('div.scroll', null, task.exchanges.map(({ text, changed, changes, body }) =>
+    h('div.check', null, badge(changed ? 'met' : 'skipped'), h('div', null, phrase(text),
+      changes.filter((own) => own.applied).map((own) => note(`${own.path}: ${value(own.before)} → ${value(own.after)}`)),
+      body && folded(body)))));
+}
+
 function policyPanel({ decisions }) {
   return h('div.scroll', null, !decisions.length && note('No decision was recorded.'), decisions.map((decision) =>
     h('div.check', null, badge(decision.ruling), h('div', null,

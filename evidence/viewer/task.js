@@ -18,6 +18,7 @@ function taskPage(source, task, { attempts, at, onMove, memory }) {
     Details: () => detailsPanel(stops[state.at]),
     Elements: () => (state.frame ? [frameChoice(), elementsPanel(state.frame, state.picked)] : h('div.scroll', null, note('No tree was kept here.'))),
     Logs: () => logsPanel(source, task),
+    ...(task.exchanges.length ? { Requests: () => requestsPanel(source, task) } : {}),
     Policy: () => policyPanel(task),
     Plan: () => planPanel(task),
     ...(evidenceOf(task, 'video').length ? { Video: () => videoPanel(source, task) } : {}),

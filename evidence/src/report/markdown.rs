@@ -40,9 +40,17 @@ fn task(entry: &Entry) -> Vec<String> {
         let kind = format!("{}{}", own.kind, if own.redacted { ", masked" } else { "" });
         [code_cell(&own.id), kind, step, ByteSize(own.bytes).to_string()]
     });
+    let exchanges = record.result.iter().flat_map(|result| &result.exchanges).map(|own| {
+        let step = own.step.map(|index| index.saturating_add(1).to_string()).unwrap_or_default();
+        let body = own.body.as_ref().map(|body| code_cell(body.digest.short())).unwrap_or_default();
+        [text(&own.to_string()), step, if own.is_changed() { "yes" } else { "no" }.to_owned(), body]
+    });
+    let (exchanges, left) = fitting(exchanges, |row| row.iter().map(|cell| cell.len() + 3).sum());
+    let unlisted = if left > 0 { format!("\n\n{left} more are not listed.") } else { String::new() };
     let sections = [
         ("Steps", table(["#", "Step", "Status", "Time", "Note"], steps)),
         ("Criteria", table(["Criterion", "When", "Result", "Seen"], criteria)),
+        ("Requests", table(["Exchange", "Rule of step", "Changed", "Body"], exchanges.into_iter()) + &unlisted),
         ("Limitations", list(limitations(record).iter().map(|limitation| text(limitation)))),
         ("Policy", list(decisions.map(|decision| text(&decision)))),
         ("Evidence", table(["Id", "Kind", "Step", "Size"], evidence)),

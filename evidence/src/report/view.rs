@@ -49,6 +49,11 @@ pub fn task(store: &Store, record: &TaskRecord) -> Result<Value, StoreError> {
     view["plan"] = json!(record.spec);
     view["plan_digest"] = json!(record.plan_digest);
     view["decisions"] = json!(record.decisions);
+    let exchanges = record.result.iter().flat_map(|result| &result.exchanges).map(|own| {
+        let body = own.body.as_ref().map(|body| body.digest.short());
+        json!({"text": own.to_string(), "changed": own.is_changed(), "changes": own.changes, "body": body})
+    });
+    view["exchanges"] = exchanges.collect();
     view["result"] = json!(record.result);
     Ok(view)
 }
