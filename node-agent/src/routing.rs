@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 /// Where a device's listener must be, for the device to reach it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Approach {
+pub(crate) struct Approach {
     /// The address of this host to listen on.
     pub bind: IpAddr,
     /// The address that the device's connections come from. No other is to be served.

@@ -49,7 +49,7 @@ impl Authority {
 
     fn parse(saved: &str) -> Result<Self, Failure> {
         let start = saved.find("-----BEGIN CERTIFICATE").ok_or("it has no certificate")?;
-        let (key, certificate) = (KeyPair::from_pem(&saved[..start])?, saved[start..].as_bytes());
+        let (key, certificate) = (KeyPair::from_pem(&saved[..start])?, &saved.as_bytes()[start..]);
         let certificate = CertificateDer::from_pem_slice(certificate)?;
         let issuer = Issuer::new(own_params(&key), key);
         Ok(Self { pem: saved[start..].to_owned(), certificate, issuer, hosts: Mutex::default() })
