@@ -11,6 +11,8 @@ function detailsPanel(stop) {
     facts([
       ['result', words(stop.state)], ['seen', stop.observed && quoted(stop.observed)], ['device', stop.device_id],
       ['time', ran(stop) && stop.state !== 'running' ? `${time(stop.duration_ms)}, from ${time(stop.started_ms)}` : null],
+      ['reason', stop.thought && quoted(stop.thought.reason)],
+      ['model', stop.thought && `${time(stop.thought.duration_ms)}, ${count(stop.thought.input_tokens + stop.thought.output_tokens, 'token')}`],
       ['attempts', stop.attempts > 1 ? stop.attempts : null],
       ['touch', stop.point && [stop.point, stop.to].filter(Boolean).map(({ x, y }) => `${x}, ${y}`).join(' → ')],
     ]),

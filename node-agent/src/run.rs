@@ -94,7 +94,7 @@ struct Halt {
 /// How a step ended without stopping the task.
 enum Ended {
     Done(String),
-    /// It was optional, and what it waited for is absent.
+    /// It was optional and what it waited for is absent, or a planner chose it and it could not be done.
     Skipped(String),
 }
 
@@ -296,7 +296,10 @@ impl Run<'_> {
                 self.await_traffic().await?;
             }
             self.record(Fact::StepStarted { index });
-            let ended = self.step(index, step).await;
+            let ended = match self.step(index, step).await {
+                Err(error) if plan.is_chosen(index) && self.is_harmless(&error) => Ok(Ended::Skipped(error.message)),
+                ended => ended,
+            };
             if ended.is_err() {
                 self.keep()?;
             }
@@ -321,6 +324,9 @@ impl Run<'_> {
     async fn step(&mut self, index: usize, written: &Step) -> Result<Ended, Error> {
         let step = self.witness.fill(written).map_err(unfilled)?;
         self.guard.check_step(&step)?;
+        if self.segment.plan.is_chosen(index) {
+            self.require(step.action.needs())?;
+        }
         match (&step.action, &written.action) {
             // Typed text is filled in at the last moment, from the real secrets.
             (Action::InputText { target, clear_existing, read_back, .. }, Action::InputText { text, .. }) => {
@@ -328,6 +334,15 @@ impl Run<'_> {
             }
             _ => self.perform_step(index, &step).await,
         }
+    }
+
+    /// The step could not be done and touched nothing, so its planner may choose another.
+    fn is_harmless(&self, error: &Error) -> bool {
+        use Code::{ActionFailed, ElementAmbiguous, ElementNotFound, ElementNotReady, UnsupportedAction, WrongApp};
+        let is_miss = matches!(error.code, ElementNotFound | ElementAmbiguous | ElementNotReady | WrongApp);
+        (is_miss || matches!(error.code, UnsupportedAction | ActionFailed))
+            && !self.witness.has_acted()
+            && !self.unknown
     }
 
     fn finish_step(&mut self, index: usize, ended: Result<&Ended, &Error>) {
@@ -350,6 +365,9 @@ impl Run<'_> {
             return self.await_success().await;
         }
         self.await_reaction().await?;
+        if self.segment.plan.given_steps.is_some() {
+            self.await_rest().await?;
+        }
         self.keep()?;
         self.take_owed_picture().await.map(drop)
     }

@@ -28,11 +28,12 @@ use tokio::{
     time::timeout,
 };
 
-/// A command whose environment holds no secret or join token, and which has none of this process's streams.
+/// A command whose environment holds no secret, join token or model's key, and which has none of this process's streams.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
-        if name.as_encoded_bytes().starts_with(b"TAPPROOF_SECRET_") || name == "TAPPROOF_JOIN_TOKEN" {
+        let is_key = ["TAPPROOF_JOIN_TOKEN", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"].iter().any(|key| name == *key);
+        if is_key || name.as_encoded_bytes().starts_with(b"TAPPROOF_SECRET_") {
             command.env_remove(name);
         }
     }

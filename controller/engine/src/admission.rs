@@ -58,11 +58,16 @@ pub(crate) struct Terms {
 
 impl Core {
     pub(crate) async fn submit(self: &Arc<Self>, task_id: TaskId, submission: Submission) -> Result<TaskRecord, Error> {
-        let Submission { plan, secrets, approved, idempotency_key, source, caller, .. } = submission;
+        let Submission { plan, secrets, approved, idempotency_key, source, caller, planning, .. } = submission;
         let Submission { builds, wait_for_approval, no_wait, wait_for_nodes, session, .. } = submission;
         let terms = Terms { builds, wait_for_approval, no_wait, wait_for_nodes, session };
-        let mut record =
-            TaskRecord { idempotency_key, source, caller, ..TaskRecord::new(task_id, plan, Timestamp::now()) };
+        let mut record = TaskRecord {
+            idempotency_key,
+            source,
+            caller,
+            planning,
+            ..TaskRecord::new(task_id, plan, Timestamp::now())
+        };
 
         let Admission { turns, hasher, .. } = &self.admission;
         let name = record.idempotency_key.as_deref().unwrap_or(record.task_id.as_str());
@@ -73,7 +78,8 @@ impl Core {
         self.check_room()?;
         check_devices(&record.spec)?;
         self.hold_time(terms.session.as_ref())?;
-        let secrets = needed(&record.spec, &secrets)?;
+        let used = needed(&record.spec, &secrets)?;
+        let secrets = if record.spec.given_steps.is_some() { secrets } else { used };
         let builds = self.builds.open(&record.spec, &terms.builds);
         let builds = builds.map_err(|error| Error { code: Code::InvalidRequest, ..error })?;
         let demand = self.demand(&record.spec, terms.session.as_ref(), self.settings.start_grace).await?;
@@ -102,7 +108,7 @@ impl Core {
             (found, _) => found.map(Some),
         };
         let Some(earlier) = self.in_store(find).await? else { return Ok(None) };
-        if earlier.plan_digest != new.plan_digest {
+        if earlier.spec.digest_at(new.spec.steps.len()) != new.plan_digest {
             let (key, task_id) = (quote(new.idempotency_key.as_deref().unwrap_or_default()), earlier.task_id);
             let message = format!("the idempotency key {key} belongs to task {task_id}, which has another plan");
             return Err(Error::new(Code::InvalidRequest, message).hint("use a new key for a new plan"));
@@ -208,6 +214,9 @@ fn needed(plan: &Plan, offered: &Secrets) -> Result<Secrets, Error> {
 
 /// A step is authorized for the device that it names, so it must name one that the plan asks for.
 fn check_devices(plan: &Plan) -> Result<(), Error> {
+    if plan.given_steps.is_some_and(|given| given != plan.steps.len() || !plan.devices.is_empty()) {
+        return Err(Error::new(Code::InvalidRequest, "a plan that grows starts with its given steps, on one device"));
+    }
     let requests = plan.device_requests();
     match plan.steps.iter().position(|step| requests.iter().all(|(name, _)| *name != step.device.as_deref())) {
         Some(at) => Err(Error::new(Code::InvalidRequest, format!("step {} names none of the plan's devices", at + 1))),

@@ -12,7 +12,8 @@ use tapproof_model::{
     error::Error,
     event::Event,
     ids::{DeviceId, Digest, TaskId},
-    plan::{DeviceRequest, Plan},
+    plan::{DeviceRequest, Plan, Step},
+    planning::{Planning, Thought},
     policy::Risk,
     protocol::{Certificate, Observation},
     routing::{ProxyOrder, ProxyReport},
@@ -45,6 +46,28 @@ pub struct Submission {
     /// Queues even when no known device could meet the request.
     pub wait_for_nodes: bool,
     pub session: Option<Session>,
+    /// For a plan with `given_steps`. All of `secrets` is then kept, since any may yet be typed.
+    pub planning: Option<Planning>,
+}
+
+/// A planner's move in a task whose plan grows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Turn {
+    /// The segment that it is for, which is the number of those that have been sealed. Each takes only one turn.
+    pub segment: u32,
+    /// The model's replies since the last turn.
+    pub thoughts: Vec<Thought>,
+    pub next: Move,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Move {
+    Step(Box<Step>),
+    /// No more steps: the criteria are waited for and judged.
+    Conclude,
+    /// Ends the task with this error, and so unverified.
+    Abandon(Error),
 }
 
 /// Who may use a held device, and for how long it is kept after this use.
@@ -267,6 +290,10 @@ pub(crate) enum Call {
     },
     Cancel {
         task_id: TaskId,
+    },
+    Steer {
+        task_id: TaskId,
+        turn: Option<Turn>,
     },
     Decide {
         task_id: TaskId,

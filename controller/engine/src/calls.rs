@@ -79,6 +79,10 @@ impl Core {
             Call::Events { task_id, from } => json(self.events(&task_id, from).await?),
             Call::Evidence { task_id, id, offset } => json(self.evidence(&task_id, &id, offset).await?),
             Call::Cancel { task_id } => json(self.cancel(&task_id).await?),
+            Call::Steer { task_id, turn } => {
+                self.steer(&task_id, turn);
+                json(())
+            }
             Call::Decide { task_id, approve, by } => {
                 json(Box::pin(self.answer_approval(&task_id, approve, &by)).await?)
             }

@@ -28,7 +28,7 @@ use tokio::{
 use self::connection::Connection;
 use crate::api::{
     Call, Capabilities, Certified, Chunk, Content, Device, EngineStatus, Extras, Invitation, InviteRequest, Logs, Node,
-    NodeChecks, Observed, Powered, Seen, Session, Submission, TaskFilter, TaskPage, Update,
+    NodeChecks, Observed, Powered, Seen, Session, Submission, TaskFilter, TaskPage, Turn, Update,
 };
 
 /// Cheap to clone. Any number of calls may be under way at once.
@@ -117,6 +117,12 @@ impl Client {
     /// A task that had not started comes back `cancelled`. One that is running ends when its node has answered.
     pub async fn cancel(&self, task_id: &TaskId) -> Result<TaskRecord, Error> {
         self.call(Call::Cancel { task_id: task_id.clone() }).await
+    }
+
+    /// Gives a task whose plan grows its next move, or with nothing says that the planner is still there.
+    /// A turn that comes twice, or too late, changes nothing.
+    pub async fn steer(&self, task_id: &TaskId, turn: Option<Turn>) -> Result<(), Error> {
+        self.call(Call::Steer { task_id: task_id.clone(), turn }).await
     }
 
     /// `by` is `operator` or `elicitation`.

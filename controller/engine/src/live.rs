@@ -5,7 +5,12 @@ use tapproof_model::{error::Error, event::Event, task::TaskRecord};
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::{api::Upload, builds::Builds, engine::Core};
+use crate::{
+    api::{Turn, Upload},
+    builds::Builds,
+    clock::Moment,
+    engine::Core,
+};
 
 pub(crate) struct Live {
     /// Its place among all tasks, by submission.
@@ -30,6 +35,9 @@ pub(crate) struct View {
     pub(crate) segments_stored: u32,
     /// Why no more of its evidence can be stored.
     pub(crate) fault: Option<Error>,
+    /// Its planner's latest move, and when that planner was last heard from.
+    pub(crate) turn: Option<Turn>,
+    pub(crate) steered_at: Moment,
 }
 
 impl Live {
@@ -42,6 +50,8 @@ impl Live {
             segments_ended: 0,
             segments_stored: 0,
             fault: None,
+            turn: None,
+            steered_at: Moment::ZERO,
         };
         let (cancel, writing) = (CancellationToken::new(), Mutex::default());
         Self { order, view: watch::Sender::new(view), cancel, builds, writing }

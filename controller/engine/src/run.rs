@@ -2,6 +2,7 @@
 
 mod follow;
 mod place;
+mod steer;
 
 use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -46,6 +47,8 @@ pub(crate) struct Run {
     refusal: Option<Error>,
     /// A node may still be running one of its segments.
     is_unsettled: bool,
+    /// Its plan grows, and an earlier daemon had its planner.
+    has_lost_planner: bool,
 }
 
 pub(crate) enum Origin {
@@ -82,6 +85,7 @@ impl Run {
             patience,
             refusal: None,
             is_unsettled: false,
+            has_lost_planner: false,
         }
     }
 
@@ -123,6 +127,9 @@ impl Run {
 
     async fn requeue(&mut self) -> Result<Demand, Error> {
         let plan = self.live.record().spec;
+        if plan.given_steps.is_some() {
+            return Err(steer::lost_planner());
+        }
         if !Secrets::needed_by(&plan).is_empty() {
             return Err(lost_secrets());
         }
@@ -141,14 +148,19 @@ impl Run {
         self.secrets = Secrets::needed_by(&spec).is_empty().then(Secrets::default);
         self.is_unsettled = true;
         self.core.load_events(&self.task_id, &self.live).await;
+        self.has_lost_planner = spec.given_steps.is_some();
         Ok(self.run_segments(true).await?)
     }
 
     /// `is_resumed`: the first segment that is not yet stored may have been sent by an earlier daemon.
     async fn run_segments(&mut self, mut is_resumed: bool) -> Result<(), Halt> {
-        let TaskRecord { spec: plan, placements, grant, .. } = self.live.record();
-        let spans = plan.spans();
-        for (number, span) in (0..).zip(&spans) {
+        for number in 0.. {
+            if self.is_planners_turn(number) {
+                self.follow_planner(number).await?;
+            }
+            let TaskRecord { spec: plan, placements, grant, .. } = self.live.record();
+            let spans = plan.spans();
+            let Some(span) = spans.get(number as usize) else { break };
             let placement = placements.iter().find(|placement| placement.name == span.device);
             let (Some(placement), Some(grant)) = (placement, &grant) else {
                 return Err(Error::new(Code::Internal, "the task's record names no device for a step").into());
@@ -194,8 +206,11 @@ impl Run {
             let message = "the controller restarted before the node had the task; the device was not touched";
             return Err(Error::new(Code::Internal, message).hint("run the plan again"));
         }
+        if self.has_lost_planner {
+            return Err(steer::lost_planner());
+        }
         if self.time_left().is_zero() {
-            return Err(Error::new(Code::Timeout, "the task ran out of its `max_duration_ms`"));
+            return Err(out_of_time());
         }
         self.secrets.clone().ok_or_else(lost_secrets)
     }
@@ -293,6 +308,10 @@ fn is_about_the_device(error: &Error) -> bool {
 
 fn cancelled() -> Error {
     Error::new(Code::Cancelled, "the task was cancelled")
+}
+
+fn out_of_time() -> Error {
+    Error::new(Code::Timeout, "the task ran out of its `max_duration_ms`")
 }
 
 fn lost_secrets() -> Error {

@@ -20,4 +20,6 @@ pub(crate) struct QueueSettings {
     pub(crate) start_grace: Duration,
     #[serde(with = "humantime_serde")]
     pub(crate) max_hold: Duration,
+    #[serde(with = "humantime_serde")]
+    pub(crate) planner_timeout: Duration,
 }

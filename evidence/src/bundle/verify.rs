@@ -112,7 +112,7 @@ fn check_segments(
         unsealed += 1;
         match (&event.fact, placement) {
             (Fact::SegmentStarted { plan_digest, span, device, epoch }, None) => {
-                if *plan_digest != record.plan_digest {
+                if *plan_digest != record.spec.digest_at(span.steps.end) {
                     return Err(invalid(place(), "the node ran another plan than the task's"));
                 }
                 let is_it = |own: &&Placement| {

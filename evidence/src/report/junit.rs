@@ -90,8 +90,11 @@ fn transcript(record: &TaskRecord) -> String {
     });
     let criteria =
         assertions(record).iter().map(|own| format!("criterion {}: {}: {}", standing(own), own.assertion, own.message));
+    let thoughts = record.planning.iter().flat_map(|planning| &planning.thoughts);
+    let reasons =
+        thoughts.filter_map(|own| Some(format!("reason for step {}: {}", own.step?.saturating_add(1), own.reason)));
     let limitations = limitations(record).iter().map(|limitation| format!("limitation: {limitation}"));
-    lines([head].into_iter().chain(steps).chain(criteria).chain(limitations))
+    lines([head].into_iter().chain(steps).chain(reasons).chain(criteria).chain(limitations))
 }
 
 fn lines(texts: impl Iterator<Item = String>) -> String {

@@ -40,6 +40,12 @@ fn task(entry: &Entry) -> Vec<String> {
         let kind = format!("{}{}", own.kind, if own.redacted { ", masked" } else { "" });
         [code_cell(&own.id), kind, step, ByteSize(own.bytes).to_string()]
     });
+    let thoughts = record.planning.iter().flat_map(|planning| &planning.thoughts).map(|own| {
+        let step = own.step.map(|index| index.saturating_add(1).to_string()).unwrap_or_default();
+        let refused = own.refused.as_ref().map(|why| format!(" **Not followed:** {}", text(why))).unwrap_or_default();
+        let choice = if own.choice.is_empty() { String::new() } else { code_cell(&own.choice) };
+        [step, choice, text(&own.reason) + &refused, seconds(own.duration_ms), own.tokens().to_string()]
+    });
     let exchanges = record.result.iter().flat_map(|result| &result.exchanges).map(|own| {
         let step = own.step.map(|index| index.saturating_add(1).to_string()).unwrap_or_default();
         let body = own.body.as_ref().map(|body| code_cell(body.digest.short())).unwrap_or_default();
@@ -51,6 +57,7 @@ fn task(entry: &Entry) -> Vec<String> {
         ("Steps", table(["#", "Step", "Status", "Time", "Note"], steps)),
         ("Criteria", table(["Criterion", "When", "Result", "Seen"], criteria)),
         ("Requests", table(["Exchange", "Rule of step", "Changed", "Body"], exchanges.into_iter()) + &unlisted),
+        ("The model's choices", table(["Step", "Choice", "Reason", "Time", "Tokens"], thoughts)),
         ("Limitations", list(limitations(record).iter().map(|limitation| text(limitation)))),
         ("Policy", list(decisions.map(|decision| text(&decision)))),
         ("Evidence", table(["Id", "Kind", "Step", "Size"], evidence)),
@@ -109,6 +116,9 @@ fn trouble(entry: &Entry) -> String {
         ("Earlier", format!("attempt {number} ({}) {}", code(attempt.task_id.as_str()), text(summary(attempt))))
     }));
     facts.extend(record.source.as_deref().map(|source| ("Plan", code(source))));
+    facts.extend(record.planning.iter().map(|own| {
+        ("Model", format!("{}, {} tokens, with {} criteria", code(&own.model), own.tokens(), own.criteria))
+    }));
     facts.extend(record.placements.iter().map(|own| {
         ("Device", text(&format!("{}/{} ({}, {})", own.node, own.device.id, own.device.name, own.device.platform)))
     }));

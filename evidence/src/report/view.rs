@@ -125,6 +125,7 @@ fn stops(store: &Store, record: &TaskRecord, events: &[Event]) -> Vec<Value> {
             "started_ms": step.started_ms,
             "duration_ms": step.duration_ms,
             "attempts": step.attempts,
+            "thought": record.planning.as_ref().and_then(|planning| planning.behind(step.index)),
             "before": {"picture": before.and_then(|before| before.screenshot.as_ref()), "screen": step.observation},
             "after": {"picture": step.screenshot, "screen": after},
             "element": step.element,

@@ -109,6 +109,25 @@ impl Run<'_> {
         self.halt.unless(tokio::time::sleep_until((now + cost.clamp(QUICKEST, QUICKEST * 5)).min(until))).await
     }
 
+    /// Gives the screen a moment to be readable and stay the same for `stable_ms`, since a planner chooses from it.
+    pub(super) async fn await_rest(&mut self) -> Result<(), Error> {
+        let deadline = Instant::now() + self.patience.min(LONGEST_UNREST);
+        let quiet = Duration::from_millis(self.segment.plan.stable_ms).min(LONGEST_UNREST);
+        let mut sight = self.current().await?;
+        let mut since = sight.requested;
+        loop {
+            let until = if sight.real.read == Read::Available { deadline.min(since + quiet) } else { deadline };
+            if sight.requested >= until {
+                return Ok(());
+            }
+            self.await_change(until).await?;
+            let earlier = std::mem::replace(&mut sight, self.look().await?);
+            if earlier.look.digest != sight.look.digest {
+                since = sight.requested;
+            }
+        }
+    }
+
     /// Takes the picture that earlier steps are owed, and says whether it did. Waiting until the next step is about
     /// to act gives their "after" time to appear at no cost, and makes it that step's "before".
     pub(super) async fn take_owed_picture(&mut self) -> Result<bool, Error> {
@@ -227,6 +246,8 @@ impl Run<'_> {
     }
 }
 
+/// A screen that never rests is shown to a planner as it is.
+const LONGEST_UNREST: Duration = Duration::from_secs(2);
 /// A look this young is still the screen as it is now.
 const JUST_NOW: Duration = Duration::from_millis(20);
 /// The least time between two looks that found nothing new to do.

@@ -49,6 +49,8 @@ words! {
         /// Nobody can tell whether the action reached the device.
         OutcomeUnknown = "outcome_unknown",
         AdapterUnavailable = "adapter_unavailable",
+        /// A planner's language model is out of reach, or gave no answer that could be used.
+        ModelUnavailable = "model_unavailable",
         VerificationFailed = "verification_failed",
         EvidenceUnavailable = "evidence_unavailable",
         Internal = "internal",
@@ -90,6 +92,7 @@ impl Code {
             | Self::NodeUnreachable
             | Self::OutcomeUnknown
             | Self::AdapterUnavailable
+            | Self::ModelUnavailable
             | Self::EvidenceUnavailable
             | Self::Internal => Status::Inconclusive,
             Self::InvalidRequest

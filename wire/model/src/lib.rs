@@ -12,6 +12,7 @@ pub mod ids;
 pub mod mask;
 pub mod outline;
 pub mod plan;
+pub mod planning;
 pub mod policy;
 pub mod protocol;
 pub mod routing;

@@ -5,6 +5,7 @@
 
 mod chord;
 mod criterion;
+mod growth;
 mod intercept;
 mod segment;
 mod step;
@@ -54,6 +55,9 @@ pub struct Plan {
     #[serde(skip_serializing_if = "is_default")]
     pub redact: Vec<Selector>,
     pub steps: Vec<Step>,
+    /// Set when a planner adds steps as the task runs: how many it began with. No plan file can set it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub given_steps: Option<usize>,
     pub success_criteria: Vec<Criterion>,
     #[serde(skip_serializing_if = "is_default")]
     pub tags: BTreeSet<String>,
@@ -163,6 +167,7 @@ impl Default for Plan {
             dismiss: Vec::new(),
             redact: Vec::new(),
             steps: Vec::new(),
+            given_steps: None,
             success_criteria: Vec::new(),
             tags: BTreeSet::new(),
             timeout_ms: 10_000,

@@ -12,6 +12,7 @@ use crate::{
     ids::{DeviceId, Digest, Epoch, LeaseId, TaskId},
     is_default,
     plan::{Build, Criterion, Plan, Step},
+    planning::Planning,
     policy::{Grant, Risk},
     selector::Selector,
     traffic::Exchange,
@@ -49,6 +50,8 @@ pub struct TaskRecord {
     pub grant: Option<Grant>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub placements: Vec<Placement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planning: Option<Planning>,
     /// Why the controller ended it, where the events do not say: policy, no device, a node out of reach.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped: Option<Error>,
@@ -174,7 +177,8 @@ words! {
         Failed = "failed",
         Unsupported = "unsupported",
         Denied = "denied",
-        /// It did not run: the task had stopped, or it was optional and its target was absent.
+        /// It did not run: the task had stopped, it was optional and its target was absent, or a planner chose it and
+        /// it could not be done.
         Skipped = "skipped",
         /// It may have reached the device.
         Unknown = "unknown",
@@ -266,6 +270,7 @@ impl TaskRecord {
             decisions: Vec::new(),
             grant: None,
             placements: Vec::new(),
+            planning: None,
             stopped: None,
             events_judged: None,
             pinned: false,

@@ -27,6 +27,7 @@ use crate::{
     event::Event,
     ids::Digest,
     plan::{Action, Criterion},
+    planning::CriteriaSource,
     screen::{Crash, Screen},
     task::{AssertionResult, Metrics, Status, StepResult, StepStatus, TaskRecord, TaskResult},
 };
@@ -57,6 +58,8 @@ pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, f
         }
     };
 
+    let planning = record.planning.as_ref();
+    let model_calls = planning.map_or(0, |planning| planning.thoughts.len().try_into().unwrap_or(u32::MAX));
     let on_mock = record.placements.iter().any(|placement| placement.device.platform == Platform::Mock);
     let of_criteria = replay
         .outcomes
@@ -66,6 +69,7 @@ pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, f
     let mut limitations: Vec<String> = doubt
         .into_iter()
         .chain(on_mock.then(|| ON_MOCK.to_owned()))
+        .chain(planning.filter(|own| own.criteria == CriteriaSource::Unreviewed).map(|_| UNREVIEWED.to_owned()))
         .chain(of_criteria)
         .chain(traffic::faults(&replay.exchanges))
         .chain(replay.limitations)
@@ -90,7 +94,7 @@ pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, f
         verified,
         goal: record.spec.goal.clone(),
         summary,
-        metrics: Metrics { steps: executed().count(), retries: replay.retries, model_calls: 0, duration_ms },
+        metrics: Metrics { steps: executed().count(), retries: replay.retries, model_calls, duration_ms },
         builds: builds.collect(),
         steps: replay.steps,
         assertions,
@@ -129,7 +133,9 @@ fn first_error(record: &TaskRecord, replay: &Replay<'_>) -> Option<Error> {
     }
     let has_run = |step: &StepResult| {
         step.status == StepStatus::Executed
-            || (step.status == StepStatus::Skipped && step.action.optional && step.device_id.is_some())
+            || (step.status == StepStatus::Skipped
+                && (step.action.optional || record.spec.is_chosen(step.index))
+                && step.device_id.is_some())
     };
     let unjudged =
         |criterion: &Criterion| closing(replay, criterion).is_none_or(|outcome| outcome.assertions.is_empty());
@@ -168,6 +174,14 @@ fn doubt(record: &TaskRecord, replay: &Replay<'_>) -> Option<String> {
     let judged_after = proofs(replay.last_input_step).map(|outcome| outcome.exchanges_before).max().unwrap_or(0);
     if let Some(doubt) = replay.steps.iter().find_map(|step| unproved_intercept(step, replay, judged_after)) {
         return Some(doubt);
+    }
+    // A planner could otherwise leave a screen on which they held and come back, and call that its doing.
+    if record.spec.given_steps.is_some() && !record.spec.allow_unchanged && !replay.differs_from_outset {
+        return Some(
+            "no criterion is shown to have been false before the planner's first step, so nothing shows that it \
+             reached the goal; give one that was, or pass --allow-unchanged"
+                .into(),
+        );
     }
     let input = replay.input.as_ref().filter(|_| !record.spec.allow_unchanged)?;
     (!proofs(Some(input.step)).any(|outcome| outcome.differs)).then(|| {
@@ -230,4 +244,6 @@ fn summary_of(error: &Error, steps: &[StepResult]) -> String {
     }
 }
 
+const UNREVIEWED: &str =
+    "a model proposed the criteria and nobody read them first; they may not mean what the goal does";
 const ON_MOCK: &str = "this ran on the mock phone, a simulation: it says nothing about a real app or device";

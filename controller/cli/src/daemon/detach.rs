@@ -7,8 +7,9 @@ use std::{fs, io, os::fd::RawFd, process::Stdio};
 use serde::Deserialize;
 use serde_json::json;
 use tapproof_config::Home;
+use tapproof_driver::child;
 use tapproof_model::error::Error;
-use tokio::{io::AsyncReadExt, process::Command};
+use tokio::io::AsyncReadExt;
 
 use super::cannot;
 use crate::answer::Answer;
@@ -20,14 +21,9 @@ pub(super) async fn start(home: &Home) -> Result<(), Error> {
         error: Error,
     }
 
-    let mut command = Command::new(std::env::current_exe().map_err(cannot("find tapproof's own binary"))?);
+    let mut command = child::command(std::env::current_exe().map_err(cannot("find tapproof's own binary"))?);
     command.args(["daemon", "--json"]).env("TAPPROOF_HOME", home.path()).current_dir("/");
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    for (name, _) in std::env::vars_os() {
-        if name.as_encoded_bytes().starts_with(b"TAPPROOF_SECRET_") || name == "TAPPROOF_JOIN_TOKEN" {
-            command.env_remove(name);
-        }
-    }
+    command.stdout(Stdio::piped());
     let mut daemon = command.spawn().map_err(cannot("start the daemon"))?;
     let mut said = Vec::new();
     if let Some(mut stdout) = daemon.stdout.take() {

@@ -14,7 +14,7 @@ use tapproof_model::{
 use tokio::time::timeout;
 
 use crate::{
-    api::{Chunk, EngineStatus, LOCAL_NODE, Lease, Seen, TaskFilter, TaskPage, TaskState, TaskSummary, Update},
+    api::{Chunk, EngineStatus, LOCAL_NODE, Lease, Seen, TaskFilter, TaskPage, TaskState, TaskSummary, Turn, Update},
     approval::not_waiting,
     authorize::POLICY,
     client::LONGEST_WAIT,
@@ -148,6 +148,18 @@ impl Core {
         live.cancel.cancel();
         live.until(|view| !matches!(view.record.status, Status::Queued | Status::AwaitingApproval)).await;
         Ok(live.record())
+    }
+
+    pub(super) fn steer(&self, task_id: &TaskId, turn: Option<Turn>) {
+        let Some(live) = self.live(task_id) else { return };
+        live.view.send_modify(|view| {
+            let is_due = |turn: &Turn| {
+                turn.segment == view.segments_stored
+                    && view.turn.as_ref().is_none_or(|last| last.segment < turn.segment)
+            };
+            view.turn = turn.filter(is_due).or(view.turn.take());
+            view.steered_at = self.now();
+        });
     }
 
     pub(super) async fn answer_approval(&self, task_id: &TaskId, approve: bool, by: &str) -> Result<TaskRecord, Error> {

@@ -21,6 +21,9 @@ pub struct Span {
 impl Plan {
     /// The segments, to be run one after another until one stops the task.
     pub fn spans(&self) -> Vec<Span> {
+        if let Some(given) = self.given_steps {
+            return self.growing_spans(given);
+        }
         let end = self.steps.len();
         if self.devices.is_empty() {
             return vec![Span { device: None, steps: 0..end, closing: true }];

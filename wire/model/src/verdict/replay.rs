@@ -36,6 +36,10 @@ pub(super) struct Replay<'r> {
     /// The last input that is not optional, and the last input of any kind.
     pub input: Option<Input>,
     pub last_input_step: Option<usize>,
+    /// Where a planner began: its first step other than a wait.
+    outset: Option<Input>,
+    /// Some success criterion did not hold there.
+    pub differs_from_outset: bool,
     pub outcomes: Vec<Outcome>,
     pub steps: Vec<StepResult>,
     pub evidence: Vec<EvidenceRef>,
@@ -72,6 +76,8 @@ impl<'r> Replay<'r> {
             watch: None,
             input: None,
             last_input_step: None,
+            outset: None,
+            differs_from_outset: false,
             outcomes: Vec::new(),
             steps: plan.steps.iter().enumerate().map(|(index, step)| not_run(index, step.clone())).collect(),
             evidence: Vec::new(),
@@ -132,6 +138,15 @@ impl<'r> Replay<'r> {
         }
         device.witness.hear(event.at_ms, &event.fact);
         self.watch.iter_mut().for_each(|watch| watch.hear(&device.witness, &event.fact));
+        if let Fact::StepStarted { index } = event.fact
+            && self.outset.is_none()
+            && self.plan.is_chosen(index)
+            && self.plan.steps.get(index).is_some_and(|step| !matches!(step.action, Action::Wait { .. }))
+        {
+            let Witness { last, typed, .. } = &device.witness;
+            let before = last.clone().map(|look| (None, (look, typed.clone(), event.at_ms)));
+            self.outset = Some(Input::new(index, before.into_iter().collect()));
+        }
         let (device_id, elapsed_ms) = (device.id.clone(), event.at_ms.saturating_sub(device.began_ms));
 
         match &event.fact {
@@ -194,7 +209,7 @@ impl<'r> Replay<'r> {
 
     fn start_segment(&mut self, event: &Event) -> Result<(), String> {
         let Fact::SegmentStarted { plan_digest, span, device, epoch } = &event.fact else { return Ok(()) };
-        if event.task_id != self.record.task_id || *plan_digest != self.plan.digest() {
+        if event.task_id != self.record.task_id || *plan_digest != self.plan.digest_at(span.steps.end) {
             return Err("it is of another task or plan".into());
         }
         if self.segment_open || self.spans.as_slice().first() != Some(span) {
@@ -271,6 +286,9 @@ impl<'r> Replay<'r> {
         if self.open_intent.is_some() {
             step.status = StepStatus::Unknown;
         }
+        if step.status == StepStatus::Skipped && self.plan.is_chosen(index) && self.sent[index] {
+            return Err(format!("step {} is said to have been skipped, and reached the device", index + 1));
+        }
         if step.status != StepStatus::Executed {
             return Ok(());
         }
@@ -289,14 +307,9 @@ impl<'r> Replay<'r> {
         let (Some(watch), Some(device)) = (self.watch.take(), self.devices.get(&self.current)) else {
             return Some(Error::new(Code::VerificationFailed, "its criteria were never looked for"));
         };
-        let outcome = Outcome::of(
-            &watch,
-            &device.witness,
-            self.input.as_ref(),
-            (&self.current, &device.id),
-            self.step,
-            self.exchanges_before,
-        );
+        let since = |input| Outcome::of(&watch, &device.witness, input, (&self.current, &device.id), self.step, self.exchanges_before);
+        let outcome = since(self.input.as_ref());
+        self.differs_from_outset |= self.outset.is_some() && since(self.outset.as_ref()).differs;
         let failure = outcome.failure.clone();
         self.outcomes.push(outcome);
         failure

@@ -201,6 +201,11 @@ impl Witness {
         })
     }
 
+    /// The step under way may have reached the device.
+    pub fn has_acted(&self) -> bool {
+        self.acted
+    }
+
     /// It was requested after the last action ended.
     pub fn is_fresh(&self, look: &Look) -> bool {
         self.touched_ms.is_some_and(|touched| look.requested_ms >= touched)
