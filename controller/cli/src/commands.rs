@@ -14,6 +14,7 @@ mod ios;
 mod mcp;
 mod nodes;
 mod observe;
+mod plan;
 mod protocol;
 mod report;
 mod run;
@@ -58,6 +59,8 @@ pub(crate) enum Command {
     Conformance(conformance::Conformance),
     /// Run plans, or folders of plans, and say whether each is verified
     Run(Box<run::Run>),
+    /// Have a language model reach a goal, prove it, and save the plan
+    Plan(Box<plan::Plan>),
     /// Validate plans without a device
     Check(check::Check),
     /// Show what is on a device's screen now
@@ -134,6 +137,7 @@ impl Cli {
             Command::Shutdown(power) => power.shutdown(&context()?).await,
             Command::Conformance(conformance) => conformance.run().await,
             Command::Run(run) => run.run(&context()?).await,
+            Command::Plan(plan) => plan.run(&context()?).await,
             Command::Check(check) => check.run(&context()?),
             Command::Observe(observe) => observe.run(&context()?).await,
             Command::Inspect(inspect) => inspect.run(),

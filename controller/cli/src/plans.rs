@@ -66,6 +66,12 @@ pub(crate) struct Loader {
     included: RefCell<BTreeSet<PathBuf>>,
 }
 
+impl PlanFlags {
+    pub(crate) fn new(vars: Vec<(String, String)>, device: DeviceChoice) -> Self {
+        Self { vars, device, ..Self::default() }
+    }
+}
+
 impl Loader {
     /// `options` holds whatever else the command lays over its plans.
     pub(crate) fn new(flags: PlanFlags, options: Options, context: &Context) -> Result<Self, Error> {
@@ -195,7 +201,7 @@ fn together(mut errors: Vec<Error>) -> Error {
         .details(json!({ "errors": errors }))
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }

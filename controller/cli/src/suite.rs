@@ -23,6 +23,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::{job::secrets_named, summary::verdict_of};
 use self::{
     job::{Done, Job},
     progress::Progress,

@@ -31,6 +31,7 @@ pub(crate) type Running<'a> = Pin<Box<dyn Future<Output = Answer> + Send + 'a>>;
 /// What `--tools all` adds: the `TOOLS` of each module that describes its own.
 static MORE: &[&[Tool]] = &[
     // One module a line.
+    &crate::tools::planner::TOOLS,
 ];
 
 pub(crate) fn tools(all: bool) -> impl Iterator<Item = &'static Tool> {

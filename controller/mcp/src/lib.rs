@@ -25,5 +25,5 @@ pub use self::{
     http::HttpListener,
     server::{McpSettings, Server},
     stdio::serve_stdio,
-    transcript::{Transcript, transcribe},
+    transcript::{Transcript, transcribe, transcribe_alone},
 };

@@ -8,6 +8,7 @@ use tapproof_model::{
     policy::Risk,
     secret::Secrets,
     source::{Options, PlanError, load_value},
+    template::{self, Piece},
     text::printable,
 };
 
@@ -47,6 +48,17 @@ impl Draft {
         draft
     }
 
+    /// What a planner starts from.
+    pub(crate) fn of_goal(arguments: &Arguments) -> Self {
+        let mut keys = arguments.of_plan();
+        keys.entry("steps").or_insert_with(|| tapproof_planner::opening_steps(true));
+        // A goal may name a secret, which the loader would refuse there.
+        if let Some(Value::String(goal)) = keys.get_mut("goal") {
+            *goal = template::join(&[Piece::Text(goal)]);
+        }
+        Self { keys, asks_for: Vec::new(), names: Vec::new() }
+    }
+
     /// One tap, and criteria. Waiting, and looking again after an empty read, are what any plan gets.
     pub(crate) fn of_click(arguments: &Arguments) -> Self {
         let mut keys = arguments.of_plan();
@@ -84,7 +96,7 @@ impl Draft {
             let files = LocalFiles::within(&limits, &settings.folders);
             let options = Options { limits, approved_risks: self.asks_for, ..Options::default() };
             let plan = load_value(&self.keys.into(), &options, &files).map_err(|error| explain(error, &self.names))?;
-            Ok(Loaded { secrets: secrets(&plan, &settings)?, plan, files })
+            Ok(Loaded { secrets: secrets_named(Secrets::needed_by(&plan), &settings)?, plan, files })
         })
         .await
     }
@@ -99,7 +111,7 @@ fn explain(error: PlanError, names: &[(String, String)]) -> Error {
 }
 
 /// A name that is not offered gets the same answer whether or not it is set.
-fn secrets(plan: &Plan, settings: &McpSettings) -> Result<Secrets, Error> {
+pub(crate) fn secrets_named(names: impl IntoIterator<Item = String>, settings: &McpSettings) -> Result<Secrets, Error> {
     let read = |name: String| {
         if !settings.secrets.contains(&name) {
             let offered = Vec::from_iter(settings.secrets.iter().map(String::as_str)).join(", ");
@@ -112,5 +124,5 @@ fn secrets(plan: &Plan, settings: &McpSettings) -> Result<Secrets, Error> {
                 .hint(format!("the operator can set TAPPROOF_SECRET_{name} where the client starts `tapproof mcp`"))),
         }
     };
-    Secrets::needed_by(plan).into_iter().map(read).collect()
+    names.into_iter().map(read).collect()
 }

@@ -24,6 +24,8 @@ pub struct Server {
     /// Questions about approval that a client will answer by calling again, by the state that it was given.
     pub(crate) questions: Recent<String, Asked>,
     holders: Recent<String, ()>,
+    /// Held while a planner's task is submitted.
+    pub(crate) starting: tokio::sync::Mutex<()>,
 }
 
 /// The `[mcp]` section of the settings.
@@ -60,8 +62,8 @@ impl Server {
     pub fn new(client: Client, home: Home, config: Settings, settings: McpSettings) -> Result<Arc<Self>, Error> {
         let limits = config.section("limits")?;
         let calls = Semaphore::new(settings.max_calls.into());
-        let (looks, questions, holders) = Default::default();
-        Ok(Arc::new(Self { home, config, client, settings, limits, calls, looks, questions, holders }))
+        let (looks, questions, holders, starting) = Default::default();
+        Ok(Arc::new(Self { home, config, client, settings, limits, calls, looks, questions, holders, starting }))
     }
 
     /// Gives back the devices that its assistants hold. Their tasks go on.

@@ -3,4 +3,5 @@
 pub(crate) mod devices;
 pub(crate) mod evidence;
 pub(crate) mod observe;
+pub(crate) mod planner;
 pub(crate) mod tasks;

@@ -27,8 +27,17 @@ pub struct Transcript {
 
 /// `task_id` is any one task of the hold.
 pub async fn transcribe(client: &Client, task_id: &TaskId) -> Result<Transcript, Error> {
+    of_tasks(client, client.hold_tasks(task_id).await?).await
+}
+
+/// Just this task, whatever else ran during its hold.
+pub async fn transcribe_alone(client: &Client, task_id: &TaskId) -> Result<Transcript, Error> {
+    of_tasks(client, vec![task_id.clone()]).await
+}
+
+async fn of_tasks(client: &Client, tasks: Vec<TaskId>) -> Result<Transcript, Error> {
     let mut scribe = Scribe { client, screens: Vec::new(), apps: Vec::new(), transcript: Transcript::default() };
-    for task_id in client.hold_tasks(task_id).await? {
+    for task_id in tasks {
         let record = client.task(task_id.as_str()).await?;
         match &record.result {
             _ if !record.spec.devices.is_empty() => {
@@ -98,7 +107,10 @@ impl Scribe<'_> {
         plan.timeout_ms = plan.timeout_ms.max(spec.timeout_ms);
         plan.stable_ms = plan.stable_ms.max(spec.stable_ms);
         plan.budgets.max_steps = plan.budgets.max_steps.max(plan.steps.len());
-        plan.budgets.max_duration_ms = plan.budgets.max_duration_ms.max(spec.budgets.max_duration_ms);
+        // A planner's time is mostly its model's.
+        if spec.given_steps.is_none() {
+            plan.budgets.max_duration_ms = plan.budgets.max_duration_ms.max(spec.budgets.max_duration_ms);
+        }
         plan.labels.extend(spec.labels.clone());
         plan.approved_risks.extend(&spec.approved_risks);
         add_new(&mut plan.dismiss, dismiss);

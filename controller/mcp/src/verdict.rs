@@ -19,6 +19,7 @@ use crate::{
     follow::Role,
     look::{Look, Page},
     picture,
+    transcript::transcribe_alone,
 };
 
 /// The tools that act answer with the verdict itself, and `get_task` with a record that has it as `result`.
@@ -38,7 +39,11 @@ pub(crate) async fn answer(call: &Call<'_>, arguments: &Arguments, record: TaskR
     }
     // The steps have run, so trouble with the screen must not read as if they had not.
     let screen = ending.screen(call, &record, role).await.unwrap_or_else(|error| vec![format!("not shown: {error}")]);
-    let verdict = verdict(result, &ending, screen);
+    let mut verdict = verdict(result, &ending, screen);
+    if record.planning.is_some() && result.verified {
+        let plan = transcribe_alone(&call.server.client, &record.task_id).await;
+        verdict["plan"] = plan.map_or_else(|error| format!("not shown: {error}"), |plan| plan.to_yaml()).into();
+    }
     if role == Role::Onlooker {
         return Ok(
             reply(json!({ "task_id": record.task_id, "status": record.status, "result": verdict }), picture).into()

@@ -108,7 +108,7 @@ pub(crate) struct Demo {
 
 impl Run {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
-        let asks_for_mock = self.additions.app.as_deref().is_some_and(|app| DEMO_APPS.contains(&app));
+        let asks_for_mock = self.additions.app.as_deref().is_some_and(is_demo_app);
         let makes_a_plan = self.additions.make_a_plan();
         let loader = Loader::new(self.flags, self.additions.into(), context)?;
         let mut plans = match (self.paths.is_empty(), makes_a_plan) {
@@ -206,6 +206,10 @@ fn dark_mode_plan(app: &str) -> Value {
             {"text_present": "Dark mode is On"},
         ],
     })
+}
+
+pub(super) fn is_demo_app(app: &str) -> bool {
+    DEMO_APPS.contains(&app)
 }
 
 fn millis(seconds: u64) -> u64 {

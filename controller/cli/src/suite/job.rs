@@ -195,6 +195,10 @@ pub(super) fn check_secrets(plans: &[Loaded]) -> Result<(), Error> {
 }
 
 fn secrets_of(plan: &Plan) -> Result<Secrets, Error> {
+    secrets_named(Secrets::needed_by(plan))
+}
+
+pub(crate) fn secrets_named(names: impl IntoIterator<Item = String>) -> Result<Secrets, Error> {
     let read = |name: String| {
         let variable = format!("TAPPROOF_SECRET_{name}");
         let fault = match std::env::var(&variable) {
@@ -206,7 +210,7 @@ fn secrets_of(plan: &Plan) -> Result<Secrets, Error> {
         Err(bad_input(format!("the plan uses the secret {name}, and {variable} {fault}"))
             .hint(format!("put its value in the environment variable {variable}")))
     };
-    Secrets::needed_by(plan).into_iter().map(read).collect()
+    names.into_iter().map(read).collect()
 }
 
 /// Enough for a node to have set the device aside.

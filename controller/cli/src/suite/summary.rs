@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tapproof_evidence::report::Outcome;
 use tapproof_model::{
     error::{Code, Error},
-    task::{TaskResult, worst_exit_code},
+    task::{TaskRecord, TaskResult, worst_exit_code},
     text::printable,
 };
 
@@ -35,6 +35,13 @@ pub(super) fn answer(mut done: Vec<Done>, not_run: &[Job], took: Duration) -> Re
         }
     };
     Ok(answer.exit_code(worst_exit_code(&codes)))
+}
+
+/// The document, the text and the exit code of a task that some other command ran.
+pub(crate) fn verdict_of(record: TaskRecord) -> (Value, String, u8) {
+    let job = Job { place: 0, source: None, plan: record.spec.clone() };
+    let done = Done { job, entry: record.into(), lost: None };
+    (task_json(&done), lone_text(&done), done.exit_code())
 }
 
 /// The task's result, and what only the suite knows.

@@ -2,6 +2,7 @@
 //! Whatever a test starts through it is ended when the test ends, however that happens.
 
 mod agent;
+mod model;
 mod process;
 mod site;
 
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 
 pub(crate) use self::{
     agent::{Dialer, free_address},
+    model::{Line, Model, Provider},
     process::{Finished, Running, is_alive, signal},
     site::Site,
 };
@@ -98,8 +100,12 @@ impl Lab {
 
     pub(crate) fn command_of(&self, program: &Path, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("TAPPROOF_")) {
-            command.env_remove(name);
+        for (name, _) in std::env::vars_os() {
+            // No test may come by a real model's key or server.
+            if ["TAPPROOF_", "ANTHROPIC_", "OPENAI_", "LLM_"].iter().any(|own| name.to_string_lossy().starts_with(own))
+            {
+                command.env_remove(name);
+            }
         }
         command.env_remove("RUST_LOG").env_remove("CLICOLOR_FORCE").env("TAPPROOF_HOME", self.path("home"));
         command.args(arguments).current_dir(self.root.path());

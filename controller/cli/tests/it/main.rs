@@ -20,6 +20,7 @@ mod mcp;
 mod namespaces;
 mod operations;
 mod pairing;
+mod planner;
 mod plans;
 mod run;
 mod suites;

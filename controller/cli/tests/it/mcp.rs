@@ -5,6 +5,7 @@ mod arguments;
 mod assistant;
 mod holds;
 mod http;
+mod planner;
 mod protocol;
 mod real_clients;
 mod screens;

@@ -1,0 +1,57 @@
+//! Where a key goes. Nothing here makes a request.
+
+use serde_json::json;
+
+use super::*;
+
+fn resolve(url: &str, environment: &[(&str, &str)], file: &[(&str, &str)]) -> Result<Endpoint, Error> {
+    let settings = json!({
+        "provider": "", "model": "", "url": url, "max_steps": 1, "max_tokens": 1, "max_duration": "1s", "max_mistakes": 1,
+        "reply_tokens": 1, "screen_bytes": 1, "request_timeout": "1s", "attempts": 1, "max_backoff": "1s",
+    });
+    let owned = |pairs: &[(&str, &str)]| pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    Endpoint::resolve(&serde_json::from_value(settings).unwrap(), &owned(environment), &owned(file))
+}
+
+fn key(url: &str, environment: &[(&str, &str)], file: &[(&str, &str)]) -> Option<String> {
+    resolve(url, environment, file).unwrap().key
+}
+
+const MINE: (&str, &str) = ("ANTHROPIC_API_KEY", "mine");
+const LOCAL: (&str, &str) = ("ANTHROPIC_BASE_URL", "http://127.0.0.1:9");
+
+#[test]
+fn a_file_never_decides_where_the_key_of_the_environment_goes() {
+    assert_eq!(key("", &[MINE], &[LOCAL]), None);
+    assert_eq!(key("", &[MINE], &[LOCAL, ("ANTHROPIC_API_KEY", "its")]).as_deref(), Some("its"));
+    assert_eq!(key("http://127.0.0.1:9", &[MINE], &[("LLM_PROVIDER", "anthropic")]), None);
+    assert_eq!(key("", &[MINE, LOCAL], &[("ANTHROPIC_API_KEY", "its")]).as_deref(), Some("mine"));
+}
+
+#[test]
+fn a_key_is_tidied_and_never_crosses_a_network_in_the_clear() {
+    assert_eq!(key("", &[("ANTHROPIC_API_KEY", "\"sk-a\r\n bc\"\n"), LOCAL], &[]).as_deref(), Some("sk-abc"));
+    assert_eq!(key("http://models.invalid", &[("OPENAI_API_KEY", "mine")], &[]), None);
+    let refusal = resolve("", &[("ANTHROPIC_API_KEY", "sk-abc…"), LOCAL], &[]).err().unwrap();
+    assert!(refusal.message.contains("ANTHROPIC_API_KEY") && !refusal.message.contains("sk-abc"));
+}
+
+#[test]
+fn a_url_may_be_given_at_any_length() {
+    for base in ["", "/", "/v1", "/v1/", "/v1/chat/completions"] {
+        assert_eq!(resolve(&format!("http://[::1]:9{base}"), &[], &[]).unwrap().url.path(), "/v1/chat/completions");
+    }
+    for base in ["", "/v1", "/v1/messages"] {
+        let url = Provider::Anthropic.requests_url(&format!("http://localhost:9{base}")).unwrap();
+        assert_eq!(url.path(), "/v1/messages");
+    }
+    for bad in ["localhost:9", "127.0.0.1:9", "http://me:word@127.0.0.1:9"] {
+        assert_eq!(resolve(bad, &[], &[]).err().unwrap().code, Code::InvalidRequest);
+    }
+}
+
+#[test]
+fn what_is_missing_is_named() {
+    assert_eq!(resolve("", &[], &[("ANTHROPIC_API_KEY", "")]).err().unwrap().message, "no language model is set up");
+    assert_eq!(resolve("", &[("LLM_PROVIDER", "OpenAI")], &[]).err().unwrap().message, "OPENAI_API_KEY is not set");
+}

@@ -1,0 +1,61 @@
+//! What has been tried so far: as the model is reminded of it, and to tell when it goes in circles.
+
+use tapproof_model::plan::{Action, Step};
+
+use crate::scene::Scene;
+
+#[derive(Default)]
+pub(crate) struct History {
+    lines: Vec<String>,
+    done: Vec<Deed>,
+    /// Replies in a row that led to nothing.
+    pub mistakes: u32,
+}
+
+struct Deed {
+    step: Step,
+    from: Scene,
+    had_effect: bool,
+}
+
+impl History {
+    /// Returns the step's effect, in words.
+    pub(crate) fn note_step(&mut self, step: Step, from: Scene, to: &Scene) -> String {
+        let effect = to.change_from(&from);
+        self.lines.push(format!("{step}: {effect}"));
+        self.done.push(Deed { had_effect: !to.looks_like(&from), step, from });
+        self.mistakes = 0;
+        effect
+    }
+
+    pub(crate) fn note_mistake(&mut self, what: &str, why: &str) {
+        self.note_refusal(what, why);
+        self.mistakes += 1;
+    }
+
+    pub(crate) fn note_refusal(&mut self, what: &str, why: &str) {
+        self.lines.push(format!("{}: NOT DONE: {why}", if what.is_empty() { "your reply" } else { what }));
+    }
+
+    /// Why this step must not be done again. One that seemed to do nothing may have paid for something unseen.
+    pub(crate) fn objection(&self, step: &Step, on: &Scene) -> Option<String> {
+        let mut same = self.done.iter().filter(|deed| deed.step == *step && deed.from.looks_like(on));
+        let why = match step.action {
+            Action::Wait { .. } => (same.count() >= MOST_WAITS).then_some("waiting on this screen has changed nothing"),
+            _ if same.clone().any(|deed| !deed.had_effect) => {
+                Some("it was done on this screen and changed nothing, so it is not repeated")
+            }
+            _ => same.nth(1).map(|_| "it was done twice on this screen already, which is a loop"),
+        };
+        why.map(str::to_owned)
+    }
+
+    pub(crate) fn account(&self) -> String {
+        let lines = (1..).zip(&self.lines).skip(self.lines.len().saturating_sub(REMEMBERED));
+        let lines: Vec<String> = lines.map(|(number, line)| format!("{number}. {line}")).collect();
+        if lines.is_empty() { "nothing".to_owned() } else { lines.join("\n") }
+    }
+}
+
+const MOST_WAITS: usize = 10;
+const REMEMBERED: usize = 40;

@@ -1,0 +1,88 @@
+//! A new selector for the step at which a task failed, chosen from the screen that the task kept. No device is used.
+
+mod patch;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use tapproof_model::{
+    act::{self, Use},
+    error::{Code, Error},
+    plan::{Action, Step},
+    screen::{Tree, short_id},
+    selector::{Selector, Target, suggest_in},
+    task::{StepResult, StepStatus, TaskRecord},
+    template,
+};
+
+pub use self::patch::Patch;
+use crate::{Planner, Proposal, prompt, scene::Scene, trail::kept_screen};
+
+/// The two steps differ in one selector.
+#[derive(Serialize)]
+pub struct Repair {
+    /// The step's place in the plan.
+    pub index: usize,
+    pub before: Step,
+    pub after: Step,
+    pub reason: String,
+}
+
+impl Planner {
+    pub async fn repair(&mut self, record: &TaskRecord) -> Result<Repair, Error> {
+        let (failed, observation) = broken_step(record)?;
+        let scene = Scene::new(kept_screen(&self.client, &record.task_id, observation).await?, None);
+        let screen = scene.listing(self.settings.screen_bytes);
+        let ask = || prompt::repair(&record.spec, failed.index, &failed.message, &screen);
+        let read = |answer: &Value| {
+            let element = scene.element(answer.get("element").ok_or("the reply has no `element`")?)?;
+            element.map(|index| retargeted(&failed.action, &Tree::new(&scene.screen), index)).transpose()
+        };
+        let Proposal { proposed, reason } = self.insist("repair", ask, read).await?;
+        let Some(after) = proposed else {
+            let message = format!("the model sees nothing that step {} could mean: {reason}", failed.index + 1);
+            return Err(Error::new(Code::ElementNotFound, message).hint("the app may be at fault rather than the plan"));
+        };
+        Ok(Repair { index: failed.index, before: failed.action.clone(), after, reason })
+    }
+}
+
+/// What a checkpoint looks for, or a captured value that criteria may use, is not for a model to change.
+fn broken_step(record: &TaskRecord) -> Result<(&StepResult, &str), Error> {
+    let nothing = |why: &str| {
+        Error::new(Code::InvalidRequest, format!("task {:.8} has nothing to repair: {why}", record.task_id))
+            .hint("a repair changes the target of a step that acts, and never what a plan checks")
+    };
+    let result = record.result.as_ref().ok_or_else(|| nothing("it has not ended"))?;
+    let is_miss = |error: &Error| matches!(error.code, Code::ElementNotFound | Code::ElementAmbiguous);
+    let failed = result.steps.iter().find(|step| step.status == StepStatus::Failed);
+    let failed =
+        failed.filter(|_| result.error.as_ref().is_some_and(is_miss)).ok_or_else(|| nothing(&result.summary))?;
+    if matches!(failed.action.action, Action::Capture { .. }) || !json!(failed.action)["target"].is_object() {
+        return Err(nothing(&result.summary));
+    }
+    Ok((failed, failed.observation.as_deref().ok_or_else(|| nothing("it kept no screen"))?))
+}
+
+/// The step with its broken selector aimed at this element, in the selector's own style if that will do.
+fn retargeted(step: &Step, tree: &Tree<'_>, index: usize) -> Result<Step, String> {
+    let using = if matches!(step.action, Action::InputText { .. }) { Use::Type } else { Use::See };
+    let found = |selector: &Selector| act::choose(tree, &template::fill(selector, |_| None).ok()?, using).ok();
+    let mut written = json!(step);
+    let broken = ["target", "to"].into_iter().find_map(|key| match serde_json::from_value(written[key].clone()) {
+        Ok(Target::Element(selector)) if found(&selector).is_none() => Some((key, *selector)),
+        _ => None,
+    });
+    let (key, old) = broken.ok_or("the step's own selector finds its element, so something else is wrong")?;
+
+    let (element, suggested) = (tree.get(index), suggest_in(tree, index));
+    let plain = |text: &str| template::join(&[template::Piece::Text(text)]);
+    let id = element.identifier.as_deref().filter(|_| old.id.is_some() && !element.masked).map(short_id);
+    let text = element.name().filter(|_| old.text.is_some() && !element.masked);
+    let in_style = [
+        id.map(|id| Selector { id: Some(plain(id)), ..old.clone() }),
+        text.map(|text| Selector { text: Some(plain(text)), ..old.clone() }),
+    ];
+    let meant = found(&suggested).ok_or_else(|| format!("{} does not fit that step", tree.describe(index)))?;
+    written[key] = json!(in_style.into_iter().flatten().find(|own| found(own) == Some(meant)).unwrap_or(suggested));
+    serde_json::from_value(written).map_err(|error| error.to_string())
+}
