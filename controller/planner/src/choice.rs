@@ -77,8 +77,9 @@ impl Repertoire {
         object(json!({
             "reason": {"type": "string"},
             "action": {"type": "string", "enum": self.verbs().map(|(name, ..)| name).collect::<Vec<_>>()},
-            "element": {"type": ["integer", "null"]},
-            "text": {"type": ["string", "null"]},
+            // Offered a null, small models take it whatever the action needs.
+            "element": {"type": "integer"},
+            "text": {"type": "string"},
         }))
     }
 
@@ -128,9 +129,10 @@ impl Repertoire {
             "press_key" => json!({"press_key": text()?}),
             "scroll" => {
                 let direction: Direction = text()?.parse()?;
+                let list = given()?.filter(|&index| tree.get(index).scroll.is_some());
                 let (name, direction) =
                     if self.has("scroll") { ("scroll", direction) } else { ("swipe", direction.opposite()) };
-                json!({name: {"direction": direction, "target": given()?.map(|index| lasting(&tree, index))}})
+                json!({name: {"direction": direction, "target": list.map(|index| lasting(&tree, index))}})
             }
             "scroll_to" => {
                 let by_text = || text().map(|text| Selector::text(&text));

@@ -116,6 +116,8 @@ impl Pilot<'_> {
                 prompt::next_step(self.plan, repertoire, &self.history.account(), pause.unmet.as_deref(), &screen);
             let (answer, thought) = self.planner.model.ask(question).await?;
             let mut thought = Thought { observation: pause.scene.observation.clone(), ..thought };
+            let named = answer.as_ref().ok().and_then(|answer| answer["action"].as_str());
+            thought.choice = named.unwrap_or_default().chars().take(LONGEST_NAME).collect();
             let outcome = match answer.and_then(|answer| repertoire.read(&answer, &pause.scene)) {
                 Ok(choice) => self.weigh(choice, &mut thought, pause).await,
                 Err(why) => Err(self.mistake(Code::ModelUnavailable, why)),
@@ -201,4 +203,6 @@ async fn stay_in_touch(client: &Client, task_id: &TaskId) -> Result<TaskRecord, 
     }
 }
 
+/// Of an action that may not exist.
+const LONGEST_NAME: usize = 40;
 const HEARTBEAT: Duration = Duration::from_secs(1);

@@ -25,7 +25,7 @@ pub(crate) fn next_step(
         instructions: format!(
             "You operate an app to reach a goal, one action at a time. {ONLY_DATA}\n\
              Reply with one JSON object: {{\"reason\": one short sentence, \"action\": its name, \
-             \"element\": a number from the screen or null, \"text\": a string or null}}.\n\
+             \"element\": its number on the screen or 0, \"text\": a string, perhaps empty}}.\n\
              Say done as soon as the goal is reached and the criteria hold. Never repeat an action that changed nothing.\n\
              Actions:\n{}",
             repertoire.describe()
@@ -67,14 +67,14 @@ pub(crate) fn repair(plan: &Plan, index: usize, failure: &str, screen: &str) -> 
         instructions: format!(
             "A step of an app's test no longer finds its element. You say which element it means. {ONLY_DATA}\n\
              Reply with one JSON object: {{\"reason\": one short sentence, \"element\": a number from the screen}}.\n\
-             If no element has that purpose, the app may be broken: give null rather than guess."
+             If no element has that purpose, the app may be broken: give 0 rather than guess."
         ),
         situation: format!(
             "Goal: {}\n\nSteps:\n{steps}\nFailure: {}\n\nScreen: {screen}",
             plan.goal,
             printable(failure)
         ),
-        schema: object(json!({"reason": {"type": "string"}, "element": {"type": ["integer", "null"]}})),
+        schema: object(json!({"reason": {"type": "string"}, "element": {"type": "integer"}})),
     }
 }
 

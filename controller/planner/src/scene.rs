@@ -1,11 +1,12 @@
 //! A screen as the model is shown it: numbered lines of text. No picture goes to a model.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use serde_json::Value;
 use tapproof_model::{
     outline::{Entry, entries, heading},
     screen::{Screen, Tree, Visibility},
+    text::quote,
 };
 
 #[derive(Clone)]
@@ -47,7 +48,7 @@ impl Scene {
             "" | "null" | "0" => Ok(None),
             number => {
                 let entry = number.parse::<usize>().ok().and_then(|number| self.entries.get(number.checked_sub(1)?));
-                let unknown = || format!("the screen has no element {}", tapproof_model::text::quote(number));
+                let unknown = || format!("the screen has no element {}", quote(number));
                 entry.map(|entry| Some(entry.index)).ok_or_else(unknown)
             }
         }
@@ -64,7 +65,7 @@ impl Scene {
             return "the screen did not change".to_owned();
         }
         let only_in = |one: &Self, other: &Self, word: &str| {
-            let known: std::collections::HashSet<&str> = other.lines().collect();
+            let known: HashSet<&str> = other.lines().collect();
             let lines: Vec<&str> = one.lines().filter(|line| !known.contains(line)).collect();
             let more = if lines.len() > NAMED { format!(" and {} more", lines.len() - NAMED) } else { String::new() };
             (!lines.is_empty()).then(|| format!("{word} {}{more}", lines[..lines.len().min(NAMED)].join(", ")))

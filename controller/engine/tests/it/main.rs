@@ -9,6 +9,7 @@ mod agent;
 mod approvals;
 mod endings;
 mod evidence;
+mod growing;
 mod holds;
 mod lab;
 mod node;

@@ -307,7 +307,9 @@ impl<'r> Replay<'r> {
         let (Some(watch), Some(device)) = (self.watch.take(), self.devices.get(&self.current)) else {
             return Some(Error::new(Code::VerificationFailed, "its criteria were never looked for"));
         };
-        let since = |input| Outcome::of(&watch, &device.witness, input, (&self.current, &device.id), self.step, self.exchanges_before);
+        let since = |input| {
+            Outcome::of(&watch, &device.witness, input, (&self.current, &device.id), self.step, self.exchanges_before)
+        };
         let outcome = since(self.input.as_ref());
         self.differs_from_outset |= self.outset.is_some() && since(self.outset.as_ref()).differs;
         let failure = outcome.failure.clone();

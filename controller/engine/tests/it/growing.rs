@@ -1,0 +1,77 @@
+//! Tasks whose plan grows, with the real node agent and a planner that the engine does not trust.
+
+use serde_json::{Value, json};
+use tapproof_engine::api::{Move, Turn, Update};
+use tapproof_mock::{MockProvider, MockSettings};
+use tapproof_model::{error::Code, event::Fact, ids::TaskId, plan::Check, task::Status};
+
+use crate::lab::{Lab, assert_ended, assert_verified};
+
+async fn start(lab: &Lab) -> TaskId {
+    let mut submission = lab.plan(json!({
+        "platform": "mock",
+        "app_id": "dev.tapproof.demo",
+        "evidence": "final",
+        "steps": ["launch_app"],
+        "success_criteria": [{"text_present": "Dark mode is On"}],
+    }));
+    submission.plan.given_steps = Some(1);
+    lab.submit(submission).await
+}
+
+/// Makes this move as soon as it is due, and then again.
+async fn play(lab: &Lab, task_id: &TaskId, segment: u32, next: Move) {
+    let mut watch = lab.client.watch(task_id);
+    loop {
+        match watch.next().await.unwrap() {
+            Update::Event(event) if event.segment + 1 == segment && matches!(event.fact, Fact::Sealed { .. }) => break,
+            Update::Finished(record) => panic!("it has ended: {:?}", record.result),
+            _ => {}
+        }
+    }
+    for _ in 0..2 {
+        lab.client.steer(task_id, Some(Turn { segment, thoughts: Vec::new(), next: next.clone() })).await.unwrap();
+    }
+}
+
+fn step(step: Value) -> Move {
+    Move::Step(serde_json::from_value(step).unwrap())
+}
+
+fn tap(id: &str) -> Move {
+    step(json!({"type": "tap", "target": {"id": id}}))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_that_comes_twice_is_made_once_and_the_first_seal_fixes_the_criteria() {
+    let ((mut lab, _), phones) = (Lab::with(&[]).await, MockProvider::new(MockSettings::default()));
+    let _agent = lab.add_agent("mac", &phones).await;
+    let task_id = start(&lab).await;
+    for (segment, next) in (1..).zip([tap("home.settings"), tap("nothing"), tap("settings.dark_mode")]) {
+        play(&lab, &task_id, segment, next).await;
+    }
+    play(&lab, &task_id, 3, tap("settings.dark_mode")).await;
+    play(&lab, &task_id, 4, Move::Conclude).await;
+    let mut record = lab.end_of(&task_id).await;
+    assert_verified(&record);
+    assert_eq!(phones.phone("mock-device-1").taps().len(), 2);
+
+    record.spec.success_criteria = vec![Check::TextPresent { text: "is On".into(), exact: false }.into()];
+    let judged = lab.store.judge(&record, record.updated_at).unwrap();
+    assert!(!judged.verified && judged.steps[0].device_id.is_none(), "{}", judged.summary);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_planner_only_does_what_a_person_does_inside_the_app() {
+    let ((mut lab, _), phones) = (Lab::with(&[]).await, MockProvider::new(MockSettings::default()));
+    let _agent = lab.add_agent("mac", &phones).await;
+    let unproved = json!({"type": "tap", "target": {"id": "home.settings"}, "optional": true});
+    for beyond in
+        [json!({"type": "launch_app", "clear_state": true}), json!({"type": "expect", "criteria": []}), unproved]
+    {
+        let task_id = start(&lab).await;
+        play(&lab, &task_id, 1, step(beyond)).await;
+        assert_ended(&lab.end_of(&task_id).await, Status::Blocked, Code::PolicyDenied, "may not choose");
+    }
+    assert!(phones.phone("mock-device-1").taps().is_empty());
+}
