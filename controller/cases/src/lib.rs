@@ -1,1 +1,10 @@
 //! Response tests: cases, lanes, sweeps and their reports.
+
+pub mod case;
+pub mod workspace;
+
+use tapproof_model::error::{Code, Error};
+
+fn bad_input(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidRequest, message)
+}

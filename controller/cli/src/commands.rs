@@ -1,6 +1,7 @@
 //! The command line. Each command's flags and work are in a module of its own; this file only lists them.
 
 mod bundle;
+mod cases;
 mod check;
 mod completions;
 mod conformance;
@@ -63,6 +64,9 @@ pub(crate) enum Command {
     Plan(Box<plan::Plan>),
     /// Validate plans without a device
     Check(check::Check),
+    /// Break an app's API on purpose, and see what it does
+    #[command(subcommand)]
+    Cases(cases::Cases),
     /// Show what is on a device's screen now
     Observe(observe::Observe),
     /// Show a saved screen of any platform, and try a selector on it
@@ -139,6 +143,7 @@ impl Cli {
             Command::Run(run) => run.run(&context()?).await,
             Command::Plan(plan) => plan.run(&context()?).await,
             Command::Check(check) => check.run(&context()?),
+            Command::Cases(cases) => cases.run(&context()?).await,
             Command::Observe(observe) => observe.run(&context()?).await,
             Command::Inspect(inspect) => inspect.run(),
             Command::Logs(logs) => logs.run(&context()?).await,
