@@ -1,6 +1,7 @@
 //! Response tests: cases, lanes, sweeps and their reports.
 
 pub mod case;
+pub mod extract;
 pub mod workspace;
 
 use tapproof_model::error::{Code, Error};

@@ -1,5 +1,6 @@
 //! `cases`: response tests. Each subcommand is a module of its own; this file lists them and has the flags they share.
 
+mod extract;
 mod knowledge;
 mod stored;
 
@@ -11,6 +12,8 @@ use crate::{answer::Answer, context::Context};
 
 #[derive(Subcommand)]
 pub(crate) enum Cases {
+    /// Read cases from text, Markdown, a table or Gherkin, and list what was not understood
+    Extract(extract::Extract),
     /// Show a workspace's cases, paths and aliases
     List(stored::List),
     /// Give stored cases their request, or data to lay over the response
@@ -43,6 +46,7 @@ struct CaseChoice {
 impl Cases {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
         match self {
+            Self::Extract(extract) => extract.run(context),
             Self::List(list) => list.run(context),
             Self::Override(overrides) => overrides.run(context),
             Self::Remove(remove) => remove.run(context),

@@ -1,0 +1,88 @@
+//! Whole files: which lines make one case, which request each means, and that the way of saving changes nothing.
+
+use tapproof_cases::{
+    case::{Case, Extraction},
+    extract::{Options, from_bytes},
+};
+
+use crate::extract;
+
+const FILES: [(&str, &str); 4] = [
+    ("spec.md", include_str!("files/spec.md")),
+    ("spec-zh.md", include_str!("files/spec-zh.md")),
+    ("cart.feature", include_str!("files/cart.feature")),
+    ("sheet.csv", include_str!("files/sheet.csv")),
+];
+
+fn meaning(case: &Case) -> String {
+    let criteria: Vec<String> = case.criteria.iter().map(ToString::to_string).collect();
+    let Case { feature, name, request, effects, expected, .. } = case;
+    format!("[{feature}] {name}\n     {request}: {effects}\n     expects {expected:?} {criteria:?}")
+}
+
+/// All but the lines' numbers and quotes.
+fn meanings(read: &Extraction) -> Vec<String> {
+    read.cases.iter().map(|case| format!("{} {}", case.id, meaning(case))).collect()
+}
+
+#[test]
+fn each_format_gives_its_cases_and_lists_the_rest() {
+    for (name, text) in FILES {
+        let read = extract(name, text);
+        for case in &read.cases {
+            assert_eq!(text.lines().nth(case.source.line - 1).unwrap().trim(), case.source.quote);
+        }
+        let cases = read.cases.iter().map(|case| format!("{:3}  {}", case.source.line, meaning(case)));
+        let skipped = read.skipped.iter().map(|line| format!("{:3}  skipped {:?}: {}", line.line, line.text, line.reason));
+        insta::assert_snapshot!(name, cases.chain(skipped).collect::<Vec<_>>().join("\n"));
+    }
+}
+
+#[test]
+fn a_file_gives_the_same_cases_however_it_was_saved() {
+    for (name, text) in FILES {
+        let (windows, plain) = (text.replace('\n', "\r\n"), extract(name, text).cases);
+        let utf16 = format!("\u{feff}{windows}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let gbk = encoding_rs::GBK.encode(&windows).0.into_owned();
+        for bytes in [format!("\u{feff}{windows}").into_bytes(), text.replace('\n', "\r").into_bytes(), utf16, gbk] {
+            assert_eq!(from_bytes(name, &bytes, &Options::default()).unwrap().cases, plain, "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_sheet_gives_the_same_cases_with_any_delimiter_title_or_gaps() {
+    let (name, text) = FILES[3];
+    let rows: Vec<_> = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes()).into_records().collect();
+    for (delimiter, above, saved_as) in
+        [(b';', "sep=;\n", "a.csv"), (b'\t', "", "a.txt"), (b',', "Shop tests,,\n\n,,\n", "A.CSV")]
+    {
+        let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(above.as_bytes().to_vec());
+        rows.iter().for_each(|row| writer.write_record(row.as_ref().unwrap()).unwrap());
+        let saved = String::from_utf8(writer.into_inner().unwrap()).unwrap().replace("\n3", "\n\n\n3");
+        let read = extract(saved_as, &saved);
+        assert_eq!(meanings(&read), meanings(&extract(name, text)), "{saved}");
+        let line = |case: &Case| saved.lines().nth(case.source.line - 1).unwrap().trim().to_owned();
+        assert!(read.cases.iter().all(|case| line(case) == case.source.quote));
+    }
+}
+
+#[test]
+fn what_cannot_be_read_is_refused_by_name() {
+    let refusal = |bytes: &[u8]| from_bytes("a.csv", bytes, &Options::default()).unwrap_err().message;
+    assert!(refusal(b"PK\x03\x04").contains("workbook"));
+    assert!(refusal(b"field,expected\na,shows \"r\xe9essayer\"").contains("line 2 is not UTF-8"));
+    assert!(refusal(&vec![b'a'; (1 << 20) + 1]).contains("limit of 1048576 bytes"));
+    let many = "`a`, `b`, `c`, `d`, `e`, `f`, `g`, `h`, `i` or `j` is 0, 1, 2, 3, 4, 5, 6, 7, 8 or 9\n".repeat(101);
+    assert!(from_bytes("a.txt", many.as_bytes(), &Options::default()).unwrap_err().message.contains("10000 cases"));
+}
+
+#[test]
+fn no_part_of_a_file_makes_it_panic() {
+    for (name, text) in FILES {
+        for (at, _) in text.char_indices().step_by(23) {
+            extract(name, &text[at..]);
+            extract("cut.txt", &text[..at]);
+        }
+    }
+}
