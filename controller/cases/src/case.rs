@@ -96,11 +96,8 @@ impl Case {
         let Effects { changes, status, body, delay_ms, drop } = self.effects.clone();
         // A dropped request has no response for an asset to be laid over.
         let (mocked, of_assets) = if drop { Default::default() } else { self.assets.compile() };
-        let templated = |Change { path, action, value }| Change {
-            path: literal(&path),
-            action,
-            value: value.map(literal_json),
-        };
+        let templated =
+            |Change { path, action, value }| Change { path: literal(&path), action, value: value.map(literal_json) };
         Intercept {
             url: literal(&request.pattern()),
             method: request.method.clone(),

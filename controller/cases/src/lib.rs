@@ -2,6 +2,7 @@
 
 pub mod case;
 pub mod extract;
+pub mod sweep;
 pub mod workspace;
 
 use tapproof_model::error::{Code, Error};

@@ -24,6 +24,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::{job::secrets_named, summary::verdict_of};
+pub(crate) use self::job::secrets_of;
 use self::{
     job::{Done, Job},
     progress::Progress,

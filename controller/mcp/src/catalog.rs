@@ -32,6 +32,7 @@ pub(crate) type Running<'a> = Pin<Box<dyn Future<Output = Answer> + Send + 'a>>;
 static MORE: &[&[Tool]] = &[
     // One module a line.
     &crate::tools::planner::TOOLS,
+    crate::tools::cases::TOOLS,
 ];
 
 pub(crate) fn tools(all: bool) -> impl Iterator<Item = &'static Tool> {

@@ -1,5 +1,6 @@
 //! What each tool does.
 
+pub(crate) mod cases;
 pub(crate) mod devices;
 pub(crate) mod evidence;
 pub(crate) mod observe;

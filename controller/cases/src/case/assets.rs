@@ -110,7 +110,8 @@ impl Assets {
 
     /// The body to send in place of the server's, if any, and the changes to make to it.
     pub(super) fn compile(&self) -> (Option<Value>, Vec<Change>) {
-        let change = |path: &str, action, value: &Value| Change { value: Some(value.clone()), ..Change::new(path, action) };
+        let change =
+            |path: &str, action, value: &Value| Change { value: Some(value.clone()), ..Change::new(path, action) };
         let (mut body, mut changes) = (None, Vec::new());
         for MockSource { value, strategy } in &self.mock_sources {
             match strategy {

@@ -46,7 +46,8 @@ pub(super) fn admit(extraction: &mut Extraction, file: &str, text: &str, options
             if !extraction.skipped.iter().any(|skipped| skipped.line == candidate.line) {
                 return Err(format!("line {} was not skipped", candidate.line));
             }
-            let source = Source { file: file.to_owned(), line: candidate.line, quote: source.to_owned(), by_model: true };
+            let source =
+                Source { file: file.to_owned(), line: candidate.line, quote: source.to_owned(), by_model: true };
             candidate.case(source, &whole, &requests, &options.aliases)
         });
         match checked {
@@ -76,14 +77,18 @@ impl Candidate {
         }
         for Change { path, action, value } in &changes {
             let is_alias = aliases.iter().any(|alias| fold_case(alias) == fold_case(path));
-            let mut names = path.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|name| name.contains(char::is_alphabetic));
+            let mut names = path
+                .split(|c: char| !c.is_alphanumeric() && c != '_')
+                .filter(|name| name.contains(char::is_alphabetic));
             if !is_alias && !names.all(|name| has_words(&whole.replace('.', " "), &fold_case(name))) {
                 return Err(format!("the file does not name the field {}", quote(path)));
             }
             let written = value.as_ref().map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
             let is_sound = match (action, value) {
                 (ChangeAction::Set, Some(value)) => !value.is_object() && !value.is_array(),
-                (ChangeAction::LongText, Some(length)) => length.as_u64().is_some_and(|n| (1..=Change::LONGEST_TEXT).contains(&n)),
+                (ChangeAction::LongText, Some(length)) => {
+                    length.as_u64().is_some_and(|n| (1..=Change::LONGEST_TEXT).contains(&n))
+                }
                 (action, value) => !action.writes_value() && value.is_none(),
             };
             if !is_sound || written.is_some_and(|written| !line.contains(&fold_case(&written))) {
@@ -91,7 +96,9 @@ impl Candidate {
             }
         }
         let request = request.as_deref().map(Request::parse).transpose()?.unwrap_or_default();
-        if request != Request::default() && !requests.iter().any(|named| named.or(&request) == *named && request.or(named) == *named) {
+        if request != Request::default()
+            && !requests.iter().any(|named| named.or(&request) == *named && request.or(named) == *named)
+        {
             return Err(format!("the file does not name the request {request}; leave out what it does not say"));
         }
         let effects = Effects { changes, status, body: None, delay_ms, drop };

@@ -6,8 +6,8 @@ mod combine;
 use serde_json::Value;
 use tapproof_model::{plan::ChangeAction, text::quote};
 
-use self::combine::{Item, Joint, Part};
 pub(super) use self::combine::merge;
+use self::combine::{Item, Joint, Part};
 use super::token::{Kind, Lexer, Token, span};
 use crate::case::{Effects, Request};
 
@@ -45,7 +45,12 @@ struct Reader<'a, 't> {
     after_field_word: bool,
 }
 
-pub(super) fn read(text: &str, tokens: &[Token<'_>], has_expectation: bool, lexer: &Lexer) -> Result<Condition, Unread> {
+pub(super) fn read(
+    text: &str,
+    tokens: &[Token<'_>],
+    has_expectation: bool,
+    lexer: &Lexer,
+) -> Result<Condition, Unread> {
     let mut reader = Reader {
         text,
         lexer,
@@ -175,9 +180,10 @@ impl<'t> Reader<'_, 't> {
             (Some(Kind::Act(action)), Kind::Code) if !is_set => {
                 self.effect(Item::Change { action, value: None, is_loose: false })
             }
-            (Some(Kind::Act(_)), _) if !is_set => {
-                Err(Unread::unclear(format!("{} could be a change or a text; unquote it, or write \"set to\"", token.text)))
-            }
+            (Some(Kind::Act(_)), _) if !is_set => Err(Unread::unclear(format!(
+                "{} could be a change or a text; unquote it, or write \"set to\"",
+                token.text
+            ))),
             (_, Kind::Code) => self.set(json.unwrap_or_else(|| text.into())),
             _ => self.set(text.into()),
         }
@@ -229,7 +235,8 @@ impl<'t> Reader<'_, 't> {
     fn place_loose(&mut self) -> Result<(), Unread> {
         let loose = std::mem::take(&mut self.loose);
         let Some((last, before)) = loose.split_last() else { return Ok(()) };
-        let is_named = matches!(last.kind, Kind::Word | Kind::Quoted) || (last.kind == Kind::Subject && self.after_field_word);
+        let is_named =
+            matches!(last.kind, Kind::Word | Kind::Quoted) || (last.kind == Kind::Subject && self.after_field_word);
         if !is_named || before.iter().any(|token| token.text.is_ascii() || token.kind == Kind::Quoted) {
             return Err(self.not_understood(&loose));
         }
@@ -303,7 +310,13 @@ fn digits(text: &str) -> f64 {
 fn millis(duration: &str) -> u64 {
     let unit = duration.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase();
     let is = |names: &[&str]| names.iter().any(|name| unit.starts_with(name));
-    let each = if is(&["ms", "milli", "毫"]) { 1.0 } else if is(&["min", "分"]) { 60_000.0 } else { 1000.0 };
+    let each = if is(&["ms", "milli", "毫"]) {
+        1.0
+    } else if is(&["min", "分"]) {
+        60_000.0
+    } else {
+        1000.0
+    };
     (digits(duration) * each).round() as u64
 }
 

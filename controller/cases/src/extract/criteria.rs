@@ -70,7 +70,9 @@ pub(super) fn given(text: &str, limits: &Limits) -> Result<Vec<Criterion>, Strin
 
 /// A whole clause, in which `@` is one quoted text or several joined by "or".
 fn clause(forms: &[&str]) -> Regex {
-    let texts = format!(r"(?:(?:the|an?) )?(?:(?:text|message|words?|文案|文字|文本)\s*)?{SLOT}(?:\s*(?:or|nor|/|或者?)\s*{SLOT})*");
+    let texts = format!(
+        r"(?:(?:the|an?) )?(?:(?:text|message|words?|文案|文字|文本)\s*)?{SLOT}(?:\s*(?:or|nor|/|或者?)\s*{SLOT})*"
+    );
     pattern(&format!("^(?:{})$", forms.join("|").replace('@', &texts).replace(' ', r"\s+")))
 }
 

@@ -63,8 +63,9 @@ pub(super) fn read(text: &str, extension: &str, lexer: &Lexer) -> Result<Vec<Lin
 }
 
 fn heading(line: &Line, next: Option<&Line>) -> Option<Line> {
-    static NUMBERING: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(?:[0-9]+(?:\.[0-9]+)*[.、)]\s*|[0-9]+(?:\.[0-9]+)+\s+|[一二三四五六七八九十]+、\s*)"));
+    static NUMBERING: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^(?:[0-9]+(?:\.[0-9]+)*[.、)]\s*|[0-9]+(?:\.[0-9]+)+\s+|[一二三四五六七八九十]+、\s*)")
+    });
     let words = line.text.trim_start_matches('#');
     let underline = next.map(|next| next.quote.as_str()).filter(|next| next.len() > 2 && RULE.is_match(next));
     let level = match (line.text.len() - words.len(), underline.and_then(|rule| rule.chars().next())) {
@@ -122,7 +123,8 @@ fn code(first: &Line, lexer: &Lexer) -> Line {
 
 /// The same lines, with HTML comments and front matter left empty.
 fn without_comments(text: &str) -> std::borrow::Cow<'_, str> {
-    static HIDDEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s:<!--.*?-->)|\A---\n(?:[a-z_]+:.*\n(?:[ -].*\n)*?)+?---\n"));
+    static HIDDEN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?s:<!--.*?-->)|\A---\n(?:[a-z_]+:.*\n(?:[ -].*\n)*?)+?---\n"));
     HIDDEN.replace_all(text, |hidden: &regex::Captures<'_>| "\n".repeat(hidden[0].matches('\n').count()))
 }
 

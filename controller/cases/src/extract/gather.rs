@@ -103,7 +103,8 @@ impl<'a> Gatherer<'a> {
         match (head.filter(|head| head.role != Role::End), &mut self.drafts[first..]) {
             (Some(head), [only]) if is_named && !head.text.is_empty() || std::ptr::eq(head, only.line) => {
                 only.name.clone_from(&head.text);
-                only.feature = self.scopes.headings().skip(1).find(|own| !own.is_empty()).unwrap_or_default().to_owned();
+                only.feature =
+                    self.scopes.headings().skip(1).find(|own| !own.is_empty()).unwrap_or_default().to_owned();
             }
             (Some(head), []) if head.role == Role::Title && self.skipped.len() == skipped => self.skip(head, NO_CHANGE),
             _ => {}
@@ -114,7 +115,8 @@ impl<'a> Gatherer<'a> {
     fn take(&mut self, line: &'a Line, said: Said, first: usize, open: &mut Open) {
         // The drafts of the line that this one stands under, or carries on from.
         let above = self.drafts[first..].last().map(|last| last.line).filter(|above| continues(line, above));
-        let own = above.map(|above| self.drafts.iter().rposition(|own| own.line.number != above.number).map_or(0, |at| at + 1));
+        let own = above
+            .map(|above| self.drafts.iter().rposition(|own| own.line.number != above.number).map_or(0, |at| at + 1));
         let own = own.map(|own| own.max(first)).filter(|_| open.steps.is_none());
         let expecting = open.expecting.take();
         match (said, own) {
@@ -125,7 +127,8 @@ impl<'a> Gatherer<'a> {
             }
             (Said::Request(request), Some(own)) if line.role == Role::Request => {
                 self.scopes.mention(&request, &line.quote);
-                let base = |draft: &Draft<'_>| if request.path.is_some() { Request::default() } else { draft.request.clone() };
+                let base =
+                    |draft: &Draft<'_>| if request.path.is_some() { Request::default() } else { draft.request.clone() };
                 for draft in &mut self.drafts[own..] {
                     draft.request = self.scopes.request_of(&request.or(&base(draft)));
                 }
@@ -133,8 +136,10 @@ impl<'a> Gatherer<'a> {
             (Said::Request(request), _) => self.scopes.declare(&request, &line.quote),
             (Said::Expectation | Said::Criteria, _) | (Said::Nothing, Some(_)) => {
                 let waiting = Some(open.waiting).filter(|&waiting| waiting < self.drafts.len());
-                let of_the_last = Some(self.drafts.len().saturating_sub(1)).filter(|&last| last >= first && last < self.drafts.len());
-                let Some(from) = own.or(expecting).or(waiting).or(of_the_last.filter(|_| open.spoiler.is_none())) else {
+                let of_the_last =
+                    Some(self.drafts.len().saturating_sub(1)).filter(|&last| last >= first && last < self.drafts.len());
+                let Some(from) = own.or(expecting).or(waiting).or(of_the_last.filter(|_| open.spoiler.is_none()))
+                else {
                     open.spoiler = None;
                     return self.skip(line, "there is no change that it could be the outcome of");
                 };
@@ -148,14 +153,19 @@ impl<'a> Gatherer<'a> {
             }
             (Said::Nothing, None) => {
                 let is_step = matches!(line.role, Role::Step);
-                self.skip(line, if is_step { "it is no change; a run's path says what to do on the device" } else { NO_CHANGE });
+                self.skip(
+                    line,
+                    if is_step { "it is no change; a run's path says what to do on the device" } else { NO_CHANGE },
+                );
                 // What is expected after this step is not the outcome of the case before it.
                 open.spoiler = open.spoiler.or(Some(line.number).filter(|_| expecting.is_some() && is_step));
             }
             (Said::Unread { reason, spoils }, _) => {
                 self.skip(line, reason);
                 let under = own.or(expecting).unwrap_or(self.drafts.len());
-                self.drafts[under..].iter_mut().for_each(|draft| draft.is_partial |= !matches!(line.role, Role::Aside(_)));
+                self.drafts[under..]
+                    .iter_mut()
+                    .for_each(|draft| draft.is_partial |= !matches!(line.role, Role::Aside(_)));
                 match open.steps.or(expecting.filter(|_| matches!(line.role, Role::Spoiler(_)))).filter(|_| spoils) {
                     Some(at) => self.drafts[at].spoiled_by = Some(line.number),
                     None if spoils => open.spoiler = Some(line.number),
@@ -174,7 +184,11 @@ impl<'a> Gatherer<'a> {
             let agrees = own.or(known) == known.or(own) && (called.is_none() || called == draft.called);
             let merged = merge(&draft.alternatives, &condition.alternatives).and_then(|merged| {
                 merged.iter().try_for_each(Effects::check).map_err(Unread::Unclear)?;
-                if agrees { Ok(merged) } else { Err(Unread::unclear("a case is about one request, and this is another")) }
+                if agrees {
+                    Ok(merged)
+                } else {
+                    Err(Unread::unclear("a case is about one request, and this is another"))
+                }
             });
             draft.expected.extend(Some(expected).filter(|expected| !expected.is_empty()));
             match merged {
@@ -233,7 +247,12 @@ impl Draft<'_> {
             expected: expected.clone(),
             criteria: criteria.clone(),
             assets: Assets::default(),
-            source: Source { file: file.to_owned(), line: self.line.number, quote: self.line.quote.clone(), by_model: false },
+            source: Source {
+                file: file.to_owned(),
+                line: self.line.number,
+                quote: self.line.quote.clone(),
+                by_model: false,
+            },
         };
         Ok(self.alternatives.iter().map(case).collect())
     }
@@ -243,7 +262,8 @@ impl Draft<'_> {
 fn continues(line: &Line, above: &Line) -> bool {
     const WRAPPED_AT: usize = 70;
     let is_cut = above.quote.len() >= WRAPPED_AT && !above.quote.ends_with(['.', '。', '|']);
-    let is_joined = above.quote.ends_with([',', '，', ':', '：']) || ["and ", "but ", "且", "并"].iter().any(|word| line.text.starts_with(word));
+    let is_joined = above.quote.ends_with([',', '，', ':', '：'])
+        || ["and ", "but ", "且", "并"].iter().any(|word| line.text.starts_with(word));
     line.indent > above.indent || (line.role == Role::Prose && line.number == above.number + 1 && (is_cut || is_joined))
 }
 

@@ -62,7 +62,9 @@ impl<'a> Gherkin<'a> {
         let at = |place: usize| lines.get(place).and_then(keyword).map(|(keyword, _)| keyword);
         matches!(
             (at(0), at(1)),
-            (Some(Feature | Background | Scenario), _) | (Some(Given), Some(When)) | (Some(Given | When), Some(Then | And))
+            (Some(Feature | Background | Scenario), _)
+                | (Some(Given), Some(When))
+                | (Some(Given | When), Some(Then | And))
         )
     }
 
@@ -80,7 +82,8 @@ impl<'a> Gherkin<'a> {
                 (Some((found @ (Keyword::Background | Keyword::Scenario), name)), _) => {
                     self.finish(scenario.take(), out)?;
                     let title = (found == Keyword::Scenario).then(|| line.part(Role::Title, name));
-                    let ignored = std::mem::take(&mut is_ignored).then(|| line.part(Role::Spoiler(IGNORED), &line.text));
+                    let ignored =
+                        std::mem::take(&mut is_ignored).then(|| line.part(Role::Spoiler(IGNORED), &line.text));
                     scenario = Some(Scenario { title, steps: Vec::from_iter(ignored), ..Scenario::default() });
                 }
                 (Some((Keyword::Examples, _)), Some(scenario)) => scenario.examples.push(Vec::new()),
@@ -91,7 +94,8 @@ impl<'a> Gherkin<'a> {
                     scenario.steps.push(Line { indent: 0, ..step });
                 }
                 (Some(_), None) if Self::starts(&lines[at..]) => {
-                    (scenario, used) = (Some(Scenario { title: Some(line.part(Role::Title, "")), ..Scenario::default() }), 0);
+                    (scenario, used) =
+                        (Some(Scenario { title: Some(line.part(Role::Title, "")), ..Scenario::default() }), 0);
                 }
                 _ if line.text.starts_with('@') => is_ignored |= IGNORING_TAG.is_match(&line.text),
                 _ if line.text.is_empty() || (line.text.starts_with('#') && (is_whole || line.indent > 0)) => {}
@@ -99,11 +103,14 @@ impl<'a> Gherkin<'a> {
                     used = self.table(&lines[at..], scenario);
                 }
                 (None, Some(scenario)) if line.text.starts_with("\"\"\"") => {
-                    scenario.steps.push(line.part(Role::Spoiler("a doc string is not read; give it as a mock source"), &line.text));
+                    scenario.steps.push(
+                        line.part(Role::Spoiler("a doc string is not read; give it as a mock source"), &line.text),
+                    );
                     used += lines[at + 1..].iter().take_while(|own| !own.text.starts_with("\"\"\"")).count() + 1;
                 }
                 (_, Some(scenario)) if is_whole => {
-                    let role = if scenario.steps.is_empty() { Role::Aside(DESCRIPTION) } else { Role::Spoiler(NO_STEP) };
+                    let role =
+                        if scenario.steps.is_empty() { Role::Aside(DESCRIPTION) } else { Role::Spoiler(NO_STEP) };
                     let place = if scenario.steps.is_empty() { &mut *out } else { &mut scenario.steps };
                     place.push(line.part(role, &line.text));
                 }
@@ -162,7 +169,9 @@ impl<'a> Gherkin<'a> {
     fn filled(&self, line: &Line, values: &[(String, String)], row: &Line) -> Line {
         static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(["“]?)<([^<>]+)>(["”]?)"#));
         let text = PLACEHOLDER.replace_all(&line.text, |found: &regex::Captures<'_>| {
-            let Some((_, value)) = values.iter().find(|(name, _)| *name == found[2]) else { return found[0].to_owned() };
+            let Some((_, value)) = values.iter().find(|(name, _)| *name == found[2]) else {
+                return found[0].to_owned();
+            };
             // Outlines quote every placeholder, also one that stands for `null` or `missing`.
             let is_action = line.role == Role::Step && matches!(self.lexer.only(value), Some(Kind::Act(_)));
             if is_action { value.clone() } else { format!("{}{value}{}", &found[1], &found[3]) }
@@ -188,7 +197,8 @@ fn keyword(line: &Line) -> Option<(Keyword, &str)> {
             (Keyword::And, step("and|but", "而且|并且|同时|但是")),
         ]
     });
-    let found = KEYWORDS.iter().find_map(|(keyword, words)| Some((*keyword, &line.text[words.find(&line.text)?.end()..])));
+    let found =
+        KEYWORDS.iter().find_map(|(keyword, words)| Some((*keyword, &line.text[words.find(&line.text)?.end()..])));
     found.or_else(|| (line.quote.starts_with("* ") && line.indent > 0).then_some((Keyword::And, line.text.as_str())))
 }
 

@@ -73,7 +73,8 @@ impl Line {
 
     /// The parts of a cell or a labelled line, which may hold several lines, or `1. ... 2. ...` on one.
     pub(super) fn parts(&self, role: Role, text: &str) -> Vec<Self> {
-        static NEXT: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\s;；。][2-9](?:\.\s|[、）．]|\.(?<first>[^0-9\s]))"));
+        static NEXT: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"[\s;；。][2-9](?:\.\s|[、）．]|\.(?<first>[^0-9\s]))"));
         let is_list = Self::new(0, text).role == Role::Numbered && !text.contains('\n');
         let text = if is_list { NEXT.replace_all(text, "\n$first") } else { text.into() };
         let pieces = text.lines().map(|piece| Self::new(0, piece).text).filter(|piece| !piece.is_empty());
@@ -86,13 +87,32 @@ pub(super) fn label(text: &str, alone: bool) -> Option<(Role, &str)> {
     static LABELS: LazyLock<Vec<(Role, Regex)>> = LazyLock::new(|| {
         let label = |words: &str| pattern(&format!(r"^[【\[]?(?i:{words})\s*(?:[】\]]\s*[:：]?|[:：]|$)\s*"));
         vec![
-            (Role::Title, pattern(r"^(?i:(?:test case|test|case|tc|(?:测试)?用例|场景)[-_ #]*[0-9]+(?:[-.][0-9]+)*(?:\s*[:：.、)-]|\s|$))\s*")),
+            (
+                Role::Title,
+                pattern(
+                    r"^(?i:(?:test case|test|case|tc|(?:测试)?用例|场景)[-_ #]*[0-9]+(?:[-.][0-9]+)*(?:\s*[:：.、)-]|\s|$))\s*",
+                ),
+            ),
             (Role::Title, label("test case|case|test|title|(?:测试)?用例(?:名称|标题)?")),
-            (Role::Step, label("(?:test )?steps?|preconditions?|set-?up|mock|前置条件|前提(?:条件)?|(?:操作|测试)?步骤")),
-            (Role::Expectation, label("expect(?:ed|s|ation)?(?: results?| behaviou?r| outcome)?|(?:预期|期望)(?:结果|表现)?")),
+            (
+                Role::Step,
+                label("(?:test )?steps?|preconditions?|set-?up|mock|前置条件|前提(?:条件)?|(?:操作|测试)?步骤"),
+            ),
+            (
+                Role::Expectation,
+                label("expect(?:ed|s|ation)?(?: results?| behaviou?r| outcome)?|(?:预期|期望)(?:结果|表现)?"),
+            ),
             (Role::Criteria, label("(?:success )?criteria|assert(?:ions?)?|断言|判定标准")),
-            (Role::Request, label("api|endpoint|request|(?:base |api |request )?url|host|method|(?:接口|请求)(?:地址|路径|方法|方式)?|域名")),
-            (Role::Aside("it is a note"), label("notes?|priority|owner|author|actual(?: results?)?|备注|优先级|负责人|实际结果")),
+            (
+                Role::Request,
+                label(
+                    "api|endpoint|request|(?:base |api |request )?url|host|method|(?:接口|请求)(?:地址|路径|方法|方式)?|域名",
+                ),
+            ),
+            (
+                Role::Aside("it is a note"),
+                label("notes?|priority|owner|author|actual(?: results?)?|备注|优先级|负责人|实际结果"),
+            ),
         ]
     });
     LABELS.iter().find_map(|(role, label)| {

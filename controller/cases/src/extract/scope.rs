@@ -109,11 +109,13 @@ impl Scopes {
 pub(super) fn declaration(text: &str, is_labelled: bool, lexer: &Lexer) -> Option<Request> {
     use Kind::{Api, Letter, Word};
     let tokens = lexer.tokens(text);
-    let mut named = tokens.iter().filter(|token| token.kind == Kind::Request).map(|token| Request::parse(token.inner()));
+    let mut named =
+        tokens.iter().filter(|token| token.kind == Kind::Request).map(|token| Request::parse(token.inner()));
     let agreed = |all: Request, next: Result<Request, _>| {
         next.ok().filter(|next| next.or(&all) == all.or(next)).map(|next| all.or(&next))
     };
-    let whole = Request::parse(text.trim_matches(['`', '<', '>'])).ok().filter(|_| is_labelled && text.contains(['/', '.']));
+    let whole =
+        Request::parse(text.trim_matches(['`', '<', '>'])).ok().filter(|_| is_labelled && text.contains(['/', '.']));
     let whole = whole.or_else(|| Request::parse(text).ok().filter(|own| is_labelled && own.host.is_none()));
     let mut request = whole.or_else(|| named.try_fold(Request::default(), agreed))?;
     request.path = request.path.filter(|path| path != "/" || request.method.is_some());

@@ -111,7 +111,9 @@ fn end_of_condition(tokens: &[Token<'_>], first: usize) -> Result<usize, Unread>
                 let is_bare = |token: &Token<'_>| matches!(token.kind, Kind::Word | Kind::Letter | Kind::Subject);
                 let goes_on = match clause.iter().any(is_bare) && !clause.iter().any(Token::is_marked) {
                     true if has_change && !has_outcome && !has_when && !has_marked => {
-                        return Err(Unread::unclear("it is not clear where the change ends and the expectation begins"));
+                        return Err(Unread::unclear(
+                            "it is not clear where the change ends and the expectation begins",
+                        ));
                     }
                     true => false,
                     false if has_outcome => has_change && clause.iter().any(|token| token.kind == Or),

@@ -99,9 +99,16 @@ fn read(rows: &[Row], lexer: &Lexer, out: &mut Vec<Line>) {
             // A header may come again, as at the top of each printed page.
             (None, Some(named)) => (columns, first) = (Some(named), Some(cells)),
             _ if first == Some(cells) => {}
-            (Some(_), _) if filled[0].starts_with("# ") => out.push(line.part(Role::Aside("it is a comment"), filled[0])),
+            (Some(_), _) if filled[0].starts_with("# ") => {
+                out.push(line.part(Role::Aside("it is a comment"), filled[0]))
+            }
             (Some(columns), _) if cells.iter().skip(columns.len()).any(|cell| !cell.is_empty()) => {
-                out.push(line.part(Role::Aside("it has more cells than the header; quote those with a delimiter"), &line.quote));
+                out.push(
+                    line.part(
+                        Role::Aside("it has more cells than the header; quote those with a delimiter"),
+                        &line.quote,
+                    ),
+                );
             }
             (Some(columns), _) => row(line, columns, cells, lexer, out),
             (None, None) => out.push(line.part(Role::Bullet, &filled.join(", "))),
@@ -143,10 +150,13 @@ fn row(line: &Line, columns: &[Option<Column>], cells: &[String], lexer: &Lexer,
 
 /// What the three cells say, as a sentence.
 fn condition(field: &str, change: &str, value: &str, lexer: &Lexer) -> Option<String> {
-    static SETS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?i:set(?: to| value)?|replace|=|设置值?|替换|修改|赋值)$"));
+    static SETS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(?i:set(?: to| value)?|replace|=|设置值?|替换|修改|赋值)$"));
     static LIST: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\[[^\]]*\]|[^,，、;；\n])+"));
     let marked = |name: regex::Match<'_>| match name.as_str().trim() {
-        name if name.contains('`') || (name.contains([' ', '(', '（']) && !name.contains('[')) => format!("field {name}"),
+        name if name.contains('`') || (name.contains([' ', '(', '（']) && !name.contains('[')) => {
+            format!("field {name}")
+        }
         name => format!("`{}`", name.trim_matches(['"', '“', '”'])),
     };
     let fields = LIST.find_iter(field).map(marked).collect::<Vec<_>>().join(", ");
@@ -157,10 +167,13 @@ fn condition(field: &str, change: &str, value: &str, lexer: &Lexer) -> Option<St
         (change, "") => change,
         (change, _) if change.is_empty() => written,
         (change, _) if SETS.is_match(&change) => format!("= `{}`", value.trim_matches('`')),
-        (change, _) if lexer.only(&change) == Some(Kind::Act(ChangeAction::LongText)) => format!("{change} {value} characters"),
+        (change, _) if lexer.only(&change) == Some(Kind::Act(ChangeAction::LongText)) => {
+            format!("{change} {value} characters")
+        }
         (change, _) => format!("{change} {value}"),
     };
-    let names_its_own = lexer.tokens(&said).first().is_some_and(|first| first.kind == Kind::Name || first.kind == Kind::Word);
+    let names_its_own =
+        lexer.tokens(&said).first().is_some_and(|first| first.kind == Kind::Name || first.kind == Kind::Word);
     Some(match fields.is_empty() {
         true if names_its_own || !said.starts_with(|c: char| c.is_ascii_digit() || c == '`') => said,
         true => format!("returns {said}"),
@@ -173,15 +186,30 @@ fn header(cells: &[String]) -> Option<Vec<Option<Column>>> {
     use Column::*;
     static NAMES: LazyLock<Vec<(Column, Regex)>> = LazyLock::new(|| {
         let names = [
-            (Name, "(?:test)?(?:case)?(?:name|title)|(?:test)?case|test|scenario|summary|(?:测试)?用例(?:名称?|标题)?|名称|标题|(?:测试|异常)?场景|测试点"),
+            (
+                Name,
+                "(?:test)?(?:case)?(?:name|title)|(?:test)?case|test|scenario|summary|(?:测试)?用例(?:名称?|标题)?|名称|标题|(?:测试|异常)?场景|测试点",
+            ),
             (Feature, "feature|module|section|(?:所属|功能)?模块|功能"),
-            (Request, "(?:api|request)(?:url|path)?|endpoint|url|host|domain|(?:http|request)?method|(?:接口|请求)(?:地址|路径|url|方法|方式)?|方法|域名"),
-            (Field, "(?:json|response|target)?(?:field|key|property)s?(?:name|path)?|jsonpath|(?:异常|测试|响应|返回)?字段(?:名称?|路径)?"),
-            (Change, "(?:change|mutation|fault)s?(?:type)?|action|condition|mock|(?:异常|变更|变异|修改)(?:类型|方式|内容|情况)?|操作|条件"),
+            (
+                Request,
+                "(?:api|request)(?:url|path)?|endpoint|url|host|domain|(?:http|request)?method|(?:接口|请求)(?:地址|路径|url|方法|方式)?|方法|域名",
+            ),
+            (
+                Field,
+                "(?:json|response|target)?(?:field|key|property)s?(?:name|path)?|jsonpath|(?:异常|测试|响应|返回)?字段(?:名称?|路径)?",
+            ),
+            (
+                Change,
+                "(?:change|mutation|fault)s?(?:type)?|action|condition|mock|(?:异常|变更|变异|修改)(?:类型|方式|内容|情况)?|操作|条件",
+            ),
             (Value, "(?:new|mock|test)?value|(?:异常|测试|新|取)?值"),
             (Status, "(?:http)?status(?:code)?|httpcode|(?:http)?状态码"),
             (Delay, "delayms|delay|延迟(?:ms|毫秒)?"),
-            (Steps, "(?:test)?steps?|preconditions?|given|when|input|testdata|(?:操作|测试)?步骤(?:描述)?|前置条件|前提条件|输入|测试数据"),
+            (
+                Steps,
+                "(?:test)?steps?|preconditions?|given|when|input|testdata|(?:操作|测试)?步骤(?:描述)?|前置条件|前提条件|输入|测试数据",
+            ),
             (Description, "description|details|(?:用例)?描述|说明"),
             (Expected, "expect(?:ed|ations?)?(?:results?|behaviou?r|outcome)?|then|(?:预期|期望)(?:结果|表现)?"),
             (Criteria, "(?:success)?criteria|criterion|assert(?:ions?)?|checks?|断言|判定标准"),

@@ -112,7 +112,8 @@ impl Lexer {
     fn longest(&self, rest: &str, before: Option<Kind>) -> Option<(Kind, usize)> {
         use Kind::{Act, Code, Constant, Name, Number, Quoted, Request, Status, Verb, Word};
         // In `null/missing` a slash starts no path, and in `it's` an apostrophe no quotation.
-        let is_glued = matches!(before, Some(Act(_) | Verb(_) | Constant(_) | Number | Status | Code | Quoted | Name | Word));
+        let is_glued =
+            matches!(before, Some(Act(_) | Verb(_) | Constant(_) | Number | Status | Code | Quoted | Name | Word));
         let (set, patterns) = &*PATTERNS;
         let fitting = set.matches(rest).into_iter().map(|index| (patterns[index].0, &patterns[index].1));
         let found = self.aliases.iter().map(|aliases| (Name, aliases)).chain(fitting).filter_map(|(kind, pattern)| {
@@ -199,9 +200,12 @@ fn anchored(phrase: &str) -> String {
 }
 
 fn request() -> String {
-    const PART: &str = r#"(?:[A-Za-z0-9_~%@*$=&?+/:.-]|\{[^{}\s]*\}+|<[A-Za-z_]+>)*(?:[A-Za-z0-9_*=/]|\{[^{}\s]*\}+|<[A-Za-z_]+>)"#;
+    const PART: &str =
+        r#"(?:[A-Za-z0-9_~%@*$=&?+/:.-]|\{[^{}\s]*\}+|<[A-Za-z_]+>)*(?:[A-Za-z0-9_*=/]|\{[^{}\s]*\}+|<[A-Za-z_]+>)"#;
     const HOST: &str = r"(?:[a-z0-9-]+\.)+(?:com|cn|net|org|io|dev|test|example|local)(?::[0-9]+)?|(?:localhost|[0-9]+(?:\.[0-9]+){3})(?::[0-9]+)?";
-    format!(r"(?:(?i:{METHOD})\s+)?(?:(?i:https?)://{PART}|(?:{HOST})/(?:{PART})?|/{PART})|(?:{METHOD})\s+[a-z0-9.:-]+/{PART}")
+    format!(
+        r"(?:(?i:{METHOD})\s+)?(?:(?i:https?)://{PART}|(?:{HOST})/(?:{PART})?|/{PART})|(?:{METHOD})\s+[a-z0-9.:-]+/{PART}"
+    )
 }
 
 const METHOD: &str = "GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS";

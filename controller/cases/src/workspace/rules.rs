@@ -121,7 +121,9 @@ impl Selection {
             match cases.iter().filter(|case| names(id, case)).count() {
                 1 => {}
                 0 => return Err(bad_input(format!("no case has the id {}", quote(id))).hint(LIST)),
-                count => return Err(bad_input(format!("{count} cases have an id that starts {}", quote(id))).hint(LIST)),
+                count => {
+                    return Err(bad_input(format!("{count} cases have an id that starts {}", quote(id))).hint(LIST));
+                }
             }
         }
         cases.retain(|case| self.ids.is_empty() || self.ids.iter().any(|id| names(id, case)));

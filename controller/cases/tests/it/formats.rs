@@ -33,7 +33,8 @@ fn each_format_gives_its_cases_and_lists_the_rest() {
             assert_eq!(text.lines().nth(case.source.line - 1).unwrap().trim(), case.source.quote);
         }
         let cases = read.cases.iter().map(|case| format!("{:3}  {}", case.source.line, meaning(case)));
-        let skipped = read.skipped.iter().map(|line| format!("{:3}  skipped {:?}: {}", line.line, line.text, line.reason));
+        let skipped =
+            read.skipped.iter().map(|line| format!("{:3}  skipped {:?}: {}", line.line, line.text, line.reason));
         insta::assert_snapshot!(name, cases.chain(skipped).collect::<Vec<_>>().join("\n"));
     }
 }
@@ -53,7 +54,8 @@ fn a_file_gives_the_same_cases_however_it_was_saved() {
 #[test]
 fn a_sheet_gives_the_same_cases_with_any_delimiter_title_or_gaps() {
     let (name, text) = FILES[3];
-    let rows: Vec<_> = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes()).into_records().collect();
+    let rows: Vec<_> =
+        csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes()).into_records().collect();
     for (delimiter, above, saved_as) in
         [(b';', "sep=;\n", "a.csv"), (b'\t', "", "a.txt"), (b',', "Shop tests,,\n\n,,\n", "A.CSV")]
     {

@@ -211,7 +211,8 @@ fn a_models_candidate_counts_only_if_the_file_bears_it_out() {
     let sound = json!({"line": 2, "quote": "forgets data.total", "request": "/api/cart", "expected": "shows \"0\"",
         "changes": [{"path": "data.total", "action": "missing"}]});
     let read = |candidate| {
-        from_bytes("cases.txt", text.as_bytes(), &Options { candidates: vec![candidate], ..Options::default() }).unwrap()
+        from_bytes("cases.txt", text.as_bytes(), &Options { candidates: vec![candidate], ..Options::default() })
+            .unwrap()
     };
     let kept = read(sound.clone());
     assert_eq!((kept.cases.len(), kept.skipped.len()), (2, 0));

@@ -3,6 +3,7 @@
 mod extract;
 mod knowledge;
 mod stored;
+mod sweep;
 
 use clap::{Args, Subcommand};
 use tapproof_cases::workspace::{self, Selection, Workspace};
@@ -14,6 +15,8 @@ use crate::{answer::Answer, context::Context};
 pub(crate) enum Cases {
     /// Read cases from text, Markdown, a table or Gherkin, and list what was not understood
     Extract(extract::Extract),
+    /// Try each field of a plan's responses with each change, and report what breaks the app
+    Sweep(Box<sweep::Sweep>),
     /// Show a workspace's cases, paths and aliases
     List(stored::List),
     /// Give stored cases their request, or data to lay over the response
@@ -47,6 +50,7 @@ impl Cases {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
         match self {
             Self::Extract(extract) => extract.run(context),
+            Self::Sweep(sweep) => sweep.run(context).await,
             Self::List(list) => list.run(context),
             Self::Override(overrides) => overrides.run(context),
             Self::Remove(remove) => remove.run(context),

@@ -194,7 +194,7 @@ pub(super) fn check_secrets(plans: &[Loaded]) -> Result<(), Error> {
     Ok(())
 }
 
-fn secrets_of(plan: &Plan) -> Result<Secrets, Error> {
+pub(crate) fn secrets_of(plan: &Plan) -> Result<Secrets, Error> {
     secrets_named(Secrets::needed_by(plan))
 }
 

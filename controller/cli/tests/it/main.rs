@@ -4,6 +4,7 @@
 
 mod adapters;
 mod android;
+mod case_files;
 mod commands;
 mod conformance;
 mod console;
@@ -24,5 +25,6 @@ mod planner;
 mod plans;
 mod run;
 mod suites;
+mod sweep;
 mod upkeep;
 mod web;

@@ -3,6 +3,7 @@
 mod approvals;
 mod arguments;
 mod assistant;
+mod case_files;
 mod holds;
 mod http;
 mod planner;

@@ -69,7 +69,9 @@ pub(super) fn combine(parts: &[Part], each: bool, together: bool, is_a_test: boo
                 check_fields(fields, run, is_a_test)?;
                 of_fields(fields, run, each, together)?
             }
-            (Item::Field { name, .. }, _) => return Err(Unread::unclear(format!("nothing is done to {}", quote(name)))),
+            (Item::Field { name, .. }, _) => {
+                return Err(Unread::unclear(format!("nothing is done to {}", quote(name))));
+            }
             (Item::Change { .. }, _) => return Err(Unread::NoField),
         };
         if !matches!(run[0].item, Item::Whole(_)) {
@@ -168,7 +170,8 @@ fn of_fields(fields: &[Part], changes: &[Part], each: bool, together: bool) -> R
             _ => actions.push((*action, value.clone())),
         }
     }
-    let names = fields.iter().filter_map(|part| if let Item::Field { name, .. } = &part.item { Some(name) } else { None });
+    let names =
+        fields.iter().filter_map(|part| if let Item::Field { name, .. } = &part.item { Some(name) } else { None });
     let names: Vec<&String> = names.collect();
     let at_once = if together || (has(Joint::And) && !each) { names.len() } else { 1 };
     check_count(names.len() / at_once * actions.len())?;

@@ -18,23 +18,39 @@ use crate::{
 };
 
 pub(super) enum Said {
-    Statements { statements: Vec<Statement>, is_step: bool },
+    Statements {
+        statements: Vec<Statement>,
+        is_step: bool,
+    },
     Request(Request),
     Expectation,
     Criteria,
     Nothing,
     /// If it `spoils`, it may be one of the changes of the steps around it.
-    Unread { reason: String, spoils: bool },
+    Unread {
+        reason: String,
+        spoils: bool,
+    },
 }
 
 /// Lines that only name the field for those under them are left out, and so is a head that is no case.
-pub(super) fn interpret<'a>(head: Option<&'a Line>, body: &'a [Line], is_one_test: bool, lexer: &Lexer) -> Vec<(&'a Line, Said)> {
+pub(super) fn interpret<'a>(
+    head: Option<&'a Line>,
+    body: &'a [Line],
+    is_one_test: bool,
+    lexer: &Lexer,
+) -> Vec<(&'a Line, Said)> {
     let of_the_head = head.and_then(|head| lone_field(&head.text, lexer));
     let (mut lines, mut parent) = (Vec::new(), None::<(usize, String)>);
     for (at, line) in body.iter().enumerate() {
-        parent = parent.filter(|(indent, _)| line.indent > *indent || (line.role == Role::Bullet && *indent == usize::MAX));
-        let has_items = body.get(at + 1).is_some_and(|next| next.indent > line.indent || (line.role == Role::Prose && next.role == Role::Bullet));
-        match lone_field(&line.text, lexer).filter(|_| has_items && matches!(line.role, Role::Prose | Role::Bullet | Role::Numbered)) {
+        parent =
+            parent.filter(|(indent, _)| line.indent > *indent || (line.role == Role::Bullet && *indent == usize::MAX));
+        let has_items = body
+            .get(at + 1)
+            .is_some_and(|next| next.indent > line.indent || (line.role == Role::Prose && next.role == Role::Bullet));
+        match lone_field(&line.text, lexer)
+            .filter(|_| has_items && matches!(line.role, Role::Prose | Role::Bullet | Role::Numbered))
+        {
             Some(field) => parent = Some((if line.role == Role::Prose { usize::MAX } else { line.indent }, field)),
             None => {
                 let field = parent.as_ref().map(|(_, field)| field).or(of_the_head.as_ref());
@@ -44,7 +60,10 @@ pub(super) fn interpret<'a>(head: Option<&'a Line>, body: &'a [Line], is_one_tes
     }
     find_numbered_steps(&mut lines, head.is_some_and(|head| head.role == Role::Title), lexer);
     let head = head.filter(|head| !matches!(head.role, Role::Feature | Role::End));
-    lines.splice(..0, head.and_then(|head| Some((head, of_head(head, &lines, is_one_test, lexer)?))).into_iter().collect::<Vec<_>>());
+    lines.splice(
+        ..0,
+        head.and_then(|head| Some((head, of_head(head, &lines, is_one_test, lexer)?))).into_iter().collect::<Vec<_>>(),
+    );
     lines
 }
 
@@ -83,7 +102,9 @@ fn said(line: &Line, field: Option<&str>, lexer: &Lexer) -> Said {
     }
     let tokens = lexer.tokens(&line.text);
     let is_telling = |token: &Token<'_>| {
-        token.is_marked() || token.kind == Kind::Field || (token.kind.is_effect() && !matches!(token.kind, Kind::Verb(_)))
+        token.is_marked()
+            || token.kind == Kind::Field
+            || (token.kind.is_effect() && !matches!(token.kind, Kind::Verb(_)))
     };
     let spoils = line.role == Role::Condition || tokens.iter().any(is_telling);
     let is_labelled = line.role == Role::Request;
@@ -107,21 +128,22 @@ fn find_numbered_steps(lines: &mut [(&Line, Said)], is_titled: bool, lexer: &Lex
     let is_numbered = |(line, _): &(&Line, Said)| line.role == Role::Numbered;
     let mut at = 0;
     while at < lines.len() {
-        let end = at + lines[at..].iter().take_while(|own| is_numbered(own) && own.0.indent == lines[at].0.indent).count();
+        let end =
+            at + lines[at..].iter().take_while(|own| is_numbered(own) && own.0.indent == lines[at].0.indent).count();
         let is_followed = lines.get(end).is_some_and(|(next, said)| {
             matches!(said, Said::Expectation | Said::Criteria) && next.indent <= lines[at].0.indent
         });
         let run = &mut lines[at..end];
         at = end.max(at + 1);
-        let has_own_outcome = |(_, said): &(&Line, Said)| {
-            matches!(said, Said::Statements { statements, .. } if statements.iter().any(|own| !own.expected.is_empty()))
-        };
+        let has_own_outcome = |(_, said): &(&Line, Said)| matches!(said, Said::Statements { statements, .. } if statements.iter().any(|own| !own.expected.is_empty()));
         if run.iter().any(has_own_outcome) {
             continue;
         }
         for (line, said) in run.iter_mut().rev() {
             match said {
-                Said::Nothing if lexer.tokens(&line.text).iter().any(|token| token.kind == Kind::Outcome) => *said = Said::Expectation,
+                Said::Nothing if lexer.tokens(&line.text).iter().any(|token| token.kind == Kind::Outcome) => {
+                    *said = Said::Expectation
+                }
                 Said::Expectation => {}
                 _ => break,
             }
@@ -147,7 +169,9 @@ fn of_head(head: &Line, body: &[(&Line, Said)], is_one_test: bool, lexer: &Lexer
         (said, _) => matches!(said, Said::Statements { .. } | Said::Unread { spoils: true, .. }),
     });
     match own {
-        Said::Statements { .. } | Said::Unread { .. } if !is_told && (is_one_test || is_marked || is_expected) => Some(own),
+        Said::Statements { .. } | Said::Unread { .. } if !is_told && (is_one_test || is_marked || is_expected) => {
+            Some(own)
+        }
         Said::Request(_) => Some(own),
         // "## Cart (/api/cart)", or a heading whose change is told again below.
         _ => {

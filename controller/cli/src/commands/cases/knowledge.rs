@@ -104,7 +104,9 @@ pub(super) fn tables(Knowledge { paths, aliases }: &Knowledge) -> impl Iterator<
         let platform = known.platform.map_or("any", Platform::as_str);
         [known.alias.clone(), known.app_id.to_string(), platform.to_owned(), known.field.clone()]
     };
-    let paths = (!paths.is_empty()).then(|| table(["PAGE", "APP", "PLATFORM", "KIND", "STEPS"], paths.iter().map(path)));
-    let aliases = (!aliases.is_empty()).then(|| table(["ALIAS", "APP", "PLATFORM", "FIELD"], aliases.iter().map(alias)));
+    let paths =
+        (!paths.is_empty()).then(|| table(["PAGE", "APP", "PLATFORM", "KIND", "STEPS"], paths.iter().map(path)));
+    let aliases =
+        (!aliases.is_empty()).then(|| table(["ALIAS", "APP", "PLATFORM", "FIELD"], aliases.iter().map(alias)));
     paths.into_iter().chain(aliases)
 }

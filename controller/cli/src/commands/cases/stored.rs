@@ -57,7 +57,8 @@ impl List {
         let total = format!("{} in the workspace {}", count(cases.len(), "case"), workspace.name());
         let parts = (!cases.is_empty()).then(|| case_table(&cases)).into_iter().chain(knowledge::tables(&known));
         let text = parts.chain([total]).collect::<Vec<_>>().join("\n\n");
-        let json = json!({"workspace": workspace.name(), "cases": cases, "paths": known.paths, "aliases": known.aliases});
+        let json =
+            json!({"workspace": workspace.name(), "cases": cases, "paths": known.paths, "aliases": known.aliases});
         Ok(Answer::new(json, text))
     }
 }

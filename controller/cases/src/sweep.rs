@@ -1,0 +1,212 @@
+//! A sweep: one plan, run once to see its traffic and then once for each field and each change that fits it.
+//!
+//! Every run is an ordinary task. `fields` says what to try, and `outcome` what a run showed.
+
+mod fields;
+mod outcome;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures_util::{StreamExt, future, stream};
+use serde::Deserialize;
+use tapproof_engine::{
+    api::{Submission, Update},
+    client::Client,
+};
+use tapproof_model::{
+    device::{DeviceStatus, Platform},
+    error::{Code, Error},
+    event::Fact,
+    ids::{Digest, TaskId},
+    plan::{Action, Plan, Step},
+    screen::Screen,
+    task::{Ruling, Status, TaskRecord, TaskResult},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::outcome::{Sight, Usual};
+pub use self::{
+    fields::{Narrowing, Trial},
+    outcome::{Outcome, Verdict},
+};
+use crate::{bad_input, case::literal};
+
+/// The `[sweep]` section of the settings.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SweepSettings {
+    pub max_trials: usize,
+}
+
+pub struct Sweep {
+    pub client: Client,
+    /// The plan, and the terms on which each run is submitted.
+    pub terms: Submission,
+    pub narrowing: Narrowing,
+    pub settings: SweepSettings,
+    pub cancel: CancellationToken,
+    /// Tells the operator what a run is waiting for.
+    pub say: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+/// What the run with nothing changed showed.
+pub struct Survey {
+    pub task_id: TaskId,
+    pub trials: Vec<Trial>,
+    /// Traffic that cannot be swept, and why.
+    pub limitations: Vec<String>,
+    usual: Usual,
+    /// With the platform that it ran on, and what the operator approved for it.
+    terms: Submission,
+}
+
+impl Sweep {
+    /// Runs the plan as it is, and lists the trials that its traffic calls for.
+    pub async fn survey(&self) -> Result<Survey, Error> {
+        let plan = &self.terms.plan;
+        check(plan)?;
+        let watches = self.urls()?.into_iter().map(|url| Action::WatchTraffic { url: literal(&url), method: None });
+        let most = self.settings.max_trials;
+        let goal = format!("Sweep, with up to {most} more runs under the same approval: {}", plan.goal);
+        let (record, result) = self.run(Submission { plan: led_by(watches, goal, plan), ..self.terms.clone() }).await?;
+        if result.status != Status::Completed {
+            let error = result.error.unwrap_or_else(|| Error::new(Code::Internal, ""));
+            let message =
+                format!("with nothing changed, task {} is {}: {}", result.task_id, result.status, result.summary);
+            return Err(Error { message, ..error });
+        }
+        let mut survey = fields::Survey::new(&self.narrowing)?;
+        for exchange in &result.exchanges {
+            let body = exchange.body.as_ref().map(|body| self.client.evidence(&result.task_id, body.digest.as_str()));
+            let body = future::OptionFuture::from(body).await.transpose()?;
+            survey.add(exchange, body.and_then(|body| serde_json::from_slice(&body.bytes).ok()).as_ref());
+        }
+        let (trials, limitations) = survey.finish()?;
+        let approved = record.decisions.iter().filter(|decision| decision.ruling == Ruling::Approved);
+        let terms = Submission {
+            plan: Plan { platform: result.platform, ..plan.clone() },
+            approved: approved.flat_map(|decision| &decision.risks).chain(&self.terms.approved).copied().collect(),
+            wait_for_approval: false,
+            ..self.terms.clone()
+        };
+        let usual = Usual::of(&self.sights(&result).await?);
+        Ok(Survey { task_id: result.task_id, trials, limitations, usual, terms })
+    }
+
+    /// Runs the trials on the devices that are free, and gives each outcome to `note` as it comes.
+    /// It starts no more once it is cancelled, or `note` fails.
+    pub async fn try_all(
+        &self,
+        survey: &Survey,
+        mut note: impl FnMut(Outcome) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (count, most) = (survey.trials.len(), self.settings.max_trials);
+        if count > most {
+            return Err(bad_input(format!("the sweep needs {count} runs, and the limit is {most} (sweep.max_trials)"))
+                .hint("--list shows them; narrow it with --url, --field, --skip or --change, or raise --max-trials"));
+        }
+        let (_, request) = survey.terms.plan.device_requests().swap_remove(0);
+        let devices = self.client.matching(request).await?;
+        let free = devices.iter().filter(|device| device.info.status == DeviceStatus::Ready).count();
+        // The device of the first run may not have been given back yet.
+        let at_once = devices.len().min(free + 1).max(1);
+        let trials = stream::iter(&survey.trials).take_while(|_| future::ready(!self.cancel.is_cancelled()));
+        let mut outcomes = trials.map(|trial| self.try_one(survey, trial)).buffer_unordered(at_once);
+        let mut noted = Ok(());
+        while let Some(outcome) = outcomes.next().await {
+            noted = noted.and(note(outcome).inspect_err(|_| self.cancel.cancel()));
+        }
+        noted
+    }
+
+    async fn try_one(&self, survey: &Survey, trial: &Trial) -> Outcome {
+        let plan = trial.plan(&survey.terms.plan);
+        let attempt = async {
+            let (_, result) = self.run(Submission { plan: plan.clone(), ..survey.terms.clone() }).await?;
+            Ok(Outcome::of(trial, &plan, &result, &self.sights(&result).await?, &survey.usual))
+        };
+        attempt.await.unwrap_or_else(|error: Error| Outcome::lost(trial, &error))
+    }
+
+    async fn run(&self, submission: Submission) -> Result<(TaskRecord, TaskResult), Error> {
+        let task_id = self.client.submit(submission).await?.task_id;
+        let (mut watch, mut is_cancelled) = (self.client.watch(&task_id), false);
+        loop {
+            tokio::select! {
+                update = watch.next() => match update? {
+                    Update::Finished(mut record) => {
+                        let result = record.result.take().ok_or_else(|| Error::new(Code::Internal, "the task has no result"))?;
+                        return Ok((*record, result));
+                    }
+                    Update::State(state) if state.status == Status::AwaitingApproval => {
+                        (self.say)(&format!("waiting for {}", state.waiting_for.unwrap_or_default()));
+                    }
+                    Update::State(_) | Update::Upload(_) | Update::Event(_) => {}
+                },
+                () = self.cancel.cancelled(), if !is_cancelled => {
+                    is_cancelled = true;
+                    // It may have ended just now. Either way, the watch says how.
+                    let _ = self.client.cancel(&task_id).await;
+                }
+            }
+        }
+    }
+
+    /// The screen at which each step's wait ended, and the last of all. Those between may be half drawn.
+    async fn sights(&self, result: &TaskResult) -> Result<Vec<Sight>, Error> {
+        let (mut looks, mut done, mut has_acted) = (Vec::<(usize, Digest)>::new(), 0, false);
+        for event in self.client.events(&result.task_id).await? {
+            match event.fact {
+                Fact::StepStarted { index } => (done, has_acted) = (index, false),
+                Fact::Verifying {} => (done, has_acted) = (result.steps.len(), false),
+                Fact::Intent(_) => has_acted = true,
+                Fact::Observed { screen, .. } => {
+                    let after = done + usize::from(has_acted);
+                    looks.pop_if(|(last, _)| *last == after);
+                    looks.push((after, screen.digest));
+                }
+                _ => {}
+            }
+        }
+        let mut sights = Vec::new();
+        for (after_steps, digest) in looks {
+            let content = self.client.evidence(&result.task_id, digest.as_str()).await?;
+            let screen = serde_json::from_slice::<Screen>(&content.bytes)
+                .map_err(|error| Error::new(Code::EvidenceUnavailable, format!("a screen cannot be read: {error}")))?;
+            sights.push(Sight { after_steps, screen });
+        }
+        Ok(sights)
+    }
+
+    /// A phone carries other apps' traffic too, so there nothing is decrypted that was not named.
+    fn urls(&self) -> Result<BTreeSet<String>, Error> {
+        let plan = &self.terms.plan;
+        let is_private = matches!(plan.platform, Some(Platform::Web | Platform::Mock))
+            || plan.app_id.as_ref().is_some_and(|app| app.as_str().starts_with("http") && app.as_str().contains("://"));
+        match &self.narrowing.urls[..] {
+            [] if is_private => Ok(["*".to_owned()].into()),
+            [] => Err(bad_input("a sweep of an app needs to know where its API is").hint("add --url api.example.com")),
+            urls => Ok(urls.iter().cloned().collect()),
+        }
+    }
+}
+
+fn check(plan: &Plan) -> Result<(), Error> {
+    if !plan.devices.is_empty() {
+        return Err(Error::new(Code::UnsupportedAction, "a plan across devices cannot be swept"));
+    }
+    if plan.checks_on(None).next().is_none() {
+        return Err(bad_input("the plan has no criterion, so nothing says when its page has loaded")
+            .hint("add one, such as `success_criteria: [text_present: Checkout]`"));
+    }
+    Ok(())
+}
+
+/// The plan with these steps before its own.
+fn led_by(actions: impl IntoIterator<Item = Action>, goal: String, plan: &Plan) -> Plan {
+    let steps: Vec<Step> = actions.into_iter().map(Step::from).chain(plan.steps.iter().cloned()).collect();
+    let mut led = Plan { goal, steps, ..plan.clone() };
+    led.budgets.max_steps = led.budgets.max_steps.max(led.steps.len());
+    led.tags.insert("sweep".to_owned());
+    led
+}

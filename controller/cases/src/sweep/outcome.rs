@@ -1,0 +1,211 @@
+//! What one trial showed, from its result and its screens, and the plan that shows it again.
+
+use std::{collections::HashSet, sync::LazyLock};
+
+use regex::Regex;
+use serde::Serialize;
+use tapproof_model::{
+    error::{Code, Error},
+    ids::TaskId,
+    plan::{Action, Check, Plan},
+    screen::{Read, Screen, Visibility},
+    task::{Status, StepResult, StepStatus, TaskResult},
+    text::{fold, fold_case, has_words, quote},
+};
+
+use super::Trial;
+use crate::case::literal;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub trial: Trial,
+    pub verdict: Verdict,
+    /// What was seen.
+    pub detail: String,
+    pub task_id: Option<TaskId>,
+    /// For a fault: a plan that fails while the fault is there, and is verified once it is gone.
+    #[serde(skip)]
+    pub reproduction: Option<Plan>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The app died or hung.
+    Crashed,
+    Blank,
+    /// It newly shows `null`, `undefined` or `NaN`.
+    Garbled,
+    /// None of those, but the plan no longer passes, as when it looks for the very text that was changed.
+    Diverged,
+    /// The app never got the change, so nothing is known.
+    NotApplied,
+    Inconclusive,
+    Sound,
+}
+
+/// A screen, and how many of the plan's steps had acted by then.
+pub(super) struct Sight {
+    pub(super) after_steps: usize,
+    pub(super) screen: Screen,
+}
+
+/// What the app shows with nothing changed.
+#[derive(Default)]
+pub(super) struct Usual {
+    /// For each of [`WORDS`], the most times that one screen had it.
+    counts: [usize; 3],
+    texts: HashSet<String>,
+}
+
+impl Outcome {
+    /// `plan` is the trial's own, whose first step makes the change.
+    pub(super) fn of(trial: &Trial, plan: &Plan, result: &TaskResult, sights: &[Sight], usual: &Usual) -> Self {
+        let own = || result.exchanges.iter().filter(|exchange| exchange.step == Some(0));
+        let is_applied = own().any(|made| made.is_changed() && made.changes.iter().any(|change| change.applied));
+        let crash = result.error.as_ref().filter(|error| error.code == Code::AppCrashed);
+        let is_blank =
+            result.status == Status::Failed && sights.last().is_some_and(|last| last.screen.read == Read::Empty);
+        let garbled = sights.iter().find_map(|sight| Some((sight.after_steps, usual.news(&sight.screen)?)));
+        let again = |steps: usize, absent: Option<&str>| Some(reproduction(trial, plan, steps, absent));
+        let (verdict, detail, reproduction) = match (crash, garbled) {
+            _ if !matches!(result.status, Status::Completed | Status::Failed) => {
+                (Verdict::Inconclusive, result.summary.clone(), None)
+            }
+            _ if !is_applied => {
+                let why = own().next_back().map_or("the app did not make the request".to_owned(), ToString::to_string);
+                (Verdict::NotApplied, why, None)
+            }
+            (Some(crash), _) => (Verdict::Crashed, first_line(&crash.message), again(steps_taken(result), None)),
+            _ if is_blank => (Verdict::Blank, "the screen is empty".to_owned(), again(steps_taken(result), None)),
+            (None, Some((steps, (word, text)))) => {
+                // The word by itself is the stricter check, where it can be looked for.
+                let is_usual = usual.texts.iter().any(|own| has_words(&fold_case(own), &fold_case(word)));
+                let absent = if !is_usual && has_words(&fold_case(&text), &fold_case(word)) { word } else { &text };
+                (Verdict::Garbled, format!("shows {}", quote(&text)), again(steps, Some(absent)))
+            }
+            (None, None) if result.status == Status::Failed => (Verdict::Diverged, first_line(&result.summary), None),
+            (None, None) => (Verdict::Sound, String::new(), None),
+        };
+        Self { trial: trial.clone(), verdict, detail, task_id: Some(result.task_id.clone()), reproduction }
+    }
+
+    pub(super) fn lost(trial: &Trial, error: &Error) -> Self {
+        let (verdict, detail) = (Verdict::Inconclusive, error.message.clone());
+        Self { trial: trial.clone(), verdict, detail, task_id: None, reproduction: None }
+    }
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Crashed => "crashed",
+            Self::Blank => "blank",
+            Self::Garbled => "garbled",
+            Self::Diverged => "diverged",
+            Self::NotApplied => "not_applied",
+            Self::Inconclusive => "inconclusive",
+            Self::Sound => "sound",
+        }
+    }
+
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Crashed | Self::Blank | Self::Garbled => 1,
+            Self::Inconclusive => 5,
+            Self::NotApplied => 3,
+            Self::Diverged | Self::Sound => 0,
+        }
+    }
+}
+
+impl Usual {
+    pub(super) fn of(sights: &[Sight]) -> Self {
+        let mut usual = Self::default();
+        for Sight { screen, .. } in sights {
+            for (most, (_, word)) in usual.counts.iter_mut().zip(&*WORDS) {
+                *most = (*most).max(texts(screen).map(|text| word.find_iter(&text).count()).sum());
+            }
+            usual.texts.extend(texts(screen));
+        }
+        usual
+    }
+
+    /// A word that this screen has more often than any usual one, and a text with it.
+    fn news(&self, screen: &Screen) -> Option<(&'static str, String)> {
+        WORDS.iter().zip(self.counts).find_map(|((name, word), most)| {
+            let with_it: Vec<String> = texts(screen).filter(|text| word.is_match(text)).collect();
+            let count: usize = with_it.iter().map(|text| word.find_iter(text).count()).sum();
+            let text = with_it.iter().find(|text| !self.texts.contains(*text)).or(with_it.first());
+            text.filter(|_| count > most).map(|text| (*name, text.clone()))
+        })
+    }
+}
+
+/// Each line that is drawn, or would be after scrolling.
+fn texts(screen: &Screen) -> impl Iterator<Item = String> {
+    let drawn = screen.elements.iter().filter(|element| element.visibility != Visibility::Transparent);
+    drawn.flat_map(|element| [&element.text, &element.value]).flatten().flat_map(|text| text.lines()).map(fold)
+}
+
+/// How many steps acted. One that only waited in vain is left out, since it may wait for what the change took away.
+fn steps_taken(result: &TaskResult) -> usize {
+    let has_acted = |step: &StepResult| match step.status {
+        StepStatus::Executed | StepStatus::Unknown => true,
+        StepStatus::Failed => {
+            step.point.is_some() || matches!(step.action.action, Action::LaunchApp(_) | Action::OpenUrl { .. })
+        }
+        StepStatus::Skipped | StepStatus::Unsupported | StepStatus::Denied => false,
+    };
+    result.steps.iter().rposition(has_acted).map_or(1, |last| last + 1)
+}
+
+/// Any criterion fails on a crash or an empty screen, so those need none of their own.
+fn reproduction(trial: &Trial, plan: &Plan, steps: usize, absent: Option<&str>) -> Plan {
+    let absent = absent.map(|text| Check::TextAbsent { text: literal(text), scroll: false });
+    let mut plan = Plan {
+        success_criteria: [trial.was_applied()].into_iter().chain(absent).map(Into::into).collect(),
+        // With the plan's own criteria gone, only time shows that the app has drawn what it got.
+        stable_ms: plan.stable_ms.max(SETTLED_MS),
+        allow_unchanged: true,
+        ..plan.clone()
+    };
+    plan.steps.truncate(steps);
+    plan
+}
+
+fn first_line(text: &str) -> String {
+    text.lines().next().unwrap_or_default().to_owned()
+}
+
+/// They may touch a unit or a currency sign (`NaNkg`, `$null`), and are not part of a word (`annulled`).
+static WORDS: LazyLock<[(&str, Regex); 3]> = LazyLock::new(|| {
+    let words = [("null", r"(?i-u)\bnull\b"), ("undefined", "undefined"), ("NaN", r"NaN|(?-u)\bnan\b")];
+    words.map(|(name, pattern)| (name, Regex::new(pattern).expect("a valid regex")))
+});
+const SETTLED_MS: u64 = 1000;
+
+#[cfg(test)]
+mod tests {
+    use tapproof_model::screen::{Element, Role};
+
+    use super::*;
+
+    fn screen(texts: &[&str]) -> Screen {
+        let text =
+            |text: &&str| Element { text: Some((*text).to_owned()), ..Element::new(Role::Text, Default::default()) };
+        Screen { elements: texts.iter().map(text).collect(), ..Screen::default() }
+    }
+
+    #[test]
+    fn only_a_word_that_the_change_brought_is_news() {
+        let usual = Usual::of(&[Sight { after_steps: 1, screen: screen(&["Desk: may be null", "Tea"]) }]);
+        let news = |texts: &[&str]| usual.news(&screen(texts)).map(|(_, text)| text);
+        assert_eq!(news(&["😀: may be null", "Annulled by Nancy, nullable"]), None);
+        assert_eq!(news(&["Desk: may be null", "By (null)"]).unwrap(), "By (null)");
+        for text in ["$NaN", "NaNkg", "undefined件", "价格nan元"] {
+            assert_eq!(news(&[text]).unwrap(), text);
+        }
+    }
+}
