@@ -144,8 +144,9 @@ impl<'a> Gatherer<'a> {
                     return self.skip(line, "there is no change that it could be the outcome of");
                 };
                 for draft in &mut self.drafts[from..] {
-                    match line.role {
-                        Role::Criteria => draft.criteria.push(line),
+                    match (line.role, draft.expected.last_mut()) {
+                        (Role::Criteria, _) => draft.criteria.push(line),
+                        (Role::Prose, Some(cut)) if own.is_some() => *cut = format!("{cut} {}", line.text),
                         _ => draft.expected.push(line.text.clone()),
                     }
                 }

@@ -132,7 +132,7 @@ impl<'a> Gherkin<'a> {
         }
         let mut read = Vec::new();
         table::piped(rows, self.lexer, &mut read);
-        read.retain(|line| matches!(line.role, Role::Step | Role::Spoiler(_)));
+        read.retain(|line| matches!(line.role, Role::Step | Role::Condition | Role::Spoiler(_)));
         if read.is_empty() || scenario.steps.last().is_some_and(|last| last.role == Role::Expectation) {
             read = vec![rows[0].part(Role::Spoiler("only a table of fields and changes is read"), &rows[0].text)];
         }

@@ -71,11 +71,16 @@ fn titled<'a, 't>(tokens: &'a [Token<'t>]) -> Option<(&'a [Token<'t>], &'a [Toke
 
 /// Whether the token is an effect, or a value in a place where one is given.
 pub(super) fn is_change(tokens: &[Token<'_>], at: usize) -> bool {
-    use Kind::{Arrow, Article, Code, Constant, Duration, Is, Number, Quoted, Returns, Set};
+    use Kind::{Arrow, Article, Code, Comma, Constant, Duration, Is, Number, Or, Quoted, Returns, Set};
     let before = tokens[..at].iter().rfind(|token| token.kind != Article).map(|token| token.kind);
     let kind = tokens[at].kind;
     match kind {
-        Number | Constant(_) => matches!(before, Some(Is | Set | Returns | Arrow)),
+        // The later ones of "0, 1 or 2" count because the first does.
+        Number | Constant(_) => {
+            let is_listed = |token: &&Token<'_>| matches!(token.kind, Number | Constant(_) | Comma | Or | Article);
+            let before = tokens[..at].iter().rfind(|token| !is_listed(token)).map(|token| token.kind);
+            before.is_some_and(|kind| matches!(kind, Is | Set | Returns | Arrow) || kind.is_effect())
+        }
         Code | Quoted => matches!(before, Some(Is | Set | Returns)),
         Duration => tokens.iter().any(|token| token.kind == Returns),
         _ => kind.is_effect(),
@@ -104,7 +109,8 @@ fn end_of_condition(tokens: &[Token<'_>], first: usize) -> Result<usize, Unread>
             }
             Comma | Colon => {
                 let rest = &tokens[at + 1..];
-                let ends = |token: &Token<'_>| is_marker(token) || matches!(token.kind, Comma | Stop | Outcome);
+                let ends =
+                    |token: &Token<'_>| is_marker(token) || matches!(token.kind, Comma | Colon | Dash | Stop | Outcome);
                 let (clause, after) = rest.split_at(rest.iter().position(ends).unwrap_or(rest.len()));
                 let has_change = (at + 1..=at + clause.len()).any(|at| is_change(tokens, at));
                 let has_outcome = after.first().is_some_and(|token| token.kind == Outcome);

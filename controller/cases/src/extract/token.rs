@@ -169,10 +169,6 @@ impl Kind {
         use Kind::{Act, Body, Delay, Drop, Length, Status, Timeout, Verb};
         matches!(self, Act(_) | Verb(_) | Length | Status | Delay | Timeout | Drop | Body(_))
     }
-
-    pub(super) fn is_joint(self) -> bool {
-        matches!(self, Self::And | Self::Or | Self::Comma)
-    }
 }
 
 /// The text that these tokens cover.

@@ -1,6 +1,9 @@
 //! The words of a case, in English and Chinese. At each place the longest phrase wins, and of two as long the first.
 
-use tapproof_model::plan::ChangeAction::*;
+use tapproof_model::plan::ChangeAction::{
+    Emoji, Empty, EmptyArray, EmptyObject, HugeNumber, ImageUnreachable, LongText, Missing, Null, SpecialChar,
+    WrongType,
+};
 
 use super::token::Kind::{self, *};
 

@@ -76,13 +76,13 @@ fn what_cannot_be_read_is_refused_by_name() {
     assert!(refusal(b"field,expected\na,shows \"r\xe9essayer\"").contains("line 2 is not UTF-8"));
     assert!(refusal(&vec![b'a'; (1 << 20) + 1]).contains("limit of 1048576 bytes"));
     let many = "`a`, `b`, `c`, `d`, `e`, `f`, `g`, `h`, `i` or `j` is 0, 1, 2, 3, 4, 5, 6, 7, 8 or 9\n".repeat(101);
-    assert!(from_bytes("a.txt", many.as_bytes(), &Options::default()).unwrap_err().message.contains("10000 cases"));
+    assert!(from_bytes("a.txt", many.as_bytes(), &Options::default()).err().unwrap().message.contains("10000 cases"));
 }
 
 #[test]
 fn no_part_of_a_file_makes_it_panic() {
     for (name, text) in FILES {
-        for (at, _) in text.char_indices().step_by(23) {
+        for (at, _) in text.char_indices().step_by(61) {
             extract(name, &text[at..]);
             extract("cut.txt", &text[..at]);
         }

@@ -20,8 +20,7 @@ fn check(rows: &str, read: impl Fn(&str) -> String) {
 fn meaning(line: &str) -> String {
     let read = extract("cases.txt", line);
     let Some(last) = read.cases.last() else {
-        assert_eq!(read.skipped.len(), 1, "{line} is neither a case nor listed");
-        return "skipped".to_owned();
+        return if read.skipped.is_empty() { "neither a case nor listed" } else { "skipped" }.to_owned();
     };
     let effects = read.cases.iter().map(|case| case.effects.to_string()).collect::<Vec<_>>().join(" | ");
     if last.expected.is_empty() { effects } else { format!("{effects} -> {}", last.expected) }
@@ -54,7 +53,7 @@ fn english_is_read_as_people_write_it() {
         `items` is [], an empty list is shown ==> items empty_array -> an empty list is shown
         `price` is null and the page shows a dash ==> price null -> the page shows a dash
         No price: `price` has the wrong type ==> price wrong_type
-        On the product page, the product's `stock` (how many are left) is a huge number ==> stock huge_number
+        On the product page, the product's `stock` (units left) is a huge number ==> stock huge_number
         Set `stock` to 0 ==> stock set 0
         `stock` = -1 ==> stock set -1
         `status` is "closed" or "open" ==> status set "closed" | status set "open"

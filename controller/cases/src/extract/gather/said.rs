@@ -114,6 +114,7 @@ fn said(line: &Line, field: Option<&str>, lexer: &Lexer) -> Said {
         (Err(_), Some(request)) => Said::Request(request),
         (Err(_), None) if is_labelled => unread("it is not one request, such as GET https://host/path", false),
         (Err(Unread::NoChange), None) if !(is_step && spoils) => Said::Nothing,
+        (Err(Unread::NoChange), None) => unread("it is not clear what is done to the response", true),
         // "... an empty list", on the line after the one that it belongs to.
         (Err(Unread::NoField), None) if line.role == Role::Prose && line.indent > 0 => Said::Nothing,
         (Err(why), None) => {
