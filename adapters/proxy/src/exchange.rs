@@ -56,7 +56,6 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
     let delay_ms = intercept.and_then(|intercept| intercept.delay_ms).unwrap_or(0);
     if intercept.is_some_and(|intercept| intercept.drop) {
         (record.exchange.dropped, record.exchange.delayed_ms) = (true, delay_ms);
-        drop(record);
         sleep(Duration::from_millis(delay_ms)).await;
         return Err(io::ErrorKind::ConnectionReset.into());
     }

@@ -31,7 +31,7 @@ struct Tunnel {
     caller: Caller,
     target: Authority,
     port: u16,
-    /// Of the lease under which it was opened.
+    /// Of the lease under which the device began to speak.
     log: Option<Arc<Log>>,
     opened: Instant,
 }
@@ -47,15 +47,15 @@ async fn answer(caller: Caller, mut request: Request<Incoming>) -> Response<Body
     let Some((target, port)) = request.uri().authority().cloned().zip(request.uri().port_u16()) else {
         return body::plain(StatusCode::BAD_REQUEST, "CONNECT needs a host and a port");
     };
-    let rules = Arc::clone(&caller.port.rules.borrow());
     let mut server = None;
-    if !rules.concern(target.host(), port) {
+    let is_named = caller.port.rules.borrow().concern(target.host(), port);
+    if !is_named {
         match caller.port.core.upstream.connect(target.host(), port).await {
             Ok(stream) => server = Some(stream),
             Err(fault) => return body::failure(&fault),
         }
     }
-    let tunnel = Tunnel { caller: caller.clone(), target, port, log: rules.log.clone(), opened: Instant::now() };
+    let tunnel = Tunnel { caller: caller.clone(), target, port, log: None, opened: Instant::now() };
     caller.port.spawn(tunnel.run(hyper::upgrade::on(&mut request), server));
     Response::new(body::whole(""))
 }
@@ -68,7 +68,7 @@ pub(crate) fn note_request(port: &Port, scheme: &Scheme, target: &Authority) {
 }
 
 impl Tunnel {
-    async fn run(self, upgrade: OnUpgrade, server: Option<TcpStream>) -> io::Result<()> {
+    async fn run(mut self, upgrade: OnUpgrade, server: Option<TcpStream>) -> io::Result<()> {
         let mut stream = BufReader::new(TokioIo::new(upgrade.await.map_err(io::Error::other)?));
         let (host, port) = (self.target.host(), self.port);
         if let Some(server) = server {
@@ -83,6 +83,7 @@ impl Tunnel {
             Err(_) => return Ok(()),
         };
         if is_tls && decrypts {
+            self.log.clone_from(&self.caller.port.rules.borrow().log);
             return self.decrypt(stream).await;
         }
         if is_http {

@@ -6,6 +6,7 @@ mod finding;
 mod masking;
 mod pixels;
 mod policy;
+mod traffic;
 mod words;
 
 use crate::{

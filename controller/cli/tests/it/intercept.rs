@@ -13,12 +13,13 @@ fn cart_site() -> Site {
     site
 }
 
-/// Runs a plan for the mock phone whose last step fetches the cart.
+/// Runs a plan for the mock phone that ends by fetching the cart.
 fn fetch_cart(lab: &Lab, site: &Site, rules: Value, criteria: Value) -> Finished {
     let open = json!({"open_url": format!("{}/api/cart?page=2&token=hush-hush", site.origin())});
+    let loaded = json!({"expect": {"text_absent": "Loading"}, "timeout_ms": 60_000});
     let plan = json!({
-        "platform": "mock", "app_id": "dev.tapproof.demo", "stable_ms": 0, "timeout_ms": 3000,
-        "steps": ([&[json!("launch_app")], items(&rules), &[open]].concat()), "success_criteria": criteria,
+        "platform": "mock", "app_id": "dev.tapproof.demo", "stable_ms": 0, "timeout_ms": 1000,
+        "steps": ([&[json!("launch_app")], items(&rules), &[open, loaded]].concat()), "success_criteria": criteria,
     });
     lab.write("plan.json", &plan.to_string());
     lab.run(&["run", "plan.json", "--json"])
@@ -61,9 +62,33 @@ fn a_changed_response_is_proved_from_redacted_evidence_that_verifies_offline() {
 fn an_intercept_that_matched_or_altered_nothing_prevents_verified() {
     let site = cart_site();
     let lab = Lab::new().trusting(&site);
-    let rules = json!([{"intercept": {"url": "/api/cart", "changes": [{"path": "note", "action": "empty"}]}}]);
-    let result = fetch_cart(&lab, &site, rules, json!([{"text_present": "Tea"}])).exits(3).json();
-    assert!(text(&result["summary"]).contains("$.note empty not applied (unchanged)"), "{result}");
+    let (null, empty) = (|path| json!({"path": path, "action": "null"}), json!({"path": "note", "action": "empty"}));
+    for (url, changes, why) in [
+        ("/api/cart", json!([empty]), "$.note empty not applied (unchanged)"),
+        ("/api/cart", json!([null("total"), null("totl")]), "totl null not applied (path_not_found)"),
+        ("/api/basket", json!([null("total")]), "no such request was seen"),
+    ] {
+        let rules = json!([{"intercept": {"url": url, "changes": changes}}]);
+        let result = fetch_cart(&lab, &site, rules, json!([{"text_present": "Tea"}])).exits(3).json();
+        assert!(text(&result["summary"]).contains(why), "{result}");
+    }
+}
+
+#[test]
+fn what_held_before_a_response_says_nothing_of_it_and_an_earlier_request_nothing_of_a_tap() {
+    let site = cart_site();
+    let lab = Lab::new().trusting(&site);
+    let (open, loaded) =
+        (format!("open_url: {}/api/cart", site.origin()), "expect: {text_present: Tea, timeout_ms: 60s}");
+    let seen = "expect: {request_seen: /api/cart}";
+    for (steps, why) in [
+        (format!("intercept: {{url: /api/cart, status: 500}}, expect: {{text_present: Settings}}, {open}"), "applied"),
+        (format!("{open}, {loaded}, tap: Reload, {seen}"), "nothing shows that this step had an effect"),
+    ] {
+        lab.write("plan.yaml", &format!("platform: mock\napp_id: dev.tapproof.demo\nsteps: [launch_app, {steps}]"));
+        let result = lab.run(&["run", "plan.yaml", "--json"]).exits(3).json();
+        assert!(text(&result["summary"]).contains(why), "{result}");
+    }
 }
 
 #[test]

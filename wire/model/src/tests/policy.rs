@@ -54,3 +54,16 @@ fn a_port_wildcard_fits_only_its_own_host() {
         .map(|origin| matches_pattern("http://127.0.0.1:*", origin));
     assert_eq!(fits, [true, true, false]);
 }
+
+#[test]
+fn whatever_puts_a_physical_device_behind_the_proxy_needs_approval() {
+    for plan in [
+        "steps: [intercept: {url: /a, drop: true}]",
+        "steps: [watch_traffic: /a]",
+        "steps: [expect: [request_seen: /a]]",
+        "success_criteria: [any_of: [response_changed: /a]]",
+    ] {
+        assert_eq!(ruling(&Policy::default(), plan, Physical, &[]), "needs approval", "{plan}");
+        assert_eq!(ruling(&Policy::default(), plan, Virtual, &[]), "allowed", "{plan}");
+    }
+}

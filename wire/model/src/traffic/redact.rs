@@ -32,7 +32,8 @@ impl Redactor<'_> {
             let after = change.after.as_mut().filter(|_| change.action.writes_value() || !change.applied);
             change.before.iter_mut().chain(after).for_each(|value| self.walk(value, key, hidden));
             for value in change.before.iter_mut().chain(&mut change.after) {
-                *value = bounded(value.take(), if depth(value) > DEEPEST_VALUE { 0 } else { LONGEST_VALUE });
+                let most = if depth(value) > DEEPEST_VALUE { 0 } else { LONGEST_VALUE };
+                *value = bounded(value.take(), most);
             }
             std::iter::once(&mut change.path).chain(&mut change.candidates).for_each(|path| *path = self.text(path));
         }

@@ -94,3 +94,34 @@ fn includes_nest_only_to_the_limit() {
     assert_eq!(read_with("steps: [include: a, include: a]", &depth(2), &files).unwrap().steps.len(), 2);
     assert!(read_with("steps: [include: a]", &depth(1), &files).unwrap_err().cause.contains("limit of 1"));
 }
+
+#[test]
+fn in_json_a_scalar_has_the_type_that_it_was_written_with() {
+    let written = "intercept: {url: /a, method: get, changes: [{path: a, action: null}, {path: b, value: ~}, \
+                   {path: c, value: [1, '1', 007, -2.5, true, 'true', yes]}]}";
+    let changes = json!([
+        {"path": "a", "action": "null"},
+        {"path": "b", "action": "set", "value": null},
+        {"path": "c", "action": "set", "value": [1, "1", "007", -2.5, true, "true", "yes"]},
+    ]);
+    assert_eq!(step(written), json!({"type": "intercept", "url": "/a", "method": "GET", "changes": changes}));
+}
+
+#[test]
+fn an_intercept_that_could_not_do_what_it_says_is_refused() {
+    for (fields, cause) in [
+        ("url: /a", "needs `changes`"),
+        ("url: /a, drop: true, status: 500", "no response to change"),
+        ("url: 'ftp://a/', drop: true", "the URL cannot be used"),
+        ("url: '/${secret.A}', drop: true", "only in typed text"),
+        ("url: /a, changes: {path: 'a[', action: empty}", "never closed"),
+        ("url: /a, changes: {path: '$.a b', action: empty}", "the path cannot be used"),
+        ("url: /a, changes: {path: a, action: set}", "needs a `value`"),
+        ("url: /a, changes: {path: a, action: empty, value: 1}", "takes no `value`"),
+        ("url: /a, changes: {path: a, action: long_text, value: 0}", "a length"),
+        ("url: /a, changes: {path: a, value: 123456789012345678901}", "too many digits"),
+    ] {
+        let error = refusal(&format!("steps:\n  - intercept: {{{fields}}}")).to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
