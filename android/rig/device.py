@@ -1,11 +1,15 @@
 """The stand-in phone's state: its windows, the demo app, and what touches and keys do to them."""
 
+import socket
 import struct
 import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+
+import network
+from order import Order
 
 APP = "dev.tapproof.demo"
 LAUNCHER = "com.android.launcher3"
@@ -82,6 +86,7 @@ class Device:
         self.prompt = False
         self.granted = {CAMERA: False}
         self.settings = {"accelerometer_rotation": "1"}
+        self.order = Order()
         self.automation_held = False
         self.log: list[tuple[float, int, str, str, str]] = []
         self.events: list[Record] = []
@@ -132,6 +137,10 @@ class Device:
                 ("home.camera", "Button", "Camera", self.ask, {}),
                 ("home.crash", "Button", "Crash", self.crash, {}),
             ]
+            if self.order.url:
+                rows.append(("home.order", "Button", "Order", self.load_order, {}))
+        elif self.screen == "order":
+            rows = [(f"order.{row}", "TextView", line, None, {}) for row, line in enumerate(self.order.lines)]
         elif self.screen == "settings":
             switch = {"checkable": "true", "checked": str(self.dark).lower()}
             rows = [
@@ -182,6 +191,15 @@ class Device:
 
     def toggle(self) -> None:
         self.dark = not self.dark
+
+    def load_order(self) -> None:
+        def loaded() -> None:
+            with self.changed:
+                self.announce()
+
+        host, port = (self.settings.get(f"global_http_proxy_{part}", "") for part in ("host", "port"))
+        self.order.load((host, int(port)) if host else None, loaded, socket.create_connection if host else network.dial)
+        self.show("order")
 
     def save(self) -> None:
         self.events.append({"type": NOTIFICATION, "text": "Mum: call me", "notification": 1})

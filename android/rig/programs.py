@@ -4,6 +4,7 @@ reports many failures with status 0."""
 import hashlib
 import select
 import socket
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +13,7 @@ from xml.sax.saxutils import quoteattr
 from device import APP, CHARACTER_KEYS, KEYS, PROMPTER, Device, bounds
 
 INJECTION_DENIED = "Injecting input events requires the caller to have the INJECT_EVENTS permission."
+SETTINGS_DENIED = "Permission denial: writing to settings requires:android.permission.WRITE_SECURE_SETTINGS"
 DUMPED = ("text", "resource-id", "class", "package", "content-desc", "checkable", "checked", "clickable", "enabled",
           "focused", "password", "bounds", "hint")  # fmt: skip
 
@@ -62,12 +64,29 @@ class Programs:
         elif verb == "dismiss-keyguard":
             self.device.faults.discard("keyguard")
 
-    def run_settings(self, verb: str, _table: str, key: str, value: str = "") -> None:
+    def run_settings(self, verb: str, table: str, key: str, value: str = "") -> int | None:
+        device = self.device
         if verb == "get":
-            self.say(self.device.settings.get(key, "null"))
+            self.say(device.settings.get(key, "null"))
+        elif table == "global" and self.has("settings_denied"):
+            return self.throw(verb, f"SecurityException: {SETTINGS_DENIED}")
+        elif verb == "delete":
+            self.say(f"Deleted {int(device.settings.pop(key, None) is not None)} rows")
         else:
-            self.device.settings[key] = value
-            self.device.announce()
+            device.settings[key] = value
+            device.announce()
+            if key == "http_proxy":
+                threading.Timer(0.1, self.take_up_proxy).start()
+        return None
+
+    def take_up_proxy(self) -> None:
+        """As ProxyTracker does when it hears of the change. It ignores a key that is empty or gone."""
+        with self.device.changed:
+            settings = self.device.settings
+            host, colon, port = settings.get("http_proxy", "").partition(":")
+            if colon and port.isdigit():
+                settings |= {"global_http_proxy_host": host, "global_http_proxy_port": port}
+                settings |= {"global_http_proxy_exclusion_list": "", "global_proxy_pac_url": ""}
 
     def run_appops(self, _set: str, _uid: str, operation: str, mode: str) -> None:
         self.device.settings[operation] = mode

@@ -7,10 +7,14 @@ It takes one command a line on stdin, and answers each with the phone's state as
     serve               start the adb server; `DIR/sdk/platform-tools/adb` does so too
     fault NAME, mend NAME
     api N, avd NAME
+    shop URL            give the demo app an Order page, which loads this URL
+    proxy HOST:PORT     set the phone's proxy, as its owner might have
+    hold N              let N more changes of the proxy through, and keep the one after them waiting; -1 lets all go
 """
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -21,6 +25,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import network
 from binder import Binder
 from device import Device
 from programs import Programs
@@ -48,6 +53,8 @@ class Rig:
             "ADB_USB": "0",
             "ADB_LOCAL_TRANSPORT_MAX_PORT": "5555",
         }
+        self.bridges = network.Bridges()
+        self.changes_left, self.is_held = -1, False
         self.lay_out()
         listen(self.root / "dev/programs", self.run_program)
         listen(folder / "host.sock", self.run_program)
@@ -87,11 +94,19 @@ class Rig:
     def serve(self) -> None:
         subprocess.run([*self.adb, "start-server"], env=self.environment, check=True, capture_output=True)
 
-    def ask_server(self, request: str) -> bytes:
+    def ask_server(self, *requests: str) -> bytes:
         with socket.socket(socket.AF_UNIX) as server:
             server.connect(str(self.folder / "adb.sock"))
-            server.sendall(f"{len(request):04x}{request}".encode())
+            for request in requests:
+                server.sendall(f"{len(request):04x}{request}".encode())
+                server.recv(4, socket.MSG_WAITALL)
             return server.makefile("rb").read()
+
+    def tunnels(self) -> list[str]:
+        """What `adb reverse --list` would print, as `tcp:DEVICE tcp:HOST`."""
+        if not (self.folder / "adb.sock").exists() or not self.is_online():
+            return []
+        return re.findall(r"tcp:\d+ tcp:\d+", self.ask_server("host:transport-any", "reverse:list-forward").decode())
 
     def is_online(self) -> bool:
         return b"\tdevice" in self.ask_server("host:devices")
@@ -134,6 +149,7 @@ class Rig:
     def obey(self, verb: str, word: str = "") -> dict[str, object]:
         if verb in ("plug", "unplug", "serve"):
             getattr(self, verb)()
+        tunnels = self.tunnels() if self.device.order.url else []
         with self.device.changed:
             if verb == "fault":
                 self.device.faults.add(word)
@@ -143,10 +159,18 @@ class Rig:
                 self.device.api = int(word)
             elif verb == "avd":
                 self.device.avd = word
+            elif verb == "shop":
+                self.device.order.url = word
+            elif verb == "proxy":
+                host, port = word.split(":")
+                self.device.settings |= {"global_http_proxy_host": host, "global_http_proxy_port": port}
+                self.device.settings["http_proxy"] = word
+            elif verb == "hold":
+                self.changes_left, self.is_held = int(word), False
             self.device.changed.notify_all()
             files = sorted(str(file.relative_to(self.root)) for file in self.root.glob("data/**/*") if file.is_file())
             state = json.loads(json.dumps({name: getattr(self.device, name) for name in REPORTED}))
-            return {**state, "files": files}
+            return {**state, "files": files, "tunnels": tunnels, "held": self.is_held}
 
 
 @dataclass
@@ -154,6 +178,18 @@ class Tools(Programs):
     """The programs that act on the rig itself."""
 
     rig: Rig
+
+    def run_settings(self, verb: str, table: str, key: str, value: str = "") -> int | None:
+        rig = self.rig
+        if verb != "get" and table == "global":
+            for tunnel in rig.tunnels():
+                rig.bridges.open(int(tunnel.rpartition(":")[2]))
+            if rig.changes_left == 0:
+                rig.is_held = True
+                self.device.changed.wait_for(lambda: not rig.is_held)
+                return 1
+            rig.changes_left -= 1
+        return super().run_settings(verb, table, key, value)
 
     def run_adb(self, *_words: str) -> None:
         self.rig.serve()

@@ -1,33 +1,17 @@
 """A stand-in iPhone or simulator: its apps, what they show, and what a touch does to them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
+
+from order import Order, fetch
+from view import View
+from wifi import WiFi
 
 Json = dict[str, Any]
 SPRINGBOARD, DEMO, SETTINGS = "com.apple.springboard", "dev.tapproof.demo", "com.apple.Preferences"
 KEYBOARD_HEIGHT = 160
-
-
-@dataclass
-class View:
-    kind: str
-    frame: tuple[int, int, int, int]
-    label: str | None = None
-    identifier: str | None = None
-    value: str | None = None
-    placeholder: str | None = None
-    on_tap: Callable[[], object] | None = None
-    children: list["View"] = field(default_factory=list)
-
-    def walk(self) -> Iterator["View"]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
-
-    def contains(self, x: float, y: float) -> bool:
-        left, top, width, height = self.frame
-        return left <= x < left + width and top <= y < top + height
 
 
 @dataclass
@@ -64,6 +48,30 @@ class Device:
     offset: int = 0
     volume: str = "50%"
     size_choice: str = "Small"
+    # The URL that the demo app's Order page loads.
+    shop: str = ""
+    order: Order = field(default_factory=Order)
+    wifi: WiFi = field(default_factory=WiFi)
+    # A simulator's proxy is the Mac's.
+    host_proxy: Callable[[], tuple[str, int] | None] = lambda: None
+
+    def proxy(self) -> tuple[str, int] | None:
+        return self.host_proxy() if self.is_simulator else self.wifi.proxy()
+
+    def load_order(self) -> None:
+        self.page, self.order.url = "order", self.shop
+        self.order.load(self.proxy(), dial=self.wifi.dial)
+
+    def browse(self, url: str) -> None:
+        """Safari, which is really sent only to the node's own probes."""
+        if "/knock/" in url:
+            self.front = "com.apple.mobilesafari"
+            with suppress(OSError):
+                fetch(url, self.proxy(), self.wifi.dial)
+
+    def clear(self) -> None:
+        self.search = ""
+        self.wifi.edit(lambda _: "")
 
     def strikes(self, fault: str) -> bool:
         if fault not in self.faults:
@@ -84,6 +92,7 @@ class Device:
             self.terminate(app)
             self.running.append(app)
             self.page, self.search, self.typing, self.offset = "home", "", False, 0
+            self.wifi.leave()
         self.front = app
         self.acts.append(" ".join(["launch", app, *arguments, *(f"{k}={v}" for k, v in environment.items())]))
 
@@ -105,15 +114,22 @@ class Device:
 
     def stroke(self, start: tuple[float, float], end: tuple[float, float]) -> None:
         self.acts.append(f"stroke {start[0]},{start[1]} {end[0]},{end[1]}")
-        if self.page == "list":
+        if self.front == SETTINGS:
+            self.wifi.scroll(int(start[1] - end[1]))
+        elif self.page == "list":
             self.offset = max(0, min(40 * 44 - self.size[1] + 100, self.offset + int(start[1] - end[1])))
 
     def type(self, text: str) -> None:
+        self.wifi.edit(lambda content: content + text)
         for key in text if self.typing else "":
             if key == "\n":
                 self.typing = False
             else:
                 self.search = self.search[:-1] if key == "\b" else self.search + key
+
+    def focus(self) -> str | None:
+        """The identifier of the field that has the keyboard."""
+        return self.wifi.focus if self.front == SETTINGS else "settings.search" if self.typing else None
 
     def tree(self) -> View:
         whole = (0, 0, *self.size)
@@ -126,7 +142,7 @@ class Device:
         else:
             content = self.demo_app()
         windows = [View("Window", whole, children=[View("Other", whole, children=content)])]
-        if self.typing and self.active == self.front != SPRINGBOARD:
+        if self.focus() and self.active == self.front != SPRINGBOARD:
             frame = (0, whole[3] - KEYBOARD_HEIGHT, whole[2], KEYBOARD_HEIGHT)
             keys = [View("Key", (4, frame[1] + 8, 32, 42), "q")]
             windows.append(View("Window", whole, children=[View("Keyboard", frame, children=keys)]))
@@ -144,12 +160,15 @@ class Device:
         return View("Alert", (left, 100, 270, 220), views[0].label, children=views)
 
     def settings_app(self) -> list[View]:
+        if self.wifi.page:
+            return self.wifi.views(self.size)
         name, following = {"home": ("General", "general"), "general": ("About", "about")}.get(
             self.page, ("Model Name", "about")
         )
         text = View("StaticText", (64, 260, 120, 21), name)
         row = View("Cell", (0, 248, self.size[0], 45), name, on_tap=self.setter("page", following), children=[text])
-        return [View("Table", (0, 0, *self.size), children=[row])]
+        rows = [row] if self.is_simulator or self.page != "home" else [self.wifi.entry(self.size[0]), row]
+        return [View("Table", (0, 0, *self.size), children=rows)]
 
     def demo_app(self) -> list[View]:
         width, height = self.size
@@ -161,6 +180,8 @@ class Device:
             frames = [(0, 100 + 44 * number - self.offset, width, 44) for number in range(40)]
             rows = [View("Cell", frame, f"Row {number}", on_tap=lambda: None) for number, frame in enumerate(frames)]
             return [View("Table", (0, 0, width, height), children=rows)]
+        if self.page == "order":
+            return [View("StaticText", row(number), line) for number, line in enumerate(self.order.lines)]
         if self.page == "settings":
             knob = View("Switch", (width - 91, 52, 51, 31), None, None, str(int(self.dark)))
             knob.on_tap = self.setter("dark", not self.dark)
@@ -177,5 +198,6 @@ class Device:
         return [
             View("Button", row(0), "Settings", "home.settings", on_tap=self.setter("page", "settings")),
             View("Button", row(1), "List", "home.list", on_tap=self.setter("page", "list")),
+            *([View("Button", row(2), "Order", "home.order", on_tap=self.load_order)] if self.shop else []),
             *(View("Button", (x, y, 9, 9), name, on_tap=lambda: None) for name, (x, y) in corners.items()),
         ]

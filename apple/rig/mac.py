@@ -2,6 +2,7 @@
 
 It puts Xcode's tools in DIR/bin and usbmuxd's socket at DIR/usbmuxd, and runs until its input closes. Each line of
 input is `[WHO, {FIELD: VALUE}]`, which sets fields of a device, or of "xcode", and is answered with all of its fields.
+WHO may also be a part of one: `UDID.wifi`, `xcode.network`.
 The field `runner` starts (with a port) or kills (with null) a device's WebDriverAgent.
 """
 
@@ -57,20 +58,24 @@ class Tool(socketserver.StreamRequestHandler):
 
 def main(root: Path) -> None:
     xcode = Xcode(root, {device.udid: device for device in DEVICES})
+    for device in DEVICES:
+        device.host_proxy = xcode.network.proxy
     tools = Tools(str(root / "tools"), Tool)
     tools.xcode = xcode
     for server in (tools, Usbmuxd(str(root / "usbmuxd"), xcode.devices, xcode.runners)):
         threading.Thread(target=server.serve_forever, daemon=True).start()
     for folder in ("bin", "crashes", "wda/WebDriverAgent.xcodeproj"):
         (root / folder).mkdir(parents=True)
-    for name in ("xcrun", "xcodebuild", "xcode-select", "xcodegen"):
+    for name in ("xcrun", "xcodebuild", "xcode-select", "xcodegen", "networksetup"):
         command = [sys.executable, "-IS", str(Path(__file__).with_name("tool.py")), str(root / "tools"), name]
         (root / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         (root / "bin" / name).chmod(0o755)
 
     for line in sys.stdin:
         who, changes = json.loads(line)
-        subject = xcode if who == "xcode" else xcode.devices[who]
+        owner, _, part = who.partition(".")
+        subject = xcode if owner == "xcode" else xcode.devices[owner]
+        subject = getattr(subject, part) if part else subject
         for name, value in changes.items():
             if name != "runner":
                 setattr(subject, name, value)

@@ -13,7 +13,8 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 from xml.etree import ElementTree
 
-from device import SPRINGBOARD, Device, Json, View
+from device import SPRINGBOARD, Device, Json
+from view import View
 
 # Every route that it serves, and whether that also works outside a session.
 ROUTES = {
@@ -134,9 +135,9 @@ class Runner(ThreadingHTTPServer):
                     uuid.uuid5(uuid.NAMESPACE_OID, device.udid),
                 )
                 return {"name": name, "uuid": str(vendor).upper(), "isSimulator": device.is_simulator}
-        if not device.typing:
+        if not device.focus():
             raise Refusal("no such element", "unable to find an element")
-        return reference("settings.search")
+        return reference(device.focus())
 
     def act(self, route: str, body: Json) -> Any:
         device, app = self.device, body.get("bundleId", "")
@@ -179,6 +180,7 @@ class Runner(ThreadingHTTPServer):
                 return [reference(view.identifier) for view in views if f"XCUIElementType{view.kind}" == body["value"]]
             case path:
                 device.acts.append(" ".join([route.split()[0], path, *map(str, body.values())]))
+                device.browse(body.get("url", ""))
         return None
 
     def on_element(self, route: str, handle: str, body: Json) -> Any:
@@ -186,7 +188,7 @@ class Runner(ThreadingHTTPServer):
         if route.endswith("/rect"):
             return rect(view)
         if route.endswith("/clear"):
-            self.device.search = ""
+            self.device.clear()
         elif view.kind == "Slider":
             self.device.volume = f"{float(body['value']):.0%}"
         else:

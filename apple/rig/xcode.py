@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from device import SPRINGBOARD, Device, Json
+from networksetup import NetworkSetup
 from webdriveragent import Runner
 from xcuitest import XCUITest
 
@@ -44,11 +45,14 @@ class Xcode:
     calls: list[str] = field(default_factory=list)
     selected: str = "/Applications/Xcode.app/Contents/Developer"
     json_version: int = 2
+    network: NetworkSetup = field(default_factory=NetworkSetup)
 
     def run(self, program: str, call: Call) -> None:
         self.calls.append(" ".join([program, *call.arguments]))
         if program == "xcode-select":
             return call.write(1, f"{self.selected}\n")
+        if program == "networksetup":
+            return call.write(1, self.network.run(call.arguments, call.fate))
         if program == "xcodegen":
             return Path(call.option("--spec")).with_name("Tapproof.xcodeproj").mkdir()
         tool = call.arguments.pop(0) if program == "xcrun" else program
@@ -134,6 +138,8 @@ class Xcode:
                     event = {"timestamp": time, "messageType": kind, "eventMessage": message, "subsystem": "demo"}
                     call.write(1, json.dumps(event) + "\n")
                 call.write(1, '{"count":2,"finished":1}\n')
+            case ["keychain", "add-root-cert", path] if "BEGIN CERTIFICATE" in Path(path).read_text():
+                device.acts.append("trust a root certificate")
             case ["openurl", _] | ["privacy", "grant" | "revoke", _, _] | ["location", *_]:
                 device.acts.append(" ".join([verb, *rest]))
             case _:

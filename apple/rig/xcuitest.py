@@ -10,7 +10,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from device import Device, Json, View
+from device import Device, Json
+from view import View
 from webdriveragent import png
 
 GOLDEN = Path(__file__).parents[2] / "adapters/external/golden/session.jsonl"

@@ -81,15 +81,24 @@ impl Device {
         progress: &Progress,
     ) -> Result<(), Error> {
         lock(&self.state).claim(settings)?;
-        let driver = match &mut bench.driver {
-            Some(driver) => driver,
-            closed => closed.insert(self.provider.open(&self.info().id, progress).await?),
-        };
+        let driver = self.open(&mut bench.driver, progress).await?;
         if bench.last_user.as_ref().is_some_and(|last| !last.is(peer)) {
             driver.tidy().await?;
         }
         bench.last_user = Some(Controller::of(peer));
         Ok(())
+    }
+
+    /// The bench's driver, opened if need be.
+    pub(crate) async fn open<'b>(
+        &self,
+        driver: &'b mut Option<Box<dyn Driver>>,
+        progress: &Progress,
+    ) -> Result<&'b mut dyn Driver, Error> {
+        Ok(match driver {
+            Some(driver) => &mut **driver,
+            closed => &mut **closed.insert(self.provider.open(&self.info().id, progress).await?),
+        })
     }
 
     /// Notes how a use of the device ended. A driver that has lost its device is closed, to be opened afresh.

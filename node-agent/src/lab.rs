@@ -38,9 +38,13 @@ impl Lab {
         lock(&self.devices).values().cloned().collect()
     }
 
+    pub(crate) fn find(&self, id: &DeviceId) -> Option<Arc<Device>> {
+        lock(&self.devices).get(id).cloned()
+    }
+
     /// A device that is not lent to this controller does not exist for it.
     pub(crate) fn get(&self, id: &DeviceId, peer: &Peer) -> Result<Arc<Device>, Error> {
-        let device = lock(&self.devices).get(id).filter(|_| self.settings.lends(id, &peer.name)).cloned();
+        let device = self.find(id).filter(|_| self.settings.lends(id, &peer.name));
         device.ok_or_else(|| Error::new(Code::DeviceUnavailable, format!("the node lends no device {id}")))
     }
 

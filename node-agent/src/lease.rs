@@ -41,6 +41,11 @@ impl Controller {
         Self { name: peer.name.clone(), key: peer.key.clone() }
     }
 
+    /// The node itself, which is no peer.
+    pub(crate) fn nobody() -> Self {
+        Self { name: String::new(), key: String::new() }
+    }
+
     /// By key, so that a new controller which is given a revoked one's name inherits nothing.
     pub(crate) fn is(&self, peer: &Peer) -> bool {
         self.key == peer.key || peer.former_keys.contains(&self.key)

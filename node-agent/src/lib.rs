@@ -24,6 +24,7 @@ pub use self::{
     node::{Node, NodeOptions, start_colocated},
     providers::{Lending, providers, repair},
     proxy::ProxyOptions,
+    routing::RoutingSettings,
     settings::{ControllerLimits, NodeSettings},
 };
 

@@ -11,9 +11,10 @@ use std::{
 
 use futures_util::future::join_all;
 use tapproof_config::{Home, Settings};
-use tapproof_driver::Provider;
+use tapproof_driver::{Provider, route::ProxySettings};
 use tapproof_link::{Keyring, LOCAL, Links, Network, Role};
 use tapproof_model::{
+    device::DeviceInfo,
     error::{Code, Error},
     ids::{Epoch, LeaseId, TaskId},
     policy::Policy,
@@ -34,6 +35,7 @@ use crate::{
     lab::Lab,
     lock, private_dir, providers,
     proxy::{ProxyOptions, ProxyRuntime},
+    routing::{self, Change, Journal},
     session,
     spool::Spool,
 };
@@ -62,6 +64,7 @@ pub(crate) struct Shared {
     pub keyring: Keyring,
     pub builds: Builds,
     pub proxy: ProxyRuntime,
+    pub journal: Journal,
     pub spool_dir: PathBuf,
     pub segments: watch::Sender<Segments>,
     pub draining: watch::Sender<bool>,
@@ -133,6 +136,7 @@ impl Node {
             builds: Builds::open(dir.join("builds"), settings.keep_builds).map_err(failed)?,
             epochs: Mutex::new(Epochs::open(&dir).map_err(failed)?),
             proxy: ProxyRuntime::new(proxy, dir.join("proxy")),
+            journal: Journal::open(&dir),
             lab: Lab::new(providers, settings),
             policy,
             keyring,
@@ -151,6 +155,7 @@ impl Node {
             let node = shared.clone();
             shared.spawn(async move { node.lab.tend(&provider).await });
         }
+        shared.spawn(routing::tend(shared.clone()));
         let node = shared.clone();
         shared.spawn(async move {
             while let Some(link) = links.recv().await {
@@ -194,7 +199,8 @@ impl Node {
         }
     }
 
-    /// Stops what is running, gives the controllers a moment to collect the evidence, and closes every driver.
+    /// Stops what is running, gives the controllers a moment to collect the evidence, puts back the devices'
+    /// proxy settings, and closes every driver.
     pub async fn stop(self) {
         let shared = &self.shared;
         shared.draining.send_replace(true);
@@ -210,6 +216,7 @@ impl Node {
         shared.alive.cancel();
         shared.tasks.close();
         shared.tasks.wait().await;
+        routing::restore_all(shared).await;
         for device in shared.lab.all() {
             device.bench.lock().await.driver = None;
         }
@@ -221,6 +228,15 @@ impl Shared {
     /// Runs a future for no longer than the node lives.
     pub(crate) fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.alive.clone().run_until_cancelled_owned(future));
+    }
+
+    pub(crate) fn change<'a>(
+        &'a self,
+        device: DeviceInfo,
+        setting: Box<dyn ProxySettings + 'a>,
+        is_kept: bool,
+    ) -> Change<'a> {
+        Change { journal: &self.journal, proxy: &self.proxy, node: &self.lab.settings, device, setting, is_kept }
     }
 
     /// The node's monotonic clock. It is never 0.

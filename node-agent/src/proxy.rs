@@ -12,7 +12,7 @@ use tapproof_config::Settings;
 use tapproof_model::{error::Error, ids::DeviceId};
 use tapproof_proxy::{Listener, Proxy, ProxySettings};
 
-use crate::{Lending, lock, routing::Approach};
+use crate::{Lending, lock};
 
 #[derive(Clone, Debug, Default)]
 pub struct ProxyOptions {
@@ -49,16 +49,31 @@ impl ProxyRuntime {
         Ok(self.proxy()?.certificate().to_owned())
     }
 
-    /// The device's listener. It keeps its port for as long as the device is approached by the same address.
-    pub(crate) async fn listener(&self, device: &DeviceId, approach: Approach) -> Result<Arc<Listener>, Error> {
-        let kept = lock(&self.listeners).get(device).filter(|kept| kept.address().ip() == approach.bind).cloned();
-        let listener = match kept {
-            Some(kept) => kept,
-            None => Arc::new(self.proxy()?.listen(SocketAddr::new(approach.bind, 0), approach.peer).await?),
-        };
-        listener.serve_only(approach.peer);
+    /// The device's listener, which keeps its port for as long as it is wanted at the same IP address. A new one has
+    /// any port if that of `bind` is taken, and serves only this host until a knock shows the device to be elsewhere.
+    pub(crate) async fn listener(&self, device: &DeviceId, bind: SocketAddr) -> Result<Arc<Listener>, Error> {
+        if let Some(kept) = self.find(device).filter(|kept| kept.address().ip() == bind.ip()) {
+            return Ok(kept);
+        }
+        let proxy = self.proxy()?;
+        let listener = Arc::new(match proxy.listen(bind, bind.ip()).await {
+            Err(_) => proxy.listen(SocketAddr::new(bind.ip(), 0), bind.ip()).await?,
+            Ok(listener) => listener,
+        });
         lock(&self.listeners).insert(device.clone(), Arc::clone(&listener));
         Ok(listener)
+    }
+
+    pub(crate) fn find(&self, device: &DeviceId) -> Option<Arc<Listener>> {
+        lock(&self.listeners).get(device).cloned()
+    }
+
+    pub(crate) fn addresses(&self) -> Vec<(DeviceId, SocketAddr)> {
+        lock(&self.listeners).iter().map(|(device, listener)| (device.clone(), listener.address())).collect()
+    }
+
+    pub(crate) fn close(&self, device: &DeviceId) {
+        lock(&self.listeners).remove(device);
     }
 
     fn proxy(&self) -> Result<Proxy, Error> {

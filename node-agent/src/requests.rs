@@ -22,7 +22,7 @@ use crate::{
     lease::{Controller, lapsed},
     lock,
     node::{Fate, Open, Shared},
-    run,
+    routing, run,
     session::Session,
     sight,
     spool::Spool,
@@ -58,11 +58,18 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
         Ok(Request::Boot { device }) => caller.power(device, true).boxed(),
         Ok(Request::Shutdown { device }) => caller.power(device, false).boxed(),
         Ok(Request::Certify(trial)) => certify(caller.node, caller.peer, *trial).boxed(),
-        Ok(Request::Proxy { .. } | Request::CheckProxy { .. }) => {
-            now(Err(tapproof_driver::unsupported("this node has no proxy")))
+        Ok(Request::Proxy { order }) => {
+            async move { routing::obey(&caller.node, &caller.peer, order).await.map(Reply::Proxy) }.boxed()
         }
+        Ok(Request::CheckProxy { device }) => async move {
+            let device = caller.node.lab.get(&device, &caller.peer)?;
+            Ok(Reply::Diagnoses { checks: routing::check(&caller.node, &device).await })
+        }
+        .boxed(),
         Ok(Request::Doctor {}) => async move {
-            let checks = join_all(caller.node.lab.providers.iter().map(|provider| provider.doctor())).await;
+            let Caller { node, peer } = caller;
+            let mut checks = join_all(node.lab.providers.iter().map(|provider| provider.doctor())).await;
+            checks.push(node.journal.diagnoses(|device| node.lab.settings.lends(device, &peer.name)));
             Ok(Reply::Diagnoses { checks: checks.concat() })
         }
         .boxed(),

@@ -1,18 +1,45 @@
 //! Sends a device's traffic to its listener in the node's proxy, and puts the device's setting back afterwards.
 //! It knows nothing of what the proxy does with that traffic.
+//!
+//! `journal` has what is changed, `change` makes and undoes one change, and `keeper` undoes those that no task will.
 
-use std::net::{IpAddr, Ipv4Addr};
+mod change;
+mod iphone;
+mod journal;
+mod keeper;
+mod lan;
+#[cfg(test)]
+mod tests;
 
-/// Where a device's listener must be, for the device to reach it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Approach {
-    /// The address of this host to listen on.
-    pub bind: IpAddr,
-    /// The address that the device's connections come from. No other is to be served.
-    pub peer: IpAddr,
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    time::Duration,
+};
+
+use serde::Deserialize;
+
+pub(crate) use self::{
+    change::Change,
+    iphone::IPhone,
+    journal::Journal,
+    keeper::{check, obey, restore_all, tend},
+};
+
+/// The `[node.device_proxy]` table of the settings.
+#[derive(Clone, Debug, Deserialize)]
+pub struct RoutingSettings {
+    pub device_port: u16,
+    pub lan_address: String,
+    pub simulators: bool,
+    pub no_own_proxy: Vec<String>,
+    pub by_hand: Vec<String>,
+    #[serde(with = "humantime_serde")]
+    pub keep: Duration,
+    #[serde(with = "humantime_serde")]
+    pub proof_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub restore_timeout: Duration,
 }
 
-impl Approach {
-    pub(crate) const LOOPBACK: Self =
-        Self { bind: IpAddr::V4(Ipv4Addr::LOCALHOST), peer: IpAddr::V4(Ipv4Addr::LOCALHOST) };
-}
+/// Any free port of this host's loopback.
+pub(crate) const LOOPBACK: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);

@@ -5,6 +5,7 @@
 
 mod act;
 mod dismiss;
+mod errand;
 mod gestures;
 mod look;
 mod motion;
@@ -40,7 +41,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::look::Sight;
-pub(crate) use self::traffic::Traffic;
+pub(crate) use self::{errand::errand, traffic::Traffic};
 use crate::{
     device::{Bench, Device},
     lock,
@@ -165,31 +166,10 @@ async fn on_bench(
     witness.hear(started.0, &started.1);
 
     let policies = settings.policies(&node.policy, &peer.name);
-    let mut run = Run {
-        node,
-        device,
-        segment,
-        spool,
-        guard: Guard::new(&segment.grant, &policies, info.kind),
-        halt: halt.clone(),
-        driver: &mut **driver,
-        masker,
-        installed,
-        witness,
-        watch: None,
-        looks,
-        traffic,
-        sight: None,
-        last_touch: Default::default(),
-        dismissed: Vec::new(),
-        typing: None,
-        picture_owed: None,
-        patience: Duration::ZERO,
-        attempts: 0,
-        unknown: false,
-        may_be_elsewhere: false,
-        is_over: false,
-    };
+    let guard = Guard::new(&segment.grant, &policies, info.kind);
+    let run =
+        Run::new((node, device), (segment, spool), (guard, halt.clone()), (&mut **driver, masker, installed), witness);
+    let mut run = Run { looks, traffic, ..run };
     let ended = run.run(is_first).await;
     if ended.is_err() || segment.span.closing {
         run.end_traffic();
@@ -200,7 +180,41 @@ async fn on_bench(
     ended
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    fn new(
+        (node, device): (&'a Shared, &'a Device),
+        (segment, spool): (&'a Segment, &'a Arc<Spool>),
+        (guard, halt): (Guard<'a>, Halt),
+        (driver, masker, installed): (&'a mut dyn Driver, &'a mut Masker, &'a mut Option<Digest>),
+        witness: Witness,
+    ) -> Self {
+        Self {
+            node,
+            device,
+            segment,
+            spool,
+            guard,
+            halt,
+            driver,
+            masker,
+            installed,
+            witness,
+            watch: None,
+            looks: 0,
+            traffic: None,
+            sight: None,
+            last_touch: Default::default(),
+            dismissed: Vec::new(),
+            typing: None,
+            picture_owed: None,
+            patience: Duration::ZERO,
+            attempts: 0,
+            unknown: false,
+            may_be_elsewhere: false,
+            is_over: false,
+        }
+    }
+
     async fn run(&mut self, is_first: bool) -> Result<(), Error> {
         if is_first {
             self.begin().await?;
@@ -241,6 +255,7 @@ impl Run<'_> {
         let redact = template::fill(&plan.redact, |_| None).map_err(unfilled)?;
         self.masker.begin(&serde_json::to_string(&(&plan.steps, &plan.success_criteria)).unwrap_or_default(), redact);
         self.halt.unless(self.driver.begin()).await??;
+        self.mend_route().await?;
         self.begin_traffic().await?;
         if plan.evidence == EvidenceLevel::Video {
             if !plan.redact.is_empty() || !self.segment.secrets.is_empty() {

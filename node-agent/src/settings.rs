@@ -13,6 +13,8 @@ use tapproof_model::{
     policy::{Policy, matches_pattern},
 };
 
+use crate::RoutingSettings;
+
 #[derive(Clone, Debug, Deserialize)]
 pub struct NodeSettings {
     pub platforms: BTreeSet<Platform>,
@@ -31,6 +33,7 @@ pub struct NodeSettings {
     pub keep_builds: usize,
     pub screenshot_side: u32,
     pub lock_dir: PathBuf,
+    pub device_proxy: RoutingSettings,
 }
 
 /// What the owner lends to one controller. Empty lists add no limit.

@@ -3,11 +3,18 @@
 //! A platform only reads and writes its setting. Saving the old value first, checking, rolling back and restoring
 //! after a crash are written once, in the node.
 
-use std::{collections::BTreeMap, fmt, net::SocketAddr};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    net::{IpAddr, SocketAddr},
+};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use tapproof_model::{error::Error, text::printable};
+use tapproof_model::{
+    error::{Code, Error},
+    text::printable,
+};
 
 use crate::unsupported;
 
@@ -34,30 +41,35 @@ pub struct Listener {
 pub trait ProxySettings: Send {
     fn reach(&self) -> Reach;
 
-    /// The steps by which a person reaches the setting.
-    fn by_hand(&self) -> String;
+    /// How a person sets it to this proxy, or switches it off.
+    fn by_hand(&self, proxy: Option<SocketAddr>) -> String;
 
     /// Changes nothing.
     async fn read(&mut self) -> Result<Snapshot, Error>;
 
+    /// The device's own address on its network, if the last [`read`](Self::read) showed it.
+    fn address(&self) -> Option<IpAddr> {
+        None
+    }
+
     /// Returns once the device has taken it up.
     async fn set(&mut self, proxy: SocketAddr) -> Result<(), Error>;
 
-    /// Puts back what [`read`](Self::read) gave, or no proxy if that was [`Setting::Unknown`].
-    async fn restore(&mut self, saved: &Snapshot) -> Result<(), Error>;
+    /// Switches `ours` off, and puts back the rest of what [`read`](Self::read) gave before it was set.
+    async fn restore(&mut self, saved: &Snapshot, ours: SocketAddr) -> Result<(), Error>;
 
-    /// Leads this port of the device's loopback to the same port of this host's.
-    async fn open_tunnel(&mut self, _port: u16) -> Result<(), Error> {
+    async fn open_tunnel(&mut self, _tunnel: Tunnel) -> Result<(), Error> {
         Err(unsupported("this device has no reverse tunnel"))
     }
 
-    /// Succeeds when there is none.
-    async fn close_tunnel(&mut self, _port: u16) -> Result<(), Error> {
+    /// Succeeds when it is not open, and leaves any other tunnel from that port alone.
+    async fn close_tunnel(&mut self, _tunnel: Tunnel) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Has the device ask for `http://ADDRESS/PATH`. Only the request's arrival shows that it worked.
-    async fn knock(&mut self, _address: SocketAddr, _path: &str) -> Result<(), Error> {
+    /// Has the device send a request for `url` to this address. One that can only open a URL does so, and goes by its
+    /// own setting. Nothing but the request's arrival shows that it worked.
+    async fn knock(&mut self, _to: SocketAddr, _url: &str) -> Result<(), Error> {
         Err(unsupported("this device cannot be made to send a request"))
     }
 
@@ -65,6 +77,9 @@ pub trait ProxySettings: Send {
     async fn trust(&mut self, _certificate: &str) -> Result<(), Error> {
         Ok(())
     }
+
+    /// Ends a run of calls. If they took over the screen, it is given back.
+    async fn leave(&mut self) {}
 }
 
 /// The way from a device to this host.
@@ -77,6 +92,13 @@ pub enum Reach {
     Host,
     /// One of this host's addresses on the local network.
     Lan,
+}
+
+/// From a port of the device's loopback to one of this host's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tunnel {
+    pub device_port: u16,
+    pub host_port: u16,
 }
 
 /// A device's proxy setting at one moment.
@@ -95,7 +117,7 @@ pub struct Snapshot {
 #[serde(rename_all = "snake_case")]
 pub enum Setting {
     Off,
-    /// `HOST:PORT`
+    /// `HOST:PORT`, or several with `, ` between them.
     Manual(String),
     /// The URL of a script, if one is shown.
     Automatic(String),
@@ -103,9 +125,25 @@ pub enum Setting {
     Unknown,
 }
 
+impl Tunnel {
+    /// The error for a device that would not open it.
+    pub fn refused(self, said: &str) -> Error {
+        Error::new(
+            Code::ActionFailed,
+            format!("no tunnel could be opened from the device's port {}: {said}", self.device_port),
+        )
+        .hint("if something else has that port, set `node.device_proxy.device_port`")
+    }
+}
+
 impl Setting {
     pub fn is(&self, proxy: SocketAddr) -> bool {
         *self == Self::Manual(proxy.to_string())
+    }
+
+    /// Whether this `HOST:PORT` is among the proxies that it names.
+    pub fn names(&self, proxy: &str) -> bool {
+        matches!(self, Self::Manual(all) if all.split(", ").any(|one| one == proxy))
     }
 }
 

@@ -12,6 +12,12 @@ Faults, each switched on by a file of its name:
     crash-on-click  the next click kills the app
     no-fault-log    hidumper is refused the fault logger
     prompt          the system asks for the camera
+    no-wifi         the phone is on no Wi-Fi network
+    other-wifi      it is on another one
+    shop            holds a URL, which the demo app's Order page loads
+    hold-proxy      holds the value for which network-cfg waits, before it acts, for as long as the file is there
+
+The proxy of each Wi-Fi network is in the file `proxy-SSID`, and the reverse tunnels in `tunnels`.
 """
 
 import json
@@ -28,6 +34,7 @@ PROGRAMS = [
     "bm",
     "hidumper",
     "hilog",
+    "network-cfg",
     "param",
     "pidof",
     "power-shell",
@@ -64,6 +71,7 @@ class Programs:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.screens = Screens(self.log)
+        self.screens.proxy = self.proxy
         self.turn = threading.Lock()
         self.uitest_running = threading.Lock()
         self.pid = 0
@@ -78,6 +86,33 @@ class Programs:
         (self.folder / fault).unlink(missing_ok=True)
         return had
 
+    def content(self, name: str) -> str:
+        try:
+            return (self.folder / name).read_text()
+        except FileNotFoundError:
+            return ""
+
+    def ssid(self) -> str:
+        return "Guest" if self.has("other-wifi") else "Lab"
+
+    def proxy(self) -> tuple[str, int] | None:
+        """The phone's loopback is not the host's: without a tunnel, it leads to port 0, where nothing listens."""
+        host, _, port = self.content(f"proxy-{self.ssid()}").partition(":")
+        tunnels = dict(rule.split() for rule in self.content("tunnels").splitlines())
+        return (host, int(tunnels.get(f"tcp:{port}", "0").removeprefix("tcp:"))) if host else None
+
+    def network_cfg(self, words: list[str]) -> Answer:
+        """Its manual gives none of its words, so it says nothing."""
+        match words:
+            case ["set", "http_proxy", value] if not self.has("no-wifi"):
+                if self.content("hold-proxy") == value:
+                    (self.folder / "held").touch()
+                    while self.has("hold-proxy"):
+                        time.sleep(0.02)
+                (self.folder / f"proxy-{self.ssid()}").write_text("" if value == "0" else value)
+                return 0, ""
+        return 1, ""
+
     def log(self, message: str, level: str = "I") -> None:
         line = f"{time.time():.3f} {self.pid:5} {self.pid:5} {level} A00000/{APP}/Demo: {message}"
         self.lines.append((self.pid, line))
@@ -85,6 +120,8 @@ class Programs:
     def run(self, words: list[str]) -> Answer:
         with self.turn, (self.folder / "calls.jsonl").open("a") as calls:
             calls.write(json.dumps(words) + "\n")
+        if words[0] == "network-cfg":
+            return self.network_cfg(words[1:])
         if words[0] != "uitest":
             with self.turn:
                 return self.system(words)
@@ -202,12 +239,16 @@ class Programs:
             case ["hilog", "-v", "epoch", "-P", pids, "-z", count]:
                 lines = [line for pid, line in self.lines if str(pid) in pids.split(",")]
                 return 0, "".join(f"{line}\n" for line in lines[-int(count) :])
+            case ["hidumper", "-s", "WifiDevice"]:
+                status = "not connected" if self.has("no-wifi") else f"connected\n  Connection.ssid: {self.ssid()}"
+                return 0, f"WiFi active state: activated\n\nWiFi connection status: {status}\n\nCountry Code: CN\n"
             case ["hidumper", "-s", service, "-a", argument]:
                 banner = f"\n{'[ability]':-^71}\n\n\n{service:-^80}\n"
                 return 0, banner + self.hidumper(service, argument.split(), is_locked)
         return 0, f"{words[0]}: unknown option\n"
 
     def start(self) -> None:
+        self.screens.order.url = self.content("shop")
         if not self.screens.pages:
             self.pid = max(self.pid + 1, 4000)
             self.screens.open("home")

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from order import Order
+
 APP = "dev.tapproof.demo"
 WIDTH, HEIGHT = 1260, 2720
 BAR, KEYS, ROW = 123, 1700, 200
@@ -23,6 +25,9 @@ class Screens:
     def __init__(self, log: Callable[[str], None]) -> None:
         self.log = log
         self.is_dark = False
+        self.order = Order()
+        # Where the Wi-Fi network's proxy leads, if it has one.
+        self.proxy: Callable[[], tuple[str, int] | None] = lambda: None
         self.stop()
 
     def stop(self) -> None:
@@ -50,7 +55,10 @@ class Screens:
                 ("Text", "account", {"text": "Signed in as mei.lin@example.com"}),
             ],
             "about": [("Button", "back", {"text": "Back"}), ("Text", "title", {"text": "About tapproof"})],
+            "order": [("Text", str(row), {"text": line}) for row, line in enumerate(self.order.lines)],
         }
+        if self.order.url:
+            pages["home"].append(("Button", "order", {"text": "Order"}))
         return pages[self.pages[-1]] if self.is_in_front else []
 
     def click(self, x: int, y: int) -> None:
@@ -58,6 +66,9 @@ class Screens:
         match rows.get((y - BAR) // ROW) if 60 <= x < WIDTH - 60 else None:
             case (_, "settings" | "about" as page, _):
                 self.open(page)
+            case (_, "order", _):
+                self.order.load(self.proxy())
+                self.open("order")
             case (_, "back", _):
                 self.pages.pop()
                 self.is_typing = False

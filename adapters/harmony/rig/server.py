@@ -55,6 +55,25 @@ class Server:
             send(client, f"[Fail]{refusal}\r\n".encode())
         elif command.startswith("shell "):
             self.run(client, command.removeprefix("shell ").strip())
+        elif command.startswith(("rport tcp:", "fport rm ")):
+            send(client, f"{self.forward(command)}\r\n".encode())
+        else:
+            send(client, b"[Fail]Incorrect forward command\r\n")
+
+    def forward(self, command: str) -> str:
+        rule, rules = " ".join(command.split()[-2:]), self.programs.content("tunnels").splitlines()
+        if command.startswith("fport rm"):
+            if rule not in rules:
+                return f"[Fail]Remove forward ruler failed, ruler is not exist {rule}"
+            rules.remove(rule)
+            answer = f"Remove forward ruler success, ruler:{rule}"
+        elif any(other.split()[0] == rule.split()[0] for other in rules):
+            return f"[Fail]TCP Port listen failed at {rule.split()[0].removeprefix('tcp:')}"
+        else:
+            rules.append(rule)
+            answer = "Forwardport result:OK"
+        (self.folder / "tunnels").write_text("\n".join(rules))
+        return answer
 
     def refusal(self, key: str) -> str | None:
         if key != KEY:

@@ -119,6 +119,11 @@ impl Driver for HarmonyDriver {
                 false => noted("input_text", supported, "this version of uitest taps the field again before it types"),
             },
             noted("select", supported, "by tapping the picker and then the option; not sliders"),
+            noted(
+                "intercept",
+                experimental,
+                "the phone's proxy cannot be read, so its owner must say that it has none",
+            ),
             noted("system_dialog", experimental, "for prompts in Chinese or English"),
             given(touch, "long_press", supported, "up to 15 s", "this phone has no uinput"),
             given(touch && rests, "pinch", experimental, "through uinput", "this phone's uinput has one finger"),

@@ -12,6 +12,7 @@ mod input;
 mod phone;
 mod profile;
 mod provider;
+mod proxy;
 mod tree;
 
 use std::time::Duration;

@@ -69,6 +69,19 @@ impl Phone {
         Ok(said)
     }
 
+    /// Gives hdc's server a command about this phone, and returns its answer, which is one line.
+    pub(crate) async fn tell_server(&self, command: &str) -> Result<String, Lost> {
+        self.await_connection(Instant::now() + self.settings.reconnect_timeout).await?;
+        let ask = async {
+            let mut channel = self.hdc.connect(&self.key).await?;
+            channel.send(command).await?;
+            while !channel.output.contains(&b'\n') && channel.receive().await? {}
+            std::io::Result::Ok(String::from_utf8_lossy(&channel.output).into_owned())
+        };
+        let said = timeout_at(Instant::now() + self.settings.command_timeout, ask).await;
+        said.unwrap_or_else(|late| Err(late.into())).map_err(|error| Lost::Cut(self.gone(error.to_string(), RECONNECT)))
+    }
+
     /// Sends a package with the hdc program, and gives what that said.
     pub(crate) async fn install(&self, package: &Path) -> Result<String, Undelivered> {
         // hdc joins its arguments and splits them again, so it is given the bare name and not the whole path.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, io, path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use tapproof_driver::{Driver, Progress, Provider, unsupported};
+use tapproof_driver::{Driver, Progress, Provider, route::ProxyAccess, unsupported};
 use tapproof_model::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
@@ -21,6 +21,7 @@ use crate::{
     hdc::{Hdc, Target},
     phone::{Phone, brief},
     profile::Profile,
+    proxy::WifiProxy,
 };
 
 pub struct HarmonyProvider {
@@ -121,6 +122,10 @@ impl Provider for HarmonyProvider {
 
     async fn shutdown(&self, device: &DeviceId) -> Result<(), Error> {
         Err(unsupported(format!("{device} cannot be shut down")).hint("stop an emulator in DevEco Studio"))
+    }
+
+    async fn proxy_access(&self, device: &DeviceId) -> Result<ProxyAccess, Error> {
+        Ok(ProxyAccess::Commands(Box::new(WifiProxy(self.phone(&self.find_hdc()?, device.as_str()).await))))
     }
 
     async fn doctor(&self) -> Vec<Diagnosis> {

@@ -27,7 +27,7 @@ use tapproof_model::error::{Code, Error};
 use self::{authority::Authority, upstream::Upstream};
 pub use self::{
     lease::{Lease, Recorded},
-    listener::Listener,
+    listener::{Listener, OWN_HOST},
 };
 
 /// The proxy's part of the `[proxy]` section of the settings.

@@ -1,11 +1,13 @@
 //! One device's port: who may connect, and what each request on it is asking for.
 
 use std::{
-    collections::VecDeque,
     io,
     net::{IpAddr, SocketAddr},
     pin::pin,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -23,7 +25,7 @@ use hyper_util::{
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
-    sync::{OwnedSemaphorePermit, Semaphore, watch},
+    sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch},
     time::{sleep, timeout},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -47,8 +49,9 @@ pub(crate) struct Port {
     pub rules: watch::Sender<Arc<Rules>>,
     address: SocketAddr,
     device: Mutex<IpAddr>,
-    /// The latest paths under [`KNOCK`] that the device has asked for.
-    knocks: watch::Sender<VecDeque<String>>,
+    /// The path of the request that will show where the device is.
+    knock: Mutex<Option<(String, oneshot::Sender<()>)>>,
+    requests: AtomicU64,
     closed: CancellationToken,
 }
 
@@ -65,8 +68,15 @@ impl Listener {
         let socket = TcpListener::bind(address).await?;
         let (address, device, closed) = (socket.local_addr()?, Mutex::new(device), CancellationToken::new());
         let rules = watch::Sender::default();
-        let port =
-            Arc::new(Port { core, rules, address, device, knocks: watch::Sender::default(), closed: closed.clone() });
+        let port = Arc::new(Port {
+            core,
+            rules,
+            address,
+            device,
+            knock: Mutex::default(),
+            requests: AtomicU64::new(0),
+            closed: closed.clone(),
+        });
         port.spawn(accept(Arc::clone(&port), socket));
         Ok(Self { port, _open: closed.drop_guard() })
     }
@@ -75,14 +85,17 @@ impl Listener {
         self.port.address
     }
 
-    /// From now on it serves only connections from this address.
-    pub fn serve_only(&self, device: IpAddr) {
-        *lock(&self.port.device) = device;
+    /// Whoever next asks the proxy itself for `path`, which must be too hard to guess, is the device from then on.
+    /// Until that comes, or the receiver is dropped, others may connect, and may ask for nothing else.
+    pub fn await_knock(&self, path: &str) -> oneshot::Receiver<()> {
+        let (sender, receiver) = oneshot::channel();
+        *lock(&self.port.knock) = Some((path.to_owned(), sender));
+        receiver
     }
 
-    /// Returns once the device has asked for this URL, which is `http://tapproof.invalid/knock/` and a fresh word.
-    pub async fn heard(&self, url: &str) {
-        let _ = self.port.knocks.subscribe().wait_for(|paths| paths.iter().any(|path| url.ends_with(path))).await;
+    /// How many requests the device has sent through it, to any server.
+    pub fn requests(&self) -> u64 {
+        self.port.requests.load(Ordering::Relaxed)
     }
 
     /// Ends any earlier lease.
@@ -100,6 +113,18 @@ impl Port {
     fn serves(&self, address: IpAddr) -> bool {
         *lock(&self.device) == address
     }
+
+    fn awaits_knock(&self) -> bool {
+        lock(&self.knock).as_ref().is_some_and(|(_, sender)| !sender.is_closed())
+    }
+
+    /// Whether this is the knock that is awaited.
+    fn hears_knock(&self, path: &str, from: IpAddr) -> bool {
+        let awaited = lock(&self.knock).take_if(|(own, sender)| own == path && !sender.is_closed());
+        let Some((_, sender)) = awaited else { return false };
+        *lock(&self.device) = from;
+        sender.send(()).is_ok()
+    }
 }
 
 async fn accept(port: Arc<Port>, socket: TcpListener) {
@@ -111,7 +136,7 @@ async fn accept(port: Arc<Port>, socket: TcpListener) {
             continue;
         };
         let address = from.ip().to_canonical();
-        if !port.serves(address) {
+        if !port.serves(address) && !port.awaits_knock() {
             tracing::debug!(%address, "the proxy refused a client that is not its device");
             continue;
         }
@@ -163,14 +188,19 @@ impl Caller {
         mut request: Request<Incoming>,
         origin: Option<(Scheme, Authority)>,
     ) -> io::Result<Response<Body>> {
+        let uri = request.uri();
+        let is_ours = |host: &Authority| host.host() == OWN_HOST || host.as_str().parse() == Ok(self.port.address);
+        let is_for_us = origin.is_none() && request.method() != Method::CONNECT && uri.authority().is_none_or(is_ours);
+        if is_for_us && self.port.hears_knock(uri.path(), self.address) {
+            return Ok(body::plain(StatusCode::OK, "this device has reached the tapproof proxy"));
+        }
         if !self.port.serves(self.address) {
             return Ok(body::plain(StatusCode::FORBIDDEN, "this port of the tapproof proxy serves one device"));
         }
-        let uri = request.uri();
-        let is_ours = |host: &Authority| host.host() == OWN_HOST || host.as_str().parse() == Ok(self.port.address);
-        if origin.is_none() && request.method() != Method::CONNECT && uri.authority().is_none_or(is_ours) {
+        if is_for_us {
             return Ok(self.own_page(uri.path()));
         }
+        self.port.requests.fetch_add(1, Ordering::Relaxed);
         if request.method() == Method::CONNECT && origin.is_none() {
             return Ok(tunnel::open(self, request).await);
         }
@@ -187,13 +217,6 @@ impl Caller {
     }
 
     fn own_page(&self, path: &str) -> Response<Body> {
-        if path.starts_with(KNOCK) {
-            self.port.knocks.send_modify(|paths| {
-                paths.truncate(15);
-                paths.push_front(path.to_owned());
-            });
-            return body::plain(StatusCode::OK, "this device uses the tapproof proxy");
-        }
         if path != CERTIFICATE_PATH {
             return body::plain(
                 StatusCode::NOT_FOUND,
@@ -207,8 +230,7 @@ impl Caller {
 }
 
 /// A host that exists nowhere, for which the proxy answers by itself.
-const OWN_HOST: &str = "tapproof.invalid";
-const KNOCK: &str = "/knock/";
+pub const OWN_HOST: &str = "tapproof.invalid";
 /// Where a phone's browser can fetch the CA's certificate.
 const CERTIFICATE_PATH: &str = "/ca.crt";
 const IDLE: Duration = Duration::from_secs(120);

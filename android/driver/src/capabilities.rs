@@ -36,7 +36,7 @@ pub(crate) fn list(api: u32, stock: Option<&str>) -> Vec<Capability> {
     all
 }
 
-const ALWAYS: [&str; 19] = [
+const ALWAYS: [&str; 20] = [
     "screenshot",
     "logs",
     "launch_app",
@@ -56,4 +56,5 @@ const ALWAYS: [&str; 19] = [
     "system_dialog",
     "set_permission",
     "set_orientation",
+    "intercept",
 ];

@@ -15,6 +15,7 @@ mod inventory;
 mod logcat;
 mod profile;
 mod provider;
+mod proxy;
 mod sdk;
 mod settings;
 mod shell;

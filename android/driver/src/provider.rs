@@ -3,7 +3,7 @@
 use std::{io, time::Duration};
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Progress, Provider, unsupported};
+use tapproof_driver::{Driver, Progress, Provider, route::ProxyAccess, unsupported};
 use tapproof_model::{
     device::{DeviceInfo, DeviceKind, Diagnosis},
     error::{Code, Error},
@@ -18,6 +18,7 @@ use crate::{
     driver::AndroidDriver,
     emulator::{self, Starting},
     inventory::{Attached, Entry, Inventory},
+    proxy::GlobalProxy,
     system,
 };
 
@@ -161,6 +162,14 @@ impl Provider for AndroidProvider {
             sleep(POLL).await;
         }
         Ok(())
+    }
+
+    async fn proxy_access(&self, device: &DeviceId) -> Result<ProxyAccess, Error> {
+        let gone = || Error::new(Code::DeviceUnavailable, format!("adb does not list {device}"));
+        let Attached { row, .. } = self.attached(device).await?.ok_or_else(gone)?;
+        let inventory = self.inventory()?;
+        let (shell, is_server_here) = (inventory.shell(&row.serial), inventory.server.listen_spec().is_some());
+        Ok(ProxyAccess::Commands(Box::new(GlobalProxy { shell, is_server_here })))
     }
 
     async fn doctor(&self) -> Vec<Diagnosis> {

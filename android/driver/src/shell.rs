@@ -113,7 +113,8 @@ impl Shell {
         Ok((Stdin(writer), Frames(BufReader::with_capacity(CHUNK, reader))))
     }
 
-    async fn reach(&self) -> Result<Box<dyn Socket>, Error> {
+    /// A connection whose next request goes to the device.
+    pub(crate) async fn reach(&self) -> Result<Box<dyn Socket>, Error> {
         let give_up = Instant::now() + self.patience;
         loop {
             let attempt = timeout(self.deadline, self.server.transport(&self.serial)).await;

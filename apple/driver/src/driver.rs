@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use tapproof_driver::{Driver, Primitive, Undelivered, unsupported};
 use tapproof_model::{
-    device::{Capability, LogEntry},
+    device::{Capability, LogEntry, Support},
     error::{Code, Error},
     ids::AppId,
     plan::Launch,
@@ -90,6 +90,11 @@ impl Driver for IosDriver {
         let is_left = |listed: &Capability| !offered.contains(&listed.name.split('.').next().unwrap_or_default());
         let mut all: Vec<Capability> = offered.iter().copied().map(Capability::supported).collect();
         all.extend(self.ui.capabilities().into_iter().filter(is_left));
+        let how = match self.tools {
+            Tools::Simulator(..) => "through the Mac's own proxy, if its owner allows that",
+            Tools::Phone(_) | Tools::None => "through the Settings app, in English or Chinese",
+        };
+        all.push(Capability { name: "intercept".into(), support: Support::Experimental, note: Some(how.into()) });
         for (name, why) in LACKS {
             if all.iter().all(|listed| listed.name != *name) {
                 all.push(Capability::unsupported(name, why));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Progress, Provider, unsupported};
+use tapproof_driver::{Driver, Progress, Provider, route::ProxyAccess, unsupported};
 use tapproof_model::{
     device::{DeviceInfo, DeviceStatus, Diagnosis},
     error::{Code, Error},
@@ -17,7 +17,7 @@ use crate::{
     phone::Phone,
     runner::Runner,
     settings::Backend,
-    simulator::{Simulator, crashes::Reports},
+    simulator::{Simulator, crashes::Reports, proxy::MacProxy},
     ui::Ui,
     wda::Wda,
     xcode::announced,
@@ -100,6 +100,13 @@ impl Provider for IosProvider {
         self.simulator(id).await?.0.shutdown().await?;
         self.inventory.refresh().await;
         Ok(())
+    }
+
+    async fn proxy_access(&self, id: &DeviceId) -> Result<ProxyAccess, Error> {
+        Ok(match self.tools(&self.inventory.find(id).await?).await? {
+            Tools::Simulator(simulator, _) => ProxyAccess::Commands(Box::new(MacProxy(simulator))),
+            Tools::Phone(_) | Tools::None => ProxyAccess::SettingsApp,
+        })
     }
 
     async fn doctor(&self) -> Vec<Diagnosis> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod crashes;
 mod logs;
+pub(crate) mod proxy;
 pub(crate) mod video;
 
 use std::{collections::BTreeMap, ffi::OsStr, path::PathBuf, time::Duration};

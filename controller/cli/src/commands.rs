@@ -17,6 +17,7 @@ mod nodes;
 mod observe;
 mod plan;
 mod protocol;
+mod proxy;
 mod report;
 mod run;
 mod serve;
@@ -102,6 +103,9 @@ pub(crate) enum Command {
     Deny(tasks::TaskChoice),
     /// Give back devices that `run --hold` kept
     Release(hold::Release),
+    /// Look after the proxy of response tests, and the device settings that point at it
+    #[command(subcommand)]
+    Proxy(proxy::Proxy),
     /// Run the daemon in the foreground
     Serve(serve::Serve),
     /// End the daemon
@@ -161,6 +165,7 @@ impl Cli {
             Command::Approve(task) => task.approve(&context()?).await,
             Command::Deny(task) => task.deny(&context()?).await,
             Command::Release(release) => release.run(&context()?).await,
+            Command::Proxy(proxy) => proxy.run(&context()?).await,
             Command::Serve(serve) => serve.run(&context()?, self.json).await,
             Command::Stop => serve::stop().await,
             Command::Mcp(mcp) => mcp.run(&context()?, self.json).await,

@@ -23,8 +23,8 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::{job::secrets_named, summary::verdict_of};
 pub(crate) use self::job::secrets_of;
+pub(crate) use self::{job::secrets_named, summary::verdict_of};
 use self::{
     job::{Done, Job},
     progress::Progress,

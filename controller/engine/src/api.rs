@@ -399,6 +399,13 @@ impl Device {
     }
 }
 
+impl NodeProxy {
+    /// Whether it is known that no device of the node is still changed.
+    pub fn is_restored(&self) -> bool {
+        self.error.is_none() && self.report.changed.is_empty()
+    }
+}
+
 impl EngineStatus {
     /// Whether it has no task and no lease.
     pub fn is_idle(&self) -> bool {

@@ -33,10 +33,16 @@ static MORE: &[&[Tool]] = &[
     // One module a line.
     &crate::tools::planner::TOOLS,
     crate::tools::cases::TOOLS,
+    crate::tools::proxy::TOOLS,
 ];
 
 pub(crate) fn tools(all: bool) -> impl Iterator<Item = &'static Tool> {
     TOOLS.iter().chain(MORE.iter().copied().flatten().filter(move |_| all))
+}
+
+/// The name of the tool that a client means. Other names are taken, and not listed.
+pub(crate) fn own_name(name: &str) -> &str {
+    if name == "restore_retained_proxy" { "restore_device_proxy" } else { name }
 }
 
 impl Tool {

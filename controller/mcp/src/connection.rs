@@ -93,9 +93,10 @@ impl ServerHandler for Connection {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(tool) = self.tools().find(|tool| tool.name == request.name) else {
+        let name = catalog::own_name(&request.name);
+        let Some(tool) = self.tools().find(|tool| tool.name == name) else {
             let hint = match nearest(&request.name, self.tools().map(|tool| tool.name)) {
-                _ if catalog::tools(true).any(|tool| tool.name == request.name) => {
+                _ if catalog::tools(true).any(|tool| tool.name == name) => {
                     " unless the server is started with `--tools all`".to_owned()
                 }
                 Some(meant) => format!("; did you mean `{meant}`?"),

@@ -5,4 +5,5 @@ pub(crate) mod devices;
 pub(crate) mod evidence;
 pub(crate) mod observe;
 pub(crate) mod planner;
+pub(crate) mod proxy;
 pub(crate) mod tasks;

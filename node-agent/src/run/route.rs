@@ -1,33 +1,85 @@
-//! A task's use of the proxy begins here: [`Run::approach`] says where the device's listener must be, and
-//! [`Run::route`] points the device at it. Both come before the first step, since an app may read the setting only as
-//! it starts, and an iPhone must leave the app to be set. The setting is put back when the task ends.
+//! A task's part in routing. The device is pointed at the proxy before the first step, since an app may read the
+//! setting only as it starts and an iPhone must leave the app to be set; the setting is put back as the task ends.
+
+use std::sync::Arc;
 
 use tapproof_driver::{
-    route::{Listener, ProxyAccess},
-    unsupported,
+    Driver,
+    route::{self, ProxyAccess},
 };
-use tapproof_model::error::Error;
+use tapproof_model::{error::Error, event::Fact};
+use tapproof_proxy::Listener;
 
 use super::Run;
-use crate::routing::Approach;
+use crate::{
+    device::Device,
+    node::Shared,
+    routing::{Change, IPhone, LOOPBACK},
+};
 
 impl Run<'_> {
-    /// Changes no setting.
-    pub(super) async fn approach(&mut self) -> Result<Approach, Error> {
-        match self.halt.unless(self.device.provider.proxy_access(&self.device.info().id)).await?? {
-            ProxyAccess::Driver => Ok(Approach::LOOPBACK),
-            ProxyAccess::Commands(_) | ProxyAccess::SettingsApp => Err(unsupported("this device cannot use the proxy")),
+    /// An earlier task may have left the device pointing at a proxy that is gone, and so offline.
+    pub(super) async fn mend_route(&mut self) -> Result<(), Error> {
+        if self.node.journal.is_overdue(&self.device.info().id) {
+            self.halt.unless(release(self.node, self.device, self.driver)).await?;
         }
+        // A task across devices that was stopped on another one never came to its end here.
+        self.halt.unless(self.driver.use_proxy(None)).await?
     }
 
-    pub(super) async fn route(&mut self, listener: &Listener) -> Result<(), Error> {
-        self.halt.unless(self.driver.use_proxy(Some(listener))).await?
+    pub(super) async fn route(&mut self) -> Result<Arc<Listener>, Error> {
+        let (node, id) = (self.node, self.device.info().id);
+        let access = self.halt.unless(self.device.provider.proxy_access(&id)).await??;
+        if matches!(access, ProxyAccess::SettingsApp) {
+            self.record(Fact::Progress { message: "pointing the phone at the proxy".to_owned() });
+        }
+        let applied = match change(node, self.device, access, self.driver) {
+            Some(mut change) => Some(self.halt.unless(change.apply()).await??),
+            None => None,
+        };
+        if let Some((listener, doubt)) = applied {
+            doubt.iter().for_each(|doubt| self.limitation(doubt));
+            return Ok(listener);
+        }
+        let listener = node.proxy.listener(&id, LOOPBACK).await?;
+        let given = route::Listener { address: listener.address(), certificate: node.proxy.certificate()? };
+        self.halt.unless(self.driver.use_proxy(Some(&given))).await?.map(|()| listener)
     }
 
-    /// The task is over on this device, however it went.
+    /// The task is over on this device, however it went, so nothing halts this.
     pub(super) async fn end_route(&mut self) {
+        let (journal, id) = (&self.node.journal, self.device.info().id);
         if let Err(error) = self.driver.use_proxy(None).await {
             self.limitation(&format!("the device still uses the proxy: {error}"));
         }
+        if journal.is_in_use(&id) {
+            release(self.node, self.device, self.driver).await;
+        }
+        if let Some(reminder) = journal.reminder(&id) {
+            self.limitation(&reminder);
+        }
+    }
+}
+
+async fn release(node: &Shared, device: &Device, driver: &mut dyn Driver) {
+    let id = device.info().id;
+    match device.provider.proxy_access(&id).await.map(|access| change(node, device, access, driver)) {
+        Ok(Some(mut change)) => change.release().await,
+        Ok(None) => {}
+        Err(error) => node.journal.note_failure(&id, &error.message),
+    }
+}
+
+/// Nothing for a device whose driver does it all.
+fn change<'a>(
+    node: &'a Shared,
+    device: &'a Device,
+    access: ProxyAccess,
+    driver: &'a mut dyn Driver,
+) -> Option<Change<'a>> {
+    match access {
+        ProxyAccess::Driver => None,
+        ProxyAccess::Commands(setting) => Some(node.change(device.info(), setting, false)),
+        ProxyAccess::SettingsApp => Some(node.change(device.info(), Box::new(IPhone::new(node, device, driver)), true)),
     }
 }

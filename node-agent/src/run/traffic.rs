@@ -1,9 +1,8 @@
 //! A task's traffic: leasing its device's listener, setting rules, and the only way in which an exchange leaves the
 //! proxy, which is redacted.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use tapproof_driver::route::Listener;
 use tapproof_model::{
     error::{Code, Error},
     event::{Blob, Fact},
@@ -15,7 +14,7 @@ use tapproof_model::{
         redact::{Redactor, bounded},
     },
 };
-use tapproof_proxy::{Lease, Recorded};
+use tapproof_proxy::{Lease, Listener, Recorded};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Run, unfilled};
@@ -23,6 +22,8 @@ use super::{Run, unfilled};
 /// It lasts from the task's first step on a device to its end there.
 pub(crate) struct Traffic {
     lease: Lease,
+    listener: Arc<Listener>,
+    requests_before: u64,
     patterns: Vec<UrlPattern>,
 }
 
@@ -39,15 +40,15 @@ impl Run<'_> {
         }
         self.require(["intercept".to_owned()])?;
         self.guard.check_risk(Risk::Privileged)?;
-        let approach = self.approach().await?;
-        let listener = self.node.proxy.listener(&self.device.info().id, approach).await?;
-        self.route(&Listener { address: listener.address(), certificate: self.node.proxy.certificate()? }).await?;
+        let listener = self.route().await?;
+        let requests_before = listener.requests();
         let lease = listener.lease();
         urls.iter().try_for_each(|url| lease.foresee(url))?;
         for (url, method) in plan.checks_on(device).filter_map(|check| check.requests()) {
             lease.watch(None, &open(url)?, method)?;
         }
-        self.traffic = Some(Traffic { lease, patterns: urls.iter().filter_map(|url| url.parse().ok()).collect() });
+        let patterns = urls.iter().filter_map(|url| url.parse().ok()).collect();
+        self.traffic = Some(Traffic { lease, listener, requests_before, patterns });
         Ok(())
     }
 
@@ -116,6 +117,12 @@ impl Run<'_> {
     pub(super) fn end_traffic(&mut self) {
         if let Err(error) = self.record_traffic() {
             self.limitation(&format!("some evidence is missing: {error}"));
+        }
+        if self.traffic.as_ref().is_some_and(|traffic| traffic.listener.requests() == traffic.requests_before) {
+            self.limitation(
+                "no request from the device came through the proxy: the app sent none, reads the setting only as it \
+                 starts, or ignores it",
+            );
         }
         if let Some(omitted @ 1..) = self.traffic.take().map(|traffic| traffic.lease.omitted()) {
             self.limitation(&format!(

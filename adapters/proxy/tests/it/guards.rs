@@ -5,7 +5,7 @@ use std::{os::unix::fs::PermissionsExt, sync::atomic::Ordering};
 use serde_json::json;
 use tapproof_model::traffic::FaultKind;
 use tapproof_proxy::{Proxy, ProxySettings};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::world::{World, send, text};
 
@@ -38,7 +38,22 @@ async fn a_server_whose_certificate_does_not_verify_gets_no_request() {
 #[tokio::test]
 async fn a_client_that_is_not_the_device_is_not_served() {
     let world = World::new().await;
-    world.listener.serve_only("127.0.0.2".parse().unwrap());
+    let knocked = world.listener.await_knock("/knock/abc");
+    let device = tokio::net::TcpSocket::new_v4().unwrap();
+    device.bind("127.0.0.2:0".parse().unwrap()).unwrap();
+    let mut device = device.connect(world.listener.address()).await.unwrap();
+    let mut ask = async |url: &str| {
+        device.write_all(format!("GET {url} HTTP/1.1\r\nHost: any\r\n\r\n").as_bytes()).await.unwrap();
+        let mut answer = String::new();
+        while !answer.contains("tapproof proxy") {
+            answer.push(device.read_u8().await.unwrap().into());
+        }
+        answer
+    };
+    assert!(ask(&format!("http://{}/api", world.server)).await.contains("HTTP/1.1 403"));
+    assert!(ask("/knock/guess").await.contains("HTTP/1.1 403"));
+    assert!(ask("/knock/abc").await.contains("HTTP/1.1 200"));
+    knocked.await.unwrap();
     assert!(send(world.dial().await, world.request("http", "/api")).await.is_err());
     assert_eq!(world.connections.load(Ordering::SeqCst), 0);
 }
@@ -93,8 +108,6 @@ async fn the_ca_lasts_its_key_stays_private_and_a_device_can_fetch_it() {
     };
     let served = ask("http://tapproof.invalid/ca.crt").await;
     assert!(served == again.certificate() && !served.contains("PRIVATE"));
-    ask("http://tapproof.invalid/knock/abc").await;
-    world.listener.heard("http://tapproof.invalid/knock/abc").await;
 
     std::fs::write(&file, "torn").unwrap();
     let error = Proxy::open(ProxySettings::default(), world.dir.path(), false).err().unwrap();

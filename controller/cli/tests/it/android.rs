@@ -1,7 +1,7 @@
 //! Plans on the Android rig: from a controller, through an agent of its own, the real adb server and the real adbd.
 
 #[path = "../../../../android/rig/rig.rs"]
-mod rig;
+pub(crate) mod rig;
 
 use serde_json::{Value, json};
 

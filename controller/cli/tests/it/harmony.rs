@@ -1,7 +1,7 @@
 //! A plan's whole road to a HarmonyOS phone: controller, link, agent, the stand-in hdc and the real mksh.
 
 #[path = "../../../../adapters/harmony/rig/rig.rs"]
-mod rig;
+pub(crate) mod rig;
 
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! iOS from a laptop: a controller, an agent in a process of its own, and the stand-in Mac of `apple/rig`.
 
 #[path = "../../../../apple/rig/mac.rs"]
-mod mac;
+pub(crate) mod mac;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 mod approvals;
 mod arguments;
-mod assistant;
+pub(crate) mod assistant;
 mod case_files;
 mod holds;
 mod http;

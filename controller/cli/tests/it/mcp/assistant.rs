@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{STATELESS, with};
 use crate::harness::{Lab, eventually, items, text};
 
-pub(super) struct Assistant {
+pub(crate) struct Assistant {
     server: Child,
     lines: Receiver<String>,
     /// What each request carries, on the revision that has no `initialize`.
@@ -30,7 +30,7 @@ impl Assistant {
         Self::start(&mut lab.command(&["mcp"]), "2025-11-25", json!({}))
     }
 
-    pub(super) fn start(command: &mut Command, revision: &str, capabilities: Value) -> Self {
+    pub(crate) fn start(command: &mut Command, revision: &str, capabilities: Value) -> Self {
         // However loaded the machine is, a task ends within the call unless a test says otherwise.
         command.env("TAPPROOF_MCP__WAIT", "2m");
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -55,7 +55,7 @@ impl Assistant {
 
     /// The document of a call that is no error.
     #[track_caller]
-    pub(super) fn ok(&mut self, tool: &str, arguments: Value) -> Value {
+    pub(crate) fn ok(&mut self, tool: &str, arguments: Value) -> Value {
         serde_json::from_str(self.call(tool, arguments).succeeds().text()).unwrap()
     }
 
