@@ -55,7 +55,10 @@ impl Layer {
         };
         let document = ImDocument::parse(text.as_str()).map_err(|error| {
             let cause = printable(&error.message().trim().replace('\n', "; "));
-            ConfigError::at(place(error.span()), format!("this is not TOML: {cause}"))
+            let at = error.span().map_or(0, |span| span.start);
+            let line = text.lines().nth(text.bytes().take(at).filter(|&byte| byte == b'\n').count());
+            let hint = line.and_then(saved::lookalike_hint).map(str::to_owned);
+            ConfigError { hint, ..ConfigError::at(place(error.span()), format!("this is not TOML: {cause}")) }
         })?;
         let mut origins = Origins::default();
         each_key(document.as_table(), &[], &mut |key, name| origins.0.push((key.to_vec(), place(name.span()))));
@@ -78,7 +81,8 @@ impl Layer {
                 .hint("unset the variable, and put the rule under [policy] in config.toml"));
         }
         let text = value.to_str().ok_or_else(|| ConfigError::at(&origin, "its value is not UTF-8"))?;
-        Self::one(key, text.into(), origin, schema).map(Some)
+        // A file with CRLF that a shell has read leaves a CR, which would become part of a name or path.
+        Self::one(key, text.trim_end_matches(['\r', '\n']).into(), origin, schema).map(Some)
     }
 
     pub(crate) fn flag(dotted: &str, value: Value, schema: &Schema) -> Result<Self, ConfigError> {
@@ -132,7 +136,7 @@ fn read_text(path: &Path) -> io::Result<String> {
     if File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_FILE_BYTES {
         return Err(io::Error::other("it is larger than 1 MiB"));
     }
-    saved::text(&bytes).map_err(io::Error::other)
+    Ok(saved::text(&bytes).map_err(io::Error::other)?.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 const MAX_FILE_BYTES: usize = 1 << 20;

@@ -10,7 +10,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tapproof_config::{Home, Settings};
-use tapproof_link::{InviteOptions, Keyring, LinkSettings, Role};
+use tapproof_link::{InviteOptions, Keyring, LinkSettings, Role, Token};
 use tapproof_model::{
     error::{Code, Error},
     text::printable,
@@ -36,6 +36,7 @@ enum Command {
     Run(Lend),
     /// Pair with the controller that printed this token, then run
     Join {
+        /// What `tapproof invite` printed; `-` reads it from stdin
         #[arg(env = "TAPPROOF_JOIN_TOKEN", hide_env_values = true)]
         token: String,
         #[command(flatten)]
@@ -57,7 +58,10 @@ enum Command {
         ttl: Option<Duration>,
     },
     /// Stop trusting a controller, and close its link
-    Revoke { name: String },
+    Revoke {
+        /// The controller, as `tapproof-agent controllers` names it
+        name: String,
+    },
     /// List the controllers that this agent trusts
     Controllers,
     /// Replace this agent's key; its controllers follow without pairing again
@@ -76,6 +80,11 @@ enum Command {
     /// Run the agent under systemd or launchd
     #[command(subcommand)]
     Service(service::Service),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
 }
 
 /// What a command has to say, to people and to programs.
@@ -113,15 +122,17 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Said, Error> {
-    let home = Home::locate()?;
+    let home = Home::locate;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Error::new(Code::Internal, format!("cannot start: {error}")))?;
-    let keyring = || Keyring::open(home.agent(), Role::Node);
+    let keyring = || Ok::<_, Error>(Keyring::open(home()?.agent(), Role::Node)?);
     match cli.command {
-        Command::Run(lend) => runtime.block_on(serve::serve(&home, lend, None)),
-        Command::Join { token, lend } => runtime.block_on(serve::serve(&home, lend, Some(token.parse()?))),
+        Command::Run(lend) => runtime.block_on(serve::serve(&home()?, lend, None)),
+        Command::Join { token, lend } => {
+            runtime.block_on(serve::serve(&home()?, lend, Some(Token::from_argument(&token)?)))
+        }
         Command::Invite { name, addr, uses, ttl } => {
-            let link: LinkSettings = Settings::load(&home, &[])?.section("link")?;
+            let link: LinkSettings = Settings::load(&home()?, &[])?.section("link")?;
             let lifetime = ttl.unwrap_or(link.invite_lifetime);
             let options = InviteOptions {
                 name: Some(name),
@@ -154,9 +165,15 @@ fn run(cli: Cli) -> Result<Said, Error> {
             .rotate()
             .map(|key| Said { text: format!("the key is now {key}"), json: json!({ "key": key }) })
             .map_err(Error::from),
-        Command::Doctor { repair, choice } => runtime.block_on(doctor(&home, &choice, repair)),
-        Command::Setup(setup) => runtime.block_on(setup.run(&home)),
-        Command::Service(service) => service.run(&home),
+        Command::Doctor { repair, choice } => runtime.block_on(doctor(&home()?, &choice, repair)),
+        Command::Setup(setup) => runtime.block_on(setup.run(&home()?)),
+        Command::Service(service) => service.run(&home()?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), "tapproof-agent", &mut script);
+            let script = String::from_utf8_lossy(&script);
+            Ok(Said { json: json!({ "shell": shell.to_string(), "script": script }), text: script.into_owned() })
+        }
     }
 }
 

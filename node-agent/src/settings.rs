@@ -6,11 +6,12 @@ use std::{
     time::Duration,
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error as _};
 use tapproof_model::{
     device::Platform,
     ids::DeviceId,
     policy::{Policy, matches_pattern},
+    screen::MAX_ELEMENTS,
 };
 
 use crate::RoutingSettings;
@@ -31,6 +32,8 @@ pub struct NodeSettings {
     #[serde(with = "humantime_serde")]
     pub keep_spool: Duration,
     pub keep_builds: usize,
+    #[serde(deserialize_with = "element_limit")]
+    pub max_elements: usize,
     pub screenshot_side: u32,
     pub lock_dir: PathBuf,
     pub device_proxy: RoutingSettings,
@@ -56,4 +59,10 @@ impl NodeSettings {
             |limits: &ControllerLimits| Policy { allowed_apps: limits.allowed_apps.clone(), ..owner.clone() };
         std::iter::once(owner.clone()).chain(self.controllers.get(controller).map(narrowed)).collect()
     }
+}
+
+fn element_limit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let limit = usize::deserialize(deserializer)?;
+    let refusal = || D::Error::custom(format!("it must be from 1 to {MAX_ELEMENTS}, the most that a judge reads"));
+    (1..=MAX_ELEMENTS).contains(&limit).then_some(limit).ok_or_else(refusal)
 }

@@ -27,7 +27,10 @@ pub(crate) async fn read(
             format!("the device did not answer within {:?}", settings.read_timeout),
         ));
     };
-    let mut screen = screen?.sanitized();
+    let mut screen = screen?;
+    screen.truncated |= screen.elements.len() > settings.max_elements;
+    screen.elements.truncate(settings.max_elements);
+    let mut screen = screen.sanitized();
     screen.obscured.clear();
     Ok(withhold(screen, allows))
 }

@@ -122,6 +122,13 @@ impl Provider for WebProvider {
         command.arg("--version");
         let trouble = match child::run(command, Duration::from_secs(20)).await {
             Ok(output) if output.status.success() => {
+                // Only starting it shows whether its sandbox works for this user.
+                if let Some(first) = self.ids().next()
+                    && let Err(error) = self.open(&first, &drop).await
+                {
+                    let remedy = error.hint.unwrap_or_else(|| browser::REMEDY.to_owned());
+                    return vec![Diagnosis::problem("browser", error.message, remedy)];
+                }
                 let version = String::from_utf8_lossy(&output.stdout);
                 return vec![Diagnosis::ok("browser", format!("{} at {}", version.trim(), program.display()))];
             }

@@ -66,7 +66,7 @@ fn each_layer_overrides_the_one_before() {
                 labels.'10.0.0.1:5555' = ['lab']\nsizes.tablet = 800";
     let variables = [
         ("TAPPROOF_WEB__DEVICES", "3"),
-        ("TAPPROOF_WEB__PROGRAM", "007"),
+        ("TAPPROOF_WEB__PROGRAM", "007\r"),
         ("TAPPROOF_WEB__HEADLESS", "No"),
         ("TAPPROOF_WEB__ARGS", "a, b"),
         ("TAPPROOF_HOME", "no setting"),
@@ -89,6 +89,10 @@ fn a_file_is_read_however_it_was_saved() {
     for file in [text.as_bytes(), &little, &little[2..], &utf16(u16::to_be_bytes)] {
         assert_eq!(load(file, &[], &[]).unwrap().section::<String>("web.program").unwrap(), "é感");
     }
+    for (pasted, cause) in [("[web]\nprogram = “chrome”", "curly quotes"), ("[web]\ndevices =\u{a0}2", "no-break")]
+    {
+        assert!(told(load(pasted, &[], &[]).unwrap_err()).contains(cause), "{pasted}");
+    }
     assert!(told(load(b"# caf\xe9", &[], &[]).unwrap_err()).contains("line 1 is not UTF-8 or UTF-16"));
 }
 
@@ -101,6 +105,7 @@ fn a_mistake_in_the_file_is_told_with_its_line() {
         ("[web]\ndevices = '2'", "2: `web.devices` should be a whole number, not text (its default is 1)"),
         ("web = 3", "1: `web` should be a table, not a whole number"),
         ("[web]\nprogram = chrome", "2: this is not TOML: invalid string"),
+        ("[web]\rdevices = 1\rprogram = chrome", "3: this is not TOML"),
         ("[policy]\nprivileged = 'never'", "2: `policy.privileged`: unknown variant"),
         ("[policy]\n\nallowed_apps = ['a', 3]", "3: `policy.allowed_apps."),
     ] {

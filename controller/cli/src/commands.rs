@@ -10,8 +10,10 @@ mod devices;
 mod diff;
 mod doctor;
 mod hold;
+mod init;
 mod inspect;
 mod ios;
+mod manpages;
 mod mcp;
 mod nodes;
 mod observe;
@@ -45,6 +47,8 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Run a short plan on the built-in mock phone, or on iOS
     Demo(run::Demo),
+    /// Write a starter plan, and the JSON Schema that gives editors completion
+    Init(init::Init),
     /// Check each platform's tools, here and on every node
     Doctor {
         /// First restart any iOS runner on this machine that has stopped answering
@@ -127,6 +131,8 @@ pub(crate) enum Command {
     Protocol(protocol::Protocol),
     /// Print a shell's completion script
     Completions(completions::Completions),
+    /// Write the manual pages of tapproof and tapproof-agent
+    Manpages(manpages::Manpages),
     #[command(flatten)]
     Ios(ios::Alias),
     /// The daemon, as other commands start it
@@ -139,6 +145,7 @@ impl Cli {
         let context = Context::load;
         match self.command {
             Command::Demo(demo) => demo.run(&context()?).await,
+            Command::Init(init) => init.run(),
             Command::Doctor { repair } => Ok(doctor::run(context(), repair).await),
             Command::Devices(choice) => devices::list(choice, &context()?).await,
             Command::Boot(power) => power.boot(&context()?).await,
@@ -176,6 +183,7 @@ impl Cli {
             Command::RotateKey => nodes::rotate_key(&context()?).await,
             Command::Protocol(protocol) => Ok(protocol.run()),
             Command::Completions(completions) => Ok(completions.run()),
+            Command::Manpages(manpages) => manpages.run(),
             Command::Ios(alias) => alias.run(&context()?).await,
             Command::Daemon => daemon::run_on_demand(&context()?).await.map(|()| Answer::silent()),
         }

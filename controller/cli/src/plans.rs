@@ -78,7 +78,8 @@ impl Loader {
         let PlanFlags { vars, tags, device: DeviceChoice { device, platform, labels } } = flags;
         let (vars, limits) = (vars.into_iter().collect(), context.settings.section("limits")?);
         let options = Options { vars, limits, platform, device, labels, ..options };
-        Ok(Self { options, tags, files: LocalFiles::new(&limits), included: RefCell::default() })
+        let files = LocalFiles::new(&limits).max_build_bytes(context.settings.section("link.max_blob_bytes")?);
+        Ok(Self { options, tags, files, included: RefCell::default() })
     }
 
     pub(crate) fn load_value(&self, plan: &Value) -> Result<Loaded, Error> {

@@ -25,7 +25,9 @@ use crate::held;
 
 /// Packed builds are temporary files, so this must be kept until the tasks that use them have been submitted.
 pub struct LocalFiles {
+    /// UTF-16 takes twice the room, and the rest lets the loader see that the limit is passed.
     max_include_bytes: u64,
+    max_build_bytes: u64,
     /// With every link resolved. Nothing means anywhere.
     allowed: Option<Vec<PathBuf>>,
     /// A suite names one build in many plans, and it is hashed once.
@@ -44,7 +46,12 @@ struct Hashed {
 impl LocalFiles {
     /// Reads whatever the caller may. A path with no plan file behind it starts at the current folder.
     pub fn new(limits: &Limits) -> Self {
-        Self { max_include_bytes: 2 * limits.plan_bytes as u64 + 1, allowed: None, builds: Mutex::default() }
+        Self {
+            max_include_bytes: 2 * limits.plan_bytes as u64 + 3,
+            max_build_bytes: u64::MAX,
+            allowed: None,
+            builds: Mutex::default(),
+        }
     }
 
     /// Reads only inside these folders, wherever links and `..` lead. A path with no plan file behind it starts at
@@ -52,6 +59,11 @@ impl LocalFiles {
     pub fn within(limits: &Limits, folders: &[PathBuf]) -> Self {
         let allowed = folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
         Self { allowed: Some(allowed), ..Self::new(limits) }
+    }
+
+    /// Refuses a larger build before packing or hashing it, which would take long. The link would refuse it anyway.
+    pub fn max_build_bytes(self, max_build_bytes: u64) -> Self {
+        Self { max_build_bytes, ..self }
     }
 
     /// Where each of a loaded plan's builds is, for its submission.
@@ -124,6 +136,10 @@ impl Files for LocalFiles {
         let failed = |error: io::Error| cause(Path::new(&path), &error);
         let entries = pack::entries(&parts).map_err(failed)?;
         let versions = entries.iter().map(pack::Entry::version).collect::<Vec<_>>();
+        let (size, limit) = (versions.iter().map(|(_, bytes, _)| bytes).sum::<u64>(), self.max_build_bytes);
+        if size > limit {
+            return Err(format!("{path} has {size} bytes, which is over the limit of {limit} (link.max_blob_bytes)"));
+        }
         if let Some(hashed) = held(&self.builds).get(&versions).filter(|hashed| hashed.build.kind == kind) {
             return Ok(hashed.build.clone());
         }

@@ -24,6 +24,7 @@ mod metrics;
 mod recorder;
 mod run;
 mod scheduler;
+pub mod secrets;
 mod settings;
 mod socket;
 mod want;

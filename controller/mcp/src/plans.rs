@@ -93,7 +93,7 @@ impl Draft {
     pub(crate) async fn load(self, server: &Server) -> Result<Loaded, Error> {
         let (limits, settings) = (server.limits, server.settings.clone());
         blocking(move || {
-            let files = LocalFiles::within(&limits, &settings.folders);
+            let files = LocalFiles::within(&limits, &settings.folders).max_build_bytes(settings.max_build_bytes);
             let options = Options { limits, approved_risks: self.asks_for, ..Options::default() };
             let plan = load_value(&self.keys.into(), &options, &files).map_err(|error| explain(error, &self.names))?;
             Ok(Loaded { secrets: secrets_named(Secrets::needed_by(&plan), &settings)?, plan, files })
@@ -118,9 +118,9 @@ pub(crate) fn secrets_named(names: impl IntoIterator<Item = String>, settings: &
             return Err(bad_argument(format!("the secret {name} is not offered to assistants"))
                 .hint(format!("the operator can add it to `mcp.secrets`, which is now [{offered}]")));
         }
-        match std::env::var(format!("TAPPROOF_SECRET_{name}")) {
-            Ok(value) if !value.is_empty() => Ok((name, value)),
-            _ => Err(bad_argument(format!("the secret {name} has no value"))
+        match tapproof_engine::secrets::value_of(&name) {
+            Ok(value) => Ok((name, value)),
+            Err(_) => Err(bad_argument(format!("the secret {name} has no value"))
                 .hint(format!("the operator can set TAPPROOF_SECRET_{name} where the client starts `tapproof mcp`"))),
         }
     };

@@ -46,6 +46,9 @@ pub struct McpSettings {
     /// Whether the tools for response tests and the planner are offered. Only a flag sets it.
     #[serde(skip)]
     pub all_tools: bool,
+    /// `link.max_blob_bytes`.
+    #[serde(skip)]
+    pub max_build_bytes: u64,
     pub(crate) elicit_risks: BTreeSet<Risk>,
     pub(crate) observe_bytes: usize,
     pub(crate) verdict_screen_bytes: usize,

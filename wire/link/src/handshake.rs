@@ -24,7 +24,7 @@ pub(crate) struct Meeting {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Opening {
+pub(crate) enum Opening {
     Hello(Hello),
     /// The listener's key is not the one expected. It answers with its rotations.
     ShowLineage,

@@ -7,6 +7,7 @@
 mod address;
 mod error;
 mod frame;
+pub mod fuzz;
 mod handshake;
 mod key;
 mod keyring;

@@ -1,10 +1,15 @@
 //! The one word that a person carries from `invite` to `join`.
 
-use std::{fmt, str::FromStr};
+use std::{
+    fmt,
+    io::{self, BufRead},
+    str::FromStr,
+};
 
 use data_encoding::{BASE32_NOPAD, HEXLOWER};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
+use tapproof_model::saved;
 
 use crate::{Cause, LinkError, Role};
 
@@ -24,6 +29,23 @@ pub(crate) struct Contents {
 pub(crate) type Secret = [u8; 16];
 
 impl Token {
+    /// The token on a command line, where `-` stands for stdin.
+    pub fn from_argument(argument: &str) -> Result<Self, LinkError> {
+        if argument == "-" { Self::read(io::stdin().lock()) } else { argument.parse() }
+    }
+
+    /// A token may be wrapped over lines. Reading stops once it is whole, since a terminal's input has no end.
+    fn read(input: impl BufRead) -> Result<Self, LinkError> {
+        let (mut input, mut pasted) = (input.take(LONGEST_PASTE), Vec::new());
+        loop {
+            let read = input.read_until(b'\n', &mut pasted).map_err(|error| LinkError::io("read stdin", error))?;
+            let token = saved::lossy_text(&pasted).parse();
+            if token.is_ok() || read == 0 {
+                return token;
+            }
+        }
+    }
+
     /// Where the inviter listens.
     pub fn addresses(&self) -> &[String] {
         &self.0.addresses
@@ -75,9 +97,12 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
 
 /// The digit is the format's version.
 const PREFIX: &str = "tapproof1";
+const LONGEST_PASTE: u64 = 8 << 10;
 
 #[cfg(test)]
 mod tests {
+    use std::io::Read;
+
     use super::*;
 
     fn token() -> Token {
@@ -98,6 +123,15 @@ mod tests {
     fn a_token_survives_being_wrapped_quoted_and_shouted() {
         let (head, tail) = GOLDEN.split_at(40);
         assert_eq!(format!("\u{feff} \"{}\r\n   {tail}\"\n", head.to_uppercase()).parse(), Ok(token()));
+    }
+
+    #[test]
+    fn a_wrapped_token_is_read_from_a_terminal_or_from_powershells_file() {
+        let wrapped = format!("{}\r\n{}\r\n", &GOLDEN[..60], &GOLDEN[60..]);
+        let wide: Vec<u8> = format!("\u{feff}{wrapped}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(Token::read(&wide[..]), Ok(token()));
+        assert_eq!(Token::read(io::BufReader::new(wrapped.as_bytes().chain(io::repeat(b'x')))), Ok(token()));
+        assert_eq!(Token::read(io::BufReader::new(io::repeat(b'x'))).unwrap_err().cause, Cause::BadInput);
     }
 
     #[test]

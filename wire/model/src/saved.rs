@@ -15,6 +15,19 @@ pub fn lossy_text(bytes: &[u8]) -> String {
     decode(bytes, char::REPLACEMENT_CHARACTER)
 }
 
+/// For a line with a syntax error: what to do about a character that a web page, a word processor or an input method
+/// put in place of the plain one.
+pub fn lookalike_hint(line: &str) -> Option<&'static str> {
+    line.chars().find_map(|c| match c {
+        '\u{a0}' | '\u{202f}' | '\u{3000}' => Some("this line has a no-break or wide space; retype it as a plain one"),
+        '\u{2018}' | '\u{2019}' | '\u{201c}' | '\u{201d}' => {
+            Some("this line has curly quotes; retype them as plain ones")
+        }
+        '：' | '，' | '＝' => Some("this line has full-width punctuation; retype it in ASCII"),
+        _ => line.starts_with("```").then_some("remove the Markdown fence around the text"),
+    })
+}
+
 /// Where the first thing that is not text stands, counted from 1.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line} is not UTF-8 or UTF-16 text; save the file as UTF-8")]

@@ -70,6 +70,7 @@ impl Mcp {
         settings.folders = self.offer.folders.into_iter().chain(configured).collect();
         settings.all_tools = self.offer.tools == Tools::All;
         settings.usual_device = self.ios.usual_device(context).await?;
+        settings.max_build_bytes = context.settings.section("link.max_blob_bytes")?;
         // This process may outlive an edit of the settings, which a daemon that it starts would read.
         let client = Client::new(|| async { daemon::connect(Context::load()?, Fit::Exact).await });
         let server = Server::new(client, context.home.clone(), context.settings.clone(), settings)?;

@@ -9,7 +9,7 @@ use tapproof_engine::api::{InviteRequest, Node};
 use tapproof_model::{error::Error, text::printable};
 
 use crate::{
-    answer::{Answer, bad_input, count, table, tell},
+    answer::{Answer, count, table, tell},
     context::Context,
     daemon,
 };
@@ -78,13 +78,9 @@ impl Invite {
 }
 
 impl Join {
-    pub(crate) async fn run(mut self, context: &Context) -> Result<Answer, Error> {
-        if self.token == "-" {
-            self.token.clear();
-            let read = std::io::stdin().read_line(&mut self.token);
-            read.map_err(|error| bad_input(format!("cannot read the token from stdin: {error}")))?;
-        }
-        let node = context.client().join(self.token.trim(), self.name.as_deref()).await?;
+    pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
+        let token = tapproof_link::Token::from_argument(&self.token)?;
+        let node = context.client().join(&token.to_string(), self.name.as_deref()).await?;
         let text = format!("joined {}, which lends {}", printable(&node.name), count(node.devices, "device"));
         Ok(Answer::new(json!({ "node": node }), text))
     }

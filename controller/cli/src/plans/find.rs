@@ -45,7 +45,7 @@ fn search(folder: &Path, seen: &mut BTreeSet<PathBuf>, found: &mut Vec<Found>) -
         fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     for path in listed.map_err(|error| bad_input(format!("{}: cannot list it: {error}", folder.display())))? {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        if name.starts_with('.') || name == "node_modules" {
+        if name.starts_with('.') || name == "node_modules" || name.ends_with(".schema.json") {
             continue;
         }
         if path.is_dir() {

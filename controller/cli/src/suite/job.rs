@@ -201,11 +201,9 @@ pub(crate) fn secrets_of(plan: &Plan) -> Result<Secrets, Error> {
 pub(crate) fn secrets_named(names: impl IntoIterator<Item = String>) -> Result<Secrets, Error> {
     let read = |name: String| {
         let variable = format!("TAPPROOF_SECRET_{name}");
-        let fault = match std::env::var(&variable) {
-            Ok(value) if !value.is_empty() => return Ok((name, value)),
-            Ok(_) => "is empty",
-            Err(std::env::VarError::NotPresent) => "is not set",
-            Err(std::env::VarError::NotUnicode(_)) => "is not UTF-8",
+        let fault = match tapproof_engine::secrets::value_of(&name) {
+            Ok(value) => return Ok((name, value)),
+            Err(fault) => fault,
         };
         Err(bad_input(format!("the plan uses the secret {name}, and {variable} {fault}"))
             .hint(format!("put its value in the environment variable {variable}")))

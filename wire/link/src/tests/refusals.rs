@@ -228,3 +228,14 @@ async fn a_damaged_keyring_lets_nobody_in_and_shows_no_path() {
     assert_eq!(refusal.message, "host1 cannot use its keyring: see its log");
     assert!(lab.controller.refusal().await.1.contains("peers.json"));
 }
+
+/// Without a cap, reserving the gigabytes that a peer announces would go unnoticed.
+#[test]
+#[cfg(target_os = "linux")]
+fn what_is_over_a_limit_is_refused_within_a_memory_cap() {
+    let mut capped = std::process::Command::new("sh");
+    capped.args(["-c", r#"ulimit -d 131072 && exec "$0" "$@""#]).arg(std::env::current_exe().unwrap());
+    capped.args(["an_oversized_frame", "a_blob_that_is_not_what", "connections_that_say_nothing"]);
+    let report = String::from_utf8(capped.output().unwrap().stdout).unwrap();
+    assert!(report.contains("ok. 3 passed"), "{report}");
+}

@@ -278,6 +278,8 @@ impl<'a> Yaml<'a> {
         let line = self.document.text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
         let hint = if line.trim_start_matches(' ').starts_with('\t') {
             "indent YAML with spaces, not tabs"
+        } else if let Some(hint) = saved::lookalike_hint(line) {
+            hint
         } else if line.contains("${") {
             "inside { } or [ ], put text that holds ${name} in quotes"
         } else if error.info().contains("escape") {

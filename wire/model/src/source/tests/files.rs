@@ -37,6 +37,13 @@ fn bytes_that_are_not_text_are_refused_at_their_line() {
 }
 
 #[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (text, cause) in [("goal:\u{a0}A\nplatform: web", "no-break"), ("```yaml\nsteps: [screenshot]\n```", "fence")] {
+        assert!(refusal(text).to_string().contains(cause), "{}", refusal(text));
+    }
+}
+
+#[test]
 fn json_may_hold_tabs_and_surrogates() {
     let json = "{\n\t\"$schema\":\"s.json\",\"steps\":\t[{\"input_text\":\"\\ud83d\\udc4d \\\\ud83d\\/\"}]}";
     assert_eq!(json!(from_bytes("a.json", json.as_bytes()).unwrap().steps)[0]["text"], "👍 \\ud83d/");
