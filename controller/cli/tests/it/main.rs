@@ -14,9 +14,14 @@ mod evidence;
 mod harmony;
 mod harness;
 mod inspect;
+mod install;
 mod intercept;
 mod ios;
 mod lab;
+mod layers;
+#[cfg(target_os = "linux")]
+mod limits;
+mod manual;
 mod mcp;
 #[cfg(target_os = "linux")]
 mod namespaces;

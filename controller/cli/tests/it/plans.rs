@@ -83,6 +83,19 @@ fn plans_that_include_each_other_do_not_vanish_from_a_suite() {
 }
 
 #[test]
+fn a_line_break_that_was_pasted_with_a_secret_is_not_typed() {
+    let lab = Lab::new();
+    let steps = ["tap: {id: home.login}", "input_text: {target: {id: login.password}, text: '${secret.PIN}'}"];
+    let steps = [&steps[..], &["input_text: {target: {id: login.user}, text: Ada}", "tap: {id: login.submit}"]];
+    lab.write("plan.yaml", &plan(&steps.concat(), "Welcome, Ada"));
+    Running::start(lab.command(&["run", "plan.yaml"]).env("TAPPROOF_SECRET_PIN", "open-sesame\r\n")).finish().exits(0);
+}
+
+#[test]
 fn the_examples_are_valid() {
-    Lab::new().run(&["check", &crate::harness::example("")]).exits(0);
+    let lab = Lab::new();
+    // The JSON files there are what the example sites serve.
+    let files = lab.files(&crate::harness::example(""));
+    let plans = files.keys().map(String::as_str).filter(|name| name.ends_with(".yaml"));
+    lab.run(&Vec::from_iter(["check"].into_iter().chain(plans))).exits(0).says("todomvc.yaml");
 }
