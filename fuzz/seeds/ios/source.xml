@@ -1,0 +1,1 @@
+<XCUIElementTypeApplication x="0" y="0" width="400" height="800"><XCUIElementTypeNavigationBar x="0" y="0" width="400" height="90"/><XCUIElementTypeSwitch name="dark" label="Dark &#233;" value="1" visible="true" x="0" y="70" width="51" height="31"/></XCUIElementTypeApplication>

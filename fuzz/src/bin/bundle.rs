@@ -1,0 +1,9 @@
+//! A bundle's zip. Few inputs keep a sound signature, so `verdict` has what lies behind it.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|zip: &[u8]| {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, zip).unwrap();
+    let _ = tapproof_evidence::bundle::verify(file.path(), &[]).map_err(|error| error.to_string());
+});

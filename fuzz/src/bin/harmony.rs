@@ -1,0 +1,5 @@
+//! A HarmonyOS layout.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|saved: &[u8]| tapproof_fuzz::use_screen(tapproof_harmony::parse_tree(saved)));
