@@ -7,7 +7,7 @@ use std::{
 };
 
 use tapproof_model::{
-    device::{DeviceInfo, Platform},
+    device::{DeviceInfo, DeviceKind, Platform},
     error::{Code, Error},
     ids::Digest,
 };
@@ -20,7 +20,8 @@ pub(crate) struct HostLock {
 impl HostLock {
     /// Nothing for a device that exists only inside this node.
     pub(crate) fn take(dir: &Path, device: &DeviceInfo) -> Result<Option<Self>, Error> {
-        if matches!(device.platform, Platform::Mock | Platform::Web) {
+        let is_private_desktop = (device.platform, device.kind) == (Platform::Desktop, DeviceKind::Virtual);
+        if is_private_desktop || matches!(device.platform, Platform::Mock | Platform::Web) {
             return Ok(None);
         }
         let path = path(dir, device);

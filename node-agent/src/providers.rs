@@ -5,6 +5,7 @@ use std::{path::Path, sync::Arc};
 use tapproof_android::AndroidProvider;
 use tapproof_apple::IosProvider;
 use tapproof_config::{Home, Settings};
+use tapproof_desktop::DesktopProvider;
 use tapproof_driver::Provider;
 use tapproof_harmony::HarmonyProvider;
 use tapproof_mock::MockProvider;
@@ -39,7 +40,7 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
             Platform::Android => providers.push(Arc::new(AndroidProvider::new(settings.section("android")?))),
             Platform::Harmony => providers.push(Arc::new(HarmonyProvider::new(settings.section("harmony")?))),
             Platform::Ios => providers.push(Arc::new(ios(settings, dir)?)),
-            Platform::Desktop => {}
+            Platform::Desktop => providers.push(Arc::new(DesktopProvider::new(settings.section("desktop")?))),
         }
         providers.extend(tapproof_external::providers(&external, *platform)?);
     }

@@ -138,13 +138,14 @@ impl Fleet {
         }
     }
 
-    /// A mock or a browser is never guessed at: a plan meant for a phone must not come back verified from one.
+    /// A mock, a browser or a desktop is never guessed at: a plan meant for a phone must not come back verified from one.
     fn only_platform(&self, want: &Want) -> Result<Platform, Error> {
         let platforms = |keep: &dyn Fn(&Slot) -> bool| -> BTreeSet<Platform> {
             self.slots.values().filter(|slot| keep(slot)).map(|slot| slot.device.info.platform).collect()
         };
         let is_real = |slot: &Slot| {
-            want.describes(&slot.device) && !matches!(slot.device.info.platform, Platform::Mock | Platform::Web)
+            want.describes(&slot.device)
+                && !matches!(slot.device.info.platform, Platform::Mock | Platform::Web | Platform::Desktop)
         };
         let working = platforms(&|slot| is_real(slot) && slot.could_work());
         let present = if working.is_empty() { platforms(&is_real) } else { working };

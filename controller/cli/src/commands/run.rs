@@ -6,7 +6,12 @@ use clap::Args;
 use humantime_serde::re::humantime::parse_duration;
 use serde_json::{Value, json};
 use tapproof_engine::api::{Session, Submission};
-use tapproof_model::{device::Platform, error::Error, policy::Risk, source::Options};
+use tapproof_model::{
+    device::Platform,
+    error::{Code, Error},
+    policy::Risk,
+    source::Options,
+};
 
 use super::{hold::SessionName, ios};
 use crate::{
@@ -89,13 +94,13 @@ struct Terms {
 
 #[derive(Args)]
 pub(crate) struct Demo {
-    /// Where to run it; on iOS it opens About in Settings [default: mock]
-    #[arg(long, short, ignore_case = true, value_parser = one_of::<Platform>(&["mock", "ios"]))]
+    /// Where to run it; on iOS it opens About in Settings, and on the desktop it works out 5 × 9 [default: mock]
+    #[arg(long, short, ignore_case = true, value_parser = one_of::<Platform>(&["mock", "ios", "desktop"]))]
     pub(super) platform: Option<Platform>,
     /// A device of that platform [default for iOS: a simulator, which is booted if need be]
     #[arg(long, short)]
     pub(super) device: Option<String>,
-    /// Turn on dark mode in this installed app, which has the demo app's ids
+    /// Turn on dark mode in this installed app, which has the demo app's ids. On the desktop, the calculator [default: calc]
     #[arg(long)]
     app: Option<String>,
     /// Write a JUnit report to this file
@@ -136,7 +141,16 @@ impl Run {
 impl Demo {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
         let is_ios = self.platform == Some(Platform::Ios);
+        let is_desktop = self.platform == Some(Platform::Desktop);
+        if is_desktop
+            && context.client().devices().await?.iter().all(|device| device.info.platform != Platform::Desktop)
+        {
+            let file = context.home.config_file();
+            return Err(Error::new(Code::DeviceUnavailable, "the desktop is off until its owner turns it on")
+                .hint(format!("add to {}: {DESKTOP_SETTINGS}", file.display())));
+        }
         let mut plan = match self.app.as_deref() {
+            app if is_desktop => calculator_plan(app.unwrap_or("calc")),
             None if is_ios => ios::settings_plan(),
             app => dark_mode_plan(app.unwrap_or(DEMO_APPS[0])),
         };
@@ -212,10 +226,24 @@ pub(super) fn is_demo_app(app: &str) -> bool {
     DEMO_APPS.contains(&app)
 }
 
+/// Calculators differ in what they call these keys.
+fn calculator_plan(app: &str) -> Value {
+    let keys = ["^5$", "^(\\*|×|[Mm]ultiply)$", "^9$", "^(=|[Ee]quals)$"];
+    let taps = keys.map(|key| json!({"tap": {"role": "button", "matches": key}}));
+    let steps: Vec<Value> = std::iter::once(json!("launch_app")).chain(taps).collect();
+    json!({"goal": "Work out 5 × 9", "app_id": app, "steps": steps, "success_criteria": [{"text_present": "45"}]})
+}
+
 fn millis(seconds: u64) -> u64 {
     seconds.saturating_mul(1000)
 }
 
+const DESKTOP_SETTINGS: &str = match cfg!(target_os = "macos") {
+    true => {
+        r#"desktop = { enabled = true, private = false, apps = { calc = ["/System/Applications/Calculator.app/Contents/MacOS/Calculator"] } }"#
+    }
+    false => r#"desktop = { enabled = true, apps = { calc = ["galculator"] } }"#,
+};
 const CALLER: &str = "cli";
 /// Only the mock has these, so naming one with `--app` asks for it. OmniPilot's command lines rely on that.
 const DEMO_APPS: [&str; 2] = ["dev.tapproof.demo", "com.omnipilot.demo"];

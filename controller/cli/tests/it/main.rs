@@ -9,6 +9,7 @@ mod commands;
 mod conformance;
 mod console;
 mod daemon;
+mod desktop;
 mod device_proxy;
 mod evidence;
 mod harmony;

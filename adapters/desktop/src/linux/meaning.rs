@@ -1,0 +1,214 @@
+//! What AT-SPI's roles, states and names mean. The numbers are those of `atspi-constants.h`.
+
+use serde::Deserialize;
+use tapproof_model::{
+    geometry::Rect,
+    screen::{Element, Role, TextSource},
+    text::fold,
+};
+use zbus::zvariant::Type;
+
+use super::atspi::{Object, TEXT};
+use crate::tree::Node;
+
+/// What an app says of one object, in the form in which its cache lists them all.
+#[derive(Clone, Deserialize, Type)]
+pub(super) struct Item {
+    pub object: Object,
+    pub _application: Object,
+    pub parent: Object,
+    pub index: i32,
+    /// Negative if it is not told.
+    pub children: i32,
+    pub interfaces: Vec<String>,
+    pub name: String,
+    pub role: u32,
+    pub description: String,
+    pub states: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum State {
+    Checked = 4,
+    Editable = 7,
+    Focused = 12,
+    Horizontal = 14,
+    Modal = 16,
+    MultiLine = 17,
+    Pressed = 20,
+    Selected = 23,
+    Sensitive = 24,
+    Showing = 25,
+    Visible = 30,
+}
+
+impl Item {
+    pub(super) fn is(&self, state: State) -> bool {
+        self.states.first().is_some_and(|bits| bits >> state as u32 & 1 == 1)
+    }
+
+    pub(super) fn has(&self, interface: &str) -> bool {
+        self.interfaces.iter().any(|own| own == interface)
+    }
+
+    /// Its text is its own, and not a row of marks that stand for its children.
+    pub(super) fn has_text(&self) -> bool {
+        self.has(TEXT)
+            && (self.meaning().is_field() || matches!(self.meaning(), Role::Text | Role::Heading | Role::Cell))
+    }
+
+    pub(super) fn is_tooltip(&self) -> bool {
+        self.role == TOOLTIP || self.name == "GtkTooltipWindow"
+    }
+
+    pub(super) fn meaning(&self) -> Role {
+        match self.role {
+            2 | 16 => Role::Alert,
+            7 => Role::Checkbox,
+            8 | 35 | 45 => Role::MenuItem,
+            10 | 43 | 47 | 57 | 58 | TOGGLE | 129 => Role::Button,
+            11 => Role::Picker,
+            23 | 69 => Role::Window,
+            26 | 27 => Role::Image,
+            LABEL | 60 | 73 | 81 | 116 => Role::Text,
+            31 | 65 | 98 => Role::List,
+            32 | 56 | 90 | 91 => Role::Cell,
+            33 | 41 => Role::Menu,
+            34 | 63 => Role::Toolbar,
+            37 => Role::Tab,
+            38 => Role::TabGroup,
+            40 => Role::SecureTextField,
+            42 | 103 => Role::Progress,
+            44 => Role::Radio,
+            49 => Role::Scroll,
+            51 => Role::Slider,
+            52 | 79 => Role::TextField,
+            55 | 66 => Role::Table,
+            61 if !self.is(State::Editable) => Role::Text,
+            61 if self.is(State::MultiLine) => Role::TextView,
+            61 => Role::TextField,
+            83 => Role::Heading,
+            88 => Role::Link,
+            95 => Role::WebView,
+            130 => Role::Switch,
+            _ => Role::Group,
+        }
+    }
+
+    /// `text` is what its text interface gave.
+    pub(super) fn element(&self, bounds: Rect, text: Option<String>, is_gtk4: bool) -> Element {
+        let role = self.meaning();
+        // Before 4.10, GTK 4 calls a widget that has no name by its class.
+        let is_class = self.role == FILLER || ["Gtk", "Adw"].iter().any(|prefix| self.name.starts_with(prefix));
+        let name = said(&self.name).filter(|name| !(is_gtk4 && is_class && self.role != LABEL && !name.contains(' ')));
+        let can_be_checked =
+            matches!(role, Role::Checkbox | Role::Radio | Role::Switch) || matches!(self.role, 8 | 45 | TOGGLE);
+        let mut element = Element {
+            enabled: self.is(State::Sensitive) || role == Role::Tab,
+            clickable: role.is_control() || role == Role::Cell,
+            focused: self.is(State::Focused),
+            selected: self.is(State::Selected),
+            checked: can_be_checked.then(|| self.is(State::Checked) || self.is(State::Pressed)),
+            ..Element::new(role, bounds)
+        };
+        match (role, text) {
+            (Role::Picker, _) => element.value = name,
+            (_, text) if role.is_field() => (element.value, element.label) = (text, name),
+            (_, Some(text)) => {
+                element.text = said(&text.replace(EMBEDDED, " "));
+                element.label = name.filter(|name| Some(name) != element.text.as_ref());
+            }
+            (Role::Text, None) => element.text = name,
+            // GTK 4 has a child for every text that it draws. Elsewhere a name is all there is, drawn or not.
+            (
+                Role::Button
+                | Role::Checkbox
+                | Role::Radio
+                | Role::MenuItem
+                | Role::Menu
+                | Role::Tab
+                | Role::Link
+                | Role::Cell,
+                None,
+            ) if !is_gtk4 && name.is_some() => {
+                (element.text, element.text_source) = (name, TextSource::Label);
+            }
+            _ => element.label = name,
+        }
+        if element.name().is_none() && role.is_control() {
+            element.label = said(&self.description);
+        }
+        element
+    }
+}
+
+/// Makes of an object and its children what a person would take them for.
+pub(super) fn arrange(mut node: Node, parent: Role) -> Vec<Node> {
+    match node.element.role {
+        // One object is both the item that opens a menu and the menu.
+        Role::Menu if matches!(parent, Role::Toolbar | Role::Menu) => {
+            let items = std::mem::take(&mut node.children);
+            let menu = Element::new(Role::Menu, hull(items.iter().map(|item| item.element.bounds)));
+            (node.element.role, node.element.clickable) = (Role::MenuItem, true);
+            vec![node, Node::new(menu, items)]
+        }
+        // A page is no part of its tab, and a tab that is not drawn is none.
+        Role::Tab if node.children.iter().any(|child| !node.element.bounds.contains(child.element.bounds.centre())) => {
+            let page = std::mem::take(&mut node.children);
+            Some(node).filter(|tab| !tab.element.bounds.is_empty()).into_iter().chain(page).collect()
+        }
+        Role::Button if node.children.iter().any(|child| child.element.role == Role::Button) => node.children,
+        role if is_captioned(role) => {
+            let mut words = Vec::new();
+            take_captions(&mut node.children, &mut words);
+            if !words.is_empty() {
+                // A line each, so that a menu item is found without its shortcut.
+                let (caption, element) = (words.join("\n"), &mut node.element);
+                // GTK 4.8 says a button's caption twice in its name.
+                let repeats =
+                    |name: &String| [fold(&caption), fold(&format!("{caption} {caption}"))].contains(&fold(name));
+                element.label = element.text.take().or(element.label.take()).filter(|name| !repeats(name));
+                (element.text, element.text_source) = (Some(caption), TextSource::Tree);
+            }
+            vec![node]
+        }
+        _ => vec![node],
+    }
+}
+
+/// The texts inside it are its own.
+pub(super) fn is_captioned(role: Role) -> bool {
+    matches!(role, Role::Button | Role::Checkbox | Role::Radio | Role::MenuItem | Role::Tab)
+}
+
+fn take_captions(nodes: &mut Vec<Node>, words: &mut Vec<String>) {
+    nodes.retain_mut(|node| match node.element.role {
+        Role::Text | Role::Group | Role::Image => {
+            words.extend(node.element.text.take());
+            take_captions(&mut node.children, words);
+            !node.children.is_empty()
+        }
+        _ => true,
+    });
+}
+
+/// The smallest rectangle around those that are not empty.
+pub(super) fn hull(rects: impl IntoIterator<Item = Rect>) -> Rect {
+    let join = |a: Rect, b: Rect| {
+        Rect::from_edges(a.x.min(b.x), a.y.min(b.y), a.right().max(b.right()), a.bottom().max(b.bottom()))
+    };
+    rects.into_iter().filter(|rect| !rect.is_empty()).reduce(join).unwrap_or_default()
+}
+
+fn said(text: &str) -> Option<String> {
+    Some(text.trim()).filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+pub(super) const LABEL: u32 = 29;
+pub(super) const SCROLL_BAR: u32 = 48;
+pub(super) const SEPARATOR: u32 = 50;
+const FILLER: u32 = 20;
+const TOGGLE: u32 = 62;
+const TOOLTIP: u32 = 64;
+/// Stands in a text for a child.
+const EMBEDDED: char = '\u{fffc}';

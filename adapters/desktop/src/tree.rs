@@ -1,0 +1,118 @@
+//! Windows and their accessibility trees, laid out as one screen. It knows nothing of where they were read.
+
+use std::collections::HashMap;
+
+use tapproof_model::{
+    cover,
+    geometry::{Rect, Size},
+    screen::{Element, Read, Role, Screen, Visibility},
+};
+
+/// An element and what is inside it. The element's links and window are not set yet.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub element: Element,
+    pub children: Vec<Node>,
+    /// The key of the control that this is the label of.
+    pub labels: Option<String>,
+    /// A window that keeps input from the app's others.
+    pub is_modal: bool,
+}
+
+impl Node {
+    pub(crate) fn new(element: Element, children: Vec<Self>) -> Self {
+        Self { element, children, labels: None, is_modal: false }
+    }
+
+    /// A window of which only the place is known.
+    pub(crate) fn blank(bounds: Rect) -> Self {
+        Self::new(Element::new(Role::Window, bounds), Vec::new())
+    }
+
+    /// A container that says nothing, and does not hold several things together.
+    fn is_padding(&self) -> bool {
+        let Element { role, identifier, scroll, .. } = &self.element;
+        matches!(role, Role::Group | Role::Text | Role::Image)
+            && self.element.name().is_none()
+            && identifier.is_none()
+            && scroll.is_none()
+            && self.children.len() < 2
+    }
+
+    /// What stands for this node once the padding is gone. Open menus, which toolkits hang under whatever opened them,
+    /// go to `menus`, outer ones first.
+    fn pruned(mut self, menus: &mut Vec<Self>) -> Option<Self> {
+        let place = menus.len();
+        self.children = self.children.into_iter().filter_map(|child| child.pruned(menus)).collect();
+        if self.element.role == Role::Menu {
+            // A drop-down's menu may be reached both from the drop-down and from its own window.
+            let is_known = self.element.key.is_some() && menus.iter().any(|menu| menu.element.key == self.element.key);
+            if !self.children.is_empty() && !is_known {
+                menus.insert(place, self);
+            }
+            return None;
+        }
+        if self.is_padding() { self.children.pop() } else { Some(self) }
+    }
+}
+
+/// `windows` come lowest first. Tooltips go away before the pointer, so they cover nothing.
+pub(crate) fn screen(size: Size, windows: Vec<Node>, tooltips: Vec<Node>) -> Screen {
+    let (mut layers, mut menus) = (Vec::new(), Vec::new());
+    for mut window in windows {
+        window.children = window.children.into_iter().filter_map(|child| child.pruned(&mut menus)).collect();
+        layers.push(window);
+    }
+    layers.append(&mut menus);
+    let modal = layers.iter().rposition(|layer| layer.is_modal).unwrap_or(0);
+
+    let mut flat = Flat::default();
+    for (window, layer) in layers.into_iter().enumerate() {
+        flat.add(layer, None, window.try_into().unwrap_or(u16::MAX), window < modal);
+    }
+    let Flat { mut elements, labels } = flat;
+    let places: HashMap<String, usize> =
+        elements.iter().enumerate().filter_map(|(index, element)| Some((element.key.clone()?, index))).collect();
+    for (label, control) in labels {
+        elements[label].label_for = places.get(&control).copied().filter(|&control| elements[control].is_control());
+    }
+    let mut screen = Screen { read: Read::Available, size, elements, ..Screen::default() }.sanitized();
+    cover::mark(&mut screen);
+
+    let top = screen.elements.last().map_or(0, |element| element.window.saturating_add(1));
+    let mut flat = Flat { elements: screen.elements, labels: Vec::new() };
+    for tooltip in tooltips.into_iter().filter_map(|tooltip| tooltip.pruned(&mut Vec::new())) {
+        flat.add(tooltip, None, top, true);
+    }
+    screen.elements = flat.elements;
+    if screen.elements.iter().any(|element| is_partly_shown(&screen, element)) {
+        screen.limitations.push("a text is longer than its view, and all of it counts as shown".to_owned());
+    }
+    screen
+}
+
+#[derive(Default)]
+struct Flat {
+    elements: Vec<Element>,
+    labels: Vec<(usize, String)>,
+}
+
+impl Flat {
+    fn add(&mut self, node: Node, parent: Option<usize>, window: u16, shielded: bool) {
+        let place = self.elements.len();
+        self.elements.push(Element { parent, window, shielded, ..node.element });
+        self.labels.extend(node.labels.map(|control| (place, control)));
+        for child in node.children {
+            self.add(child, Some(place), window, shielded);
+        }
+    }
+}
+
+/// A text view gives its whole text, and does not say which lines are scrolled out of sight.
+fn is_partly_shown(screen: &Screen, element: &Element) -> bool {
+    let scroll = element.parent.and_then(|parent| screen.elements[parent].scroll).unwrap_or_default();
+    matches!(element.role, Role::TextView | Role::Text)
+        && element.visibility == Visibility::Visible
+        && element.value.iter().chain(&element.text).any(|text| !text.is_empty())
+        && [scroll.up, scroll.down, scroll.left, scroll.right].contains(&Some(true))
+}

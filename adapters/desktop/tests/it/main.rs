@@ -1,0 +1,8 @@
+//! The desktop driver on real apps under Xvfb.
+
+#![cfg(target_os = "linux")]
+
+mod acting;
+mod lifecycle;
+mod owner;
+mod seat;
