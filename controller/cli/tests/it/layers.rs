@@ -22,6 +22,8 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("controller/engine", &["wire/link", "config", "evidence"]),
     // It offers their tools.
     ("controller/mcp", &["controller/cases", "controller/planner"]),
+    // Cases are reviewed in it.
+    ("controller/console", &["controller/cases"]),
     ("controller/cli", &["controller/", "node-agent"]),
     ("controller/", &["controller/engine"]),
 ];
