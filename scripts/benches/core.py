@@ -1,17 +1,16 @@
-"""`demo` from cold, what a slow link adds to a plan, and the TodoMVC job."""
+"""`demo` from cold, and what a slow link adds to a plan."""
 
 import contextlib
 import json
 from pathlib import Path
 
-from common import Home, interleaved, relay, serve, timed_ms
+from common import Home, interleaved, relay, timed_ms
 
 ROUND_TRIP_MS = 100
-EXAMPLES = Path(__file__).resolve().parents[2] / "docs/examples"
 
 
 def run(tapproof: Path, tools: Path) -> dict[str, object]:
-    return {"demo_cold_ms": demo(tapproof), "slow_link": slow_link(tapproof), "todomvc_ms": todomvc(tapproof, tools)}
+    return {"demo_cold_ms": demo(tapproof), "slow_link": slow_link(tapproof)}
 
 
 def demo(tapproof: Path) -> float:
@@ -48,19 +47,3 @@ def slow_link(tapproof: Path) -> dict[str, float]:
 
         times = interleaved(9, loopback_ms=lambda: once("near"), slow_ms=lambda: once("far"))
         return {**times, "extra_round_trips": round((times["slow_ms"] - times["loopback_ms"]) / ROUND_TRIP_MS, 1)}
-
-
-def todomvc(tapproof: Path, tools: Path) -> dict[str, float]:
-    """From the end of the page load to the verdict, with a warm browser."""
-    with Home(tapproof) as home, serve(tools / "todomvc") as site:
-        plan = (EXAMPLES / "todomvc.yaml").read_text()
-
-        def once(settings: str) -> float:
-            (home.path / "plan.yaml").write_text(plan + settings)
-            result = home.run("run", home.path / "plan.yaml", "--var", f"site={site}")
-            # The app draws itself only after its scripts have run, so the first step's wait is page load too.
-            first = result["steps"][1]
-            return float(result["metrics"]["duration_ms"] - first["started_ms"] - first["duration_ms"])
-
-        once("")
-        return interleaved(5, defaults=lambda: once(""), lean=lambda: once("stable_ms: 0\nevidence: final\n"))
