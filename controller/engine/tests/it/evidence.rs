@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tapproof_model::{
-    error::Code,
+    error::{Code, Error},
     event::Fact,
     task::{EvidenceKind, Status},
 };
@@ -50,6 +50,16 @@ async fn the_controller_judges_from_the_screen_whatever_the_node_thinks() {
 #[tokio::test(start_paused = true)]
 async fn a_segment_that_is_sealed_with_another_key_proves_nothing() {
     let (mut lab, node) = Lab::with(&[emulator("a")]).await;
+    let other = lab.add_node("other", &[]).await;
+    node.state().seals_with = Some(other.network.keyring().clone());
+    assert_ended(&lab.run(lab.any()).await, Status::Inconclusive, Code::EvidenceUnavailable, "not sealed with the key");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reason_given_in_evidence_that_was_refused_is_not_believed() {
+    let (mut lab, node) = Lab::with(&[emulator("a")]).await;
+    node.state().stops_with = Some(Error::new(Code::PolicyDenied, "the owner forbids it"));
+    assert_ended(&lab.run(lab.any()).await, Status::Blocked, Code::PolicyDenied, "the owner forbids it");
     let other = lab.add_node("other", &[]).await;
     node.state().seals_with = Some(other.network.keyring().clone());
     assert_ended(&lab.run(lab.any()).await, Status::Inconclusive, Code::EvidenceUnavailable, "not sealed with the key");

@@ -36,6 +36,7 @@ pub(crate) struct State {
     pub(crate) forgets_blobs: bool,
     pub(crate) has_lost_blobs: bool,
     pub(crate) seals_with: Option<Keyring>,
+    pub(crate) stops_with: Option<Error>,
     pub(crate) refuses_lease: BTreeMap<String, Error>,
     pub(crate) refuses_run: Option<Error>,
     pub(crate) video: Option<Vec<u8>>,
@@ -236,6 +237,7 @@ impl State {
                 self.leases.remove(&segment.lease);
             }
             let stop = is_cancelled.then(|| Error::new(Code::Cancelled, "the task was cancelled"));
+            let stop = stop.or(self.stops_with.clone());
             self.emit(&mut chain, Fact::SegmentFinished { stop });
             let keyring = self.seals_with.as_ref().unwrap_or(keyring);
             let (key, signature) = (keyring.public_key(), keyring.sign(&seal_message(chain.head().unwrap())));
