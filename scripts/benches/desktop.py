@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 from common import NO_PHONES, Home, interleaved, timed_ms
-from mcp import Contender, connect
+from mcp import Call, Contender, connect
 
 ROUNDS = 15
 APPS = ["galculator", "gnome-calculator", "mousepad"]
@@ -58,7 +58,7 @@ def measure(tapproof: Path, app: str) -> dict[str, object]:
         )
         elements = len(home.run("observe", *there)["elements"])
         bus = home.run("logs", *there)["entries"][0]["message"]
-        look = ("observe", {"platform": "desktop", "screenshot": False})
+        look: Call = ("observe", {"platform": "desktop"})
         python, pipe = ["/usr/bin/python3", "-c", WALKER], subprocess.PIPE
         with (
             connect(Contender([tapproof, "mcp"], home.env, home.path, [], look)) as ours,

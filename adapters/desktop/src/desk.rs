@@ -81,6 +81,7 @@ pub(crate) struct Reading {
 pub(crate) enum Unread {
     /// The app offers no tree, for this reason.
     NoTree(String),
+    #[cfg_attr(target_os = "macos", expect(dead_code, reason = "macOS does not tell a hang from a slow start"))]
     Hung,
     Failed(String),
 }

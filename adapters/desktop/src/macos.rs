@@ -5,7 +5,11 @@ mod ffi;
 mod input;
 mod walk;
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use core_foundation::{base::CFType, boolean::CFBoolean, number::CFNumber, string::CFString};
@@ -29,7 +33,7 @@ use crate::{
 
 pub(crate) struct System {
     /// Held by whichever gesture is under way, even one whose call was dropped.
-    hand: std::sync::Arc<std::sync::Mutex<()>>,
+    hand: Arc<Mutex<()>>,
 }
 
 pub(crate) fn check(settings: &DesktopSettings) -> Result<(), Error> {
@@ -107,7 +111,7 @@ impl Desk for System {
     }
 
     async fn send(&mut self, input: Input, window: &Window) -> Result<(), Undelivered> {
-        let (hand, process) = (std::sync::Arc::clone(&self.hand), window.process);
+        let (hand, process) = (Arc::clone(&self.hand), window.process);
         let work = move || {
             let _turn = hand.lock();
             input::send(input, process)

@@ -61,7 +61,7 @@ pub(super) fn read(windows: &[Window]) -> Result<Reading, Unread> {
 /// The element that had this key in a read.
 pub(super) fn find(key: &str) -> Option<Accessible> {
     let (process, hash) = key.split_once(':')?;
-    let (hash, mut unseen) = (hash.parse().ok()?, vec![Accessible::application(process.parse().ok()?)]);
+    let (hash, mut unseen) = (hash.parse::<usize>().ok()?, vec![Accessible::application(process.parse().ok()?)]);
     let all = std::iter::from_fn(|| unseen.pop().inspect(|next| unseen.extend(next.children().unwrap_or_default())));
     all.take(MAX_ELEMENTS).find(|element| element.hash() == hash)
 }
