@@ -183,6 +183,7 @@ async fn doctor(home: &Home, choice: &serve::Choice, repair: bool) -> Result<Sai
     let mut checks = if repair { crate::repair(&settings, home).await? } else { Vec::new() };
     checks.extend(join_all(providers.iter().map(|provider| provider.doctor())).await.concat());
     checks.extend(crate::routing::Journal::open(&home.agent()).diagnoses(|_| true));
+    checks.extend(tapproof_vision::Vision::new(&settings.section("vision")?)?.doctor().await);
     let devices = join_all(providers.iter().map(|provider| provider.devices())).await.concat();
     let mut lines = Vec::new();
     for check in &checks {

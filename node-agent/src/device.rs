@@ -11,6 +11,7 @@ use tapproof_model::{
     mask::Masker,
     verdict::Witness,
 };
+use tapproof_vision::Eye;
 use tokio::time::Instant;
 
 use crate::{
@@ -46,6 +47,7 @@ pub(crate) struct State {
 pub(crate) struct Bench {
     pub driver: Option<Box<dyn Driver>>,
     pub masker: Masker,
+    pub eye: Eye,
     last_user: Option<Controller>,
     /// Only the last build is known to be there: any other may have been an earlier version of the same app.
     pub installed: Option<Digest>,

@@ -111,6 +111,7 @@ impl Lab {
         let keep = self.settings.keep_warm * if state.host_lock.is_some() { 1 } else { 10 };
         if bench.driver.is_none() || state.last_used.elapsed() >= keep {
             (bench.driver, state.host_lock) = (None, None);
+            bench.eye.rest();
             state.used_elsewhere = HostLock::is_taken(&self.settings.lock_dir, &state.info);
         }
     }

@@ -27,6 +27,7 @@ pub use self::{
     routing::RoutingSettings,
     settings::{ControllerLimits, NodeSettings},
 };
+pub use tapproof_vision::Vision;
 
 /// Nothing here leaves its data half changed under a lock, so a poisoned one is still good.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -19,6 +19,7 @@ use tapproof_model::{
     ids::{Epoch, LeaseId, TaskId},
     policy::Policy,
 };
+use tapproof_vision::Vision;
 use tokio::{
     sync::watch,
     time::{Instant, timeout},
@@ -56,11 +57,13 @@ pub struct NodeOptions {
     pub policy: Policy,
     pub providers: Vec<Arc<dyn Provider>>,
     pub proxy: ProxyOptions,
+    pub vision: Vision,
 }
 
 pub(crate) struct Shared {
     pub lab: Lab,
     pub policy: Policy,
+    pub vision: Vision,
     pub keyring: Keyring,
     pub builds: Builds,
     pub proxy: ProxyRuntime,
@@ -112,14 +115,15 @@ pub async fn start_colocated(home: &Home, settings: &Settings, controller: &Netw
 impl NodeOptions {
     pub fn from_settings(settings: &Settings, dir: PathBuf, lending: Lending) -> Result<Self, Error> {
         let providers = providers(settings, &dir, lending)?;
+        let vision = Vision::new(&settings.section("vision")?)?;
         let proxy = ProxyOptions::from_settings(settings, lending)?;
-        Ok(Self { settings: settings.section("node")?, policy: settings.policy(), providers, proxy, dir })
+        Ok(Self { settings: settings.section("node")?, policy: settings.policy(), providers, proxy, vision, dir })
     }
 }
 
 impl Node {
     pub async fn start(options: NodeOptions, network: Network, mut links: Links) -> Result<Self, Error> {
-        let NodeOptions { dir, settings, policy, providers, proxy } = options;
+        let NodeOptions { dir, settings, policy, providers, proxy, vision } = options;
         let failed = |error: io::Error| disk_error(&format!("use {}", dir.display()), error);
         let (spool_dir, keyring) = (dir.join("spool"), network.keyring().clone());
         let only_one = Self::check_alone(&dir)?;
@@ -139,6 +143,7 @@ impl Node {
             journal: Journal::open(&dir),
             lab: Lab::new(providers, settings),
             policy,
+            vision,
             keyring,
             spool_dir,
             segments: watch::Sender::new(Segments { open, closed: VecDeque::new() }),

@@ -24,7 +24,7 @@ use crate::{
     node::{Fate, Open, Shared},
     routing, run,
     session::Session,
-    sight,
+    sight::{self, Lens},
     spool::Spool,
 };
 
@@ -52,7 +52,9 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
             lock(&session.wanted).extend(digests.iter().cloned());
             now(Ok(Reply::Missing { digests }))
         }
-        Ok(Request::Observe { device, screenshot, .. }) => caller.read(device, Reading::Screen { screenshot }).boxed(),
+        Ok(Request::Observe { device, screenshot, vision }) => {
+            caller.read(device, Reading::Screen { screenshot, vision }).boxed()
+        }
         Ok(Request::Logs { device, limit }) => caller.read(device, Reading::Logs { limit }).boxed(),
         Ok(Request::Capabilities { device }) => caller.read(device, Reading::Capabilities).boxed(),
         Ok(Request::Boot { device }) => caller.power(device, true).boxed(),
@@ -70,6 +72,7 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
             let Caller { node, peer } = caller;
             let mut checks = join_all(node.lab.providers.iter().map(|provider| provider.doctor())).await;
             checks.push(node.journal.diagnoses(|device| node.lab.settings.lends(device, &peer.name)));
+            checks.push(node.vision.doctor().await);
             Ok(Reply::Diagnoses { checks: checks.concat() })
         }
         .boxed(),
@@ -82,7 +85,7 @@ struct Caller {
 }
 
 enum Reading {
-    Screen { screenshot: bool },
+    Screen { screenshot: bool, vision: bool },
     Logs { limit: usize },
     Capabilities,
 }
@@ -206,19 +209,21 @@ impl Caller {
         let settings = &self.node.lab.settings;
         device.prepare(bench, &self.peer, settings, &|news| tracing::info!("{news}")).await?;
         let policies = settings.policies(&self.node.policy, &self.peer.name);
-        let Bench { driver: Some(driver), masker, .. } = bench else { return Err(lapsed()) };
+        let Bench { driver: Some(driver), masker, eye, .. } = bench else { return Err(lapsed()) };
         Ok(match reading {
             Reading::Capabilities => Reply::Capabilities { capabilities: driver.capabilities() },
             Reading::Logs { limit } => {
                 // The log is that of the app in front, so it is shown only where the screen would be.
                 if policies.iter().any(|policy| !policy.allowed_apps.is_empty()) {
-                    sight::observation(&mut **driver, masker, &policies, settings, false).await?;
+                    sight::observation(&mut **driver, masker, &policies, settings, false, None).await?;
                 }
                 Reply::Logs { entries: sight::logs(&mut **driver, masker, limit).await? }
             }
-            Reading::Screen { screenshot } => Reply::Observed(Box::new(
-                sight::observation(&mut **driver, masker, &policies, settings, screenshot).await?,
-            )),
+            Reading::Screen { screenshot, vision } => {
+                let lens = vision.then_some(Lens { vision: &self.node.vision, eye });
+                let seen = sight::observation(&mut **driver, masker, &policies, settings, screenshot, lens).await?;
+                Reply::Observed(Box::new(seen))
+            }
         })
     }
 

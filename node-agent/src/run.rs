@@ -36,6 +36,7 @@ use tapproof_model::{
     template,
     verdict::{Watch, Witness, crashed},
 };
+use tapproof_vision::Eye;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -58,6 +59,9 @@ struct Run<'a> {
     halt: Halt,
     driver: &'a mut dyn Driver,
     masker: &'a mut Masker,
+    eye: &'a mut Eye,
+    /// The current step is an input whose effect must be shown, and has yet to touch the device.
+    input_is_due: bool,
     installed: &'a mut Option<Digest>,
     witness: Witness,
     /// The wait for criteria that is under way.
@@ -154,7 +158,7 @@ async fn on_bench(
     let (clock, news) = (node.clone(), spool.clone());
     let progress = move |message| news.append(clock.now_ms(), Fact::Progress { message });
     halt.unless(device.prepare(bench, peer, settings, &progress)).await??;
-    let Bench { driver: Some(driver), masker, installed, task, .. } = bench else {
+    let Bench { driver: Some(driver), masker, eye, installed, task, .. } = bench else {
         return Err(Error::new(Code::Internal, "the driver was not opened"));
     };
     let earlier = task.take().filter(|(task_id, ..): &(TaskId, _, _, _)| *task_id == segment.task_id);
@@ -167,8 +171,13 @@ async fn on_bench(
 
     let policies = settings.policies(&node.policy, &peer.name);
     let guard = Guard::new(&segment.grant, &policies, info.kind);
-    let run =
-        Run::new((node, device), (segment, spool), (guard, halt.clone()), (&mut **driver, masker, installed), witness);
+    let run = Run::new(
+        (node, device),
+        (segment, spool),
+        (guard, halt.clone()),
+        (&mut **driver, masker, eye, installed),
+        witness,
+    );
     let mut run = Run { looks, traffic, ..run };
     let ended = run.run(is_first).await;
     if ended.is_err() || segment.span.closing {
@@ -185,7 +194,7 @@ impl<'a> Run<'a> {
         (node, device): (&'a Shared, &'a Device),
         (segment, spool): (&'a Segment, &'a Arc<Spool>),
         (guard, halt): (Guard<'a>, Halt),
-        (driver, masker, installed): (&'a mut dyn Driver, &'a mut Masker, &'a mut Option<Digest>),
+        (driver, masker, eye, installed): (&'a mut dyn Driver, &'a mut Masker, &'a mut Eye, &'a mut Option<Digest>),
         witness: Witness,
     ) -> Self {
         Self {
@@ -197,6 +206,8 @@ impl<'a> Run<'a> {
             halt,
             driver,
             masker,
+            eye,
+            input_is_due: false,
             installed,
             witness,
             watch: None,
@@ -249,8 +260,12 @@ impl<'a> Run<'a> {
             ("tap", !plan.dismiss.is_empty()),
             ("scroll_to", self.witness.checks().any(|check| check.scrolls())),
             ("video", plan.evidence == EvidenceLevel::Video),
+            ("screenshot", plan.vision),
         ];
         self.require(extras.into_iter().filter(|(_, needed)| *needed).map(|(name, _)| name.to_owned()))?;
+        if plan.vision {
+            self.node.vision.require()?;
+        }
 
         let redact = template::fill(&plan.redact, |_| None).map_err(unfilled)?;
         self.masker.begin(&serde_json::to_string(&(&plan.steps, &plan.success_criteria)).unwrap_or_default(), redact);
@@ -310,6 +325,7 @@ impl<'a> Run<'a> {
             if self.is_last_word(index) {
                 self.await_traffic().await?;
             }
+            self.input_is_due = step.action.is_input() && !step.optional;
             self.record(Fact::StepStarted { index });
             let ended = match self.step(index, step).await {
                 Err(error) if plan.is_chosen(index) && self.is_harmless(&error) => Ok(Ended::Skipped(error.message)),

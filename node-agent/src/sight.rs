@@ -11,12 +11,53 @@ use tapproof_model::{
     protocol::{Observation, Picture},
     screen::{Read, Screen, Tree},
 };
+use tapproof_vision::{Eye, Vision};
 use tokio::time::timeout;
 
 use crate::NodeSettings;
 
-/// The screen as it really is, secrets and all, unless policy withholds it.
+/// What reads one device's pixels.
+pub(crate) struct Lens<'a> {
+    pub vision: &'a Vision,
+    pub eye: &'a mut Eye,
+}
+
+/// The screen as it really is, secrets and all, unless policy withholds it. With a lens, that includes what its pixels
+/// show; if those cannot be read, neither can the screen.
 pub(crate) async fn read(
+    driver: &mut dyn Driver,
+    settings: &NodeSettings,
+    allows: impl Fn(&AppId) -> bool,
+    masker: &Masker,
+    lens: Option<&mut Lens<'_>>,
+) -> Result<Screen, Error> {
+    let before = read_tree(driver, settings, &allows).await?;
+    // A tree that could not be read does no harm, as long as it is known whose picture this is.
+    let is_known = before.app.is_some() || matches!(before.read, Read::Available | Read::Empty);
+    let Some(lens) = lens.filter(|_| is_known && !is_withheld(&before) && !before.size.rect().is_empty()) else {
+        return Ok(before);
+    };
+    let silent = |_| Err(Error::new(Code::EvidenceUnavailable, "the device did not give a screenshot in time"));
+    let shot = timeout(settings.read_timeout, driver.screenshot()).await.unwrap_or_else(silent);
+    // What appeared while the picture was taken is in it, and only another look can tell.
+    let mut screen = read_tree(driver, settings, &allows).await?;
+    screen.toasts.splice(..0, before.toasts.clone());
+    screen.crashes.splice(..0, before.crashes.clone());
+    if is_withheld(&screen) {
+        return Ok(screen);
+    }
+    let is_safe = screen.app == before.app && is_safe_to_show(masker, &masker.mask(&before), &masker.mask(&screen));
+    let seen = match shot {
+        Ok(shot) if is_safe => lens.eye.read(lens.vision, shot, &screen, masker).await,
+        Ok(_) => Err(Error::new(Code::EvidenceUnavailable, UNSAFE_PICTURE)),
+        Err(gone) if matches!(gone.code, Code::DeviceUnavailable | Code::AdapterUnavailable) => return Err(gone),
+        Err(error) => Err(error),
+    };
+    // The tree's elements stay, since they say what a picture of this screen must not show.
+    Ok(seen.unwrap_or_else(|error| Screen { read: Read::Unavailable, read_note: Some(error.message), ..screen }))
+}
+
+async fn read_tree(
     driver: &mut dyn Driver,
     settings: &NodeSettings,
     allows: impl Fn(&AppId) -> bool,
@@ -46,10 +87,13 @@ pub(crate) fn withhold(mut screen: Screen, allows: impl Fn(&AppId) -> bool) -> S
     screen
 }
 
+fn is_withheld(screen: &Screen) -> bool {
+    screen.read_note.as_deref() == Some(WITHHELD)
+}
+
 /// Whether a picture taken between these two masked reads can be shown, with the areas of either painted over.
 pub(crate) fn is_safe_to_show(masker: &Masker, before: &Screen, after: &Screen) -> bool {
     let is_whole = |screen: &Screen| matches!(screen.read, Read::Available | Read::Empty) && !screen.truncated;
-    let is_withheld = |screen: &Screen| screen.read_note.as_deref() == Some(WITHHELD);
     let held_still = is_whole(before) && is_whole(after) && mask::areas(before) == mask::areas(after);
     !is_withheld(before) && !is_withheld(after) && (held_still || !masker.is_watchful())
 }
@@ -76,9 +120,11 @@ pub(crate) async fn observation(
     policies: &[Policy],
     settings: &NodeSettings,
     with_picture: bool,
+    mut lens: Option<Lens<'_>>,
 ) -> Result<Observation, Error> {
+    lens.iter().try_for_each(|lens| lens.vision.require())?;
     let allows = |app: &AppId| policies.iter().all(|policy| policy.allows_app(app));
-    let mut screen = masker.mask(&read(driver, settings, allows).await?);
+    let mut screen = masker.mask(&read(driver, settings, allows, masker, lens.as_mut()).await?);
     if let Some(app) = screen.app.as_ref().filter(|app| !allows(&app.app_id)) {
         let message = format!("the policy of the node's owner does not allow the app in front, {}", app.app_id);
         return Err(Error::new(Code::PolicyDenied, message).hint("launch an app that it allows"));
@@ -86,7 +132,8 @@ pub(crate) async fn observation(
     let mut screenshot = None;
     if with_picture {
         let shot = driver.screenshot().await?;
-        let before = std::mem::replace(&mut screen, masker.mask(&read(driver, settings, allows).await?));
+        let before =
+            std::mem::replace(&mut screen, masker.mask(&read(driver, settings, allows, masker, lens.as_mut()).await?));
         if is_safe_to_show(masker, &before, &screen) {
             let (picture, redacted) = develop(shot, &screen, settings.screenshot_side).await?;
             let base64 = data_encoding::BASE64.encode(&picture.jpeg);

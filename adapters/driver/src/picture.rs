@@ -3,7 +3,7 @@
 use std::io::Cursor;
 
 use image::{
-    ExtendedColorType, ImageEncoder, ImageFormat, ImageReader, Limits,
+    ExtendedColorType, ImageEncoder, ImageFormat, ImageReader, Limits, RgbImage,
     codecs::{
         jpeg::JpegEncoder,
         png::{CompressionType, FilterType, PngEncoder},
@@ -47,6 +47,16 @@ pub fn png_of_frame(frame: &[u8], width: u32, height: u32) -> Result<Vec<u8>, Er
     let encoder = PngEncoder::new_with_quality(&mut png, CompressionType::Fast, FilterType::Up);
     encoder.write_image(&rgb, width, height, ExtendedColorType::Rgb8).map_err(unreadable)?;
     Ok(png)
+}
+
+/// A PNG or JPEG at its own size, with `masks` painted over as [`prepare`] paints them.
+pub fn painted(bytes: &[u8], screen: Size, masks: &[Rect]) -> Result<RgbImage, Error> {
+    let mut pixels = Pixels::decode(open(bytes)?)?;
+    if !masks.is_empty() {
+        pixels.mask(screen, masks);
+    }
+    RgbImage::from_raw(pixels.width as u32, pixels.height as u32, pixels.rgb)
+        .ok_or_else(|| unreadable("it is cut short"))
 }
 
 fn open(bytes: &[u8]) -> Result<ImageReader<Cursor<&[u8]>>, Error> {
@@ -143,7 +153,7 @@ const MASK_GREY: u8 = 40;
 
 #[cfg(test)]
 mod tests {
-    use image::{Rgb, RgbImage};
+    use image::Rgb;
 
     use super::*;
 

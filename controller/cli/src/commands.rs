@@ -25,6 +25,7 @@ mod run;
 mod serve;
 mod tasks;
 mod upkeep;
+mod vision;
 
 use clap::{Parser, Subcommand};
 use tapproof_model::error::Error;
@@ -126,6 +127,9 @@ pub(crate) enum Command {
     Revoke(nodes::Revoke),
     /// Replace this controller's key without pairing again
     RotateKey,
+    /// Run an OmniParser server on EC2, for reading screens that have no tree
+    #[command(subcommand)]
+    Vision(vision::Vision),
     /// Describe the protocol that adapters speak
     #[command(subcommand)]
     Protocol(protocol::Protocol),
@@ -181,6 +185,7 @@ impl Cli {
             Command::Nodes => nodes::list(&context()?).await,
             Command::Revoke(revoke) => revoke.run(&context()?).await,
             Command::RotateKey => nodes::rotate_key(&context()?).await,
+            Command::Vision(vision) => vision.run(&context()?).await,
             Command::Protocol(protocol) => Ok(protocol.run()),
             Command::Completions(completions) => Ok(completions.run()),
             Command::Manpages(manpages) => manpages.run(),

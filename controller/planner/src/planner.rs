@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tapproof_engine::{
-    api::{Session, Submission},
+    api::{Extras, Session, Submission},
     client::Client,
 };
 use tapproof_model::{
@@ -205,7 +205,8 @@ impl Planner {
     /// The screen now, if it is the plan's app's. Another app's is none of the model's business.
     async fn glance(&self, plan: &Plan, session: Option<&str>) -> Result<Option<Scene>, Error> {
         let session = session.map(|name| Session { name: name.to_owned(), hold_ms: 0 });
-        let screen = match self.client.observe(request_of(plan), false, session).await {
+        let extras = Extras { screenshot: false, vision: plan.vision };
+        let screen = match self.client.observe_with(request_of(plan), extras, session).await {
             Ok(observed) => observed.value.screen.sanitized(),
             // The task will wait for its device, and then open its own app.
             Err(_) if plan.app_id.is_some() => return Ok(None),

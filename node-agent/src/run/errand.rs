@@ -46,8 +46,14 @@ pub(crate) async fn errand(
     let halt = Halt { cancel: Default::default(), node_stopping: Default::default(), deadline };
     let witness = Witness::new(Arc::new(segment.plan.clone()), None, info.platform);
     let (guard, mut masker, mut installed) = (Guard::new(&segment.grant, &[], info.kind), Masker::default(), None);
-    let mut run =
-        Run::new((node, device), (&segment, &spool), (guard, halt), (driver, &mut masker, &mut installed), witness);
+    let mut eye = Default::default();
+    let mut run = Run::new(
+        (node, device),
+        (&segment, &spool),
+        (guard, halt),
+        (driver, &mut masker, &mut eye, &mut installed),
+        witness,
+    );
     run.steps().await?;
     Ok(Arc::unwrap_or_clone(run.await_reaction().await?.real))
 }

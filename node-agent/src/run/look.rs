@@ -15,7 +15,10 @@ use tapproof_model::{
 use tokio::time::{Instant, timeout};
 
 use super::{Halt, Run};
-use crate::{disk_error, sight};
+use crate::{
+    disk_error,
+    sight::{self, Lens},
+};
 
 /// One look: the screen as it is, which never leaves the node, and its masked twin.
 #[derive(Clone)]
@@ -45,7 +48,9 @@ impl Run<'_> {
         self.record_traffic()?;
         let (requested, requested_ms) = (Instant::now(), self.node.now_ms());
         let allows = |app: &_| self.guard.check_app(Some(app)).is_ok();
-        let real = self.halt.unless(sight::read(self.driver, &self.node.lab.settings, allows)).await??;
+        let mut lens = self.segment.plan.vision.then_some(Lens { vision: &self.node.vision, eye: self.eye });
+        let reading = sight::read(self.driver, &self.node.lab.settings, allows, self.masker, lens.as_mut());
+        let real = self.halt.unless(reading).await??;
         let (received, at_ms) = (Instant::now(), self.node.now_ms());
 
         let masked = self.mask(&real);

@@ -67,7 +67,9 @@ impl Deed {
 
     pub(super) fn tap(sight: &Sight, aim: Aim, target: &Target, times: u32, hold: Option<Duration>) -> Self {
         let element = aim.element.filter(|_| matches!(target, Target::Element(_)));
-        let key = element.and_then(|index| sight.real.elements[index].key.clone());
+        // A driver knows nothing of what was found in pixels.
+        let element = element.map(|index| &sight.real.elements[index]).filter(|element| !element.is_from_pixels());
+        let key = element.and_then(|element| element.key.clone());
         Self::new("tap", Primitive::Tap { point: aim.point, times, hold, key }).at(aim, target, true)
     }
 }
@@ -109,6 +111,13 @@ impl Run<'_> {
             Err(Undelivered::Unknown(_)) => Delivery::Unknown,
         };
         self.record(Fact::Receipt { delivery });
+        if delivery != Delivery::NotSent && purpose == Purpose::Step && std::mem::take(&mut self.input_is_due) {
+            self.eye.note_input();
+        }
+        if delivery == Delivery::Sent && matches!(&deed.primitive, Primitive::Launch { options, .. } if !options.resume)
+        {
+            self.eye.note_restart();
+        }
         self.sight = None;
         match outcome {
             Ok(()) => {

@@ -60,6 +60,9 @@ impl Run<'_> {
         // The masker must know where a secret goes before the first look at it, even if typing breaks off.
         let (_, ready) = self.await_seen(|_| Ok(())).await?;
         self.typing = secret.clone().map(|name| (ready.real.clone(), locate(&ready), name));
+        if secret.is_some() && locate(&ready).is_none() {
+            self.eye.note_unplaced_secret();
+        }
         if let Some(field) =
             locate(&ready).map(|index| &ready.real.elements[index]).filter(|field| field.value.as_deref() == Some(""))
         {

@@ -110,10 +110,16 @@ impl Run<'_> {
                 }
                 None => Some(text.as_str()),
             };
-            value.filter(|value| !value.is_empty()).map(str::to_owned).ok_or_else(|| lacks("has no such text"))
+            let is_drawn =
+                std::iter::once(index).chain(tree.descendants(index)).any(|at| tree.get(at).is_from_pixels());
+            let value = value.filter(|value| !value.is_empty()).ok_or_else(|| lacks("has no such text"))?;
+            Ok((value.to_owned(), is_drawn))
         };
-        let (value, _) = self.await_seen(read).await?;
+        let ((value, is_drawn), _) = self.await_seen(read).await?;
         self.keep()?;
+        if is_drawn {
+            self.limitation(&format!("{name} was captured from text read from pixels, which can be misread"));
+        }
         self.record(Fact::Captured { name: name.to_owned(), value: value.clone() });
         Ok(format!("captured {} as {name}", quote(&value)))
     }

@@ -59,6 +59,9 @@ pub(crate) struct Plan {
     /// Verify even if the criteria held before the model's steps
     #[arg(long)]
     allow_unchanged: bool,
+    /// Also read text from the screen's pixels, for a canvas or a game
+    #[arg(long)]
+    vision: bool,
     /// A step of your own in YAML or JSON, run before the model's and in place of the launch (repeatable)
     #[arg(long = "step", value_name = "STEP", allow_hyphen_values = true)]
     steps: Vec<String>,
@@ -194,6 +197,7 @@ impl Plan {
             "also_apps": self.also_apps,
             "redact": redact.collect::<Result<Vec<_>, _>>()?,
             "allow_unchanged": self.allow_unchanged,
+            "vision": self.vision,
         }))?;
         let builds = loader.builds_of(std::slice::from_ref(&loaded));
         let plan = match loaded.reading {

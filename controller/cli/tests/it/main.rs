@@ -34,4 +34,6 @@ mod run;
 mod suites;
 mod sweep;
 mod upkeep;
+mod vision;
+mod vision_cloud;
 mod web;

@@ -84,11 +84,13 @@ impl Lab {
     pub(crate) async fn add_agent(&mut self, name: &str, phones: &MockProvider) -> tapproof_agent::Node {
         let (network, links) = self.network(name, Role::Node);
         let settings = Settings::load(&self.home, &[]).unwrap();
+        let vision = tapproof_agent::Vision::new(&settings.section("vision").unwrap()).unwrap();
         let (policy, settings) = (settings.policy(), settings.section("node").unwrap());
         let options = NodeOptions {
             dir: self.path(name),
             settings,
             policy,
+            vision,
             providers: vec![Arc::new(phones.clone())],
             proxy: Default::default(),
         };

@@ -37,6 +37,7 @@ pub(crate) static TOOLS: [Tool; 1] = [Tool {
         Parameter::of_plan("also_apps", List(&Text), "Other apps or origins in which it may act"),
         Parameter::of_plan("redact", List(&Map), "Selectors of what to hide from the model and the evidence"),
         Parameter::of_plan("allow_unchanged", Flag, "Verify even if the criteria held before the model's steps"),
+        Parameter::of_plan("vision", Flag, "Also read pixels; proves no absence"),
         Parameter::new("secrets", List(&Text), "Names of secrets that it may type, and never sees"),
         Parameter::new("dry_run", Flag, "Only propose criteria, if none is given, and the first step"),
         Parameter::new("max_steps", Whole, "At most the operator's limit"),

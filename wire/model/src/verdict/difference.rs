@@ -107,7 +107,10 @@ impl Outcome {
         };
         let was_missed = |judged: &Judged<'_>| {
             let look = judged.look.as_ref().or(watch.last.as_ref());
-            look.is_some_and(|look| pixels::was_drawn_before(&look.screen, &judged.finding))
+            let looks = input.and_then(|input| input.before.get(name)).zip(look);
+            looks.is_some_and(|((before, ..), now)| {
+                pixels::may_have_been_missed(&before.screen, &now.screen, &judged.finding)
+            })
         };
         let at_home = |look: &Look| Watch::new(watch.criteria.clone(), false).obstacle(witness, &look.screen).is_none();
         Self {

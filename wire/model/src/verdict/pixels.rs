@@ -14,6 +14,8 @@ pub(super) fn examine(scene: &Scene<'_>, check: &Check, examine: impl Fn(&Scene<
     for guessed in read.elements.iter_mut().filter(|element| element.is_from_pixels() && element.text.is_none()) {
         guessed.visibility = Visibility::Transparent;
     }
+    // Pixels show all the text in view, however little of the tree was read.
+    read.truncated &= !matches!(check, Check::TextPresent { .. } | Check::TextSeen { .. });
     let scene = Scene { tree: Tree::unmasked(&read, screen), ..*scene };
     let finding = examine(&scene);
     if finding.holds != Holds::Yes {
@@ -38,9 +40,12 @@ pub(super) fn examine(scene: &Scene<'_>, check: &Check, examine: impl Fn(&Scene<
     }
 }
 
-/// The finding rests on pixels that were just the same before the last input, where their text was missed or misread.
-pub(super) fn was_drawn_before(screen: &Screen, finding: &Finding) -> bool {
-    drawn(screen, finding).into_iter().any(|index| screen.elements[index].drawn_before)
+/// Whether what was found `now` may have been there `before` the last input too, and only have been missed: its pixels
+/// were just the same, or it comes from a tree that was not read then.
+pub(super) fn may_have_been_missed(before: &Screen, now: &Screen, finding: &Finding) -> bool {
+    let drawn = drawn(now, finding);
+    (before.parser.is_some() && before.truncated && drawn.is_empty())
+        || drawn.into_iter().any(|index| now.elements[index].drawn_before)
 }
 
 /// The elements read from pixels that a finding names, or that lie inside one that it names.

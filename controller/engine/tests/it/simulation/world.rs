@@ -154,10 +154,12 @@ impl World {
             Program::Node { hub, node } => {
                 let policy = Policy { allowed_apps: vec![APP_ID.into()], ..SETTINGS.policy() };
                 let settings = SETTINGS.section("node").unwrap();
+                let vision = tapproof_agent::Vision::new(&SETTINGS.section("vision").unwrap()).unwrap();
                 let options = NodeOptions {
                     dir,
                     settings,
                     policy,
+                    vision,
                     providers: vec![Arc::new(hub.clone())],
                     proxy: Default::default(),
                 };
