@@ -62,11 +62,11 @@ fn a_changed_response_is_proved_from_redacted_evidence_that_verifies_offline() {
 fn an_intercept_that_matched_or_altered_nothing_prevents_verified() {
     let site = cart_site();
     let lab = Lab::new().trusting(&site);
-    let (null, empty) = (|path| json!({"path": path, "action": "null"}), json!({"path": "note", "action": "empty"}));
+    let (nulled, empty) = (|path| json!({"path": path, "action": "null"}), json!({"path": "note", "action": "empty"}));
     for (url, changes, why) in [
         ("/api/cart", json!([empty]), "$.note empty not applied (unchanged)"),
-        ("/api/cart", json!([null("total"), null("totl")]), "totl null not applied (path_not_found)"),
-        ("/api/basket", json!([null("total")]), "no such request was seen"),
+        ("/api/cart", json!([nulled("total"), nulled("totl")]), "totl null not applied (path_not_found)"),
+        ("/api/basket", json!([nulled("total")]), "no such request was seen"),
     ] {
         let rules = json!([{"intercept": {"url": url, "changes": changes}}]);
         let result = fetch_cart(&lab, &site, rules, json!([{"text_present": "Tea"}])).exits(3).json();
