@@ -5,7 +5,7 @@
 mod fields;
 mod outcome;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use futures_util::{StreamExt, future, stream};
 use serde::Deserialize;
@@ -17,10 +17,11 @@ use tapproof_model::{
     device::{DeviceStatus, Platform},
     error::{Code, Error},
     event::Fact,
-    ids::{Digest, TaskId},
+    ids::{AppId, Digest, TaskId},
     plan::{Action, Plan, Step},
     screen::Screen,
     task::{Ruling, Status, TaskRecord, TaskResult},
+    traffic::Address,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -65,7 +66,8 @@ impl Sweep {
     pub async fn survey(&self) -> Result<Survey, Error> {
         let plan = &self.terms.plan;
         check(plan)?;
-        let watches = self.urls()?.into_iter().map(|url| Action::WatchTraffic { url: literal(&url), method: None });
+        let urls = self.urls()?;
+        let watches = urls.iter().map(|url| Action::WatchTraffic { url: literal(url), method: None });
         let most = self.settings.max_trials;
         let goal = format!("Sweep, with up to {most} more runs under the same approval: {}", plan.goal);
         let (record, result) = self.run(Submission { plan: led_by(watches, goal, plan), ..self.terms.clone() }).await?;
@@ -81,7 +83,10 @@ impl Sweep {
             let body = future::OptionFuture::from(body).await.transpose()?;
             survey.add(exchange, body.and_then(|body| serde_json::from_slice(&body.bytes).ok()).as_ref());
         }
-        let (trials, limitations) = survey.finish()?;
+        let (trials, mut limitations) = survey.finish()?;
+        if self.narrowing.urls.is_empty() && urls != ["*"] {
+            limitations.push(format!("only requests to {} were watched; --url names others", urls.join(" and ")));
+        }
         let approved = record.decisions.iter().filter(|decision| decision.ruling == Ruling::Approved);
         let terms = Submission {
             plan: Plan { platform: result.platform, ..plan.clone() },
@@ -178,17 +183,27 @@ impl Sweep {
         Ok(sights)
     }
 
-    /// A phone carries other apps' traffic too, so there nothing is decrypted that was not named.
-    fn urls(&self) -> Result<BTreeSet<String>, Error> {
+    /// A phone carries other apps' traffic too, and a browser its own, so only what is named is watched. A web
+    /// app names its site.
+    fn urls(&self) -> Result<Vec<String>, Error> {
         let plan = &self.terms.plan;
-        let is_private = matches!(plan.platform, Some(Platform::Web | Platform::Mock))
-            || plan.app_id.as_ref().is_some_and(|app| app.as_str().starts_with("http") && app.as_str().contains("://"));
-        match &self.narrowing.urls[..] {
-            [] if is_private => Ok(["*".to_owned()].into()),
-            [] => Err(bad_input("a sweep of an app needs to know where its API is").hint("add --url api.example.com")),
-            urls => Ok(urls.iter().cloned().collect()),
+        let origin = plan.app_id.as_ref().map(AppId::identity).unwrap_or_default();
+        match Address::parse(&origin) {
+            _ if !self.narrowing.urls.is_empty() => Ok(self.narrowing.urls.clone()),
+            Some(address) => Ok(hosts_of_site(address.host)),
+            None if plan.platform == Some(Platform::Mock) => Ok(vec!["*".to_owned()]),
+            None => {
+                Err(bad_input("a sweep of an app needs to know where its API is").hint("add --url api.example.com"))
+            }
         }
     }
+}
+
+/// `www.shop.test` and `shop.test` each stand for all of `*.shop.test`.
+fn hosts_of_site(host: &str) -> Vec<String> {
+    let is_a_name = host.contains('.') && host.ends_with(char::is_alphabetic);
+    let site = host.split_once('.').map(|(_, parent)| parent).filter(|parent| parent.contains('.')).unwrap_or(host);
+    if is_a_name { vec![site.to_owned(), format!("*.{site}")] } else { vec![host.to_owned()] }
 }
 
 fn check(plan: &Plan) -> Result<(), Error> {
@@ -209,4 +224,15 @@ fn led_by(actions: impl IntoIterator<Item = Action>, goal: String, plan: &Plan) 
     led.budgets.max_steps = led.budgets.max_steps.max(led.steps.len());
     led.tags.insert("sweep".to_owned());
     led
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_web_app_names_its_site_and_an_address_only_itself() {
+        assert_eq!(["shop.test", "www.shop.test"].map(hosts_of_site), [["shop.test", "*.shop.test"]; 2]);
+        assert_eq!(["127.0.0.1", "localhost"].map(hosts_of_site), [["127.0.0.1"], ["localhost"]]);
+    }
 }

@@ -53,6 +53,8 @@ struct Open {
     steps: Option<usize>,
     /// A step that was not understood, before there was a draft for it to spoil.
     spoiler: Option<usize>,
+    /// The indent of a line since the last case that gave none. What stands under it is no case's either.
+    stray: Option<usize>,
 }
 
 pub(super) fn gather(file: &str, lines: &[Line], lexer: &Lexer, limits: &Limits) -> Result<Extraction, Error> {
@@ -117,7 +119,12 @@ impl<'a> Gatherer<'a> {
         let above = self.drafts[first..].last().map(|last| last.line).filter(|above| continues(line, above));
         let own = above
             .map(|above| self.drafts.iter().rposition(|own| own.line.number != above.number).map_or(0, |at| at + 1));
-        let own = own.map(|own| own.max(first)).filter(|_| open.steps.is_none());
+        let is_orphan = open.stray.is_some_and(|indent| line.indent > indent);
+        let own = own.map(|own| own.max(first)).filter(|_| open.steps.is_none() && open.stray.is_none());
+        let is_listed = matches!(line.role, Role::Prose | Role::Bullet | Role::Numbered);
+        if is_listed && own.is_none() && !is_orphan && matches!(said, Said::Nothing | Said::Unread { .. }) {
+            open.stray = Some(line.indent).filter(|_| open.steps.is_none());
+        }
         let expecting = open.expecting.take();
         match (said, own) {
             (Said::Statements { statements, is_step }, _) => {
@@ -136,11 +143,11 @@ impl<'a> Gatherer<'a> {
             (Said::Request(request), _) => self.scopes.declare(&request, &line.quote),
             (Said::Expectation | Said::Criteria, _) | (Said::Nothing, Some(_)) => {
                 let waiting = Some(open.waiting).filter(|&waiting| waiting < self.drafts.len());
-                let of_the_last =
-                    Some(self.drafts.len().saturating_sub(1)).filter(|&last| last >= first && last < self.drafts.len());
-                let Some(from) = own.or(expecting).or(waiting).or(of_the_last.filter(|_| open.spoiler.is_none()))
-                else {
-                    open.spoiler = None;
+                let is_unbroken = open.spoiler.is_none() && open.stray.is_none();
+                let last = (first..self.drafts.len()).next_back().filter(|_| is_unbroken);
+                let Some(from) = own.or(expecting).or(waiting).or(last).filter(|_| !is_orphan) else {
+                    // A scenario that goes on after its first outcome is not proved by that one.
+                    self.drafts[first..].iter_mut().for_each(|draft| draft.is_partial |= open.spoiler.is_some());
                     return self.skip(line, "there is no change that it could be the outcome of");
                 };
                 for draft in &mut self.drafts[from..] {
@@ -178,9 +185,12 @@ impl<'a> Gatherer<'a> {
 
     fn statement(&mut self, line: &'a Line, statement: Statement, is_step: bool, open: &mut Open) {
         let Statement { name, condition, expected } = statement;
+        // A step with an outcome of its own is the last of its case.
+        let (steps, goes_on) = (open.steps.filter(|_| is_step), is_step && expected.is_empty());
+        (open.steps, open.stray) = (goes_on.then_some(steps.unwrap_or(self.drafts.len())), None);
         self.scopes.mention(&condition.request, condition.called.as_deref().unwrap_or_default());
         let called = condition.called.filter(|_| condition.request.path.is_none());
-        if let Some(draft) = open.steps.filter(|_| is_step).map(|at| &mut self.drafts[at]) {
+        if let Some(draft) = steps.map(|at| &mut self.drafts[at]) {
             let (own, known) = (&condition.request, &draft.request);
             let agrees = own.or(known) == known.or(own) && (called.is_none() || called == draft.called);
             let merged = merge(&draft.alternatives, &condition.alternatives).and_then(|merged| {
@@ -201,7 +211,6 @@ impl<'a> Gatherer<'a> {
             }
             return;
         }
-        open.steps = is_step.then_some(self.drafts.len());
         if is_step || !expected.is_empty() {
             open.waiting = self.drafts.len() + usize::from(!is_step);
         }
@@ -262,7 +271,9 @@ impl Draft<'_> {
 /// Whether a line is nested under another, or is the rest of a sentence that was wrapped.
 fn continues(line: &Line, above: &Line) -> bool {
     const WRAPPED_AT: usize = 70;
-    let is_cut = above.quote.len() >= WRAPPED_AT && !above.quote.ends_with(['.', '。', '|']);
+    let is_cut = above.quote.chars().count() >= WRAPPED_AT
+        && !above.quote.ends_with(['.', '。', '|'])
+        && !line.text.starts_with(char::is_uppercase);
     let is_joined = above.quote.ends_with([',', '，', ':', '：'])
         || ["and ", "but ", "且", "并"].iter().any(|word| line.text.starts_with(word));
     line.indent > above.indent || (line.role == Role::Prose && line.number == above.number + 1 && (is_cut || is_joined))

@@ -104,6 +104,10 @@ pub(super) fn label(text: &str, alone: bool) -> Option<(Role, &str)> {
             ),
             (Role::Criteria, label("(?:success )?criteria|assert(?:ions?)?|断言|判定标准")),
             (
+                Role::Aside("a base path is not put before others; write each in full"),
+                pattern(r"^(?i:base[ _]?url)\s*[:：]\s*\S*[^/\s]/[^/\s`]"),
+            ),
+            (
                 Role::Request,
                 label(
                     "api|endpoint|request|(?:base |api |request )?url|host|method|(?:接口|请求)(?:地址|路径|方法|方式)?|域名",

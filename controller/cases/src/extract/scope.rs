@@ -73,7 +73,9 @@ impl Scopes {
         let declared = self.open.iter().rfind(|scope| !scope.requests.is_empty()).map(|scope| &scope.requests[..]);
         match declared {
             Some([first, others @ ..]) if own.path.is_none() && others.iter().all(|other| other == first) => {
-                self.complete(own.or(first))
+                // A row's own method or host comes before that of a request above its table.
+                let nearer = self.open.last().filter(|scope| scope.requests.is_empty()).map(|scope| &scope.shared);
+                self.complete(own.or(nearer.unwrap_or(own)).or(first))
             }
             _ => self.complete(own.clone()),
         }
@@ -107,19 +109,24 @@ impl Scopes {
 /// The request that a line with no change in it declares, if it does. A link in a sentence declares nothing.
 /// `is_labelled` says that its label or column has made it one.
 pub(super) fn declaration(text: &str, is_labelled: bool, lexer: &Lexer) -> Option<Request> {
-    use Kind::{Api, Letter, Word};
+    use Kind::{Api, Article, Close, Colon, Dash, Filler, Open, Stop};
     let tokens = lexer.tokens(text);
     let mut named =
         tokens.iter().filter(|token| token.kind == Kind::Request).map(|token| Request::parse(token.inner()));
     let agreed = |all: Request, next: Result<Request, _>| {
         next.ok().filter(|next| next.or(&all) == all.or(next)).map(|next| all.or(&next))
     };
-    let whole =
-        Request::parse(text.trim_matches(['`', '<', '>'])).ok().filter(|_| is_labelled && text.contains(['/', '.']));
+    let whole = Request::parse(text.trim_matches(['`', '<', '>']))
+        .ok()
+        .filter(|_| is_labelled && (text.contains(['/', '.', ':']) || text == "localhost"));
     let whole = whole.or_else(|| Request::parse(text).ok().filter(|own| is_labelled && own.host.is_none()));
     let mut request = whole.or_else(|| named.try_fold(Request::default(), agreed))?;
     request.path = request.path.filter(|path| path != "/" || request.method.is_some());
-    let is_alone = !tokens.iter().any(|token| matches!(token.kind, Word | Letter));
+    // "Cart: /api/cart" declares one, and "Design: https://wiki/cart" does not.
+    let after_title = tokens.iter().position(|token| token.kind == Colon).filter(|_| request.host.is_none());
+    let is_alone = tokens[after_title.unwrap_or(0)..]
+        .iter()
+        .all(|token| matches!(token.kind, Kind::Request | Article | Close | Colon | Dash | Filler | Open | Stop));
     let is_of_an_api = request.method.is_some() || tokens.iter().any(|token| token.kind == Api);
     let is_meant = is_labelled || (request.path.is_some() && (is_alone || is_of_an_api));
     (is_meant && request != Request::default()).then_some(request)

@@ -131,13 +131,14 @@ fn row(line: &Line, columns: &[Option<Column>], cells: &[String], lexer: &Lexer,
     out.extend(all(Column::Request).map(|cell| line.part(Role::Request, cell)));
     let condition = condition(one(Column::Field), one(Column::Change), one(Column::Value), lexer);
     // In a test plan, "Status" is as often whether the test passed.
-    let status = all(Column::Status).filter(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
+    let status =
+        all(Column::Status).filter(|cell| cell.starts_with(char::is_numeric)).map(|cell| cell.trim_end_matches(".0"));
     let unit = |cell: &str| if cell.ends_with(|c: char| c.is_ascii_digit()) { " ms" } else { "" };
     let whole = status.filter(|&cell| cell != "200").map(|cell| format!("returns {cell}"));
     let delay = all(Column::Delay).filter(|&cell| cell != "0").map(|cell| format!("delay {cell}{}", unit(cell)));
     let parts: Vec<String> = condition.into_iter().chain(whole).chain(delay).collect();
-    if DECIMAL_COMMA.is_match(one(Column::Value)) {
-        out.push(line.part(Role::Spoiler("its value could be a number or a text; write 1.5 or \"1,5\""), &line.quote));
+    if DOUBTFUL.is_match(one(Column::Value)) {
+        out.push(line.part(Role::Spoiler(DOUBT), &line.quote));
     }
     out.extend(parts.iter().map(|part| line.part(Role::Condition, part)));
     let is_told = !parts.is_empty() && columns.contains(&Some(Column::Change));
@@ -234,6 +235,12 @@ fn known(columns: Vec<Option<Column>>) -> usize {
 
 static NOTHING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?i:[-—–/]*|n/?a|无)$"));
 static OFF: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?i:no?|false|0|off|否|禁用)$"));
-static DECIMAL_COMMA: LazyLock<Regex> = LazyLock::new(|| pattern(r"^-?[0-9][0-9.]*,[0-9][0-9.,]*$"));
+/// A number as one country or another shows it, or a spreadsheet's error.
+static DOUBTFUL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:-?[0-9][0-9.]*[,'\s][0-9][0-9.,'\s]*|-?[1-9][0-9]{0,2}(?:\.[0-9]{3})+|-?[０-９][０-９．.]*|#[A-Z/0]+[!?]|#N/A)$",
+    )
+});
+const DOUBT: &str = "its value could be read in several ways; write 12000 or 1.5, or put it in backticks";
 /// How far down a file's header may be.
 const TITLE_ROWS: usize = 10;

@@ -153,7 +153,7 @@ impl<'a> Survey<'a> {
             }
             (true, false) => {
                 Err(bad_input([&["the plan's requests got no JSON".to_owned()], &limitations[..]].concat().join("\n"))
-                    .hint("check --url, and that the app asks again rather than using what it has cached"))
+                    .hint("name the API's host with --url, and check that the app asks again rather than using what it has cached"))
             }
         }
     }

@@ -88,3 +88,26 @@ fn no_part_of_a_file_makes_it_panic() {
         }
     }
 }
+
+#[test]
+fn a_scenario_that_goes_on_after_its_outcome_is_left_to_review() {
+    let first = "Given `total` is null\nThen I see \"Empty\"\n";
+    assert_eq!(extract("a.txt", first).cases[0].criteria.len(), 1);
+    let read = extract("a.txt", &format!("{first}When I tap Shop\nThen I see \"Offers\"\nAnd I see \"Today\""));
+    assert_eq!((read.cases[0].expected.as_str(), read.cases[0].criteria.len()), ("I see \"Empty\"", 0));
+}
+
+#[test]
+fn a_cell_that_could_mean_two_things_gives_no_case() {
+    let read = |row: &str| {
+        let cases = extract("a.csv", &format!("api;field;value;status code\n{row}")).cases;
+        String::from_iter(cases.iter().map(|case| case.effects.to_string()))
+    };
+    assert_eq!(
+        [read("/a;n;1.5;"), read("/a;n;`12.000`;"), read("/a;;;503.0")],
+        ["n set 1.5", "n set 12.0", "status 503"]
+    );
+    for row in ["/a;n;1,5;", "/a;n;12.000;", "/a;n;12\u{a0}000;", "/a;n;#DIV/0!;", "the cart;n;1;", "/a;n;1;;extra"] {
+        assert_eq!(read(row), "", "{row}");
+    }
+}

@@ -112,7 +112,7 @@ fn said(line: &Line, field: Option<&str>, lexer: &Lexer) -> Said {
     match (read, declared) {
         (Ok(statements), _) => Said::Statements { statements, is_step },
         (Err(_), Some(request)) => Said::Request(request),
-        (Err(_), None) if is_labelled => unread("it is not one request, such as GET https://host/path", false),
+        (Err(_), None) if is_labelled => unread("it is not one request, such as GET https://host/path", true),
         (Err(Unread::NoChange), None) if !(is_step && spoils) => Said::Nothing,
         (Err(Unread::NoChange), None) => unread("it is not clear what is done to the response", true),
         // "... an empty list", on the line after the one that it belongs to.
