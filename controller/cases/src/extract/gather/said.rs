@@ -97,10 +97,12 @@ fn said(line: &Line, field: Option<&str>, lexer: &Lexer) -> Said {
         (read, _) => read,
     };
     let has_outcome = read.as_ref().is_ok_and(|statements| statements.iter().all(|own| !own.expected.is_empty()));
-    if VERIFIES.is_match(&line.text) && !has_outcome && line.role != Role::Condition {
-        return Said::Expectation;
-    }
     let tokens = lexer.tokens(&line.text);
+    if VERIFIES.is_match(&line.text) && !has_outcome && line.role != Role::Condition {
+        let has = |is: fn(&Token<'_>) -> bool| tokens.iter().any(is);
+        let is_doubtful = !is_step && has(|token| token.is_marked()) && has(|token| token.kind.is_effect());
+        return if is_doubtful { unread("it could be a change or an outcome", false) } else { Said::Expectation };
+    }
     let is_telling = |token: &Token<'_>| {
         token.is_marked()
             || token.kind == Kind::Field
