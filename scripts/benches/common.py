@@ -158,5 +158,7 @@ def interleaved(rounds: int, **contenders: Callable[[], float]) -> dict[str, flo
     return {name: round(statistics.median(row[name] for row in figures), 1) for name in contenders}
 
 
-def rss_mb(pid: int) -> float:
-    return round(int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) / 1024, 1)
+def rss_mb(pid: int, part: str = "VmRSS") -> float:
+    """`VmHWM` is its peak, and `RssAnon` the part that is not mapped from files, as the program itself is."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return round(int(status[part].split()[0]) / 1024, 1)

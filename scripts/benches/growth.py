@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from common import NO_PHONES, Home, interleaved, serve, timed_ms
+from common import NO_PHONES, Home, interleaved, rss_mb, serve, timed_ms
 from lab import PLAN
 
 ROWS, STEPS, PLANS = 100, 20, 50
@@ -29,7 +29,7 @@ def compare(tapproof: Path, workload: Workload, size: int) -> dict[str, object]:
             }
             interleaved(1, **runs)
             ms = interleaved(5, **runs)
-        mb = {"usual": peak_mb(usual.daemon_pid()), "tenfold": peak_mb(tenfold.daemon_pid())}
+        mb = {"usual": rss_mb(usual.daemon_pid(), "VmHWM"), "tenfold": rss_mb(tenfold.daemon_pid(), "VmHWM")}
     growth = {name: round(own["tenfold"] / own["usual"], 1) for name, own in (("time", ms), ("memory", mb))}
     return {"size": size, "ms": ms, "daemon_peak_mb": mb, "growth": growth}
 
@@ -66,8 +66,3 @@ def suite(folder: Path, site: str, plans: int) -> Path:
 def save(path: Path, **keys: object) -> Path:
     path.write_text(json.dumps({**PLAN, **keys}))
     return path
-
-
-def peak_mb(pid: int) -> float:
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return round(int(status["VmHWM"].split()[0]) / 1024, 1)

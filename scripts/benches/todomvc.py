@@ -48,7 +48,8 @@ def measure(tapproof: Path, tools: Path) -> dict[str, object]:
             jobs[name] = functools.partial(job_ms, own, connection, tools)
         interleaved(1, **jobs)
         times = interleaved(ROUNDS, **jobs)
-        memory = {name: servers_mb(name) for name in contenders if name != "cdp"}
+        memory = {name: servers_mb(name, "VmRSS") for name in contenders if name != "cdp"}
+        unshared = {name: servers_mb(name, "RssAnon") for name in memory}
 
     fastest = min(times[name] for name in ("playwright_core", "playwright_mcp_no_settle", "agent_browser"))
     leanest = min(mb for name, mb in memory.items() if not name.startswith("tapproof"))
@@ -58,7 +59,8 @@ def measure(tapproof: Path, tools: Path) -> dict[str, object]:
         "defaults_to_playwright_mcp": times["tapproof"] / times["playwright_mcp"],
         "memory_to_leanest_peer": memory["tapproof"] / leanest,
     }
-    return {"job_ms": times, "servers_mb": memory, **{name: round(ratio, 2) for name, ratio in ratios.items()}}
+    figures = {"job_ms": times, "servers_mb": memory, "not_mapped_from_files_mb": unshared}
+    return {**figures, **{name: round(ratio, 2) for name, ratio in ratios.items()}}
 
 
 def job_ms(contender: Contender, connection: Connection, tools: Path) -> float:
@@ -76,14 +78,14 @@ def job_ms(contender: Contender, connection: Connection, tools: Path) -> float:
     return took
 
 
-def servers_mb(name: str) -> float:
+def servers_mb(name: str, part: str) -> float:
     """The resident memory of every process that a contender started, apart from the browser's."""
     total = 0.0
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             is_own = f"{MARK}={name}".encode() in (process / "environ").read_bytes().split(b"\0")
             if is_own and "chrom" not in (process / "exe").readlink().name:
-                total += rss_mb(int(process.name))
+                total += rss_mb(int(process.name), part)
     return round(total, 1)
 
 

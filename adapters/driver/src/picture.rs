@@ -4,11 +4,9 @@ use std::io::Cursor;
 
 use image::{
     ExtendedColorType, ImageEncoder, ImageFormat, ImageReader, Limits, RgbImage,
-    codecs::{
-        jpeg::JpegEncoder,
-        png::{CompressionType, FilterType, PngEncoder},
-    },
+    codecs::png::{CompressionType, FilterType, PngEncoder},
 };
+use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use tapproof_model::{
     error::{Code, Error},
     geometry::{Rect, Size},
@@ -131,11 +129,13 @@ impl Pixels {
     }
 
     fn encode(&self) -> Result<Picture, Error> {
-        let (width, height) = (self.width as u32, self.height as u32);
+        let (width, height) = (self.width as u16, self.height as u16);
         let mut jpeg = Vec::new();
-        let mut encoder = JpegEncoder::new_with_quality(&mut jpeg, QUALITY);
-        encoder.encode(&self.rgb, width, height, ExtendedColorType::Rgb8).map_err(unreadable)?;
-        Ok(Picture { jpeg, width, height })
+        // `image` has an encoder too, but it has no SIMD, and took a third of a busy lab's processor time.
+        let mut encoder = Encoder::new(&mut jpeg, QUALITY);
+        encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
+        encoder.encode(&self.rgb, width, height, ColorType::Rgb).map_err(unreadable)?;
+        Ok(Picture { jpeg, width: width.into(), height: height.into() })
     }
 }
 
