@@ -278,12 +278,15 @@ impl<'a> Yaml<'a> {
         let line = self.document.text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
         let hint = if line.trim_start_matches(' ').starts_with('\t') {
             "indent YAML with spaces, not tabs"
-        } else if let Some(hint) = saved::lookalike_hint(line) {
-            hint
         } else if line.contains("${") {
             "inside { } or [ ], put text that holds ${name} in quotes"
         } else if error.info().contains("escape") {
             "put text that holds a backslash in single quotes"
+        } else if self.document.text.contains(":\u{a0}") {
+            // That key becomes text which runs on, so the parser stops only on a later line.
+            "a colon in this file is followed by a no-break space; retype it as a plain one"
+        } else if let Some(hint) = saved::lookalike_hint(line) {
+            hint
         } else {
             "check the indentation, and put text in quotes if it holds `: ` or starts with a symbol"
         };
