@@ -88,7 +88,8 @@ impl Lexer {
     pub(super) fn tokens<'t>(&self, text: &'t str) -> Vec<Token<'t>> {
         let (mut tokens, mut start) = (Vec::<Token<'t>>::new(), 0);
         while let Some(first) = text[start..].chars().next() {
-            let rest = &text[start..];
+            // Otherwise each quote that is never closed would be followed to the end of a huge line.
+            let rest = &text[start..text.floor_char_boundary(start + LONGEST_TOKEN)];
             let before = tokens.last().filter(|last| last.end() == start).map(|last| last.kind);
             let found = if first.is_whitespace() { None } else { self.longest(rest, before) };
             let (kind, length) = found.unwrap_or((Kind::Letter, first.len_utf8()));
@@ -204,5 +205,7 @@ fn request() -> String {
     )
 }
 
+/// In bytes.
+const LONGEST_TOKEN: usize = 2000;
 const METHOD: &str = "GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS";
 const NAME: &str = r"[\p{Latin}_$][\p{Latin}0-9_$]*(?:-[\p{Latin}0-9_]+)*";
