@@ -289,9 +289,9 @@ fn shift(node: &mut Node, from: Point, to: Point) {
 /// GTK 3 gives no place for a row that is scrolled away. It lies above the pane, or below once a row has shown.
 fn place_unplaced(nodes: &mut [Node], pane: Rect, has_shown: &mut bool) {
     for Node { element, children, .. } in nodes {
-        if element.visibility == Visibility::OffScreen && element.bounds.is_empty() {
+        if element.bounds.is_empty() && (element.visibility == Visibility::OffScreen || element.role == Role::Cell) {
             let y = if *has_shown { pane.bottom() } else { pane.y.saturating_sub(pane.height) };
-            element.bounds = Rect { y, ..pane };
+            (element.bounds, element.visibility) = (Rect { y, ..pane }, Visibility::OffScreen);
         }
         *has_shown |= element.visibility == Visibility::Visible && element.role == Role::Cell;
         place_unplaced(children, pane, has_shown);

@@ -108,7 +108,8 @@ async fn a_drop_down_is_chosen_from_and_a_row_that_is_scrolled_away_is_not_absen
     seat.tap(&["Home"]).await;
     let first = seat.sees("note10.txt").await.bounds.centre();
     let last = |screen: &Screen| screen.elements.iter().find(|element| element.name() == Some("note49.txt")).cloned();
-    assert_eq!(seat.until("the last row", last).await.visibility, Visibility::OffScreen);
+    let last = seat.until("the last row", last).await;
+    assert!(last.visibility == Visibility::OffScreen && last.bounds.y > first.y, "it lies below: {last:?}");
     seat.act(Primitive::Scroll { from: first, to: Point { y: first.y - 2000, ..first } }).await;
     seat.sees("note49.txt").await;
 
