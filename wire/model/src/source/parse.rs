@@ -285,10 +285,9 @@ impl<'a> Yaml<'a> {
         } else if self.document.text.contains(":\u{a0}") {
             // That key becomes text which runs on, so the parser stops only on a later line.
             "a colon in this file is followed by a no-break space; retype it as a plain one"
-        } else if let Some(hint) = saved::lookalike_hint(line) {
-            hint
         } else {
-            "check the indentation, and put text in quotes if it holds `: ` or starts with a symbol"
+            saved::lookalike_hint(line)
+                .unwrap_or("check the indentation, and put text in quotes if it holds `: ` or starts with a symbol")
         };
         place.error(format!("this is not YAML: {}", error.info())).hint(hint)
     }
