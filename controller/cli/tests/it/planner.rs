@@ -75,6 +75,22 @@ fn a_login_is_verified_without_the_model_seeing_the_password_and_replays_without
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs Xvfb and galculator"]
+fn five_times_nine_is_verified_on_a_real_calculator_and_replays_with_no_model() {
+    let lab = Lab::new().with("desktop.enabled", json!(true)).with("desktop.apps.calc", json!(["galculator"]));
+    let key = |name: &str| Line::tap(&format!("button \"{name}\""));
+    let keyboard = [Line::act("press_key", None, Some("*")), Line::act("press_key", None, Some("9"))];
+    for (provider, times_nine) in PROVIDERS.into_iter().zip([[key("*"), key("9")], keyboard]) {
+        let model = Model::serve(provider, [key("5")].into_iter().chain(times_nine).chain([key("="), Line::done()]));
+        let mut command = lab.command(&["plan", "Compute 5 * 9", "-p", "desktop", "--app", "calc", "-o", "calc.yaml"]);
+        Running::start(command.args(["--assert-text", "45"]).args(model.flags())).finish().exits(0);
+        let replay = lab.json(&["run", "calc.yaml"]);
+        assert_eq!((&replay["metrics"]["steps"], model.requests().len()), (&json!(5), 5));
+    }
+}
+
+#[test]
 fn a_run_is_one_task_whose_evidence_has_each_screen_and_reason_and_verifies_offline() {
     let (lab, model) = (Lab::new(), Model::serve(Provider::OpenAi, dark_mode()));
     lab.write("reach-the-goal.yaml", "mine");
