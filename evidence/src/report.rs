@@ -14,7 +14,7 @@ use tapproof_model::task::{AssertionResult, Status, StepResult, TaskRecord};
 pub use self::{
     html::{MEDIA, VIEWER_CSS, VIEWER_JS, content_policy, html},
     junit::junit,
-    markdown::markdown,
+    markdown::{markdown, text as markdown_text},
 };
 
 /// One plan on one device, within a suite.

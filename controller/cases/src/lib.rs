@@ -1,7 +1,10 @@
 //! Response tests: cases, lanes, sweeps and their reports.
 
+pub mod bundle;
 pub mod case;
 pub mod extract;
+pub mod ledger;
+pub mod run;
 pub mod sweep;
 pub mod workspace;
 

@@ -9,8 +9,9 @@
   /** Brings the page that is shown up to date. */
   let update;
 
-  async function ask(path, method = 'GET') {
-    const response = await fetch(`api/${path}`, { method, headers: { Authorization: `Bearer ${token}` } }).catch(() => {
+  async function ask(path, method = 'GET', body = undefined) {
+    const headers = { Authorization: `Bearer ${token}`, 'Content-Type': 'application/json' };
+    const response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
       throw new Error('The console does not answer. Run `tapproof console`, and open the address that it prints.');
     });
     if (response.ok) return response;
@@ -141,11 +142,12 @@
     }
   }
 
+  const reviewPage = reviewPages({ ask, read, region, table, catchUp, token });
   const viewer = mount(document.getElementById('viewer'), {
-    links: [['#', 'Now'], ['#results', 'Results'], ['#history', 'History']],
+    links: [['#', 'Now'], ['#results', 'Results'], ['#history', 'History'], ['#runs', 'Response tests']],
     page(address) {
       if (address.has('task') || address.has('results')) return undefined;
-      const own = address.has('history') ? historyPage() : nowPage();
+      const own = reviewPage(address) || (address.has('history') ? historyPage() : nowPage());
       update = own.load;
       catchUp();
       return own;

@@ -32,7 +32,7 @@ pub(crate) fn routes(client: Client) -> Router {
         .with_state(client)
 }
 
-struct Failure(Error);
+pub(crate) struct Failure(Error);
 
 #[derive(Deserialize)]
 struct Search {

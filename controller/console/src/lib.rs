@@ -1,9 +1,11 @@
 //! The web console: one embedded page, which is the reports' viewer with live pages added, and the JSON behind it.
 //!
-//! It is a caller of the daemon like any other, and keeps nothing. `guard` decides who is answered; `api` answers.
+//! It is a caller of the daemon like any other, and keeps nothing. `guard` decides who is answered; `api` and
+//! `reviews` answer.
 
 mod api;
 mod guard;
+mod reviews;
 
 use std::{io, net::SocketAddr, sync::Arc};
 
@@ -13,6 +15,7 @@ use axum::{
     response::{Html, Response},
     routing::get,
 };
+use tapproof_cases::{bundle::LANES_CSS, ledger::Runs};
 use tapproof_engine::client::Client;
 use tapproof_evidence::report::{VIEWER_CSS, VIEWER_JS, content_policy};
 use tapproof_model::error::{Code, Error};
@@ -59,9 +62,9 @@ impl Console {
     }
 
     /// It goes on until it is dropped.
-    pub async fn serve(self, client: Client) -> Result<(), Error> {
-        let script = format!("{VIEWER_JS}{}", include_str!("../page/console.js"));
-        let style = format!("{VIEWER_CSS}{}", include_str!("../page/console.css"));
+    pub async fn serve(self, client: Client, runs: Runs) -> Result<(), Error> {
+        let script = format!("{VIEWER_JS}{}{}", include_str!("../page/reviews.js"), include_str!("../page/console.js"));
+        let style = format!("{VIEWER_CSS}{LANES_CSS}{}", include_str!("../page/console.css"));
         let page = format!(include_str!("../page/console.html"), style = style, script = script);
         let policy = format!("{}; {LIVE_POLICY}", content_policy(&script, &style));
         let policy: header::HeaderValue = policy.parse().expect("a policy is ASCII");
@@ -72,6 +75,7 @@ impl Console {
             std::future::ready(response)
         };
         let router = api::routes(client)
+            .merge(reviews::routes(runs))
             .route("/", get(move || std::future::ready(Html(page.clone()))))
             .layer(from_fn_with_state(Arc::new(self.guard), guard::admit))
             .layer(map_response(harden));

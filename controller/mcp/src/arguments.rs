@@ -23,6 +23,8 @@ pub(crate) struct Parameter {
     pub(crate) required: bool,
     /// The plan loader checks it, and takes more spellings than its schema can list.
     of_plan: bool,
+    /// Another tool's name for something, which is taken but costs no room in the schema.
+    pub(crate) is_unlisted: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -44,11 +46,22 @@ pub(crate) struct Arguments {
 
 impl Parameter {
     pub(crate) const fn new(name: &'static str, kind: Kind, about: &'static str) -> Self {
-        Self { name, kind, about, required: false, of_plan: false }
+        Self { name, kind, about, required: false, of_plan: false, is_unlisted: false }
     }
 
     pub(crate) const fn of_plan(name: &'static str, kind: Kind, about: &'static str) -> Self {
         Self { of_plan: true, ..Self::new(name, kind, about) }
+    }
+
+    /// Whoever reads them checks them, as for [`Self::of_plan`].
+    pub(crate) const fn unlisted<const N: usize>(names: [&'static str; N]) -> [Self; N] {
+        let mut all = [Self { is_unlisted: true, ..Self::of_plan("", Kind::Text, "") }; N];
+        let mut at = 0;
+        while at < N {
+            all[at].name = names[at];
+            at += 1;
+        }
+        all
     }
 
     pub(crate) const fn required(self) -> Self {
@@ -120,6 +133,15 @@ impl Arguments {
         self
     }
 
+    /// Moves a text to the name by which it is read, from another that it may be given under.
+    pub(crate) fn renamed(mut self, from: &str, to: &str) -> Result<Self, Error> {
+        let Some(value) = self.given.remove(from).filter(|value| value != "") else { return Ok(self) };
+        if !value.is_string() || self.given.insert(to.to_owned(), value.clone()).is_some_and(|other| other != value) {
+            return Err(bad_argument(format!("`{from}` must be text, and the same as `{to}` if both are given")));
+        }
+        Ok(self)
+    }
+
     pub(crate) fn get(&self, name: &str) -> Option<&Value> {
         self.given.get(name)
     }
@@ -165,7 +187,7 @@ fn whole(value: &Value) -> Option<u64> {
 }
 
 fn unknown(tool: &Tool, name: &str) -> Error {
-    let names: Vec<&str> = tool.parameters().map(|parameter| parameter.name).collect();
+    let names: Vec<&str> = tool.listed().map(|parameter| parameter.name).collect();
     let hint = match nearest(name, names.iter().copied()) {
         Some(meant) => format!("did you mean `{meant}`?"),
         None if names.is_empty() => "it takes none".to_owned(),

@@ -34,6 +34,7 @@ static MORE: &[&[Tool]] = &[
     &crate::tools::planner::TOOLS,
     crate::tools::cases::TOOLS,
     crate::tools::proxy::TOOLS,
+    crate::tools::lanes::TOOLS,
 ];
 
 pub(crate) fn tools(all: bool) -> impl Iterator<Item = &'static Tool> {
@@ -50,9 +51,13 @@ impl Tool {
         self.parameters.iter().copied().flatten()
     }
 
+    pub(crate) fn listed(&self) -> impl Iterator<Item = &'static Parameter> + use<> {
+        self.parameters().filter(|parameter| !parameter.is_unlisted)
+    }
+
     pub(crate) fn listing(&self) -> model::Tool {
         let mut properties: Map<String, Value> =
-            self.parameters().map(|parameter| (parameter.name.to_owned(), parameter.schema())).collect();
+            self.listed().map(|parameter| (parameter.name.to_owned(), parameter.schema())).collect();
         // The language stands with `steps`, because some clients cut a tool's own description at 2 KB.
         if let Some(steps) = properties.get_mut("steps").filter(|_| self.name == "run_task") {
             steps["description"] = format!("{}\n{OBJECTS_ONLY}", cheat_sheet()).into();

@@ -8,6 +8,7 @@ use tapproof_config::{Home, Settings};
 use tapproof_engine::{api::Session, client::Client};
 use tapproof_model::{error::Error, policy::Risk, source::Limits};
 use tokio::{sync::Semaphore, time::timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{approval::Asked, look::Look, recent::Recent};
 
@@ -23,6 +24,9 @@ pub struct Server {
     pub(crate) looks: Recent<(String, String), Arc<Look>>,
     /// Questions about approval that a client will answer by calling again, by the state that it was given.
     pub(crate) questions: Recent<String, Asked>,
+    /// Work that outlasts the call that began it, and the sign for it to stop.
+    pub(crate) background: TaskTracker,
+    pub(crate) leaving: CancellationToken,
     holders: Recent<String, ()>,
     /// Held while a planner's task is submitted.
     pub(crate) starting: tokio::sync::Mutex<()>,
@@ -65,8 +69,28 @@ impl Server {
     pub fn new(client: Client, home: Home, config: Settings, settings: McpSettings) -> Result<Arc<Self>, Error> {
         let limits = config.section("limits")?;
         let calls = Semaphore::new(settings.max_calls.into());
-        let (looks, questions, holders, starting) = Default::default();
-        Ok(Arc::new(Self { home, config, client, settings, limits, calls, looks, questions, holders, starting }))
+        let (looks, questions, background, leaving, holders, starting) = Default::default();
+        Ok(Arc::new(Self {
+            home,
+            config,
+            client,
+            settings,
+            limits,
+            calls,
+            looks,
+            questions,
+            background,
+            leaving,
+            holders,
+            starting,
+        }))
+    }
+
+    /// Stops the runs that are still going, so that each gives back its devices and writes its bundle.
+    pub async fn wind_up(&self) {
+        self.leaving.cancel();
+        self.background.close();
+        let _ = timeout(RELEASE_PATIENCE, self.background.wait()).await;
     }
 
     /// Gives back the devices that its assistants hold. Their tasks go on.

@@ -3,6 +3,7 @@
 pub(crate) mod cases;
 pub(crate) mod devices;
 pub(crate) mod evidence;
+pub(crate) mod lanes;
 pub(crate) mod observe;
 pub(crate) mod planner;
 pub(crate) mod proxy;

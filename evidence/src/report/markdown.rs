@@ -171,7 +171,7 @@ fn seconds(ms: u64) -> String {
 }
 
 /// Anyone's text, on one line, so that it starts no markup, link, mention or table cell.
-fn text(raw: &str) -> String {
+pub fn text(raw: &str) -> String {
     let shown = one_line(raw);
     let chars: Vec<char> = shown.chars().collect();
     let leading_digits = chars.iter().take_while(|c| c.is_ascii_digit()).count();

@@ -18,6 +18,7 @@ use jiff::Timestamp;
 
 use self::{difference::Outcome, replay::Replay};
 pub use self::{
+    traffic::unapplied,
     watch::{PENDING_GRACE_MS, Standing, Watch, wrong_app},
     witness::{Look, Witness},
 };

@@ -2,6 +2,8 @@
 
 mod extract;
 mod knowledge;
+mod review;
+mod run;
 mod stored;
 mod sweep;
 
@@ -15,6 +17,10 @@ use crate::{answer::Answer, context::Context};
 pub(crate) enum Cases {
     /// Read cases from text, Markdown, a table or Gherkin, and list what was not understood
     Extract(extract::Extract),
+    /// Run cases on one or more devices side by side, and write their bundle
+    Run(Box<run::Run>),
+    /// Show a run, and decide the records that have no criteria
+    Review(review::Review),
     /// Try each field of a plan's responses with each change, and report what breaks the app
     Sweep(Box<sweep::Sweep>),
     /// Show a workspace's cases, paths and aliases
@@ -50,6 +56,8 @@ impl Cases {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
         match self {
             Self::Extract(extract) => extract.run(context),
+            Self::Run(run) => run.run(context).await,
+            Self::Review(review) => review.run(context),
             Self::Sweep(sweep) => sweep.run(context).await,
             Self::List(list) => list.run(context),
             Self::Override(overrides) => overrides.run(context),

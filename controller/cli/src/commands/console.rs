@@ -2,6 +2,7 @@
 
 use clap::Args;
 use serde_json::json;
+use tapproof_cases::ledger::Runs;
 use tapproof_model::error::Error;
 
 use crate::{
@@ -33,7 +34,7 @@ impl Console {
         let ready = json!({ "url": console.url(), "listening": console.address(), "token": console.token() });
         Answer::new(ready, console.url()).print(json);
         tokio::select! {
-            served = console.serve(client) => served?,
+            served = console.serve(client, Runs::of(&context.home)) => served?,
             () = interrupts.next() => {}
         }
         Ok(Answer::silent())

@@ -86,6 +86,7 @@ impl Mcp {
             ended = serve => ended,
             () = interrupts.next() => Ok(()),
         };
+        server.wind_up().await;
         if self.session.is_none() {
             server.release_holds().await;
         }

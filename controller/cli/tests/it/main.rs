@@ -19,6 +19,7 @@ mod install;
 mod intercept;
 mod ios;
 mod lab;
+mod lanes;
 mod layers;
 #[cfg(target_os = "linux")]
 mod limits;

@@ -6,6 +6,7 @@ pub(crate) mod assistant;
 mod case_files;
 mod holds;
 mod http;
+mod lanes;
 mod planner;
 mod protocol;
 mod real_clients;

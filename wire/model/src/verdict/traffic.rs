@@ -28,7 +28,7 @@ pub(super) fn examine(check: &Check, exchanges: &[Exchange], until_ms: u64) -> O
 
 /// Why the `intercept` of this step does not count as applied, if it does not. Something must have changed, and
 /// each of its changes must have altered a field, or else have found there the very value that it writes.
-pub(super) fn unapplied(step: usize, intercept: &Intercept, exchanges: &[Exchange]) -> Option<String> {
+pub fn unapplied(step: usize, intercept: &Intercept, exchanges: &[Exchange]) -> Option<String> {
     let own = || exchanges.iter().filter(|exchange| exchange.step == Some(step) && exchange.method != TUNNEL);
     let Some(last) = own().next_back() else { return Some(unseen(&intercept.url, exchanges)) };
     let changed = || own().filter(|exchange| exchange.is_changed());

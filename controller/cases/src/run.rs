@@ -1,0 +1,293 @@
+//! Running cases on lanes. A *lane* is one device, with its app and its way to the page under test.
+//!
+//! Nothing here touches a device or judges a screen. A run is one task that prepares every lane, then on each lane a
+//! task with nothing changed and a task for each case: ordinary plans, sent through the engine's client.
+
+mod autodevice;
+mod draft;
+mod lane;
+mod order;
+mod outcome;
+mod preflight;
+mod prepare;
+#[cfg(test)]
+mod tests;
+mod way;
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+use tapproof_engine::{
+    api::{Session, Submission, Update},
+    client::Client,
+    files::LocalFiles,
+};
+use tapproof_model::{
+    error::{Code, Error},
+    plan::Plan,
+    policy::Risk,
+    routing::{ChangedProxy, ProxyOrder},
+    secret::Secrets,
+    task::{Status, TaskRecord, TaskResult},
+    traffic::redact::bounded,
+};
+use tokio_util::sync::CancellationToken;
+
+use self::draft::Draft;
+pub use self::{draft::Rehearsal, order::Order};
+use crate::{
+    bundle::{self, redacted, redacted_json},
+    case::{Case, Extraction, Source},
+    ledger::{Entry, Folder, Lane, Ledger, Phase, Runs},
+    workspace::{RunLock, Workspace},
+};
+
+/// A run that has its workspace and its place on disk, and has yet to ask for a device.
+pub struct Run {
+    id: String,
+    client: Client,
+    caller: Caller,
+    draft: Draft,
+    workspace: Workspace,
+    folder: Arc<Folder>,
+    ledger: Mutex<Ledger>,
+    /// What the operator approved, with the run or when asked.
+    approved: Mutex<BTreeSet<Risk>>,
+    _lock: RunLock,
+}
+
+/// Who runs it, and on what terms.
+pub struct Caller {
+    /// `cli`, or an MCP client's name.
+    pub name: String,
+    pub settings: LaneSettings,
+    /// It must never be filled from a tool's argument.
+    pub approved: BTreeSet<Risk>,
+    pub wait_for_approval: bool,
+    /// A device that someone else has fails the run, rather than being waited for.
+    pub no_wait: bool,
+    pub files: LocalFiles,
+    pub secrets: SecretsOf,
+    /// Takes a line of progress, which may hold anyone's text.
+    pub say: fn(&str),
+    /// Cancelling any of the run's tasks does the same.
+    pub cancel: CancellationToken,
+}
+
+/// Finds the secrets that a plan uses.
+pub type SecretsOf = Box<dyn Fn(&Plan) -> Result<Secrets, Error> + Send + Sync>;
+
+/// The `[lanes]` section of the settings.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LaneSettings {
+    #[serde(with = "humantime_serde")]
+    stable: Duration,
+    #[serde(with = "humantime_serde")]
+    hold: Duration,
+    max_lanes: usize,
+}
+
+impl Run {
+    /// With a `file`, only its cases run, and they replace those that it gave the workspace before.
+    pub async fn begin(
+        client: &Client,
+        runs: &Runs,
+        workspace: Workspace,
+        file: Option<Extraction>,
+        mut order: Order,
+        caller: Caller,
+    ) -> Result<Self, Error> {
+        let (created_at, salt) = (Timestamp::now(), uuid::Uuid::new_v4().as_fields().1);
+        let id = format!("{}{:03}-{salt:04x}", created_at.strftime("%Y%m%d-%H%M%S"), created_at.subsec_millisecond());
+        order.find_lanes(client, &caller).await?;
+        let lock = workspace.lock(&format!("run {id}"))?;
+        let cases = file.as_ref().map_or_else(|| workspace.cases(), |file| workspace.import(file))?;
+        let draft = Draft::new(order, cases, &workspace, &caller)?;
+
+        let lane = |(lane, way): (&order::LaneOrder, &way::Way)| {
+            let (target, app_id) = (way.shell.platform?, redacted(way.shell.app_id.as_ref()?.as_str()));
+            Some(Lane { lane_id: lane.id.clone(), target, device: None, app_id, baseline: None, halted: None })
+        };
+        let ledger = Ledger {
+            session_id: id.clone(),
+            workspace: workspace.name().to_owned(),
+            created_at,
+            lanes: draft.order.lanes.iter().zip(&draft.ways).filter_map(lane).collect(),
+            cases: draft.cases.iter().map(entry).collect(),
+            warnings: draft.order.warnings.iter().cloned().chain(file.iter().flat_map(skipped)).collect(),
+            ..Ledger::default()
+        };
+        let (folder, approved) = (Arc::new(runs.create(&ledger)?), Mutex::new(caller.approved.clone()));
+        Ok(Self {
+            id,
+            client: client.clone(),
+            caller,
+            draft,
+            workspace,
+            folder,
+            ledger: ledger.into(),
+            approved,
+            _lock: lock,
+        })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Runs it to its end, gives the devices back and writes the bundle. It fails only if that cannot be written.
+    pub async fn finish(self) -> Result<Ledger, Error> {
+        let phase = match self.prepare().await {
+            Ok(ways) => {
+                self.write(|ledger| ledger.phase = Phase::Running);
+                join_all(ways.iter().enumerate().map(|(place, way)| self.drive(place, way))).await;
+                Phase::Finished
+            }
+            Err(error) => Phase::NotReady(Error { message: redacted(&error.message), details: None, ..error }),
+        };
+        let _ = self.client.release(Some(&self.id), None).await;
+        let mut ledger = held(&self.ledger).clone();
+        ledger.left_changed = self.left_changed(&ledger).await;
+        ledger.close(if self.caller.cancel.is_cancelled() { Phase::Interrupted } else { phase });
+        let (folder, compares) = (self.folder.clone(), self.draft.order.compares);
+        let publish = move || {
+            if compares {
+                bundle::precheck(&mut ledger, &folder);
+            }
+            // The workspace is free before anyone can read that the run is over.
+            drop(self);
+            bundle::publish(&mut ledger, &folder).map(|()| ledger)
+        };
+        tokio::task::spawn_blocking(publish).await.map_err(|error| Error::new(Code::Internal, error.to_string()))?
+    }
+
+    /// Runs one plan on the run's devices. A task that is not a lane's prepares them, and is the one that may ask.
+    async fn task(&self, plan: Plan, lane: Option<&str>, stage: &str) -> Result<(TaskRecord, TaskResult), Error> {
+        let Caller { name, files, secrets, cancel, wait_for_approval, no_wait, .. } = &self.caller;
+        if cancel.is_cancelled() {
+            return Err(Error::new(Code::Cancelled, "the run was cancelled"));
+        }
+        let submission = Submission {
+            secrets: secrets(&plan)?,
+            builds: files.builds_of(&plan),
+            plan,
+            approved: held(&self.approved).clone(),
+            wait_for_approval: *wait_for_approval && lane.is_none(),
+            no_wait: *no_wait && lane.is_none(),
+            source: Some(format!("{}/{stage}", self.id)),
+            caller: name.clone(),
+            session: Some(self.session()),
+            ..Submission::default()
+        };
+        let task_id = self.client.submit(submission).await?.task_id;
+        self.write(|ledger| ledger.note("stage_started", lane, stage, Some(&task_id)));
+        let (mut watch, mut is_cancelled) = (self.client.watch(&task_id), false);
+        let mut record = loop {
+            tokio::select! {
+                update = watch.next() => match update? {
+                    Update::Finished(record) => break *record,
+                    Update::State(state) if lane.is_none() => {
+                        let is_asking = state.status == Status::AwaitingApproval;
+                        self.write(|own| own.phase = if is_asking { Phase::AwaitingApproval(task_id.clone()) } else { Phase::Preparing });
+                        state.waiting_for.inspect(|what| self.say(&format!("waiting for {what}")));
+                    }
+                    Update::State(_) | Update::Upload(_) | Update::Event(_) => {}
+                },
+                () = cancel.cancelled(), if !is_cancelled => {
+                    is_cancelled = true;
+                    self.client.cancel(&task_id).await?;
+                }
+            }
+        };
+        if record.status == Status::Cancelled {
+            cancel.cancel();
+        }
+        let event = if record.status == Status::TimedOut { "stage_timeout" } else { "stage_finished" };
+        held(&self.ledger).note(event, lane, stage, Some(&task_id));
+        let result =
+            record.result.take().ok_or_else(|| Error::new(Code::Internal, format!("task {task_id} has no result")))?;
+        Ok((record, result))
+    }
+
+    fn session(&self) -> Session {
+        Session { name: self.id.clone(), hold_ms: self.caller.settings.hold.as_millis().try_into().unwrap_or(u64::MAX) }
+    }
+
+    /// Changes the ledger, and saves it for whoever is following the run. The last save reports a disk's trouble.
+    fn write(&self, change: impl FnOnce(&mut Ledger)) {
+        let mut ledger = held(&self.ledger);
+        change(&mut ledger);
+        let _ = self.folder.save(&ledger);
+    }
+
+    fn say(&self, line: &str) {
+        (self.caller.say)(line);
+    }
+
+    /// Nothing, if one of the lanes' nodes does not answer.
+    async fn left_changed(&self, ledger: &Ledger) -> Option<Vec<ChangedProxy>> {
+        let mut changed = Vec::new();
+        for (node, device) in ledger.lanes.iter().filter_map(|lane| lane.device.as_ref()?.rsplit_once('/')) {
+            let answer = self.client.proxy(Some(node), ProxyOrder::Status).await.ok()?.pop()?;
+            let report = answer.error.is_none().then_some(answer.report)?;
+            changed.extend(report.changed.into_iter().filter(|own| own.device.as_str() == device));
+        }
+        Some(changed)
+    }
+}
+
+/// A case without the credentials and personal data that its author may have written into it.
+fn entry(case: &Case) -> Entry {
+    let mut effects = case.effects.clone();
+    // Each value is put under its path, since a key can say that a value is private.
+    let hide = |path: &str, value| {
+        bounded(
+            redacted_json(json!({ path: value }))
+                .as_object_mut()
+                .and_then(|own| own.values_mut().next().map(std::mem::take))
+                .unwrap_or_default(),
+            LONGEST_VALUE,
+        )
+    };
+    for change in effects.changes.iter_mut().filter(|change| change.action.writes_value()) {
+        change.value = change.value.take().map(|value| hide(&change.path, value));
+    }
+    effects.body = effects.body.as_deref().map(redacted);
+    Entry {
+        rule_id: case.id.clone(),
+        name: redacted(&case.name),
+        feature: redacted(&case.feature),
+        request: case.request.clone(),
+        change: effects.to_string(),
+        mutations: effects
+            .changes
+            .iter()
+            .map(|own| json!({"field": own.path, "action": own.action, "value": own.value}))
+            .collect(),
+        expected: redacted(&case.expected),
+        criteria: case.criteria.iter().map(|criterion| redacted(&criterion.to_string())).collect(),
+        source: Source { quote: String::new(), ..case.source.clone() },
+    }
+}
+
+/// A line that was not understood is a case that nobody runs.
+fn skipped(file: &Extraction) -> Option<String> {
+    let lines: Vec<String> = file.skipped.iter().take(20).map(|skipped| skipped.line.to_string()).collect();
+    let more = if file.skipped.len() > lines.len() { ", ..." } else { "" };
+    (!lines.is_empty())
+        .then(|| format!("lines that gave no case: {}{more}; `tapproof cases extract` says why", lines.join(", ")))
+}
+
+fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+const LONGEST_VALUE: usize = 2048;

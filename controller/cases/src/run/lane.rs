@@ -1,0 +1,145 @@
+//! One lane, once it is prepared: its way with nothing changed, then each case, on the device that it holds.
+
+use tapproof_engine::api::Content;
+use tapproof_model::{
+    error::{Code, Error},
+    event::Fact,
+    ids::Digest,
+    task::{EvidenceKind, Status, StepStatus, TaskResult},
+};
+
+use super::{
+    Run,
+    outcome::{has_run, settle, weigh},
+    way::Way,
+};
+use crate::{
+    bundle::redacted,
+    case::Case,
+    ledger::{Picture, Record, Sighting},
+    workspace::PathKind,
+};
+
+impl Run {
+    /// Whatever stops a lane is put on record, and the others go on.
+    pub(super) async fn drive(&self, place: usize, way: &Way) {
+        let id = &self.draft.order.lanes[place].id;
+        if let Err(error) = self.take_cases(place, id, way).await {
+            let error = Error { message: redacted(&error.message), details: None, ..error };
+            self.say(&format!("{id}: stopped: {error}"));
+            self.write(|ledger| {
+                ledger.note("lane_halted", Some(id), error.code.as_str(), None);
+                ledger.lanes[place].halted = Some(error);
+            });
+        }
+        // A hold that is not released runs out by itself.
+        let _ = self.client.release(Some(&self.id), way.shell.device_id.as_deref()).await;
+    }
+
+    async fn take_cases(&self, place: usize, id: &str, way: &Way) -> Result<(), Error> {
+        let known = way.shell.app_id.as_ref().zip(way.shell.platform);
+        let on_lane = |case: &Case| {
+            known.map_or(case.clone(), |(app, platform)| self.draft.knowledge.resolve(case, app, platform))
+        };
+        let cases: Vec<Case> = self.draft.cases.iter().map(on_lane).collect();
+
+        let baseline = self.task(way.baseline(&cases), Some(id), BASELINE).await?.1;
+        let sighting = self.keep(&baseline, &format!("{BASELINE}-{id}")).await?;
+        self.write(|ledger| ledger.lanes[place].baseline = Some(sighting));
+        check_baseline(&baseline, way)?;
+        self.say(&format!("{id}: reached the page, with nothing changed"));
+
+        let mut is_remembered = false;
+        for (number, case) in cases.iter().enumerate() {
+            let (record, trouble) = match settle(&case.request, &baseline.exchanges) {
+                Ok(request) => self.take_case(number, &Case { request, ..case.clone() }, id, way).await?,
+                Err((code, why)) => (Record::invalid(number, id, &case.request, code, redacted(&why)), None),
+            };
+            if record.gate.page_anchor && record.gate.change_applied && !std::mem::replace(&mut is_remembered, true) {
+                self.remember(way);
+            }
+            self.say(&format!("{}: {}: {}", record.id, record.status, case.name));
+            self.write(|ledger| ledger.records.push(record));
+            trouble.map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    /// The case's record, and why the lane cannot go on, if it cannot.
+    async fn take_case(
+        &self,
+        number: usize,
+        case: &Case,
+        id: &str,
+        way: &Way,
+    ) -> Result<(Record, Option<Error>), Error> {
+        let stage = Record::id_of(number, id);
+        let result = self.task(way.case(case, case.intercept(&case.request)), Some(id), &stage).await?.1;
+        let (status, gate, reason) = weigh(&result, way.anchor_at(), !case.criteria.is_empty());
+        let sighting = Some(self.keep(&result, &stage).await?);
+        self.write(|ledger| {
+            let armed = has_run(&result, way.anchor_at() + 1).then_some("rule_armed");
+            armed
+                .into_iter()
+                .chain(["case_sealed"])
+                .for_each(|name| ledger.note(name, Some(id), &stage, Some(&result.task_id)));
+        });
+        let record =
+            Record { status, gate, sighting, ..Record::invalid(number, id, &case.request, "", redacted(&reason)) };
+        let is_of_the_app = matches!(result.status, Status::Completed | Status::Failed);
+        Ok((record, result.error.filter(|_| !is_of_the_app)))
+    }
+
+    /// Copies a task's last screenshot and changed responses into the run. The integrity gate misses what cannot be had.
+    async fn keep(&self, result: &TaskResult, name: &str) -> Result<Sighting, Error> {
+        let mut screenshot = None;
+        // A picture that repeats an earlier one is listed only once, so the events say which was last.
+        let last = self.client.events(&result.task_id).await?.into_iter().rev().find_map(|event| match event.fact {
+            Fact::Evidence { kind: EvidenceKind::Screenshot, blob, .. } => Some(blob.digest),
+            _ => None,
+        });
+        if let Some(sha256) = last
+            && let Some(content) = self.fetch(result, &sha256).await
+        {
+            let file = format!("screenshots/{name}.{}", if content.mime == "image/png" { "png" } else { "jpg" });
+            self.folder.put(&file, &content.bytes)?;
+            screenshot = Some(Picture { file, sha256 });
+        }
+        for body in result.exchanges.iter().filter(|own| own.is_changed()).filter_map(|own| own.body.as_ref()) {
+            if let Some(content) = self.fetch(result, &body.digest).await {
+                self.folder.put_body(&content.bytes)?;
+            }
+        }
+        let limitations = result.limitations.iter().map(|limitation| redacted(limitation)).collect();
+        Ok(Sighting { task_id: result.task_id.clone(), screenshot, exchanges: result.exchanges.clone(), limitations })
+    }
+
+    async fn fetch(&self, result: &TaskResult, digest: &Digest) -> Option<Content> {
+        self.client.evidence(&result.task_id, digest.as_str()).await.ok()
+    }
+
+    /// The page and a request on it have both been proved by these paths.
+    fn remember(&self, way: &Way) {
+        let Some(page) = &way.page else { return };
+        for (kind, steps) in [(PathKind::Navigation, &way.navigation), (PathKind::Trigger, &way.trigger)] {
+            let steps: Vec<_> = steps.iter().filter(|step| step.action.name() != "install_app").cloned().collect();
+            if let Err(error) = self.workspace.record_path(page, kind, &steps) {
+                self.write(|ledger| ledger.warnings.push(format!("a path was not remembered: {error}")));
+            }
+        }
+    }
+}
+
+/// A request that never came is its own case's trouble. Anything else would spoil every case.
+fn check_baseline(result: &TaskResult, way: &Way) -> Result<(), Error> {
+    let Some(error) = &result.error else { return Ok(()) };
+    let has_failed_step =
+        result.steps.iter().any(|step| !matches!(step.status, StepStatus::Executed | StepStatus::Skipped));
+    if error.code == Code::VerificationFailed && !has_failed_step {
+        return Ok(());
+    }
+    let what = if has_run(result, way.anchor_at()) { "the trigger did not work" } else { "the page was not reached" };
+    Err(Error { message: format!("with nothing changed, {what}: {}", result.summary), ..error.clone() })
+}
+
+const BASELINE: &str = "unmodified";

@@ -1,0 +1,214 @@
+//! `cases run`: its flags, which become the same order as the arguments of `run_cases`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::{Map, Value, json};
+use tapproof_cases::{
+    extract,
+    ledger::Runs,
+    run::{self, Caller, Order, Rehearsal},
+};
+use tapproof_engine::files::LocalFiles;
+use tapproof_model::{
+    device::Platform,
+    error::Error,
+    policy::Risk,
+    source::{Files, Options},
+    task::worst_exit_code,
+    text::printable,
+};
+
+use super::{CaseChoice, WorkspaceChoice, review::Output};
+use crate::{
+    answer::{Answer, bad_input, count, explain, load, table, tell},
+    context::Context,
+    plans::assignment,
+    signals::Interrupts,
+    suite::secrets_of,
+    words::one_of,
+};
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// A file of cases, which replace those that it gave the workspace before [default: the workspace's cases]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    workspace: WorkspaceChoice,
+    #[command(flatten)]
+    choice: CaseChoice,
+    #[command(flatten)]
+    output: Output,
+    /// Only say what would keep it from starting. Nothing is imported, and no device is touched
+    #[arg(long, conflicts_with = "output")]
+    dry_run: bool,
+    #[command(flatten)]
+    lanes: Lanes,
+    #[command(flatten)]
+    way: Way,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Lanes")]
+struct Lanes {
+    /// A lane on any device of this platform (repeatable)
+    #[arg(long = "platform", short, value_name = "PLATFORM", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = one_of::<Platform>(Platform::WORDS))]
+    platforms: Vec<Platform>,
+    /// A lane on this device, as ID or NODE/ID (repeatable)
+    #[arg(long = "device", short, value_name = "DEVICE")]
+    devices: Vec<String>,
+    /// The app under test, or as android=A,ios=B one for each platform
+    #[arg(long)]
+    app: Option<String>,
+    /// A JSON file with arguments of the tool `run_cases`, such as `devices` with a path for each
+    #[arg(long = "lanes", value_name = "FILE")]
+    arguments: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The way to the page")]
+struct Way {
+    /// A plan whose steps reach the page, and whose criteria show that they did
+    #[arg(long, value_name = "PLAN")]
+    plan: Option<String>,
+    /// A step towards the page, in YAML or JSON, after the plan's own (repeatable)
+    #[arg(long = "step", value_name = "STEP", allow_hyphen_values = true)]
+    steps: Vec<String>,
+    /// The page's name, under which its paths are remembered. With no criterion, the page must show it
+    #[arg(long, value_name = "NAME")]
+    page: Option<String>,
+    /// What else a remembered path depends on, such as "signed in"
+    #[arg(long, value_name = "TEXT", requires = "page")]
+    context: Option<String>,
+    /// A criterion that must hold on the page before any change (repeatable)
+    #[arg(long = "assert", value_name = "CRITERION", allow_hyphen_values = true)]
+    criteria: Vec<String>,
+    /// Text that the page must show before any change (repeatable)
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    assert_text: Vec<String>,
+    /// A step that makes the page ask again (repeatable) [default: start the app and go there again]
+    #[arg(long, value_name = "STEP", allow_hyphen_values = true)]
+    trigger: Vec<String>,
+    /// A value for ${NAME} (repeatable)
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
+    vars: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Approving and waiting")]
+struct Terms {
+    /// Approve this risk for the whole run; a physical device's proxy is `privileged` (repeatable)
+    #[arg(long = "approve", value_name = "RISK", value_delimiter = ',', value_parser = one_of::<Risk>(Risk::WORDS))]
+    approved: Vec<Risk>,
+    /// Wait for `tapproof approve`, once, rather than end blocked
+    #[arg(long)]
+    wait_for_approval: bool,
+    /// End with `device_busy` rather than wait for a device that someone else has
+    #[arg(long)]
+    no_wait: bool,
+}
+
+impl Run {
+    pub(super) async fn run(self, context: &Context) -> Result<Answer, Error> {
+        let (workspace, limits) = (self.workspace.open(context)?, context.settings.section("limits")?);
+        let (files, mut order) = (
+            LocalFiles::new(&limits).max_build_bytes(context.settings.section("link.max_blob_bytes")?),
+            Order::read(&self.arguments()?)?,
+        );
+        let Way { plan, criteria, assert_text, vars, .. } = self.way;
+        order.plan = plan.map(|path| files.read(None, &path).map_err(bad_input)).transpose()?;
+        order.options =
+            Options { vars: vars.into_iter().collect(), limits, criteria, assert_text, ..Options::default() };
+        let options = extract::Options { limits, aliases: workspace.knowledge()?.alias_names(), ..Default::default() };
+        let file = self.file.map(|path| extract::from_file(&path, &options)).transpose()?;
+        let Terms { approved, wait_for_approval, no_wait } = self.terms;
+        let caller = Caller {
+            name: "cli".to_owned(),
+            settings: context.settings.section("lanes")?,
+            approved: approved.into_iter().collect(),
+            wait_for_approval,
+            no_wait,
+            files,
+            secrets: Box::new(secrets_of),
+            say: |line| tell(&printable(line)),
+            cancel: Default::default(),
+        };
+        let (client, runs, cancel) = (context.client(), Runs::of(&context.home), caller.cancel.clone());
+        if self.dry_run {
+            return Ok(rehearsed(&order.rehearse(&client, &workspace, file, &caller).await?));
+        }
+        let run = run::Run::begin(&client, &runs, workspace, file, order, caller).await?;
+        let mut interrupts = Interrupts::catch()?;
+        let interrupted = async {
+            interrupts.next().await;
+            cancel.cancel();
+            tell("Cancelling. Interrupt again to leave without waiting for the confirmation.");
+            interrupts.next().await;
+        };
+        tokio::select! {
+            ledger = run.finish() => self.output.answer(&runs, &ledger?),
+            () = interrupted => Ok(Answer::silent().exit_code(5)),
+        }
+    }
+
+    fn arguments(&self) -> Result<Map<String, Value>, Error> {
+        let (Lanes { platforms, devices, app, arguments }, way) = (&self.lanes, &self.way);
+        if !platforms.is_empty() && !devices.is_empty() && platforms.len() != devices.len() {
+            return Err(bad_input("--platform and --device conflict: each lane needs both, or only one may be used"));
+        }
+        let lane = |(at, id): (usize, &String)| json!({"device_id": id, "platform": platforms.get(at)});
+        let flags = [
+            ("targets", json!(platforms)),
+            ("devices", devices.iter().enumerate().map(lane).collect()),
+            ("target_app_package", json!(app)),
+            ("navigation_path", json!(way.steps)),
+            ("request_trigger_path", json!(way.trigger)),
+            ("target_page", json!(way.page)),
+            ("navigation_context", json!(way.context)),
+            ("rule_ids", json!(self.choice.ids)),
+            ("keyword", json!(self.choice.keyword)),
+        ];
+        let read = |path: &PathBuf| {
+            serde_json::from_str::<Map<_, _>>(&load(path)?)
+                .map_err(|why| bad_input(format!("{}: {why}", path.display())))
+        };
+        let mut all = arguments.as_ref().map(read).transpose()?.unwrap_or_default();
+        for (key, value) in flags.into_iter().filter(|(_, value)| !value.is_null() && *value != json!([])) {
+            if all.insert(key.to_owned(), value.clone()).is_some_and(|other| other != value) {
+                return Err(bad_input(format!("a flag and `{key}` in the file of --lanes conflict")));
+            }
+        }
+        Ok(all)
+    }
+}
+
+fn rehearsed(rehearsal: &Rehearsal) -> Answer {
+    let Rehearsal { ready, case_analysis: cases, preflight, blockers, warnings } = rehearsal;
+    let checks = preflight.iter().flat_map(|lane| {
+        lane.checks.iter().map(|check| {
+            [
+                lane.lane_id.clone(),
+                check.name.clone(),
+                if check.ok { "ok" } else { "problem" }.into(),
+                check.detail.clone(),
+            ]
+        })
+    });
+    let last = format!(
+        "{}: {}, {} pending_capture, {} for review",
+        if *ready { "ready" } else { "not ready" },
+        count(cases.cases, "case"),
+        cases.pending_capture,
+        cases.for_review
+    );
+    let lines = [table(["LANE", "CHECK", "RESULT", "DETAIL"], checks)]
+        .into_iter()
+        .chain(warnings.iter().map(|warning| format!("warning: {}", printable(warning))))
+        .chain(blockers.iter().map(|blocker| format!("blocker: {}", explain(blocker))))
+        .chain([last]);
+    let codes: Vec<u8> = blockers.iter().map(Error::exit_code).collect();
+    Answer::new(rehearsal, lines.collect::<Vec<_>>().join("\n")).exit_code(worst_exit_code(&codes))
+}
