@@ -343,11 +343,14 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// This step is the checkpoint on which the verdict rests, for want of success criteria.
+    /// This step is the checkpoint on which the verdict rests, for want of success criteria about the screen.
     fn is_last_word(&self, index: usize) -> bool {
         let plan = &self.segment.plan;
         let is_checkpoint = |step: &Step| matches!(step.action, Action::Expect { .. });
-        plan.success_criteria.is_empty()
+        plan.success_criteria
+            .iter()
+            .flat_map(|criterion| criterion.check.leaves())
+            .all(|leaf| leaf.requests().is_some())
             && plan.steps.iter().rposition(is_checkpoint) == Some(index)
             && plan.steps[index + 1..].iter().all(|step| matches!(step.action, Action::Screenshot {}))
     }

@@ -26,7 +26,8 @@ pub(crate) struct Outcome {
 }
 
 /// `original` is the server's body, decoded: nothing if it is a stream, an error if it could not be read.
-pub(crate) fn outcome(rule: &Rule, original: Result<Option<Bytes>, String>) -> Outcome {
+/// A change that could leave it longer than `most` bytes is not made.
+pub(crate) fn outcome(rule: &Rule, original: Result<Option<Bytes>, String>, most: usize) -> Outcome {
     let unreadable = original.as_ref().err().cloned();
     let original = original.ok().flatten();
     let Some((intercept, paths)) = &rule.effect else { return Outcome { content: original, ..Outcome::default() } };
@@ -42,7 +43,7 @@ pub(crate) fn outcome(rule: &Rule, original: Result<Option<Bytes>, String>) -> O
     };
     for (index, (change, path)) in intercept.changes.iter().zip(paths).enumerate() {
         let text = outcome.content.as_deref().and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default();
-        let (records, changed) = apply(text.trim_start_matches('\u{feff}'), index, change, path);
+        let (records, changed) = apply(text.trim_start_matches('\u{feff}'), index, change, path, most);
         outcome.changes.extend(records);
         if let Some(changed) = changed {
             (outcome.content, outcome.is_new) = (Some(changed.into()), true);
@@ -60,7 +61,13 @@ pub(crate) fn outcome(rule: &Rule, original: Result<Option<Bytes>, String>) -> O
 }
 
 /// The records of one change, and the new text if it altered anything.
-fn apply(text: &str, index: usize, change: &Change, path: &FieldPath) -> (Vec<FieldChange>, Option<String>) {
+fn apply(
+    text: &str,
+    index: usize,
+    change: &Change,
+    path: &FieldPath,
+    most: usize,
+) -> (Vec<FieldChange>, Option<String>) {
     let record = |path: String, reason| FieldChange {
         change: index,
         path,
@@ -90,6 +97,13 @@ fn apply(text: &str, index: usize, change: &Change, path: &FieldPath) -> (Vec<Fi
     places.sort();
     places.dedup_by(|inner, outer| inner.starts_with(outer));
     places.retain(|place| can_hold(&document, place));
+    let each = match change.action {
+        ChangeAction::LongText => LONG.len() * length(change),
+        _ => change.value.as_ref().map_or(0, |value| value.to_string().len()),
+    };
+    if each > 0 && text.len().saturating_add(each.saturating_mul(places.len())) > most {
+        return (vec![nowhere(Reason::TooLarge)], None);
+    }
 
     let mut writes = Vec::new();
     places.into_iter().for_each(|place| plan(change, at(&document, &place), place, &mut writes));
@@ -146,7 +160,7 @@ fn plan(change: &Change, before: Option<&Value>, place: Vec<Part>, writes: &mut 
         ChangeAction::Empty => json!(""),
         ChangeAction::EmptyArray => json!([]),
         ChangeAction::EmptyObject => json!({}),
-        ChangeAction::LongText => "测".repeat(value.as_u64().unwrap_or(500).min(Change::LONGEST_TEXT) as usize).into(),
+        ChangeAction::LongText => LONG.repeat(length(change)).into(),
         ChangeAction::Emoji => json!("😀🎉👩‍👩‍👧‍👦👍🏽"),
         ChangeAction::SpecialChar => json!(r##"<>&"'`\/%$#@!?*(){}[]|;:~^+=_-.,"##),
         ChangeAction::ImageUnreachable => json!("https://invalid.localhost/unreachable.png"),
@@ -156,6 +170,11 @@ fn plan(change: &Change, before: Option<&Value>, place: Vec<Part>, writes: &mut 
         ChangeAction::HugeNumber => serde_json::from_str(HUGE).unwrap_or_default(),
     };
     writes.push((place, Ok(Some(after))));
+}
+
+/// Of a `long_text`, in characters.
+fn length(change: &Change) -> usize {
+    change.value.as_ref().and_then(Value::as_u64).unwrap_or(500).min(Change::LONGEST_TEXT) as usize
 }
 
 fn merge(value: &Value, before: Option<&Value>, place: Vec<Part>, overwrites: bool, writes: &mut Vec<Write>) {
@@ -200,6 +219,7 @@ fn same_text(a: &[u8], b: &[u8]) -> bool {
     a == b || matches!((serde_json::from_slice(a), serde_json::from_slice(b)), (Ok(a), Ok(b)) if same(&a, &b))
 }
 
+const LONG: &str = "测";
 /// Too large for 64 bits, and for a JavaScript number to hold exactly.
 const HUGE: &str = "99999999999999999999";
 /// Of the places that one change altered, and again of those that it did not.

@@ -55,8 +55,8 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
     let intercept = rule.effect.as_ref().map(|(intercept, _)| intercept);
     let delay_ms = intercept.and_then(|intercept| intercept.delay_ms).unwrap_or(0);
     if intercept.is_some_and(|intercept| intercept.drop) {
+        hold(&caller, &record.log, delay_ms).await?;
         (record.exchange.dropped, record.exchange.delayed_ms) = (true, delay_ms);
-        sleep(Duration::from_millis(delay_ms)).await;
         return Err(io::ErrorKind::ConnectionReset.into());
     }
 
@@ -95,7 +95,10 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
     let is_slow = matches!(&original, Ok(Some(bytes)) if !encodings.is_empty() || bytes.len() > QUICK_BYTES);
     let work = {
         let rule = Arc::clone(&rule);
-        move || change::outcome(&rule, original.and_then(|b| b.map(|b| body::decode(b, &encodings, most)).transpose()))
+        move || {
+            let original = original.and_then(|b| b.map(|b| body::decode(b, &encodings, most)).transpose());
+            change::outcome(&rule, original, most)
+        }
     };
     let Outcome { content, is_new, replaced, changes, unreadable } =
         if is_slow { tokio::task::spawn_blocking(work).await? } else { work() };
@@ -126,23 +129,43 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
 
     // A change counts once the device is getting it. A mere delay counts as it begins, as the wait is the test.
     let waits_first = delay_ms > 0 && intercept.is_some_and(|intercept| !intercept.only_delays());
-    if waits_first {
-        sleep(Duration::from_millis(delay_ms)).await;
+    if intercept.is_some() {
+        hold(&caller, &record.log, if waits_first { delay_ms } else { 0 }).await?;
     }
+    // The app follows a redirect, and reads nothing of its body.
+    let is_followed =
+        matches!(head.status.as_u16(), 301..=303 | 307 | 308) && head.headers.contains_key(header::LOCATION);
     let exchange = &mut record.exchange;
     (exchange.status, exchange.delayed_ms) = (Some(head.status.as_u16()), delay_ms);
-    if !is_bodiless {
+    if !is_bodiless && !is_followed {
         (exchange.changes, exchange.replaced, record.body) = (changes, replaced, content);
     }
     exchange.fault = unreadable.map(|why| Fault {
         kind: FaultKind::BodyUnreadable,
         message: format!("the response went through as it was, because {why}"),
     });
+    let log = Arc::clone(&record.log);
     drop(record);
     if delay_ms > 0 && !waits_first {
-        sleep(Duration::from_millis(delay_ms)).await;
+        // The response is the server's own, so the end of the task merely lets it go.
+        hold(&caller, &log, delay_ms).await.ok();
     }
     Ok(Response::from_parts(head, body))
+}
+
+/// Waits, and fails once the rule's task is over: nothing that it forged may reach the app during the next one.
+async fn hold(caller: &Caller, log: &Arc<Log>, delay_ms: u64) -> io::Result<()> {
+    let mut rules = caller.port.rules.subscribe();
+    let delay = async {
+        if delay_ms > 0 {
+            sleep(Duration::from_millis(delay_ms)).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        _ = rules.wait_for(|rules| !rules.is_of(log)) => Err(io::ErrorKind::ConnectionReset.into()),
+        () = delay => Ok(()),
+    }
 }
 
 /// Sends the request to its server as the device made it, and joins the two if they switch protocols.

@@ -25,6 +25,14 @@ pub(crate) struct Traffic {
     listener: Arc<Listener>,
     requests_before: u64,
     patterns: Vec<UrlPattern>,
+    /// Earlier requests are those of an app that the task began by restarting. Nothing until it has.
+    since: Option<Instant>,
+}
+
+impl Traffic {
+    pub(super) fn note_launch(&mut self) {
+        self.since.get_or_insert_with(Instant::now);
+    }
 }
 
 impl Run<'_> {
@@ -42,13 +50,16 @@ impl Run<'_> {
         self.guard.check_risk(Risk::Privileged)?;
         let listener = self.route().await?;
         let requests_before = listener.requests();
-        let lease = listener.lease();
+        let (began, lease) = (Instant::now(), listener.lease());
         urls.iter().try_for_each(|url| lease.foresee(url))?;
         for (url, method) in plan.checks_on(device).filter_map(|check| check.requests()) {
             lease.watch(None, &open(url)?, method)?;
         }
         let patterns = urls.iter().filter_map(|url| url.parse().ok()).collect();
-        self.traffic = Some(Traffic { lease, listener, requests_before, patterns });
+        let opening = plan.steps.iter().find(|step| step.device.as_deref() == device && !prepares(&step.action));
+        let restarts = opening.is_some_and(|step| matches!(&step.action, Action::LaunchApp(launch) if !launch.resume));
+        let since = (!restarts).then_some(began);
+        self.traffic = Some(Traffic { lease, listener, requests_before, patterns, since });
         Ok(())
     }
 
@@ -68,7 +79,8 @@ impl Run<'_> {
     /// Puts on record the exchanges that have ended.
     pub(super) fn record_traffic(&mut self) -> Result<(), Error> {
         let Some(traffic) = &mut self.traffic else { return Ok(()) };
-        let ended = traffic.lease.take();
+        let mut ended = traffic.lease.take();
+        ended.retain(|recorded| traffic.since.is_some_and(|since| recorded.requested >= since));
         if ended.is_empty() {
             return Ok(());
         }
@@ -130,4 +142,17 @@ impl Run<'_> {
             ));
         }
     }
+}
+
+/// It readies the device, and asks nothing of the app.
+fn prepares(action: &Action) -> bool {
+    action.requests().is_some()
+        || matches!(
+            action,
+            Action::InstallApp(_)
+                | Action::TerminateApp { .. }
+                | Action::SetPermission { .. }
+                | Action::SetOrientation { .. }
+                | Action::SetLocation { .. }
+        )
 }

@@ -97,6 +97,8 @@ words! {
         Unchanged = "unchanged",
         MergeRequiresObjects = "merge_requires_objects",
         NonJsonResponse = "non_json_response",
+        /// The body would have grown past `proxy.response_bytes`.
+        TooLarge = "too_large",
     }
 }
 

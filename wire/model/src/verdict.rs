@@ -172,8 +172,12 @@ fn doubt(record: &TaskRecord, replay: &Replay<'_>) -> Option<String> {
     if !proofs(replay.last_input_step).any(|outcome| outcome.at_home || ends_at_home(&outcome.device)) {
         return Some("the last checkpoint held in another app, and the plan's own was not in front at the end".into());
     }
-    let judged_after = proofs(replay.last_input_step).map(|outcome| outcome.exchanges_before).max().unwrap_or(0);
-    if let Some(doubt) = replay.steps.iter().find_map(|step| unproved_intercept(step, replay, judged_after)) {
+    // Where the screen was judged after an `intercept` step, it is that judgement which must follow the response.
+    let judged_after = |step: &StepResult| {
+        let later = proofs(replay.last_input_step.max(Some(step.index)));
+        later.map(|outcome| (outcome.reads_screen, outcome.exchanges_before)).max().map_or(0, |(_, before)| before)
+    };
+    if let Some(doubt) = replay.steps.iter().find_map(|step| unproved_intercept(step, replay, judged_after(step))) {
         return Some(doubt);
     }
     // A planner could otherwise leave a screen on which they held and come back, and call that its doing.

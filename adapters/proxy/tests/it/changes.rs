@@ -101,3 +101,11 @@ async fn a_change_that_matches_or_alters_nothing_is_not_applied_and_says_why() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_change_that_would_fill_the_memory_is_not_made() {
+    let (world, body) = (World::new().await, json!(vec![""; 2_000]).to_string());
+    let changes = json!([{"path": "$[*]", "action": "long_text", "value": 1_000_000}]);
+    let (got, exchange) = changed(&world, &body, changes).await;
+    assert_eq!((got, exchange.changes[0].reason), (body, Some(Reason::TooLarge)));
+}

@@ -109,3 +109,29 @@ async fn a_polling_app_is_served_past_the_end_of_the_log_and_rules_end_with_thei
     world.lease = world.listener.lease();
     assert_eq!(world.get("/api").await.status(), 200);
 }
+
+#[tokio::test]
+async fn a_body_on_a_redirect_is_not_applied() {
+    let world = World::new().await;
+    world.serve(|_| {
+        let mut response = reply(&[("location", "/api/")], "");
+        *response.status_mut() = hyper::StatusCode::TEMPORARY_REDIRECT;
+        response
+    });
+    world.intercept(0, json!({"body": {"a": null}}));
+    assert_eq!(world.get("/api").await.status(), 307);
+    assert!(!world.exchange().await.is_changed());
+}
+
+#[tokio::test]
+async fn a_forged_response_that_is_held_back_does_not_outlive_its_task() {
+    let world = World::new().await;
+    world.intercept(0, json!({"delay_ms": 3_600_000, "status": 500}));
+    let (response, _next) = tokio::join!(send(world.dial().await, world.request("http", "/api")), async {
+        while world.requests.load(Ordering::SeqCst) == 0 {
+            tokio::task::yield_now().await;
+        }
+        world.listener.lease()
+    });
+    assert!(!response.is_ok_and(|response| response.status() == 500));
+}

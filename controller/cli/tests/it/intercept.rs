@@ -92,6 +92,20 @@ fn what_held_before_a_response_says_nothing_of_it_and_an_earlier_request_nothing
 }
 
 #[test]
+fn a_criterion_about_traffic_does_not_vouch_for_a_screen_that_was_judged_too_early() {
+    let site = cart_site();
+    let lab = Lab::new().trusting(&site);
+    let steps = json!([
+        "launch_app", {"intercept": {"url": "/api/cart", "changes": [{"path": "total", "action": "null"}]}},
+        {"expect": {"text_absent": "null"}}, {"open_url": format!("{}/api/cart", site.origin())},
+    ]);
+    let criteria = json!([{"response_changed": "/api/cart"}]);
+    let plan = json!({"platform": "mock", "app_id": "dev.tapproof.demo", "steps": steps, "success_criteria": criteria});
+    lab.write("plan.json", &plan.to_string());
+    assert_eq!(lab.run(&["run", "plan.json", "--json"]).exits(3).json()["verified"], false);
+}
+
+#[test]
 fn a_device_that_distrusts_the_ca_is_told_so_by_name() {
     let site = cart_site();
     let lab = Lab::new().trusting(&site).with("mock.faults", json!(["distrust_proxy"]));

@@ -70,6 +70,23 @@ fn an_exchange_loses_its_secrets_and_keeps_what_ties_it_to_its_step_and_device()
 }
 
 #[test]
+fn a_secret_is_hidden_under_a_key_that_starts_with_a_digit() {
+    let change = json!({"change": 0, "path": "$['2fa_secret']", "action": "null", "applied": true, "before": "s"});
+    let mut exchange: Exchange =
+        serde_json::from_value(json!({"url": "https://a.test/", "changes": [change]})).unwrap();
+    redacting(|redactor| redactor.exchange(&mut exchange));
+    assert_eq!(exchange.changes[0].before, Some(json!(HIDDEN)));
+}
+
+#[test]
+fn json_that_is_wrapped_over_and_over_does_not_grow_without_end() {
+    let wrap = |inner: String, _| format!(r#"["{}"]"#, inner.replace('\\', r"\u005c").replace('"', r"\u0022"));
+    let mut body: Value = serde_json::from_str(&(0..24).fold("[1]".to_owned(), wrap)).unwrap();
+    redacting(|redactor| redactor.body(&mut body));
+    assert!(body.to_string().len() < 1_000);
+}
+
+#[test]
 fn a_large_body_becomes_its_size_and_digest() {
     let sha256 = "6cc43f858fbb763301637b5af970e2a46b46f461f27e5a0f41e009c59b827b25";
     assert_eq!(bounded(json!("abc"), 4), json!({"_truncated": true, "_original_bytes": 5, "_sha256": sha256}));

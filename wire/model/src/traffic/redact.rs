@@ -12,6 +12,9 @@ use crate::{ids::Digest, mask::Masker};
 /// What stands in place of hidden text. A hidden number is 0.
 pub const HIDDEN: &str = "***REDACTED***";
 
+/// The backslashes before a quote that lies some five strings deep.
+const OVERWRAPPED: &str = r"\\\\\\\\\\\\\\\";
+
 pub struct Redactor<'a> {
     /// It knows the task's secrets.
     pub masker: &'a Masker,
@@ -26,7 +29,7 @@ impl Redactor<'_> {
         exchange.url = self.url(&exchange.url);
         for change in &mut exchange.changes {
             let keys =
-                change.path.split(['.', '[', ']', '\'']).filter(|key| key.starts_with(|c: char| !c.is_numeric()));
+                change.path.split(['.', '[', ']', '\'']).filter(|key| !key.bytes().all(|byte| byte.is_ascii_digit()));
             let (hidden, key) = keys.fold((false, ""), |(hidden, above), key| (hidden || self.hides(above, key), key));
             // What an action makes up is nobody's secret, and is the point of the record.
             let after = change.after.as_mut().filter(|_| change.action.writes_value() || !change.applied);
@@ -51,7 +54,9 @@ impl Redactor<'_> {
                 // Some APIs wrap JSON in a string.
                 Ok(mut inner @ (Value::Object(_) | Value::Array(_))) => {
                     self.walk(&mut inner, key, false);
-                    *text = inner.to_string();
+                    // Each wrapping doubles the backslashes, so a few dozen could fill the memory.
+                    let is_overwrapped = |own: &String| own.contains(OVERWRAPPED);
+                    *text = Some(inner.to_string()).filter(|own| !is_overwrapped(own)).unwrap_or(HIDDEN.to_owned());
                 }
                 _ => *text = self.text(text),
             },

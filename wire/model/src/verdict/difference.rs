@@ -35,6 +35,8 @@ pub(super) struct Outcome {
     pub limitations: Vec<String>,
     /// Some criterion that held is more than `screen_changed`.
     pub has_substance: bool,
+    /// Some such criterion is about the screen, not about traffic.
+    pub reads_screen: bool,
     /// Some criterion that held did not before the last input.
     pub differs: bool,
     /// It was judged with the plan's own app in front, or one that its criteria name.
@@ -119,6 +121,7 @@ impl Outcome {
             assertions: judged().map(assertion).collect(),
             limitations: findings.iter().filter_map(|judged| judged.finding.limitation.clone()).collect(),
             has_substance: substantial().next().is_some(),
+            reads_screen: substantial().any(|(_, judged)| judged.leaf.requests().is_none()),
             differs: input.is_some_and(|input| {
                 substantial()
                     .any(|(criterion, judged)| !was_missed(judged) && input.refutes(criterion, watch, witness, name))

@@ -16,6 +16,8 @@ use crate::{
 
 /// How long every criterion waits for work that the last action started.
 pub const PENDING_GRACE_MS: u64 = 2_000;
+/// How long they wait after a changed response, where nothing shows when the app has drawn it.
+const RESPONSE_GRACE_MS: u64 = 1_000;
 
 /// The wait for one checkpoint, or for one device's success criteria.
 pub struct Watch {
@@ -177,6 +179,9 @@ impl Watch {
             (Standing::Unmet, _) => {
                 Error::new(Code::EvidenceUnavailable, "the screen was not read after the last action")
             }
+            (Standing::AwaitingWork, _) if look.screen.pending.is_empty() => {
+                Error::new(Code::VerificationFailed, "the app had only just got a changed response")
+            }
             (Standing::AwaitingWork, _) => Error::new(
                 Code::VerificationFailed,
                 format!("the app was still busy: {}", look.screen.pending.join(", ")),
@@ -317,7 +322,8 @@ pub fn wrong_app(witness: &Witness, screen: &Screen) -> Error {
 
 fn is_within_grace(witness: &Witness, look: &Look) -> bool {
     let waited_ms = witness.touched_ms.map_or(0, |touched| look.requested_ms.saturating_sub(touched));
-    !look.screen.pending.is_empty() && waited_ms < PENDING_GRACE_MS
+    let is_digesting = witness.changed_ms.is_some_and(|at| look.requested_ms < at.saturating_add(RESPONSE_GRACE_MS));
+    is_digesting || (!look.screen.pending.is_empty() && waited_ms < PENDING_GRACE_MS)
 }
 
 /// A whole-list criterion on the one screen: it holds for now unless that screen already refutes it.

@@ -50,6 +50,8 @@ pub struct Witness {
     /// When the last step that acted began to.
     pub(super) acted_ms: u64,
     exchanges: Vec<Exchange>,
+    /// When an `intercept` was last applied, on a platform that does not show the app's work on the response.
+    pub(super) changed_ms: Option<u64>,
 }
 
 impl Witness {
@@ -73,6 +75,7 @@ impl Witness {
             crashes: Vec::new(),
             acted_ms: 0,
             exchanges: Vec::new(),
+            changed_ms: None,
         }
     }
 
@@ -122,7 +125,16 @@ impl Witness {
                 self.typed.extend(elements.cloned());
             }
             Fact::Captured { name, value } => drop(self.captured.insert(name.clone(), value.clone())),
-            Fact::Exchange(exchange) => self.exchanges.push((**exchange).clone()),
+            Fact::Exchange(exchange) => {
+                // An app that polls must not put off its verdict for ever.
+                let is_alike = |earlier: &Exchange| {
+                    earlier.is_changed() && earlier.step == exchange.step && earlier.requested_ms >= self.acted_ms
+                };
+                if self.platform != Platform::Web && exchange.is_changed() && !self.exchanges.iter().any(is_alike) {
+                    self.changed_ms = Some(at_ms);
+                }
+                self.exchanges.push((**exchange).clone());
+            }
             Fact::StepFinished { status, .. } => {
                 if *status == StepStatus::Executed {
                     self.note_launch();
