@@ -91,7 +91,7 @@ impl DesktopDriver {
                 return Ok(Screen { crashes, ..unread(Read::Timeout, detail) });
             }
         };
-        let (mut layers, mut tooltips) = (Vec::new(), Vec::new());
+        let (mut layers, mut tooltips) = (Vec::<Node>::new(), Vec::new());
         for (window, is_own) in windows().skip_while(|(_, is_own)| !is_own) {
             let root = reading.roots.iter().position(|(id, _)| *id == window.id).map(|at| reading.roots.remove(at).1);
             match (root, window.kind) {
@@ -101,7 +101,7 @@ impl DesktopDriver {
                 }
                 (Some(root), _) => layers.push(root),
                 // A menu's items are in the tree of the window that opened it.
-                (None, WindowKind::Popup) if is_own => {}
+                (None, WindowKind::Popup) if is_own && layers.iter().any(|layer| layer.has_menu_in(window.frame)) => {}
                 (None, WindowKind::Tooltip) if is_own => {
                     reading.limitations.push("a tooltip was showing whose text is not in the tree".to_owned());
                 }

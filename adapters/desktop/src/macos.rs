@@ -172,7 +172,8 @@ fn window(record: &Record, screen: Size) -> Option<Window> {
         ["X", "Y", "Width", "Height"].map(|side| number(&place, side).unwrap_or_default() as i32);
     let (bounds, level) = (Rect::new(x, y, width, height), number(record, "kCGWindowLayer")? as i32);
     // The Dock and Notification Centre each keep a clear window over the whole screen.
-    let is_clear = number(record, "kCGWindowAlpha") == Some(0.0) || (level >= DOCK_LEVEL && bounds == screen.rect());
+    let is_clear = number(record, "kCGWindowAlpha") == Some(0.0)
+        || ((DOCK_LEVEL..=STATUS_LEVEL).contains(&level) && bounds == screen.rect());
     if is_clear || level >= CURSOR_LEVEL {
         return None;
     }
@@ -200,5 +201,6 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
 
 // From `CGWindowLevel.h`.
 const DOCK_LEVEL: i32 = 20;
+const STATUS_LEVEL: i32 = 25;
 const MENU_LEVEL: i32 = 101;
 const CURSOR_LEVEL: i32 = i32::MAX - 17;

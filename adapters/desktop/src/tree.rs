@@ -29,6 +29,12 @@ impl Node {
         Self::new(Element::new(Role::Window, bounds), Vec::new())
     }
 
+    pub(crate) fn has_menu_in(&self, area: Rect) -> bool {
+        let is_open_menu = self.element.role == Role::Menu && !self.children.is_empty();
+        (is_open_menu && !self.element.bounds.intersect(area).is_empty())
+            || self.children.iter().any(|child| child.has_menu_in(area))
+    }
+
     /// A container that says nothing, and does not hold several things together.
     fn is_padding(&self) -> bool {
         let Element { role, identifier, scroll, .. } = &self.element;

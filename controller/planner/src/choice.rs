@@ -114,6 +114,8 @@ impl Repertoire {
         Ok(match action {
             "double_tap" => json!({"tap": {"target": target(Use::Tap)?, "times": 2}}),
             "right_click" => json!({"tap": {"target": target(Use::Tap)?, "button": "right"}}),
+            // The focus would move in mid-text, to a control that policy has not seen.
+            "type" | "replace_text" if text()?.contains('\t') => return Err("use press_key for tab".to_owned()),
             "type" | "replace_text" => {
                 let mut step = json!({"text": self.with_placeholders(text()?), "clear_existing": action != "type"});
                 match given()? {

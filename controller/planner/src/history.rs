@@ -23,7 +23,7 @@ impl History {
     pub(crate) fn note_step(&mut self, step: Step, from: Scene, to: &Scene) -> String {
         let effect = to.change_from(&from);
         self.lines.push(format!("{step}: {effect}"));
-        self.done.push(Deed { had_effect: !to.looks_like(&from), step, from });
+        self.done.push(Deed { had_effect: !is_as_good_as(&step, to, &from), step, from });
         self.mistakes = 0;
         effect
     }
@@ -39,7 +39,7 @@ impl History {
 
     /// Why this step must not be done again. One that seemed to do nothing may have paid for something unseen.
     pub(crate) fn objection(&self, step: &Step, on: &Scene) -> Option<String> {
-        let mut same = self.done.iter().filter(|deed| deed.step == *step && deed.from.looks_like(on));
+        let mut same = self.done.iter().filter(|deed| deed.step == *step && is_as_good_as(step, &deed.from, on));
         let why = match step.action {
             Action::Wait { .. } => (same.count() >= MOST_WAITS).then_some("waiting on this screen has changed nothing"),
             _ if same.clone().any(|deed| !deed.had_effect) => {
@@ -54,6 +54,14 @@ impl History {
         let lines = (1..).zip(&self.lines).skip(self.lines.len().saturating_sub(REMEMBERED));
         let lines: Vec<String> = lines.map(|(number, line)| format!("{number}. {line}")).collect();
         if lines.is_empty() { "nothing".to_owned() } else { lines.join("\n") }
+    }
+}
+
+/// A button takes the focus when it is clicked, which says nothing of whether it did its work.
+fn is_as_good_as(step: &Step, one: &Scene, other: &Scene) -> bool {
+    match step.action {
+        Action::Tap { .. } | Action::LongPress { .. } => one.looks_like_but_for_focus(other),
+        _ => one.looks_like(other),
     }
 }
 

@@ -214,7 +214,10 @@ impl Planner {
         };
         let front = screen.app.as_ref().map(|app| &app.app_id);
         let is_own = front.is_some_and(|front| plan.app_id.as_ref().is_none_or(|app| app.is_same_app(front)));
-        Ok(is_own.then(|| Scene::new(Arc::new(self.model.masker.mask(&screen)), None)))
+        let redact = template::fill(&plan.redact, |_| None);
+        let mut masker = self.model.masker.clone();
+        masker.begin("", redact.map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?);
+        Ok(is_own.then(|| Scene::new(Arc::new(masker.mask(&screen)), None)))
     }
 }
 

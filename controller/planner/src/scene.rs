@@ -59,6 +59,15 @@ impl Scene {
         self.heading == other.heading && self.lines().eq(other.lines())
     }
 
+    pub(crate) fn looks_like_but_for_focus(&self, other: &Self) -> bool {
+        let unfocused = |scene: &Self| {
+            let mut screen = (*scene.screen).clone();
+            screen.elements.iter_mut().for_each(|element| element.focused = false);
+            Self::new(Arc::new(screen), None)
+        };
+        unfocused(self).looks_like(&unfocused(other))
+    }
+
     /// What a step did, as far as the screen shows.
     pub(crate) fn change_from(&self, before: &Self) -> String {
         if self.looks_like(before) {

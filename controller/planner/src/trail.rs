@@ -108,12 +108,14 @@ impl Trail {
             Watch::new(criteria.map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?, false);
         watch.see(witness, look);
         let unmet = watch.failure(witness).filter(|_| watch.standing() == Standing::Unmet).map(|error| error.message);
-        Ok(Pause {
-            segment,
-            scene: Scene::new(look.screen.clone(), Some(look.digest.short().to_owned())),
-            skipped,
-            unmet,
-        })
+        // Another app's screen is none of the model's business; its name is enough to find the way back.
+        let is_foreign = look.screen.app.as_ref().is_some_and(|app| !witness.may_visit(&app.app_id));
+        let screen = if is_foreign && !look.screen.permission_prompt {
+            Arc::new(Screen { elements: Vec::new(), toasts: Vec::new(), ..(*look.screen).clone() })
+        } else {
+            look.screen.clone()
+        };
+        Ok(Pause { segment, scene: Scene::new(screen, Some(look.digest.short().to_owned())), skipped, unmet })
     }
 }
 

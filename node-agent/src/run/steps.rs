@@ -46,6 +46,12 @@ pub(super) fn forgive(optional: bool, outcome: Result<String, Failure>) -> Resul
     }
 }
 
+/// The control that Enter or Space would work, and whose label is then as risky as if it were tapped.
+pub(super) fn focused_control(sight: &Sight) -> Option<usize> {
+    let focused = sight.real.elements.iter().rposition(|element| element.focused);
+    focused.filter(|&index| sight.real.elements[index].is_control() && Some(index) != focused_field(&sight.real))
+}
+
 impl Run<'_> {
     pub(super) async fn perform_step(&mut self, index: usize, step: &Step) -> Result<Ended, Error> {
         let lasting = |given: &Option<u64>, default: u64| Duration::from_millis(given.unwrap_or(default));
@@ -158,15 +164,8 @@ impl Run<'_> {
 
     async fn press(&mut self, chord: &Chord) -> Result<String, Failure> {
         let plan = |sight: &Sight| {
-            // These keys work whatever has the focus, so its label is as risky as if it were tapped.
-            let focused = sight
-                .real
-                .elements
-                .iter()
-                .rposition(|element| element.focused)
-                .filter(|_| matches!(chord.key(), Some(Keycap::Common(Key::Enter | Key::Space))));
-            let control = focused
-                .filter(|&index| sight.real.elements[index].is_control() && Some(index) != focused_field(&sight.real));
+            let works_it = matches!(chord.key(), Some(Keycap::Common(Key::Enter | Key::Space)));
+            let control = focused_control(sight).filter(|_| works_it);
             let verb = format!("press {chord}{}", if control.is_some() { " on" } else { "" });
             let whole = || Primitive::Chord { chord: chord.clone() };
             let primitive = chord.plain().map_or_else(whole, |key| Primitive::Press { key });
@@ -176,7 +175,12 @@ impl Run<'_> {
         self.may_be_elsewhere = matches!(chord.plain(), Some(Key::Back | Key::Home | Key::AppSwitch));
         let pressed = self.act(plan).await;
         self.may_be_elsewhere = false;
-        Ok(pressed?.0)
+        let (done, from) = pressed?;
+        // What is spelled into a field key by key, or pasted, is typed text all the same.
+        if let (Some(Keycap::Character(_)), Some(field)) = (chord.key(), focused_field(&from.real)) {
+            self.record(Fact::Typed { fields: vec![field] });
+        }
+        Ok(done)
     }
 
     async fn hide_keyboard(&mut self) -> Result<String, Failure> {

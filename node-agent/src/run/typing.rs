@@ -23,7 +23,7 @@ use super::{
     Ended, Run,
     act::{Failure, Obstacle, aim},
     look::Sight,
-    steps::forgive,
+    steps::{focused_control, forgive},
     touch::Deed,
     unfilled,
 };
@@ -55,7 +55,10 @@ impl Run<'_> {
         let plan = |sight: &Sight| {
             keeps_focus(sight, locate(sight))?;
             let verb = format!("type {}{}", quote(&shown), if locate(sight).is_some() { " into" } else { "" });
-            Ok(Some(Deed::on_focus(verb, Primitive::Type { text: text.clone() }, sight, locate(sight))))
+            let control =
+                focused_control(sight).filter(|_| locate(sight).is_none() && text.contains([' ', '\n', '\r']));
+            let typing = Deed::on_focus(verb, Primitive::Type { text: text.clone() }, sight, locate(sight).or(control));
+            Ok(Some(Deed { presses: control.is_some(), ..typing }))
         };
         // The masker must know where a secret goes before the first look at it, even if typing breaks off.
         let (_, ready) = self.await_seen(|_| Ok(())).await?;

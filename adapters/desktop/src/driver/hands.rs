@@ -7,6 +7,7 @@ use tapproof_model::{
     act::read_back::focused_field,
     error::{Code, Error},
     geometry::Point,
+    ids::AppId,
     plan::{Button, Chord, Direction, Key, KeyboardKey, Keycap, Modifier},
     screen::{Element, Role, Screen, Visibility},
     text::quote,
@@ -138,9 +139,10 @@ impl DesktopDriver {
             self.desk.caret_to_end(&field).await;
         }
         // In parts, so that the rest stops if the keyboard goes to another app.
-        for (done, part) in characters.chunks(TYPED_AT_ONCE).enumerate() {
-            let typed = self.key(Input::Text(part.iter().collect())).await;
-            typed.map_err(|error| if done > 0 { partly_done(error) } else { error })?;
+        let (lines, mut typed_into) = (characters.split_inclusive(|own| matches!(own, '\n' | '\t')), None);
+        for part in lines.flat_map(|line| line.chunks(TYPED_AT_ONCE)) {
+            let typed = self.key(Input::Text(part.iter().collect()), typed_into.as_ref()).await;
+            typed_into = Some(typed.map_err(|error| if typed_into.is_some() { partly_done(error) } else { error })?);
         }
         self.caret_is_placed = false;
         Ok(())
@@ -155,18 +157,24 @@ impl DesktopDriver {
                 Error::new(Code::PolicyDenied, format!("{chord} would go to the owner's desktop, not to the app"));
             return Err(Undelivered::NotSent(error.hint("a private desktop takes any chord")));
         }
-        self.key(Input::Chord(chord)).await?;
+        self.key(Input::Chord(chord), None).await?;
         self.caret_is_placed = true;
         Ok(())
     }
 
-    /// Sends the keyboard's input, if the app in front has the keyboard.
-    async fn key(&mut self, input: Input) -> Result<(), Undelivered> {
+    /// Sends the keyboard's input, if the app in front has the keyboard and is the one `meant`. Returns that app.
+    async fn key(&mut self, input: Input, meant: Option<&AppId>) -> Result<AppId, Undelivered> {
         let layout = self.desk.survey().await.map_err(Undelivered::NotSent)?;
-        let (_, app) = self.front(&layout).ok_or_else(no_app)?;
-        let window = layout.windows.iter().find(|window| window.has_keyboard && self.owner(window) == Some(&app));
+        let (_, front) = self.front(&layout).ok_or_else(no_app)?;
+        let app = meant.cloned().unwrap_or(front);
+        let mut upwards = layout.windows.iter().skip_while(|window| !window.has_keyboard);
+        let window = upwards.next().filter(|window| self.owner(window) == Some(&app));
+        // Under X11 a screen locker or a stranger's menu grabs the keyboard, and leaves the focus where it was.
+        let may_be_grabbed = upwards.any(|above| above.kind == WindowKind::Popup && self.owner(above).is_none());
+        let window = window.filter(|_| !(cfg!(target_os = "linux") && may_be_grabbed));
         let elsewhere = || refusal(Code::WrongApp, format!("{app} does not have the keyboard, so nothing was sent"));
-        self.desk.send(input, window.ok_or_else(elsewhere)?).await
+        self.desk.send(input, window.ok_or_else(elsewhere)?).await?;
+        Ok(app)
     }
 }
 

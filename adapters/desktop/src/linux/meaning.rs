@@ -33,6 +33,7 @@ pub(super) enum State {
     Editable = 7,
     Focused = 12,
     Horizontal = 14,
+    Iconified = 15,
     Modal = 16,
     MultiLine = 17,
     Pressed = 20,

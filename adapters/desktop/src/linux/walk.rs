@@ -41,7 +41,8 @@ pub(super) async fn read(bus: &Bus, peers: &[Object], windows: &[Window]) -> Res
 
 async fn read_peer(bus: &Bus, peer: &Object, windows: &[Window], reading: &mut Reading) -> Result<(), Fault> {
     let source = Source::open(bus, peer).await?;
-    for top in source.tops(peer).await?.iter().filter(|top| top.is(State::Visible)) {
+    let tops = source.tops(peer).await?;
+    for top in tops.iter().filter(|top| top.is(State::Visible) && !top.is(State::Iconified)) {
         let Some(extents) = source.unless_gone(source.extents(top).await)? else { continue };
         let unread = |window: &&Window| reading.roots.iter().all(|(id, _)| *id != window.id);
         let misfit = |window: &&Window| {
@@ -52,7 +53,9 @@ async fn read_peer(bus: &Bus, peer: &Object, windows: &[Window], reading: &mut R
             (window.kind == WindowKind::Ordinary && window.title != top.name && size > 0, size, place)
         };
         let fits = |window: &&Window| {
-            (window.kind == WindowKind::Ordinary && window.title == top.name) || misfit(window).1 <= FRAME
+            let is_titled = |name: &String| window.kind == WindowKind::Ordinary && window.title == *name;
+            let is_anothers = !window.title.is_empty() && tops.iter().any(|other| is_titled(&other.name));
+            is_titled(&top.name) || (!is_anothers && misfit(window).1 <= FRAME)
         };
         // A window that is minimised, or on another workspace, has none on the screen.
         let Some(window) = windows.iter().filter(unread).filter(fits).min_by_key(misfit) else {

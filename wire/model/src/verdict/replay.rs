@@ -36,7 +36,7 @@ pub(super) struct Replay<'r> {
     /// The last input that is not optional, and the last input of any kind.
     pub input: Option<Input>,
     pub last_input_step: Option<usize>,
-    /// Where a planner began: its first step other than a wait.
+    /// Where a planner began: its first step that reached the device.
     outset: Option<Input>,
     /// Some success criterion did not hold there.
     pub differs_from_outset: bool,
@@ -138,15 +138,6 @@ impl<'r> Replay<'r> {
         }
         device.witness.hear(event.at_ms, &event.fact);
         self.watch.iter_mut().for_each(|watch| watch.hear(&device.witness, &event.fact));
-        if let Fact::StepStarted { index } = event.fact
-            && self.outset.is_none()
-            && self.plan.is_chosen(index)
-            && self.plan.steps.get(index).is_some_and(|step| !matches!(step.action, Action::Wait { .. }))
-        {
-            let Witness { last, typed, .. } = &device.witness;
-            let before = last.clone().map(|look| (None, (look, typed.clone(), event.at_ms)));
-            self.outset = Some(Input::new(index, before.into_iter().collect()));
-        }
         let (device_id, elapsed_ms) = (device.id.clone(), event.at_ms.saturating_sub(device.began_ms));
 
         match &event.fact {
@@ -257,6 +248,10 @@ impl<'r> Replay<'r> {
         };
         if std::mem::replace(&mut self.sent[index], true) {
             return Ok(());
+        }
+        if let Some(witness) = self.witness().filter(|_| self.outset.is_none() && self.plan.is_chosen(index)) {
+            let before = witness.last.clone().map(|look| (None, (look, witness.typed.clone(), witness.acted_ms)));
+            self.outset = Some(Input::new(index, before.into_iter().collect()));
         }
         let step = &mut self.steps[index];
         (step.element, step.point, step.to, step.selector) = (intent.element, intent.point, intent.to, intent.selector);
