@@ -35,7 +35,7 @@ impl Shop {
     /// With the way to the Data page, unless these flags give another.
     fn start(&self, flags: &str) -> Running {
         let way =
-            if flags.contains("--app") { "" } else { "--plan way.yaml --page Basket --trigger {\"tap\":\"Reload\"}" };
+            if flags.contains("--app ") { "" } else { "--plan way.yaml --page Basket --trigger {\"tap\":\"Reload\"}" };
         self.lab.start(&Vec::from_iter(format!("cases run {way} {flags} --json").split_whitespace()))
     }
 
