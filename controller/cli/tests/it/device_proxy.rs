@@ -230,18 +230,20 @@ fn a_simulator_uses_the_macs_proxy_only_if_its_owner_agrees_and_gives_it_back_af
 
 #[test]
 #[ignore = "needs the Android rig"]
-fn one_change_is_verified_on_three_lanes_and_every_setting_is_put_back() {
+fn one_case_is_verified_on_three_lanes_and_every_setting_is_put_back() {
     let mut bench = Bench::new();
     let (mut android, harmony, mac) = (bench.android(), bench.harmony(), bench.mac());
     let untouched = android.tell("state")["settings"].take();
     bench.start(&[AVD, KEY, PHONE]);
-    for device in [AVD, KEY, PHONE] {
-        bench.write_plan(&format!("lanes/{device}.json"), device, json!([{"tap": "Order"}]));
-    }
-    let suite = bench.lab.json(&["run", "lanes", "--approve", "privileged"]);
-    assert_eq!(items(&suite["tasks"]).iter().filter(|task| task["verified"] == true).count(), 3, "{suite}");
+    let case = format!("GET {}\n\n- `total` is null, expected: shows \"total: null\"\n", bench.url());
+    bench.lab.write("cases.md", &case);
+    let lanes = ["--device", AVD, "--device", KEY, "--device", PHONE, "--app", android::APP];
+    let way = ["--step", "tap: Order", "--assert-text", "item: Teapot", "--approve", "privileged", "--output", "out"];
+    assert_eq!(bench.lab.json(&[&["cases", "run", "cases.md"][..], &lanes, &way].concat())["status"], "verified");
+    let responses: Value = serde_json::from_str(&bench.lab.read("out/modified_responses.json")).unwrap();
+    assert_eq!(items(&responses).len(), 3, "{responses}");
 
-    bench.lab.run(&["proxy", "stop"]).exits(0).says("it was put back, and shows no proxy");
+    bench.lab.run(&["proxy", "stop"]).exits(0).says("the proxy is not running");
     assert_eq!(android.tell("state")["settings"], untouched);
     assert_eq!(fs::read_to_string(harmony.path("proxy-Lab")).unwrap(), "");
     assert_eq!(mac.get(&format!("{PHONE}.wifi"), "proxies"), json!({}));

@@ -19,7 +19,7 @@ pub(super) struct Bench {
     pub agent: Option<Running>,
     pub node: Lab,
     pub lab: Lab,
-    shop: Site,
+    pub shop: Site,
     is_paired: bool,
 }
 
@@ -108,7 +108,7 @@ impl Bench {
         eventually("every setting is put back", || is_clean(self.status()).then_some(()));
     }
 
-    fn url(&self) -> String {
+    pub(super) fn url(&self) -> String {
         format!("{}{ORDER}", self.shop.origin())
     }
 
@@ -117,20 +117,23 @@ impl Bench {
     }
 
     fn run_steps(&self, device: &str, steps: Value) -> Running {
-        self.write_plan("plan.json", device, steps);
-        self.lab.start(&["run", "plan.json", "--approve", "privileged", "--json"])
-    }
-
-    pub(super) fn write_plan(&self, file: &str, device: &str, steps: Value) {
         let intercept = json!({"intercept": {"url": self.url(), "changes": [{"path": "total", "action": "null"}]}});
         let plan = json!({
-            "device_id": format!("rack/{device}"),
             "app_id": android::APP, "timeout_ms": 60_000, "stable_ms": 0, "evidence": "final",
             "steps": ([&[intercept, json!("launch_app")], items(&steps)].concat()),
             "success_criteria": [
                 {"text_present": "total: null"}, {"text_present": "item: Teapot"}, {"response_changed": self.url()},
             ],
         });
-        self.lab.write(file, &plan.to_string());
+        self.lab.write("plan.json", &plan.to_string());
+        self.lab.start(&[
+            "run",
+            "plan.json",
+            "--device",
+            &format!("rack/{device}"),
+            "--approve",
+            "privileged",
+            "--json",
+        ])
     }
 }
