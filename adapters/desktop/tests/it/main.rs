@@ -1,5 +1,6 @@
 //! The desktop driver on real apps under Xvfb.
 
+#![cfg(test)]
 #![cfg(target_os = "linux")]
 
 mod acting;

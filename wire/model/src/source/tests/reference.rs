@@ -29,7 +29,9 @@ fn names(fields: &[Field], except: &[&str]) -> BTreeSet<String> {
 #[test]
 fn the_vocabulary_has_exactly_the_names_of_the_types() {
     let stray = json!({"?": 0});
-    assert_eq!(expected::<Plan>(stray.clone()), names(PLAN, &["vars"]));
+    // Only the engine sets that one.
+    let in_files = &expected::<Plan>(stray.clone()) - &BTreeSet::from(["given_steps".to_owned()]);
+    assert_eq!(in_files, names(PLAN, &["vars"]));
     assert_eq!(expected::<Budgets>(stray.clone()), names(BUDGETS, &[]));
     assert_eq!(expected::<DeviceRequest>(stray.clone()), names(DEVICE, &[]));
     assert_eq!(expected::<Selector>(stray), names(SELECTOR, &[]));
