@@ -142,6 +142,9 @@ const FLAGS: &[&str] = &[
     "--disable-sync",
     "--metrics-recording-only",
     "--no-pings",
+    // No flag stops these two services, so they are given a port that Chromium refuses to dial.
+    "--component-updater=url-source=https://127.0.0.1:1",
+    "--gaia-url=https://127.0.0.1:1",
     "--disable-features=AutofillServerCommunication,BackForwardCache,HttpsUpgrades,MediaRouter,\
      NetworkTimeServiceQuerying,OptimizationHints,OverscrollHistoryNavigation,PaintHolding,Prerender2,Translate,\
      IsolateSandboxedIframes,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
