@@ -17,6 +17,7 @@ use tapproof_model::{
 
 pub use self::gate::Issue;
 pub(crate) use self::precheck::{Comparison, precheck};
+use crate::case::Request;
 use crate::ledger::{Folder, Ledger, Record};
 
 /// The table of cases and lanes, in the bundle and in the console.
@@ -76,6 +77,12 @@ pub(crate) fn publish(ledger: &mut Ledger, folder: &Folder) -> Result<(), Error>
 /// Text without what looks like a credential or a way to reach someone.
 pub(crate) fn redacted(text: &str) -> String {
     redacted_json(text.into()).as_str().unwrap_or_default().to_owned()
+}
+
+impl Request {
+    pub(crate) fn redacted(&self) -> Self {
+        Self { path: self.path.as_deref().map(redacted), ..self.clone() }
+    }
 }
 
 /// The nodes redact what they record. This is for what a run takes from cases, screens and reviewers.

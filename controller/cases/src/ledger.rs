@@ -281,7 +281,7 @@ impl Record {
             lane_id: lane_id.to_owned(),
             status: Outcome::InvalidExecution,
             reason,
-            request: request.clone(),
+            request: request.redacted(),
             gate: Gate { failure: Some(failure.to_owned()), ..Gate::default() },
             sighting: None,
             precheck: Vec::new(),

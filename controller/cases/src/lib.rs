@@ -1,5 +1,6 @@
 //! Response tests: cases, lanes, sweeps and their reports.
 
+mod approval;
 pub mod bundle;
 pub mod case;
 pub mod extract;
@@ -8,8 +9,14 @@ pub mod run;
 pub mod sweep;
 pub mod workspace;
 
+use std::{io, path::Path};
+
 use tapproof_model::error::{Code, Error};
 
 fn bad_input(message: impl Into<String>) -> Error {
     Error::new(Code::InvalidRequest, message)
+}
+
+fn cannot(verb: &str, path: &Path, error: &io::Error) -> Error {
+    Error::new(Code::EvidenceUnavailable, format!("cannot {verb} {}: {error}", path.display()))
 }

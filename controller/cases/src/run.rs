@@ -265,7 +265,7 @@ fn entry(case: &Case) -> Entry {
         rule_id: case.id.clone(),
         name: redacted(&case.name),
         feature: redacted(&case.feature),
-        request: case.request.clone(),
+        request: case.request.redacted(),
         change: effects.to_string(),
         mutations: effects
             .changes

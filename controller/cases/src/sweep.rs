@@ -20,7 +20,7 @@ use tapproof_model::{
     ids::{AppId, Digest, TaskId},
     plan::{Action, Plan, Step},
     screen::Screen,
-    task::{Ruling, Status, TaskRecord, TaskResult},
+    task::{Status, TaskRecord, TaskResult},
     traffic::Address,
 };
 use tokio_util::sync::CancellationToken;
@@ -30,7 +30,7 @@ pub use self::{
     fields::{Narrowing, Trial},
     outcome::{Outcome, Verdict},
 };
-use crate::{bad_input, case::literal};
+use crate::{approval::approved_by_the_operator, bad_input, case::literal};
 
 /// The `[sweep]` section of the settings.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -87,14 +87,15 @@ impl Sweep {
         if self.narrowing.urls.is_empty() && urls != ["*"] {
             limitations.push(format!("only requests to {} were watched; --url names others", urls.join(" and ")));
         }
-        let approved = record.decisions.iter().filter(|decision| decision.ruling == Ruling::Approved);
         let terms = Submission {
             plan: Plan { platform: result.platform, ..plan.clone() },
-            approved: approved.flat_map(|decision| &decision.risks).chain(&self.terms.approved).copied().collect(),
+            approved: approved_by_the_operator(&record)?.iter().chain(&self.terms.approved).copied().collect(),
             wait_for_approval: false,
             ..self.terms.clone()
         };
-        let usual = Usual::of(&self.sights(&result).await?);
+        // A trial has one step where this run has its watches.
+        let as_in_a_trial = |own: Sight| Sight { after_steps: (own.after_steps + 1).saturating_sub(urls.len()), ..own };
+        let usual = Usual::of(&self.sights(&result).await?.into_iter().map(as_in_a_trial).collect::<Vec<_>>());
         Ok(Survey { task_id: result.task_id, trials, limitations, usual, terms })
     }
 

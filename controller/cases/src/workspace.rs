@@ -154,10 +154,6 @@ impl Workspace {
     }
 }
 
-fn cannot(verb: &str, path: &Path, error: &io::Error) -> Error {
-    Error::new(Code::Internal, format!("cannot {verb} {}: {error}", path.display()))
-}
-
 const FORMAT: u64 = 1;
 const FILE: &str = "workspace.json";
 const RUN_LOCK: &str = "run.lock";

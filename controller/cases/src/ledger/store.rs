@@ -216,10 +216,6 @@ fn make_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-fn cannot(verb: &str, path: &Path, error: &io::Error) -> Error {
-    Error::new(Code::EvidenceUnavailable, format!("cannot {verb} {}: {error}", path.display()))
-}
-
 const FORMAT: u64 = 1;
 const LEDGER: &str = "run.json";
 const REPORT: &str = "report";

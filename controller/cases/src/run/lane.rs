@@ -3,9 +3,11 @@
 use tapproof_engine::api::Content;
 use tapproof_model::{
     error::{Code, Error},
-    event::Fact,
+    event::{Event, Fact, Purpose},
     ids::Digest,
+    plan::Check,
     task::{EvidenceKind, Status, StepStatus, TaskResult},
+    traffic::Exchange,
 };
 
 use super::{
@@ -75,7 +77,10 @@ impl Run {
     ) -> Result<(Record, Option<Error>), Error> {
         let stage = Record::id_of(number, id);
         let result = self.task(way.case(case, case.intercept(&case.request)), Some(id), &stage).await?.1;
-        let (status, gate, reason) = weigh(&result, way.anchor_at(), !case.criteria.is_empty());
+        // As in any plan, `screen_changed` proves nothing, though here the anchor would stand in for substance.
+        let has_substance = |check: &Check| !check.leaves().iter().any(|leaf| matches!(leaf, Check::ScreenChanged {}));
+        let decides = case.criteria.iter().any(|criterion| has_substance(&criterion.check));
+        let (status, gate, reason) = weigh(&result, way.anchor_at(), decides);
         let sighting = Some(self.keep(&result, &stage).await?);
         self.write(|ledger| {
             let armed = has_run(&result, way.anchor_at() + 1).then_some("rule_armed");
@@ -94,9 +99,17 @@ impl Run {
     async fn keep(&self, result: &TaskResult, name: &str) -> Result<Sighting, Error> {
         let mut screenshot = None;
         // A picture that repeats an earlier one is listed only once, so the events say which was last.
-        let last = self.client.events(&result.task_id).await?.into_iter().rev().find_map(|event| match event.fact {
-            Fact::Evidence { kind: EvidenceKind::Screenshot, blob, .. } => Some(blob.digest),
-            _ => None,
+        // One from before the last action or the wait for the response would show the page as yet unchanged.
+        let is_late = |event: &Event| match &event.fact {
+            Fact::Verifying {} => false,
+            Fact::Intent(intent) => intent.purpose != Purpose::Step,
+            _ => true,
+        };
+        let last = self.client.events(&result.task_id).await?.into_iter().rev().take_while(is_late).find_map(|event| {
+            match event.fact {
+                Fact::Evidence { kind: EvidenceKind::Screenshot, blob, .. } => Some(blob.digest),
+                _ => None,
+            }
         });
         if let Some(sha256) = last
             && let Some(content) = self.fetch(result, &sha256).await
@@ -111,7 +124,10 @@ impl Run {
             }
         }
         let limitations = result.limitations.iter().map(|limitation| redacted(limitation)).collect();
-        Ok(Sighting { task_id: result.task_id.clone(), screenshot, exchanges: result.exchanges.clone(), limitations })
+        // The node keeps the query values that the case spells out, since its judge must find them.
+        let exchanges =
+            result.exchanges.iter().map(|own| Exchange { url: redacted(&own.url), ..own.clone() }).collect();
+        Ok(Sighting { task_id: result.task_id.clone(), screenshot, exchanges, limitations })
     }
 
     async fn fetch(&self, result: &TaskResult, digest: &Digest) -> Option<Content> {

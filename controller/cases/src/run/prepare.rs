@@ -8,13 +8,13 @@ use tapproof_model::{
     geometry::Size,
     plan::{Action, DeviceRequest, EvidenceLevel, Plan, Step},
     policy::Risk,
-    task::{Ruling, TaskRecord},
 };
 
 use super::{
     Run, held,
     way::{Way, named},
 };
+use crate::approval::approved_by_the_operator;
 
 impl Run {
     /// Each lane's way, now for the device that it holds.
@@ -41,7 +41,12 @@ impl Run {
         held(&self.approved).extend(approved_by_the_operator(&record)?);
 
         let mut ways = Vec::new();
-        for mut lane in self.draft.order.lanes.iter().cloned() {
+        for (mut lane, shown) in self.draft.order.lanes.iter().cloned().zip(&self.draft.ways) {
+            let now = self.draft.way(&lane, None, &self.caller.files)?;
+            if (&now.navigation, &now.trigger) != (&shown.navigation, &shown.trigger) {
+                let message = format!("a file of lane {}'s path changed after the run was authorized", lane.id);
+                return Err(Error::new(Code::PolicyDenied, message).hint("run it again"));
+            }
             let own = record.placements.iter().find(|placement| placement.name.as_ref() == Some(&lane.id));
             let own = own.ok_or_else(|| Error::new(Code::Internal, format!("lane {} was given no device", lane.id)))?;
             lane.device.device_id = Some(format!("{}/{}", own.node, own.device.id));
@@ -65,7 +70,7 @@ impl Run {
     fn preparation(&self) -> Plan {
         let (draft, mut plan) = (&self.draft, Plan { evidence: EvidenceLevel::Final, ..Plan::default() });
         let (url, method) = named(&draft.cases[0].request);
-        let (mut openings, mut risky) = (Vec::new(), BTreeSet::new());
+        let (mut openings, mut risky) = (Vec::new(), Vec::new());
         for (lane, way) in draft.order.lanes.iter().zip(&draft.ways) {
             let on_lane = |step: &Step| Step { device: Some(lane.id.clone()), ..step.clone() };
             plan.devices.extend(way.shell.device_requests().into_iter().map(|(_, request)| (lane.id.clone(), request)));
@@ -76,8 +81,9 @@ impl Run {
             plan.approved_risks.extend(&way.shell.approved_risks);
             for step in way.navigation.iter().chain(&way.trigger) {
                 plan.approved_risks.extend(step.risks());
-                let grave = step.risks().filter(|risk| *risk > Risk::UiMutation);
-                risky.extend(grave.map(|risk| format!("; {} [{risk}]", on_lane(step))));
+                // An unmarked tap may meet a risky label, so each step that acts is shown.
+                let gravest = step.risks().max().filter(|risk| *risk > Risk::ReadOnly);
+                risky.extend(gravest.map(|risk| format!("; {} [{risk}]", on_lane(step))));
             }
         }
         plan.steps.extend(openings);
@@ -95,14 +101,4 @@ impl Run {
         );
         plan
     }
-}
-
-/// An answer at an MCP client is about the steps that it was shown, and so cannot stand for a run.
-fn approved_by_the_operator(record: &TaskRecord) -> Result<BTreeSet<Risk>, Error> {
-    let approvals = || record.decisions.iter().filter(|decision| decision.ruling == Ruling::Approved);
-    if approvals().any(|decision| decision.by != "operator") {
-        return Err(Error::new(Code::PolicyDenied, "only the operator can approve a whole run")
-            .hint("run it again, and answer with `tapproof approve` or in the console"));
-    }
-    Ok(approvals().flat_map(|decision| decision.risks.iter().copied()).collect())
 }

@@ -1,6 +1,9 @@
 //! What one trial showed, from its result and its screens, and the plan that shows it again.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
 use regex::Regex;
 use serde::Serialize;
@@ -54,8 +57,8 @@ pub(super) struct Sight {
 /// What the app shows with nothing changed.
 #[derive(Default)]
 pub(super) struct Usual {
-    /// For each of [`WORDS`], the most times that one screen had it.
-    counts: [usize; 3],
+    /// For each of [`WORDS`], how often the screen had it after so many steps.
+    counts: HashMap<usize, [usize; 3]>,
     texts: HashSet<String>,
 }
 
@@ -67,7 +70,7 @@ impl Outcome {
         let crash = result.error.as_ref().filter(|error| error.code == Code::AppCrashed);
         let is_blank =
             result.status == Status::Failed && sights.last().is_some_and(|last| last.screen.read == Read::Empty);
-        let garbled = sights.iter().find_map(|sight| Some((sight.after_steps, usual.news(&sight.screen)?)));
+        let garbled = sights.iter().find_map(|sight| Some((sight.after_steps, usual.news(sight)?)));
         let again = |steps: usize, absent: Option<&str>| Some(reproduction(trial, plan, steps, absent));
         let (verdict, detail, reproduction) = match (crash, garbled) {
             _ if !matches!(result.status, Status::Completed | Status::Failed) => {
@@ -123,22 +126,24 @@ impl Verdict {
 impl Usual {
     pub(super) fn of(sights: &[Sight]) -> Self {
         let mut usual = Self::default();
-        for Sight { screen, .. } in sights {
-            for (most, (_, word)) in usual.counts.iter_mut().zip(&*WORDS) {
-                *most = (*most).max(texts(screen).map(|text| word.find_iter(&text).count()).sum());
-            }
+        for Sight { after_steps, screen } in sights {
+            let count = |(_, word): &(_, Regex)| texts(screen).map(|text| word.find_iter(&text).count()).sum();
+            usual.counts.insert(*after_steps, WORDS.each_ref().map(count));
             usual.texts.extend(texts(screen));
         }
         usual
     }
 
-    /// A word that this screen has more often than any usual one, and a text with it.
-    fn news(&self, screen: &Screen) -> Option<(&'static str, String)> {
-        WORDS.iter().zip(self.counts).find_map(|((name, word), most)| {
+    /// A word that this screen has more often than usual, and a text with it. A new text is held against the usual
+    /// screen of the same step, so that a "Null Island" on one page excuses nothing on another.
+    fn news(&self, Sight { after_steps, screen }: &Sight) -> Option<(&'static str, String)> {
+        WORDS.iter().enumerate().find_map(|(at, (name, word))| {
             let with_it: Vec<String> = texts(screen).filter(|text| word.is_match(text)).collect();
             let count: usize = with_it.iter().map(|text| word.find_iter(text).count()).sum();
-            let text = with_it.iter().find(|text| !self.texts.contains(*text)).or(with_it.first());
-            text.filter(|_| count > most).map(|text| (*name, text.clone()))
+            let new = with_it.iter().find(|text| !self.texts.contains(*text));
+            let anywhere = self.counts.values().map(|counts| counts[at]).max().unwrap_or(0);
+            let most = new.and(self.counts.get(after_steps)).map_or(anywhere, |counts| counts[at]);
+            new.or(with_it.first()).filter(|_| count > most).map(|text| (*name, text.clone()))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! A workspace's cases, and the overrides laid over them. The two are stored apart, so that reading a file again
 //! keeps what was added to its cases.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use serde::{Deserialize, Serialize};
 use tapproof_model::{
@@ -52,6 +52,16 @@ impl Workspace {
         extraction.check_not_empty()?;
         self.edit(|stored| {
             let rules = &mut stored.rules;
+            // A file that has gone was renamed, and its cases move with it.
+            let others = rules.files.iter().filter(|(file, _)| **file != extraction.origin && Path::new(file).exists());
+            for (file, old) in others.flat_map(|(file, cases)| cases.iter().map(move |old| (file, old))) {
+                let clashes =
+                    |new: &Case| new.id == old.id && (&new.expected, &new.criteria) != (&old.expected, &old.criteria);
+                if extraction.cases.iter().any(clashes) {
+                    return Err(bad_input(format!("{file} has {} with another expectation", quote(&old.name)))
+                        .hint("rename one of the two, remove it, or use another workspace"));
+                }
+            }
             for cases in rules.files.values_mut() {
                 cases.retain(|old| extraction.cases.iter().all(|new| new.id != old.id));
             }

@@ -11,6 +11,7 @@ use tapproof_model::{
     device::Platform,
     error::Error,
     ids::AppId,
+    ids::Digest,
     source::{self, Files, NoFiles},
     text::quote,
 };
@@ -143,7 +144,11 @@ pub(super) async fn extraction(
                 let origin = whole.map_or(file.name.clone(), |whole| whole.display().to_string());
                 Ok(Some(Extraction { origin, ..extract::from_bytes(&file.name, &file.bytes, &options)? }))
             }
-            (None, Some(text)) => extract::from_bytes("case_text", text.as_bytes(), &options).map(Some),
+            // Each text is a file of its own, so that saving one replaces no other's cases.
+            (None, Some(text)) => {
+                let origin = format!("case_text {}", Digest::of(text.as_bytes()).short());
+                Ok(Some(Extraction { origin, ..extract::from_bytes("case_text", text.as_bytes(), &options)? }))
+            }
             (None, None) if options.candidates.is_empty() => Ok(None),
             (None, None) => Err(bad_argument("candidates need the case_file or case_text that they quote")),
         }
