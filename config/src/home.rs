@@ -1,15 +1,16 @@
 //! The private folder that holds one installation's settings, keys, logs and evidence, and where each lies in it.
 
 use std::{
-    fs::{self, DirBuilder, Permissions},
+    fs::{self, Permissions},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
 use tapproof_model::{ids::Digest, text::quote};
 use tempfile::NamedTempFile;
 
+use crate::files::create_private_folder;
 use crate::{ConfigError, Settings};
 
 /// A home that exists, is private, and has a format that this version reads. Each folder in it is made by its user.
@@ -144,10 +145,6 @@ impl Home {
             _ => Ok(()),
         }
     }
-}
-
-pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 fn expand_tilde(path: &Path) -> PathBuf {

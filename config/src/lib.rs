@@ -1,6 +1,7 @@
 //! The home folder, its layered settings and its logs. What a setting means is known only to the crate that reads it.
 
 mod error;
+mod files;
 mod home;
 mod layer;
 mod logging;
@@ -10,6 +11,7 @@ mod settings;
 
 pub use self::{
     error::ConfigError,
+    files::{create_private_folder, replace_file},
     home::Home,
     logging::{LogOptions, init_logging},
     settings::Settings,

@@ -7,7 +7,7 @@ use tracing_subscriber::{
     EnvFilter, Layer, Registry, filter::LevelFilter, fmt::MakeWriter, layer::SubscriberExt, util::SubscriberInitExt,
 };
 
-use crate::{ConfigError, Home, home::create_private_folder, rotation::RotatingFile};
+use crate::{ConfigError, Home, create_private_folder, rotation::RotatingFile};
 
 /// The `[log]` section: `settings.section::<LogOptions>("log")?.with_stderr(true)`.
 #[derive(Clone, Debug, Deserialize)]

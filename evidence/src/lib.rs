@@ -13,5 +13,5 @@ mod store;
 pub use self::{
     error::StoreError,
     settings::{ByteSize, EvidenceSettings},
-    store::{BlobWriter, Checkup, Collected, Damage, Filter, Listing, Page, PlanKey, Retention, Store, TaskRow},
+    store::{BlobWriter, Checkup, Collected, Damage, Filter, Listing, Page, Retention, Store, TaskRow},
 };

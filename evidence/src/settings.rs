@@ -1,11 +1,6 @@
 //! The `[evidence]` section of the settings.
 
-use std::{
-    fmt,
-    path::{Path, PathBuf},
-    str::FromStr,
-    time::Duration,
-};
+use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,13 +11,6 @@ pub struct EvidenceSettings {
     #[serde(with = "humantime_serde")]
     pub gc_max_age: Duration,
     pub gc_max_size: ByteSize,
-}
-
-impl EvidenceSettings {
-    /// The evidence folder: `dir` itself if it is absolute, else under the home.
-    pub fn dir_in(&self, home: &Path) -> PathBuf {
-        home.join(&self.dir)
-    }
 }
 
 /// A number of bytes, written with its unit: `500 MB`, `1.5GiB`.

@@ -31,7 +31,7 @@ pub use self::{
     blobs::BlobWriter,
     check::{Checkup, Damage},
     gc::{Collected, Retention},
-    row::{Filter, Listing, Page, PlanKey, TaskRow},
+    row::{Filter, Listing, Page, TaskRow},
 };
 use self::{index::Index, row::Facet};
 use crate::{
@@ -184,12 +184,6 @@ impl Store {
         let mut tasks = rows.map(|row| Ok(row?.task_id)).collect::<Result<Vec<_>, StoreError>>()?;
         tasks.reverse();
         Ok(tasks)
-    }
-
-    /// How long this plan took when it last ran to a pass or a failure.
-    pub fn last_duration(&self, plan: PlanKey<'_>) -> Result<Option<std::time::Duration>, StoreError> {
-        let row = self.0.index.newest_first(Some(Facet::Ran(plan)), None).next().transpose()?;
-        Ok(row.and_then(|row| row.duration_ms).map(std::time::Duration::from_millis))
     }
 
     /// One page of tasks, the last submitted first, from the index alone.

@@ -15,7 +15,7 @@ use tapproof_model::{
 use tempfile::TempDir;
 use tokio::sync::watch;
 
-use crate::{disk_error, private_dir};
+use crate::disk_error;
 
 pub(crate) struct Builds {
     dir: PathBuf,
@@ -31,7 +31,7 @@ pub(crate) struct Unpacked {
 
 impl Builds {
     pub(crate) fn open(dir: PathBuf, keep: usize) -> io::Result<Self> {
-        private_dir(&dir)?;
+        tapproof_config::create_private_folder(&dir)?;
         // What is not named by a digest was being received or unpacked when the node last stopped.
         for entry in fs::read_dir(&dir)?.flatten().filter(|entry| digest_of(entry).is_none()) {
             fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()))?;

@@ -39,8 +39,3 @@ fn disk_error(doing: &str, error: impl std::fmt::Display) -> tapproof_model::err
     use tapproof_model::error::{Code, Error};
     Error::new(Code::EvidenceUnavailable, format!("the node cannot {doing}: {error}"))
 }
-
-/// Makes a folder that only this user can enter.
-fn private_dir(path: &std::path::Path) -> std::io::Result<()> {
-    std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700).create(path)
-}

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     fs::{self, File},
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::Duration,
@@ -34,7 +34,7 @@ use crate::{
     builds::Builds,
     disk_error,
     lab::Lab,
-    lock, private_dir, providers,
+    lock, providers,
     proxy::{ProxyOptions, ProxyRuntime},
     routing::{self, Change, Journal},
     session,
@@ -173,7 +173,7 @@ impl Node {
     /// The lock that one node at a time has on a folder.
     pub(crate) fn check_alone(dir: &Path) -> Result<File, Error> {
         let spool_dir = dir.join("spool");
-        let folder = private_dir(&spool_dir).and_then(|()| File::open(&spool_dir));
+        let folder = tapproof_config::create_private_folder(&spool_dir).and_then(|()| File::open(&spool_dir));
         let folder = folder.map_err(|error| disk_error(&format!("use {}", dir.display()), error))?;
         folder.try_lock().map(|()| folder).map_err(|_| {
             Error::new(Code::DeviceBusy, format!("another agent is running from {}", dir.display()))
@@ -295,12 +295,8 @@ impl Epochs {
 
     fn next(&mut self) -> io::Result<Epoch> {
         if self.last == self.reserved {
-            let dir = self.path.parent().unwrap_or(Path::new("."));
-            let (mut file, reserved) = (tempfile::NamedTempFile::new_in(dir)?, self.reserved.saturating_add(1_000));
-            writeln!(file, "{reserved}")?;
-            file.as_file().sync_data()?;
-            file.persist(&self.path)?;
-            File::open(dir)?.sync_all()?;
+            let reserved = self.reserved.saturating_add(1_000);
+            tapproof_config::replace_file(&self.path, format!("{reserved}\n").as_bytes())?;
             self.reserved = reserved;
         }
         self.last = self.last.saturating_add(1);

@@ -7,6 +7,7 @@ mod act;
 mod dismiss;
 mod errand;
 mod gestures;
+mod halt;
 mod look;
 mod motion;
 mod mouse;
@@ -38,11 +39,10 @@ use tapproof_model::{
 };
 use tapproof_vision::Eye;
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use self::look::Sight;
 pub(crate) use self::{errand::errand, traffic::Traffic};
+use self::{halt::Halt, look::Sight};
 use crate::{
     device::{Bench, Device},
     lock,
@@ -86,14 +86,6 @@ struct Run<'a> {
     may_be_elsewhere: bool,
     /// The task is over, and only evidence is still being gathered.
     is_over: bool,
-}
-
-/// What can stop a segment from outside.
-#[derive(Clone)]
-struct Halt {
-    cancel: CancellationToken,
-    node_stopping: CancellationToken,
-    deadline: Instant,
 }
 
 /// How a step ended without stopping the task.
@@ -416,32 +408,6 @@ impl<'a> Run<'a> {
 
     fn limitation(&mut self, message: &str) {
         self.record(Fact::Limitation { message: self.masker.scrub(message) });
-    }
-}
-
-impl Halt {
-    /// The future's output, unless the segment must stop first.
-    async fn unless<T>(&self, future: impl Future<Output = T>) -> Result<T, Error> {
-        tokio::select! {
-            biased;
-            reason = self.reached() => Err(reason),
-            output = future => Ok(output),
-        }
-    }
-
-    async fn reached(&self) -> Error {
-        tokio::select! {
-            biased;
-            () = self.cancel.cancelled() => Error::new(Code::Cancelled, "the task was cancelled"),
-            () = self.node_stopping.cancelled() => Error::new(Code::NodeUnreachable, "the node was stopped"),
-            () = tokio::time::sleep_until(self.deadline) => {
-                Error::new(Code::Timeout, "the task used up its time").hint("raise `budgets.max_duration_ms`")
-            }
-        }
-    }
-
-    fn check(&self) -> Result<(), Error> {
-        futures_util::FutureExt::now_or_never(self.reached()).map_or(Ok(()), Err)
     }
 }
 

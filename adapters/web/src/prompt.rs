@@ -85,7 +85,7 @@ impl Prompt {
     pub(crate) fn html(&self, size: Size) -> String {
         let draw = |element: Element| {
             let Rect { x, y, width, height } = element.bounds;
-            let words = element.text.or(element.value).unwrap_or_default().replace('&', "&amp;").replace('<', "&lt;");
+            let words = tapproof_model::text::escape_markup(&element.text.or(element.value).unwrap_or_default());
             let place = format!("left:{x}px;top:{y}px;width:{width}px;height:{height}px");
             format!("<div class={} style='{place}'>{words}</div>", element.role)
         };

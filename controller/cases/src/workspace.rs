@@ -7,27 +7,26 @@ mod knowledge;
 mod rules;
 
 use std::{
-    fs::{self, DirBuilder, File, OpenOptions, TryLockError},
+    fs::{self, File, OpenOptions, TryLockError},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
-use tapproof_config::Home;
+use tapproof_config::{Home, create_private_folder, replace_file};
 use tapproof_model::{
     error::{Code, Error},
     text::{printable, quote},
 };
-use tempfile::NamedTempFile;
 
 pub use self::{
     knowledge::{Alias, Knowledge, KnownPath, Page, PathKind},
     rules::{Overrides, Selection},
 };
-use crate::bad_input;
+use crate::{bad_input, cannot};
 
 /// The workspace of whoever names none.
 pub const DEFAULT: &str = "default";
@@ -127,20 +126,14 @@ impl Workspace {
         let mut stored = Stored { format: FORMAT, ..self.read()? };
         let outcome = change(&mut stored)?;
         let path = self.folder.join(FILE);
-        let replace = || {
-            let mut draft = NamedTempFile::new_in(&self.folder)?;
-            draft.write_all(&serde_json::to_vec_pretty(&stored)?)?;
-            draft.as_file().sync_all()?;
-            draft.persist(&path)?;
-            File::open(&self.folder)?.sync_all()
-        };
+        let replace = || replace_file(&path, &serde_json::to_vec_pretty(&stored)?);
         replace().map_err(|error| cannot("write", &path, &error))?;
         Ok(outcome)
     }
 
     /// The file, locked; nothing if someone else still has it when patience runs out.
     fn take(&self, path: &Path, patience: Duration) -> Result<Option<File>, Error> {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
+        let made = create_private_folder(&self.folder);
         let file = made.and_then(|()| OpenOptions::new().append(true).create(true).mode(0o600).open(path));
         let (file, start) = (file.map_err(|error| cannot("open", path, &error))?, Instant::now());
         loop {

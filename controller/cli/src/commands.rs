@@ -33,7 +33,7 @@ use tapproof_model::error::Error;
 pub(crate) use self::devices::DeviceChoice;
 use crate::{answer::Answer, context::Context, daemon};
 
-/// Runs typed plans on phones and browsers, and proves what happened
+/// Runs typed plans on phones, browsers and desktops, and proves what happened
 #[derive(Parser)]
 #[command(name = "tapproof", version, max_term_width = 120, after_help = AFTER_HELP)]
 pub(crate) struct Cli {
@@ -46,7 +46,7 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Run a short plan on the built-in mock phone, or on iOS
+    /// Run a short plan on the built-in mock phone, iOS or a desktop
     Demo(run::Demo),
     /// Write a starter plan, and the JSON Schema that gives editors completion
     Init(init::Init),

@@ -163,8 +163,7 @@ impl Provider {
 
 /// Without the breaks, quotes and invisible marks that pasting adds. An error never quotes it.
 fn tidy_key(pasted: &str, name: &str) -> Result<String, Error> {
-    let is_debris = |c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{200b}' | '\u{feff}');
-    let key = pasted.replace(is_debris, "");
+    let key = tapproof_model::saved::unpasted(pasted);
     if !key.is_empty() && key.chars().all(|c| c.is_ascii_graphic()) {
         return Ok(key);
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tapproof_model::{
     device::Platform,
-    ids::{DeviceId, Digest, LeaseId, TaskId},
+    ids::{DeviceId, LeaseId, TaskId},
     task::{Status, TaskRecord},
     text::fold_case,
 };
@@ -63,14 +63,6 @@ pub struct Listing {
     pub next: Option<TaskId>,
 }
 
-/// How to recognise a plan that has run before.
-#[derive(Clone, Copy, Debug)]
-pub enum PlanKey<'a> {
-    /// Its file, as the caller named it.
-    Source(&'a str),
-    Digest(&'a Digest),
-}
-
 /// A property under which the index keeps tasks in order, so that asking by it costs the same at any size.
 #[derive(Clone, Copy)]
 pub(super) enum Facet<'a> {
@@ -82,7 +74,6 @@ pub(super) enum Facet<'a> {
     Device(&'a str),
     IdempotencyKey(&'a str),
     Lease(&'a LeaseId),
-    Ran(PlanKey<'a>),
 }
 
 impl TaskRow {
@@ -159,10 +150,6 @@ impl<'a> Facet<'a> {
         facets.extend(record.placements.first().map(|placement| Self::Device(placement.device.id.as_str())));
         facets.extend(record.placements.iter().map(|placement| Self::Lease(&placement.lease)));
         facets.extend(record.idempotency_key.as_deref().map(Self::IdempotencyKey));
-        if matches!(record.status, Status::Completed | Status::Failed) {
-            facets.push(Self::Ran(PlanKey::Digest(&record.plan_digest)));
-            facets.extend(record.source.as_deref().map(|source| Self::Ran(PlanKey::Source(source))));
-        }
         facets
     }
 
@@ -176,8 +163,6 @@ impl<'a> Facet<'a> {
             Self::Device(id) => format!("d{id}"),
             Self::Lease(lease) => format!("l{lease}"),
             Self::IdempotencyKey(key) => format!("k{key}"),
-            Self::Ran(PlanKey::Source(source)) => format!("f{source}"),
-            Self::Ran(PlanKey::Digest(digest)) => format!("p{}", digest.short()),
         }
     }
 }

@@ -5,10 +5,9 @@ use std::{
     io::Write,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use tapproof_evidence::{Filter, Page, PlanKey, Store, StoreError};
+use tapproof_evidence::{Filter, Page, Store, StoreError};
 use tapproof_model::{
     error::{Code, Error},
     event::Blob,
@@ -141,7 +140,7 @@ fn tasks_are_filtered_and_paged_newest_first() {
 }
 
 #[test]
-fn a_task_is_found_by_prefix_key_or_plan() {
+fn a_task_is_found_by_prefix_or_key() {
     let lab = Lab::new();
     let ran = lab.run(PASS);
     let keyed = TaskRecord { task_id: id("task-10"), idempotency_key: Some("pay".into()), ..lab.submit(PASS) };
@@ -153,10 +152,6 @@ fn a_task_is_found_by_prefix_key_or_plan() {
     assert!(matches!(lab.store.resolve("../x"), Err(StoreError::NoSuchTask(_))));
     assert_eq!(lab.store.by_idempotency_key("pay").unwrap(), Some(keyed));
     assert_eq!(lab.store.by_idempotency_key("pa").unwrap(), None);
-    for key in [PlanKey::Source("plans/pay.yaml"), PlanKey::Digest(&ran.plan_digest)] {
-        assert_eq!(lab.store.last_duration(key).unwrap(), Some(Duration::from_millis(5400)));
-    }
-    assert_eq!(lab.store.last_duration(PlanKey::Source("new.yaml")).unwrap(), None);
 }
 
 #[test]

@@ -92,9 +92,7 @@ fn unit(command: &[String], environment: &[(&str, String)]) -> String {
 }
 
 fn plist(command: &[String], environment: &[(&str, String)]) -> String {
-    let string = |text: &str| {
-        format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
-    };
+    let string = |text: &str| format!("<string>{}</string>", tapproof_model::text::escape_markup(text));
     let command: String = command.iter().map(|word| format!("\n    {}", string(word))).collect();
     let environment: String =
         environment.iter().map(|(name, value)| format!("\n    <key>{name}</key>{}", string(value))).collect();

@@ -24,7 +24,7 @@ use tapproof_model::{
 };
 use tokio::time::Instant;
 
-use crate::{disk_error, host_lock::HostLock, lock, private_dir};
+use crate::{disk_error, host_lock::HostLock, lock};
 
 pub(crate) struct Journal {
     dir: PathBuf,
@@ -172,7 +172,7 @@ impl Journal {
     }
 
     fn write(&self, entry: &Entry, replaces: bool) -> io::Result<()> {
-        private_dir(&self.dir)?;
+        tapproof_config::create_private_folder(&self.dir)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
         file.write_all(&serde_json::to_vec_pretty(entry)?)?;
         file.as_file().sync_data()?;

@@ -43,7 +43,7 @@ pub(crate) async fn errand(
     let scratch = node.builds.scratch().map_err(|error| disk_error("make a scratch folder", error))?;
     let spool = Arc::new(Spool::create(scratch.path(), Controller::nobody(), segment.task_id.clone(), 0)?);
     let deadline = Instant::now() + Duration::from_millis(segment.budget_ms);
-    let halt = Halt { cancel: Default::default(), node_stopping: Default::default(), deadline };
+    let halt = Halt::at(deadline);
     let witness = Witness::new(Arc::new(segment.plan.clone()), None, info.platform);
     let (guard, mut masker, mut installed) = (Guard::new(&segment.grant, &[], info.kind), Masker::default(), None);
     let mut eye = Default::default();

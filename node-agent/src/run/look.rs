@@ -186,8 +186,7 @@ impl Run<'_> {
         }
         let is_urgent = stop.is_some_and(|stop| stop.code.status() != Status::Failed);
         let deadline = Instant::now() + if is_urgent { Duration::from_secs(2) } else { Duration::from_secs(60) };
-        (self.halt, self.is_over) =
-            (Halt { cancel: Default::default(), node_stopping: Default::default(), deadline }, true);
+        (self.halt, self.is_over) = (Halt::at(deadline), true);
         if stop.is_some() {
             self.picture_owed.get_or_insert_default();
             if self.sight.is_none() && self.look().await.is_ok() {

@@ -126,20 +126,20 @@ impl Run<'_> {
 
     /// Goes through a criterion's list from its start to its end, keeping each page; with `come_back`, returns to
     /// about where it was.
-    pub(super) async fn sweep(&mut self, check: &Check, come_back: bool) -> Result<(), Error> {
+    pub(super) async fn scan(&mut self, check: &Check, come_back: bool) -> Result<(), Error> {
         let mut sight = self.calm().await?;
         let forward = |sight: &Sight| {
             let tree = sight.tree();
-            check.list_to_sweep(&tree).and_then(|list| tree.get(list).scroll).unwrap_or_default().forward()
+            check.list_to_scan(&tree).and_then(|list| tree.get(list).scroll).unwrap_or_default().forward()
         };
         let (direction, mut position) = (forward(&sight), 0);
         sight = self.run_through(check, sight, (direction.opposite(), false), &mut position, None).await?;
-        self.record(Fact::SweepStarted {});
-        // A new look, since the last one may be on record from before the sweep.
+        self.record(Fact::ScanStarted {});
+        // A new look, since the last one may be on record from before the scan.
         sight = if sight.real.read == Read::Available { self.look().await? } else { sight };
         self.keep()?;
         sight = self.run_through(check, sight, (direction, true), &mut position, None).await?;
-        self.record(Fact::SweepFinished {});
+        self.record(Fact::ScanFinished {});
         if come_back {
             self.run_through(check, sight, (direction.opposite(), false), &mut position, Some(0)).await?;
         }
@@ -156,7 +156,7 @@ impl Run<'_> {
         goal: Option<i32>,
     ) -> Result<Sight, Error> {
         for _ in 0..MOST_SCROLLS {
-            let Some(list) = check.list_to_sweep(&sight.tree()).filter(|_| self.check_app(&sight).is_ok()) else {
+            let Some(list) = check.list_to_scan(&sight.tree()).filter(|_| self.check_app(&sight).is_ok()) else {
                 break;
             };
             let (limit, bounds) = (goal.map(|goal| position.saturating_sub(goal)), sight.real.elements[list].bounds);

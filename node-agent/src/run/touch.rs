@@ -94,7 +94,7 @@ impl Run<'_> {
         let (purpose, point) = (deed.purpose, deed.aim.map(|aim| aim.point));
 
         self.halt.check()?;
-        // The pages of a search are of no interest to anyone, unless they are a sweep's, which keeps its own.
+        // The pages of a search are of no interest to anyone, unless they are a scan's, which keeps its own.
         if purpose != Purpose::Search {
             self.keep()?;
         }

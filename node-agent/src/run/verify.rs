@@ -62,12 +62,12 @@ impl Run<'_> {
                 self.keep()?;
                 standing = self.standing();
             }
-            if standing == Standing::AwaitingSweep {
+            if standing == Standing::AwaitingScan {
                 standing = self.search_lists(is_checkpoint).await?;
             }
             let until = match standing {
                 Standing::Met => return Ok(()),
-                _ if is_late || (Instant::now() >= deadline && self.sweeps_failed()) => {
+                _ if is_late || (Instant::now() >= deadline && self.scans_failed()) => {
                     return Ok(());
                 }
                 Standing::Unmet
@@ -80,7 +80,7 @@ impl Run<'_> {
                     Instant::now() + Duration::from_millis(until_ms.saturating_sub(self.node.now_ms()) + 1)
                 }
                 Standing::Unmet if !dismisser.is_near => deadline,
-                Standing::Unmet | Standing::AwaitingWork | Standing::AwaitingSweep => Instant::now() + STILL_FOR,
+                Standing::Unmet | Standing::AwaitingWork | Standing::AwaitingScan => Instant::now() + STILL_FOR,
             };
             self.await_change(until).await?;
         }
@@ -89,9 +89,9 @@ impl Run<'_> {
     async fn search_lists(&mut self, come_back: bool) -> Result<Standing, Error> {
         // The picture should show the screen on which the other criteria held, not the end of the list.
         self.take_owed_picture().await?;
-        while self.standing() == Standing::AwaitingSweep {
-            let Some(check) = self.watch.as_ref().and_then(|watch| watch.next_sweep(&self.witness)) else { break };
-            self.sweep(&check, come_back).await?;
+        while self.standing() == Standing::AwaitingScan {
+            let Some(check) = self.watch.as_ref().and_then(|watch| watch.next_scan(&self.witness)) else { break };
+            self.scan(&check, come_back).await?;
         }
         self.sight = None;
         Ok(self.standing())
@@ -101,8 +101,8 @@ impl Run<'_> {
         self.watch.as_ref().map_or(Standing::Unmet, Watch::standing)
     }
 
-    fn sweeps_failed(&self) -> bool {
-        self.watch.as_ref().is_some_and(Watch::has_swept)
+    fn scans_failed(&self) -> bool {
+        self.watch.as_ref().is_some_and(Watch::has_scanned)
     }
 }
 

@@ -70,8 +70,7 @@ impl FromStr for Token {
 
     fn from_str(pasted: &str) -> Result<Self, LinkError> {
         let bad = |message| LinkError::new(Cause::BadInput, message);
-        let is_padding = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '"' | '\'' | '`');
-        let word = pasted.replace(is_padding, "").to_ascii_lowercase();
+        let word = tapproof_model::saved::unpasted(pasted).to_ascii_lowercase();
         let body = word
             .strip_prefix(PREFIX)
             .ok_or_else(|| bad(format!("this is not an invite: one starts with `{PREFIX}`")))?;

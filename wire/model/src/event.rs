@@ -70,8 +70,8 @@ pub enum Fact {
     /// A request went through the proxy. It is recorded before the first look that was requested after it ended.
     Exchange(Box<Exchange>),
     /// The looks from here on are the pages of a whole-list search, starting from the list's beginning.
-    SweepStarted {},
-    SweepFinished {},
+    ScanStarted {},
+    ScanFinished {},
     Evidence {
         kind: EvidenceKind,
         mime: String,

@@ -56,6 +56,11 @@ fn decode(bytes: &[u8], unsound: char) -> String {
     text
 }
 
+/// A token or key without the breaks, quotes and invisible marks that pasting adds.
+pub fn unpasted(pasted: &str) -> String {
+    pasted.replace(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '"' | '\'' | '`'), "")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,7 +7,7 @@ mod difference;
 mod finding;
 mod pixels;
 mod replay;
-mod sweep;
+mod scan;
 mod traffic;
 mod watch;
 mod witness;

@@ -129,7 +129,7 @@ fn tag(name: &str, class: &str, content: &str) -> String {
 }
 
 fn text(raw: &str) -> String {
-    printable(raw).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    tapproof_model::text::escape_markup(&printable(raw))
 }
 
 /// The page shows this much; `modified_responses.json` has all.

@@ -3,25 +3,23 @@
 //! Whoever writes a run holds the lock on its folder. So a run that is not over, and whose lock is free, was killed.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
-    io::{self, Write},
-    os::unix::fs::DirBuilderExt,
+    fs::{self, File, TryLockError},
+    io,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tapproof_config::Home;
+use tapproof_config::{Home, create_private_folder, replace_file};
 use tapproof_model::{
     error::{Code, Error},
     ids::Digest,
     text::quote,
 };
-use tempfile::NamedTempFile;
 
 use super::{Ledger, Phase, Picture, Review};
-use crate::{bad_input, bundle};
+use crate::{bad_input, bundle, cannot};
 
 #[derive(Clone)]
 pub struct Runs {
@@ -123,7 +121,7 @@ impl Runs {
 
     pub(crate) fn create(&self, ledger: &Ledger) -> Result<Folder, Error> {
         let path = self.root.join(&ledger.session_id);
-        make_dir(&path).map_err(|error| cannot("make", &path, &error))?;
+        create_private_folder(&path).map_err(|error| cannot("make", &path, &error))?;
         let folder = Folder::lock(path)?;
         folder.save(ledger).map(|()| folder)
     }
@@ -201,19 +199,8 @@ fn intact(path: &Path, digest: &Digest) -> Option<Vec<u8>> {
 }
 
 fn replace(path: &Path, content: &[u8]) -> Result<(), Error> {
-    let write = || {
-        let folder = path.parent().unwrap_or(path);
-        make_dir(folder)?;
-        let mut draft = NamedTempFile::new_in(folder)?;
-        draft.write_all(content)?;
-        draft.as_file().sync_data()?;
-        Ok(draft.persist(path).map(drop)?)
-    };
-    write().map_err(|error| cannot("write", path, &error))
-}
-
-fn make_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    let written = create_private_folder(path.parent().unwrap_or(path)).and_then(|()| replace_file(path, content));
+    written.map_err(|error| cannot("write", path, &error))
 }
 
 const FORMAT: u64 = 1;

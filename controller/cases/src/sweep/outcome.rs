@@ -206,11 +206,19 @@ mod tests {
     #[test]
     fn only_a_word_that_the_change_brought_is_news() {
         let usual = Usual::of(&[Sight { after_steps: 1, screen: screen(&["Desk: may be null", "Tea"]) }]);
-        let news = |texts: &[&str]| usual.news(&screen(texts)).map(|(_, text)| text);
+        let news = |texts: &[&str]| usual.news(&Sight { after_steps: 1, screen: screen(texts) }).map(|(_, text)| text);
         assert_eq!(news(&["😀: may be null", "Annulled by Nancy, nullable"]), None);
         assert_eq!(news(&["Desk: may be null", "By (null)"]).unwrap(), "By (null)");
         for text in ["$NaN", "NaNkg", "undefined件", "价格nan元"] {
             assert_eq!(news(&[text]).unwrap(), text);
         }
+    }
+
+    #[test]
+    fn a_word_on_one_page_excuses_nothing_on_another() {
+        let sight = |after_steps, text| Sight { after_steps, screen: screen(&[text]) };
+        let usual = Usual::of(&[sight(1, "Tea from null island"), sight(2, "Total: 3")]);
+        assert_eq!(usual.news(&sight(2, "Total: null")).unwrap().1, "Total: null");
+        assert_eq!(usual.news(&sight(2, "Tea from null island")), None);
     }
 }

@@ -3,7 +3,7 @@
 
 use super::{
     finding::{Finding, Holds, MORE_IN_LIST, Scene},
-    sweep,
+    scan,
     witness::{Look, Witness},
 };
 use crate::{
@@ -32,7 +32,7 @@ pub struct Watch {
     pub(super) last: Option<Look>,
     pages: Option<Vec<Look>>,
     /// What the whole-list searches found, by criterion.
-    swept: Vec<(Check, Finding)>,
+    scanned: Vec<(Check, Finding)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub enum Standing {
         until_ms: u64,
     },
     /// The screen is as it should be; a list remains to be searched.
-    AwaitingSweep,
+    AwaitingScan,
     Met,
 }
 
@@ -68,7 +68,7 @@ impl Watch {
             held_from: 0,
             last: None,
             pages: None,
-            swept: Vec::new(),
+            scanned: Vec::new(),
         }
     }
 
@@ -97,7 +97,7 @@ impl Watch {
         if needs_time && (since_ms.is_none() || look.requested_ms < until_ms) {
             Standing::Holding { until_ms }
         } else if judged.iter().any(|judged| judged.leaf.scrolls()) {
-            Standing::AwaitingSweep
+            Standing::AwaitingScan
         } else {
             Standing::Met
         }
@@ -108,7 +108,7 @@ impl Watch {
         if let Some(pages) = &mut self.pages {
             return pages.push(look.clone());
         }
-        if matches!(self.standing, Standing::Met | Standing::AwaitingSweep) {
+        if matches!(self.standing, Standing::Met | Standing::AwaitingScan) {
             return;
         }
         if self.held_since_ms.is_none() || self.last.as_ref().is_none_or(|last| last.number + 1 != look.number) {
@@ -120,7 +120,7 @@ impl Watch {
             _ => None,
         };
         self.last = Some(look.clone());
-        self.swept.clear();
+        self.scanned.clear();
     }
 
     /// Takes any other event, after the witness has.
@@ -128,22 +128,22 @@ impl Watch {
         match fact {
             Fact::Intent(intent)
                 if intent.purpose == Purpose::Search
-                    && matches!(self.standing, Standing::Met | Standing::AwaitingSweep) => {}
+                    && matches!(self.standing, Standing::Met | Standing::AwaitingScan) => {}
             Fact::Intent(_) => (self.standing, self.held_since_ms) = (Standing::Unmet, None),
-            Fact::SweepStarted {} if self.standing == Standing::AwaitingSweep => self.pages = Some(Vec::new()),
-            Fact::SweepFinished {} => self.finish_sweep(witness),
+            Fact::ScanStarted {} if self.standing == Standing::AwaitingScan => self.pages = Some(Vec::new()),
+            Fact::ScanFinished {} => self.finish_scan(witness),
             _ => {}
         }
     }
 
     /// A list has been searched since the last look.
-    pub fn has_swept(&self) -> bool {
-        !self.swept.is_empty()
+    pub fn has_scanned(&self) -> bool {
+        !self.scanned.is_empty()
     }
 
     /// The whole-list criterion to search for next.
-    pub fn next_sweep(&self, witness: &Witness) -> Option<Check> {
-        self.unswept(witness).into_iter().next()
+    pub fn next_scan(&self, witness: &Witness) -> Option<Check> {
+        self.unscanned(witness).into_iter().next()
     }
 
     /// The last page of the search under way has what must be absent, so the rest of the list can change nothing.
@@ -152,9 +152,9 @@ impl Watch {
         page.is_some_and(|page| witness.scene(&page.screen).examine(check).holds == Holds::No)
     }
 
-    fn unswept(&self, witness: &Witness) -> Vec<Check> {
-        let judged = self.last.iter().flat_map(|look| self.judge(witness, look, false, &self.swept));
-        let is_open = |leaf: &&Check| leaf.scrolls() && !self.swept.iter().any(|(swept, _)| swept == *leaf);
+    fn unscanned(&self, witness: &Witness) -> Vec<Check> {
+        let judged = self.last.iter().flat_map(|look| self.judge(witness, look, false, &self.scanned));
+        let is_open = |leaf: &&Check| leaf.scrolls() && !self.scanned.iter().any(|(scanned, _)| scanned == *leaf);
         judged.map(|judged| judged.leaf).filter(is_open).cloned().collect()
     }
 
@@ -175,7 +175,7 @@ impl Watch {
             failed.map(|(criterion, judged)| format!("{criterion}: {}", judged.finding.message)).collect();
         Some(match (self.standing, failed.is_empty()) {
             (_, false) => Error::new(Code::VerificationFailed, failed.join("; ")),
-            (Standing::AwaitingSweep, _) => Error::new(Code::EvidenceUnavailable, "the list was not searched"),
+            (Standing::AwaitingScan, _) => Error::new(Code::EvidenceUnavailable, "the list was not searched"),
             (Standing::Unmet, _) => {
                 Error::new(Code::EvidenceUnavailable, "the screen was not read after the last action")
             }
@@ -200,7 +200,7 @@ impl Watch {
 
     /// Each criterion as it stood on the last look, explained.
     pub(super) fn findings(&self, witness: &Witness) -> Vec<Judged<'_>> {
-        self.last.as_ref().map(|look| self.judge(witness, look, true, &self.swept)).unwrap_or_default()
+        self.last.as_ref().map(|look| self.judge(witness, look, true, &self.scanned)).unwrap_or_default()
     }
 
     /// What rules a screen out, whatever is on it.
@@ -225,11 +225,11 @@ impl Watch {
         witness: &Witness,
         look: &Look,
         explain: bool,
-        swept: &[(Check, Finding)],
+        scanned: &[(Check, Finding)],
     ) -> Vec<Judged<'c>> {
         let scene = Scene { explain, ..witness.scene(&look.screen) };
         let judge_leaf = |leaf: &'c Check| {
-            let (finding, decided_by) = match (leaf, swept.iter().find(|(check, _)| check == leaf)) {
+            let (finding, decided_by) = match (leaf, scanned.iter().find(|(check, _)| check == leaf)) {
                 (_, Some((_, finding))) => (finding.clone(), None),
                 (Check::TextSeen { .. }, _) => self.text_seen(witness, leaf, look, &scene),
                 _ if leaf.scrolls() => (so_far(&scene, leaf), None),
@@ -290,23 +290,23 @@ impl Watch {
         }
     }
 
-    fn finish_sweep(&mut self, witness: &Witness) {
+    fn finish_scan(&mut self, witness: &Witness) {
         let Some(pages) = self.pages.take() else { return };
         let scenes: Vec<Scene<'_>> = pages.iter().map(|page| witness.scene(&page.screen)).collect();
         let strayed = pages.iter().find_map(|page| self.wrong_app(witness, &page.screen));
         // One search serves every criterion that is about the same list.
-        let list = |check: &Check| check.list_to_sweep(&scenes.first()?.tree);
-        let open = self.unswept(witness);
+        let list = |check: &Check| check.list_to_scan(&scenes.first()?.tree);
+        let open = self.unscanned(witness);
         for check in open.iter().filter(|check| list(check) == list(&open[0])) {
             let finding = match &strayed {
                 Some(error) => Finding::new(Holds::Undecided, &error.message),
-                None => sweep::examine(check, &scenes),
+                None => scan::examine(check, &scenes),
             };
-            self.swept.push((check.clone(), finding));
+            self.scanned.push((check.clone(), finding));
         }
         if self.findings(witness).iter().any(|judged| judged.finding.holds != Holds::Yes) {
             self.standing = Standing::Unmet;
-        } else if self.next_sweep(witness).is_none() {
+        } else if self.next_scan(witness).is_none() {
             self.standing = Standing::Met;
         }
     }

@@ -13,7 +13,7 @@ use crate::{
 impl Check {
     /// The list that a whole-list search goes through: the one that `within` names, else the one that holds a
     /// match, else the one with the most content. Nothing if none can move.
-    pub fn list_to_sweep(&self, tree: &Tree<'_>) -> Option<usize> {
+    pub fn list_to_scan(&self, tree: &Tree<'_>) -> Option<usize> {
         let (Self::ElementAbsent { selector, .. } | Self::ElementCount { selector, .. }) = self else {
             return tree.lists().first().copied();
         };
@@ -96,7 +96,7 @@ fn line_up(check: &Check, pages: &[Scene<'_>]) -> Result<Vec<(Option<usize>, i32
         return Err("a page of it was still loading, masked, or not read in full");
     }
     let lists: Option<Vec<(&Tree<'_>, usize)>> =
-        pages.iter().map(|page| Some((&page.tree, check.list_to_sweep(&page.tree)?))).collect();
+        pages.iter().map(|page| Some((&page.tree, check.list_to_scan(&page.tree)?))).collect();
     let Some(lists) = lists else {
         return if pages.len() == 1 { Ok(vec![(None, 0)]) } else { Err("it went away") };
     };
