@@ -5,6 +5,7 @@ mod source;
 
 use std::{
     collections::HashMap,
+    future::poll_fn,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
@@ -127,7 +128,7 @@ struct Around {
 
 impl Walk<'_> {
     fn nodes<'s>(&'s self, items: &'s [Item], around: Around) -> BoxFuture<'s, Result<Vec<Node>, Fault>> {
-        Box::pin(async move {
+        let mut reading = Box::pin(async move {
             // What is scrolled away does not show either, and is kept: it is not absent.
             let is_there = |item: &&Item| {
                 let shows = item.is(State::Showing) || self.source.is_gtk4;
@@ -136,7 +137,9 @@ impl Walk<'_> {
             };
             let read = |item| async move { self.source.unless_gone(self.node(item, around).await) };
             Ok(try_join_all(items.iter().filter(is_there).map(read)).await?.into_iter().flatten().flatten().collect())
-        })
+        });
+        // Polling goes as deep as the app's tree, and GTK 4's is deep enough to fill a thread's stack.
+        Box::pin(poll_fn(move |context| stacker::maybe_grow(STACK_LEFT, STACK_MORE, || reading.as_mut().poll(context))))
     }
 
     async fn node(&self, item: &Item, around: Around) -> Result<Vec<Node>, Fault> {
@@ -303,6 +306,8 @@ fn place_unplaced(nodes: &mut [Node], pane: Rect, has_shown: &mut bool) {
 
 const LABEL_FOR: u32 = 1;
 const DEEPEST: u8 = 80;
+const STACK_LEFT: usize = 512 << 10;
+const STACK_MORE: usize = 4 << 20;
 const LONGEST_TEXT: i32 = 200_000;
 /// By how many pixels, width and height together, a window's border and title bar may make it differ.
 const FRAME: u64 = 200;

@@ -55,7 +55,7 @@ impl Shop {
 }
 
 pub(crate) const HOLDS: &str = r#"GET /cart.json `total` is null, expected: shows "total: null""#;
-pub(crate) const FOR_REVIEW: &str = "/cart.json `total` is missing, expected: the <b>rest</b> looks tidy";
+pub(crate) const FOR_REVIEW: &str = "/cart.json `total` is missing, expected: the <u>rest</u> looks tidy";
 const TWO: &str = "cases.md -p mock,mock";
 
 /// `1-mock verified`, with the failure's code if there is one.
@@ -105,7 +105,7 @@ fn lanes_on_two_nodes_are_judged_or_reviewed_and_leave_a_redacted_bundle() {
     for (name, digest) in json("manifest.json")["sha256"].as_object().unwrap() {
         assert_eq!(*digest, json!(tapproof_model::ids::Digest::of(&files[&format!("out/{name}")])), "{name}");
     }
-    assert!(shop.lab.read("out/index.html").contains("the &lt;b&gt;rest&lt;/b&gt; looks"));
+    assert!(shop.lab.read("out/index.html").contains("the &lt;u&gt;rest&lt;/u&gt; looks"));
 
     let bodies = format!("home/runs/{}/bodies", text(&run["session_id"]));
     shop.lab.files(&bodies).keys().for_each(|body| shop.lab.write(body, "{}"));
