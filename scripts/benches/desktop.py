@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 from common import NO_PHONES, Home, interleaved, timed_ms
-from mcp import Call, Contender, connect
+from peers import Call, connect, ours
 
 ROUNDS = 15
 APPS = ["galculator", "gnome-calculator", "mousepad"]
@@ -61,7 +61,7 @@ def measure(tapproof: Path, app: str) -> dict[str, object]:
         look: Call = ("observe", {"platform": "desktop"})
         python, pipe = ["/usr/bin/python3", "-c", WALKER], subprocess.PIPE
         with (
-            connect(Contender([tapproof, "mcp"], home.env, home.path, [], look)) as ours,
+            connect(ours(home)) as server,
             subprocess.Popen(python, env={"AT_SPI_BUS_ADDRESS": bus}, stdin=pipe, stdout=pipe, text=True) as walker,
         ):
 
@@ -73,7 +73,7 @@ def measure(tapproof: Path, app: str) -> dict[str, object]:
             objects = int(walk("all")[1])
             times = interleaved(
                 ROUNDS,
-                tapproof=lambda: timed_ms(lambda: ours.call(look)),
+                tapproof=lambda: timed_ms(lambda: server.call(look)),
                 pyatspi=lambda: walk("all")[0],
                 pyatspi_showing=lambda: walk("showing")[0],
             )
