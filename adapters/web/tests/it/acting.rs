@@ -150,7 +150,8 @@ async fn a_mouse_hovers_right_clicks_and_scrolls_and_a_chord_is_a_shortcut() {
     let mut phone = Phone::start().await;
     let page = "<style>#tip{display:none} #file:hover+#tip{display:block}</style><input id=name value=Ada>\
         <button id=file oncontextmenu=\"say('Menu');return false\">File</button><p id=tip>Opens a file</p>\
-        <div style=height:3000px></div><script>onscroll = () => say('At ' + scrollY)</script>";
+        <div style=position:absolute;width:1px;height:3000px></div>\
+        <script>onscroll = () => say('At ' + scrollY)</script>";
     let point = named(&phone.show(page).await, "file").bounds.centre();
     phone.act(Primitive::Hover { point }).await;
     phone.sees("Opens a file").await;
