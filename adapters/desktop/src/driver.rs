@@ -101,7 +101,7 @@ impl DesktopDriver {
                 }
                 (Some(root), _) => layers.push(root),
                 // A menu's items are in the tree of the window that opened it.
-                (None, WindowKind::Popup) if is_own && layers.iter().any(|layer| layer.has_menu_in(window.frame)) => {}
+                (None, WindowKind::Popup) if is_own && layers.iter().any(|layer| layer.describes(window.bounds)) => {}
                 (None, WindowKind::Tooltip) if is_own => {
                     reading.limitations.push("a tooltip was showing whose text is not in the tree".to_owned());
                 }

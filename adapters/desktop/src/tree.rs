@@ -29,10 +29,12 @@ impl Node {
         Self::new(Element::new(Role::Window, bounds), Vec::new())
     }
 
-    pub(crate) fn has_menu_in(&self, area: Rect) -> bool {
+    /// Whether it holds what a pop-up window shows: an open menu, or a tooltip, which is centred in its window.
+    pub(crate) fn describes(&self, area: Rect) -> bool {
         let is_open_menu = self.element.role == Role::Menu && !self.children.is_empty();
         (is_open_menu && !self.element.bounds.intersect(area).is_empty())
-            || self.children.iter().any(|child| child.has_menu_in(area))
+            || (self.element.bounds.centre().distance(area.centre()) < 2.0 && self.element.bounds.area() <= area.area())
+            || self.children.iter().any(|child| child.describes(area))
     }
 
     /// A container that says nothing, and does not hold several things together.

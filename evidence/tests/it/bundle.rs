@@ -189,7 +189,7 @@ fn a_controller_cannot_sign_a_failure_into_a_pass() {
     });
     lie("belongs to another task", &|own| own.files[2..].clone_from_slice(&passed.files[2..]));
     lie("line 1: the node used pixel-7, not the task's device", &|own| own.replace(1, "pixel-7", "pixel-9"));
-    lie("line 1: the node ran another plan", &|own| {
+    lie("its plan has changed since it ran", &|own| {
         let digest = serde_json::from_slice::<TaskRecord>(&own.files[1].1).unwrap().plan_digest;
         own.replace(1, digest.as_str(), Digest::of(b"another").as_str());
     });

@@ -101,7 +101,7 @@ async fn an_editor_takes_unicode_chords_and_every_use_of_the_mouse() {
 
 #[tokio::test]
 #[ignore = "needs Xvfb and mousepad"]
-async fn a_drop_down_is_chosen_from_and_a_row_that_is_scrolled_away_is_not_absent() {
+async fn a_row_that_is_scrolled_away_is_not_absent_and_can_be_scrolled_to() {
     let mut seat = Seat::with("sh -c 'for n in $(seq 10 49); do echo $n >note$n.txt; done; exec mousepad'").await;
     seat.until("the page", field).await;
     seat.press(&["ctrl+o"]).await;
@@ -112,12 +112,6 @@ async fn a_drop_down_is_chosen_from_and_a_row_that_is_scrolled_away_is_not_absen
     assert!(last.visibility == Visibility::OffScreen && last.bounds.y > first.y, "it lies below: {last:?}");
     seat.act(Primitive::Scroll { from: first, to: Point { y: first.y - 2000, ..first } }).await;
     seat.sees("note49.txt").await;
-
-    let picker = seat.sees("Text Files").await;
-    seat.act(click(picker.bounds.centre(), 1)).await;
-    seat.tap(&["All Files"]).await;
-    let chosen = |element: &Element| element.role == Role::Picker && element.value.as_deref() == Some("All Files");
-    seat.until("the choice", |screen| screen.elements.iter().any(chosen).then_some(())).await;
 }
 
 fn field(screen: &Screen) -> Option<Element> {

@@ -148,7 +148,8 @@ async fn gestures_move_what_is_under_them() {
 #[ignore = "needs Chromium"]
 async fn a_mouse_hovers_right_clicks_and_scrolls_and_a_chord_is_a_shortcut() {
     let mut phone = Phone::start().await;
-    let page = "<style>#tip{display:none} #file:hover+#tip{display:block}</style><input id=name value=Ada>\
+    let page = "<style>*{overflow-anchor:none} #tip{display:none} #file:hover+#tip{display:block}</style>\
+        <input id=name value=Ada>\
         <button id=file oncontextmenu=\"say('Menu');return false\">File</button><p id=tip>Opens a file</p>\
         <div style=position:absolute;width:1px;height:3000px></div>\
         <script>onscroll = () => say('At ' + scrollY)</script>";
