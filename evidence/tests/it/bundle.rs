@@ -193,6 +193,12 @@ fn a_controller_cannot_sign_a_failure_into_a_pass() {
         let digest = serde_json::from_slice::<TaskRecord>(&own.files[1].1).unwrap().plan_digest;
         own.replace(1, digest.as_str(), Digest::of(b"another").as_str());
     });
+    lie("line 1: the node ran another plan", &|own| {
+        let mut record = serde_json::from_slice::<TaskRecord>(&own.files[1].1).unwrap();
+        record.spec.success_criteria.clear();
+        record.plan_digest = record.spec.digest();
+        own.files[1].1 = serde_json::to_vec_pretty(&record).unwrap();
+    });
     lie("line 19: the seal does not match", &|own| {
         let facts = passed
             .text(2)
