@@ -131,7 +131,11 @@ impl Caller {
         let is_its_own = !self
             .own_segments(|open| open.spool.header.task_id == key.0 && open.spool.header.segment == key.1)
             .is_empty();
-        let (fate, is_open) = (node.segments.borrow().fate(&key), node.segments.borrow().open.contains_key(&key));
+        // One borrow: a second, taken while a segment that ends waits to write, would deadlock the node.
+        let (fate, is_open) = {
+            let segments = node.segments.borrow();
+            (segments.fate(&key), segments.open.contains_key(&key))
+        };
         match fate {
             Some(_) if is_open && !is_its_own => {
                 return Err(Error::new(Code::InvalidRequest, "another controller has a task of this id"));
