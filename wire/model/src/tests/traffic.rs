@@ -87,6 +87,16 @@ fn json_that_is_wrapped_over_and_over_does_not_grow_without_end() {
 }
 
 #[test]
+fn deep_json_that_is_wrapped_in_deep_json_does_not_overflow_the_stack() {
+    let (open, close) = ("[".repeat(120), "]".repeat(120));
+    let wrap =
+        |inner: String, _| format!(r#"{open}"{}"{close}"#, inner.replace('\\', r"\u005c").replace('"', r"\u0022"));
+    let mut body: Value = serde_json::from_str(&(0..150).fold("[1]".to_owned(), wrap)).unwrap();
+    redacting(|redactor| redactor.body(&mut body));
+    assert!(body.to_string().contains(HIDDEN));
+}
+
+#[test]
 fn a_large_body_becomes_its_size_and_digest() {
     let sha256 = "6cc43f858fbb763301637b5af970e2a46b46f461f27e5a0f41e009c59b827b25";
     assert_eq!(bounded(json!("abc"), 4), json!({"_truncated": true, "_original_bytes": 5, "_sha256": sha256}));

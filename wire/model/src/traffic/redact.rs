@@ -33,7 +33,7 @@ impl Redactor<'_> {
             let (hidden, key) = keys.fold((false, ""), |(hidden, above), key| (hidden || self.hides(above, key), key));
             // What an action makes up is nobody's secret, and is the point of the record.
             let after = change.after.as_mut().filter(|_| change.action.writes_value() || !change.applied);
-            change.before.iter_mut().chain(after).for_each(|value| self.walk(value, key, hidden));
+            change.before.iter_mut().chain(after).for_each(|value| self.walk(value, key, hidden, 0));
             for value in change.before.iter_mut().chain(&mut change.after) {
                 let most = if depth(value) > DEEPEST_VALUE { 0 } else { LONGEST_VALUE };
                 *value = bounded(value.take(), most);
@@ -44,16 +44,17 @@ impl Redactor<'_> {
     }
 
     pub fn body(&self, body: &mut Value) {
-        self.walk(body, "", false);
+        self.walk(body, "", false, 0);
     }
 
-    fn walk(&self, value: &mut Value, key: &str, hidden: bool) {
+    /// `level` counts the lists, maps and strings around the value.
+    fn walk(&self, value: &mut Value, key: &str, hidden: bool, level: usize) {
         match value {
-            Value::String(text) if hidden && !text.is_empty() => HIDDEN.clone_into(text),
+            Value::String(text) if (hidden || level > DEEPEST_TEXT) && !text.is_empty() => HIDDEN.clone_into(text),
             Value::String(text) => match serde_json::from_str(text) {
                 // Some APIs wrap JSON in a string.
                 Ok(mut inner @ (Value::Object(_) | Value::Array(_))) => {
-                    self.walk(&mut inner, key, false);
+                    self.walk(&mut inner, key, false, level + 1);
                     // Each wrapping doubles the backslashes, so a few dozen could fill the memory.
                     let is_overwrapped = |own: &String| own.contains(OVERWRAPPED);
                     *text = Some(inner.to_string()).filter(|own| !is_overwrapped(own)).unwrap_or(HIDDEN.to_owned());
@@ -66,10 +67,10 @@ impl Redactor<'_> {
                     *value = 0.into();
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item, key, hidden)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item, key, hidden, level + 1)),
             Value::Object(map) => {
                 for (name, mut item) in std::mem::take(map) {
-                    self.walk(&mut item, &name, hidden || self.hides(key, &name));
+                    self.walk(&mut item, &name, hidden || self.hides(key, &name), level + 1);
                     let shown = self.text(&name);
                     map.insert(if map.contains_key(&shown) { format!("{shown}{}", map.len()) } else { shown }, item);
                 }
@@ -147,6 +148,8 @@ fn words(key: &str) -> Vec<String> {
 const LONGEST_VALUE: usize = 2048;
 /// An event that nests too deep could not be read back.
 const DEEPEST_VALUE: usize = 16;
+/// The parser's own bound on nesting starts afresh in each wrapped string, so it does not protect the stack.
+const DEEPEST_TEXT: usize = 128;
 
 /// These tell wherever they stand in a key, however it is divided into words.
 const TELLING_PARTS: &[&str] = &[
