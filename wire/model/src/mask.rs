@@ -17,6 +17,8 @@ pub struct Masker {
     /// Fields that a secret was typed into, and which may hold any part of it.
     fields: Vec<(Element, String)>,
     redact: Vec<Selector>,
+    /// How many times a secret has been learnt.
+    learnt: usize,
 }
 
 #[derive(Clone)]
@@ -24,6 +26,8 @@ struct Known {
     value: String,
     pattern: Regex,
     marker: String,
+    /// Higher for one that was learnt later.
+    serial: usize,
 }
 
 /// What stands in a record for the value of `${name}`.
@@ -35,7 +39,10 @@ impl Masker {
     /// Starts a task. Earlier tasks' secrets lose their names, and are dropped if this plan spells them out.
     pub fn begin(&mut self, plan_text: &str, redact: Vec<Selector>) {
         self.secrets.retain(|known| !known.pattern.is_match(plan_text));
-        self.secrets.truncate(REMEMBERED);
+        let mut serials: Vec<usize> = self.secrets.iter().map(|known| known.serial).collect();
+        serials.sort_unstable();
+        let oldest_kept = serials.iter().rev().nth(REMEMBERED - 1).copied().unwrap_or(0);
+        self.secrets.retain(|known| known.serial >= oldest_kept);
         self.fields.drain(..self.fields.len().saturating_sub(REMEMBERED));
         let markers = self.secrets.iter_mut().map(|known| &mut known.marker);
         markers.chain(self.fields.iter_mut().map(|(_, marker)| marker)).for_each(|old| *old = marker("secret"));
@@ -50,7 +57,9 @@ impl Masker {
         let Ok(pattern) = Regex::new(&pattern(value)) else { return false };
         self.secrets.retain(|known| known.value != value);
         let place = self.secrets.partition_point(|known| known.value.len() > value.len());
-        self.secrets.insert(place, Known { value: value.to_owned(), pattern, marker: marker(name) });
+        self.learnt += 1;
+        self.secrets
+            .insert(place, Known { value: value.to_owned(), pattern, marker: marker(name), serial: self.learnt });
         true
     }
 
@@ -236,5 +245,5 @@ fn pattern(value: &str) -> String {
 }
 
 const OPEN: char = '⟦';
-/// How many secrets and fields of earlier tasks stay masked.
+/// How many of the latest secrets and fields of earlier tasks stay masked.
 const REMEMBERED: usize = 32;

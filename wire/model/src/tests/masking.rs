@@ -58,3 +58,14 @@ fn a_secret_that_wraps_over_the_edge_of_the_screen_is_masked() {
     let screen = screen("text 0,780,90,20 \"correct\"\ntext 0,800,90,20 \"horse\" continues");
     assert!(masker("secret.KEY", "correct horse").mask(&screen).elements.iter().all(|element| element.masked));
 }
+
+#[test]
+fn the_secrets_that_are_forgotten_are_the_oldest_and_not_the_shortest() {
+    let mut masker = Masker::default();
+    for number in 10..50 {
+        assert!(masker.learn("secret.KEY", &format!("token{number}")));
+    }
+    assert!(masker.learn("secret.PIN", "4071"));
+    masker.begin("", Vec::new());
+    assert_eq!(masker.scrub("4071, token49, token10"), "⟦secret⟧, ⟦secret⟧, token10");
+}
