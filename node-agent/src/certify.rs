@@ -38,7 +38,7 @@ pub(crate) async fn certify(node: Arc<Shared>, peer: Peer, trial: Trial) -> Resu
         let mut bench = device.bench.lock().await;
         let certificate = on_bench(&node, &device, &mut bench, &peer, &trial).await;
         device.used(&mut bench, certificate.as_ref().err());
-        certificate
+        certificate.map_err(|error| bench.masker.scrub_error(error))
     };
     let budget = Duration::from_millis(trial.budget_ms).min(LONGEST);
     match node.stopping.run_until_cancelled(timeout(budget, work)).await {

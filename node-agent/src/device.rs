@@ -37,7 +37,7 @@ pub(crate) struct State {
     /// Kept from the first lease until the driver is closed, since a warm driver keeps others off the device too.
     pub host_lock: Option<HostLock>,
     pub used_elsewhere: bool,
-    /// Tasks in a row that the device itself let down, and the last such failure.
+    /// Tasks in a row that the device itself let down, and the last such failure, which goes to the log.
     pub failures: u32,
     pub last_failure: String,
     pub last_used: Instant,
@@ -113,7 +113,7 @@ impl Device {
             {
                 (bench.driver, bench.installed) = (None, None);
                 state.failures += 1;
-                state.last_failure.clone_from(&error.message);
+                state.last_failure = bench.masker.scrub(&error.message);
             }
             Some(error) if error.code == Code::AppNotFound => bench.installed = None,
             Some(_) => {}
@@ -166,5 +166,22 @@ pub(crate) fn not_ready(info: &DeviceInfo) -> Option<Error> {
         DeviceStatus::Busy => Some(error(Code::DeviceBusy)),
         DeviceStatus::Stopped => Some(error(Code::DeviceUnavailable).hint("start it with `tapproof boot`")),
         DeviceStatus::Unavailable => Some(error(Code::DeviceUnavailable)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tapproof_mock::MockProvider;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_failure_that_is_kept_for_the_log_holds_no_secret() {
+        let provider = MockProvider::new(Default::default());
+        let info = provider.devices().await.remove(0);
+        let (device, mut bench) = (Device::new(Arc::new(provider), info), Bench::default());
+        bench.masker.learn("secret.PIN", "4071");
+        device.used(&mut bench, Some(&Error::new(Code::OutcomeUnknown, "no answer to typing 4071")));
+        assert_eq!(lock(&device.state).last_failure, "no answer to typing ⟦secret.PIN⟧");
     }
 }

@@ -206,7 +206,7 @@ impl Caller {
         let answer =
             answer.unwrap_or_else(|_| Err(Error::new(Code::AdapterUnavailable, format!("{id} did not answer"))));
         device.used(&mut bench, answer.as_ref().err());
-        answer
+        answer.map_err(|error| bench.masker.scrub_error(error))
     }
 
     async fn read_on(&self, device: &Device, bench: &mut Bench, reading: Reading) -> Answer {

@@ -75,3 +75,12 @@ async fn a_redacted_element_can_be_tapped_and_is_in_no_evidence() {
     assert!(!sent(&lab).contains("Market"));
     assert_ends(&lab.run(&(plan_on("map", "", "text_absent: Market") + redact)).await, "failed", "masking");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_error_outside_any_task_does_not_quote_an_earlier_secret() {
+    let mut lab = Lab::start("").await;
+    lab.controller.secrets = [("WORDS".to_owned(), "gave no".to_owned())].into_iter().collect();
+    lab.run(&plan("tap: About", "text_present: About")).await;
+    lab.phone.misbehave("no_screenshots".parse().unwrap());
+    assert_eq!(lab.controller.observe().await.unwrap_err().message, "the mock phone ⟦secret.WORDS⟧ screenshot");
+}

@@ -1,9 +1,11 @@
 //! Takes secrets, passwords and redacted elements out of what a node sees, before any of it is written or sent.
 
 use regex::Regex;
+use serde_json::Value;
 
 use crate::{
     act::read_back::same_field,
+    error::Error,
     geometry::Rect,
     screen::{Element, Role, Screen, Tree, Visibility, lines},
     selector::Selector,
@@ -95,6 +97,22 @@ impl Masker {
             }
             scrubbed
         })
+    }
+
+    /// A driver's error may quote the screen, or what it was once asked to type.
+    pub fn scrub_error(&self, mut error: Error) -> Error {
+        std::iter::once(&mut error.message).chain(&mut error.hint).for_each(|text| *text = self.scrub(text));
+        error.details.iter_mut().for_each(|details| self.scrub_value(details));
+        error
+    }
+
+    fn scrub_value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.scrub(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_value(item)),
+            Value::Object(map) => map.values_mut().for_each(|item| self.scrub_value(item)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
     }
 
     /// The screen as it may be recorded. Its elements keep their places.
