@@ -55,8 +55,17 @@ pub(crate) struct Bench {
     pub task: Option<(TaskId, Witness, u64, Option<Traffic>)>,
 }
 
+impl Bench {
+    /// For a device that has gone: what must still be known if it returns, which is who used it and what to mask.
+    pub(crate) fn take_memory(&mut self) -> Option<Self> {
+        self.last_user.as_ref()?;
+        self.eye.rest();
+        Some(Self { driver: None, installed: None, task: None, ..std::mem::take(self) })
+    }
+}
+
 impl Device {
-    pub(crate) fn new(provider: Arc<dyn Provider>, info: DeviceInfo) -> Self {
+    pub(crate) fn new(provider: Arc<dyn Provider>, info: DeviceInfo, bench: Bench) -> Self {
         let state = State {
             info,
             listed: true,
@@ -67,7 +76,7 @@ impl Device {
             last_failure: String::new(),
             last_used: Instant::now(),
         };
-        Self { provider, state: Mutex::new(state), bench: Default::default() }
+        Self { provider, state: Mutex::new(state), bench: tokio::sync::Mutex::new(bench) }
     }
 
     pub(crate) fn info(&self) -> DeviceInfo {
@@ -179,7 +188,7 @@ mod tests {
     async fn the_failure_that_is_kept_for_the_log_holds_no_secret() {
         let provider = MockProvider::new(Default::default());
         let info = provider.devices().await.remove(0);
-        let (device, mut bench) = (Device::new(Arc::new(provider), info), Bench::default());
+        let (device, mut bench) = (Device::new(Arc::new(provider), info, Bench::default()), Bench::default());
         bench.masker.learn("secret.PIN", "4071");
         device.used(&mut bench, Some(&Error::new(Code::OutcomeUnknown, "no answer to typing 4071")));
         assert_eq!(lock(&device.state).last_failure, "no answer to typing ⟦secret.PIN⟧");

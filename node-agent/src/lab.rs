@@ -19,19 +19,32 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::{NodeSettings, device::Device, host_lock::HostLock, lock};
+use crate::{
+    NodeSettings,
+    device::{Bench, Device},
+    host_lock::HostLock,
+    lock,
+};
 
 pub(crate) struct Lab {
     pub providers: Vec<Arc<dyn Provider>>,
     pub settings: NodeSettings,
     devices: Mutex<BTreeMap<DeviceId, Arc<Device>>>,
+    /// Of devices that have gone. One that comes back may still show what its last user typed.
+    memories: Mutex<BTreeMap<DeviceId, Bench>>,
     /// Signalled whenever an inventory may have changed.
     pub changes: watch::Sender<()>,
 }
 
 impl Lab {
     pub(crate) fn new(providers: Vec<Arc<dyn Provider>>, settings: NodeSettings) -> Self {
-        Self { providers, settings, devices: Mutex::default(), changes: watch::Sender::new(()) }
+        Self {
+            providers,
+            settings,
+            devices: Mutex::default(),
+            memories: Mutex::default(),
+            changes: watch::Sender::new(()),
+        }
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Device>> {
@@ -76,10 +89,20 @@ impl Lab {
             state.listed = found.is_some();
             state.info = found.unwrap_or(&state.info).clone();
             // One that is unplugged under a lease is kept, so that it has the same holder if it comes back.
-            state.listed || state.tenancy.current(Instant::now()).is_some()
+            if state.listed || state.tenancy.current(Instant::now()).is_some() {
+                return true;
+            }
+            let Ok(mut bench) = device.bench.try_lock() else { return true };
+            if let Some(memory) = bench.take_memory() {
+                lock(&self.memories).insert(id.clone(), memory);
+            }
+            false
         });
         for info in listed {
-            devices.entry(info.id.clone()).or_insert_with(|| Arc::new(Device::new(provider.clone(), info)));
+            devices.entry(info.id.clone()).or_insert_with(|| {
+                let bench = lock(&self.memories).remove(&info.id).unwrap_or_default();
+                Arc::new(Device::new(provider.clone(), info, bench))
+            });
         }
         self.changes.send_replace(());
     }

@@ -1,6 +1,9 @@
 //! What is secret or redacted never leaves the node, and masking never passes a criterion.
 
+use std::time::Duration;
+
 use tapproof_model::task::EvidenceKind;
+use tokio::time::sleep;
 
 use crate::lab::{Lab, assert_ends, assert_verified, plan, plan_on};
 
@@ -83,4 +86,22 @@ async fn an_error_outside_any_task_does_not_quote_an_earlier_secret() {
     lab.run(&plan("tap: About", "text_present: About")).await;
     lab.phone.misbehave("no_screenshots".parse().unwrap());
     assert_eq!(lab.controller.observe().await.unwrap_err().message, "the mock phone ⟦secret.WORDS⟧ screenshot");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_phone_that_was_unplugged_is_still_masked_and_is_tidied_for_another_controller() {
+    let mut lab = lab().await;
+    assert_verified(&lab.run(&plan(LOGIN, "text_present: Welcome")).await);
+    lab.phone.unplug();
+    sleep(Duration::from_secs(3)).await;
+    lab.phone.behave();
+    sleep(Duration::from_secs(3)).await;
+    let seen = serde_json::to_string(&lab.controller.observe().await.unwrap().screen).unwrap();
+    assert!(seen.contains("Welcome, ⟦secret.USER⟧"), "{seen}");
+
+    lab.phone.unplug();
+    sleep(Duration::from_secs(3)).await;
+    lab.phone.behave();
+    sleep(Duration::from_secs(3)).await;
+    assert!(lab.second_controller("other").await.observe().await.unwrap().screen.elements.is_empty());
 }
