@@ -70,6 +70,8 @@ pub(crate) struct Shared {
     pub journal: Journal,
     pub spool_dir: PathBuf,
     pub segments: watch::Sender<Segments>,
+    /// Held while a segment is taken on or recalled. A link may still be at the one when its successor does the other.
+    pub admitting: Mutex<()>,
     pub draining: watch::Sender<bool>,
     /// Cancelled to stop every running segment.
     pub stopping: CancellationToken,
@@ -147,6 +149,7 @@ impl Node {
             keyring,
             spool_dir,
             segments: watch::Sender::new(Segments { open, closed: VecDeque::new() }),
+            admitting: Mutex::default(),
             draining: watch::Sender::new(false),
             stopping: CancellationToken::new(),
             started: Instant::now(),

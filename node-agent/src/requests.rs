@@ -128,16 +128,15 @@ impl Caller {
 
     fn run(self, segment: Segment) -> Result<BoxFuture<'static, Answer>, Error> {
         let (node, key) = (self.node.clone(), (segment.task_id.clone(), segment.number));
-        let is_its_own = !self
-            .own_segments(|open| open.spool.header.task_id == key.0 && open.spool.header.segment == key.1)
-            .is_empty();
+        let _turn = lock(&node.admitting);
         // One borrow: a second, taken while a segment that ends waits to write, would deadlock the node.
-        let (fate, is_open) = {
+        let (fate, is_anothers) = {
             let segments = node.segments.borrow();
-            (segments.fate(&key), segments.open.contains_key(&key))
+            let open = segments.open.get(&key);
+            (segments.fate(&key), open.is_some_and(|open| !open.spool.header.controller.is(&self.peer)))
         };
         match fate {
-            Some(_) if is_open && !is_its_own => {
+            Some(_) if is_anothers => {
                 return Err(Error::new(Code::InvalidRequest, "another controller has a task of this id"));
             }
             Some(Fate::Taken) => return Ok(ready(Ok(Reply::Done {})).boxed()),
@@ -174,6 +173,7 @@ impl Caller {
     }
 
     fn recall(&self, task_id: TaskId, segment: u32) -> Reply {
+        let _turn = lock(&self.node.admitting);
         let (key, mut known) = ((task_id, segment), false);
         self.node.segments.send_modify(|segments| match segments.fate(&key) {
             Some(Fate::Taken) => known = true,
