@@ -122,3 +122,32 @@ fn untar(source: &Path, into: &Path) -> io::Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use tar::{Builder, EntryType, Header};
+
+    use super::*;
+
+    fn untar_link(kind: EntryType, target: &str) -> io::Result<()> {
+        let (mut header, mut archive) = (Header::new_gnu(), Builder::new(Vec::<u8>::new()));
+        header.set_entry_type(kind);
+        header.set_size(0);
+        header.set_mode(0o777);
+        archive.append_link(&mut header, "link", target).unwrap();
+        let dir = TempDir::new().unwrap();
+        let (source, into) = (dir.path().join("build"), dir.path().join("unpacked"));
+        fs::write(&source, archive.into_inner().unwrap()).unwrap();
+        fs::create_dir(&into).unwrap();
+        untar(&source, &into)
+    }
+
+    #[test]
+    fn a_build_may_link_only_down_its_own_tree() {
+        untar_link(EntryType::Symlink, "Versions/A").unwrap();
+        for (kind, target) in [(EntryType::Symlink, "../build"), (EntryType::Link, "Versions/A")] {
+            let refusal = untar_link(kind, target).unwrap_err();
+            assert!(refusal.to_string().contains("points out of its folder"), "{refusal}");
+        }
+    }
+}

@@ -28,7 +28,7 @@ async fn a_step_that_outlasts_its_lease_keeps_the_device_and_its_evidence_to_its
     let busy = other.lease(&pay()).await.err().unwrap();
     assert!(busy.code == Code::DeviceBusy && busy.message.contains("held by laptop"), "{busy}");
     assert_eq!(other.observe().await.unwrap_err().code, Code::DeviceBusy);
-    assert!(other.send(&task).await.is_err());
+    assert_eq!(other.send(&task).await.unwrap_err().message, "another controller has a task of this id");
     other.ask(Request::Cancel { task_id: task.record.task_id.clone() }).await.unwrap();
     assert!(other.lines.is_empty() && other.blobs.is_empty());
 

@@ -85,3 +85,12 @@ async fn the_owner_limits_each_controller_to_its_devices_and_apps() {
     assert_eq!(guest.observe().await.unwrap_err().code, Code::DeviceUnavailable);
     assert!(guest.inventory.devices.is_empty() && !lab.controller.inventory.devices.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_segment_runs_only_as_its_plan_is_cut() {
+    let mut lab = Lab::start("").await;
+    let mut task = lab.controller.lease(&plan("tap: About", "text_present: About")).await.unwrap();
+    task.segment.span.steps = 1..3;
+    assert_eq!(lab.controller.send(&task).await.unwrap_err().code, Code::InvalidRequest);
+    assert!(lab.phone.record().is_empty());
+}
