@@ -29,8 +29,7 @@ use crate::{
 
 pub(crate) async fn certify(node: Arc<Shared>, peer: Peer, trial: Trial) -> Result<Reply, Error> {
     let now = Instant::now();
-    let is_leased = |device: &Arc<Device>| lock(&device.state).tenancy.held(&trial.lease, &peer, now).is_some();
-    let device = node.lab.all().into_iter().find(is_leased).ok_or_else(lapsed)?;
+    let device = node.lab.leased(&trial.lease, &peer, now)?;
     lock(&device.state).tenancy.start(&trial.lease, trial.epoch, true, &peer, now)?;
     let _tenure = Tenure { node: &node, device: &device };
 

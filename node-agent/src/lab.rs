@@ -11,7 +11,7 @@ use tapproof_link::Peer;
 use tapproof_model::{
     device::{DeviceInfo, DeviceStatus},
     error::{Code, Error},
-    ids::DeviceId,
+    ids::{DeviceId, LeaseId},
     screen::Read,
 };
 use tokio::{
@@ -23,6 +23,7 @@ use crate::{
     NodeSettings,
     device::{Bench, Device},
     host_lock::HostLock,
+    lease::lapsed,
     lock,
 };
 
@@ -59,6 +60,12 @@ impl Lab {
     pub(crate) fn get(&self, id: &DeviceId, peer: &Peer) -> Result<Arc<Device>, Error> {
         let device = self.find(id).filter(|_| self.settings.lends(id, &peer.name));
         device.ok_or_else(|| Error::new(Code::DeviceUnavailable, format!("the node lends no device {id}")))
+    }
+
+    /// The device on which this controller holds this lease.
+    pub(crate) fn leased(&self, lease: &LeaseId, peer: &Peer, now: Instant) -> Result<Arc<Device>, Error> {
+        let is_leased = |device: &Arc<Device>| lock(&device.state).tenancy.held(lease, peer, now).is_some();
+        self.all().into_iter().find(is_leased).ok_or_else(lapsed)
     }
 
     pub(crate) fn shown_to(&self, peer: &Peer) -> Vec<DeviceInfo> {

@@ -152,9 +152,7 @@ impl Caller {
             return Err(Error::new(Code::InvalidRequest, "the segment is not one of its plan's"));
         }
         let now = Instant::now();
-        let is_leased =
-            |device: &Arc<Device>| lock(&device.state).tenancy.held(&segment.lease, &self.peer, now).is_some();
-        let device = node.lab.all().into_iter().find(is_leased).ok_or_else(lapsed)?;
+        let device = node.lab.leased(&segment.lease, &self.peer, now)?;
         let spool = Arc::new(Spool::create(&node.spool_dir, Controller::of(&self.peer), key.0.clone(), key.1)?);
         let started =
             lock(&device.state).tenancy.start(&segment.lease, segment.epoch, segment.release, &self.peer, now);

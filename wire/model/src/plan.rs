@@ -127,13 +127,15 @@ impl Plan {
         own.or(self.app_id.as_ref())
     }
 
+    /// Every criterion, in checkpoints or at its end.
+    pub(crate) fn criteria(&self) -> impl Iterator<Item = &Criterion> {
+        self.steps.iter().flat_map(|step| step.action.criteria()).chain(&self.success_criteria)
+    }
+
     /// The leaf criteria that are judged on one of its devices, in checkpoints or at its end.
     pub fn checks_on(&self, device: Option<&str>) -> impl Iterator<Item = &Check> {
         let steps = self.steps.iter().filter(move |step| step.device.as_deref() == device);
-        let checkpoints = steps.flat_map(|step| match &step.action {
-            Action::Expect { criteria } => &criteria[..],
-            _ => &[],
-        });
+        let checkpoints = steps.flat_map(|step| step.action.criteria());
         let closing = self.success_criteria.iter().filter(move |criterion| criterion.device.as_deref() == device);
         checkpoints.chain(closing).flat_map(|criterion| criterion.check.leaves())
     }

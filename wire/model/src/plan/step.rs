@@ -314,6 +314,14 @@ impl Action {
         }
     }
 
+    /// A checkpoint's criteria. Other steps have none.
+    pub(super) fn criteria(&self) -> &[Criterion] {
+        match self {
+            Self::Expect { criteria } => criteria,
+            _ => &[],
+        }
+    }
+
     /// The URL pattern and method of a step about traffic.
     pub fn requests(&self) -> Option<(&str, Option<&str>)> {
         match self {

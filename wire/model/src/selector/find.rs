@@ -187,7 +187,7 @@ impl Selector {
     }
 }
 
-/// A regex from a plan, within a size that cannot stall a node.
+/// A regex from a plan, within a size that cannot stall a node. `\w` alone compiles to about 50 KB.
 pub fn compile(pattern: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(pattern).size_limit(4 << 20).build()
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     device::Platform,
-    plan::{Action, Criterion, DeviceRequest, EvidenceLevel, Plan, Step},
+    plan::{Criterion, DeviceRequest, EvidenceLevel, Plan, Step},
     secret::Secrets,
 };
 
@@ -191,12 +191,8 @@ fn check(plan: &Plan, form: &Form) -> Read<()> {
         let error = form.error_at("evidence", format!("video cannot be masked, and the plan uses {private}"));
         return Err(error.hint("use `evidence: steps`"));
     }
-    let checkpoints = plan.steps.iter().flat_map(|step| match &step.action {
-        Action::Expect { criteria } => &criteria[..],
-        _ => &[],
-    });
     let is_hopeless = |criterion: &&Criterion| criterion.check.leaves().iter().all(|leaf| leaf.rests_on_absence());
-    if let Some(criterion) = checkpoints.chain(&plan.success_criteria).find(is_hopeless).filter(|_| plan.vision) {
+    if let Some(criterion) = plan.criteria().find(is_hopeless).filter(|_| plan.vision) {
         let message = format!("{criterion} can never hold with `vision`, because reading pixels misses text");
         return Err(form.error_at("vision", message).hint("assert what is shown instead"));
     }

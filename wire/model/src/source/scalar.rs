@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 use serde_json::Value;
 
 use super::{
@@ -13,6 +13,7 @@ use crate::{
     device::Platform,
     ids::AppId,
     plan::Chord,
+    selector::compile,
     template::{self, Piece},
     text::{fold, quote},
     traffic::{FieldPath, UrlPattern},
@@ -134,7 +135,7 @@ fn check_regex(pattern: &str, node: &Node) -> Read<()> {
     if pattern.len() > LONGEST_REGEX {
         return Err(node.error(format!("the regex is longer than {LONGEST_REGEX} bytes")));
     }
-    RegexBuilder::new(pattern).size_limit(LARGEST_REGEX).build().map(drop).map_err(|error| {
+    compile(pattern).map(drop).map_err(|error| {
         // The last line has the reason; those before it draw the pattern.
         let message = error.to_string();
         let reason = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
@@ -147,8 +148,6 @@ fn is_web_url(text: &str) -> bool {
 }
 
 pub(super) const LONGEST_REGEX: usize = 1024;
-/// Compiled. `\w` alone takes about 50 KB, since it covers all of Unicode.
-const LARGEST_REGEX: usize = 4 << 20;
 
 static LOCALE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("^[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,8}$").expect("a valid regex"));

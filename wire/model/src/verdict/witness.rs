@@ -237,11 +237,7 @@ impl Witness {
 
     /// Every leaf criterion of the plan, in checkpoints or at its end.
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
-        let checkpoints = self.plan.steps.iter().flat_map(|step| match &step.action {
-            Action::Expect { criteria } => &criteria[..],
-            _ => &[],
-        });
-        checkpoints.chain(&self.plan.success_criteria).flat_map(|criterion| criterion.check.leaves())
+        self.plan.criteria().flat_map(|criterion| criterion.check.leaves())
     }
 
     fn current_step(&self) -> Option<&Step> {
