@@ -195,7 +195,7 @@ impl Node {
     }
 
     /// Returns once no device has been leased for this long.
-    pub async fn idle_for(&self, period: Duration) {
+    pub(crate) async fn idle_for(&self, period: Duration) {
         let (mut changes, mut busy_at) = (self.shared.lab.changes.subscribe(), Instant::now());
         loop {
             if self.shared.lab.has_leases() {

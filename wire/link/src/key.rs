@@ -91,7 +91,7 @@ impl ProvenKey {
 }
 
 /// Whether the holder of `key` signed `message`. The key and the signature are in lower-case hex.
-pub fn verify_signature(key: &str, message: &[u8], signature: &str) -> bool {
+pub(crate) fn verify_signature(key: &str, message: &[u8], signature: &str) -> bool {
     let (Ok(key), Ok(signature)) = (HEXLOWER.decode(key.as_bytes()), HEXLOWER.decode(signature.as_bytes())) else {
         return false;
     };

@@ -85,7 +85,7 @@ impl Keyring {
         self.identity().public.clone()
     }
 
-    /// The signature, in hex. [`verify_signature`](crate::verify_signature) checks it.
+    /// The signature, in hex. [`Peer::signing_key`] checks it.
     pub fn sign(&self, message: &[u8]) -> String {
         self.identity().sign(message)
     }

@@ -24,7 +24,7 @@ mod transport;
 
 pub use address::host_name;
 pub use error::{Cause, LinkError};
-pub use key::verify_signature;
+use key::verify_signature;
 pub use keyring::{InviteOptions, Keyring};
 pub use link::{IncomingBlob, Link};
 pub use message::Message;

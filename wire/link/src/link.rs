@@ -78,7 +78,7 @@ impl Link {
         self.0.connection.remote_address()
     }
 
-    pub fn round_trip(&self) -> Duration {
+    pub(crate) fn round_trip(&self) -> Duration {
         self.0.connection.rtt()
     }
 

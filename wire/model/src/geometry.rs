@@ -83,7 +83,7 @@ impl Rect {
     }
 
     /// Some part of each is at the same height.
-    pub fn shares_height(self, other: Self) -> bool {
+    pub(crate) fn shares_height(self, other: Self) -> bool {
         self.y.max(other.y) < self.bottom().min(other.bottom())
     }
 

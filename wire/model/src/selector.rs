@@ -8,10 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::suggest::closest_to;
-pub use self::{
-    find::compile,
-    suggest::{suggest, suggest_in},
-};
+pub use self::{find::compile, suggest::suggest_in};
 use crate::{geometry::Point, screen::Role};
 
 /// Every key that is set must hold.

@@ -95,7 +95,7 @@ impl Check {
     }
 
     /// It holds only if nothing more is there than was seen.
-    pub fn rests_on_absence(&self) -> bool {
+    pub(crate) fn rests_on_absence(&self) -> bool {
         matches!(self, Self::TextAbsent { .. } | Self::ElementAbsent { .. } | Self::ElementCount { .. })
     }
 

@@ -55,7 +55,7 @@ impl<'s> Tree<'s> {
         self.owners[index].unwrap_or(index)
     }
 
-    pub fn labels_of(&self, control: usize) -> &[usize] {
+    pub(crate) fn labels_of(&self, control: usize) -> &[usize] {
         &self.labels[control]
     }
 
@@ -76,7 +76,7 @@ impl<'s> Tree<'s> {
     }
 
     /// Its text only repeats part of its parent's, as a link's does inside a sentence.
-    pub fn is_echo(&self, index: usize) -> bool {
+    pub(crate) fn is_echo(&self, index: usize) -> bool {
         let element = self.get(index);
         let (Some(parent), Some(text)) = (element.parent.map(|parent| self.get(parent)), &element.text) else {
             return false;
@@ -93,7 +93,7 @@ impl<'s> Tree<'s> {
         leads.then(|| parts.filter_map(|part| self.get(part).text.as_deref()).collect())
     }
 
-    pub fn is_enabled(&self, index: usize) -> bool {
+    pub(crate) fn is_enabled(&self, index: usize) -> bool {
         self.get(index).enabled && self.get(self.unit(index)).enabled
     }
 

@@ -33,7 +33,7 @@ impl Selector {
     }
 
     /// The matches, with a field's hint or caption standing for the field. Where no field is meant, just the matches.
-    pub fn find_fields(&self, tree: &Tree<'_>) -> Vec<usize> {
+    pub(crate) fn find_fields(&self, tree: &Tree<'_>) -> Vec<usize> {
         let found = self.find(tree);
         let is_field = |index: &usize| tree.get(*index).role.is_field();
         let named: Vec<usize> = found.iter().map(|&index| tree.unit(index)).filter(is_field).collect();

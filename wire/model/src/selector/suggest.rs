@@ -2,15 +2,11 @@
 
 use super::Selector;
 use crate::{
-    screen::{Screen, Tree, Visibility, short_id},
+    screen::{Tree, Visibility, short_id},
     text::{fold, fold_case},
 };
 
 /// The plainest selector that finds this element and no other.
-pub fn suggest(screen: &Screen, index: usize) -> Selector {
-    suggest_in(&Tree::new(screen), index)
-}
-
 pub fn suggest_in(tree: &Tree<'_>, index: usize) -> Selector {
     let element = tree.get(index);
     let name = |index: usize| {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{screen, selector};
-use crate::{screen::Tree, selector::suggest};
+use crate::{screen::Tree, selector::suggest_in};
 
 const SHOP: &str = r#"
     heading 0,0,400,40 "Basket" #com.shop:id/title
@@ -57,10 +57,11 @@ fn the_selector_suggested_for_any_element_finds_just_it() {
     let screen = screen(SHOP);
     let tree = Tree::new(&screen);
     for index in tree.indices() {
-        let found: Vec<usize> = suggest(&screen, index).find(&tree).into_iter().map(|found| tree.unit(found)).collect();
+        let found: Vec<usize> =
+            suggest_in(&tree, index).find(&tree).into_iter().map(|found| tree.unit(found)).collect();
         assert_eq!(found, [tree.unit(index)]);
     }
-    assert_eq!(suggest(&screen, 9).to_string(), r#"{text: "Remove", role: button, near: "Jam"}"#);
+    assert_eq!(suggest_in(&tree, 9).to_string(), r#"{text: "Remove", role: button, near: "Jam"}"#);
 }
 
 #[test]

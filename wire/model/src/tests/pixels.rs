@@ -5,7 +5,7 @@ use crate::{
     act::{Use, choose},
     mask::Masker,
     screen::{Tree, lines},
-    selector::suggest,
+    selector::suggest_in,
     source::{self, NoFiles},
 };
 
@@ -32,7 +32,7 @@ fn a_caption_answers_only_to_label_and_pixels_have_no_states() {
     let (tree, find) = (Tree::new(&screen), |json| selector(json).find(&Tree::new(&screen)));
     assert_eq!(choose(&tree, &selector(json!({"text": "Score"})), Use::Tap), Ok(3));
     assert_eq!(find(json!({"label": "Score", "role": "button"})), [6]);
-    assert_eq!(suggest(&screen, 6).find(&tree), [6]);
+    assert_eq!(suggest_in(&tree, 6).find(&tree), [6]);
     assert_eq!(find(json!({"text": "3"})), [4, 5], "a canvas that takes clicks is not one control");
     assert_eq!(find(json!({"text": "Score", "enabled": true})), [0; 0]);
 }

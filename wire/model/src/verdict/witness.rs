@@ -219,7 +219,7 @@ impl Witness {
     }
 
     /// It was requested after the last action ended.
-    pub fn is_fresh(&self, look: &Look) -> bool {
+    pub(crate) fn is_fresh(&self, look: &Look) -> bool {
         self.touched_ms.is_some_and(|touched| look.requested_ms >= touched)
     }
 
