@@ -113,7 +113,7 @@ impl Core {
             let message = format!("the idempotency key {key} belongs to task {task_id}, which has another plan");
             return Err(Error::new(Code::InvalidRequest, message).hint("use a new key for a new plan"));
         }
-        Ok(Some(self.live(&earlier.task_id).map_or(earlier, |live| live.record())))
+        self.task(&earlier.task_id).await.map(Some)
     }
 
     fn check_room(&self) -> Result<(), Error> {

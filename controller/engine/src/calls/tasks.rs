@@ -55,7 +55,7 @@ impl Core {
     }
 
     /// A verdict from the store is judged again first, so an edited record proves nothing.
-    async fn task(&self, task_id: &TaskId) -> Result<TaskRecord, Error> {
+    pub(crate) async fn task(&self, task_id: &TaskId) -> Result<TaskRecord, Error> {
         if let Some(live) = self.live(task_id) {
             return Ok(live.record());
         }

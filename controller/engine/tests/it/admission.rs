@@ -60,6 +60,19 @@ async fn one_idempotency_key_runs_once_and_only_for_its_own_plan() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_repeated_key_does_not_bring_back_a_verdict_that_was_edited() {
+    let (lab, node) = Lab::with(&[emulator("a")]).await;
+    let failing = lab.plan(json!({"success_criteria": [{"text_present": "Paid"}]}));
+    let keyed = Submission { idempotency_key: Some("order-1".into()), ..failing };
+    let mut record = lab.run(keyed.clone()).await;
+    record.result.as_mut().unwrap().verified = true;
+    lab.store.save(&record).unwrap();
+    let refusal = lab.client.submit(keyed).await.unwrap_err();
+    assert!(refusal.message.contains("does not follow from its evidence"), "{refusal}");
+    assert_eq!(node.state().ran.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_submission_that_is_repeated_on_the_socket_runs_once_and_garbage_is_answered() {
     let (lab, node) = Lab::with(&[emulator("a")]).await;
     let call = json!({"id": 1, "body": {"submit": {"task_id": "same", "submission": lab.any()}}});
