@@ -31,7 +31,7 @@ pub struct LocalFiles {
     /// With every link resolved. Nothing means anywhere.
     allowed: Option<Vec<PathBuf>>,
     /// A suite names one build in many plans, and it is hashed once.
-    builds: Mutex<HashMap<Vec<Version>, Hashed>>,
+    builds: Mutex<HashMap<(BuildKind, Vec<Version>), Hashed>>,
 }
 
 /// A file as it was when it was read.
@@ -140,15 +140,16 @@ impl Files for LocalFiles {
         if size > limit {
             return Err(format!("{path} has {size} bytes, which is over the limit of {limit} (link.max_blob_bytes)"));
         }
-        if let Some(hashed) = held(&self.builds).get(&versions).filter(|hashed| hashed.build.kind == kind) {
-            return Ok(hashed.build.clone());
+        let key = (kind, versions);
+        if let Some(hashed) = held(&self.builds).get(&key) {
+            return Ok(Build { path, ..hashed.build.clone() });
         }
         let is_packed = matches!(kind, BuildKind::App | BuildKind::Splits);
         let packed = is_packed.then(|| pack::tar(&entries)).transpose().map_err(failed)?;
         let file = packed.as_deref().unwrap_or(&parts[0]).to_owned();
         let (digest, bytes) = hash(&file).map_err(failed)?;
         let build = Build { path, kind, digest, bytes };
-        held(&self.builds).insert(versions, Hashed { build: build.clone(), file, _packed: packed });
+        held(&self.builds).insert(key, Hashed { build: build.clone(), file, _packed: packed });
         Ok(build)
     }
 }

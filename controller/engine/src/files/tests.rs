@@ -1,5 +1,6 @@
 use std::os::unix::fs::symlink;
 
+use tapproof_model::plan::Action;
 use tempfile::TempDir;
 
 use super::*;
@@ -76,6 +77,25 @@ fn splits_are_one_build_in_any_order_or_as_a_folder() {
     assert_eq!(build(&within(folder.path()), &["out"]).unwrap().digest, listed.digest);
     assert_eq!(build(&files, &["out/base.apk"]).unwrap().digest, Digest::of(b"base"));
     assert!(build(&files, &["out/notes.txt"]).unwrap_err().contains("is not an `.apk`"));
+}
+
+#[test]
+fn a_build_does_not_depend_on_how_other_plans_named_its_file() {
+    let folder = folder_with(&[("out/base.apk", "base")]);
+    let files = within(folder.path());
+    let paths = ["out/base.apk", "./out/base.apk", "out"];
+    let builds = paths.map(|path| build(&files, &[path]).unwrap());
+    assert_eq!(builds, paths.map(|path| build(&within(folder.path()), &[path]).unwrap()));
+    let steps = builds.map(|build| Action::InstallApp(build).into()).to_vec();
+    assert_eq!(files.builds_of(&Plan { steps, ..Plan::default() }).len(), 2, "the APK, and its folder as a tar");
+}
+
+#[test]
+fn a_build_over_the_limit_is_refused_by_the_name_of_the_setting() {
+    let folder = folder_with(&[("a.apk", "four"), ("b.apk", "four")]);
+    let files = within(folder.path()).max_build_bytes(4);
+    assert!(build(&files, &["a.apk"]).is_ok());
+    assert!(build(&files, &["a.apk", "b.apk"]).unwrap_err().contains("link.max_blob_bytes"));
 }
 
 #[test]
