@@ -12,11 +12,11 @@ use tapproof_model::{
     error::Error,
     event::Event,
     ids::{DeviceId, Digest, TaskId},
-    plan::{DeviceRequest, Plan, Step},
+    plan::{Plan, Step},
     planning::{Planning, Thought},
     policy::Risk,
     protocol::{Certificate, Observation},
-    routing::{ProxyOrder, ProxyReport},
+    routing::ProxyReport,
     secret::Secrets,
     task::{Placement, Status, TaskRecord},
 };
@@ -260,131 +260,6 @@ pub struct Lease {
     pub session: Option<String>,
 }
 
-/// The calls, as they cross the socket. [`crate::client::Client`] has a method for each.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub(crate) enum Call {
-    /// The caller makes the id, so a call that is repeated finds the task that it made the first time.
-    Submit {
-        task_id: TaskId,
-        submission: Box<Submission>,
-    },
-    /// Answers as soon as there is something that `seen` lacks, or after a while with nothing.
-    Watch {
-        task_id: TaskId,
-        seen: Seen,
-    },
-    Wait {
-        task_id: TaskId,
-        timeout_ms: u64,
-    },
-    Task {
-        task: String,
-    },
-    Tasks(TaskFilter),
-    Store(crate::calls::StoreCall),
-    Evidence {
-        task_id: TaskId,
-        id: String,
-        offset: u64,
-    },
-    Cancel {
-        task_id: TaskId,
-    },
-    Steer {
-        task_id: TaskId,
-        turn: Option<Turn>,
-    },
-    Decide {
-        task_id: TaskId,
-        approve: bool,
-        by: String,
-    },
-    HoldTasks {
-        task_id: TaskId,
-    },
-    Release {
-        session: Option<String>,
-        device: Option<String>,
-    },
-    Devices,
-    Matching {
-        request: DeviceRequest,
-    },
-    Resolve {
-        request: DeviceRequest,
-        session: Option<String>,
-    },
-    Capabilities {
-        request: DeviceRequest,
-    },
-    Observe {
-        request: DeviceRequest,
-        extras: Extras,
-        session: Option<Session>,
-    },
-    Logs {
-        request: DeviceRequest,
-        limit: usize,
-        session: Option<String>,
-    },
-    Power {
-        device: String,
-        on: bool,
-    },
-    Certify {
-        request: DeviceRequest,
-        is_demo: bool,
-        transcript: bool,
-    },
-    Doctor,
-    Proxy {
-        node: Option<String>,
-        order: ProxyOrder,
-    },
-    CheckProxy {
-        request: DeviceRequest,
-    },
-    Nodes,
-    Invite(InviteRequest),
-    Join {
-        token: String,
-        name: Option<String>,
-    },
-    Revoke {
-        name: String,
-    },
-    Listen {
-        address: String,
-    },
-    RotateKey,
-    Events {
-        task_id: TaskId,
-        from: usize,
-    },
-    Status,
-    Metrics,
-    Stop,
-}
-
-/// How far a watcher has come.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Seen {
-    pub(crate) events: usize,
-    pub(crate) state: Option<TaskState>,
-    pub(crate) upload: Option<Upload>,
-}
-
-/// Part of one piece of evidence.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Chunk {
-    pub(crate) mime: String,
-    pub(crate) base64: String,
-    pub(crate) total: u64,
-    /// Of the whole.
-    pub(crate) digest: Digest,
-}
-
 /// The content of one piece of evidence.
 #[derive(Clone, Debug)]
 pub struct Content {
@@ -439,23 +314,5 @@ impl From<&TaskRecord> for TaskSummary {
 impl From<&TaskRecord> for TaskState {
     fn from(record: &TaskRecord) -> Self {
         Self { status: record.status, waiting_for: record.waiting_for.clone(), placements: record.placements.clone() }
-    }
-}
-
-impl Call {
-    /// Whether it may be sent again when nobody knows if the daemon got it.
-    pub(crate) fn is_repeatable(&self) -> bool {
-        !matches!(self, Self::Certify { .. } | Self::Join { .. } | Self::Revoke { .. } | Self::RotateKey | Self::Stop)
-    }
-}
-
-impl Seen {
-    pub(crate) fn note(&mut self, update: &Update) {
-        match update {
-            Update::State(state) => self.state = Some(state.clone()),
-            Update::Upload(upload) => self.upload = Some(upload.clone()),
-            Update::Event(_) => self.events += 1,
-            Update::Finished(_) => {}
-        }
     }
 }

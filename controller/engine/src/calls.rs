@@ -19,12 +19,10 @@ use tokio::{
 };
 use tokio_util::codec::Framed;
 
-pub(crate) use self::store::{Attempt, StoreCall};
 use crate::{
-    api::Call,
     engine::Core,
     held,
-    socket::{Answer, MAX_LINE_BYTES, Numbered, lines},
+    socket::{Answer, Call, MAX_LINE_BYTES, Numbered, lines},
 };
 
 impl Core {

@@ -26,9 +26,12 @@ use tokio::{
 };
 
 use self::connection::Connection;
-use crate::api::{
-    Call, Capabilities, Certified, Chunk, Content, Device, EngineStatus, Extras, Invitation, InviteRequest, Logs, Node,
-    NodeChecks, Observed, Powered, Seen, Session, Submission, TaskFilter, TaskPage, Turn, Update,
+use crate::{
+    api::{
+        Capabilities, Certified, Content, Device, EngineStatus, Extras, Invitation, InviteRequest, Logs, Node,
+        NodeChecks, Observed, Powered, Session, Submission, TaskFilter, TaskPage, Turn, Update,
+    },
+    socket::{Call, Chunk, LONGEST_WAIT, Seen},
 };
 
 /// Cheap to clone. Any number of calls may be under way at once.
@@ -293,5 +296,3 @@ fn unreadable(error: impl std::fmt::Display) -> Error {
 }
 
 const ATTEMPTS: usize = 5;
-/// A long wait is several short ones, so that the daemon soon forgets a caller who has lost interest.
-pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(60);

@@ -1,60 +1,24 @@
 //! Calls that the evidence store answers, since only the daemon has it open: reports, bundles and upkeep.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use tapproof_evidence::{
-    Retention, Store, StoreError,
+    Store, StoreError,
     bundle::{self, Signer},
     diff::diff,
     report::{self, Entry, view},
 };
 use tapproof_model::{
     error::{Code, Error},
-    ids::TaskId,
     task::TaskRecord,
 };
 
 use super::{json, tasks::as_it_stands};
-use crate::{api::TaskSummary, engine::Core, socket::Answer};
-
-/// A `task` is an id, or an unambiguous start of one.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub(crate) enum StoreCall {
-    /// Answers with a file for the caller to take, since a report can be larger than an answer.
-    Html {
-        entries: Vec<(Attempt, Vec<Attempt>)>,
-    },
-    TaskView {
-        task: String,
-    },
-    SuiteView {
-        task_ids: Vec<TaskId>,
-    },
-    Export {
-        task: String,
-        output: PathBuf,
-    },
-    Diff {
-        first: String,
-        second: String,
-    },
-    Pin {
-        task: String,
-        pinned: bool,
-    },
-    Gc(Retention),
-    Check,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Attempt {
-    Stored(TaskId),
-    /// The caller got no result for it, and the store may never have had it.
-    Lost(Box<TaskRecord>),
-}
+use crate::{
+    api::TaskSummary,
+    engine::Core,
+    socket::{Answer, Attempt, StoreCall},
+};
 
 impl Core {
     pub(super) async fn answer_from_store(self: &Arc<Self>, call: StoreCall) -> Answer {
@@ -103,13 +67,6 @@ impl Core {
 }
 
 impl Attempt {
-    pub(crate) fn of(record: &TaskRecord) -> Self {
-        match record.result {
-            Some(_) => Self::Stored(record.task_id.clone()),
-            None => Self::Lost(Box::new(record.clone())),
-        }
-    }
-
     fn record(self, store: &Store) -> Result<TaskRecord, StoreError> {
         match self {
             Self::Stored(task_id) => store.checked(&task_id),

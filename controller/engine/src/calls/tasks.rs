@@ -14,13 +14,13 @@ use tapproof_model::{
 use tokio::time::timeout;
 
 use crate::{
-    api::{Chunk, EngineStatus, LOCAL_NODE, Lease, Seen, TaskFilter, TaskPage, TaskState, TaskSummary, Turn, Update},
+    api::{EngineStatus, LOCAL_NODE, Lease, TaskFilter, TaskPage, TaskState, TaskSummary, Turn, Update},
     approval::not_waiting,
     authorize::POLICY,
-    client::LONGEST_WAIT,
     engine::Core,
     held,
     live::{Live, View},
+    socket::{Chunk, LONGEST_WAIT, Seen},
 };
 
 impl Core {

@@ -14,8 +14,8 @@ use tokio::{
 use tokio_util::{codec::Framed, task::AbortOnDropHandle};
 
 use crate::{
-    api::Call,
-    socket::{Answer, MAX_LINE_BYTES, Numbered, lines},
+    held,
+    socket::{Answer, Call, MAX_LINE_BYTES, Numbered, lines},
 };
 
 pub(super) struct Connection {
@@ -57,7 +57,7 @@ impl Connection {
 
 async fn pump(stream: impl AsyncRead + AsyncWrite, outgoing: mpsc::Receiver<Outgoing>) {
     let waiting = std::sync::Mutex::new(HashMap::<u64, oneshot::Sender<Answer>>::new());
-    let waiting = || waiting.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let waiting = || held(&waiting);
     // Declared after `waiting` so that it closes first: a caller who is told of the loss must not find it open.
     let mut outgoing = outgoing;
     let (mut sink, mut answers) = Framed::new(stream, lines()).split::<String>();

@@ -9,7 +9,10 @@ use tapproof_model::{
 };
 
 use super::Client;
-use crate::api::{About, Call, NodeProxy};
+use crate::{
+    api::{About, NodeProxy},
+    socket::Call,
+};
 
 impl Client {
     /// Gives an order to one node, or to every trusted node. One that is out of reach has an `error`.

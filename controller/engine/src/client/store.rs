@@ -11,8 +11,8 @@ use tapproof_model::{
 
 use super::{Client, unreadable};
 use crate::{
-    api::{Call, TaskSummary},
-    calls::{Attempt, StoreCall},
+    api::TaskSummary,
+    socket::{Attempt, Call, StoreCall},
 };
 
 impl Client {
