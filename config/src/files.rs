@@ -16,10 +16,24 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 
 /// Once this returns, the content survives a loss of power.
 pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let mut draft = NamedTempFile::new_in(folder)?;
-    draft.write_all(content)?;
+    let draft = draft_of(path, content)?;
     draft.as_file().sync_data()?;
     draft.persist(path)?;
-    File::open(folder)?.sync_all()
+    File::open(folder_of(path))?.sync_all()
+}
+
+/// Survives a kill, and does not wait for the disk. After a loss of power the file may be old, empty or gone.
+pub fn replace_file_unsynced(path: &Path, content: &[u8]) -> io::Result<()> {
+    draft_of(path, content)?.persist(path)?;
+    Ok(())
+}
+
+fn draft_of(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+    let mut draft = NamedTempFile::new_in(folder_of(path))?;
+    draft.write_all(content)?;
+    Ok(draft)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
 }

@@ -11,7 +11,7 @@ mod settings;
 
 pub use self::{
     error::ConfigError,
-    files::{create_private_folder, replace_file},
+    files::{create_private_folder, replace_file, replace_file_unsynced},
     home::Home,
     logging::{LogOptions, init_logging},
     settings::Settings,

@@ -2,10 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, DirBuilder, OpenOptions},
+    fs,
     hash::{BuildHasher, RandomState},
-    io::Write,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::PathBuf,
     sync::{
         Arc,
@@ -15,6 +13,7 @@ use std::{
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tapproof_config::{create_private_folder, replace_file_unsynced};
 use tapproof_evidence::StoreError;
 use tapproof_model::{
     error::{Code, Error},
@@ -161,9 +160,8 @@ impl Core {
         let (folder, path, terms) = (self.home.join(FOLDER), self.terms_path(task_id), terms.clone());
         let write = move || {
             let write = || {
-                DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-                let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path)?;
-                file.write_all(&serde_json::to_vec(&terms)?)
+                create_private_folder(&folder)?;
+                replace_file_unsynced(&path, &serde_json::to_vec(&terms)?)
             };
             write().map_err(|error| cannot_write(&path, error))
         };

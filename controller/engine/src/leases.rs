@@ -1,17 +1,17 @@
 //! Taking and giving back leases, and the holds that outlast a task. `holds.json` lets those outlast the daemon too.
 
-use std::{io::Write, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tapproof_config::replace_file_unsynced;
 use tapproof_model::{
     device::DeviceInfo,
     error::{Code, Error},
     ids::Epoch,
     protocol::{Reply, Request},
 };
-use tempfile::NamedTempFile;
 use tokio::time::timeout;
 
 use crate::{
@@ -120,7 +120,8 @@ impl Core {
         self.save_holds().await;
     }
 
-    /// A failure only means that after a restart the holds run out on their nodes instead.
+    /// Not synced, since a task waits for it. A failure only means that after a restart the holds run out on their
+    /// nodes instead.
     pub(crate) async fn save_holds(&self) {
         let _turn = self.saving_holds.lock().await;
         let (now, date) = (self.now(), Timestamp::now());
@@ -130,13 +131,9 @@ impl Core {
             Some(SavedHold { session, seat, until: date.checked_add(until.saturating_sub(now)).ok()? })
         };
         let holds: Vec<_> = self.scheduler().claims().filter_map(saved).collect();
-        let (home, path) = (self.home.clone(), self.home.join(FILE));
+        let path = self.home.join(FILE);
         let write = move || {
-            let replace = || {
-                let mut draft = NamedTempFile::new_in(&home)?;
-                draft.write_all(&serde_json::to_vec(&holds)?)?;
-                Ok(draft.persist(&path).map(drop)?)
-            };
+            let replace = || replace_file_unsynced(&path, &serde_json::to_vec(&holds)?);
             replace().map_err(|error| cannot_write(&path, error))
         };
         if let Err(error) = self.blocking(write).await {
