@@ -190,13 +190,12 @@ impl Store {
     pub fn list(&self, filter: &Filter, page: &Page) -> Result<Listing, StoreError> {
         let before = page.before.as_ref().map(|task_id| self.0.index.place_of(task_id)).transpose()?;
         let mut tasks: Vec<TaskRow> = Vec::new();
-        let admits = filter.matcher();
         for row in self.0.index.newest_first(filter.narrowest(), before.as_deref()) {
             let row = row?;
             if filter.since.is_some_and(|since| row.created_at < since) {
                 break;
             }
-            if !admits(&row) {
+            if !filter.admits(&row) {
                 continue;
             }
             if tasks.len() == page.limit {

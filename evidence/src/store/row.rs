@@ -8,7 +8,6 @@ use tapproof_model::{
     device::Platform,
     ids::{DeviceId, LeaseId, TaskId},
     task::{Status, TaskRecord},
-    text::fold_case,
 };
 
 /// One line of `tapproof tasks`.
@@ -42,8 +41,6 @@ pub struct Filter {
     pub tag: Option<String>,
     /// `ID` or `NODE/ID`.
     pub device: Option<String>,
-    /// Part of the goal, in any case.
-    pub goal: Option<String>,
     /// Submitted at or after this time.
     pub since: Option<Timestamp>,
 }
@@ -112,20 +109,16 @@ impl Filter {
     }
 
     /// Tests everything but `since`, which ends a scan instead.
-    pub(super) fn matcher(&self) -> impl Fn(&TaskRow) -> bool {
-        let goal = self.goal.as_deref().map(fold_case);
-        move |row| {
-            self.status.is_none_or(|status| row.status == status)
-                && self.verified.is_none_or(|verified| row.verified == verified)
-                && !(self.only_unfinished && row.status.is_final())
-                && (row.pinned || !self.only_pinned)
-                && self.tag.as_ref().is_none_or(|tag| row.tags.contains(tag))
-                && self.node_and_device().is_none_or(|(node, id)| {
-                    row.device_id.as_ref().is_some_and(|own| own.as_str() == id)
-                        && (node.is_none() || row.node.as_deref() == node)
-                })
-                && goal.as_ref().is_none_or(|goal| fold_case(&row.goal).contains(goal))
-        }
+    pub(super) fn admits(&self, row: &TaskRow) -> bool {
+        self.status.is_none_or(|status| row.status == status)
+            && self.verified.is_none_or(|verified| row.verified == verified)
+            && !(self.only_unfinished && row.status.is_final())
+            && (row.pinned || !self.only_pinned)
+            && self.tag.as_ref().is_none_or(|tag| row.tags.contains(tag))
+            && self.node_and_device().is_none_or(|(node, id)| {
+                row.device_id.as_ref().is_some_and(|own| own.as_str() == id)
+                    && (node.is_none() || row.node.as_deref() == node)
+            })
     }
 
     fn node_and_device(&self) -> Option<(Option<&str>, &str)> {

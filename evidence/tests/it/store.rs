@@ -123,7 +123,6 @@ fn tasks_are_filtered_and_paged_newest_first() {
         (serde_json::json!({"device": "pixel-9"}), "3"),
         (serde_json::json!({"device": "rack/pixel-7", "status": "failed"}), "2"),
         (serde_json::json!({"device": "desk/pixel-7"}), ""),
-        (serde_json::json!({"goal": "SAVED  card"}), "2"),
         (serde_json::json!({"since": records[3].created_at}), "5 4"),
     ];
     for (filter, numbers) in filters {

@@ -80,7 +80,6 @@ impl Core {
             tag: filter.tag.clone(),
             device: filter.device.clone(),
             since: filter.since,
-            goal: None,
         };
         let mut page = Page { limit: limit + 1, before: filter.after.clone() };
         let mut tasks = Vec::<TaskSummary>::new();

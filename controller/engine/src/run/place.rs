@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Why a task has left its line.
-enum Turn {
+enum Departure {
     Seated,
     Boot(DeviceKey),
     /// The kind of device that it would get has changed, so policy must rule again.
@@ -45,18 +45,18 @@ impl Run {
         loop {
             let clearance = Box::pin(self.get_clearance(demand)).await?;
             match self.stand_in_line(&clearance.restrict(demand)).await? {
-                Turn::Seated => return Ok(clearance.grant),
-                Turn::RuleAgain => {}
-                Turn::AskAgain => {
+                Departure::Seated => return Ok(clearance.grant),
+                Departure::RuleAgain => {}
+                Departure::AskAgain => {
                     demand.wants.iter_mut().for_each(|want| want.avoid.clear());
                     self.refusal = None;
                 }
-                Turn::Boot(key) if booted.insert(key.clone()) => {
+                Departure::Boot(key) if booted.insert(key.clone()) => {
                     self.live.waits_for(format!("{} to boot", printable(&key.to_string())));
                     let boot = Box::pin(self.core.power(&key, true));
                     self.live.cancel.run_until_cancelled(boot).await.ok_or_else(cancelled)??;
                 }
-                Turn::Boot(key) => {
+                Departure::Boot(key) => {
                     return Err(Error::new(
                         Code::DeviceUnavailable,
                         format!("{key} was booted, and has stopped again"),
@@ -107,7 +107,7 @@ impl Run {
         }
     }
 
-    async fn stand_in_line(&mut self, demand: &Demand) -> Result<Turn, Error> {
+    async fn stand_in_line(&mut self, demand: &Demand) -> Result<Departure, Error> {
         let (core, live) = (&self.core, &self.live);
         let fleet = core.await_fleet(self.patience, |scheduler| scheduler.could_meet(demand));
         live.cancel.run_until_cancelled(fleet).await.ok_or_else(cancelled)?;
@@ -118,7 +118,7 @@ impl Run {
             let outlook = ticket.outlook.borrow_and_update().clone();
             let is_shut_out = self.refusal.is_some() && matches!(outlook, Outlook::Never(_));
             match outlook {
-                _ if !ticket.seats.is_empty() => break Ok(Turn::Seated),
+                _ if !ticket.seats.is_empty() => break Ok(Departure::Seated),
                 Outlook::Next => {}
                 Outlook::Wait(_) if self.terms.no_wait => break Err(core.scheduler().explain_busy(demand)),
                 Outlook::Wait(what) => live.waits_for(what),
@@ -126,24 +126,24 @@ impl Run {
                     live.waits_for(format!("a node to join: {error}"))
                 }
                 Outlook::Never(error) => break Err(self.refusal.clone().unwrap_or(error)),
-                Outlook::Boot(key) => break Ok(Turn::Boot(key)),
-                Outlook::OnlyPhysical => break Ok(Turn::RuleAgain),
+                Outlook::Boot(key) => break Ok(Departure::Boot(key)),
+                Outlook::OnlyPhysical => break Ok(Departure::RuleAgain),
             }
             tokio::select! {
                 biased;
                 () = live.cancel.cancelled() => break Err(cancelled()),
                 Ok(seats) = &mut ticket.seats => {
                     self.seats = seats;
-                    return Ok(Turn::Seated);
+                    return Ok(Departure::Seated);
                 }
                 _ = ticket.outlook.changed() => {}
-                () = sleep(ASK_AGAIN), if is_shut_out => break Ok(Turn::AskAgain),
+                () = sleep(ASK_AGAIN), if is_shut_out => break Ok(Departure::AskAgain),
             }
         };
         core.scheduler().withdraw(demand, live.order);
         ticket.seats.try_recv().map_or(turn, |seats| {
             self.seats = seats;
-            Ok(Turn::Seated)
+            Ok(Departure::Seated)
         })
     }
 
