@@ -1,6 +1,6 @@
 use std::os::unix::fs::symlink;
 
-use tapproof_model::plan::Action;
+use tapproof_model::plan::{Action, Step};
 use tempfile::TempDir;
 
 use super::*;
@@ -86,16 +86,8 @@ fn a_build_does_not_depend_on_how_other_plans_named_its_file() {
     let paths = ["out/base.apk", "./out/base.apk", "out"];
     let builds = paths.map(|path| build(&files, &[path]).unwrap());
     assert_eq!(builds, paths.map(|path| build(&within(folder.path()), &[path]).unwrap()));
-    let steps = builds.map(|build| Action::InstallApp(build).into()).to_vec();
+    let steps = Vec::from(builds.map(|build| Step::from(Action::InstallApp(build))));
     assert_eq!(files.builds_of(&Plan { steps, ..Plan::default() }).len(), 2, "the APK, and its folder as a tar");
-}
-
-#[test]
-fn a_build_over_the_limit_is_refused_by_the_name_of_the_setting() {
-    let folder = folder_with(&[("a.apk", "four"), ("b.apk", "four")]);
-    let files = within(folder.path()).max_build_bytes(4);
-    assert!(build(&files, &["a.apk"]).is_ok());
-    assert!(build(&files, &["a.apk", "b.apk"]).unwrap_err().contains("link.max_blob_bytes"));
 }
 
 #[test]

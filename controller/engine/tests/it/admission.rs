@@ -94,6 +94,19 @@ async fn a_submission_that_is_repeated_on_the_socket_runs_once_and_garbage_is_an
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_step_on_no_device_of_the_plan_and_a_plan_that_has_already_grown_are_refused() {
+    let (lab, node) = Lab::with(&[emulator("a")]).await;
+    let (mut astray, mut grown) = (lab.any(), lab.any());
+    astray.plan.steps[0].device = Some("bob".into());
+    grown.plan.given_steps = Some(0);
+    for (submission, words) in [(astray, "step 1 names none"), (grown, "starts with its given steps")] {
+        let refusal = lab.client.submit(submission).await.unwrap_err();
+        assert!(refusal.message.contains(words), "{refusal}");
+    }
+    assert!(node.state().requests.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_full_queue_refuses_by_the_name_of_its_limit() {
     let (lab, node) = Lab::configured("[queue]\nmax_tasks = 2", &[emulator("a")]).await;
     node.state().stalls = true;

@@ -56,6 +56,9 @@ async fn an_approval_serves_its_own_task_and_no_other() {
     assert!(lab.waiting_for(&approved).await.contains("`privileged`: step 2"));
     lab.restart().await;
 
+    for nobody in ["", "policy"] {
+        assert!(lab.client.approve(&approved, nobody).await.unwrap_err().message.contains("who gave it"));
+    }
     lab.client.approve(&approved, "operator").await.unwrap();
     let record = lab.end_of(&approved).await;
     assert_verified(&record);

@@ -1,13 +1,13 @@
 //! Tasks whose plan grows, with the real node agent and a planner that the engine does not trust.
 
 use serde_json::{Value, json};
-use tapproof_engine::api::{Move, Turn, Update};
+use tapproof_engine::api::{Move, Submission, Turn, Update};
 use tapproof_mock::{MockProvider, MockSettings};
 use tapproof_model::{error::Code, event::Fact, ids::TaskId, plan::Check, task::Status};
 
-use crate::lab::{Lab, assert_ended, assert_verified};
+use crate::lab::{Lab, assert_ended, assert_verified, until};
 
-async fn start(lab: &Lab) -> TaskId {
+fn growing(lab: &Lab) -> Submission {
     let mut submission = lab.plan(json!({
         "platform": "mock",
         "app_id": "dev.tapproof.demo",
@@ -16,7 +16,7 @@ async fn start(lab: &Lab) -> TaskId {
         "success_criteria": [{"text_present": "Dark mode is On"}],
     }));
     submission.plan.given_steps = Some(1);
-    lab.submit(submission).await
+    submission
 }
 
 /// Makes this move as soon as it is due, and then again.
@@ -46,7 +46,7 @@ fn tap(id: &str) -> Move {
 async fn a_move_that_comes_twice_is_made_once_and_the_first_seal_fixes_the_criteria() {
     let ((mut lab, _), phones) = (Lab::with(&[]).await, MockProvider::new(MockSettings::default()));
     let _agent = lab.add_agent("mac", &phones).await;
-    let task_id = start(&lab).await;
+    let task_id = lab.submit(growing(&lab)).await;
     for (segment, next) in (1..).zip([tap("home.settings"), tap("nothing"), tap("settings.dark_mode")]) {
         play(&lab, &task_id, segment, next).await;
     }
@@ -69,9 +69,35 @@ async fn a_planner_only_does_what_a_person_does_inside_the_app() {
     for beyond in
         [json!({"type": "launch_app", "clear_state": true}), json!({"type": "expect", "criteria": []}), unproved]
     {
-        let task_id = start(&lab).await;
+        let task_id = lab.submit(growing(&lab)).await;
         play(&lab, &task_id, 1, step(beyond)).await;
         assert_ended(&lab.end_of(&task_id).await, Status::Blocked, Code::PolicyDenied, "may not choose");
     }
+    assert!(phones.phone("mock-device-1").taps().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_planner_gets_no_more_steps_than_the_plans_budget() {
+    let ((mut lab, _), phones) = (Lab::with(&[]).await, MockProvider::new(MockSettings::default()));
+    let _agent = lab.add_agent("mac", &phones).await;
+    let mut submission = growing(&lab);
+    submission.plan.budgets.max_steps = 2;
+    let task_id = lab.submit(submission).await;
+    play(&lab, &task_id, 1, tap("home.settings")).await;
+    play(&lab, &task_id, 2, tap("settings.dark_mode")).await;
+    assert_ended(&lab.end_of(&task_id).await, Status::TimedOut, Code::Timeout, "used up its 2 steps");
+    assert_eq!(phones.phone("mock-device-1").taps().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_grows_no_further_after_a_restart() {
+    let ((mut lab, _), phones) = (Lab::with(&[]).await, MockProvider::new(MockSettings::default()));
+    let _agent = lab.add_agent("mac", &phones).await;
+    let task_id = lab.submit(growing(&lab)).await;
+    until(|| lab.store.events(&task_id).unwrap().iter().any(|event| matches!(event.fact, Fact::Sealed { .. }))).await;
+    lab.restart().await;
+    let turn = Turn { segment: 1, thoughts: Vec::new(), next: tap("home.settings") };
+    lab.client.steer(&task_id, Some(turn)).await.unwrap();
+    assert_ended(&lab.end_of(&task_id).await, Status::Inconclusive, Code::Internal, "restarted while a planner");
     assert!(phones.phone("mock-device-1").taps().is_empty());
 }
