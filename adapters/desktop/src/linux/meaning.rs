@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use tapproof_model::{
     geometry::Rect,
-    screen::{Element, Role, TextSource},
+    screen::{Element, Role, Scroll, TextSource},
     text::fold,
 };
 use zbus::zvariant::Type;
@@ -177,6 +177,23 @@ pub(super) fn arrange(mut node: Node, parent: Role) -> Vec<Node> {
     }
 }
 
+/// Where the screen's edge cuts a menu off, GTK 3 draws an arrow over its items, which takes their clicks and is not in
+/// the tree. So the items of such a menu go into a list that ends short of each arrow.
+pub(super) fn allow_for_arrows(menu: &mut Node, scale: i32) {
+    let (whole, items) = (menu.element.bounds, hull(menu.children.iter().map(|item| item.element.bounds)));
+    let (up, down) = (items.y < whole.y, items.bottom() > whole.bottom());
+    if menu.element.role != Role::Menu || whole.intersect(items).is_empty() || !(up || down) {
+        return;
+    }
+    let arrow = |is_drawn: bool| if is_drawn { MENU_ARROW * scale } else { 0 };
+    let (top, bottom) = (whole.y.saturating_add(arrow(up)), whole.bottom().saturating_sub(arrow(down)));
+    let list = Element {
+        scroll: Some(Scroll { up: Some(up), down: Some(down), ..Scroll::default() }),
+        ..Element::new(Role::Scroll, Rect::from_edges(whole.x, top, whole.right(), bottom))
+    };
+    menu.children = vec![Node::new(list, std::mem::take(&mut menu.children))];
+}
+
 /// The texts inside it are its own.
 pub(super) fn is_captioned(role: Role) -> bool {
     matches!(role, Role::Button | Role::Checkbox | Role::Radio | Role::MenuItem | Role::Tab)
@@ -213,3 +230,34 @@ const TOGGLE: u32 = 62;
 const TOOLTIP: u32 = 64;
 /// Stands in a text for a child.
 const EMBEDDED: char = '\u{fffc}';
+/// The height of a menu's arrow with its padding, in the toolkit's units, in GTK 3's own theme.
+const MENU_ARROW: i32 = 28;
+
+#[cfg(test)]
+mod tests {
+    use tapproof_model::{geometry::Size, screen::Visibility};
+
+    use super::*;
+
+    /// Of the two items of a drop-down at the foot of the screen, the first of which begins at `top`.
+    fn visibilities(top: i32) -> Vec<Visibility> {
+        let item = |y: i32| {
+            let element = Element::new(Role::MenuItem, Rect::new(1081, y, 101, 29));
+            Node::new(Element { text: Some(format!("at {y}")), ..element }, Vec::new())
+        };
+        let mut menu =
+            Node::new(Element::new(Role::Menu, Rect::new(1081, 734, 101, 66)), vec![item(top), item(top + 29)]);
+        allow_for_arrows(&mut menu, 1);
+        let size = Size { width: 1280, height: 800 };
+        let window = Node { children: vec![menu], ..Node::blank(size.rect()) };
+        let screen = crate::tree::screen(size, vec![window], Vec::new());
+        screen.elements.iter().filter(|it| it.role == Role::MenuItem).map(|it| it.visibility).collect()
+    }
+
+    #[test]
+    fn an_item_under_a_menus_arrow_is_out_of_view() {
+        assert_eq!(visibilities(747), [Visibility::Visible, Visibility::OffScreen]);
+        assert_eq!(visibilities(738), [Visibility::Visible, Visibility::Visible]);
+        assert_eq!(visibilities(717), [Visibility::OffScreen, Visibility::Visible]);
+    }
+}

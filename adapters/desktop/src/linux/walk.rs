@@ -179,7 +179,11 @@ impl Walk<'_> {
             node.element.scroll = Some(self.scroll(&items, node.element.bounds).await?);
             place_unplaced(&mut node.children, node.element.bounds, &mut false);
         }
-        Ok(meaning::arrange(node, around.role))
+        let mut nodes = meaning::arrange(node, around.role);
+        if !self.source.is_gtk4 {
+            nodes.iter_mut().for_each(|node| meaning::allow_for_arrows(node, self.scale));
+        }
+        Ok(nodes)
     }
 
     /// GTK 4 measures a popover or a tooltip as if it lay at its parent's corner. False if its window is not up yet.

@@ -101,7 +101,7 @@ async fn an_editor_takes_unicode_chords_and_every_use_of_the_mouse() {
 
 #[tokio::test]
 #[ignore = "needs Xvfb and mousepad"]
-async fn a_row_that_is_scrolled_away_is_not_absent_and_can_be_scrolled_to() {
+async fn a_row_or_an_option_that_is_scrolled_away_is_not_absent_and_can_be_scrolled_to() {
     let mut seat = Seat::with("sh -c 'for n in $(seq 10 49); do echo $n >note$n.txt; done; exec mousepad'").await;
     seat.until("the page", field).await;
     seat.press(&["ctrl+o"]).await;
@@ -112,6 +112,19 @@ async fn a_row_that_is_scrolled_away_is_not_absent_and_can_be_scrolled_to() {
     assert!(last.visibility == Visibility::OffScreen && last.bounds.y > first.y, "it lies below: {last:?}");
     seat.act(Primitive::Scroll { from: first, to: Point { y: first.y - 2000, ..first } }).await;
     seat.sees("note49.txt").await;
+
+    // The drop-down opens at the screen's edge, with an arrow over its second option.
+    let picker = seat.sees("Text Files").await;
+    seat.act(click(picker.bounds.centre(), 1)).await;
+    let list = |screen: &Screen| {
+        let option = screen.elements.iter().find(|element| element.name() == Some("All Files"))?;
+        (option.visibility == Visibility::OffScreen).then_some(screen.elements[option.parent?].bounds.centre())
+    };
+    let from = seat.until("the option, out of view", list).await;
+    seat.act(Primitive::Scroll { from, to: Point { y: from.y - 40, ..from } }).await;
+    seat.tap(&["All Files"]).await;
+    let chosen = |element: &Element| element.role == Role::Picker && element.value.as_deref() == Some("All Files");
+    seat.until("the choice", |screen| screen.elements.iter().any(chosen).then_some(())).await;
 }
 
 fn field(screen: &Screen) -> Option<Element> {

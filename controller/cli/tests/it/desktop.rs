@@ -48,6 +48,22 @@ fn real_apps_are_verified_through_a_remote_agent_and_a_wrong_result_is_not() {
 }
 
 #[test]
+#[ignore = "needs Xvfb and mousepad"]
+fn select_reaches_an_option_that_the_screens_edge_cuts_off() {
+    let (lab, picker) = (with_desktop(), json!({ "role": "picker", "label": "Select which types of files are shown" }));
+    let plan = json!({
+        "goal": "The file chooser shows all files",
+        "platform": "desktop",
+        "app_id": "editor",
+        "timeout_ms": 60_000,
+        "steps": ["launch_app", { "press_key": "ctrl+o" }, { "select": { "target": picker, "value": "All Files" } }],
+        "success_criteria": [{ "element_value_equals": { "selector": picker, "value": "All Files" } }],
+    });
+    lab.write("select.json", &plan.to_string());
+    assert_eq!(lab.json(&["run", "select.json"])["verified"], true);
+}
+
+#[test]
 #[ignore = "needs Xvfb and galculator"]
 fn a_killed_agent_leaves_no_desktop_behind() {
     let (laptop, node) = (Lab::new(), with_desktop());
