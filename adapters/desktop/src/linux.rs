@@ -185,7 +185,7 @@ impl Desk for System {
     }
 
     async fn slide(&mut self, key: &str, value: f64) -> Result<(), Undelivered> {
-        self.bus.as_ref().map_err(|why| Undelivered::NotSent(unsupported(why)))?.slide(key, value).await
+        self.bus.as_ref().map_err(Undelivered::unsupported)?.slide(key, value).await
     }
 
     async fn wipe(&mut self) -> Result<(), Error> {

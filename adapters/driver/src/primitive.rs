@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use tapproof_model::{
-    error::Error,
+    error::{Code, Error},
     geometry::{Point, Rect},
     ids::AppId,
     plan::{Action, Answer, BuildKind, Button, Chord, Direction, Key, Launch, Orientation},
@@ -174,4 +174,21 @@ pub enum Undelivered {
     /// It may have landed, wholly or in part. It is never tried again.
     #[error(transparent)]
     Unknown(Error),
+}
+
+impl Undelivered {
+    /// It was turned down before anything was done.
+    pub fn refused(code: Code, message: impl Into<String>) -> Self {
+        Self::NotSent(Error::new(code, message))
+    }
+
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::refused(Code::UnsupportedAction, message)
+    }
+
+    /// The error alone, for a caller to whom it makes no difference whether anything was done.
+    pub fn into_error(self) -> Error {
+        let (Self::NotSent(error) | Self::Unknown(error)) = self;
+        error
+    }
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Primitive, Undelivered, unsupported};
+use tapproof_driver::{Driver, Primitive, Undelivered};
 use tapproof_model::{
     act::read_back::focused_field,
     device::{Capability, LogEntry, Support},
@@ -77,7 +77,7 @@ impl HarmonyDriver {
         let area = self.profile.screen.rect();
         let swipe =
             self.input().stroke("swipe", area.at(0.5, 0.8), area.at(0.5, 0.3), Duration::from_millis(300)).await;
-        swipe.map_err(|(Undelivered::NotSent(error) | Undelivered::Unknown(error))| error)?;
+        swipe.map_err(Undelivered::into_error)?;
         let deadline = Instant::now() + UNLOCK_WAIT;
         while is_locked(&self.phone.read([LOCK_STATE]).await?[0]) {
             if Instant::now() >= deadline {
@@ -93,7 +93,7 @@ impl HarmonyDriver {
         let (screen, _) = self.read_screen([":", ":"]).await.map_err(unsent)?;
         match (screen.keyboard, screen.read_note) {
             (Some(_), _) => self.input().press(Key::Back).await,
-            (None, Some(why)) => Err(Undelivered::NotSent(Error::new(Code::StaleObservation, why))),
+            (None, Some(why)) => Err(Undelivered::refused(Code::StaleObservation, why)),
             (None, None) => Ok(()),
         }
     }
@@ -177,8 +177,7 @@ impl Driver for HarmonyDriver {
     }
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
-        let lacking =
-            |name: &str| Err(Undelivered::NotSent(unsupported(format!("this phone does not support `{name}`"))));
+        let lacking = |name: &str| Err(Undelivered::unsupported(format!("this phone does not support `{name}`")));
         let listed = self.capabilities();
         let has = |name: &String| listed.iter().any(|listed| listed.name == *name && listed.is_usable());
         if let Some(name) = primitive.needs().iter().find(|name| !has(name)) {
@@ -227,7 +226,7 @@ impl Driver for HarmonyDriver {
     async fn tidy(&mut self) -> Result<(), Error> {
         (self.log, self.last) = (Log::default(), Screen::default());
         let home = self.input().press(Key::Home).await;
-        home.map_err(|(Undelivered::NotSent(error) | Undelivered::Unknown(error))| error)
+        home.map_err(Undelivered::into_error)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tapproof_driver::{Undelivered, shell::quote, unsupported};
+use tapproof_driver::{Undelivered, shell::quote};
 use tapproof_model::{
     error::{Code, Error},
     geometry::{Point, Rect},
@@ -65,8 +65,7 @@ impl Input<'_> {
     }
 
     pub(crate) async fn press(&self, key: Key) -> Result<(), Undelivered> {
-        let code =
-            key_code(key).ok_or_else(|| Undelivered::NotSent(unsupported(format!("HarmonyOS has no {key} key"))))?;
+        let code = key_code(key).ok_or_else(|| Undelivered::unsupported(format!("HarmonyOS has no {key} key")))?;
         self.keys(code).await
     }
 
@@ -113,7 +112,7 @@ impl Input<'_> {
 
     async fn uinput(&self, arguments: &str, success: &str, lasting: Duration) -> Result<(), Undelivered> {
         if !self.tools.touch {
-            return Err(Undelivered::NotSent(unsupported("this phone has no uinput, which a timed touch needs")));
+            return Err(Undelivered::unsupported("this phone has no uinput, which a timed touch needs"));
         }
         let said = self.phone.act(&format!("uinput -T {arguments}"), lasting).await?;
         // It repeats its arguments before it has checked them all.
@@ -153,7 +152,7 @@ fn place(point: Point) -> String {
 fn millis(time: Duration) -> Result<u128, Undelivered> {
     match time.as_millis() {
         millis @ ..=15_000 => Ok(millis.max(1)),
-        _ => Err(Undelivered::NotSent(unsupported("a touch on HarmonyOS lasts at most 15 s"))),
+        _ => Err(Undelivered::unsupported("a touch on HarmonyOS lasts at most 15 s")),
     }
 }
 

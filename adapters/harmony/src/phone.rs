@@ -92,9 +92,7 @@ impl Phone {
         self.await_connection(Instant::now() + self.settings.reconnect_timeout).await?;
         let arguments = ["-t", &self.key, "install", "-r", &format!("./{name}")];
         self.hdc.run(&arguments, folder, self.settings.install_timeout).await.map_err(|error| match error {
-            RunError::NotStarted(error) => {
-                Undelivered::NotSent(Error::new(Code::AdapterUnavailable, error.to_string()))
-            }
+            RunError::NotStarted(error) => Undelivered::refused(Code::AdapterUnavailable, error.to_string()),
             error => Undelivered::Unknown(Error::new(Code::OutcomeUnknown, error.to_string())),
         })
     }
@@ -227,7 +225,7 @@ impl From<Lost> for Undelivered {
 
 /// The phone works, and turned the action down.
 pub(crate) fn refused(message: String) -> Undelivered {
-    Undelivered::NotSent(Error::new(Code::ActionFailed, message))
+    Undelivered::refused(Code::ActionFailed, message)
 }
 
 /// A read that an action depends on failed, so the action was not begun.

@@ -71,7 +71,7 @@ impl ProxySettings for WifiProxy {
 impl WifiProxy {
     async fn put(&self, value: &str) -> Result<(), Error> {
         let said = self.0.act(&format!("network-cfg set http_proxy {value}"), Duration::ZERO).await;
-        let said = said.map_err(|(Undelivered::NotSent(error) | Undelivered::Unknown(error))| error)?;
+        let said = said.map_err(Undelivered::into_error)?;
         let words = said.text().to_lowercase();
         if said.succeeded && !["fail", "error", "invalid", "denied"].iter().any(|word| words.contains(word)) {
             return Ok(());

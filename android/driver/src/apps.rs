@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use tapproof_driver::{Undelivered, unsupported};
+use tapproof_driver::Undelivered;
 use tapproof_model::{
     error::{Code, Error},
     ids::AppId,
@@ -21,9 +21,7 @@ use crate::{
 
 pub(crate) async fn launch(shell: &Shell, api: u32, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
     if !options.env.is_empty() || (options.locale.is_some() && api < LOCALE_API) {
-        return Err(Undelivered::NotSent(unsupported(
-            "Android cannot set an app's env, nor its locale before Android 13",
-        )));
+        return Err(Undelivered::unsupported("Android cannot set an app's env, nor its locale before Android 13"));
     }
     let extras = options.args.iter().map(|argument| {
         let bad = || Error::new(Code::InvalidRequest, format!("{} is not NAME=VALUE", text::quote(argument)));
@@ -86,9 +84,8 @@ pub(crate) async fn behind_prompt(shell: &Shell) -> Result<Option<AppId>, Error>
 
 /// Streams one APK, or every APK in a folder, into one install session. Nothing is stored on the device first.
 pub(crate) async fn install(shell: &Shell, path: &Path, deadline: Duration) -> Result<(), Undelivered> {
-    let unreadable = |error: io::Error| {
-        Undelivered::NotSent(Error::new(Code::InvalidRequest, format!("cannot read the build: {error}")))
-    };
+    let unreadable =
+        |error: io::Error| Undelivered::refused(Code::InvalidRequest, format!("cannot read the build: {error}"));
     let mut apks = Vec::new();
     for file in apk_files(path).map_err(unreadable)? {
         let file = tokio::fs::File::open(file).await.map_err(unreadable)?;

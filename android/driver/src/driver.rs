@@ -4,7 +4,7 @@
 use std::{path::Path, time::Duration};
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Primitive, Progress, Undelivered, unsupported};
+use tapproof_driver::{Driver, Primitive, Progress, Undelivered};
 use tapproof_model::{
     device::{Capability, LogEntry},
     error::{Code, Error},
@@ -171,7 +171,7 @@ impl Driver for AndroidDriver {
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
         let (shell, api) = (&self.shell, self.profile.api);
-        let cannot = |why: String| Err(Undelivered::NotSent(unsupported(why)));
+        let cannot = |why: String| Err(Undelivered::unsupported(why));
         match primitive {
             Primitive::Launch { app, options } => {
                 for apps in [&mut self.task_apps, &mut self.launched].into_iter().filter(|apps| !apps.contains(app)) {

@@ -4,7 +4,7 @@
 use std::{io, time::Duration};
 
 use data_encoding::HEXLOWER;
-use tapproof_driver::{Undelivered, unsupported};
+use tapproof_driver::Undelivered;
 use tapproof_model::{
     error::{Code, Error},
     geometry::Point,
@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     input::{Input, Stroke},
-    shell::{FOLDER, Frames, LONGEST_OUTPUT, Shell, Stdin, brief, cause, refusal},
+    shell::{FOLDER, Frames, LONGEST_OUTPUT, Shell, Stdin, brief, refusal},
 };
 
 /// A task of its own does the reading and writing, so a call that is dropped leaves no half of a message behind.
@@ -51,14 +51,14 @@ impl Helper {
              [ $(wc -c <{dex}.$$) -eq {} ] && chmod 444 {dex}.$$ && mv {dex}.$$ {dex}",
             DEX.len()
         );
-        if let Some(said) = shell.feed(&push, DEX, shell.deadline).await.map_err(cause)?.complaint() {
+        if let Some(said) = shell.feed(&push, DEX, shell.deadline).await.map_err(Undelivered::into_error)?.complaint() {
             return Err(broken(&format!("it could not be copied to the device: {said}")));
         }
         // A helper of ours that has just been hung up on holds the one UiAutomation slot for a moment longer.
         let give_up = Instant::now() + shell.patience;
         loop {
             let script = format!("CLASSPATH={dex} exec app_process / dev.tapproof.helper.Main");
-            let mut helper = Self::over(shell, shell.start(&script).await.map_err(cause)?);
+            let mut helper = Self::over(shell, shell.start(&script).await.map_err(Undelivered::into_error)?);
             match helper.read().await {
                 Ok(_) => return Ok(helper),
                 Err(error) if !error.message.contains("already registered") => return Err(error),
@@ -81,11 +81,11 @@ impl Helper {
 
     pub(crate) async fn read(&mut self) -> Result<Vec<u8>, Error> {
         self.changes.mark_unchanged();
-        self.call("read", Duration::ZERO).await.map_err(cause)
+        self.call("read", Duration::ZERO).await.map_err(Undelivered::into_error)
     }
 
     pub(crate) async fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
-        self.call("screenshot", Duration::ZERO).await.map_err(cause)
+        self.call("screenshot", Duration::ZERO).await.map_err(Undelivered::into_error)
     }
 
     /// Returns once anything has happened since the last read began.
@@ -113,7 +113,7 @@ impl Helper {
             Input::Slide { key, value } => {
                 let number = value.trim().trim_end_matches('%').parse().ok().filter(|number: &f32| number.is_finite());
                 let (Some(key), Some(number)) = (word(*key), number) else {
-                    return Err(Undelivered::NotSent(unsupported("a slider takes a number or a percentage")));
+                    return Err(Undelivered::unsupported("a slider takes a number or a percentage"));
                 };
                 format!("slide {key} {number}{}", if value.contains('%') { "%" } else { "" })
             }
@@ -139,7 +139,7 @@ impl Helper {
         let said = || brief(&String::from_utf8_lossy(&body));
         match status.as_str() {
             "ok" => Ok(body),
-            "stale" => Err(Undelivered::NotSent(Error::new(Code::StaleObservation, said()))),
+            "stale" => Err(Undelivered::refused(Code::StaleObservation, said())),
             "refused" | "denied" => Err(refusal("take the input", &said())),
             _ => Err(Undelivered::Unknown(broken(&said()))),
         }

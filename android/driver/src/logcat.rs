@@ -3,6 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use jiff::Timestamp;
+use tapproof_driver::Undelivered;
 use tapproof_model::{device::LogEntry, error::Error, ids::AppId, screen::Crash};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},
@@ -11,7 +12,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::shell::{Shell, cause, quote};
+use crate::shell::{Shell, quote};
 
 /// Follows the few tags under which crashes are logged, so that a read of the screen need not ask.
 pub(crate) struct CrashWatch {
@@ -80,7 +81,7 @@ impl CrashWatch {
 impl Stream {
     async fn start(shell: &Shell, since: &str) -> Result<Self, Error> {
         let script = format!("{LOGCAT} -T {since} AndroidRuntime:E ActivityManager:E DEBUG:F '*:S'");
-        let (stdin, mut frames) = shell.start(&script).await.map_err(cause)?;
+        let (stdin, mut frames) = shell.start(&script).await.map_err(Undelivered::into_error)?;
         let (sender, lines) = mpsc::channel(4096);
         let (stdout, sink) = tokio::io::duplex(1 << 16);
         let parse = async move {

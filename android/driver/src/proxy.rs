@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use async_trait::async_trait;
 use tapproof_driver::{
+    Undelivered,
     route::{ProxySettings, Reach, Setting, Snapshot, Tunnel},
     unsupported,
 };
@@ -18,7 +19,7 @@ use tokio::{
 
 use crate::{
     adb,
-    shell::{Shell, brief, cause, quote},
+    shell::{Shell, brief, quote},
 };
 
 pub(crate) struct GlobalProxy {
@@ -40,7 +41,7 @@ impl ProxySettings for GlobalProxy {
 
     async fn read(&mut self) -> Result<Snapshot, Error> {
         let script = format!("for key in {}; do echo \"$key=$(settings get global $key)\"; done", KEYS.join(" "));
-        let output = self.shell.query(&script).await?.accepted("tell its proxy").map_err(cause)?;
+        let output = self.shell.query(&script).await?.accepted("tell its proxy").map_err(Undelivered::into_error)?;
         parse(&output.text()).ok_or_else(|| {
             Error::new(Code::ActionFailed, format!("the device did not tell its proxy: {}", brief(&output.stderr)))
         })
@@ -108,7 +109,12 @@ impl GlobalProxy {
     }
 
     async fn change(&self, script: &str) -> Result<(), Error> {
-        self.shell.run(script).await.and_then(|output| output.accepted("change its proxy")).map(drop).map_err(cause)
+        self.shell
+            .run(script)
+            .await
+            .and_then(|output| output.accepted("change its proxy"))
+            .map(drop)
+            .map_err(Undelivered::into_error)
     }
 
     /// The device's answer: `OKAY`, or `FAIL` and why, or a list. Text comes after four digits of its length.

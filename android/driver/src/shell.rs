@@ -66,7 +66,7 @@ impl Shell {
             Err(Undelivered::Unknown(error)) if error.code == Code::DeviceUnavailable => self.run(script).await,
             outcome => outcome,
         }
-        .map_err(cause)
+        .map_err(Undelivered::into_error)
     }
 
     /// Runs a script with `input` on its stdin.
@@ -100,7 +100,7 @@ impl Shell {
     pub(crate) async fn start(&self, script: &str) -> Result<(Stdin, Frames), Undelivered> {
         if script.len() > LONGEST_SCRIPT || script.contains('\0') {
             let why = format!("adb cannot carry a command with a NUL in it, or of more than {LONGEST_SCRIPT} bytes");
-            return Err(Undelivered::NotSent(Error::new(Code::InvalidRequest, why)));
+            return Err(Undelivered::refused(Code::InvalidRequest, why));
         }
         let mut socket = self.reach().await.map_err(Undelivered::NotSent)?;
         // The server says only `closed`, whether the device refused or went away after starting the command.
@@ -228,12 +228,6 @@ pub(crate) fn refusal(what: &str, said: &str) -> Undelivered {
     } else {
         Error::new(Code::ActionFailed, message)
     })
-}
-
-/// The error alone, where it makes no difference whether anything was sent.
-pub(crate) fn cause(undelivered: Undelivered) -> Error {
-    let (Undelivered::NotSent(error) | Undelivered::Unknown(error)) = undelivered;
-    error
 }
 
 /// A device's words, fit for a message.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tapproof_driver::{Undelivered, unsupported};
+use tapproof_driver::Undelivered;
 use tapproof_model::{
     error::{Code, Error},
     geometry::{Point, Rect, Size},
@@ -95,8 +95,7 @@ pub(crate) async fn screenshot(shell: &Shell) -> Result<Vec<u8>, Error> {
 }
 
 pub(crate) async fn send(shell: &Shell, api: u32, input: &Input<'_>) -> Result<(), Undelivered> {
-    let commands =
-        commands(api, input).map_err(|why| Undelivered::NotSent(unsupported(format!("{why}{NO_HELPER}"))))?;
+    let commands = commands(api, input).map_err(|why| Undelivered::unsupported(format!("{why}{NO_HELPER}")))?;
     // Through stdin, because adb logs the commands that it is asked to run and this may hold a secret.
     let script: String = commands.iter().map(|command| format!("{command} </dev/null || exit\n")).collect();
     let deadline = shell.deadline.saturating_mul(commands.len().max(1) as u32).saturating_add(input.duration());

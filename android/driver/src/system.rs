@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use tapproof_driver::{Undelivered, unsupported};
+use tapproof_driver::Undelivered;
 use tapproof_model::{
     error::{Code, Error},
     ids::{AppId, Digest},
@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     profile::{PROPERTIES, Profile},
-    shell::{FOLDER, Shell, cause, quote},
+    shell::{FOLDER, Shell, quote},
 };
 
 /// Readies the device for a task, and returns its clock as `logcat -T` takes it.
@@ -76,7 +76,7 @@ pub(crate) async fn set_orientation(shell: &Shell, profile: &Profile, wanted: Or
 
 pub(crate) async fn set_location(shell: &Shell, api: u32, latitude: f64, longitude: f64) -> Result<(), Undelivered> {
     if api < LOCATION_API {
-        return Err(Undelivered::NotSent(unsupported("setting the location needs Android 12")));
+        return Err(Undelivered::unsupported("setting the location needs Android 12"));
     }
     let each = |commands: &[&str]| {
         let commands: Vec<String> =
@@ -99,7 +99,7 @@ pub(crate) fn on_tidy(what: &str, undo: &str) -> String {
 pub(crate) async fn tidy(shell: &Shell, launched: &[AppId]) -> Result<(), Error> {
     let stops: String = launched.iter().map(|app| format!("am force-stop {}; ", quote(app.as_str()))).collect();
     let undo = format!("for file in {FOLDER}/undo/*; do [ -f $file ] && sh $file; rm -f $file; done");
-    shell.run(&format!("{stops}{undo}; input keyevent KEYCODE_HOME")).await.map(drop).map_err(cause)
+    shell.run(&format!("{stops}{undo}; input keyevent KEYCODE_HOME")).await.map(drop).map_err(Undelivered::into_error)
 }
 
 pub(crate) const LOCATION_API: u32 = 31;

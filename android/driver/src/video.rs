@@ -2,10 +2,11 @@
 
 use std::{io, path::Path};
 
+use tapproof_driver::Undelivered;
 use tapproof_model::error::{Code, Error};
 use tokio::time::timeout;
 
-use crate::shell::{FOLDER, Frames, Shell, Stdin, brief, cause};
+use crate::shell::{FOLDER, Frames, Shell, Stdin, brief};
 
 /// Dropping it hangs up on the recorder.
 pub(crate) struct Recording {
@@ -22,7 +23,7 @@ impl Recording {
         let limit = if api >= UNLIMITED_API { "--time-limit 0" } else { "" };
         let script =
             format!("echo $$ >{FOLDER}/video.pid; exec screenrecord --bit-rate 4000000 {limit} {FOLDER}/video.mp4");
-        let (stdin, mut frames) = shell.start(&script).await.map_err(cause)?;
+        let (stdin, mut frames) = shell.start(&script).await.map_err(Undelivered::into_error)?;
         // It makes the file once its encoder is running, and some emulators have no encoder.
         let has_ended = format!("[ -s {FOLDER}/video.pid ] && ! {}", is_recording());
         let wait = format!("until [ -e {FOLDER}/video.mp4 ]; do {has_ended} && exit 1; sleep 0.1; done");
@@ -39,8 +40,10 @@ impl Recording {
         shell.query(&format!("{} && kill -INT $(cat {FOLDER}/video.pid)", is_recording())).await?;
         let ended = timeout(shell.deadline, self.frames.collect()).await.map_err(|_| shell.silent(shell.deadline))?;
         ended.map_err(|error| shell.lost(&error))?;
-        let (_stdin, mut frames) =
-            shell.start(&format!("cat {FOLDER}/video.mp4 && rm {FOLDER}/video.*")).await.map_err(cause)?;
+        let (_stdin, mut frames) = shell
+            .start(&format!("cat {FOLDER}/video.mp4 && rm {FOLDER}/video.*"))
+            .await
+            .map_err(Undelivered::into_error)?;
         let pull = async { frames.copy_to(tokio::fs::File::create(file).await?, LARGEST).await };
         let pulled: io::Result<_> =
             timeout(shell.deadline.saturating_mul(10), pull).await.unwrap_or_else(|late| Err(late.into()));

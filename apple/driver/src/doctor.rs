@@ -1,6 +1,6 @@
 //! What `doctor` says about iOS, and what `doctor --repair` does about it.
 
-use tapproof_driver::child;
+use tapproof_driver::{Undelivered, child};
 use tapproof_model::{
     device::{DeviceStatus, Diagnosis},
     error::Error,
@@ -18,7 +18,7 @@ use crate::{
         build::{Built, Sdk, VERSION},
         runner::{Health, health},
     },
-    xcode::{self, FIRST_LAUNCH, QUICK, Xcode, cause},
+    xcode::{self, FIRST_LAUNCH, QUICK, Xcode},
 };
 
 pub(crate) async fn examine(provider: &IosProvider) -> Vec<Diagnosis> {
@@ -78,8 +78,8 @@ pub async fn repair(provider: &IosProvider) -> Vec<Diagnosis> {
 async fn end_runner(provider: &IosProvider, device: &Device) -> Result<(), Error> {
     let runner = Built::load(&provider.state_dir, Sdk::of(device))?.runner_id();
     match provider.tools(device).await? {
-        Tools::Simulator(simulator, _) => simulator.terminate(&runner).await.map_err(cause),
-        Tools::Phone(phone) => phone.terminate(&runner).await.map_err(cause),
+        Tools::Simulator(simulator, _) => simulator.terminate(&runner).await.map_err(Undelivered::into_error),
+        Tools::Phone(phone) => phone.terminate(&runner).await.map_err(Undelivered::into_error),
         Tools::None => Err(tapproof_driver::unsupported("before iOS 17, Xcode's tools cannot end a phone's process")),
     }
 }

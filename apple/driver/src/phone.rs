@@ -3,7 +3,7 @@
 use std::{ffi::OsStr, time::Duration};
 
 use serde_json::{Value, json};
-use tapproof_driver::{Primitive, Undelivered, unsupported};
+use tapproof_driver::{Primitive, Undelivered};
 use tapproof_model::{
     error::{Code, Error},
     ids::{AppId, DeviceId},
@@ -12,7 +12,7 @@ use tapproof_model::{
 
 use crate::{
     driver::{launch_arguments, not_installed},
-    xcode::{self, ACTION, INSTALLING, Xcode, cause, file_error, gist},
+    xcode::{self, ACTION, INSTALLING, Xcode, file_error, gist},
 };
 
 pub(crate) struct Phone {
@@ -49,7 +49,7 @@ impl Phone {
         match primitive {
             Primitive::Launch { app, options } => self.launch(app, options).await,
             Primitive::Install { path, .. } => self.ask(["install", "app"], &[path], INSTALLING).await.map(drop),
-            other => Err(Undelivered::NotSent(unsupported(format!("devicectl has no `{}`", other.step())))),
+            other => Err(Undelivered::unsupported(format!("devicectl has no `{}`", other.step()))),
         }
     }
 
@@ -98,7 +98,7 @@ impl Phone {
 
 pub(crate) async fn list(xcode: &Xcode) -> Result<Vec<Known>, Error> {
     let result = devicectl::<&str>(xcode, &["list", "devices"], &[], Duration::from_secs(15)).await;
-    Ok(parse_list(&result.map_err(cause)?))
+    Ok(parse_list(&result.map_err(Undelivered::into_error)?))
 }
 
 fn parse_list(result: &Value) -> Vec<Known> {

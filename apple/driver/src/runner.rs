@@ -109,7 +109,7 @@ impl Ui for Runner {
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
         let Primitive::AnswerPrompt { answer } = primitive else { return self.driver.perform(primitive).await };
-        let gone = || Undelivered::NotSent(Error::new(Code::StaleObservation, "no permission prompt is open"));
+        let gone = || Undelivered::refused(Code::StaleObservation, "no permission prompt is open");
         let point = self.prompt.take().ok_or_else(gone)?.button(*answer);
         self.driver.perform(&Primitive::Tap { point, times: 1, hold: None, key: None }).await
     }

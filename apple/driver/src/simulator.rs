@@ -19,7 +19,7 @@ use tokio::process::Command;
 
 use crate::{
     driver::{launch_arguments, not_installed},
-    xcode::{self, ACTION, INSTALLING, QUICK, Xcode, cause, file_error, gist},
+    xcode::{self, ACTION, INSTALLING, QUICK, Xcode, file_error, gist},
 };
 
 pub(crate) struct Simulator {
@@ -47,11 +47,12 @@ impl Simulator {
 
     /// Boots it if need be, and waits for its home screen. The outcome can be wrong either way: list it again.
     pub(crate) async fn boot(&self, deadline: Duration) -> Result<(), Error> {
-        finish(self.command("bootstatus", ["-b"]), deadline).await.map(drop).map_err(cause)
+        finish(self.command("bootstatus", ["-b"]), deadline).await.map(drop).map_err(Undelivered::into_error)
     }
 
     pub(crate) async fn shutdown(&self) -> Result<(), Error> {
-        forgiving("current state: Shutdown", self.simctl::<&str, 0>("shutdown", []).await).map_err(cause)
+        forgiving("current state: Shutdown", self.simctl::<&str, 0>("shutdown", []).await)
+            .map_err(Undelivered::into_error)
     }
 
     pub(crate) async fn perform(&self, primitive: &Primitive) -> Result<(), Undelivered> {
@@ -64,7 +65,7 @@ impl Simulator {
             Primitive::SetLocation { latitude, longitude } => {
                 self.simctl("location", ["set", &format!("{latitude},{longitude}")]).await.map(drop)
             }
-            other => Err(Undelivered::NotSent(unsupported(format!("simctl has no `{}`", other.step())))),
+            other => Err(Undelivered::unsupported(format!("simctl has no `{}`", other.step()))),
         }
     }
 
@@ -109,7 +110,9 @@ impl Simulator {
         self.terminate(app.as_str()).await?;
         self.simctl("uninstall", [app.as_str()]).await?;
         let installed = finish(self.command("install", [copy]), INSTALLING).await;
-        installed.map(drop).map_err(|error| Undelivered::Unknown(cause(error).hint("the app must be installed again")))
+        installed
+            .map(drop)
+            .map_err(|error| Undelivered::Unknown(error.into_error().hint("the app must be installed again")))
     }
 
     async fn permit(&self, app: &AppId, permission: &str, granted: bool) -> Result<(), Undelivered> {
@@ -125,7 +128,7 @@ impl Simulator {
 
     /// The app's `.app` folder.
     async fn bundle(&self, app: &AppId) -> Result<PathBuf, Undelivered> {
-        match self.simctl("get_app_container", [app.as_str()]).await.map_err(cause) {
+        match self.simctl("get_app_container", [app.as_str()]).await.map_err(Undelivered::into_error) {
             Ok(path) => Ok(path.into()),
             Err(error) if error.message.contains("No such file") => Err(not_installed(app)),
             Err(error) => Err(Undelivered::NotSent(error)),
@@ -147,7 +150,7 @@ impl Simulator {
 pub(crate) async fn list(xcode: &Xcode) -> Result<Vec<DeviceInfo>, Error> {
     let mut command = xcode.xcrun("simctl");
     command.args(["list", "devices", "-j"]);
-    parse_list(&finish(command, QUICK).await.map_err(cause)?)
+    parse_list(&finish(command, QUICK).await.map_err(Undelivered::into_error)?)
 }
 
 fn parse_list(json: &str) -> Result<Vec<DeviceInfo>, Error> {

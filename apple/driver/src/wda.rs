@@ -34,7 +34,7 @@ use crate::{
     inventory::{Device, Kind},
     phone,
     ui::Ui,
-    xcode::{Xcode, announced, cause},
+    xcode::{Xcode, announced},
 };
 
 pub(crate) struct Wda {
@@ -169,7 +169,7 @@ impl Ui for Wda {
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
         if self.launcher.as_mut().is_some_and(|launcher| !launcher.is_up()) {
-            return Err(Undelivered::NotSent(Error::new(Code::AdapterUnavailable, "WebDriverAgent has ended")));
+            return Err(Undelivered::refused(Code::AdapterUnavailable, "WebDriverAgent has ended"));
         }
         self.act(primitive).await
     }
@@ -186,6 +186,6 @@ impl Ui for Wda {
         }
         // An app that is only ever on its side refuses; the home screen then turns by itself.
         let _ = self.act(&Primitive::SetOrientation { orientation: Orientation::Portrait }).await;
-        self.act(&Primitive::Press { key: Key::Home }).await.map_err(cause)
+        self.act(&Primitive::Press { key: Key::Home }).await.map_err(Undelivered::into_error)
     }
 }

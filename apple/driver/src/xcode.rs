@@ -73,7 +73,7 @@ impl Xcode {
     pub(crate) async fn version(&self) -> Result<String, Error> {
         let mut command = self.xcodebuild();
         command.arg("-version");
-        let output = run(command, QUICK).await.map_err(cause)?;
+        let output = run(command, QUICK).await.map_err(Undelivered::into_error)?;
         if !output.status.success() {
             return Err(Error::new(Code::DeviceUnavailable, format!("xcodebuild failed: {}", gist(&output.stderr)))
                 .hint(FIRST_LAUNCH));
@@ -89,12 +89,6 @@ pub(crate) async fn run(command: Command, deadline: Duration) -> Result<Output, 
         let said = Error::new(Code::DeviceUnavailable, error.to_string());
         if matches!(error, RunError::NotStarted(_)) { Undelivered::NotSent(said) } else { Undelivered::Unknown(said) }
     })
-}
-
-/// For callers to whom it does not matter whether anything was done.
-pub(crate) fn cause(undelivered: Undelivered) -> Error {
-    let (Undelivered::NotSent(error) | Undelivered::Unknown(error)) = undelivered;
-    error
 }
 
 /// Tells the person who waits for `work` that it is still going.

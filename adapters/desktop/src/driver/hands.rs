@@ -48,7 +48,9 @@ impl DesktopDriver {
             Primitive::HideKeyboard => Ok(()),
             Primitive::Select { ref element, ref value } if element.role == Role::Slider => {
                 let number = value.trim().parse().ok().filter(|number: &f64| number.is_finite());
-                let not_one = || refusal(Code::ActionFailed, format!("a slider takes a number, not {}", quote(value)));
+                let not_one = || {
+                    Undelivered::refused(Code::ActionFailed, format!("a slider takes a number, not {}", quote(value)))
+                };
                 self.desk.slide(element.key.as_deref().unwrap_or_default(), number.ok_or_else(not_one)?).await
             }
             _ => Err(Undelivered::NotSent(primitive.unsupported())),
@@ -78,7 +80,7 @@ impl DesktopDriver {
             };
             let both = place(&self.last).zip(place(&now));
             if !both.is_some_and(|(then, at)| is_as_read(&self.last.elements[then], &now.elements[at])) {
-                return Err(refusal(
+                return Err(Undelivered::refused(
                     Code::StaleObservation,
                     "the element moved, changed or was covered since it was read",
                 ));
@@ -106,21 +108,21 @@ impl DesktopDriver {
             let (top, app) = self.front(&layout).ok_or_else(no_app)?;
             let place = format!("({}, {})", point.x, point.y);
             if !layout.size.rect().contains(point) {
-                return Err(refusal(Code::InvalidRequest, format!("{place} is not on the screen")));
+                return Err(Undelivered::refused(Code::InvalidRequest, format!("{place} is not on the screen")));
             }
             // The title bar is the window manager's, and its menu is no part of the app.
             let hit = layout.windows.iter().rfind(|window| window.frame.contains(point));
             match hit.filter(|window| self.owner(window) == Some(&app) && window.bounds.contains(point)) {
                 None if hit.is_none() && self.settings.private => return Ok(top.clone()),
                 None => {
-                    return Err(refusal(
+                    return Err(Undelivered::refused(
                         Code::WrongApp,
                         format!("{place} is not inside a window of {app}, so nothing was sent"),
                     ));
                 }
                 Some(window) if window.kind != WindowKind::Tooltip => return Ok(top.clone()),
                 Some(_) if Instant::now() >= deadline => {
-                    return Err(refusal(Code::StaleObservation, format!("a tooltip lies over {place}")));
+                    return Err(Undelivered::refused(Code::StaleObservation, format!("a tooltip lies over {place}")));
                 }
                 // A tooltip would take the click. It goes when the pointer leaves what it explains.
                 Some(_) => self.desk.send(Input::Move(top.bounds.at(0.0, 0.0)), top).await.map_err(not_begun)?,
@@ -132,7 +134,10 @@ impl DesktopDriver {
     async fn type_text(&mut self, text: &str) -> Result<(), Undelivered> {
         let characters: Vec<char> = text.replace("\r\n", "\n").replace('\r', "\n").chars().collect();
         if characters.iter().any(|character| character.is_control() && !matches!(character, '\n' | '\t')) {
-            return Err(refusal(Code::ActionFailed, "the text has a control character, which no key types"));
+            return Err(Undelivered::refused(
+                Code::ActionFailed,
+                "the text has a control character, which no key types",
+            ));
         }
         let field = focused_field(&self.last).and_then(|index| self.last.elements[index].key.clone());
         if let Some(field) = field.filter(|_| !self.caret_is_placed) {
@@ -150,7 +155,7 @@ impl DesktopDriver {
 
     async fn press(&mut self, chord: Chord) -> Result<(), Undelivered> {
         if matches!(chord.key(), Some(Keycap::Common(key)) if !KEYS.contains(&key)) {
-            return Err(refusal(Code::UnsupportedAction, format!("a desktop has no {chord} key")));
+            return Err(Undelivered::unsupported(format!("a desktop has no {chord} key")));
         }
         if !self.settings.private && is_the_systems(&chord) {
             let error =
@@ -172,7 +177,8 @@ impl DesktopDriver {
         // Under X11 a screen locker or a stranger's menu grabs the keyboard, and leaves the focus where it was.
         let may_be_grabbed = upwards.any(|above| above.kind == WindowKind::Popup && self.owner(above).is_none());
         let window = window.filter(|_| !(cfg!(target_os = "linux") && may_be_grabbed));
-        let elsewhere = || refusal(Code::WrongApp, format!("{app} does not have the keyboard, so nothing was sent"));
+        let elsewhere =
+            || Undelivered::refused(Code::WrongApp, format!("{app} does not have the keyboard, so nothing was sent"));
         self.desk.send(input, window.ok_or_else(elsewhere)?).await?;
         Ok(app)
     }
@@ -212,24 +218,20 @@ fn is_the_systems(chord: &Chord) -> bool {
 
 /// A button that is down stays down to the gesture's end, even through a cancel.
 fn bounded(duration: Duration) -> Result<Duration, Undelivered> {
-    let too_long = || refusal(Code::UnsupportedAction, format!("a mouse button is held for at most {LONGEST_HOLD:?}"));
+    let too_long = || Undelivered::unsupported(format!("a mouse button is held for at most {LONGEST_HOLD:?}"));
     Some(duration).filter(|&duration| duration <= LONGEST_HOLD).ok_or_else(too_long)
-}
-
-fn refusal(code: Code, message: impl Into<String>) -> Undelivered {
-    Undelivered::NotSent(Error::new(code, message))
 }
 
 fn no_app() -> Undelivered {
     Undelivered::NotSent(Error::new(Code::ActionFailed, "no app is running").hint("begin with `launch_app`"))
 }
 
-fn partly_done((Undelivered::NotSent(error) | Undelivered::Unknown(error)): Undelivered) -> Undelivered {
-    Undelivered::Unknown(error)
+fn partly_done(undelivered: Undelivered) -> Undelivered {
+    Undelivered::Unknown(undelivered.into_error())
 }
 
-fn not_begun((Undelivered::NotSent(error) | Undelivered::Unknown(error)): Undelivered) -> Undelivered {
-    Undelivered::NotSent(error)
+fn not_begun(undelivered: Undelivered) -> Undelivered {
+    Undelivered::NotSent(undelivered.into_error())
 }
 
 pub(super) const KEYS: [Key; 10] =

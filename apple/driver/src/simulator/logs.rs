@@ -2,20 +2,20 @@
 
 use jiff::Timestamp;
 use serde_json::Value;
+use tapproof_driver::Undelivered;
 use tapproof_model::{device::LogEntry, error::Error, ids::AppId};
 
 use super::Simulator;
-use crate::xcode::cause;
 
 impl Simulator {
     pub(crate) async fn logs(&self, app: &AppId, since: Timestamp, limit: usize) -> Result<Vec<LogEntry>, Error> {
-        let bundle = self.bundle(app).await.map_err(cause)?;
+        let bundle = self.bundle(app).await.map_err(Undelivered::into_error)?;
         let folder = format!("/{}/", bundle.file_name().unwrap_or_default().display());
         // A predicate quotes a string as JSON does.
         let predicate = format!("processImagePath CONTAINS {}", Value::from(folder));
         let start = since.strftime("%Y-%m-%d %H:%M:%S%z").to_string();
         let show = ["log", "show", "--style", "ndjson", "--info", "--start", &start, "--predicate", &predicate];
-        let lines = self.simctl("spawn", show).await.map_err(cause)?;
+        let lines = self.simctl("spawn", show).await.map_err(Undelivered::into_error)?;
         let mut entries: Vec<LogEntry> = lines.lines().rev().filter_map(entry).take(limit).collect();
         entries.reverse();
         Ok(entries)

@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, io::Write, net::SocketAddr};
 
 use async_trait::async_trait;
 use tapproof_driver::{
+    Undelivered,
     child::{self, find_program},
     route::{ProxySettings, Reach, Setting, Snapshot},
     unsupported,
@@ -13,7 +14,7 @@ use tapproof_driver::{
 use tapproof_model::error::{Code, Error};
 
 use super::Simulator;
-use crate::xcode::{self, QUICK, cause, file_error, gist};
+use crate::xcode::{self, QUICK, file_error, gist};
 
 pub(crate) struct MacProxy(pub Simulator);
 
@@ -85,7 +86,11 @@ impl ProxySettings for MacProxy {
         let unwritten = |error| file_error(&std::env::temp_dir(), error);
         let mut file = tempfile::NamedTempFile::with_suffix(".pem").map_err(unwritten)?;
         file.write_all(certificate.as_bytes()).map_err(unwritten)?;
-        self.0.simctl("keychain", ["add-root-cert".as_ref(), file.path().as_os_str()]).await.map(drop).map_err(cause)
+        self.0
+            .simctl("keychain", ["add-root-cert".as_ref(), file.path().as_os_str()])
+            .await
+            .map(drop)
+            .map_err(Undelivered::into_error)
     }
 }
 
@@ -120,7 +125,7 @@ impl MacProxy {
             find_program([self.0.xcode.xcrun.with_file_name("networksetup"), "/usr/sbin/networksetup".into()]);
         let mut command = child::command(program.ok_or_else(|| unsupported("networksetup was not found"))?);
         command.args(arguments);
-        let output = xcode::run(command, QUICK).await.map_err(cause)?;
+        let output = xcode::run(command, QUICK).await.map_err(Undelivered::into_error)?;
         let said = xcode::text(&output);
         if output.status.success() && !said.contains("** Error") {
             return Ok(said);

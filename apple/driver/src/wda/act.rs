@@ -1,7 +1,7 @@
 //! Each primitive as a request to WebDriverAgent, and what a failure of that request proves.
 
 use serde_json::{Value, json};
-use tapproof_driver::{Primitive, Undelivered, unsupported};
+use tapproof_driver::{Primitive, Undelivered};
 use tapproof_model::{
     error::{Code, Error},
     geometry::Point,
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     driver::{launch_arguments, not_installed},
-    xcode::{ACTION, cause},
+    xcode::ACTION,
 };
 
 impl Wda {
@@ -38,7 +38,7 @@ impl Wda {
             Primitive::HideKeyboard => return self.hide_keyboard().await,
             Primitive::Select { element, value } => return self.select(element, value).await,
             Primitive::AnswerPrompt { answer } => {
-                let gone = || Undelivered::NotSent(Error::new(Code::StaleObservation, "the prompt has gone"));
+                let gone = || Undelivered::refused(Code::StaleObservation, "the prompt has gone");
                 tap(self.prompt.take().ok_or_else(gone)?.button(*answer))
             }
             Primitive::SetOrientation { orientation } => return self.turn(*orientation).await,
@@ -126,7 +126,7 @@ impl Wda {
             Role::Slider => ("XCUIElementTypeSlider", slider_position(value).map_err(Undelivered::NotSent)?),
             _ => ("XCUIElementTypePickerWheel", value.to_owned()),
         };
-        let unread = |failure| Undelivered::NotSent(cause(undelivered(failure)));
+        let unread = |failure| Undelivered::NotSent(undelivered(failure).into_error());
         let all = self.session.post("/elements", json!({ "using": "class name", "value": class })).await;
         let handles: Vec<String> = all.map_err(unread)?.as_array().into_iter().flatten().filter_map(handle).collect();
         let mut inside = Vec::new();
@@ -181,7 +181,7 @@ fn turned_down(name: &str, error: Error) -> impl FnOnce(Failure) -> Undelivered 
 }
 
 fn lacks(what: &str) -> Undelivered {
-    Undelivered::NotSent(unsupported(format!("WebDriverAgent has no {what}")))
+    Undelivered::unsupported(format!("WebDriverAgent has no {what}"))
 }
 
 const BACKSPACE: &str = "\u{8}";

@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use tapproof_driver::{Progress, child};
+use tapproof_driver::{Progress, Undelivered, child};
 use tapproof_model::{
     device::{DeviceStatus, Diagnosis},
     error::{Code, Error},
@@ -20,7 +20,7 @@ use crate::{
     inventory::{Device, Kind},
     runner,
     settings::Backend,
-    xcode::{self, INSTALLING, Xcode, announced, cause, file_error, gist},
+    xcode::{self, INSTALLING, Xcode, announced, file_error, gist},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -185,7 +185,7 @@ pub(crate) async fn run_step(
     deadline: Duration,
     progress: &Progress,
 ) -> Result<(), Error> {
-    let output = announced(what, progress, xcode::run(command, deadline)).await.map_err(cause)?;
+    let output = announced(what, progress, xcode::run(command, deadline)).await.map_err(Undelivered::into_error)?;
     if output.status.success() {
         return Ok(());
     }
