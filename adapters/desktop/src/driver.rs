@@ -5,7 +5,7 @@ mod hands;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Primitive, Undelivered, picture};
+use tapproof_driver::{Driver, Primitive, Undelivered, capability, picture};
 use tapproof_model::{
     device::{Capability, LogEntry},
     error::{Code, Error},
@@ -187,17 +187,22 @@ impl DesktopDriver {
 impl Driver for DesktopDriver {
     fn capabilities(&self) -> Vec<Capability> {
         let mut all: Vec<Capability> = ALWAYS.split(' ').map(Capability::supported).collect();
-        all.extend(hands::KEYS.iter().map(|key| Capability::supported(&format!("press_key.{key}"))));
+        all.extend(hands::KEYS.iter().map(capability::of_key));
         let fixed = "an app's command line and environment are its owner's to set, in `desktop.apps`";
         all.extend(["launch_app.args", "launch_app.env"].map(|name| Capability::unsupported(name, fixed)));
-        all.push(match self.settings.private {
-            true => Capability::supported("launch_app.clear_state"),
-            false => Capability::unsupported("launch_app.clear_state", "the app's files are its owner's own"),
-        });
-        all.push(match cfg!(target_os = "macos") {
-            true => Capability::unsupported("launch_app.locale", "macOS apps take no locale from their environment"),
-            false => Capability::supported("launch_app.locale"),
-        });
+        let has_locale = !cfg!(target_os = "macos");
+        all.extend([
+            capability::supported_if(
+                "launch_app.clear_state",
+                self.settings.private,
+                "the app's files are its owner's own",
+            ),
+            capability::supported_if(
+                "launch_app.locale",
+                has_locale,
+                "macOS apps take no locale from their environment",
+            ),
+        ]);
         all
     }
 
@@ -229,10 +234,7 @@ impl Driver for DesktopDriver {
     }
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
-        let listed = self.capabilities();
-        if !primitive.needs().iter().all(|name| listed.iter().any(|it| it.name == *name && it.is_usable())) {
-            return Err(Undelivered::NotSent(primitive.unsupported()));
-        }
+        capability::require(&self.capabilities(), primitive)?;
         match primitive {
             Primitive::Launch { app, options } => self.launch(app, options).await,
             Primitive::Terminate { app } if !self.settings.apps.contains_key(app) => {

@@ -1,6 +1,7 @@
 //! What every driver implements. A driver observes, performs one primitive and says what it supports;
 //! finding, waiting, retrying and judging are written once, above it.
 
+pub mod capability;
 pub mod child;
 pub mod conformance;
 pub mod origins;

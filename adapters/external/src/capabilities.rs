@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tapproof_driver::unsupported;
+use tapproof_driver::{capability, unsupported};
 use tapproof_model::{
     device::{Capability, DeviceKind, Platform, Support},
     error::Error,
@@ -26,7 +26,7 @@ impl Capabilities {
         // OmniPilot's adapters list `press_key` alone, and have its keys.
         if all.has("press_key") && !all.0.keys().any(|name| name.starts_with("press_key.")) {
             let keys = if identity.platform == Platform::Ios { &USUAL_KEYS[..3] } else { &USUAL_KEYS };
-            keys.iter().for_each(|key| all.set(Capability::supported(&format!("press_key.{key}"))));
+            keys.iter().for_each(|key| all.set(capability::of_key(key)));
         }
         if !all.0.contains_key("observe.focus") {
             all.set(Capability::unsupported("observe.focus", "the adapter does not say which field has the focus"));

@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Primitive, Undelivered};
+use tapproof_driver::{
+    Driver, Primitive, Undelivered,
+    capability::{self, noted},
+};
 use tapproof_model::{
     act::read_back::focused_field,
     device::{Capability, LogEntry, Support},
@@ -102,8 +105,6 @@ impl HarmonyDriver {
 #[async_trait]
 impl Driver for HarmonyDriver {
     fn capabilities(&self) -> Vec<Capability> {
-        let noted =
-            |name: &str, support, note: &str| Capability { name: name.into(), support, note: Some(note.into()) };
         let given = |has: bool, name: &str, support, note: &str, lacking: &str| match has {
             true => noted(name, support, note),
             false => Capability::unsupported(name, lacking),
@@ -112,7 +113,7 @@ impl Driver for HarmonyDriver {
         let (supported, experimental) = (Support::Supported, Support::Experimental);
         let mut all: Vec<Capability> = ALWAYS.into_iter().map(Capability::supported).collect();
         let keys = Key::ALL.iter().filter(|&&key| key_code(key).is_some());
-        all.extend(keys.map(|key| Capability::supported(&format!("press_key.{key}"))));
+        all.extend(keys.map(capability::of_key));
         all.extend([
             match types_at_focus {
                 true => noted("input_text", supported, "text that is long or not ASCII goes through the clipboard"),
@@ -177,12 +178,7 @@ impl Driver for HarmonyDriver {
     }
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
-        let lacking = |name: &str| Err(Undelivered::unsupported(format!("this phone does not support `{name}`")));
-        let listed = self.capabilities();
-        let has = |name: &String| listed.iter().any(|listed| listed.name == *name && listed.is_usable());
-        if let Some(name) = primitive.needs().iter().find(|name| !has(name)) {
-            return lacking(name);
-        }
+        capability::require(&self.capabilities(), primitive)?;
         let (phone, input) = (&*self.phone, self.input());
         match primitive {
             Primitive::Launch { app, options } => {
@@ -211,11 +207,15 @@ impl Driver for HarmonyDriver {
                 let no_button = || refused(format!("the prompt has no button that is known to mean {answer}"));
                 input.tap(prompt::button(&self.last, *answer).ok_or_else(no_button)?, 1, None).await
             }
-            Primitive::Click { .. } | Primitive::Hover { .. } | Primitive::Wheel { .. } | Primitive::Chord { .. } => {
-                Err(Undelivered::NotSent(primitive.unsupported()))
+            Primitive::Select { .. } => {
+                Err(Undelivered::unsupported("this phone does not support `select` without tapping"))
             }
-            Primitive::Select { .. } => lacking("select without tapping"),
-            Primitive::SetOrientation { .. } | Primitive::SetLocation { .. } => lacking(primitive.step()),
+            Primitive::Click { .. }
+            | Primitive::Hover { .. }
+            | Primitive::Wheel { .. }
+            | Primitive::Chord { .. }
+            | Primitive::SetOrientation { .. }
+            | Primitive::SetLocation { .. } => Err(Undelivered::NotSent(primitive.unsupported())),
         }
     }
 

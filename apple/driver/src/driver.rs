@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use tapproof_driver::{Driver, Primitive, Undelivered, unsupported};
+use tapproof_driver::{Driver, Primitive, Undelivered, capability, unsupported};
 use tapproof_model::{
     device::{Capability, LogEntry, Support},
     error::{Code, Error},
@@ -94,7 +94,7 @@ impl Driver for IosDriver {
             Tools::Simulator(..) => "through the Mac's own proxy, if its owner allows that",
             Tools::Phone(_) | Tools::None => "through the Settings app, in English or Chinese",
         };
-        all.push(Capability { name: "intercept".into(), support: Support::Experimental, note: Some(how.into()) });
+        all.push(capability::noted("intercept", Support::Experimental, how));
         for (name, why) in LACKS {
             if all.iter().all(|listed| listed.name != *name) {
                 all.push(Capability::unsupported(name, why));
@@ -122,17 +122,7 @@ impl Driver for IosDriver {
     }
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
-        let listed = self.capabilities();
-        for name in primitive.needs() {
-            let capability = listed.iter().find(|listed| listed.name == name);
-            if !capability.is_some_and(Capability::is_usable) {
-                let hint = capability.and_then(|listed| listed.note.clone());
-                return Err(Undelivered::NotSent(Error {
-                    hint,
-                    ..unsupported(format!("this device has no `{name}`"))
-                }));
-            }
-        }
+        capability::require(&self.capabilities(), primitive)?;
         let may_end_the_app = match primitive {
             Primitive::Launch { .. } | Primitive::Install { .. } => true,
             // iOS ends an app when one of its permissions changes.
