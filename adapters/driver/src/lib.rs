@@ -5,6 +5,7 @@ pub mod capability;
 pub mod child;
 pub mod conformance;
 pub mod origins;
+pub mod output;
 pub mod picture;
 mod primitive;
 pub mod route;

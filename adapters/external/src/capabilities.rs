@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use tapproof_driver::{capability, unsupported};
+use tapproof_driver::{capability, output::excerpt, unsupported};
 use tapproof_model::{
     device::{Capability, DeviceKind, Platform, Support},
     error::Error,
     plan::Key,
 };
 
-use crate::{Identity, message::InitializeResult, session::excerpt};
+use crate::{Identity, message::InitializeResult};
 
 pub(crate) struct Capabilities(BTreeMap<String, Capability>);
 

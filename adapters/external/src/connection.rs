@@ -5,13 +5,14 @@ use std::{io::Cursor, net::Ipv4Addr, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
+use tapproof_driver::output::excerpt;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
     time::{Instant, timeout, timeout_at},
 };
 
-use crate::{Limits, message::Refusal, session::excerpt};
+use crate::{Limits, message::Refusal};
 
 pub(crate) struct Connection {
     stream: BufReader<TcpStream>,

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
-use tapproof_driver::{Driver, Primitive, Progress, Undelivered};
+use tapproof_driver::{Driver, Primitive, Progress, Undelivered, output::excerpt};
 use tapproof_model::{
     device::{Capability, LogEntry},
     error::{Code, Error},
@@ -22,7 +22,7 @@ use crate::{
     freshness::Freshness,
     message::{ActParams, ActResult, ActStatus, Device, LogsParams, LogsResult, Observation, ObserveParams, Refusal},
     observation,
-    session::{Session, excerpt},
+    session::Session,
 };
 
 pub struct AdapterDriver {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use tapproof_driver::output::excerpt;
 use tapproof_model::{
     cover,
     geometry::{Point, Rect, Size},
@@ -12,7 +13,6 @@ use tapproof_model::{
 use crate::{
     connection::Breach,
     message::{self, Observation},
-    session::excerpt,
 };
 
 pub(crate) fn screen(seen: Observation) -> Result<Screen, Breach> {

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use tapproof_driver::{Progress, child::Child};
+use tapproof_driver::{Progress, child::Child, output::excerpt};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},
     process::{ChildStdout, Command},
@@ -17,7 +17,7 @@ use tokio::{
     time::{Instant, interval_at, sleep, timeout},
 };
 
-use crate::{connection::Breach, session::excerpt};
+use crate::connection::Breach;
 
 /// Dropping it kills the adapter and whatever that started.
 pub(crate) struct Process {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Progress, Provider, child};
+use tapproof_driver::{Driver, Progress, Provider, child, output::excerpt};
 use tapproof_model::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
@@ -16,7 +16,7 @@ use tapproof_model::{
 };
 use tokio::process::Command;
 
-use crate::{Adapter, AdapterDriver, ExternalSettings, Identity, session::excerpt, settings::AdapterSettings};
+use crate::{Adapter, AdapterDriver, ExternalSettings, Identity, settings::AdapterSettings};
 
 /// One provider for each adapter of this platform.
 pub fn providers(settings: &ExternalSettings, platform: Platform) -> Result<Vec<Arc<dyn Provider>>, Error> {

@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tapproof_driver::Progress;
+use tapproof_driver::{Progress, output::excerpt};
 use tapproof_model::{
     device::{DeviceKind, Platform},
     error::{Code, Error},
     policy::matches_pattern,
-    text::{printable, quote},
+    text::quote,
 };
 use tokio::{process::Command, runtime::Handle, time::timeout};
 use uuid::Uuid;
@@ -185,14 +185,4 @@ fn unavailable(message: String) -> Error {
     Error { retryable: false, ..Error::new(Code::AdapterUnavailable, message) }
 }
 
-/// An adapter's own words, fit for one line of a message.
-pub(crate) fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_EXCERPT) {
-        // The cut falls between words, since half of a secret would not be masked.
-        Some((end, _)) => printable(text[..end].rsplit_once(' ').map_or("", |(kept, _)| kept)) + " …",
-        None => printable(text),
-    }
-}
-
-const LONGEST_EXCERPT: usize = 400;
 const LAST_BREATH: Duration = Duration::from_millis(500);

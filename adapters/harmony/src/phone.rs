@@ -5,11 +5,8 @@
 
 use std::{borrow::Cow, path::Path, time::Duration};
 
-use tapproof_driver::{Undelivered, child::RunError};
-use tapproof_model::{
-    error::{Code, Error},
-    text::printable,
-};
+use tapproof_driver::{Undelivered, child::RunError, output::excerpt};
+use tapproof_model::error::{Code, Error};
 use tokio::{
     sync::{Mutex, MutexGuard},
     time::{Instant, sleep, timeout_at},
@@ -238,7 +235,7 @@ pub(crate) fn brief(said: &str) -> String {
     let words = said.split("USAGE").next().unwrap_or_default().split_whitespace();
     match words.collect::<Vec<_>>().join(" ") {
         words if words.is_empty() => "it said nothing".to_owned(),
-        words => printable(&words.chars().take(400).collect::<String>()),
+        words => excerpt(&words),
     }
 }
 
@@ -267,3 +264,16 @@ const REFUSALS: [&str; 6] = [
     "need connect-key",
     "[E00000",
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_complaint_is_not_cut_inside_a_word_that_may_be_a_secret() {
+        for lead in 380..520 {
+            let said = brief(&format!("{} hunter2hunter2", "x".repeat(lead)));
+            assert_eq!(said.contains('h'), said.contains("hunter2hunter2"), "{said}");
+        }
+    }
+}

@@ -3,8 +3,8 @@
 
 use std::{io, time::Duration};
 
-use tapproof_driver::Undelivered;
 pub(crate) use tapproof_driver::shell::quote;
+use tapproof_driver::{Undelivered, output::excerpt};
 use tapproof_model::{
     error::{Code, Error},
     text::printable,
@@ -232,7 +232,7 @@ pub(crate) fn refusal(what: &str, said: &str) -> Undelivered {
 
 /// A device's words, fit for a message.
 pub(crate) fn brief(said: &str) -> String {
-    printable(&said.trim().chars().take(500).collect::<String>())
+    excerpt(said.trim())
 }
 
 const STDIN: u8 = 0;
@@ -262,6 +262,14 @@ mod tests {
 
     fn complaint(stdout: &str, stderr: &str, status: u8) -> Option<String> {
         Output { stdout: stdout.into(), stderr: stderr.into(), status }.complaint()
+    }
+
+    #[test]
+    fn a_long_complaint_is_not_cut_inside_a_word_that_may_be_a_secret() {
+        for lead in 380..520 {
+            let said = brief(&format!("{} hunter2hunter2", "x".repeat(lead)));
+            assert_eq!(said.contains('h'), said.contains("hunter2hunter2"), "{said}");
+        }
     }
 
     #[test]
