@@ -11,19 +11,17 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, getpgid};
-use tapproof_driver::child::{Child, find_program};
+use tapproof_driver::{
+    child::{Child, find_program},
+    output::next_line,
+};
 use tapproof_model::{
     device::LogEntry,
     error::{Code, Error},
     ids::AppId,
     screen::Crash,
 };
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
-    net::unix::pipe::Receiver,
-    process::Command,
-    task::JoinHandle,
-};
+use tokio::{io::BufReader, net::unix::pipe::Receiver, process::Command, task::JoinHandle};
 
 use crate::DesktopSettings;
 
@@ -145,9 +143,9 @@ impl Log {
     }
 
     async fn fill(self, output: Receiver, tag: String) {
-        let (mut output, mut line) = (BufReader::new(output), Vec::new());
-        while let Ok(1..) = (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
-            let message = String::from_utf8_lossy(&std::mem::take(&mut line)).trim_end().to_owned();
+        let mut output = BufReader::new(output);
+        while let Some(line) = next_line(&mut output, LONGEST_LINE).await {
+            let message = line.trim_end().to_owned();
             if message.is_empty() {
                 continue;
             }

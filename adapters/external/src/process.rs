@@ -8,9 +8,13 @@ use std::{
     time::Duration,
 };
 
-use tapproof_driver::{Progress, child::Child, output::excerpt};
+use tapproof_driver::{
+    Progress,
+    child::Child,
+    output::{excerpt, next_line},
+};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    io::BufReader,
     process::{ChildStdout, Command},
     sync::oneshot,
     task::JoinHandle,
@@ -96,11 +100,9 @@ impl Ready {
 
 /// Reads for as long as the adapter runs, since a full pipe would stop it. The ready line is never kept.
 async fn read_lines(stdout: ChildStdout, printed: Arc<Mutex<VecDeque<String>>>, found: oneshot::Sender<String>) {
-    let (mut stdout, mut found, mut bytes) = (BufReader::new(stdout), Some(found), Vec::new());
+    let (mut stdout, mut found) = (BufReader::new(stdout), Some(found));
     for count in 1_u64.. {
-        bytes.clear();
-        let Ok(1..) = (&mut stdout).take(LONGEST_LINE).read_until(b'\n', &mut bytes).await else { return };
-        let line = String::from_utf8_lossy(&bytes);
+        let Some(line) = next_line(&mut stdout, LONGEST_LINE).await else { return };
         // A test runner puts a time or a name in front.
         if let Some((_, fields)) = line.split_once(READY) {
             let _ = found.take().map(|found| found.send(fields.to_owned()));

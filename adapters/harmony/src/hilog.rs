@@ -1,6 +1,7 @@
 //! The lines that one app's processes wrote to hilog.
 
 use jiff::Timestamp;
+use tapproof_driver::output::log_level;
 use tapproof_model::{
     device::LogEntry,
     error::{Code, Error},
@@ -74,15 +75,9 @@ fn parse_line(line: &str) -> Option<LogEntry> {
     let (head, message) = line.split_once(": ")?;
     let (head, source) = head.split_once('/')?;
     let [time, _pid, _tid, level, _domain] = head.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-    let level = match level {
-        "D" => "debug",
-        "I" => "info",
-        "W" => "warn",
-        _ => "error",
-    };
     Some(LogEntry {
         timestamp: Timestamp::from_millisecond(time.replace('.', "").parse().ok()?).ok()?,
-        level: level.to_owned(),
+        level: log_level(level).to_owned(),
         tag: source.rsplit('/').next()?.to_owned(),
         message: message.to_owned(),
     })

@@ -1,5 +1,6 @@
 //! What stays the same about a phone while it is connected: what it is, and which commands its version has.
 
+use tapproof_driver::output::parse_size;
 use tapproof_model::{device::DeviceKind, error::Error, geometry::Size};
 
 use crate::phone::{Phone, Said};
@@ -36,7 +37,7 @@ impl Profile {
                 "hidumper -s RenderService -a screen",
             ])
             .await?;
-        let screen = parse_size(&screen.text()).unwrap_or_default();
+        let screen = screen_size(&screen.text()).unwrap_or_default();
         Ok(Self { name: parameter(&name), model: parameter(&model), os_version: parameter(&version), screen })
     }
 
@@ -67,11 +68,10 @@ fn parameter(said: &Said) -> Option<String> {
 }
 
 /// A foldable lists several screens; the one that is on is meant.
-fn parse_size(dump: &str) -> Option<Size> {
+fn screen_size(dump: &str) -> Option<Size> {
     let size = |line: &str| {
         let (_, rest) = line.split_once("render size: ").or_else(|| line.split_once("render resolution="))?;
-        let (width, height) = rest.split([',', ' ']).next()?.split_once('x')?;
-        Some(Size { width: width.parse().ok()?, height: height.parse().ok()? })
+        parse_size(rest.split([',', ' ']).next()?)
     };
     dump.lines().filter(|line| line.contains("POWER_STATUS_ON")).chain(dump.lines()).find_map(size)
 }
@@ -84,7 +84,7 @@ mod tests {
     fn a_foldable_has_the_size_of_the_screen_that_is_on() {
         let dump = "screen[0]: id=0, powerStatus=POWER_STATUS_OFF, render resolution=2224x2496, isVirtual=false\n\
                     screen[1]: id=5, powerstatus=POWER_STATUS_ON, render size: 1080x2504, isvirtual=false";
-        assert_eq!(parse_size(dump), Some(Size { width: 1080, height: 2504 }));
-        assert_eq!(parse_size(dump.lines().next().unwrap()), Some(Size { width: 2224, height: 2496 }));
+        assert_eq!(screen_size(dump), Some(Size { width: 1080, height: 2504 }));
+        assert_eq!(screen_size(dump.lines().next().unwrap()), Some(Size { width: 2224, height: 2496 }));
     }
 }

@@ -4,14 +4,14 @@
 use std::{io, time::Duration};
 
 use data_encoding::HEXLOWER;
-use tapproof_driver::Undelivered;
+use tapproof_driver::{Undelivered, output::next_line};
 use tapproof_model::{
     error::{Code, Error},
     geometry::Point,
     ids::Digest,
 };
 use tokio::{
-    io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader},
+    io::{AsyncBufRead, AsyncReadExt, BufReader},
     sync::{mpsc, watch},
     time::{Instant, sleep, timeout},
 };
@@ -185,12 +185,8 @@ async fn pump(
 /// Skips whatever else is printed, up to `@tapproof ID STATUS LENGTH` and its body.
 async fn next_reply(stdout: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Reply> {
     loop {
-        let mut line = Vec::new();
-        if (&mut *stdout).take(4096).read_until(b'\n', &mut line).await? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        if let ["@tapproof", id, status, length] =
-            String::from_utf8_lossy(&line).split_whitespace().collect::<Vec<_>>()[..]
+        let line = next_line(stdout, 4096).await.ok_or(io::ErrorKind::UnexpectedEof)?;
+        if let ["@tapproof", id, status, length] = line.split_whitespace().collect::<Vec<_>>()[..]
             && let (Ok(id), Ok(length @ ..=LONGEST_OUTPUT)) = (id.parse(), length.parse::<u64>())
         {
             let mut body = vec![0; length as usize];

@@ -3,13 +3,12 @@
 use std::{collections::HashSet, time::Duration};
 
 use jiff::Timestamp;
-use tapproof_driver::Undelivered;
-use tapproof_model::{device::LogEntry, error::Error, ids::AppId, screen::Crash};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
-    sync::mpsc,
-    time::timeout,
+use tapproof_driver::{
+    Undelivered,
+    output::{log_level, next_line},
 };
+use tapproof_model::{device::LogEntry, error::Error, ids::AppId, screen::Crash};
+use tokio::{io::BufReader, sync::mpsc, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::shell::{Shell, quote};
@@ -85,12 +84,11 @@ impl Stream {
         let (sender, lines) = mpsc::channel(4096);
         let (stdout, sink) = tokio::io::duplex(1 << 16);
         let parse = async move {
-            let (mut stdout, mut bytes) = (BufReader::new(stdout), Vec::new());
-            while let Ok(1..) = (&mut stdout).take(1 << 16).read_until(b'\n', &mut bytes).await {
-                if let Some(line) = Line::parse(&String::from_utf8_lossy(&bytes)) {
+            let mut stdout = BufReader::new(stdout);
+            while let Some(text) = next_line(&mut stdout, 1 << 16).await {
+                if let Some(line) = Line::parse(&text) {
                     let _ = sender.send(line).await;
                 }
-                bytes.clear();
             }
         };
         let task = tokio::spawn(async move {
@@ -170,13 +168,7 @@ impl Line {
 
 impl From<Line> for LogEntry {
     fn from(Line { time, level, tag, message, .. }: Line) -> Self {
-        let level = match level.as_str() {
-            "V" | "D" => "debug",
-            "I" => "info",
-            "W" => "warn",
-            _ => "error",
-        };
-        Self { timestamp: time, level: level.to_owned(), tag, message }
+        Self { timestamp: time, level: log_level(&level).to_owned(), tag, message }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a device says about itself: who it is, which Android it runs, and whether it has finished starting.
 
+use tapproof_driver::output::parse_size;
 use tapproof_model::{
     error::{Code, Error},
     geometry::Size,
@@ -66,12 +67,6 @@ impl Profile {
         }
         Err(Error::new(Code::DeviceUnavailable, format!("{} is now another device", shell.serial)))
     }
-}
-
-/// `1080x2400`.
-pub(crate) fn parse_size(text: &str) -> Option<Size> {
-    let (width, height) = text.split_once('x')?;
-    Some(Size { width: width.parse().ok()?, height: height.parse().ok()? })
 }
 
 #[cfg(test)]

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use tapproof_driver::Undelivered;
+use tapproof_driver::{
+    Undelivered,
+    output::{parse_bounds, parse_size},
+};
 use tapproof_model::{
     error::{Code, Error},
     geometry::{Point, Rect, Size},
@@ -11,9 +14,8 @@ use tapproof_model::{
 
 use crate::{
     input::{Input, Stroke},
-    profile::parse_size,
     shell::{FOLDER, Shell, brief, quote},
-    tree::{Dump, parse_bounds},
+    tree::Dump,
 };
 
 /// Reads the active window. The window manager adds what the dump lacks: the screen's size and the keyboard.

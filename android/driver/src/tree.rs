@@ -16,7 +16,7 @@ use tapproof_model::{
 use self::xml::{Node, Window};
 pub(crate) use self::{
     prompt::{grants_permissions, prompt_buttons},
-    xml::{Dump, parse_bounds},
+    xml::Dump,
 };
 
 /// Reads a saved dump: `uiautomator dump`, with or without `--windows`, or Appium's page source.

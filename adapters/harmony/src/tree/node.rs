@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tapproof_driver::output::parse_bounds;
 use tapproof_model::{
     geometry::Rect,
     screen::{Element, Role, Scroll, Visibility},
@@ -162,10 +163,4 @@ impl<'a> Node<'a> {
             _ => Role::Group,
         }
     }
-}
-
-/// `[left,top][right,bottom]`
-fn parse_bounds(text: &str) -> Option<Rect> {
-    let mut edges = text.split(['[', ']', ',']).filter(|edge| !edge.is_empty()).map(|edge| edge.trim().parse().ok());
-    Some(Rect::from_edges(edges.next()??, edges.next()??, edges.next()??, edges.next()??))
 }

@@ -5,6 +5,7 @@ use quick_xml::{
     Reader,
     events::{BytesStart, Event},
 };
+use tapproof_driver::output::parse_bounds;
 use tapproof_model::{
     error::{Code, Error},
     geometry::{Rect, Size},
@@ -142,12 +143,6 @@ impl Attributes {
     pub(super) fn bounds(&self) -> Option<Rect> {
         parse_bounds(self.get("bounds")?)
     }
-}
-
-/// `[0,63][1080,2400]`.
-pub(crate) fn parse_bounds(text: &str) -> Option<Rect> {
-    let mut edges = text.split(['[', ']', ',']).filter(|edge| !edge.is_empty()).map(|edge| edge.trim().parse().ok());
-    Some(Rect::from_edges(edges.next()??, edges.next()??, edges.next()??, edges.next()??))
 }
 
 /// More lenient than XML: older Androids write an emoji as two references, one for each surrogate.
