@@ -21,7 +21,7 @@ use tapproof_model::{
     screen::Screen,
 };
 
-pub use self::primitive::{Primitive, Undelivered};
+pub use self::primitive::{Primitive, Undelivered, pinch_paths};
 use self::route::{Listener, ProxyAccess};
 
 /// One platform's devices on this host.

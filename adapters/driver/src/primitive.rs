@@ -165,6 +165,13 @@ impl Primitive {
     }
 }
 
+/// Where each finger of a [`Primitive::Pinch`] starts and ends, as fractions of the way across its area. The outer
+/// tenths are left alone, where a touch would be the system's Back gesture.
+pub fn pinch_paths(scale: f64) -> [[f64; 2]; 2] {
+    let reaches = [0.4 / scale.max(1.0), 0.4 * scale.min(1.0)];
+    [-1.0, 1.0].map(|side: f64| reaches.map(|reach| 0.5 + side * reach))
+}
+
 /// Why a primitive is not known to have been done.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Undelivered {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tapproof_driver::{Undelivered, shell::quote};
+use tapproof_driver::{Undelivered, pinch_paths, shell::quote};
 use tapproof_model::{
     error::{Code, Error},
     geometry::{Point, Rect},
@@ -58,9 +58,8 @@ impl Input<'_> {
     }
 
     pub(crate) async fn pinch(&self, area: Rect, scale: f64, time: Duration) -> Result<(), Undelivered> {
-        let (near, far) = (WIDEST_PINCH / scale.max(1.0), WIDEST_PINCH * scale.min(1.0));
-        let finger = |side: f64| [near, far].map(|reach| place(area.at(0.5 + side * reach, 0.5))).join(" ");
-        let arguments = format!("-m {} {} -k 100 {}", finger(-1.0), finger(1.0), millis(time)?);
+        let [left, right] = pinch_paths(scale).map(|path| path.map(|across| place(area.at(across, 0.5))).join(" "));
+        let arguments = format!("-m {left} {right} -k 100 {}", millis(time)?);
         self.uinput(&arguments, "fingerCount:2", time).await
     }
 
@@ -166,6 +165,4 @@ const TOUCH: Duration = Duration::from_millis(60);
 const KEYSTROKE: Duration = Duration::from_millis(100);
 /// In pixels a second.
 const TOO_SLOW_TO_FLING: f64 = 600.0;
-/// How far from the centre a finger gets, as a share of the area's width.
-const WIDEST_PINCH: f64 = 0.4;
 const LONGEST_TEXT: usize = 30_000;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tapproof_driver::pinch_paths;
 use tapproof_model::{
     geometry::{Point, Rect},
     plan::Key,
@@ -84,10 +85,8 @@ impl Stroke {
 
     /// Along the diagonal, which leaves the most room: Android ignores fingers closer than about 27 mm.
     pub(crate) fn pinch(area: Rect, scale: f64, travel: Duration) -> Self {
-        // The outer tenth is left alone, where a touch would be the system's Back gesture.
-        let (start, end) = if scale > 1.0 { (0.4 / scale, 0.4) } else { (0.4, 0.4 * scale) };
-        let finger = |side: f64| [start, end].map(|reach| area.at(0.5 + side * reach, 0.5 + side * reach)).into();
-        Self { fingers: vec![finger(-1.0), finger(1.0)], hold: Duration::ZERO, travel, rest: REST }
+        let fingers = pinch_paths(scale).map(|[start, end]| (area.at(start, start), area.at(end, end)));
+        Self { fingers: fingers.into(), hold: Duration::ZERO, travel, rest: REST }
     }
 }
 

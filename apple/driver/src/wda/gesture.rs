@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tapproof_driver::pinch_paths;
 use tapproof_model::geometry::{Point, Rect};
 
 pub(super) fn taps(point: Point, times: u32, hold: Option<Duration>) -> Value {
@@ -26,10 +27,8 @@ pub(super) fn scroll(from: Point, to: Point) -> Value {
 }
 
 pub(super) fn pinch(area: Rect, scale: f64, duration: Duration) -> Value {
-    // Each finger's distance from the centre, as a fraction of the width.
-    let (start, end) = if scale >= 1.0 { (0.4 / scale, 0.4) } else { (0.4, 0.4 * scale) };
-    let at = |offset: f64| area.at(0.5 + offset, 0.5);
-    fingers([-1.0, 1.0].map(|side| stroke(at(side * start), Duration::ZERO, at(side * end), duration, TOUCH)))
+    let at = |across: f64| area.at(across, 0.5);
+    fingers(pinch_paths(scale).map(|[start, end]| stroke(at(start), Duration::ZERO, at(end), duration, TOUCH)))
 }
 
 fn stroke(from: Point, before: Duration, to: Point, duration: Duration, after: Duration) -> Vec<Value> {
