@@ -17,6 +17,7 @@ mod ui;
 mod usbmux;
 mod wda;
 mod xcode;
+mod xctest;
 
 pub use self::{
     doctor::repair,

@@ -19,11 +19,9 @@ use crate::{
     IosSettings,
     inventory::Device,
     ui::Ui,
-    wda::{
-        prompt::Prompt,
-        runner::{lock, record_path, sweeper, write_xctestrun},
-    },
+    wda::prompt::Prompt,
     xcode::{ACTION, Xcode, file_error},
+    xctest::{add_arguments, lock, record_path, sweeper, write_xctestrun},
 };
 
 /// Dropping it ends the runner.
@@ -57,9 +55,7 @@ impl Runner {
         let identity = Identity { device_id: udid.to_string(), platform: Platform::Ios, kind: DeviceKind::Virtual };
         let command = move || {
             let mut command = xcode.command(xcode.program("xcodebuild").unwrap_or("xcodebuild".into()));
-            command.args(["test-without-building", "-xctestrun"]).arg(&xctestrun).arg("-derivedDataPath").arg(&results);
-            command.args(["-destination", &format!("id={udid}"), "-parallel-testing-enabled", "NO"]);
-            command.args(["-test-timeouts-enabled", "NO", "-collect-test-diagnostics", "never"]);
+            add_arguments(&mut command, &xctestrun, &results, &udid);
             // Into a pipe, xcodebuild would hold the ready line back.
             command.env("NSUnbufferedIO", "YES");
             command

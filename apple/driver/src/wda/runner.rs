@@ -1,15 +1,13 @@
 //! The life of one WebDriverAgent that we start: `xcodebuild` runs it as a test that never ends.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::Write,
     net::TcpListener,
     path::{Path, PathBuf},
-    process::Stdio,
     time::Duration,
 };
 
-use plist::Value as Plist;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tapproof_driver::child::Child;
@@ -22,9 +20,10 @@ use super::{
 };
 use crate::{
     IosSettings,
-    inventory::{Device, Kind},
+    inventory::Device,
     phone,
-    xcode::{QUICK, Xcode, file_error, gist},
+    xcode::{Xcode, file_error, gist},
+    xctest::{REBUILD, add_arguments, lock, record_path, sweeper, write_xctestrun},
 };
 
 /// Starts a device's runner, and starts it again when it has died.
@@ -109,32 +108,12 @@ impl Launcher {
             .map_err(|error| file_error(Path::new("/bin/sh"), error))?;
 
         let mut command = self.xcode.xcodebuild();
-        command.args(["test-without-building", "-xctestrun"]).arg(&xctestrun).arg("-derivedDataPath").arg(&results);
-        command.args(["-destination", &format!("id={udid}"), "-parallel-testing-enabled", "NO"]);
-        command.args(["-test-timeouts-enabled", "NO", "-collect-test-diagnostics", "never"]);
+        add_arguments(&mut command, &xctestrun, &results, udid);
         let xcodebuild =
             Child::spawn(command).map_err(|error| Error::new(Code::AdapterUnavailable, error.to_string()))?;
         let endpoint = Endpoint::on(&self.settings, &self.device, port);
         Ok(Runner { endpoint, address, started: Instant::now(), has_answered: false, xcodebuild, _sweeper: sweeper })
     }
-}
-
-/// A simulator's runner is no child of `xcodebuild`, and can outlive it. This shell waits for its input to close,
-/// which happens however this process ends, and then ends the runner and deletes the test's logs. It holds the
-/// device's lock until then, so it cannot end the next runner instead.
-pub(crate) fn sweeper(
-    xcode: &Xcode,
-    device: &Device,
-    lock: File,
-    results: &Path,
-    runner_id: &str,
-) -> std::io::Result<tokio::process::Child> {
-    let mut shell = xcode.command("/bin/sh");
-    shell.args(["-c", r#"trap '' HUP INT TERM; read -r _; "$@" >/dev/null; rm -rf "$0""#]).arg(results);
-    if device.kind == Kind::Simulator {
-        shell.arg(&xcode.xcrun).args(["simctl", "terminate", device.info.id.as_str(), runner_id]);
-    }
-    shell.stdin(Stdio::piped()).stdout(lock).process_group(0).spawn()
 }
 
 impl Runner {
@@ -200,63 +179,14 @@ pub(crate) async fn health(settings: &IosSettings, device: &Device, state_dir: &
     }
 }
 
-pub(crate) fn record_path(state_dir: &Path, device: &Device) -> PathBuf {
-    state_dir.join("runners").join(format!("{}.json", device.info.id))
-}
-
-/// Waits for the last runner to be swept away.
-pub(crate) async fn lock(path: &Path) -> Result<File, Error> {
-    let opened = fs::create_dir_all(path.parent().unwrap_or(path))
-        .and_then(|()| File::options().create(true).append(true).open(path));
-    let (file, deadline) = (opened.map_err(|error| file_error(path, error))?, Instant::now() + QUICK);
-    while file.try_lock().is_err() {
-        if Instant::now() >= deadline {
-            return Err(Error::new(Code::DeviceBusy, "another process still has a WebDriverAgent on this device"));
-        }
-        sleep(POLL).await;
-    }
-    Ok(file)
-}
-
 /// They are free here and now. On a phone, or a moment later, they may not be: then the runner is started again.
 fn free_ports() -> std::io::Result<[u16; 2]> {
     let (first, second) = (TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?);
     Ok([first.local_addr()?.port(), second.local_addr()?.port()])
 }
 
-/// Copies a test's description, with these variables for its runner and no recording of the screen.
-pub(crate) fn write_xctestrun(original: &Path, copy: &Path, variables: &[(&str, String)]) -> Result<(), Error> {
-    let mut root = Plist::from_file(original).map_err(|error| file_error(original, error))?;
-    // Format 1 has the targets at the top, and format 2 under `TestConfigurations`.
-    let (mut waiting, mut targets) = (vec![&mut root], 0);
-    while let Some(value) = waiting.pop() {
-        match value {
-            Plist::Dictionary(target) => {
-                if !target.contains_key("TestBundlePath") {
-                    waiting.extend(target.values_mut());
-                    continue;
-                }
-                let mut all =
-                    target.remove("EnvironmentVariables").and_then(Plist::into_dictionary).unwrap_or_default();
-                all.extend(variables.iter().map(|(name, value)| ((*name).to_owned(), value.as_str().into())));
-                target.insert("EnvironmentVariables".to_owned(), all.into());
-                target.insert("PreferredScreenCaptureFormat".to_owned(), "screenshots".into());
-                target.insert("SystemAttachmentLifetime".to_owned(), "keepNever".into());
-                targets += 1;
-            }
-            Plist::Array(items) => waiting.extend(items),
-            _ => {}
-        }
-    }
-    if targets == 0 {
-        return Err(file_error(original, "it names no test").hint(REBUILD));
-    }
-    root.to_file_xml(copy).map_err(|error| file_error(copy, error))
-}
-
 const PORTS_TO_TRY: u32 = 3;
 const POLL: Duration = Duration::from_millis(200);
-const REBUILD: &str = "run `tapproof-agent setup ios --force` on the Mac, for a phone with `--team TEAM_ID`";
 const USUAL_REMEDY: &str = "run `tapproof-agent doctor` on the Mac, restart the device, or raise `ios.start_timeout`";
 /// By words in xcodebuild's output.
 const REMEDIES: &[(&str, &str)] = &[
@@ -267,35 +197,3 @@ const REMEDIES: &[(&str, &str)] = &[
     ("automation mode", "on the phone, turn on Settings > Developer > Enable UI Automation"),
     ("provisioning profile", REBUILD),
 ];
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::corpus;
-
-    fn edited(original: &str) -> Result<String, Error> {
-        let folder = tempfile::tempdir().unwrap();
-        let [from, to] = ["a", "b"].map(|name| folder.path().join(name));
-        fs::write(&from, original).unwrap();
-        write_xctestrun(&from, &to, &[("USE_PORT", "4711".to_owned())])?;
-        Ok(fs::read_to_string(to).unwrap().split_whitespace().collect())
-    }
-
-    #[test]
-    fn a_nested_target_gets_its_variables_and_a_file_without_one_is_refused() {
-        let nested = "<plist><dict><key>TestConfigurations</key><array><dict><key>TestTargets</key><array><dict>\
-            <key>TestBundlePath</key><string>x</string></dict></array></dict></array></dict></plist>";
-        assert!(edited(nested).unwrap().contains("<key>USE_PORT</key><string>4711</string>"));
-        assert!(edited("<plist><dict/></plist>").is_err());
-    }
-
-    #[test]
-    #[ignore = "needs the corpus"]
-    fn the_xctestrun_of_the_corpus_is_edited_and_its_status_is_a_strangers() {
-        let copy = edited(&corpus("xctestrun-").pop_first().unwrap().1).unwrap();
-        assert!(copy.contains("<key>TERM</key><string>dumb</string><key>USE_PORT</key><string>4711</string>"));
-        assert!(!copy.contains("screenRecording"));
-        let status: Value = serde_json::from_str(&corpus("wda-status-").pop_first().unwrap().1).unwrap();
-        assert!(!has_token(&status["value"], "ours"));
-    }
-}
