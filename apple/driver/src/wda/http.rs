@@ -8,6 +8,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::{Request, client::conn::http1, header};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
+use tapproof_driver::output::excerpt;
 use tapproof_model::{
     error::{Code, Error},
     ids::DeviceId,
@@ -94,7 +95,7 @@ impl Endpoint {
         match value.ok_or_else(|| Failure::Broken("the reply has no `value`".to_owned()))? {
             value if is_success && value.get("error").is_none() => Ok(value),
             value => {
-                let text = |key: &str| value[key].as_str().unwrap_or_default().chars().take(500).collect();
+                let text = |key: &str| excerpt(value[key].as_str().unwrap_or_default());
                 Err(Failure::Refused { error: text("error"), message: text("message") })
             }
         }
