@@ -124,3 +124,22 @@ fn is_partly_shown(screen: &Screen, element: &Element) -> bool {
         && element.value.iter().chain(&element.text).any(|text| !text.is_empty())
         && [scroll.up, scroll.down, scroll.left, scroll.right].contains(&Some(true))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pop_up_is_described_only_by_an_open_menu_or_by_what_is_centred_in_it() {
+        let node = |role: Role, bounds: Rect, children: Vec<Node>| Node::new(Element::new(role, bounds), children);
+        let popup = Rect::new(100, 100, 80, 40);
+        let describes = |child: Node| node(Role::Window, Rect::new(0, 0, 800, 600), vec![child]).describes(popup);
+        let (near, far) = (Rect::new(100, 100, 80, 20), Rect::new(300, 100, 80, 20));
+        let menu = |bounds: Rect| node(Role::Menu, bounds, vec![node(Role::MenuItem, bounds, Vec::new())]);
+        assert!(describes(menu(near)));
+        assert!(!describes(menu(far)));
+        assert!(!describes(node(Role::Menu, near, Vec::new())));
+        assert!(describes(node(Role::Text, Rect::new(110, 110, 60, 20), Vec::new())));
+        assert!(!describes(node(Role::Group, Rect::new(40, 40, 200, 160), Vec::new())));
+    }
+}
