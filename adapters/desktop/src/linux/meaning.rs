@@ -180,7 +180,9 @@ pub(super) fn arrange(mut node: Node, parent: Role) -> Vec<Node> {
 /// Where the screen's edge cuts a menu off, GTK 3 draws an arrow over its items, which takes their clicks and is not in
 /// the tree. So the items of such a menu go into a list that ends short of each arrow.
 pub(super) fn allow_for_arrows(menu: &mut Node, scale: i32) {
-    let (whole, items) = (menu.element.bounds, hull(menu.children.iter().map(|item| item.element.bounds)));
+    // An open submenu lies outside it, and is no sign of an arrow.
+    let items = menu.children.iter().map(|item| &item.element).filter(|item| item.role != Role::Menu);
+    let (whole, items) = (menu.element.bounds, hull(items.map(|item| item.bounds)));
     let (up, down) = (items.y < whole.y, items.bottom() > whole.bottom());
     if menu.element.role != Role::Menu || whole.intersect(items).is_empty() || !(up || down) {
         return;
