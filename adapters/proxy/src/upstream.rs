@@ -24,7 +24,7 @@ use rustls::{
 };
 use tapproof_driver::origins;
 use tapproof_model::{
-    error::{Code, Error},
+    error::{Code, Error, innermost_cause},
     saved,
     traffic::{Fault, FaultKind},
 };
@@ -128,7 +128,7 @@ fn verifying(settings: &ProxySettings) -> Result<rustls::ConfigBuilder<ClientCon
 }
 
 fn fault(place: &str, error: &(dyn std::error::Error + 'static)) -> Fault {
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    let cause = innermost_cause(error);
     let io = cause.downcast_ref::<io::Error>();
     let (kind, message) = match io.and_then(|io| io.get_ref()?.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(why)) => (

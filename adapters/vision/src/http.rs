@@ -10,19 +10,19 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime},
 };
 use rustls_platform_verifier::BuilderVerifierExt;
-use tapproof_model::ids::Digest;
+use tapproof_model::{error::innermost_cause, ids::Digest};
 use url::Url;
 
 /// With a fingerprint, the one certificate that has it is trusted; otherwise whatever this host trusts.
 pub(crate) fn client(url: &Url, fingerprint: Option<Digest>, timeout: Duration) -> Result<Client, String> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let algorithms = provider.signature_verification_algorithms;
-    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(causes)?;
+    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(cause)?;
     let tls = match fingerprint {
         Some(fingerprint) => {
             tls.dangerous().with_custom_certificate_verifier(Arc::new(Pinned { fingerprint, algorithms }))
         }
-        None if url.scheme() == "https" => tls.with_platform_verifier().map_err(causes)?,
+        None if url.scheme() == "https" => tls.with_platform_verifier().map_err(cause)?,
         None => tls.with_root_certificates(RootCertStore::empty()),
     };
     let builder = Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
@@ -32,14 +32,14 @@ pub(crate) fn client(url: &Url, fingerprint: Option<Digest>, timeout: Duration) 
         .connect_timeout(timeout.min(CONNECTING))
         .timeout(timeout)
         .build()
-        .map_err(causes)
+        .map_err(cause)
 }
 
 /// The status and the whole body. An error says why there is none, and never quotes the URL, which may hold a password.
 pub(crate) async fn fetch(request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), String> {
     let why = |error: reqwest::Error| match error.is_timeout() {
         true => "it did not answer in time".to_owned(),
-        false => causes(error.without_url()),
+        false => cause(error.without_url()),
     };
     let (mut reply, mut body) = (request.send().await.map_err(why)?, Vec::new());
     while let Some(chunk) = reply.chunk().await.map_err(why)? {
@@ -51,10 +51,8 @@ pub(crate) async fn fetch(request: RequestBuilder) -> Result<(StatusCode, Vec<u8
     Ok((reply.status(), body))
 }
 
-/// The innermost cause, which is the one that says what happened.
-fn causes(error: impl std::error::Error + 'static) -> String {
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
+fn cause(error: impl std::error::Error + 'static) -> String {
+    innermost_cause(&error).to_string()
 }
 
 #[derive(Debug)]

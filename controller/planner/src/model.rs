@@ -9,7 +9,7 @@ use reqwest::{
 };
 use serde_json::Value;
 use tapproof_model::{
-    error::{Code, Error},
+    error::{Code, Error, innermost_cause},
     mask::Masker,
     planning::Thought,
     text::printable,
@@ -170,11 +170,9 @@ fn headers(endpoint: &Endpoint) -> HeaderMap {
     headers
 }
 
-/// The innermost cause, which is the one that says something.
+/// It never quotes the URL, whose path or query may hold a token.
 fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    innermost_cause(&error.without_url()).to_string()
 }
 
 fn unavailable(message: String) -> Error {

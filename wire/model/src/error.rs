@@ -109,3 +109,8 @@ impl Code {
         }
     }
 }
+
+/// The last of an error's sources. An HTTP client wraps the one that says what happened in several that do not.
+pub fn innermost_cause<'e>(error: &'e (dyn std::error::Error + 'static)) -> &'e (dyn std::error::Error + 'static) {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
+}
