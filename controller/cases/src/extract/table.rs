@@ -37,14 +37,16 @@ struct Row {
 
 /// The lines of a file that is one table; nothing if it is some other kind of text.
 pub(super) fn delimited(text: &str, extension: &str, lexer: &Lexer) -> Option<Vec<Line>> {
+    if matches!(extension, "md" | "markdown" | "feature") {
+        return None;
+    }
     let is_table = matches!(extension, "csv" | "tsv");
     let score = |rows: &[Row]| rows.iter().take(TITLE_ROWS).filter_map(|row| header(&row.cells)).map(known).max();
     // With no header to go by, the delimiter is the one that makes the most cells.
     let width = |rows: &[Row]| rows.iter().map(|row| row.cells.len()).sum::<usize>();
     let readings = b",;\t|".iter().filter(|&&delimiter| is_table || delimiter != b'|');
     let rows = readings.map(|&delimiter| records(text, delimiter)).max_by_key(|rows| (score(rows), width(rows)))?;
-    let is_prose = matches!(extension, "md" | "markdown" | "feature");
-    (is_table || (!is_prose && score(&rows).is_some())).then(|| {
+    (is_table || score(&rows).is_some()).then(|| {
         let mut lines = Vec::new();
         read(&rows, lexer, &mut lines);
         lines

@@ -79,6 +79,9 @@ pub(super) struct Lexer {
 
 impl Lexer {
     pub(super) fn new(aliases: &[String]) -> Self {
+        if aliases.is_empty() {
+            return Self { aliases: None };
+        }
         let mut aliases: Vec<String> = aliases.iter().map(|alias| regex::escape(alias.trim())).collect();
         aliases.sort_by_key(|alias| std::cmp::Reverse(alias.len()));
         // Thousands of aliases could pass the size that a regex may have; their fields then need backticks.

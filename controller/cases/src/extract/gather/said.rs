@@ -110,7 +110,8 @@ fn said(line: &Line, field: Option<&str>, lexer: &Lexer) -> Said {
     };
     let spoils = line.role == Role::Condition || tokens.iter().any(is_telling);
     let is_labelled = line.role == Role::Request;
-    let declared = declaration(&line.text, is_labelled, lexer).filter(|_| !spoils || is_labelled);
+    let may_declare = read.is_err() && (!spoils || is_labelled);
+    let declared = if may_declare { declaration(&line.text, is_labelled, lexer) } else { None };
     match (read, declared) {
         (Ok(statements), _) => Said::Statements { statements, is_step },
         (Err(_), Some(request)) => Said::Request(request),
