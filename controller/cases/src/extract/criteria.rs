@@ -26,9 +26,14 @@ pub(super) fn of_expectation(expected: &str) -> Vec<Criterion> {
         return Vec::new();
     }
     let skeleton = QUOTED.replace_all(expected, SLOT).to_lowercase();
-    let (mut criteria, mut last) = (Vec::new(), None);
-    for clause in CLAUSE_END.split(&skeleton).map(str::trim).filter(|clause| !clause.is_empty()) {
+    let (mut criteria, mut last, mut was_bare) = (Vec::new(), None, false);
+    let clauses = CONTRAST
+        .split(&skeleton)
+        .flat_map(|part| CLAUSE_END.split(part).map(str::trim).filter(|clause| !clause.is_empty()).enumerate());
+    for (place, clause) in clauses {
         let clause = SUBJECT.replace(clause, "");
+        let is_bare = ONLY_TEXTS.is_match(&clause);
+        let follows_bare = std::mem::replace(&mut was_bare, is_bare);
         let is_present = match &*clause {
             clause if SURVIVES.is_match(clause) => {
                 last = None;
@@ -36,15 +41,19 @@ pub(super) fn of_expectation(expected: &str) -> Vec<Criterion> {
             }
             clause if ABSENT.is_match(clause) => false,
             clause if PRESENT.is_match(clause) => true,
-            // `shows "A" and "B"`
-            clause if ONLY_TEXTS.is_match(clause) && last.is_some() => last == Some(true),
+            // `shows "A" and "B"`. In `does not show "A" but "B"` the verb does not carry on.
+            _ if is_bare && place > 0 && last.is_some() => last == Some(true),
             _ => return Vec::new(),
         };
-        last = Some(is_present);
         let own: Vec<&str> = texts.by_ref().take(clause.matches(SLOT).count()).collect();
-        if own.iter().any(|text| fold(text).is_empty()) {
+        // In `shows "A", "B" and "C" are not shown`, "B" could go with either verb.
+        let has_two_verbs = follows_bare && last != Some(is_present) && MAY_END_A_LIST.is_match(&clause);
+        // In `shows "A", "B" or "C"`, "A" could be one of the choices.
+        let has_open_choice = is_bare && is_present && own.len() > 1;
+        if has_two_verbs || has_open_choice || own.iter().any(|text| fold(text).is_empty()) {
             return Vec::new();
         }
+        last = Some(is_present);
         let mut checks = Vec::from_iter(own.iter().map(|text| match is_present {
             true => Criterion::from(Check::TextPresent { text: literal(text), exact: false }),
             false => Criterion::from(Check::TextAbsent { text: literal(text), scroll: false }),
@@ -81,8 +90,9 @@ const SLOT: &str = "\u{fffc}";
 
 static QUOTED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""[^"]+"|“[^”]+”|「[^」]+」|『[^』]+』|`[^`]+`|‘[^’]+’|(?-u:\B)'[^']+'"#));
+static CONTRAST: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u:\b)but(?-u:\b)|但是?"));
 static CLAUSE_END: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"[,;.!，；。！、\n]|(?-u:\b)(?:and|but)(?-u:\b)|并且?|而?且|同时|和|但是?"));
+    LazyLock::new(|| pattern(r"[,;.!，；。！、\n]|(?-u:\b)and(?-u:\b)|并且?|而?且|同时|和"));
 static SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?:(?:verify|check|ensure)(?: that)?\s+|验证|检查|确认)?(?:(?:(?:the )?(?:page|app|screen|ui|user)|it|i|we)\s+|(?:页面|界面|app|应用|客户端|用户)[上中]?\s*)?",
@@ -110,3 +120,4 @@ static SURVIVES: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 static ONLY_TEXTS: LazyLock<Regex> = LazyLock::new(|| clause(&["@"]));
+static MAY_END_A_LIST: LazyLock<Regex> = LazyLock::new(|| clause(&["@ (?:are|should|must|appear)(?: .*)?"]));

@@ -165,6 +165,11 @@ fn criteria_come_only_from_an_expectation_that_they_cover_whole() {
         shows "${price}, and more" ==> text_present "$${price}, and more"
         页面显示“暂无价格”，不崩溃 ==> text_present "暂无价格"
         不显示「null」 ==> text_absent "null"
+        shows "A" and "B", and "C" is not shown ==> text_present "A", text_present "B", text_absent "C"
+        does not show "A", "B" or "C" ==> text_absent "A", text_absent "B", text_absent "C"
+        does not show "0" but "N/A" ==>
+        shows "A"; "B" and "C" are not shown ==>
+        shows "A", "B" or "C" ==>
         does not crash ==>
         shows "N/A" in grey ==>
         shows "N/A" and keeps the layout ==>
