@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tapproof_model::{
     error::Error,
-    plan::{Change, Criterion, Intercept},
+    plan::{Change, ChangeAction, Criterion, Intercept},
     template::{self, Piece},
     text::quote,
     traffic::FieldPath,
@@ -121,8 +121,14 @@ impl Effects {
         self.changes.iter().try_for_each(|change| check_field(&change.path))?;
         let answers = !self.changes.is_empty() || self.status.is_some() || self.body.is_some();
         let changes_again = |(at, own): &(usize, &Change)| self.changes[..*at].iter().any(|old| old.path == own.path);
+        let is_length = |value: &Value| value.as_u64().is_some_and(|n| (1..=Change::LONGEST_TEXT).contains(&n));
+        let has_unfit_length =
+            |own: &Change| own.action == ChangeAction::LongText && !own.value.as_ref().is_none_or(is_length);
         match self.changes.iter().enumerate().find(changes_again) {
             Some((_, change)) => Err(format!("it changes {} twice", quote(&change.path))),
+            None if self.changes.iter().any(has_unfit_length) => {
+                Err(format!("a text's length is from 1 to {}, in ASCII digits", Change::LONGEST_TEXT))
+            }
             None if self.drop && answers => Err("a dropped request has no response to change".to_owned()),
             None if self.status.is_some_and(|status| !(200..600).contains(&status)) => {
                 Err("a status is from 200 to 599".to_owned())

@@ -81,6 +81,8 @@ pub(super) const PHRASES: &[(Kind, &str)] = &[
         r"not?|never|non|neither|nor|cannot|[a-z]+n['’]t|may|might|can|could|only|except|unless|but|until|skip|ignore",
     ),
     (Hazard, "first|second|third|last|one|some|other|than|more|less|instead|[0-9]+(?:st|nd|rd|th)|[<>≠≤≥]|!="),
+    // One number, or a list of them.
+    (Hazard, "-?[1-9][0-9]?(?:,[0-9]{3})+"),
     (Hazard, "[不非未无没勿仅只除但第可]|首[个条项]|最后|允许|大于|小于|超过|部分|某|其中|跳过|忽略"),
     (And, r"and|&+|\+|并且?|而?且|和|与|以?及"),
     (Or, "or|[/、]|或者?"),

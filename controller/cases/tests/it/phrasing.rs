@@ -129,6 +129,10 @@ fn a_line_that_would_take_a_guess_is_skipped() {
         `status` is "missing" ==> skipped
         `stock` is more than 100 ==> skipped
         `id` is 123456789012345678901234567890 ==> skipped
+        `price` is 1,500 ==> skipped
+        `name` is 1,500 characters long ==> skipped
+        `name` is 99999999 characters long ==> skipped
+        `name` 超长（１００个字） ==> skipped
         product price is null ==> skipped
         price is null, label is empty ==> skipped
         The cart is empty ==> skipped
