@@ -37,8 +37,13 @@ struct Scenario {
     /// None for a background.
     title: Option<Line>,
     steps: Vec<Line>,
-    /// Tables, each with its header first.
-    examples: Vec<Vec<Line>>,
+    examples: Vec<Examples>,
+}
+
+struct Examples {
+    /// The header comes first.
+    rows: Vec<Line>,
+    is_ignored: bool,
 }
 
 impl<'a> Gherkin<'a> {
@@ -71,22 +76,31 @@ impl<'a> Gherkin<'a> {
     /// Reads to the end if `is_whole`, else as far as the lines are Gherkin, and returns how many that was.
     pub(super) fn read(&mut self, lines: &[Line], is_whole: bool, out: &mut Vec<Line>) -> Result<usize, Error> {
         let (mut scenario, mut is_ignored, mut at) = (None::<Scenario>, false, 0);
+        // A tag holds for all that stands under the keyword after it.
+        let (mut is_feature_ignored, mut is_rule_ignored) = (false, false);
         while let Some(line) = lines.get(at) {
             let mut used = 1;
             match (keyword(line), &mut scenario) {
                 (Some((found @ (Keyword::Feature | Keyword::Rule), name)), _) => {
                     self.finish(scenario.take(), out)?;
                     self.background.retain(|_| found == Keyword::Rule);
+                    is_rule_ignored = std::mem::take(&mut is_ignored);
+                    if found == Keyword::Feature {
+                        is_feature_ignored = is_rule_ignored;
+                    }
                     out.push(line.part(Role::Heading(if found == Keyword::Rule { 3 } else { 2 }), name));
                 }
                 (Some((found @ (Keyword::Background | Keyword::Scenario), name)), _) => {
                     self.finish(scenario.take(), out)?;
                     let title = (found == Keyword::Scenario).then(|| line.part(Role::Title, name));
-                    let ignored =
-                        std::mem::take(&mut is_ignored).then(|| line.part(Role::Spoiler(IGNORED), &line.text));
+                    let is_inherited = title.is_some() && (is_feature_ignored || is_rule_ignored);
+                    let ignored = (std::mem::take(&mut is_ignored) || is_inherited)
+                        .then(|| line.part(Role::Spoiler(IGNORED), &line.text));
                     scenario = Some(Scenario { title, steps: Vec::from_iter(ignored), ..Scenario::default() });
                 }
-                (Some((Keyword::Examples, _)), Some(scenario)) => scenario.examples.push(Vec::new()),
+                (Some((Keyword::Examples, _)), Some(scenario)) => {
+                    scenario.examples.push(Examples { rows: Vec::new(), is_ignored: std::mem::take(&mut is_ignored) });
+                }
                 (Some((found, text)), Some(scenario)) => {
                     let last = scenario.steps.last().map(|last| last.role).filter(|_| found == Keyword::And);
                     let expects = found == Keyword::Then || last == Some(Role::Expectation);
@@ -127,7 +141,7 @@ impl<'a> Gherkin<'a> {
     fn table(&self, lines: &[Line], scenario: &mut Scenario) -> usize {
         let rows = &lines[..lines.iter().take_while(|line| line.text.starts_with('|')).count()];
         if let Some(examples) = scenario.examples.last_mut() {
-            examples.extend(rows.iter().filter(|row| !table::is_rule(row)).cloned());
+            examples.rows.extend(rows.iter().filter(|row| !table::is_rule(row)).cloned());
             return rows.len();
         }
         let mut read = Vec::new();
@@ -149,8 +163,10 @@ impl<'a> Gherkin<'a> {
         // With no steps, its title may head text that is not Gherkin.
         let end = (!steps.is_empty()).then(|| title.part(Role::End, ""));
         let lines = || std::iter::once(&title).chain(&self.background).chain(&steps).chain(&end);
-        let rows = examples.iter().filter_map(|table| table.split_first());
-        let rows: Vec<_> = rows.flat_map(|(header, rows)| rows.iter().map(move |row| (header, row))).collect();
+        let rows = examples.iter().filter_map(|own| Some((own.rows.split_first()?, own.is_ignored)));
+        let rows: Vec<_> = rows
+            .flat_map(|((header, rows), is_ignored)| rows.iter().map(move |row| (header, row, is_ignored)))
+            .collect();
         if out.len() + rows.len().max(1) * lines().count() > MOST_CASES * 20 {
             return Err(bad_input(format!("line {}: the scenarios so far have too many steps in all", title.number))
                 .hint("split the file"));
@@ -158,7 +174,11 @@ impl<'a> Gherkin<'a> {
         if rows.is_empty() {
             out.extend(lines().cloned());
         }
-        for (header, row) in rows {
+        for (header, row, is_ignored) in rows {
+            if is_ignored {
+                out.push(row.part(Role::Aside(IGNORED_EXAMPLE), &row.text));
+                continue;
+            }
             let values: Vec<_> = table::cells(header).into_iter().zip(table::cells(row)).collect();
             out.extend(lines().map(|line| self.filled(line, &values, row)));
         }
@@ -204,5 +224,6 @@ fn keyword(line: &Line) -> Option<(Keyword, &str)> {
 
 static IGNORING_TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)@(?:ignored?|skip|disabled)(?:\s|$)"));
 const IGNORED: &str = "its scenario is tagged to be left out";
+const IGNORED_EXAMPLE: &str = "its examples are tagged to be left out";
 const DESCRIPTION: &str = "it is a scenario's description";
 const NO_STEP: &str = "it does not start as a step does";

@@ -111,3 +111,15 @@ fn a_cell_that_could_mean_two_things_gives_no_case() {
         assert_eq!(read(row), "", "{row}");
     }
 }
+
+#[test]
+fn an_ignoring_tag_leaves_out_all_that_stands_under_it_and_nothing_else() {
+    let read = |parts: &[&str]| {
+        let cases = extract("a.feature", &parts.join("\n")).cases;
+        Vec::from_iter(cases.iter().map(|case| case.effects.to_string())).join(", ")
+    };
+    let [a, b, c] = ["a", "b", "<f>"].map(|field| format!("Scenario: S\nGiven `{field}` is null\nThen I see \"A\""));
+    assert_eq!(read(&["@ignore\nFeature: F", &a, &b, "Rule: R", &b, "Feature: G", &a]), "a null");
+    assert_eq!(read(&["Feature: F\n@ignore\nRule: R", &a, &b, "Rule: S", &a]), "a null");
+    assert_eq!(read(&["Feature: F", &c, "Examples:\n|f|\n|x|\n@ignore\nExamples:\n|f|\n|y|", &b]), "x null, b null");
+}
