@@ -67,7 +67,7 @@ fn heading(line: &Line, next: Option<&Line>) -> Option<Line> {
         pattern(r"^(?:[0-9]+(?:\.[0-9]+)*[.、)]\s*|[0-9]+(?:\.[0-9]+)+\s+|[一二三四五六七八九十]+、\s*)")
     });
     let words = line.text.trim_start_matches('#');
-    let underline = next.map(|next| next.quote.as_str()).filter(|next| next.len() > 2 && RULE.is_match(next));
+    let underline = next.map(|next| &*next.quote).filter(|next| next.len() > 2 && RULE.is_match(next));
     let level = match (line.text.len() - words.len(), underline.and_then(|rule| rule.chars().next())) {
         _ if line.role != Role::Prose => return None,
         (level @ 1..=6, _) if !words.starts_with(|c: char| c.is_ascii_digit()) => level,

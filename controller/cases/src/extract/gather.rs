@@ -231,8 +231,8 @@ impl<'a> Gatherer<'a> {
 
     fn skip(&mut self, line: &Line, reason: impl Into<String>) {
         let is_composed = line.text.is_empty() || line.role == Role::Condition;
-        let text = if is_composed { &line.quote } else { &line.text };
-        self.skipped.push(Skipped { line: line.number, text: text.clone(), reason: reason.into() });
+        let text = if is_composed { line.quote.to_string() } else { line.text.clone() };
+        self.skipped.push(Skipped { line: line.number, text, reason: reason.into() });
     }
 }
 
@@ -260,7 +260,7 @@ impl Draft<'_> {
             source: Source {
                 file: file.to_owned(),
                 line: self.line.number,
-                quote: self.line.quote.clone(),
+                quote: self.line.quote.to_string(),
                 by_model: false,
             },
         };

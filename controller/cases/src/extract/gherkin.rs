@@ -17,6 +17,8 @@ use crate::bad_input;
 pub(super) struct Gherkin<'a> {
     lexer: &'a Lexer,
     background: Vec<Line>,
+    /// At most this much text has been made of the scenarios so far.
+    bytes: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,7 +50,7 @@ struct Examples {
 
 impl<'a> Gherkin<'a> {
     pub(super) fn new(lexer: &'a Lexer) -> Self {
-        Self { lexer, background: Vec::new() }
+        Self { lexer, background: Vec::new(), bytes: 0 }
     }
 
     /// `kind` is a file's extension, or a fence's language.
@@ -167,9 +169,18 @@ impl<'a> Gherkin<'a> {
         let rows: Vec<_> = rows
             .flat_map(|((header, rows), is_ignored)| rows.iter().map(move |row| (header, row, is_ignored)))
             .collect();
+        let text: usize = lines().map(|line| line.text.len()).sum();
+        let slots: usize = lines().map(|line| line.text.matches('<').count()).sum();
+        let filled = rows.iter().map(|(header, row, _)| text + header.quote.len() + slots * row.quote.len());
+        self.bytes += filled.sum::<usize>().max(text);
+        let too_much = |what: &str| {
+            bad_input(format!("line {}: the scenarios so far have {what} in all", title.number)).hint("split the file")
+        };
         if out.len() + rows.len().max(1) * lines().count() > MOST_CASES * 20 {
-            return Err(bad_input(format!("line {}: the scenarios so far have too many steps in all", title.number))
-                .hint("split the file"));
+            return Err(too_much("too many steps"));
+        }
+        if self.bytes > MOST_BYTES {
+            return Err(too_much(&format!("over {} MiB of text", MOST_BYTES >> 20)));
         }
         if rows.is_empty() {
             out.extend(lines().cloned());
@@ -223,6 +234,8 @@ fn keyword(line: &Line) -> Option<(Keyword, &str)> {
 }
 
 static IGNORING_TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)@(?:ignored?|skip|disabled)(?:\s|$)"));
+/// Backgrounds and examples multiply a file's text.
+const MOST_BYTES: usize = 64 << 20;
 const IGNORED: &str = "its scenario is tagged to be left out";
 const IGNORED_EXAMPLE: &str = "its examples are tagged to be left out";
 const DESCRIPTION: &str = "it is a scenario's description";

@@ -1,7 +1,7 @@
 //! One line of a case file, whatever its format: where it stood, what it says, and the part that its layout or its
 //! label gives it.
 
-use std::sync::LazyLock;
+use std::{rc::Rc, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
@@ -10,8 +10,8 @@ use super::pattern;
 #[derive(Clone, Debug)]
 pub(super) struct Line {
     pub(super) number: usize,
-    /// The source line as it was written.
-    pub(super) quote: String,
+    /// The source line as it was written. Its parts share it, since a long line may have very many.
+    pub(super) quote: Rc<str>,
     /// Without its list marker, label and emphasis.
     pub(super) text: String,
     pub(super) indent: usize,
@@ -63,12 +63,12 @@ impl Line {
             },
             None => (Role::Prose, unquoted),
         };
-        Self { number, quote: raw.trim().to_owned(), text: plain(&CHECKBOX.replace(text, "")), indent, role }
+        Self { number, quote: raw.trim().into(), text: plain(&CHECKBOX.replace(text, "")), indent, role }
     }
 
     /// Another part of the same source line.
     pub(super) fn part(&self, role: Role, text: &str) -> Self {
-        Self { text: text.trim().to_owned(), role, ..self.clone() }
+        Self { quote: Rc::clone(&self.quote), text: text.trim().to_owned(), role, ..*self }
     }
 
     /// The parts of a cell or a labelled line, which may hold several lines, or `1. ... 2. ...` on one.

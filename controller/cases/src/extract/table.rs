@@ -81,7 +81,7 @@ fn records(text: &str, delimiter: u8) -> Vec<Row> {
         let from = text.get(usize::try_from(position.byte()).ok()?..)?;
         let own = from.trim_start_matches('\n');
         let number = usize::try_from(position.line()).ok()? + from.len() - own.len();
-        let quote = own.lines().next().unwrap_or_default().trim().to_owned();
+        let quote = own.lines().next().unwrap_or_default().trim().into();
         let line = Line { number, quote, text: String::new(), indent: 0, role: Role::Prose };
         Some(Row { line, cells: record.iter().map(|cell| plain(unquoted(cell))).collect() })
     };

@@ -123,3 +123,10 @@ fn an_ignoring_tag_leaves_out_all_that_stands_under_it_and_nothing_else() {
     assert_eq!(read(&["Feature: F\n@ignore\nRule: R", &a, &b, "Rule: S", &a]), "a null");
     assert_eq!(read(&["Feature: F", &c, "Examples:\n|f|\n|x|\n@ignore\nExamples:\n|f|\n|y|", &b]), "x null, b null");
 }
+
+#[test]
+fn an_outline_that_would_fill_the_memory_is_refused() {
+    let text = format!("Scenario Outline: S\nGiven {}\nExamples:\n|a|\n|{}|", "<a>".repeat(8400), "x".repeat(8400));
+    let refusal = from_bytes("a.feature", text.as_bytes(), &Options::default()).err().unwrap();
+    assert!(refusal.message.contains("over 64 MiB"), "{refusal}");
+}
