@@ -116,6 +116,10 @@ pub(crate) fn complaint(body: &str) -> String {
 fn object_in(text: &str) -> Option<Value> {
     let said = text.rsplit("</think>").next().unwrap_or(text);
     let parse = |text: &str| serde_json::from_str(text.get(text.find('{')?..=text.rfind('}')?)?).ok();
+    // An object that it only thought about is no answer.
+    if !said.contains('}') {
+        return None;
+    }
     parse(text).or_else(|| parse(said))
 }
 
@@ -135,7 +139,7 @@ mod tests {
         for wrapped in ["```json\n{\"a\": 1}\n```", "<think>{so}</think> Here: {\"a\": 1}"] {
             assert_eq!(answer(wrapped, "stop"), Ok(json!({"a": 1})));
         }
-        for broken in ["", "} {", "{\"a\": 1", "{\"a\": 1} or {\"a\": 2}"] {
+        for broken in ["", "} {", "{\"a\": 1", "{\"a\": 1} or {\"a\": 2}", "<think>{\"a\": 1}?</think> No."] {
             assert!(answer(broken, "stop").is_err(), "{broken}");
         }
         assert!(answer("{\"a\": 1}", "length").is_err());
