@@ -4,6 +4,7 @@ mod approval;
 pub mod bundle;
 pub mod case;
 pub mod extract;
+mod follow;
 pub mod ledger;
 pub mod run;
 pub mod sweep;

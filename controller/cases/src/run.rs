@@ -25,7 +25,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 use tapproof_engine::{
-    api::{Session, Submission, Update},
+    api::{Session, Submission, TaskState},
     client::Client,
     files::LocalFiles,
 };
@@ -45,6 +45,7 @@ pub use self::{draft::Rehearsal, order::Order};
 use crate::{
     bundle::{self, redacted, redacted_json},
     case::{Case, Extraction, Source},
+    follow::follow,
     ledger::{Entry, Folder, Lane, Ledger, Phase, Runs},
     workspace::{RunLock, Workspace},
 };
@@ -189,31 +190,23 @@ impl Run {
         };
         let task_id = self.client.submit(submission).await?.task_id;
         self.write(|ledger| ledger.note("stage_started", lane, stage, Some(&task_id)));
-        let (mut watch, mut is_cancelled) = (self.client.watch(&task_id), false);
-        let mut record = loop {
-            tokio::select! {
-                update = watch.next() => match update? {
-                    Update::Finished(record) => break *record,
-                    Update::State(state) if lane.is_none() => {
-                        let is_asking = state.status == Status::AwaitingApproval;
-                        self.write(|own| own.phase = if is_asking { Phase::AwaitingApproval(task_id.clone()) } else { Phase::Preparing });
-                        state.waiting_for.inspect(|what| self.say(&format!("waiting for {what}")));
-                    }
-                    Update::State(_) | Update::Upload(_) | Update::Event(_) => {}
-                },
-                () = cancel.cancelled(), if !is_cancelled => {
-                    is_cancelled = true;
-                    self.client.cancel(&task_id).await?;
-                }
+        let note = |state: TaskState| {
+            if lane.is_some() {
+                return;
+            }
+            let is_asking = state.status == Status::AwaitingApproval;
+            let phase = if is_asking { Phase::AwaitingApproval(task_id.clone()) } else { Phase::Preparing };
+            self.write(|ledger| ledger.phase = phase);
+            if let Some(what) = state.waiting_for {
+                self.say(&format!("waiting for {what}"));
             }
         };
+        let (record, result) = follow(&self.client, &task_id, cancel, note).await?;
         if record.status == Status::Cancelled {
             cancel.cancel();
         }
         let event = if record.status == Status::TimedOut { "stage_timeout" } else { "stage_finished" };
         held(&self.ledger).note(event, lane, stage, Some(&task_id));
-        let result =
-            record.result.take().ok_or_else(|| Error::new(Code::Internal, format!("task {task_id} has no result")))?;
         Ok((record, result))
     }
 

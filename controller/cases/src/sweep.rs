@@ -10,7 +10,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, future, stream};
 use serde::Deserialize;
 use tapproof_engine::{
-    api::{Submission, Update},
+    api::{Submission, TaskState},
     client::Client,
 };
 use tapproof_model::{
@@ -30,7 +30,7 @@ pub use self::{
     fields::{Narrowing, Trial},
     outcome::{Outcome, Verdict},
 };
-use crate::{approval::approved_by_the_operator, bad_input, case::literal};
+use crate::{approval::approved_by_the_operator, bad_input, case::literal, follow::follow};
 
 /// The `[sweep]` section of the settings.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -136,26 +136,12 @@ impl Sweep {
 
     async fn run(&self, submission: Submission) -> Result<(TaskRecord, TaskResult), Error> {
         let task_id = self.client.submit(submission).await?.task_id;
-        let (mut watch, mut is_cancelled) = (self.client.watch(&task_id), false);
-        loop {
-            tokio::select! {
-                update = watch.next() => match update? {
-                    Update::Finished(mut record) => {
-                        let result = record.result.take().ok_or_else(|| Error::new(Code::Internal, "the task has no result"))?;
-                        return Ok((*record, result));
-                    }
-                    Update::State(state) if state.status == Status::AwaitingApproval => {
-                        (self.say)(&format!("waiting for {}", state.waiting_for.unwrap_or_default()));
-                    }
-                    Update::State(_) | Update::Upload(_) | Update::Event(_) => {}
-                },
-                () = self.cancel.cancelled(), if !is_cancelled => {
-                    is_cancelled = true;
-                    // It may have ended just now. Either way, the watch says how.
-                    let _ = self.client.cancel(&task_id).await;
-                }
+        let note = |state: TaskState| {
+            if state.status == Status::AwaitingApproval {
+                (self.say)(&format!("waiting for {}", state.waiting_for.unwrap_or_default()));
             }
-        }
+        };
+        follow(&self.client, &task_id, &self.cancel, note).await
     }
 
     /// The screen at which each step's wait ended, and the last of all. Those between may be half drawn.
