@@ -17,8 +17,11 @@ use tapproof_model::{
 
 pub use self::gate::Issue;
 pub(crate) use self::precheck::{Comparison, precheck};
-use crate::case::Request;
-use crate::ledger::{Folder, Ledger, Record};
+use crate::{
+    case::Request,
+    joined,
+    ledger::{Folder, Ledger, Record},
+};
 
 /// The table of cases and lanes, in the bundle and in the console.
 pub const LANES_CSS: &str = include_str!("bundle/lanes.css");
@@ -179,11 +182,4 @@ fn request(ledger: &Ledger, lane_id: &str, record: Option<&Record>, exchange: &E
 
 fn of_run(ledger: &Ledger, row: Value) -> Value {
     joined(json!({"session_id": ledger.session_id}), row)
-}
-
-fn joined(mut object: Value, more: Value) -> Value {
-    if let (Some(keys), Value::Object(more)) = (object.as_object_mut(), more) {
-        keys.extend(more);
-    }
-    object
 }

@@ -12,6 +12,7 @@ pub mod workspace;
 
 use std::{io, path::Path};
 
+use serde_json::Value;
 use tapproof_model::error::{Code, Error};
 
 fn bad_input(message: impl Into<String>) -> Error {
@@ -20,4 +21,12 @@ fn bad_input(message: impl Into<String>) -> Error {
 
 fn cannot(verb: &str, path: &Path, error: &io::Error) -> Error {
     Error::new(Code::EvidenceUnavailable, format!("cannot {verb} {}: {error}", path.display()))
+}
+
+/// One object with the keys of both.
+fn joined(mut object: Value, more: Value) -> Value {
+    if let (Some(keys), Value::Object(more)) = (object.as_object_mut(), more) {
+        keys.extend(more);
+    }
+    object
 }

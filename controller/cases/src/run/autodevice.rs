@@ -7,6 +7,8 @@ use tapproof_model::{
     text::{nearest, quote},
 };
 
+use crate::{case::literal, joined};
+
 /// The lane for which a path is being read.
 pub(super) struct Reader<'a> {
     /// Its id and its platform, by either of which a step may name it.
@@ -66,7 +68,7 @@ impl Reader<'_> {
                 if target.get("point").is_some() {
                     return Err("`ensure_selected` needs a locator with text or an id".to_owned());
                 }
-                let with = |selected: bool| merged(target.clone(), json!({ "selected": selected }));
+                let with = |selected: bool| joined(target.clone(), json!({ "selected": selected }));
                 vec![
                     json!({"expect": {"criteria": [{"element_present": {"selector": target}}], "timeout_ms": timeout_ms}}),
                     json!({"tap": {"target": with(false), "optional": true}}),
@@ -95,7 +97,7 @@ impl Reader<'_> {
         refuse_the_rest(&locator, "a locator")?;
         if !any.is_empty() {
             let any: Vec<String> = any.iter().map(|text| regex::escape(text)).collect();
-            selector.insert("matches".to_owned(), literal(&format!("^(?:{})$", any.join("|"))));
+            selector.insert("matches".to_owned(), literal(&format!("^(?:{})$", any.join("|"))).into());
         }
         match (point.filter(|_| !resolves), selector.is_empty(), bounds) {
             (Some(place), ..) | (None, true, Some(place)) => Ok(at(place)),
@@ -150,7 +152,7 @@ pub(super) fn criterion(assertion: &Value) -> Read<Value> {
     let present = |selector: Value| json!({"element_present": {"selector": selector}});
     let any = take_list(&mut keys, "any_text")?;
     if !any.is_empty() {
-        let one = |text: &String| present(merged(selector.clone(), json!({"matches": literal(&regex::escape(text))})));
+        let one = |text: &String| present(joined(selector.clone(), json!({"matches": literal(&regex::escape(text))})));
         return Ok(json!({"any_of": any.iter().map(one).collect::<Value>()}));
     }
     if selector.as_object().is_some_and(|keys| keys.keys().all(|key| key == "selected")) {
@@ -208,18 +210,6 @@ fn swipe(from: [f64; 2], to: [f64; 2], duration_ms: Option<u64>) -> Value {
 
 fn at([x, y]: [f64; 2]) -> Value {
     json!({"point": {"x": x.round() as i64, "y": y.round() as i64}})
-}
-
-fn merged(mut object: Value, more: Value) -> Value {
-    if let (Some(keys), Value::Object(more)) = (object.as_object_mut(), more) {
-        keys.extend(more);
-    }
-    object
-}
-
-/// Text in which the plan loader finds no variable.
-fn literal(text: &str) -> Value {
-    text.replace("${", "$${").into()
 }
 
 /// Its callers write a null or an empty value for what they leave out.
