@@ -89,7 +89,11 @@ impl Sweep {
         }
         let terms = Submission {
             plan: Plan { platform: result.platform, ..plan.clone() },
-            approved: approved_by_the_operator(&record)?.iter().chain(&self.terms.approved).copied().collect(),
+            approved: approved_by_the_operator(&record.decisions)?
+                .iter()
+                .chain(&self.terms.approved)
+                .copied()
+                .collect(),
             wait_for_approval: false,
             ..self.terms.clone()
         };

@@ -67,3 +67,35 @@ fn is_as_good_as(step: &Step, one: &Scene, other: &Scene) -> bool {
 
 const MOST_WAITS: usize = 10;
 const REMEMBERED: usize = 40;
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+    use tapproof_model::{
+        geometry::{Rect, Size},
+        screen::{Element, Role, Screen},
+    };
+
+    use super::*;
+    use crate::choice::load;
+
+    fn scene(text: &str, focused: bool) -> Scene {
+        let button = Element::new(Role::Button, Rect::new(0, 0, 80, 20));
+        let elements = vec![Element { text: Some(text.to_owned()), focused, ..button }];
+        Scene::new(Arc::new(Screen { size: Size { width: 400, height: 800 }, elements, ..Screen::default() }), None)
+    }
+
+    #[test]
+    fn a_tap_that_only_took_the_focus_is_not_repeated() {
+        let tap = load(json!({"steps": [{"tap": "Pay"}]})).unwrap().steps.remove(0);
+        let objection = |after: Scene| {
+            let mut history = History::default();
+            history.note_step(tap.clone(), scene("Pay", false), &after);
+            history.objection(&tap, &scene("Pay", true))
+        };
+        assert!(objection(scene("Pay", true)).is_some());
+        assert_eq!(objection(scene("Paid", true)), None);
+    }
+}

@@ -38,7 +38,7 @@ impl Run {
         if let Some(error) = result.error {
             return Err(Error { message: format!("preparing the lanes {}", result.summary), ..error });
         }
-        held(&self.approved).extend(approved_by_the_operator(&record)?);
+        held(&self.approved).extend(approved_by_the_operator(&record.decisions)?);
 
         let mut ways = Vec::new();
         for (mut lane, shown) in self.draft.order.lanes.iter().cloned().zip(&self.draft.ways) {

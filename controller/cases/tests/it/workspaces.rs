@@ -142,3 +142,16 @@ fn the_first_format_is_read_and_a_newer_or_damaged_one_is_left_alone() {
         assert_eq!(fs::read_to_string(&file).unwrap(), content);
     }
 }
+
+#[test]
+fn a_case_cannot_replace_another_files_expectation_unless_that_file_is_gone() {
+    let (scratch, home) = home();
+    let (workspace, file) = (Workspace::open(&home, "shop").unwrap(), scratch.path().join("a.txt"));
+    fs::write(&file, "").unwrap();
+    workspace.import(&extract(file.to_str().unwrap(), "`a` is null -> shows \"A\"")).unwrap();
+    let other = extract("b.txt", "`a` is null -> shows \"B\"");
+    assert!(workspace.import(&other).unwrap_err().message.contains("another expectation"));
+    fs::remove_file(&file).unwrap();
+    workspace.import(&other).unwrap();
+    assert_eq!(workspace.cases().unwrap(), other.cases);
+}
