@@ -308,7 +308,7 @@ impl Record {
     }
 
     /// Whether it is a reviewer's to decide, or to decide again.
-    pub fn is_reviewable(&self) -> bool {
+    pub(crate) fn is_reviewable(&self) -> bool {
         self.status == Outcome::PendingReview || !self.reviews.is_empty()
     }
 }

@@ -106,10 +106,9 @@ impl Order {
         self.find_lanes(client, caller).await?;
         let (lanes, stored) = (self.lanes.clone(), workspace.cases()?);
         let warnings = self.warnings.iter().cloned().chain(file.iter().flat_map(super::skipped)).collect();
-        let with_overrides = |case: &Case| stored.iter().find(|own| own.id == case.id).unwrap_or(case).clone();
         let cases = match &file {
-            Some(file) => file.check_not_empty().map(|()| file.cases.iter().map(with_overrides).collect()),
-            None => Ok(stored.clone()),
+            Some(file) => workspace.preview(file),
+            None => Ok(stored),
         };
         let chosen = cases.clone().and_then(|cases| self.selection.choose(cases)).unwrap_or_default();
         let (refusal, preflight) = match cases.and_then(|cases| Draft::new(self, cases, workspace, caller)) {

@@ -71,6 +71,13 @@ impl Workspace {
         })
     }
 
+    /// A file's cases with their overrides, as [importing](Self::import) it would give them. It changes nothing.
+    pub fn preview(&self, extraction: &Extraction) -> Result<Vec<Case>, Error> {
+        extraction.check_not_empty()?;
+        let rules = self.read()?.rules;
+        Ok(extraction.cases.iter().map(|case| rules.overridden(case)).collect())
+    }
+
     /// Lays overrides over each of the chosen cases, or over none if any is refused, and returns those cases.
     /// With `afresh`, their earlier overrides are dropped first.
     pub fn apply_overrides(

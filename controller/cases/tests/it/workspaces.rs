@@ -155,3 +155,15 @@ fn a_case_cannot_replace_another_files_expectation_unless_that_file_is_gone() {
     workspace.import(&other).unwrap();
     assert_eq!(workspace.cases().unwrap(), other.cases);
 }
+
+#[test]
+fn a_preview_has_the_files_new_expectation_and_the_old_overrides() {
+    let (_scratch, home) = home();
+    let workspace = Workspace::open(&home, "shop").unwrap();
+    workspace.import(&extract("a.txt", "`a` is null")).unwrap();
+    let overrides = Overrides { request: Request::parse("GET shop.test/cart").unwrap(), ..Overrides::default() };
+    workspace.apply_overrides(&Selection::default(), false, |_| Ok(overrides.clone())).unwrap();
+    let previewed = workspace.preview(&extract("a.txt", "`a` is null -> shows \"A\"")).unwrap().remove(0);
+    assert_eq!((previewed.criteria.len(), previewed.request), (1, overrides.request));
+    assert!(workspace.cases().unwrap()[0].criteria.is_empty());
+}
