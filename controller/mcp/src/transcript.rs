@@ -10,7 +10,7 @@ use tapproof_model::{
     ids::{AppId, TaskId},
     plan::{Action, Launch, Plan, Step},
     screen::Tree,
-    selector::suggest_in,
+    selector::{Selector, suggest_in},
     source::to_yaml,
     task::{EvidenceKind, Status, StepResult, StepStatus, TaskRecord, TaskResult},
     text::{printable, quote},
@@ -119,7 +119,7 @@ impl Scribe<'_> {
         Ok(())
     }
 
-    async fn step(&self, record: &TaskRecord, ran: &StepResult) -> Result<Step, Error> {
+    async fn step(&mut self, record: &TaskRecord, ran: &StepResult) -> Result<Step, Error> {
         let mut step = ran.action.clone();
         if let Some(own) = app_of(&mut step) {
             *own = own.take().or(record.spec.app_id.clone());
@@ -133,7 +133,7 @@ impl Scribe<'_> {
 
     /// Each ref becomes a selector for its element on the step's own screen, else on the latest that showed it.
     async fn without_refs<T: DeserializeOwned>(
-        &self,
+        &mut self,
         mut item: Value,
         own: Option<(TaskId, String)>,
     ) -> Result<T, Error> {
@@ -147,7 +147,7 @@ impl Scribe<'_> {
             let tree = Tree::new(&screen);
             for (index, reference) in tree.refs().iter().enumerate() {
                 for selector in open.remove(reference).into_iter().flatten() {
-                    *selector = json!(suggest_in(&tree, index));
+                    self.transcript.notes.extend(replace_ref(selector, &suggest_in(&tree, index)));
                 }
             }
         }
@@ -180,8 +180,32 @@ impl Scribe<'_> {
     }
 }
 
+/// `found` names the element in place of the ref, and what the selector asked of that element stays: without its
+/// `checked`, a criterion would hold whatever the switch showed. Returns a note for each key that cannot stay.
+fn replace_ref(selector: &mut Value, found: &Selector) -> Vec<String> {
+    let written = std::mem::replace(selector, json!(found));
+    let mut notes = Vec::new();
+    for (key, value) in written.as_object().into_iter().flatten() {
+        match key.as_str() {
+            "ref" | "id" | "text" | "label" | "role" | "nth" => {}
+            // `nth` counts the matches, so with one more key it would mean another element.
+            "enabled" | "clickable" | "checked" | "focused" | "selected" | "contains" | "matches"
+                if found.nth.is_none() =>
+            {
+                selector[key.as_str()] = value.clone();
+            }
+            _ => notes.push(format!("`{key}` is left out of {found}, which was a ref, so the plan checks less")),
+        }
+    }
+    notes
+}
+
 /// Every selector that has a ref, by that ref.
 fn collect_refs<'v>(value: &'v mut Value, found: &mut BTreeMap<String, Vec<&'v mut Value>>) {
+    // It has no selector, and its JSON is the app's.
+    if value["type"] == "intercept" {
+        return;
+    }
     if let Some(reference) = value["ref"].as_str().map(str::to_owned) {
         return found.entry(reference).or_default().push(value);
     }
@@ -217,5 +241,31 @@ fn add_new<T: PartialEq>(list: &mut Vec<T>, items: Vec<T>) {
         if !list.contains(&item) {
             list.push(item);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_asked_of_a_ref_is_still_asked_or_its_loss_is_noted() {
+        let written = json!({"ref": "e1", "role": "switch", "checked": true});
+        let mut selector = written.clone();
+        assert!(replace_ref(&mut selector, &Selector::id("dark")).is_empty());
+        assert_eq!(selector, json!({"id": "dark", "checked": true}));
+
+        let mut selector = written;
+        let notes = replace_ref(&mut selector, &Selector { nth: Some(1), ..Selector::text("On") });
+        assert_eq!((selector, notes.len()), (json!({"text": "On", "nth": 1}), 1));
+    }
+
+    #[test]
+    fn a_field_of_a_response_is_no_ref() {
+        let mut steps =
+            json!([{"type": "intercept", "body": {"ref": "main"}}, {"type": "tap", "target": {"ref": "e1"}}]);
+        let mut found = BTreeMap::new();
+        collect_refs(&mut steps, &mut found);
+        assert_eq!(Vec::from_iter(found.into_keys()), ["e1"]);
     }
 }
