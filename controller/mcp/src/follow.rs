@@ -6,6 +6,7 @@ use tapproof_engine::api::Update;
 use tapproof_model::{
     error::Error,
     event::Fact,
+    ids::TaskId,
     plan::Plan,
     task::{Status, TaskRecord},
     text::printable,
@@ -53,17 +54,21 @@ impl<'a> Follower<'a> {
     pub(crate) async fn follow(mut self, record: TaskRecord) -> Answer {
         let (call, role, task_id) = (self.call, self.role, record.task_id.clone());
         let has_key = record.idempotency_key.is_some();
-        tokio::select! {
+        let answer = tokio::select! {
             biased;
-            () = call.cancelled(has_key) => {
-                let record = match role {
-                    Role::Submitter | Role::Repeater => call.server.client.cancel(&task_id).await?,
-                    Role::Onlooker => call.server.client.task(task_id.as_str()).await?,
-                };
-                verdict::answer(call, self.arguments, record, role).await
-            }
+            () = call.cancelled(has_key) => self.call_off(&task_id).await,
             answer = self.see_through(record) => answer,
-        }
+        };
+        answer.map_err(|error| if role == Role::Onlooker { error } else { lost_sight(&task_id, error) })
+    }
+
+    async fn call_off(&self, task_id: &TaskId) -> Answer {
+        let client = &self.call.server.client;
+        let record = match self.role {
+            Role::Submitter | Role::Repeater => client.cancel(task_id).await?,
+            Role::Onlooker => client.task(task_id.as_str()).await?,
+        };
+        verdict::answer(self.call, self.arguments, record, self.role).await
     }
 
     async fn see_through(&mut self, mut record: TaskRecord) -> Answer {
@@ -112,6 +117,14 @@ impl<'a> Follower<'a> {
         }
         client.task(record.task_id.as_str()).await
     }
+}
+
+/// A bare error would read as if nothing had run, and the assistant would send the steps again.
+fn lost_sight(task_id: &TaskId, error: Error) -> Error {
+    let message = format!("task {task_id} was submitted and may have run, but cannot be followed: {error}");
+    let remedy = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    Error { message, retryable: false, ..error }
+        .hint(format!("do not send it again: get_task tells how it went{remedy}"))
 }
 
 fn news(update: &Update, plan: &Plan) -> Option<String> {

@@ -1,12 +1,13 @@
 //! Running, fetching and cancelling tasks.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::{
-    assistant::{Assistant, screen_of},
+    assistant::{Assistant, Reply, screen_of},
     endless, payment, task,
 };
-use crate::harness::{Dialer, Lab, items, text};
+use crate::harness::{Dialer, Lab, items, signal, text};
 
 #[test]
 fn omnipilots_arguments_work_unchanged() {
@@ -141,6 +142,19 @@ fn a_task_outlives_the_client_that_was_waiting_for_it() {
     let task = &lab.tasks()[0];
     assert_eq!(task["caller"], "tester");
     assert_eq!(Assistant::of(&lab).ok("cancel_task", json!({"task_id": task["task_id"]}))["cancelled"], true);
+}
+
+#[test]
+fn a_task_that_is_lost_from_sight_is_named_so_that_it_is_not_sent_again() {
+    let lab = Lab::new();
+    let mut assistant = Assistant::of(&lab);
+    let call = assistant.begin("tools/call", json!({"name": "run_task", "arguments": endless(json!({}))}));
+    assistant.await_progress("step 2");
+    let task_id = lab.await_task("running");
+    lab.write("home/config.toml", "no daemon can start with this");
+    signal(lab.daemon().unwrap(), Signal::KILL);
+    let said = Reply(assistant.response(call)["result"].take()).refusal();
+    assert!(said.contains(&task_id) && said.contains("do not send it again"), "{said}");
 }
 
 #[test]
