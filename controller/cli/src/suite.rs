@@ -13,10 +13,7 @@ use std::{collections::VecDeque, path::PathBuf, sync::Arc, time::Duration};
 
 use clap::Args;
 use tapproof_engine::{api::Submission, client::Client};
-use tapproof_model::{
-    error::{Code, Error},
-    plan::DeviceRequest,
-};
+use tapproof_model::{error::Error, plan::DeviceRequest};
 use tokio::{
     task::JoinSet,
     time::{Instant, timeout},
@@ -85,21 +82,8 @@ impl Suite {
     pub(crate) async fn run(self: Arc<Self>, plans: Vec<Loaded>) -> Result<Answer, Error> {
         job::check_secrets(&plans)?;
         self.flags.reports.make_way()?;
-        let mut interrupts = Interrupts::catch()?;
-        let mut work = std::pin::pin!(self.run_to_the_end(plans));
-        tokio::select! {
-            answer = &mut work => return answer,
-            () = interrupts.next() => self.cancelled.cancel(),
-        }
-        self.progress.say("Cancelling. Interrupt again to leave without waiting for the confirmation.");
-        tokio::select! {
-            answer = &mut work => return answer,
-            () = interrupts.next() => {}
-        }
-        timeout(LAST_CHANCE, work).await.unwrap_or_else(|_| {
-            Err(Error::new(Code::Cancelled, "left before the cancel was confirmed")
-                .hint("`tapproof tasks` shows how it ends"))
-        })
+        let say = |line: &str| self.progress.say(line);
+        Interrupts::catch()?.see_through(self.run_to_the_end(plans), &self.cancelled, say).await
     }
 
     async fn run_to_the_end(self: &Arc<Self>, plans: Vec<Loaded>) -> Result<Answer, Error> {
@@ -179,5 +163,3 @@ impl Lane {
 
 /// How often a suite with plans waiting asks whether more devices have come.
 const LOOK_FOR_DEVICES: Duration = Duration::from_secs(2);
-/// `timeout` signals a command and then its group, so a second signal can come before the cancel has been sent.
-const LAST_CHANCE: Duration = Duration::from_millis(500);

@@ -19,7 +19,7 @@ use tapproof_engine::{
 use tapproof_mcp::transcribe_alone;
 use tapproof_model::{
     device::Platform,
-    error::{Code, Error},
+    error::Error,
     planning::CriteriaSource,
     policy::Risk,
     source::{Options, load_selector},
@@ -27,11 +27,12 @@ use tapproof_model::{
     text::printable,
 };
 use tapproof_planner::{Planner, PlannerSettings, Proposal, opening_steps};
+use tokio_util::sync::CancellationToken;
 
 use self::terminal::Terminal;
 use super::{DeviceChoice, hold::SessionName, run::is_demo_app};
 use crate::{
-    answer::{Answer, bad_input, count, save},
+    answer::{Answer, bad_input, count, save, tell},
     context::Context,
     plans::{Loader, PlanFlags, Reading, assignment},
     signals::Interrupts,
@@ -161,18 +162,20 @@ impl Plan {
         };
 
         let started = planner.start(submission, source).await?;
-        let mut interrupts = Interrupts::catch()?;
+        let interrupted = CancellationToken::new();
         let cancel = async {
-            interrupts.next().await;
-            // It may have ended just now. Either way, the planner says how. A second signal waits for nothing.
+            interrupted.cancelled().await;
+            // It may have ended just now. Either way, the planner says how.
             let _ = client.cancel(&started.task_id).await;
-            interrupts.next().await;
-            Error::new(Code::Cancelled, "interrupted before the task had ended")
+            std::future::pending::<Result<TaskRecord, Error>>().await
         };
-        let record = tokio::select! {
-            record = planner.steer(&started) => record?,
-            error = cancel => return Err(error),
+        let steer = async {
+            tokio::select! {
+                record = planner.steer(&started) => record,
+                never = cancel => never,
+            }
         };
+        let record = Interrupts::catch()?.see_through(steer, &interrupted, tell).await?;
         self.answer(&client, record).await
     }
 

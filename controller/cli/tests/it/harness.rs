@@ -15,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -140,6 +141,19 @@ impl Lab {
     /// The process of the daemon that runs now, or ran last.
     pub(crate) fn daemon(&self) -> Option<u32> {
         fs::read_to_string(self.path("home/daemon.lock")).ok()?.trim().parse().ok()
+    }
+
+    /// With the daemon frozen, so that no cancel is confirmed, a command with `--json` must still leave and say why.
+    #[track_caller]
+    pub(crate) fn interrupt_twice(&self, mut command: Running) {
+        let daemon = self.daemon().unwrap();
+        signal(daemon, Signal::STOP);
+        signal(command.pid(), Signal::INT);
+        command.await_text("Interrupt again");
+        signal(command.pid(), Signal::INT);
+        let left = command.finish();
+        signal(daemon, Signal::CONT);
+        assert_eq!(left.exits(5).json()["error"]["code"], "cancelled");
     }
 
     /// What one of this machine's mock phones says was done to it: `launch_app`, `tap home.settings`.

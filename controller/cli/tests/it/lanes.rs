@@ -169,6 +169,14 @@ fn the_operator_is_asked_once_and_meanwhile_only_another_workspace_can_run() {
 }
 
 #[test]
+fn a_run_that_is_interrupted_twice_still_prints_its_document() {
+    let shop = Shop::new(1, &[HOLDS]);
+    let run = shop.start("cases.md -p mock --step {\"wait\":280000}");
+    eventually("the lane is on its way", || shop.was_navigated(1).then_some(()));
+    shop.lab.interrupt_twice(run);
+}
+
+#[test]
 fn a_run_that_is_interrupted_or_killed_says_so_and_frees_its_workspace() {
     let shop = Shop::new(1, &[HOLDS]);
     for (round, how) in [Signal::INT, Signal::KILL].into_iter().enumerate() {

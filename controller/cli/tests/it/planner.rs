@@ -171,3 +171,11 @@ fn a_task_ends_when_its_planner_is_interrupted_killed_or_loses_its_daemon() {
     lab.run(&["report", &lab.await_task("inconclusive")]).says("planner was not heard from");
     lab.run(&["demo"]).exits(0);
 }
+
+#[test]
+fn a_second_interrupt_leaves_a_daemon_that_does_not_answer() {
+    let (lab, model) = (Lab::new(), Model::serve(Provider::OpenAi, [Line::Silence]));
+    let running = Running::start(&mut command(&lab, &model, &DARK));
+    eventually("the model is asked", || model.requests().pop());
+    lab.interrupt_twice(running);
+}

@@ -116,14 +116,7 @@ fn a_second_interrupt_leaves_without_the_confirmation() {
     lab.write("plan.yaml", &endless());
     let mut run = lab.start(&["run", "plan.yaml", "--json"]);
     run.await_text("ok 1/3");
-    let daemon = lab.daemon().unwrap();
-    signal(daemon, Signal::STOP);
-    signal(run.pid(), Signal::INT);
-    run.await_text("Interrupt again");
-    signal(run.pid(), Signal::INT);
-    let left = run.finish();
-    signal(daemon, Signal::CONT);
-    assert_eq!(left.exits(5).json()["error"]["code"], "cancelled");
+    lab.interrupt_twice(run);
 }
 
 #[test]

@@ -141,17 +141,8 @@ impl Run {
             return Ok(rehearsed(&order.rehearse(&client, &workspace, file, &caller).await?));
         }
         let run = run::Run::begin(&client, &runs, workspace, file, order, caller).await?;
-        let mut interrupts = Interrupts::catch()?;
-        let interrupted = async {
-            interrupts.next().await;
-            cancel.cancel();
-            tell("Cancelling. Interrupt again to leave without waiting for the confirmation.");
-            interrupts.next().await;
-        };
-        tokio::select! {
-            ledger = run.finish() => self.output.answer(&runs, &ledger?),
-            () = interrupted => Ok(Answer::silent().exit_code(5)),
-        }
+        let ledger = Interrupts::catch()?.see_through(run.finish(), &cancel, tell).await?;
+        self.output.answer(&runs, &ledger)
     }
 
     fn arguments(&self) -> Result<Map<String, Value>, Error> {

@@ -120,17 +120,7 @@ impl Sweep {
             let survey = sweep.survey().await?;
             if list { Ok(listing(&survey)) } else { try_all(&sweep, &survey, &folder).await }
         };
-        let mut interrupts = Interrupts::catch()?;
-        let interrupted = async {
-            interrupts.next().await;
-            sweep.cancel.cancel();
-            tell("Cancelling. Interrupt again to leave without waiting for the confirmation.");
-            interrupts.next().await;
-        };
-        tokio::select! {
-            answer = work => answer,
-            () = interrupted => Ok(Answer::silent().exit_code(Verdict::Inconclusive.exit_code())),
-        }
+        Interrupts::catch()?.see_through(work, &sweep.cancel, tell).await
     }
 }
 
