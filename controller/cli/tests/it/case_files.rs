@@ -33,5 +33,6 @@ fn a_workspace_keeps_cases_overrides_paths_and_aliases() {
         .says("tap \"Cart\"")
         .says("1 case in");
     assert!(items(&lab.json(&["cases", "list", "-w", "other"])["cases"]).is_empty());
+    lab.run(&["cases", "remove", "--keyword", ""]).exits(2).says("--all");
     lab.run(&["cases", "remove", "--all"]).exits(0).says("removed 1 case");
 }

@@ -79,6 +79,11 @@ impl Override {
 
 impl Remove {
     pub(super) fn run(self, context: &Context) -> Result<Answer, Error> {
+        // As a script's unset variable gives it.
+        if self.choice.keyword.as_deref().is_some_and(|keyword| keyword.trim().is_empty()) && self.choice.ids.is_empty()
+        {
+            return Err(bad_input("--keyword is empty, which every case would fit").hint("--all removes every case"));
+        }
         let selection = if self.all { Selection::default() } else { self.choice.into() };
         let removed = self.workspace.open(context)?.remove(&selection)?;
         Ok(Answer::new(json!({ "removed": removed }), format!("removed {}", count(removed.len(), "case"))))
