@@ -94,7 +94,7 @@ pub(crate) struct Plan {
     session: SessionName,
     /// Propose a new selector for the step at which this task failed
     #[arg(long, value_name = "TASK", help_heading = "Repairing a plan")]
-    #[arg(conflicts_with_all = ["goal", "app", "assert_text", "criteria", "steps", "output"])]
+    #[arg(conflicts_with_all = ["goal", "app", "assert_text", "criteria", "steps", "output", "redact"])]
     repair: Option<String>,
     /// Write that change to the plan's file
     #[arg(long, requires = "repair", conflicts_with_all = ["goal", "dry_run"], help_heading = "Repairing a plan")]

@@ -66,3 +66,8 @@ fn unmet_criteria_are_not_repaired_and_nor_is_an_element_that_has_gone() {
         assert_eq!(lab.read("plan.yaml"), written);
     }
 }
+
+#[test]
+fn a_repair_does_not_pretend_to_hide_what_the_kept_screen_shows() {
+    Lab::new().run(&["plan", "--repair", "1234", "--redact", "Balance"]).exits(2).says("cannot be used with");
+}
