@@ -95,7 +95,8 @@ fn certificate(mut nodes: Vec<NodeProxy>, output: Option<PathBuf>) -> Result<Ans
     let NodeProxy { node, report, error } = nodes.pop().ok_or_else(missing)?;
     let pem = report.certificate.ok_or_else(|| error.unwrap_or_else(missing))?;
     let trust: serde_json::Map<_, _> = TRUST.iter().map(|(platform, how)| ((*platform).into(), json!(how))).collect();
-    let json = json!({ "node": node, "certificate": pem, "output": output, "trust": trust });
+    let name = output.as_ref().map(|file| file.display().to_string());
+    let json = json!({ "node": node, "certificate": pem, "output": name, "trust": trust });
     let steps = TRUST.map(|(platform, how)| format!("{platform}: {how}")).join("\n");
     let Some(file) = output else {
         tell(&steps);
