@@ -1,6 +1,7 @@
 //! The `tapproof` binary: the commands, and the daemon behind them.
 
 mod answer;
+mod approval;
 mod commands;
 mod context;
 mod daemon;

@@ -16,6 +16,7 @@ use tapproof_model::{
 use super::{hold::SessionName, ios};
 use crate::{
     answer::{Answer, bad_input},
+    approval::Approval,
     context::Context,
     plans::{Loader, PlanFlags, Reading},
     suite::{Suite, SuiteFlags},
@@ -72,12 +73,8 @@ struct Additions {
 #[derive(Args)]
 #[command(next_help_heading = "Approving and waiting")]
 struct Terms {
-    /// Approve this risk, for this run alone (repeatable)
-    #[arg(long = "approve", value_name = "RISK", value_delimiter = ',', value_parser = one_of::<Risk>(Risk::WORDS))]
-    approved: Vec<Risk>,
-    /// Wait for `tapproof approve` rather than end blocked
-    #[arg(long)]
-    wait_for_approval: bool,
+    #[command(flatten)]
+    approval: Approval,
     /// End with `device_busy` rather than wait for a device that someone else has
     #[arg(long, conflicts_with = "wait_for_nodes")]
     no_wait: bool,
@@ -196,11 +193,11 @@ impl From<Additions> for Options {
 }
 
 impl From<Terms> for Submission {
-    fn from(Terms { approved, wait_for_approval, no_wait, wait_for_nodes, hold, session }: Terms) -> Self {
+    fn from(Terms { approval, no_wait, wait_for_nodes, hold, session }: Terms) -> Self {
         let hold_ms = hold.map_or(0, |hold| u64::try_from(hold.as_millis()).unwrap_or(u64::MAX));
         Self {
-            approved: approved.into_iter().collect(),
-            wait_for_approval,
+            approved: approval.approved.into_iter().collect(),
+            wait_for_approval: approval.wait_for_approval,
             no_wait,
             wait_for_nodes,
             session: Some(Session { name: session.name, hold_ms }),

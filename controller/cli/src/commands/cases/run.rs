@@ -13,7 +13,6 @@ use tapproof_engine::files::LocalFiles;
 use tapproof_model::{
     device::Platform,
     error::Error,
-    policy::Risk,
     source::{Files, Options},
     task::worst_exit_code,
     text::printable,
@@ -22,6 +21,7 @@ use tapproof_model::{
 use super::{CaseChoice, WorkspaceChoice, review::Output};
 use crate::{
     answer::{Answer, bad_input, count, explain, load, table, tell},
+    approval::{Approval, WAIT_ONCE},
     context::Context,
     plans::assignment,
     signals::Interrupts,
@@ -99,13 +99,11 @@ struct Way {
 
 #[derive(Args)]
 #[command(next_help_heading = "Approving and waiting")]
+#[command(mut_arg("approved", |flag| flag.help(APPROVE)))]
+#[command(mut_arg("wait_for_approval", |flag| flag.help(WAIT_ONCE)))]
 struct Terms {
-    /// Approve this risk for the whole run; a physical device's proxy is `privileged` (repeatable)
-    #[arg(long = "approve", value_name = "RISK", value_delimiter = ',', value_parser = one_of::<Risk>(Risk::WORDS))]
-    approved: Vec<Risk>,
-    /// Wait for `tapproof approve`, once, rather than end blocked
-    #[arg(long)]
-    wait_for_approval: bool,
+    #[command(flatten)]
+    approval: Approval,
     /// End with `device_busy` rather than wait for a device that someone else has
     #[arg(long)]
     no_wait: bool,
@@ -124,7 +122,7 @@ impl Run {
             Options { vars: vars.into_iter().collect(), limits, criteria, assert_text, ..Options::default() };
         let options = extract::Options { limits, aliases: workspace.knowledge()?.alias_names(), ..Default::default() };
         let file = self.file.map(|path| extract::from_file(&path, &options)).transpose()?;
-        let Terms { approved, wait_for_approval, no_wait } = self.terms;
+        let Terms { approval: Approval { approved, wait_for_approval }, no_wait } = self.terms;
         let caller = Caller {
             name: "cli".to_owned(),
             settings: context.settings.section("lanes")?,
@@ -203,3 +201,5 @@ fn rehearsed(rehearsal: &Rehearsal) -> Answer {
     let codes: Vec<u8> = blockers.iter().map(Error::exit_code).collect();
     Answer::new(rehearsal, lines.collect::<Vec<_>>().join("\n")).exit_code(worst_exit_code(&codes))
 }
+
+const APPROVE: &str = "Approve this risk for the whole run; a physical device's proxy is `privileged` (repeatable)";

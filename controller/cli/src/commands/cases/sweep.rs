@@ -15,7 +15,6 @@ use tapproof_model::{
     error::Error,
     ids::Digest,
     plan::{Action, BuildKind, ChangeAction, Plan},
-    policy::Risk,
     source::{Options, to_yaml},
     task::worst_exit_code,
     text::printable,
@@ -24,6 +23,7 @@ use tapproof_model::{
 
 use crate::{
     answer::{Answer, bad_input, count, save, table, tell},
+    approval::{Approval, WAIT_ONCE},
     context::Context,
     plans::{Loaded, Loader, PlanFlags, Reading},
     signals::Interrupts,
@@ -32,6 +32,8 @@ use crate::{
 };
 
 #[derive(Args)]
+#[command(mut_arg("approved", |flag| flag.help("Approve this risk for every run of the sweep (repeatable)")))]
+#[command(mut_arg("wait_for_approval", |flag| flag.help(WAIT_ONCE)))]
 pub(crate) struct Sweep {
     /// A plan that passes, and that starts the app afresh
     plan: PathBuf,
@@ -40,12 +42,8 @@ pub(crate) struct Sweep {
     /// The folder for the plans that reproduce what is found [default: the plan's name, with -faults]
     #[arg(long, short, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Approve this risk for every run of the sweep (repeatable)
-    #[arg(long = "approve", value_name = "RISK", value_delimiter = ',', value_parser = one_of::<Risk>(Risk::WORDS))]
-    approved: Vec<Risk>,
-    /// Wait for `tapproof approve`, once, rather than end blocked
-    #[arg(long)]
-    wait_for_approval: bool,
+    #[command(flatten)]
+    approval: Approval,
     #[command(flatten)]
     bounds: Bounds,
 }
@@ -97,8 +95,8 @@ impl Sweep {
         name_builds_in_full(&mut plan, &self.plan, &builds);
         let terms = Submission {
             secrets: secrets_of(&plan)?,
-            approved: self.approved.into_iter().collect(),
-            wait_for_approval: self.wait_for_approval,
+            approved: self.approval.approved.into_iter().collect(),
+            wait_for_approval: self.approval.wait_for_approval,
             caller: "cli".to_owned(),
             plan,
             builds,
