@@ -6,6 +6,7 @@ mod commands;
 mod context;
 mod daemon;
 mod plans;
+mod secrets;
 mod signals;
 mod suite;
 mod words;

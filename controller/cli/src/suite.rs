@@ -20,14 +20,13 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::job::secrets_of;
-pub(crate) use self::{job::secrets_named, summary::verdict_of};
+pub(crate) use self::summary::verdict_of;
 use self::{
     job::{Done, Job},
     progress::Progress,
     reports::Reports,
 };
-use crate::{answer::Answer, context::Context, plans::Loaded, signals::Interrupts};
+use crate::{answer::Answer, context::Context, plans::Loaded, secrets::check_secrets, signals::Interrupts};
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Suites")]
@@ -80,7 +79,7 @@ impl Suite {
     }
 
     pub(crate) async fn run(self: Arc<Self>, plans: Vec<Loaded>) -> Result<Answer, Error> {
-        job::check_secrets(&plans)?;
+        check_secrets(&plans)?;
         self.flags.reports.make_way()?;
         let say = |line: &str| self.progress.say(line);
         Interrupts::catch()?.see_through(self.run_to_the_end(plans), &self.cancelled, say).await

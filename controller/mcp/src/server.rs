@@ -13,9 +13,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{approval::Asked, look::Look, recent::Recent};
 
 pub struct Server {
-    pub home: Home,
+    pub(crate) home: Home,
     /// All of the settings, for tools that have a section of their own.
-    pub config: Settings,
+    pub(crate) config: Settings,
     pub(crate) client: Client,
     pub(crate) settings: McpSettings,
     pub(crate) limits: Limits,

@@ -35,6 +35,7 @@ use crate::{
     answer::{Answer, bad_input, count, save, tell},
     context::Context,
     plans::{Loader, PlanFlags, Reading, assignment},
+    secrets::secrets_named,
     signals::Interrupts,
     suite,
     words::one_of,
@@ -137,7 +138,7 @@ impl Plan {
         let (_loader, mut submission) = self.submission(context)?;
         let names = Planner::secrets_named_by(&submission.plan).into_iter().chain(self.secrets.iter().cloned());
         let (client, terminal) = (context.client(), Arc::new(Terminal { confirms: self.confirm }));
-        let mut planner = Planner::new(client.clone(), settings, suite::secrets_named(names)?, terminal.clone())?;
+        let mut planner = Planner::new(client.clone(), settings, secrets_named(names)?, terminal.clone())?;
         let (plan, session) = (&mut submission.plan, Some(self.session.name.as_str()));
 
         let is_given = !plan.success_criteria.is_empty();

@@ -8,14 +8,13 @@ use tapproof_model::{
     error::{Code, Error},
     plan::Plan,
     policy::Risk,
-    secret::Secrets,
     task::{Ruling, Status, StepStatus, TaskRecord},
 };
 
 use super::Suite;
 use crate::{
-    answer::bad_input,
     plans::{Loaded, Reading},
+    secrets::secrets_of,
 };
 
 pub(super) struct Job {
@@ -181,34 +180,6 @@ fn is_safe_to_repeat(record: &TaskRecord) -> bool {
     let mut approvals = record.decisions.iter().filter(|decision| decision.ruling == Ruling::Approved);
     let had_effects = approvals.any(|decision| decision.risks.contains(&Risk::ExternalSideEffect));
     went_wrong && !record.placements.is_empty() && !is_unknown && !had_effects
-}
-
-pub(super) fn check_secrets(plans: &[Loaded]) -> Result<(), Error> {
-    for loaded in plans {
-        let checks = loaded.plans().iter().map(|plan| secrets_of(plan).map(drop));
-        // Of a plan that differs by platform, only one reading will run.
-        let outcome = checks.reduce(Result::or).unwrap_or(Ok(()));
-        let place = loaded.source.as_ref().map(|source| format!("{source}: ")).unwrap_or_default();
-        outcome.map_err(|error| Error { message: format!("{place}{error}"), ..error })?;
-    }
-    Ok(())
-}
-
-pub(crate) fn secrets_of(plan: &Plan) -> Result<Secrets, Error> {
-    secrets_named(Secrets::needed_by(plan))
-}
-
-pub(crate) fn secrets_named(names: impl IntoIterator<Item = String>) -> Result<Secrets, Error> {
-    let read = |name: String| {
-        let variable = format!("TAPPROOF_SECRET_{name}");
-        let fault = match tapproof_engine::secrets::value_of(&name) {
-            Ok(value) => return Ok((name, value)),
-            Err(fault) => fault,
-        };
-        Err(bad_input(format!("the plan uses the secret {name}, and {variable} {fault}"))
-            .hint(format!("put its value in the environment variable {variable}")))
-    };
-    names.into_iter().map(read).collect()
 }
 
 /// Enough for a node to have set the device aside.

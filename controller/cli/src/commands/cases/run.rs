@@ -24,8 +24,8 @@ use crate::{
     approval::{Approval, WAIT_ONCE},
     context::Context,
     plans::assignment,
+    secrets::secrets_of,
     signals::Interrupts,
-    suite::secrets_of,
     words::one_of,
 };
 

@@ -26,8 +26,8 @@ use crate::{
     approval::{Approval, WAIT_ONCE},
     context::Context,
     plans::{Loaded, Loader, PlanFlags, Reading},
+    secrets::secrets_of,
     signals::Interrupts,
-    suite::secrets_of,
     words::one_of,
 };
 
