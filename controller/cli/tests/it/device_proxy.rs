@@ -7,6 +7,7 @@ use std::fs;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tapproof_model::ids::Digest;
 
 use self::bench::Bench;
 use crate::{
@@ -27,6 +28,23 @@ fn a_node_gives_the_same_certificate_each_time_and_says_how_to_trust_it() {
     lab.json(&["proxy", "certificate", "--output", "ca/tapproof.crt"]);
     assert_eq!(lab.read("ca/tapproof.crt"), printed);
     lab.run(&["proxy", "restore", "--device", "nowhere/pixel"]).exits(2).says("no node is named");
+}
+
+#[test]
+fn the_record_of_a_phone_that_is_gone_is_dropped_only_by_name() {
+    let lab = Lab::new();
+    let record = format!("home/local-node/device-proxy/{}.json", Digest::of(b"gone").short());
+    let entry = json!({
+        "format": 1, "device": "gone", "since": "2026-01-01T00:00:00Z", "reach": "lan", "proxy": "127.0.0.1:13000",
+        "by_hand": "switch it off in Settings", "is_restoring": false,
+    });
+    lab.write(&record, &entry.to_string());
+    lab.run(&["proxy", "restore"]).exits(5).says("switch it off in Settings");
+    lab.run(&["proxy", "restore", "--forget"]).exits(2);
+    lab.run(&["proxy", "restore", "--device", "other", "--forget"]).exits(0);
+    assert!(lab.path(&record).exists());
+    lab.run(&["proxy", "restore", "--device", "gone", "--forget"]).exits(0).says("its record was dropped");
+    assert!(!lab.path(&record).exists());
 }
 
 #[test]

@@ -7,7 +7,9 @@ use axum::{Json, Router, http::StatusCode, routing::post};
 use serde_json::{Value, json};
 use tapproof_driver::picture::painted;
 
-use crate::harness::{Finished, Lab, Running, Site, example, items, one_browser_at_a_time, text};
+use crate::harness::{
+    Finished, Lab, Line, Model, Provider, Running, Site, example, items, one_browser_at_a_time, text,
+};
 
 struct OmniParser {
     url: String,
@@ -81,6 +83,16 @@ fn text_that_was_only_missed_before_a_tap_is_not_its_effect() {
     on_mock(&lab, "tap: {id: home.settings, timeout_ms: 60000}", "text_present: Saved")
         .exits(3)
         .says("nothing shows that this step");
+}
+
+#[test]
+fn a_planner_with_vision_shows_its_model_the_pixels_text_and_saves_a_plan_that_asks_for_it() {
+    let server = OmniParser::start(|_| Some(in_status_bar("box_yolo_content_ocr", "Trophy")));
+    let (lab, model) = (server.lab(), Model::serve(Provider::OpenAi, [Line::tap("#home.settings"), Line::done()]));
+    let mut command = lab.command(&["plan", "Open Settings", "--app", "dev.tapproof.demo", "--vision"]);
+    command.args(["--assert-text", "Dark mode", "-o", "saved.yaml"]).args(model.flags());
+    Running::start(&mut command).finish().exits(0);
+    assert!(model.heard("Trophy") && lab.read("saved.yaml").contains("vision: true"));
 }
 
 #[test]
