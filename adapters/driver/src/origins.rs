@@ -35,6 +35,9 @@ pub fn is_denial(error: &io::Error) -> bool {
     error.get_ref().is_some_and(|cause| cause.is::<Denied>())
 }
 
+/// The header (RFC 9209) by which the proxy's refusal is told from a server's own 403.
+pub const DENIAL_HEADER: (&str, &str) = ("proxy-status", "tapproof; error=destination_ip_prohibited");
+
 /// A connection has no scheme, so either will do.
 fn lists(private_origins: &[String], host: &str, port: u16) -> bool {
     let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };

@@ -13,6 +13,7 @@ use hyper::{
     body::{Body as _, Frame, Incoming},
     header::{self, HeaderValue},
 };
+use tapproof_driver::origins::DENIAL_HEADER;
 use tapproof_model::traffic::{Fault, FaultKind};
 use tokio::time::{Instant, timeout_at};
 
@@ -32,8 +33,12 @@ pub(crate) fn plain(status: StatusCode, text: impl Into<Bytes>) -> Response<Body
 }
 
 pub(crate) fn failure(fault: &Fault) -> Response<Body> {
-    let status = if fault.kind == FaultKind::OriginDenied { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY };
-    plain(status, format!("tapproof proxy: {fault}"))
+    let mut response = plain(StatusCode::BAD_GATEWAY, format!("tapproof proxy: {fault}"));
+    if fault.kind == FaultKind::OriginDenied {
+        *response.status_mut() = StatusCode::FORBIDDEN;
+        response.headers_mut().insert(DENIAL_HEADER.0, HeaderValue::from_static(DENIAL_HEADER.1));
+    }
+    response
 }
 
 /// Reads a body to its end. Whether or not that works, the second value gives the same body again.

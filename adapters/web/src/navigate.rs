@@ -82,6 +82,11 @@ impl Navigator {
             state.frames.get(&tab.id).is_none_or(|frame| frame.navigating.is_none() && frame.loading.is_none())
         };
         pages.until(LOAD, |state| state.has_dialog() || is_loaded(state)).await;
+        if pages.state().is_denied(&tab.id) {
+            let message = format!("the proxy is lent, and {} is a private address", url.origin().ascii_serialization());
+            let hint = "the node's owner can list the origin in `proxy.private_origins`";
+            return Err(Undelivered::NotSent(Error::new(Code::PolicyDenied, message).hint(hint)));
+        }
         Ok(())
     }
 }

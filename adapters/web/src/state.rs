@@ -63,6 +63,8 @@ pub(crate) struct Frame {
     pub(crate) navigating: Option<String>,
     /// When its document arrived, until that has loaded.
     pub(crate) loading: Option<Instant>,
+    /// The loader of its document, if that is the refusal of a lent proxy and not the app.
+    pub(crate) denied: Option<String>,
 }
 
 /// Our own JavaScript context in one document.
@@ -83,6 +85,10 @@ impl State {
 
     pub(crate) fn world(&self, frame: &str) -> Option<World> {
         self.frames.get(frame)?.world.clone()
+    }
+
+    pub(crate) fn is_denied(&self, frame: &str) -> bool {
+        self.frames.get(frame).is_some_and(|frame| frame.denied.is_some())
     }
 
     /// A JavaScript dialog stops its whole renderer.

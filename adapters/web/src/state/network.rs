@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
+use tapproof_driver::origins::DENIAL_HEADER;
 
 use super::State;
 use crate::{
@@ -57,6 +58,10 @@ impl State {
             "Network.responseReceived" if is_endless(text(&params["response"]["mimeType"])) => {
                 self.pending.end(request, now);
             }
+            "Network.responseReceived" if params["type"] == "Document" => {
+                let is_denial = header(&params["response"], DENIAL_HEADER.0) == Some(DENIAL_HEADER.1);
+                self.frame(frame, session).denied = is_denial.then(|| text(&params["loaderId"]).to_owned());
+            }
             "Network.responseReceived" if params["type"] == "Fetch" => self.fetched(request, &params["response"], now),
             "Network.dataReceived" => {
                 self.pending.received(request, params["dataLength"].as_u64().unwrap_or_default(), now);
@@ -78,6 +83,7 @@ impl State {
         let (id, loader) = (text(&described["id"]), text(&described["loaderId"]));
         let frame = self.frame(id, session);
         frame.navigating.take_if(|awaited| awaited == loader);
+        frame.denied.take_if(|denied| denied != loader);
         (frame.session, frame.loading) = (session.to_owned(), Some(now));
         if let Some(tab) = self.tabs.iter_mut().find(|tab| tab.id == id) {
             (tab.url, tab.crashed) = (text(&described["url"]).to_owned(), false);
@@ -89,10 +95,7 @@ impl State {
 
     /// Chromium never reports the end of a `no-store` answer whose body the page does not read.
     fn fetched(&mut self, request: &str, response: &Value, now: Instant) {
-        let header = |wanted: &str| {
-            let mut headers = response["headers"].as_object()?.iter();
-            headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted))?.1.as_str()
-        };
+        let header = |wanted| header(response, wanted);
         if header("cache-control").is_some_and(|rules| rules.contains("no-store")) {
             let length = header("content-length").filter(|_| header("content-encoding").is_none());
             self.pending.count_body(request, length.and_then(|length| length.parse().ok()), now);
@@ -126,6 +129,10 @@ impl State {
         };
         self.pending.begin(id, work, now);
     }
+}
+
+fn header<'a>(response: &'a Value, wanted: &str) -> Option<&'a str> {
+    response["headers"].as_object()?.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?.1.as_str()
 }
 
 /// The same for requests that one place in the code makes to one URL, whatever time stamp defeats the cache.

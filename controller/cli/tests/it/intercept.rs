@@ -123,6 +123,27 @@ fn a_lent_proxy_reaches_no_private_origin_that_its_owner_did_not_list() {
     assert_eq!(result["exchanges"][0]["fault"]["kind"], "origin_denied");
 }
 
+#[test]
+#[ignore = "needs Chromium"]
+fn the_refusal_of_a_lent_proxy_is_not_taken_for_the_app() {
+    let (_turn, site) = (one_browser_at_a_time(), Site::serve(None));
+    site.put("/", "<p>Total NaN".to_owned());
+    let (laptop, node) = (Lab::new(), Lab::new().with("web.devices", json!(1)));
+    let _agent = laptop.pair(&node, "rack", Dialer::Controller, &["--platform", "web"]);
+    let run = |steps: Value| {
+        let plan = json!({
+            "device_id": "rack/web-1", "app_id": site.origin(), "timeout_ms": 1000, "steps": steps,
+            "success_criteria": [{"text_absent": "NaN"}],
+        });
+        laptop.write("plan.json", &plan.to_string());
+        laptop.run(&["run", "plan.json", "--json"])
+    };
+    let launched = run(json!([{"watch_traffic": format!("{}/*", site.origin())}, "launch_app"])).exits(4).json();
+    assert!(text(&launched["error"]["hint"]).contains("proxy.private_origins"), "{launched}");
+    // The refusal is still on the screen.
+    run(json!([])).exits(1);
+}
+
 fn in_browser(lab: &Lab, site: &Site, steps: Value, criteria: Value) -> Value {
     let plan = json!({
         "platform": "web", "app_id": site.origin(), "timeout_ms": 60_000, "steps": steps, "success_criteria": criteria,
