@@ -162,6 +162,8 @@ const FLAGS: &[&str] = &[
     "--disable-ipc-flooding-protection",
     "--disable-dev-shm-usage",
     "--disable-gpu",
+    // A screenshot is of the next frame, and need not wait for an earlier one to be shown.
+    "--enable-features=CDPScreenshotNewSurface",
     "--disable-smooth-scrolling",
     "--force-color-profile=srgb",
     "--hide-scrollbars",

@@ -96,6 +96,7 @@ impl Cdp {
         let mut calls = self.calls();
         calls.count = calls.count % i32::MAX + 1;
         let id = calls.count;
+        tracing::trace!(id, method, script = text(&params["expression"]).split('(').next(), "call");
         let mut message = json!({"id": id, "method": method, "params": params});
         if session != BROWSER {
             message["sessionId"] = session.into();
@@ -125,6 +126,7 @@ impl Cdp {
                 return;
             }
             let Some(incoming) = parse(bytes) else { continue };
+            tracing::trace!(id = incoming.id, event = incoming.method, "heard");
             let Some(id) = incoming.id else {
                 on_event(
                     self,

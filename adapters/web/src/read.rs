@@ -32,6 +32,8 @@ pub(crate) struct Reader {
 struct Known {
     /// The browser's handle on the document.
     object: Value,
+    /// The script's handle and the browser's on the body, while that holds everything that is drawn.
+    body: Option<(u64, Value)>,
     /// How many closed shadow roots the markup and the script showed when they were last looked for.
     closed_roots: (usize, usize),
     frames: Vec<String>,
@@ -48,6 +50,7 @@ struct Document {
     href: String,
     error_page: bool,
     closed_roots: usize,
+    body: Option<u64>,
     truncated: bool,
     settled: bool,
     animating: bool,
@@ -143,7 +146,8 @@ impl Reader {
                 }
             };
             if index == 0 {
-                (screen.app, screen.error_page) = (document.foreground(), document.error_page);
+                screen.app = document.foreground();
+                screen.error_page = document.error_page || pages.state().is_denied(&tab.id);
                 screen.elements[0].key = Some(format!("{}:page", world.serial));
             }
             let has_room = |scroll: &Scroll| [scroll.up, scroll.down, scroll.left, scroll.right].contains(&Some(true));
@@ -180,10 +184,11 @@ impl Reader {
             let json = pages.run(&world, "read", json!([place, options])).await?;
             serde_json::from_str::<Document>(text(&json)).map_err(|error| Fault::Refused(error.to_string()))
         };
-        // The markup is the cheapest sign of a closed shadow root that the script has not been given.
-        let markup = pages.ask(&world, "DOM.getOuterHTML", json!({"objectId": known.object, "includeShadowDOM": true}));
-        let (mut document, markup) = tokio::try_join!(read(), markup)?;
-        let closed = text(&markup["outerHTML"]).matches("shadowrootmode=\"closed\"").count();
+        let (mut document, mut closed) = tokio::try_join!(read(), known.count_closed_roots(pages, &world))?;
+        if document.body != known.body.as_ref().map(|(handle, _)| *handle) {
+            known.follow_body(pages, &world, document.body).await?;
+            closed = known.count_closed_roots(pages, &world).await?;
+        }
         if closed > document.closed_roots && known.closed_roots != (closed, document.closed_roots) {
             known.open_roots(pages, &world).await?;
             document = read().await?;
@@ -197,8 +202,7 @@ impl Known {
     /// Tells the script which element holds each frame that it has not met.
     async fn introduce(&mut self, pages: &Pages, world: &World) -> Result<(), Fault> {
         if self.object.is_null() {
-            let params = json!({"expression": "document", "uniqueContextId": world.unique_id});
-            self.object = pages.ask(world, "Runtime.evaluate", params).await?["result"]["objectId"].take();
+            self.object = object(pages, world, "document").await?;
         }
         let children: Vec<String> = {
             let state = pages.state();
@@ -218,6 +222,24 @@ impl Known {
                 Err(fault) => return Err(fault),
             }
             self.frames.push(id);
+        }
+        Ok(())
+    }
+
+    /// The markup is the cheapest sign of a closed shadow root that the script has not been given. It is left at the
+    /// body's where that will do, since the scripts and styles in a head can be many times as long.
+    async fn count_closed_roots(&self, pages: &Pages, world: &World) -> Result<usize, Fault> {
+        let top = self.body.as_ref().map_or(&self.object, |(_, object)| object);
+        let markup = pages.ask(world, "DOM.getOuterHTML", json!({"objectId": top, "includeShadowDOM": true})).await?;
+        Ok(text(&markup["outerHTML"]).matches("shadowrootmode=\"closed\"").count())
+    }
+
+    async fn follow_body(&mut self, pages: &Pages, world: &World, handle: Option<u64>) -> Result<(), Fault> {
+        if let Some((_, old)) = self.body.take() {
+            pages.cdp.post(&world.session, "Runtime.releaseObject", json!({"objectId": old}));
+        }
+        if let Some(handle) = handle {
+            self.body = Some((handle, object(pages, world, "tapproof.lastBody()").await?));
         }
         Ok(())
     }
@@ -262,6 +284,12 @@ fn in_reading_order(elements: Vec<Element>) -> Vec<Element> {
     let mut placed: Vec<_> = places.iter().zip(elements.into_iter().map(relink)).collect();
     placed.sort_by_key(|(place, _)| **place);
     placed.into_iter().map(|(_, element)| element).collect()
+}
+
+/// The browser's handle on what an expression gives.
+async fn object(pages: &Pages, world: &World, expression: &str) -> Result<Value, Fault> {
+    let params = json!({"expression": expression, "uniqueContextId": world.unique_id});
+    Ok(pages.ask(world, "Runtime.evaluate", params).await?["result"]["objectId"].take())
 }
 
 /// Makes a call of the script with a node as `this`.

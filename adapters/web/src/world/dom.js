@@ -4,6 +4,28 @@
 const closedRoots = new WeakMap();
 const frameIds = new WeakMap();
 
+// Nothing in the document changes during a read, which asks the same things of the same nodes many times over.
+let answers = null;
+
+function atOneMoment(work) {
+  answers = new Map();
+  try {
+    return work();
+  } finally {
+    answers = null;
+  }
+}
+
+// `ask`, answered only once at one moment for each argument, or for each key that `keyOf` makes of it.
+const remembered = (ask, keyOf) => argument => {
+  if (!answers) return ask(argument);
+  const known = answers.get(ask) ?? answers.set(ask, new Map()).get(ask);
+  const key = keyOf ? keyOf(argument) : argument;
+  let answer = known.get(key);
+  if (answer === undefined && !known.has(key)) known.set(key, (answer = ask(argument)));
+  return answer;
+};
+
 const shadowOf = element => element.shadowRoot ?? closedRoots.get(element);
 
 // A form's fields shadow its properties by name (`<input name=id>`), so these go through the prototypes.
@@ -22,13 +44,13 @@ function childrenOf(element) {
   return childNodesOf(shadowOf(element) ?? element);
 }
 
-function parentOf(node) {
+const parentOf = remembered(node => {
   const parent = parentNodeOf(node);
   if (parent instanceof ShadowRoot) return parent.host;
   if (!(parent instanceof Element)) return null;
   const slots = shadowOf(parent)?.querySelectorAll('slot') ?? [];
   return node.assignedSlot ?? [...slots].find(slot => slot.assignedNodes().includes(node)) ?? parent;
-}
+});
 
 function closest(node, wanted) {
   while (node && !wanted(node)) node = parentOf(node);
@@ -38,14 +60,14 @@ function closest(node, wanted) {
 const isInside = (node, ancestor) => closest(node, above => above === ancestor) !== null;
 
 // What a touch at the point would land on.
-function hitAt({ x, y }) {
+const hitAt = remembered(({ x, y }) => {
   let hit = document.elementFromPoint(x, y);
   for (let inner; hit && (inner = shadowOf(hit)?.elementFromPoint(x, y)) && inner !== hit; hit = inner) {
     // Slotted text answers with its host, which would lead back up.
     if (!isInside(inner, hit)) break;
   }
   return hit;
-}
+}, ({ x, y }) => `${x} ${y}`);
 
 function focusedElement() {
   let focused = document.activeElement;

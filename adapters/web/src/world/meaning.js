@@ -27,7 +27,7 @@ const squeeze = text => text?.replace(/\s+/g, ' ').trim() || undefined;
 const isEditor = element => element.isContentEditable === true && element !== document.documentElement
   && (element === document.body || !element.parentElement?.isContentEditable);
 
-function roleOf(element) {
+const roleOf = remembered(element => {
   const aria = ARIA_ROLES.get(attribute(element, 'role')?.trim().split(' ')[0]);
   const tag = element.localName;
   if (tag === 'input') {
@@ -41,15 +41,16 @@ function roleOf(element) {
   // A wrapper that calls itself a field is not the one that takes the text.
   if (FIELDS.has(aria) && element.querySelector('input, textarea, [contenteditable]')) return undefined;
   return aria ?? TAG_ROLES.get(tag);
-}
+});
 
-const hasHandler = element => element.hasAttributes() && element.getAttributeNames().some(name => HANDLERS.has(name));
+const hasHandler = remembered(element => element.getAttributeNames().some(name => HANDLERS.has(name)));
+const isOperable = remembered(element => element.control instanceof Element || CONTROLS.has(roleOf(element)) || hasHandler(element));
 
 // The control that a touch on `node` operates.
-function controlAt(node) {
-  const found = closest(node, above => above.control instanceof Element || CONTROLS.has(roleOf(above)) || hasHandler(above));
+const controlAt = remembered(node => {
+  const found = closest(node, isOperable);
   return found instanceof HTMLLabelElement ? found.control ?? found : found;
-}
+});
 
 // The words of a label, without those of the control inside it.
 function wordsOf(node) {

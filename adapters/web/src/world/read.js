@@ -4,6 +4,8 @@
 
 // The items of the last read, by key.
 let listed = new Map();
+// The body at the last read, unless something beside it could be drawn.
+let lastBody = null;
 
 function itemsOfRun(painting, run) {
   const isFragment = splitsWord(run);
@@ -186,6 +188,9 @@ function read(outer, { size, prefix, limit, hasFrames }) {
   for (const item of items) list(item, undefined);
   for (const { control, fields } of listed.values()) if (control) fields.label_for = places.get(control);
   result.truncated ||= walk.truncated;
+  const tops = [...childNodesOf(document.documentElement)].filter(node => node instanceof Element && !UNDRAWN.has(node.localName));
+  lastBody = tops.length === 1 && tops[0] instanceof HTMLBodyElement ? tops[0] : null;
+  result.body = lastBody && handleOf(lastBody);
   return { ...result, closedRoots: walk.closedRoots, ...watch(walk.roots) };
 }
 

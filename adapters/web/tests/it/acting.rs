@@ -55,6 +55,15 @@ async fn a_tap_reaches_its_element_or_is_refused() {
     phone.show("<div id=h></div><script>h.attachShadow({mode:'closed'}).innerHTML=`<button ontouchend=say('Touched')>In</button>`</script>").await;
     phone.tap("In").await;
     assert!(shows(&phone.read().await, "Touched"));
+
+    let beside_the_body = "document.documentElement.appendChild(document.createElement('div'))";
+    phone
+        .show(&format!(
+            "<button onclick=\"{beside_the_body}.attachShadow({{mode:'closed'}}).append('Hi')\">Go</button>"
+        ))
+        .await;
+    phone.tap("Go").await;
+    assert!(shows(&phone.read().await, "Hi"));
 }
 
 #[tokio::test]
