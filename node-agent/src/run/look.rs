@@ -105,12 +105,16 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Waits until the screen may have changed, or until `until`. A screen that never rests is read at a bounded rate.
+    /// Waits until the screen may have changed, or until `until`. A screen that never rests is read at a bounded rate,
+    /// but for the second look after a touch, since the first is often just too early for the app's answer.
     pub(super) async fn await_change(&mut self, until: Instant) -> Result<(), Error> {
         let now = Instant::now();
         let cost = self.sight.take().map_or(Duration::ZERO, |sight| now - sight.requested);
         let at_most = until.saturating_duration_since(now).min(LONGEST_UNREAD);
         self.halt.unless(timeout(at_most + LONGEST_UNREAD, self.driver.changed(at_most))).await?.ok();
+        if std::mem::take(&mut self.last_touch.is_fresh) {
+            return Ok(());
+        }
         self.halt.unless(tokio::time::sleep_until((now + cost.clamp(QUICKEST, QUICKEST * 5)).min(until))).await
     }
 

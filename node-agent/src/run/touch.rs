@@ -35,6 +35,8 @@ pub(super) struct LastTouch {
     pub at: Option<Instant>,
     /// For a tap or key press: the screen that it was made on, and where.
     pub on: Option<(Digest, Option<Point>)>,
+    /// Nothing has been waited for since.
+    pub is_fresh: bool,
 }
 
 impl Deed {
@@ -131,8 +133,8 @@ impl Run<'_> {
                         | Primitive::Chord { .. }
                         | Primitive::AnswerPrompt { .. }
                 );
-                self.last_touch.at = Some(Instant::now());
-                self.last_touch.on = from.filter(|_| awaits_answer).map(|sight| (sight.look.digest.clone(), point));
+                let on = from.filter(|_| awaits_answer).map(|sight| (sight.look.digest.clone(), point));
+                self.last_touch = LastTouch { at: Some(Instant::now()), on, is_fresh: true };
                 Ok(Ok(action))
             }
             Err(Undelivered::NotSent(refusal)) => Ok(Err(refusal)),
