@@ -177,7 +177,9 @@ impl<'t> Reader<'_, 't> {
             return self.effect(Item::Whole(Effects { body: Some(body), ..Effects::default() }));
         }
         match (self.lexer.only(text), token.kind) {
-            (Some(Kind::Act(action)), Kind::Code) if !is_set => {
+            // Spreadsheets save `TRUE`, `FALSE` and `NULL` in capitals.
+            (Some(Kind::Constant(word @ ("true" | "false"))), Kind::Code) => self.set(Value::Bool(word == "true")),
+            (Some(Kind::Act(action)), Kind::Code) if !is_set || text.eq_ignore_ascii_case("null") => {
                 self.effect(Item::Change { action, value: None, is_loose: false })
             }
             (Some(Kind::Act(_)), _) if !is_set => Err(Unread::unclear(format!(

@@ -142,6 +142,10 @@ fn row(line: &Line, columns: &[Option<Column>], cells: &[String], lexer: &Lexer,
     if DOUBTFUL.is_match(one(Column::Value)) {
         out.push(line.part(Role::Spoiler(DOUBT), &line.quote));
     }
+    let is_doubtful = |cell: &str| DOUBTFUL.is_match(cell.trim_end_matches("ms").trim_end_matches("毫秒").trim_end());
+    if all(Column::Delay).any(is_doubtful) {
+        out.push(line.part(Role::Spoiler(DELAY_DOUBT), &line.quote));
+    }
     out.extend(parts.iter().map(|part| line.part(Role::Condition, part)));
     let is_told = !parts.is_empty() && columns.contains(&Some(Column::Change));
     out.extend(lines(Column::Steps, Role::Step).filter(|_| !is_told));
@@ -244,5 +248,6 @@ static DOUBTFUL: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 const DOUBT: &str = "its value could be read in several ways; write 12000 or 1.5, or put it in backticks";
+const DELAY_DOUBT: &str = "its delay could be read in several ways; write 3000 or 3 s";
 /// How far down a file's header may be.
 const TITLE_ROWS: usize = 10;

@@ -130,3 +130,20 @@ fn an_outline_that_would_fill_the_memory_is_refused() {
     let refusal = from_bytes("a.feature", text.as_bytes(), &Options::default()).err().unwrap();
     assert!(refusal.message.contains("over 64 MiB"), "{refusal}");
 }
+
+fn effects_of_row(row: &str) -> String {
+    let cases = extract("a.csv", &format!("request,field,change,value,delay,expected\nGET /a,{row},")).cases;
+    String::from_iter(cases.iter().map(|case| case.effects.to_string()))
+}
+
+#[test]
+fn a_spreadsheets_capitals_mean_the_json_values() {
+    let read = ["TRUE", "True", "FALSE", "NULL", r#""""TRUE""""#].map(|cell| effects_of_row(&format!("x,set,{cell},")));
+    assert_eq!(read, ["x set true", "x set true", "x set false", "x null", "x set \"TRUE\""]);
+}
+
+#[test]
+fn a_delay_that_could_mean_two_things_gives_no_case() {
+    let read = ["3000", "1.5 s", "3.000", "3.000 ms"].map(|cell| effects_of_row(&format!(",,,{cell}")));
+    assert_eq!(read, ["3000 ms late", "1500 ms late", "", ""]);
+}
