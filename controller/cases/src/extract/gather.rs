@@ -9,6 +9,7 @@ use super::{
     MOST_CASES,
     condition::{Unread, merge},
     criteria,
+    gherkin::IGNORED,
     line::{Line, Role},
     scope::Scopes,
     sentence::Statement,
@@ -100,6 +101,10 @@ impl<'a> Gatherer<'a> {
         let mut open = Open { waiting: first, ..Open::default() };
         for (line, said) in lines {
             self.take(line, said, first, &mut open);
+        }
+        // A scenario may go on to further cases after its first outcome, and its tag holds for them all.
+        if let Some(tag) = body.iter().find(|line| line.role == Role::Spoiler(IGNORED)) {
+            self.drafts[first..].iter_mut().for_each(|draft| draft.spoiled_by = Some(tag.number));
         }
         let is_named = is_one_test || open.steps.is_some() || open.expecting.is_some();
         match (head.filter(|head| head.role != Role::End), &mut self.drafts[first..]) {

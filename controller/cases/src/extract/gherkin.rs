@@ -236,7 +236,7 @@ fn keyword(line: &Line) -> Option<(Keyword, &str)> {
 static IGNORING_TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)@(?:ignored?|skip|disabled)(?:\s|$)"));
 /// Backgrounds and examples multiply a file's text.
 const MOST_BYTES: usize = 64 << 20;
-const IGNORED: &str = "its scenario is tagged to be left out";
+pub(super) const IGNORED: &str = "its scenario is tagged to be left out";
 const IGNORED_EXAMPLE: &str = "its examples are tagged to be left out";
 const DESCRIPTION: &str = "it is a scenario's description";
 const NO_STEP: &str = "it does not start as a step does";

@@ -120,6 +120,7 @@ fn an_ignoring_tag_leaves_out_all_that_stands_under_it_and_nothing_else() {
     };
     let [a, b, c] = ["a", "b", "<f>"].map(|field| format!("Scenario: S\nGiven `{field}` is null\nThen I see \"A\""));
     assert_eq!(read(&["@ignore\nFeature: F", &a, &b, "Rule: R", &b, "Feature: G", &a]), "a null");
+    assert_eq!(read(&["Feature: F\n@ignore", &a, "Given `c` is null\nThen I see \"C\"", &b]), "b null");
     assert_eq!(read(&["Feature: F\n@ignore\nRule: R", &a, &b, "Rule: S", &a]), "a null");
     assert_eq!(read(&["Feature: F", &c, "Examples:\n|f|\n|x|\n@ignore\nExamples:\n|f|\n|y|", &b]), "x null, b null");
 }
