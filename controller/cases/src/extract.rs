@@ -114,3 +114,5 @@ fn pattern(source: &str) -> regex::Regex {
 
 /// Outlines and lists of alternatives multiply, so a small file could otherwise make any number.
 const MOST_CASES: usize = 10_000;
+/// They multiply its text too, as backgrounds do.
+const MOST_BYTES: usize = 64 << 20;

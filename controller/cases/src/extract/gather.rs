@@ -6,7 +6,7 @@ use tapproof_model::{error::Error, source::Limits};
 
 use self::said::{Said, interpret};
 use super::{
-    MOST_CASES,
+    MOST_BYTES, MOST_CASES,
     condition::{Unread, merge},
     criteria,
     gherkin::IGNORED,
@@ -25,6 +25,8 @@ struct Gatherer<'a> {
     scopes: Scopes,
     drafts: Vec<Draft<'a>>,
     skipped: Vec<Skipped>,
+    /// Bytes of text, since one line may be copied for each of very many cases or cells.
+    copied: usize,
 }
 
 /// A case, or several that differ only in their effects, while its lines are still coming.
@@ -59,13 +61,15 @@ struct Open {
 }
 
 pub(super) fn gather(file: &str, lines: &[Line], lexer: &Lexer, limits: &Limits) -> Result<Extraction, Error> {
-    let mut gatherer = Gatherer { lexer, scopes: Scopes::default(), drafts: Vec::new(), skipped: Vec::new() };
+    let mut gatherer =
+        Gatherer { lexer, scopes: Scopes::default(), drafts: Vec::new(), skipped: Vec::new(), copied: 0 };
     gatherer.scopes.enter(0, "");
     let is_head = |line: &Line| matches!(line.role, Role::Heading(_) | Role::Feature | Role::Title | Role::End);
     let mut count = 0;
     for section in lines.chunk_by(|_, next| !is_head(next)) {
         let (head, first) = (section.first().filter(|first| is_head(first)), gatherer.drafts.len());
         gatherer.section(head, &section[usize::from(head.is_some())..]);
+        gatherer.check_room()?;
         count += gatherer.drafts[first..].iter().map(|draft| draft.alternatives.len()).sum::<usize>();
         if count > MOST_CASES {
             return Err(bad_input(format!("it has more than {MOST_CASES} cases")).hint("split the file"));
@@ -73,6 +77,8 @@ pub(super) fn gather(file: &str, lines: &[Line], lexer: &Lexer, limits: &Limits)
     }
     let mut cases = Vec::new();
     for draft in std::mem::take(&mut gatherer.drafts) {
+        gatherer.copied += draft.bytes() * draft.alternatives.len();
+        gatherer.check_room()?;
         match draft.cases(file, &gatherer.scopes, limits) {
             Ok(more) => cases.extend(more),
             Err(reason) => gatherer.skip(draft.line, reason),
@@ -101,6 +107,9 @@ impl<'a> Gatherer<'a> {
         let mut open = Open { waiting: first, ..Open::default() };
         for (line, said) in lines {
             self.take(line, said, first, &mut open);
+            if self.copied > MOST_BYTES {
+                return;
+            }
         }
         // A scenario may go on to further cases after its first outcome, and its tag holds for them all.
         if let Some(tag) = body.iter().find(|line| line.role == Role::Spoiler(IGNORED)) {
@@ -112,6 +121,7 @@ impl<'a> Gatherer<'a> {
                 only.name.clone_from(&head.text);
                 only.feature =
                     self.scopes.headings().skip(1).find(|own| !own.is_empty()).unwrap_or_default().to_owned();
+                self.copied += only.feature.len();
             }
             (Some(head), []) if head.role == Role::Title && self.skipped.len() == skipped => self.skip(head, NO_CHANGE),
             _ => {}
@@ -155,6 +165,10 @@ impl<'a> Gatherer<'a> {
                     self.drafts[first..].iter_mut().for_each(|draft| draft.is_partial |= open.spoiler.is_some());
                     return self.skip(line, "there is no change that it could be the outcome of");
                 };
+                self.copied += line.text.len() * self.drafts[from..].len();
+                if self.copied > MOST_BYTES {
+                    return;
+                }
                 for draft in &mut self.drafts[from..] {
                     match (line.role, draft.expected.last_mut()) {
                         (Role::Criteria, _) => draft.criteria.push(line),
@@ -220,6 +234,7 @@ impl<'a> Gatherer<'a> {
             open.waiting = self.drafts.len() + usize::from(!is_step);
         }
         let feature = self.scopes.headings().find(|own| !own.is_empty()).unwrap_or_default().to_owned();
+        self.copied += feature.len();
         self.drafts.push(Draft {
             line,
             name,
@@ -237,11 +252,27 @@ impl<'a> Gatherer<'a> {
     fn skip(&mut self, line: &Line, reason: impl Into<String>) {
         let is_composed = line.text.is_empty() || line.role == Role::Condition;
         let text = if is_composed { line.quote.to_string() } else { line.text.clone() };
+        self.copied += text.len();
         self.skipped.push(Skipped { line: line.number, text, reason: reason.into() });
+    }
+
+    fn check_room(&self) -> Result<(), Error> {
+        if self.copied <= MOST_BYTES {
+            return Ok(());
+        }
+        Err(bad_input(format!("its cases and skipped lines have over {} MiB of text in all", MOST_BYTES >> 20))
+            .hint("shorten its longest lines, or split the file"))
     }
 }
 
 impl Draft<'_> {
+    /// How much of the file's text each of its cases holds.
+    fn bytes(&self) -> usize {
+        let texts = [&self.name, &self.feature].into_iter().chain(&self.expected);
+        let texts = texts.chain(self.criteria.iter().map(|line| &line.text));
+        self.line.quote.len() + texts.map(String::len).sum::<usize>()
+    }
+
     fn cases(&self, file: &str, scopes: &Scopes, limits: &Limits) -> Result<Vec<Case>, String> {
         if let Some(line) = self.spoiled_by {
             return Err(format!("its case would be wrong without line {line}"));

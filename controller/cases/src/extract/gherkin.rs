@@ -7,7 +7,7 @@ use regex::Regex;
 use tapproof_model::error::Error;
 
 use super::{
-    MOST_CASES,
+    MOST_BYTES, MOST_CASES,
     line::{Line, Role},
     pattern, table,
     token::{Kind, Lexer},
@@ -234,8 +234,6 @@ fn keyword(line: &Line) -> Option<(Keyword, &str)> {
 }
 
 static IGNORING_TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)@(?:ignored?|skip|disabled)(?:\s|$)"));
-/// Backgrounds and examples multiply a file's text.
-const MOST_BYTES: usize = 64 << 20;
 pub(super) const IGNORED: &str = "its scenario is tagged to be left out";
 const IGNORED_EXAMPLE: &str = "its examples are tagged to be left out";
 const DESCRIPTION: &str = "it is a scenario's description";

@@ -148,3 +148,14 @@ fn a_delay_that_could_mean_two_things_gives_no_case() {
     let read = ["3000", "1.5 s", "3.000", "3.000 ms"].map(|cell| effects_of_row(&format!(",,,{cell}")));
     assert_eq!(read, ["3000 ms late", "1500 ms late", "", ""]);
 }
+
+#[test]
+fn a_long_line_is_not_copied_for_each_of_many_cases_or_cells() {
+    let (long, values) = ("x".repeat(700_000), "0, 1, 2, 3, 4, 5, 6, 7, 8 or 9");
+    let cases = format!("note\tfield\tchange\n{long}\ta,b,c,d,e,f,g,h,i,j\t{values}");
+    let cells = format!("note{}\n{long}{}", "\tdelay".repeat(100), "\tsoon".repeat(100));
+    for text in [cases, cells] {
+        let refusal = from_bytes("a.tsv", text.as_bytes(), &Options::default()).err().unwrap();
+        assert!(refusal.message.contains("over 64 MiB"), "{refusal}");
+    }
+}
