@@ -10,6 +10,7 @@ mod order;
 mod outcome;
 mod preflight;
 mod prepare;
+mod private;
 #[cfg(test)]
 mod tests;
 mod way;
@@ -43,7 +44,7 @@ use tokio_util::sync::CancellationToken;
 use self::draft::Draft;
 pub use self::{draft::Rehearsal, order::Order};
 use crate::{
-    bundle::{self, redacted, redacted_json},
+    bundle::{self, redacted},
     case::{Case, Extraction, Source},
     follow::follow,
     ledger::{Entry, Folder, Lane, Ledger, Phase, Runs},
@@ -110,7 +111,8 @@ impl Run {
         let id = format!("{}{:03}-{salt:04x}", created_at.strftime("%Y%m%d-%H%M%S"), created_at.subsec_millisecond());
         order.find_lanes(client, &caller).await?;
         let lock = workspace.lock(&format!("run {id}"))?;
-        let cases = file.as_ref().map_or_else(|| workspace.cases(), |file| workspace.import(file))?;
+        let mut cases = file.as_ref().map_or_else(|| workspace.cases(), |file| workspace.import(file))?;
+        private::hide_in_names(&mut cases);
         let draft = Draft::new(order, cases, &workspace, &caller)?;
 
         let lane = |(lane, way): (&order::LaneOrder, &way::Way)| {
@@ -240,18 +242,8 @@ impl Run {
 /// A case without the credentials and personal data that its author may have written into it.
 fn entry(case: &Case) -> Entry {
     let mut effects = case.effects.clone();
-    // Each value is put under its path, since a key can say that a value is private.
-    let hide = |path: &str, value| {
-        bounded(
-            redacted_json(json!({ path: value }))
-                .as_object_mut()
-                .and_then(|own| own.values_mut().next().map(std::mem::take))
-                .unwrap_or_default(),
-            LONGEST_VALUE,
-        )
-    };
     for change in effects.changes.iter_mut().filter(|change| change.action.writes_value()) {
-        change.value = change.value.take().map(|value| hide(&change.path, value));
+        change.value = change.value.take().map(|value| bounded(private::shown(&change.path, &value), LONGEST_VALUE));
     }
     effects.body = effects.body.as_deref().map(redacted);
     Entry {
