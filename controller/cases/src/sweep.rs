@@ -193,8 +193,19 @@ impl Sweep {
 /// `www.shop.test` and `shop.test` each stand for all of `*.shop.test`.
 fn hosts_of_site(host: &str) -> Vec<String> {
     let is_a_name = host.contains('.') && host.ends_with(char::is_alphabetic);
-    let site = host.split_once('.').map(|(_, parent)| parent).filter(|parent| parent.contains('.')).unwrap_or(host);
+    let site = host.split_once('.').map(|(_, parent)| parent).filter(|parent| !is_shared(parent)).unwrap_or(host);
     if is_a_name { vec![site.to_owned(), format!("*.{site}")] } else { vec![host.to_owned()] }
+}
+
+/// Whether the names under this one belong to strangers. It knows the common cases, and not the whole public suffix list.
+fn is_shared(domain: &str) -> bool {
+    const UNDER_A_COUNTRY: &str =
+        "ac biz co com edu gen go gob gouv gov govt gr gv in info ltd me mil ne net nhs nom or org plc sch";
+    const HOSTING: &str = "appspot.com azurewebsites.net cloudfront.net firebaseapp.com fly.dev github.io gitlab.io herokuapp.com \
+        myshopify.com netlify.app ngrok-free.app ngrok.io onrender.com pages.dev trycloudflare.com vercel.app web.app workers.dev";
+    let has = |list: &str, name: &str| list.split(' ').any(|own| own.eq_ignore_ascii_case(name));
+    has(HOSTING, domain)
+        || domain.split_once('.').is_none_or(|(first, rest)| rest.len() == 2 && has(UNDER_A_COUNTRY, first))
 }
 
 fn check(plan: &Plan) -> Result<(), Error> {
@@ -225,5 +236,12 @@ mod tests {
     fn a_web_app_names_its_site_and_an_address_only_itself() {
         assert_eq!(["shop.test", "www.shop.test"].map(hosts_of_site), [["shop.test", "*.shop.test"]; 2]);
         assert_eq!(["127.0.0.1", "localhost"].map(hosts_of_site), [["127.0.0.1"], ["localhost"]]);
+    }
+
+    #[test]
+    fn a_site_does_not_stand_for_its_neighbours_under_a_shared_name() {
+        assert_eq!(["shop.co.uk", "www.shop.co.uk"].map(hosts_of_site), [["shop.co.uk", "*.shop.co.uk"]; 2]);
+        assert_eq!(hosts_of_site("shop.github.io"), ["shop.github.io", "*.shop.github.io"]);
+        assert_eq!(hosts_of_site("app.shop.de"), ["shop.de", "*.shop.de"]);
     }
 }
