@@ -32,7 +32,8 @@ fn parse(text: &str) -> Variables {
     let mut variables = Variables::new();
     let mut lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim).peekable();
     while let Some(line) = lines.next() {
-        let Some((name, value)) = assignment(line) else { continue };
+        let Some((written, value)) = assignment(line) else { continue };
+        let name = written.to_ascii_uppercase();
         let closing = QUOTES.iter().find_map(|&(open, close)| Some((close, value.strip_prefix(open)?)));
         let mut value = closing.map_or_else(|| without_comment(value), |(_, rest)| rest).to_owned();
         match closing {
@@ -50,14 +51,29 @@ fn parse(text: &str) -> Variables {
             }
             None => {}
         }
-        variables.insert(name.to_owned(), value);
+        // A name in small letters may be another program's, so it gives way to the one in capitals.
+        if name == written || variables.get(&name).is_none_or(String::is_empty) {
+            variables.insert(name, value);
+        }
     }
     variables
 }
 
+/// As a shell, `cmd`, PowerShell or YAML writes one.
 fn assignment(line: &str) -> Option<(&str, &str)> {
-    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+    let line = ["export ", "set ", "$env:"].iter().find_map(|word| after(line, word)).map_or(line, |rest| {
+        let rest = rest.trim_start();
+        rest.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(rest)
+    });
+    // After any other name, a colon is more likely part of a URL or of prose.
+    let is_ours = ["ANTHROPIC_", "OPENAI_", "LLM_"].iter().any(|start| after(line, start).is_some());
+    let (name, value) = line.split_once(|c: char| c == '=' || (c == ':' && is_ours))?;
     is_word(name.trim(), "").then(|| (name.trim(), value.trim()))
+}
+
+/// What follows `start`, in any letter case.
+fn after<'t>(text: &'t str, start: &str) -> Option<&'t str> {
+    text.split_at_checked(start.len()).filter(|(own, _)| own.eq_ignore_ascii_case(start)).map(|(_, rest)| rest)
 }
 
 fn without_comment(value: &str) -> &str {
@@ -86,6 +102,13 @@ mod tests {
             "OPENAI_API_KEY=\"sk-abc_def",
             "OPENAI_API_KEY=sk-a\n  bc_\ndef # mine\n\nstray",
             "OPENAI_API_KEY=\nsk-abc_def",
+            "openai_api_key=sk-abc_def",
+            "OPENAI_API_KEY=\nopenai_api_key=sk-abc_def",
+            "OPENAI_API_KEY=sk-abc_def\nopenai_api_key=another",
+            "OPENAI_API_KEY: sk-abc_def",
+            "set OPENAI_API_KEY=sk-abc_def",
+            "SET \"OPENAI_API_KEY=sk-abc_def\"",
+            "$env:OPENAI_API_KEY = \"sk-abc_def\"",
             "OPENAI_API_KEY=old\nOPENAI_API_KEY=sk-abc_def",
         ];
         for (spelling, ending) in spellings.iter().flat_map(|own| ["\n", "\r\n", "\r"].map(|ending| (own, ending))) {

@@ -2,6 +2,7 @@
 
 use tapproof_model::{
     error::{Code, Error},
+    saved::unpasted,
     text::{printable, quote},
 };
 use url::{Host, Url};
@@ -163,7 +164,10 @@ impl Provider {
 
 /// Without the breaks, quotes and invisible marks that pasting adds. An error never quotes it.
 fn tidy_key(pasted: &str, name: &str) -> Result<String, Error> {
-    let key = tapproof_model::saved::unpasted(pasted);
+    // A key that was copied from a request's header has the scheme before it.
+    let of_a_header =
+        pasted.split_once(char::is_whitespace).filter(|(first, _)| unpasted(first).eq_ignore_ascii_case("bearer"));
+    let key = unpasted(of_a_header.map_or(pasted, |(_, key)| key));
     if !key.is_empty() && key.chars().all(|c| c.is_ascii_graphic()) {
         return Ok(key);
     }

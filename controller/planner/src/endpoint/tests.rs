@@ -55,3 +55,10 @@ fn what_is_missing_is_named() {
     assert_eq!(resolve("", &[], &[("ANTHROPIC_API_KEY", "")]).err().unwrap().message, "no language model is set up");
     assert_eq!(resolve("", &[("LLM_PROVIDER", "OpenAI")], &[]).err().unwrap().message, "OPENAI_API_KEY is not set");
 }
+
+#[test]
+fn a_key_that_was_copied_from_a_header_loses_its_scheme() {
+    for pasted in ["Bearer sk-abc", "\"bearer  sk-abc\""] {
+        assert_eq!(key("http://127.0.0.1:9", &[], &[("OPENAI_API_KEY", pasted)]).as_deref(), Some("sk-abc"));
+    }
+}
