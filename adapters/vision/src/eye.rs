@@ -86,13 +86,18 @@ impl Eye {
         screen: &Screen,
         masker: &Masker,
     ) -> Result<Reading, Error> {
-        let server = vision.server.as_ref().filter(|_| !self.holds_unplaced_secret);
+        let mut server = vision.server.as_ref().filter(|_| !self.holds_unplaced_secret);
         let (mut private, mut found) = (Vec::new(), Vec::new());
         if server.is_none() || masker.is_watchful() {
-            let lines = vision.tesseract.read(&frame, &mut self.lines).await.map_err(|error| match vision.server {
-                Some(_) => failed(format!("no picture is sent until tesseract has looked for secrets in it: {error}")),
-                None => error,
-            })?;
+            let (lines, is_whole) =
+                vision.tesseract.read(&frame, &mut self.lines).await.map_err(|error| match vision.server {
+                    Some(_) => {
+                        failed(format!("no picture is sent until tesseract has looked for secrets in it: {error}"))
+                    }
+                    None => error,
+                })?;
+            // What was not searched may show a secret.
+            server = server.filter(|_| is_whole);
             // Even a doubtful reading of a secret must become an element, or nothing would paint it over.
             let guesses: Vec<Found> = lines.iter().map(tesseract::Line::guess).collect();
             let hidden = hidden(&guesses, &frame, screen, masker);

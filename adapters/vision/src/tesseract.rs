@@ -56,15 +56,17 @@ impl Tesseract {
         child::find_program([self.program.as_str()].into_iter().chain(usual)).ok_or_else(|| missing().hint(INSTALL))
     }
 
-    pub(crate) async fn read(&self, frame: &Arc<RgbImage>, memory: &mut Memory) -> Result<Vec<Line>, Error> {
+    /// The lines, and whether all of the frame was searched for them.
+    pub(crate) async fn read(&self, frame: &Arc<RgbImage>, memory: &mut Memory) -> Result<(Vec<Line>, bool), Error> {
         // Even a blank frame must not pass for one that was read.
         self.program()?;
         let frame = frame.clone();
         let pages = blocking(move || {
             let page = |bounds| page::draw(&frame, bounds).map(|page| (bounds, page::digest(&page), page));
-            lines::find(&frame).into_iter().filter_map(page).collect::<Vec<_>>()
+            let (lines, is_whole) = lines::find(&frame);
+            (lines.into_iter().filter_map(page).collect::<Vec<_>>(), is_whole)
         });
-        let pages = pages.await?;
+        let (pages, is_whole) = pages.await?;
         let new = pages.iter().filter(|(_, digest, _)| !memory.contains_key(digest));
         let (digests, new): (Vec<&Digest>, Vec<&GrayImage>) = new.map(|(_, digest, page)| (digest, page)).unzip();
         let read = self.recognise(&new).await?;
@@ -73,7 +75,7 @@ impl Tesseract {
         let lines = pages
             .iter()
             .filter_map(|(bounds, digest, _)| Some(Line { bounds: *bounds, words: memory.get(digest)?.clone() }));
-        Ok(lines.filter(|line| !line.words.is_empty()).collect())
+        Ok((lines.filter(|line| !line.words.is_empty()).collect(), is_whole))
     }
 
     pub(crate) async fn doctor(&self) -> Diagnosis {

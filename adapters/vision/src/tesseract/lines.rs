@@ -8,11 +8,13 @@ use std::ops::Range;
 use image::RgbImage;
 use tapproof_model::geometry::Rect;
 
-pub(super) fn find(frame: &RgbImage) -> Vec<Rect> {
+/// The lines, and whether they are all that the frame may have.
+pub(super) fn find(frame: &RgbImage) -> (Vec<Rect>, bool) {
     let edges = Edges::of(frame);
     let mut shapes = edges.clone().shapes();
     // A photograph has thousands of specks, and the work below grows with the square of their number.
     shapes.sort_by_key(|shape| std::cmp::Reverse(shape.bounds.height));
+    let has_every_shape = shapes.len() <= MOST_SHAPES;
     shapes.truncate(MOST_SHAPES);
     let tallest = (frame.width().min(frame.height()) / 3) as i32;
     let is_frame = |shape: &&Shape| shape.bounds.height > tallest || shape.frames(&shapes);
@@ -31,7 +33,10 @@ pub(super) fn find(frame: &RgbImage) -> Vec<Rect> {
     lines.sort_by_key(|line| std::cmp::Reverse(line.area()));
     // What lies inside a line is the hole in one of its letters.
     let is_own = |&line: &Rect| !lines.iter().any(|&other| encloses(other, line));
-    lines.iter().copied().filter(is_own).take(MOST_LINES).collect()
+    let mut own = lines.iter().copied().filter(is_own);
+    let kept: Vec<Rect> = own.by_ref().take(MOST_LINES).collect();
+    let is_whole = has_every_shape && own.next().is_none();
+    (kept, is_whole)
 }
 
 #[derive(Clone)]

@@ -134,6 +134,24 @@ async fn what_the_tree_masks_is_painted_out_and_nothing_is_sent_unsearched() {
 }
 
 #[tokio::test]
+async fn a_picture_with_more_lines_than_are_searched_for_secrets_is_not_sent() {
+    let server = Server::answering(200, &reply(&[])).await;
+    let tesseract = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/tesseract").to_owned();
+    let vision = Vision::new(&VisionSettings { tesseract, ..settings(&server.url) }).unwrap();
+    let mut masker = Masker::default();
+    masker.begin("", vec![Selector::text("Balance")]);
+    for (marks, parser) in [(300, "omniparser"), (301, "tesseract")] {
+        let is_ink =
+            |x: u32, y: u32| [x, y].iter().all(|at| (10..20).contains(&(at % 30))) && y / 30 * 13 + x / 30 < marks;
+        let frame = RgbImage::from_fn(390, 780, |x, y| Rgb([if is_ink(x, y) { 0u8 } else { 255 }; 3]));
+        let mut png = Cursor::new(Vec::new());
+        frame.write_to(&mut png, ImageFormat::Png).unwrap();
+        let screen = Eye::default().read(&vision, png.into_inner(), &bare(), &masker).await.unwrap();
+        assert_eq!((screen.parser.as_deref(), server.pictures().len()), (Some(parser), 1));
+    }
+}
+
+#[tokio::test]
 async fn a_picture_goes_only_to_the_certificate_that_was_pinned() {
     let (server, fingerprint) = Server::with_tls(&reply(&[])).await;
     let pinned = |fingerprint: &str| VisionSettings { fingerprint: fingerprint.into(), ..settings(&server.url) };
