@@ -17,11 +17,13 @@ pub(crate) struct Node {
     pub labels: Option<String>,
     /// A window that keeps input from the app's others.
     pub is_modal: bool,
+    /// It is in its owner's tree, and was moved to the pop-up window that draws it.
+    pub is_tooltip: bool,
 }
 
 impl Node {
     pub(crate) fn new(element: Element, children: Vec<Self>) -> Self {
-        Self { element, children, labels: None, is_modal: false }
+        Self { element, children, labels: None, is_modal: false, is_tooltip: false }
     }
 
     /// A window of which only the place is known.
@@ -32,8 +34,9 @@ impl Node {
     /// Whether it holds what a pop-up window shows: an open menu, or a tooltip, which is centred in its window.
     pub(crate) fn describes(&self, area: Rect) -> bool {
         let is_open_menu = self.element.role == Role::Menu && !self.children.is_empty();
-        (is_open_menu && !self.element.bounds.intersect(area).is_empty())
-            || (self.element.bounds.centre().distance(area.centre()) < 2.0 && self.element.bounds.area() <= area.area())
+        let bounds = self.element.bounds;
+        (is_open_menu && !bounds.intersect(area).is_empty())
+            || (self.is_tooltip && bounds.centre().distance(area.centre()) < 2.0 && bounds.area() <= area.area())
             || self.children.iter().any(|child| child.describes(area))
     }
 
@@ -130,7 +133,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_pop_up_is_described_only_by_an_open_menu_or_by_what_is_centred_in_it() {
+    fn a_pop_up_is_described_only_by_an_open_menu_or_by_a_tooltip_centred_in_it() {
         let node = |role: Role, bounds: Rect, children: Vec<Node>| Node::new(Element::new(role, bounds), children);
         let popup = Rect::new(100, 100, 80, 40);
         let describes = |child: Node| node(Role::Window, Rect::new(0, 0, 800, 600), vec![child]).describes(popup);
@@ -139,7 +142,13 @@ mod tests {
         assert!(describes(menu(near)));
         assert!(!describes(menu(far)));
         assert!(!describes(node(Role::Menu, near, Vec::new())));
-        assert!(describes(node(Role::Text, Rect::new(110, 110, 60, 20), Vec::new())));
-        assert!(!describes(node(Role::Group, Rect::new(40, 40, 200, 160), Vec::new())));
+        let (centred, tooltip) = (Rect::new(110, 110, 60, 20), |bounds: Rect| Node {
+            is_tooltip: true,
+            ..node(Role::Group, bounds, Vec::new())
+        });
+        assert!(describes(tooltip(centred)));
+        assert!(!describes(node(Role::Text, centred, Vec::new())), "it lies under the pop-up");
+        assert!(!describes(tooltip(far)));
+        assert!(!describes(tooltip(Rect::new(40, 40, 200, 160))));
     }
 }

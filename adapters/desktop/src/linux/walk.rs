@@ -197,7 +197,8 @@ impl Walk<'_> {
             false => popups.rfind(|popup| (popup.bounds.width, popup.bounds.height) == (own.width, own.height)),
         };
         let Some(window) = window else { return !item.is_tooltip() };
-        if !item.is_tooltip() {
+        node.is_tooltip = item.is_tooltip();
+        if !node.is_tooltip {
             node.element.role = Role::Menu;
         }
         shift(node, own.centre(), window.bounds.centre());
