@@ -276,4 +276,11 @@ mod tests {
             assert_eq!(said.contains('h'), said.contains("hunter2hunter2"), "{said}");
         }
     }
+
+    #[test]
+    fn a_secret_is_masked_although_its_white_space_was_collapsed() {
+        let (secret, mut masker) = ("open  \t sesame", tapproof_model::mask::Masker::default());
+        assert!(masker.learn("secret.WORD", secret));
+        assert_eq!(masker.scrub(&brief(&format!("cannot type {secret}"))), "cannot type ⟦secret.WORD⟧");
+    }
 }
