@@ -102,8 +102,12 @@ async fn plan(call: &Call<'_>, arguments: &Arguments) -> Answer {
     if record.created_at < began {
         return follow(call, arguments, record, Role::Repeater).await;
     }
-    // It outlives this call and ends with its task. Should it fail, the daemon misses it and ends the task.
-    let started = record.clone();
-    tokio::spawn(async move { planner.steer(&started).await });
+    // It outlives this call, and ends with its task or the server. Should it fail, the daemon misses it and ends the task.
+    let (started, client, leaving) = (record.clone(), server.client.clone(), server.leaving.clone());
+    server.background.spawn(async move {
+        if leaving.run_until_cancelled(planner.steer(&started)).await.is_none() {
+            let _ = client.cancel(&started.task_id).await;
+        }
+    });
     follow(call, arguments, record, Role::Submitter).await
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assistant::Assistant, with};
-use crate::harness::{Lab, Line, Model, Provider, text};
+use crate::harness::{Lab, Line, Model, Provider, eventually, text};
 
 #[test]
 fn a_goal_needs_criteria_acts_once_for_a_key_and_comes_back_as_a_plan() {
@@ -28,4 +28,19 @@ fn a_goal_needs_criteria_acts_once_for_a_key_and_comes_back_as_a_plan() {
     assistant.ok("run_task", json!({"platform": "mock", "steps": [{"wait": 1}], "release": true}));
     lab.write("dark.yaml", text(&verdict["plan"]));
     lab.run(&["run", "dark.yaml"]).exits(0);
+}
+
+#[test]
+fn a_server_that_leaves_cancels_the_task_that_it_was_steering() {
+    let model = Model::serve(Provider::OpenAi, [Line::Silence]);
+    let lab = Lab::new().with("planner.url", json!(model.url()));
+    let mut assistant = Assistant::start(&mut lab.command(&["mcp", "--tools", "all"]), "2025-11-25", json!({}));
+    let goal = json!({
+        "goal": "Turn on dark mode", "platform": "mock", "app_id": "dev.tapproof.demo", "wait_ms": 1,
+        "success_criteria": [{"text_present": "Dark mode is On"}],
+    });
+    assistant.call("plan_task", goal);
+    eventually("the model is asked", || model.requests().pop());
+    assistant.leave();
+    lab.await_task("cancelled");
 }
