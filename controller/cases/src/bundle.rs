@@ -3,6 +3,7 @@
 
 mod gate;
 mod html;
+mod junit;
 mod markdown;
 mod precheck;
 
@@ -15,8 +16,8 @@ use tapproof_model::{
     traffic::{Address, Exchange, redact::Redactor},
 };
 
-pub use self::gate::Issue;
 pub(crate) use self::precheck::{Comparison, precheck};
+pub use self::{gate::Issue, junit::junit};
 use crate::{
     case::Request,
     joined,

@@ -74,7 +74,9 @@ fn lanes_on_two_nodes_are_judged_or_reviewed_and_leave_a_redacted_bundle() {
     let (shop, node) =
         (Shop::new(1, &[HOLDS, FOR_REVIEW]), Lab::new().with("proxy.private_origins", json!(["http://127.0.0.1:*"])));
     let _agent = shop.lab.pair(&node, "far", Dialer::Node, &["--platform", "mock"]);
-    let run = shop.run("cases.md -d local/mock-device-1 -d far/mock-device-1", 3);
+    let run = shop.run("cases.md -d local/mock-device-1 -d far/mock-device-1 --junit ci/junit.xml", 3);
+    let junit = shop.lab.read("ci/junit.xml");
+    assert_eq!((junit.matches("<testcase ").count(), junit.matches("<failure ").count()), (4, 2), "{junit}");
     assert_eq!(
         records(&run),
         ["1-mock verified", "1-mock_2 verified", "2-mock pending_review", "2-mock_2 pending_review"]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Map, Value, json};
 use tapproof_cases::{
-    extract,
+    bundle, extract,
     ledger::Runs,
     run::{self, Caller, Order, Rehearsal},
 };
@@ -20,7 +20,7 @@ use tapproof_model::{
 
 use super::{CaseChoice, WorkspaceChoice, review::Output};
 use crate::{
-    answer::{Answer, bad_input, count, explain, load, table, tell},
+    answer::{Answer, bad_input, count, explain, load, save, table, tell},
     approval::{Approval, WAIT_ONCE},
     context::Context,
     plans::assignment,
@@ -39,6 +39,9 @@ pub(crate) struct Run {
     choice: CaseChoice,
     #[command(flatten)]
     output: Output,
+    /// Write a JUnit report to this file, with a test case for each case on each lane
+    #[arg(long, value_name = "FILE", conflicts_with = "dry_run")]
+    junit: Option<PathBuf>,
     /// Only say what would keep it from starting. Nothing is imported, and no device is touched
     #[arg(long, conflicts_with = "output")]
     dry_run: bool,
@@ -111,6 +114,13 @@ struct Terms {
 
 impl Run {
     pub(super) async fn run(self, context: &Context) -> Result<Answer, Error> {
+        // Finds out now that it cannot be written, and leaves no old report to pass for this run's.
+        if let Some(path) = &self.junit {
+            save(path, b"")?;
+            if path.symlink_metadata().is_ok_and(|file| file.is_file()) {
+                let _ = std::fs::remove_file(path);
+            }
+        }
         let (workspace, limits) = (self.workspace.open(context)?, context.settings.section("limits")?);
         let (files, mut order) = (
             LocalFiles::new(&limits).max_build_bytes(context.settings.section("link.max_blob_bytes")?),
@@ -140,6 +150,9 @@ impl Run {
         }
         let run = run::Run::begin(&client, &runs, workspace, file, order, caller).await?;
         let ledger = Interrupts::catch()?.see_through(run.finish(), &cancel, tell).await?;
+        if let Some(path) = &self.junit {
+            save(path, bundle::junit(&ledger).as_bytes())?;
+        }
         self.output.answer(&runs, &ledger)
     }
 
