@@ -180,3 +180,11 @@ async fn the_judge_does_not_take_the_word_of_the_node() {
     edited.spec.success_criteria.clear();
     assert_ends(&lab.controller.judge(&edited, &events), "inconclusive", "another task or plan");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_that_names_no_app_and_touches_nothing_is_about_the_app_in_front() {
+    let mut lab = Lab::start("").await;
+    assert_verified(&lab.run(&plan(DARK, IS_ON)).await);
+    assert_verified(&lab.run(&format!("platform: mock\nsuccess_criteria: [{IS_ON}]")).await);
+    assert_verified(&lab.run(&format!("platform: mock\nsteps: [expect: [{IS_ON}]]")).await);
+}

@@ -34,6 +34,8 @@ pub struct Witness {
     launched: Option<AppId>,
     first_in_front: Option<AppId>,
     step: Option<usize>,
+    /// The steps are over, and the success criteria are being looked for.
+    is_verifying: bool,
     /// The step under way has begun its own action.
     acted: bool,
     /// What to go back to if that action turns out not to have been sent.
@@ -64,6 +66,7 @@ impl Witness {
             launched: None,
             first_in_front: None,
             step: None,
+            is_verifying: false,
             acted: false,
             undo: None,
             first: None,
@@ -99,6 +102,7 @@ impl Witness {
                 self.touched_ms = self.touched_ms.map(|touched| if touched == 0 { at_ms } else { touched })
             }
             Fact::StepStarted { index } => (self.step, self.acted) = (Some(*index), false),
+            Fact::Verifying {} => self.is_verifying = true,
             Fact::Intent(intent) => {
                 if intent.purpose == Purpose::Step && !std::mem::replace(&mut self.acted, true) {
                     self.acted_ms = at_ms;
@@ -186,14 +190,18 @@ impl Witness {
     }
 
     /// Whether a look that is otherwise of no interest must be kept, because it has news of a crash or of
-    /// short-lived text.
+    /// short-lived text, or tells criteria which app they are about.
     pub fn wants(&self, screen: &Screen) -> bool {
         let is_news = |check: &Check| {
             let Ok(check) = self.fill(check) else { return false };
             let shows = |screen: &Screen| self.scene(screen).examine(&check).holds == super::finding::Holds::Yes;
             shows(screen) && !self.since_action.iter().any(|look| shows(&look.screen))
         };
-        !screen.crashes.is_empty()
+        // Other steps keep the look from which they act, and the app that they wait for may not be in front yet.
+        let is_judging =
+            self.is_verifying || self.current_step().is_some_and(|step| matches!(step.action, Action::Expect { .. }));
+        (is_judging && self.app().is_none() && screen.app.is_some())
+            || !screen.crashes.is_empty()
             || !screen.toasts.is_empty()
             || self.checks().filter(|check| matches!(check, Check::TextSeen { .. })).any(is_news)
     }
