@@ -209,7 +209,8 @@ impl Run<'_> {
         let (began, mut earlier) = (Instant::now(), None);
         loop {
             let sight = self.current().await?;
-            let is_loading = !sight.real.pending.is_empty() && self.touched_at().elapsed() < self.patience.min(LOADING);
+            let waited = self.last_touch.at.unwrap_or(began).elapsed();
+            let is_loading = !sight.real.pending.is_empty() && waited < self.patience.min(LOADING);
             let is_resting =
                 sight.real.settled || earlier.as_ref() == Some(&sight.look.digest) || began.elapsed() >= LATE_ROWS;
             if is_resting && !is_loading {

@@ -163,3 +163,13 @@ async fn a_build_is_sent_and_installed_once_and_named_in_the_result() {
     let installed: Vec<_> = lab.phone.installs().into_iter().map(|(_, digest)| digest).collect();
     assert_eq!(installed, [b"one", b"two", b"one"].map(|content| Blob::of(content).digest));
 }
+
+#[tokio::test(start_paused = true)]
+async fn work_that_never_ends_does_not_hold_up_a_scroll_that_comes_before_any_touch() {
+    let mut lab = Lab::start("").await;
+    lab.phone.misbehave("pending_work 600s".parse().unwrap());
+    assert_verified(&lab.run(&plan("tap: Settings", "text_present: Dark mode")).await);
+    let scroll = "platform: mock\napp_id: dev.tapproof.demo\nsteps: [scroll_to: Dark mode]\n\
+                  budgets: {max_duration_ms: 20000}";
+    assert_ends(&lab.run(scroll).await, "completed", "nothing was proved");
+}
