@@ -123,7 +123,7 @@ pub(crate) async fn segment(
         let mut bench = halt.unless(device.bench.lock()).await?;
         let ended = on_bench(node, (device, &mut bench), peer, &segment, (spool, started), &halt).await;
         device.used(&mut bench, ended.as_ref().err());
-        ended.map_err(|error| scrubbed(&bench.masker, error))
+        ended.map_err(|error| bench.masker.scrub_error(error))
     };
     let stop = work.instrument(span.clone()).await.err();
     span.in_scope(|| tracing::info!(stop = stop.as_ref().map(|error| error.code.as_str()), "segment finished"));
@@ -413,25 +413,6 @@ impl<'a> Run<'a> {
 
 fn unfilled(error: template::TemplateError) -> Error {
     Error::new(Code::InvalidRequest, error.to_string()).hint("a value exists only once its capture step has run")
-}
-
-/// A driver's error may quote the screen or what it was asked to type.
-fn scrubbed(masker: &Masker, error: Error) -> Error {
-    fn scrub(masker: &Masker, value: &mut serde_json::Value) {
-        match value {
-            serde_json::Value::String(text) => *text = masker.scrub(text),
-            serde_json::Value::Array(items) => items.iter_mut().for_each(|item| scrub(masker, item)),
-            serde_json::Value::Object(map) => map.values_mut().for_each(|item| scrub(masker, item)),
-            _ => {}
-        }
-    }
-    let mut error = Error {
-        message: masker.scrub(&error.message),
-        hint: error.hint.as_deref().map(|hint| masker.scrub(hint)),
-        ..error
-    };
-    error.details.iter_mut().for_each(|details| scrub(masker, details));
-    error
 }
 
 const OPTIONAL_MS: u64 = 1_000;

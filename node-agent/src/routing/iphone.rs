@@ -129,7 +129,7 @@ impl ProxySettings for IPhone<'_> {
     async fn knock(&mut self, _to: SocketAddr, url: &str) -> Result<(), Error> {
         self.take_over().await?;
         let opened = self.driver.perform(&Primitive::OpenUrl { url: url.to_owned() }).await;
-        opened.map_err(|(Undelivered::NotSent(error) | Undelivered::Unknown(error))| error)
+        opened.map_err(Undelivered::into_error)
     }
 
     async fn leave(&mut self) {
