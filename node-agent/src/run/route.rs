@@ -9,6 +9,7 @@ use tapproof_driver::{
 };
 use tapproof_model::{error::Error, event::Fact};
 use tapproof_proxy::Listener;
+use tokio::time::timeout;
 
 use super::Run;
 use crate::{
@@ -46,11 +47,14 @@ impl Run<'_> {
         self.halt.unless(self.driver.use_proxy(Some(&given))).await?.map(|()| listener)
     }
 
-    /// The task is over on this device, however it went, so nothing halts this.
+    /// The task is over on this device, however it went, so only `restore_timeout` cuts this short.
     pub(super) async fn end_route(&mut self) {
         let (journal, id) = (&self.node.journal, self.device.info().id);
-        if let Err(error) = self.driver.use_proxy(None).await {
-            self.limitation(&format!("the device still uses the proxy: {error}"));
+        let ended = timeout(self.node.device_proxy.restore_timeout, self.driver.use_proxy(None)).await;
+        match ended {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => self.limitation(&format!("the device still uses the proxy: {error}")),
+            Err(_) => self.limitation("the device may still use the proxy: its driver did not answer"),
         }
         if journal.is_in_use(&id) {
             release(self.node, self.device, self.driver).await;

@@ -9,6 +9,7 @@ use std::{
 
 use tapproof_agent::{Lending, Node, NodeOptions};
 use tapproof_config::{Home, Settings};
+use tapproof_driver::Provider;
 use tapproof_link::{InviteOptions, Keyring, Link, Links, Message, Network, Role, sim::SimNetwork};
 use tapproof_mock::{MockProvider, Phone};
 use tapproof_model::{
@@ -30,7 +31,7 @@ pub(crate) struct Lab {
     pub(crate) controller: Controller,
     pub(crate) home: tempfile::TempDir,
     node: Option<Node>,
-    provider: MockProvider,
+    provider: Arc<dyn Provider>,
     network: SimNetwork,
 }
 
@@ -86,12 +87,19 @@ pub(crate) fn assert_ends(result: &TaskResult, status: &str, says: &str) {
 impl Lab {
     /// `config` is the node owner's `config.toml`.
     pub(crate) async fn start(config: &str) -> Self {
+        Self::behind(config, |mock| mock).await
+    }
+
+    /// The node reaches the mock phone through the provider that `wrap` makes.
+    pub(crate) async fn behind<P: Provider + 'static>(config: &str, wrap: impl FnOnce(MockProvider) -> P) -> Self {
         let home = tempfile::tempdir().unwrap();
         std::fs::write(home.path().join("config.toml"), config).unwrap();
-        let (provider, network) = (MockProvider::new(Default::default()), SimNetwork::new(1, Default::default()));
+        let (mock, network) = (MockProvider::new(Default::default()), SimNetwork::new(1, Default::default()));
+        let phone = mock.phone("mock-device-1");
+        let provider: Arc<dyn Provider> = Arc::new(wrap(mock));
         let node = start_node(home.path(), &provider, &network).await;
         let controller = Controller::join(&node, &network, "laptop", 2).await;
-        Self { phone: provider.phone("mock-device-1"), controller, home, node: Some(node), provider, network }
+        Self { phone, controller, home, node: Some(node), provider, network }
     }
 
     pub(crate) fn node(&self) -> &Node {
@@ -116,14 +124,14 @@ impl Lab {
     }
 }
 
-async fn start_node(home: &std::path::Path, provider: &MockProvider, network: &SimNetwork) -> Node {
+async fn start_node(home: &std::path::Path, provider: &Arc<dyn Provider>, network: &SimNetwork) -> Node {
     let home = Home::at(home).unwrap();
     let settings = Settings::load(&home, &[("node.platforms", serde_json::json!([]))]).unwrap();
     let options = NodeOptions::from_settings(&settings, home.agent(), Lending::ToOthers).unwrap();
     let keyring = Keyring::open(home.agent(), Role::Node).unwrap();
     let (network, links) = Network::start_on(keyring, "node", Default::default(), network.socket(address(1))).unwrap();
     network.listen(address(1)).await.unwrap();
-    Node::start(NodeOptions { providers: vec![Arc::new(provider.clone())], ..options }, network, links).await.unwrap()
+    Node::start(NodeOptions { providers: vec![provider.clone()], ..options }, network, links).await.unwrap()
 }
 
 /// These exist only in the simulated network.

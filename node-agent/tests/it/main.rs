@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
 mod acting;
+mod faulty_drivers;
 mod lab;
 mod leases;
 mod policy;
