@@ -20,8 +20,9 @@ mod typing;
 mod values;
 mod verify;
 
-use std::{sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use tapproof_driver::{Driver, unsupported};
 use tapproof_link::Peer;
 use tapproof_model::{
@@ -121,7 +122,13 @@ pub(crate) async fn segment(
     let work = async {
         spooled?;
         let mut bench = halt.unless(device.bench.lock()).await?;
-        let ended = on_bench(node, (device, &mut bench), peer, &segment, (spool, started), &halt).await;
+        let running = on_bench(node, (device, &mut bench), peer, &segment, (spool, started), &halt);
+        let caught = AssertUnwindSafe(running).catch_unwind().await;
+        let ended = caught.unwrap_or_else(|_| {
+            // A driver that was stopped at any point of a call is not to be trusted with another.
+            (bench.driver, bench.installed, bench.task) = (None, None, None);
+            Err(Error::new(Code::Internal, "the node failed; its log says where"))
+        });
         device.used(&mut bench, ended.as_ref().err());
         ended.map_err(|error| bench.masker.scrub_error(error))
     };

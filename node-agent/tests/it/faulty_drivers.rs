@@ -10,9 +10,10 @@ use tapproof_model::{
     error::Error,
     ids::DeviceId,
     screen::Screen,
+    task::StepStatus,
 };
 
-use crate::lab::{Lab, assert_verified, plan};
+use crate::lab::{Lab, assert_ends, assert_verified, plan};
 
 #[tokio::test(start_paused = true)]
 async fn a_driver_that_never_leaves_the_proxy_is_given_up_on() {
@@ -22,9 +23,19 @@ async fn a_driver_that_never_leaves_the_proxy_is_given_up_on() {
     assert!(result.limitations.iter().any(|limitation| limitation.contains("may still use the proxy")));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_panic_ends_the_task_and_the_next_one_gets_a_new_driver() {
+    let (mut lab, plan) = (lab_with(Flaw::PanicsInAction).await, plan("tap: Settings", "text_present: Dark mode"));
+    let result = lab.run(&plan).await;
+    assert_ends(&result, "inconclusive", "the node failed");
+    assert_eq!(result.steps[0].status, StepStatus::Unknown);
+    assert_verified(&lab.run(&plan).await);
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Flaw {
     StaysOnProxy,
+    PanicsInAction,
 }
 
 async fn lab_with(flaw: Flaw) -> Lab {
@@ -78,6 +89,7 @@ impl Driver for Flawed {
     }
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
+        assert!(self.flaw != Flaw::PanicsInAction, "the test's driver panics");
         self.has_acted = true;
         self.sound.perform(primitive).await
     }
