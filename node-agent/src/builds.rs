@@ -6,7 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use tapproof_link::IncomingBlob;
+use tapproof_link::{Cause, IncomingBlob};
 use tapproof_model::{
     error::{Code, Error},
     ids::Digest,
@@ -44,11 +44,19 @@ impl Builds {
         File::open(self.path(digest)).and_then(|file| file.set_modified(std::time::SystemTime::now())).is_ok()
     }
 
+    /// An error is this node's own. A transfer that broke off is none, since its sender knows and can make it again.
     pub(crate) async fn receive(&self, incoming: IncomingBlob) -> Result<(), Error> {
         let failed = |error: io::Error| disk_error("store a build", error);
         let (file, partial) = tempfile::NamedTempFile::new_in(&self.dir).map_err(failed)?.into_parts();
         let (mut file, path) = (tokio::fs::File::from_std(file), self.path(&incoming.blob().digest));
-        incoming.write_to(&mut file).await?;
+        match incoming.write_to(&mut file).await {
+            Ok(()) => {}
+            Err(error) if error.cause == Cause::Io => return Err(disk_error("store a build", error)),
+            Err(error) => {
+                tracing::warn!("a build did not arrive: {error}");
+                return Ok(());
+            }
+        }
         file.sync_data().await.map_err(failed)?;
         partial.persist(path).map_err(|error| failed(error.error))?;
         self.arrivals.send_replace(());

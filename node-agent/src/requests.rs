@@ -47,10 +47,8 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
                 .for_each(|open| open.cancel.cancel());
             now(Ok(Reply::Done {}))
         }
-        Ok(Request::OfferBuilds { mut digests }) => {
-            digests.retain(|digest| !caller.node.builds.has(digest));
-            lock(&session.wanted).extend(digests.iter().cloned());
-            now(Ok(Reply::Missing { digests }))
+        Ok(Request::OfferBuilds { digests }) => {
+            now(session.want_builds(digests).map(|digests| Reply::Missing { digests }))
         }
         Ok(Request::Observe { device, screenshot, vision }) => {
             caller.read(device, Reading::Screen { screenshot, vision }).boxed()

@@ -2,13 +2,14 @@
 //! When the link ends all of this ends with it. Segments do not, and the next link carries on from the spool.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex},
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tapproof_link::{Link, LinkError, Message};
 use tapproof_model::{
+    error::Error,
     event::Blob,
     ids::{Digest, TaskId},
     protocol::Inventory,
@@ -26,13 +27,15 @@ pub(crate) struct Session {
     pub node: Arc<Shared>,
     pub link: Link,
     /// The builds that the controller was told to send. No other blob is taken.
-    pub wanted: Mutex<HashSet<Digest>>,
+    wanted: Mutex<HashSet<Digest>>,
+    /// Why a build could not be stored, until the controller next asks after it.
+    unstored: Mutex<HashMap<Digest, Error>>,
 }
 
 pub(crate) async fn serve(node: Arc<Shared>, link: Link) {
     let name = link.peer().name.clone();
     tracing::info!("controller {name} is connected");
-    let session = Arc::new(Session { node, link, wanted: Mutex::default() });
+    let session = Arc::new(Session { node, link, wanted: Mutex::default(), unstored: Mutex::default() });
     let ended = tokio::select! {
         biased;
         Err(ended) = session.send_inventories() => ended,
@@ -45,6 +48,16 @@ pub(crate) async fn serve(node: Arc<Shared>, link: Link) {
 }
 
 impl Session {
+    /// The builds that the controller is to send. It asks until they are here, which is how it learns of a failure.
+    pub(crate) fn want_builds(&self, mut digests: Vec<Digest>) -> Result<Vec<Digest>, Error> {
+        digests.retain(|digest| !self.node.builds.has(digest));
+        if let Some(error) = digests.iter().find_map(|digest| lock(&self.unstored).remove(digest)) {
+            return Err(error);
+        }
+        lock(&self.wanted).extend(digests.iter().cloned());
+        Ok(digests)
+    }
+
     async fn send_inventories(&self) -> Result<(), LinkError> {
         let (lab, mut sent) = (&self.node.lab, None);
         let (mut changes, mut draining) = (lab.changes.subscribe(), self.node.draining.subscribe());
@@ -115,11 +128,17 @@ impl Session {
             tokio::select! {
                 incoming = self.link.accept_blob() => {
                     let incoming = incoming?;
-                    if lock(&self.wanted).contains(&incoming.blob().digest) {
-                        arriving.push(self.node.builds.receive(incoming));
+                    let digest = incoming.blob().digest.clone();
+                    if lock(&self.wanted).contains(&digest) {
+                        arriving.push(async move { (digest, self.node.builds.receive(incoming).await) });
                     }
                 }
-                Some(stored) = arriving.next() => stored.unwrap_or_else(|error| tracing::warn!("a build did not arrive: {error}")),
+                Some((digest, stored)) = arriving.next() => {
+                    if let Err(error) = stored {
+                        tracing::warn!("{error}");
+                        lock(&self.unstored).insert(digest, error);
+                    }
+                }
             }
         }
     }

@@ -173,3 +173,17 @@ async fn work_that_never_ends_does_not_hold_up_a_scroll_that_comes_before_any_to
                   budgets: {max_duration_ms: 20000}";
     assert_ends(&lab.run(scroll).await, "completed", "nothing was proved");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_build_that_cannot_be_stored_is_refused_with_the_cause_and_may_be_offered_again() {
+    let mut lab = Lab::start("").await;
+    std::fs::remove_dir_all(lab.home.path().join("agent/builds")).unwrap();
+    let blob = Blob::of(b"one");
+    let offer = || Request::OfferBuilds { digests: vec![blob.digest.clone()] };
+    let missing = lab.controller.ask(offer()).await.unwrap();
+    lab.controller.link.send_blob(&blob, &b"one"[..]).await.unwrap();
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    let refusal = lab.controller.ask(offer()).await.unwrap_err();
+    assert!(refusal.message.contains("cannot store a build"), "{refusal}");
+    assert_eq!(lab.controller.ask(offer()).await, Ok(missing));
+}
