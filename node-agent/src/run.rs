@@ -419,7 +419,9 @@ impl<'a> Run<'a> {
 }
 
 fn unfilled(error: template::TemplateError) -> Error {
-    Error::new(Code::InvalidRequest, error.to_string()).hint("a value exists only once its capture step has run")
+    let is_unset = matches!(error, template::TemplateError::Unset(_));
+    let error = Error::new(Code::InvalidRequest, error.to_string());
+    if is_unset { error.hint("a value exists only once its capture step has run") } else { error }
 }
 
 const OPTIONAL_MS: u64 = 1_000;

@@ -188,3 +188,11 @@ async fn a_plan_that_names_no_app_and_touches_nothing_is_about_the_app_in_front(
     assert_verified(&lab.run(&format!("platform: mock\nsuccess_criteria: [{IS_ON}]")).await);
     assert_verified(&lab.run(&format!("platform: mock\nsteps: [expect: [{IS_ON}]]")).await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_regex_that_a_captured_value_breaks_proves_no_absence() {
+    let steps = "tap: Settings, input_text: {target: {id: settings.search}, text: 'z'}, \
+                 capture: {target: {id: settings.search}, as: low}";
+    let absent = plan(steps, "element_absent: {matches: 'Dark mode|[${low}-y]'}") + "allow_unchanged: true";
+    assert_ends(&run(&[], &absent).await.0, "failed", "the regex cannot be used");
+}

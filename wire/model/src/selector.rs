@@ -7,8 +7,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::suggest::closest_to;
 pub use self::{find::compile, suggest::suggest_in};
+pub(crate) use self::{find::regex_fault, suggest::closest_to};
 use crate::{geometry::Point, screen::Role};
 
 /// Every key that is set must hold.

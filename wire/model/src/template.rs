@@ -6,6 +6,8 @@
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+use crate::selector::regex_fault;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Piece<'a> {
     Text(&'a str),
@@ -83,7 +85,24 @@ where
     let unfit = |error: serde_json::Error| TemplateError::Unfit(error.to_string());
     let mut value = serde_json::to_value(item).map_err(unfit)?;
     fill_value(&mut value, "", &mut value_of)?;
+    if let Some(fault) = broken_selector(&value) {
+        return Err(TemplateError::Unfit(fault));
+    }
     serde_json::from_value(value).map_err(unfit)
+}
+
+/// A value can break a regex, as `z` does `[${first}-m]`. That would match nothing, and so prove any absence.
+fn broken_selector(value: &Value) -> Option<String> {
+    match value {
+        Value::Array(items) => items.iter().find_map(broken_selector),
+        Value::Object(map) => map.iter().find_map(|(key, item)| match (key.as_str(), item) {
+            ("matches", Value::String(pattern)) => regex_fault(pattern),
+            // The keys inside these are the user's own.
+            ("body" | "value" | "env", _) => None,
+            _ => broken_selector(item),
+        }),
+        _ => None,
+    }
 }
 
 fn fill_value(

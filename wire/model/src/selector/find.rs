@@ -192,6 +192,14 @@ pub fn compile(pattern: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(pattern).size_limit(4 << 20).build()
 }
 
+/// Why [`compile`] refuses a regex, in words that do not quote it.
+pub(crate) fn regex_fault(pattern: &str) -> Option<String> {
+    let message = compile(pattern).err()?.to_string();
+    // The last line has the reason; those before it draw the pattern.
+    let reason = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    Some(format!("the regex cannot be used: {reason}"))
+}
+
 /// A text that an ellipsis or the screen's edge parts in two fits as a whole, though no part of it does.
 fn fits_in_parts(tree: &Tree<'_>, index: usize, fits: &dyn Fn(&str) -> bool) -> bool {
     let Some(parts) = tree.parts(index) else { return false };

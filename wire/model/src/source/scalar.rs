@@ -13,7 +13,7 @@ use crate::{
     device::Platform,
     ids::AppId,
     plan::Chord,
-    selector::compile,
+    selector::regex_fault,
     template::{self, Piece},
     text::{fold, quote},
     traffic::{FieldPath, UrlPattern},
@@ -135,12 +135,7 @@ fn check_regex(pattern: &str, node: &Node) -> Read<()> {
     if pattern.len() > LONGEST_REGEX {
         return Err(node.error(format!("the regex is longer than {LONGEST_REGEX} bytes")));
     }
-    compile(pattern).map(drop).map_err(|error| {
-        // The last line has the reason; those before it draw the pattern.
-        let message = error.to_string();
-        let reason = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        node.error(format!("the regex cannot be used: {reason}"))
-    })
+    regex_fault(pattern).map_or(Ok(()), |fault| Err(node.error(fault)))
 }
 
 fn is_web_url(text: &str) -> bool {
