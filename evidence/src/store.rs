@@ -131,7 +131,9 @@ impl Store {
         if !record.status.is_final() {
             return Err(StoreError::Unfinished { task_id: task_id.clone(), status: record.status });
         }
-        if let Some(result) = record.result.as_mut().filter(|result| result.judge_version != JUDGE_VERSION) {
+        // Only an earlier judge is taken at its word: any other number is no reason to skip the check.
+        let earlier = 1..JUDGE_VERSION;
+        if let Some(result) = record.result.as_mut().filter(|result| earlier.contains(&result.judge_version)) {
             let version = result.judge_version;
             result.limitations.push(format!("judge version {version} gave this verdict, which was not checked again"));
             return Ok(record);

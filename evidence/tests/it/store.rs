@@ -207,15 +207,27 @@ fn an_edited_verdict_plan_event_or_screen_is_refused() {
 }
 
 #[test]
-fn edited_wording_is_not_shown_and_another_judges_verdict_says_so() {
+fn edited_wording_is_not_shown() {
     let lab = Lab::new();
     let record = lab.run(DECLINED);
     edit(&lab.file(&record, "task.json"), "\"summary\":\"failed", "\"summary\":\"all is well");
     assert_eq!(lab.store.checked(&record.task_id).unwrap(), record);
+}
 
-    edit(&lab.file(&record, "task.json"), "\"judge_version\":", "\"judge_version\":9");
-    let result = lab.store.checked(&record.task_id).unwrap().result.unwrap();
-    assert!(result.limitations.last().unwrap().contains("not checked again"));
+#[test]
+fn a_judge_version_that_no_earlier_release_had_escapes_no_check() {
+    let lab = Lab::new();
+    let record = lab.run(DECLINED);
+    for version in [0, 91] {
+        let mut edited = record.clone();
+        edited.result.as_mut().unwrap().judge_version = version;
+        lab.store.save(&edited).unwrap();
+        assert_eq!(lab.store.checked(&record.task_id).unwrap(), record);
+
+        edited.result.as_mut().unwrap().verified = true;
+        lab.store.save(&edited).unwrap();
+        assert!(matches!(lab.store.checked(&record.task_id), Err(StoreError::Altered { .. })));
+    }
 }
 
 #[test]
