@@ -97,7 +97,8 @@ impl Store {
         }
         for task_id in files::names::<TaskId>(&store.0.dir.join("dirty"))? {
             held(&store.0.marks).changing.insert(task_id.clone());
-            if store.reindex(&task_id)?.is_none_or(|record| record.status.is_final()) {
+            let Some(record) = store.unless_unreadable(&task_id, store.reindex(&task_id))? else { continue };
+            if record.is_none_or(|record| record.status.is_final()) {
                 store.settle(&task_id);
             }
         }
@@ -168,7 +169,9 @@ impl Store {
     pub fn unfinished(&self) -> Result<Vec<TaskRecord>, StoreError> {
         let mut records = Vec::new();
         for row in self.0.index.newest_first(Some(Facet::Unfinished), None) {
-            records.extend(self.load_if_sound(&row?.task_id)?.filter(|record| !record.status.is_final()));
+            let task_id = row?.task_id;
+            let record = self.unless_unreadable(&task_id, self.load_if_sound(&task_id))?.flatten();
+            records.extend(record.filter(|record| !record.status.is_final()));
         }
         records.reverse();
         Ok(records)
@@ -292,9 +295,20 @@ impl Store {
     fn load_if_sound(&self, task_id: &TaskId) -> Result<Option<TaskRecord>, StoreError> {
         match self.load(task_id) {
             Err(StoreError::NoSuchTask(_)) => Ok(None),
-            Err(error @ (StoreError::Damaged { .. } | StoreError::Io { .. })) => {
+            Err(error @ StoreError::Damaged { .. }) => {
                 tracing::warn!(%error, "skipping a task");
                 Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    /// A file that cannot be read now may be sound, so the index keeps what it knows and the next open tries again.
+    fn unless_unreadable<T>(&self, task_id: &TaskId, read: Result<T, StoreError>) -> Result<Option<T>, StoreError> {
+        match read {
+            Err(error @ StoreError::Io { .. }) => {
+                tracing::warn!(%error, "skipping a task for now");
+                self.mark(task_id).map(|()| None)
             }
             other => other.map(Some),
         }

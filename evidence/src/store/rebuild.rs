@@ -34,7 +34,7 @@ impl Store {
     pub(super) fn rebuild_index(&self) -> Result<(), StoreError> {
         let indexed = self.0.index.ids_starting("", usize::MAX)?;
         for task_id in indexed.into_iter().chain(self.task_ids()?).collect::<HashSet<_>>() {
-            self.reindex(&task_id)?;
+            self.unless_unreadable(&task_id, self.reindex(&task_id))?;
         }
         self.stamp_index()
     }
@@ -42,7 +42,8 @@ impl Store {
     fn pairs_of(&self, task_ids: &[TaskId]) -> Result<Vec<Pair>, StoreError> {
         let mut all = Vec::new();
         for task_id in task_ids {
-            all.extend(self.load_if_sound(task_id)?.iter().flat_map(pairs));
+            let record = self.unless_unreadable(task_id, self.load_if_sound(task_id))?.flatten();
+            all.extend(record.iter().flat_map(pairs));
         }
         Ok(all)
     }

@@ -89,6 +89,29 @@ fn one_damaged_record_hides_no_other() {
 }
 
 #[test]
+fn a_record_that_cannot_be_read_for_a_while_keeps_its_place_and_its_key() {
+    let lab = Lab::new();
+    let keyed = TaskRecord { idempotency_key: Some("pay".into()), ..lab.submit(PASS) };
+    lab.store.save(&keyed).unwrap();
+    let (file, aside) = (lab.file(&keyed, "task.json"), lab.home.path().join("aside"));
+    let block = || fs::rename(&file, &aside).and_then(|()| fs::create_dir(&file)).unwrap();
+    let unblock = || fs::remove_dir(&file).and_then(|()| fs::rename(&aside, &file)).unwrap();
+
+    let lab = lab.reopened(|_| block());
+    assert!(lab.store.unfinished().unwrap().is_empty());
+    assert!(matches!(lab.store.by_idempotency_key("pay"), Err(StoreError::Io { .. })));
+    unblock();
+    assert_eq!(lab.store.by_idempotency_key("pay").unwrap().as_ref(), Some(&keyed));
+
+    let finished = lab.finish(keyed);
+    let lab = lab.reopened(|home| {
+        block();
+        fs::remove_dir_all(home.join("index")).unwrap();
+    });
+    assert_eq!(lab.reopened(|_| unblock()).store.by_idempotency_key("pay").unwrap(), Some(finished));
+}
+
+#[test]
 fn a_folder_has_one_holder() {
     let lab = Lab::new();
     let second = Store::open(&lab.home.path().join("evidence"), &lab.home.path().join("other"));
