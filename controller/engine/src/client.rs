@@ -55,6 +55,7 @@ impl Client {
     }
 
     /// Answers once the task is on disk. It may have ended already, as `blocked` for one.
+    /// An error that leaves open whether it was stored names the task, also as `task_id` in its details.
     pub async fn submit(&self, submission: Submission) -> Result<TaskRecord, Error> {
         let task_id = uuid::Uuid::new_v4().to_string().parse().expect("a UUID is a task id");
         self.call(Call::Submit { task_id, submission: Box::new(submission) }).await
@@ -248,16 +249,18 @@ impl Client {
     }
 
     async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
-        for _ in 0..ATTEMPTS {
-            if let Some(answer) = self.connection().await?.ask(&call).await {
-                return serde_json::from_str(answer?.get()).map_err(unreadable);
+        for attempt in 0..ATTEMPTS {
+            let failed = |error: Error| if attempt == 0 { error } else { in_doubt(&call, error) };
+            if let Some(answer) = self.connection().await.map_err(failed)?.ask(&call).await {
+                let answer = answer.map_err(failed)?;
+                return serde_json::from_str(answer.get()).map_err(|error| in_doubt(&call, unreadable(error)));
             }
             if !call.is_repeatable() {
                 break;
             }
         }
-        Err(Error::new(Code::Internal, "the daemon closed the connection before it answered")
-            .hint("its log, in the home's `logs` folder, may say why"))
+        let error = Error::new(Code::Internal, "the daemon closed the connection before it answered");
+        Err(in_doubt(&call, error.hint("its log, in the home's `logs` folder, may say why")))
     }
 
     async fn connection(&self) -> Result<Arc<Connection>, Error> {
@@ -289,6 +292,16 @@ impl Watch {
             self.ready = self.client.call(call).await?;
         }
     }
+}
+
+/// The error of a call that may have reached the daemon. A submission must not pass for refused, or it is sent again.
+fn in_doubt(call: &Call, error: Error) -> Error {
+    let Call::Submit { task_id, .. } = call else { return error };
+    let message = format!("task {task_id} may have been stored, and may run: {error}");
+    let remedy = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    Error { message, retryable: false, ..error }
+        .hint(format!("look for that task before you send the plan again{remedy}"))
+        .details(serde_json::json!({ "task_id": task_id }))
 }
 
 fn unreadable(error: impl std::fmt::Display) -> Error {

@@ -5,7 +5,12 @@ use tapproof_engine::{
     api::{Submission, TaskFilter, Update},
     client::Client,
 };
-use tapproof_model::{error::Code, protocol::Request, secret::Secrets, task::Status};
+use tapproof_model::{
+    error::{Code, Error},
+    protocol::Request,
+    secret::Secrets,
+    task::Status,
+};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     time::Instant,
@@ -154,4 +159,17 @@ async fn tasks_are_listed_newest_first_a_page_at_a_time() {
         goals(TaskFilter { statuses: [Status::Running].into(), ..TaskFilter::default() }).await.0,
         ["Pay later"]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_submission_names_its_task_only_if_it_may_have_reached_the_daemon() {
+    let (lab, _node) = Lab::with(&[emulator("a")]).await;
+    let hung_up = std::sync::Mutex::new(Some(tokio::io::duplex(64).0));
+    let client = Client::new(move || {
+        std::future::ready(hung_up.lock().unwrap().take().ok_or_else(|| Error::new(Code::Internal, "no daemon")))
+    });
+    let doubt = client.submit(lab.any()).await.unwrap_err();
+    let task_id = doubt.details.as_ref().unwrap()["task_id"].as_str().unwrap();
+    assert_eq!(doubt.message, format!("task {task_id} may have been stored, and may run: no daemon"));
+    assert_eq!(client.submit(lab.any()).await.unwrap_err().message, "no daemon");
 }
