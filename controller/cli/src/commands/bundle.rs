@@ -74,7 +74,8 @@ fn describe(audit: &Audit) -> String {
     if audit.unsealed_events > 0 {
         lines.push(format!("  unsealed   its last {}", count(audit.unsealed_events, "event")));
     }
-    lines.extend(result.limitations.iter().map(|own| format!("  limitation {}", indented(own, 13))));
+    let untold = result.limitations.iter().filter(|own| !result.summary.contains(own.as_str()));
+    lines.extend(untold.map(|own| format!("  limitation {}", indented(own, 13))));
     lines.join("\n")
 }
 

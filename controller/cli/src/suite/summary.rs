@@ -114,7 +114,8 @@ fn reasons(result: &TaskResult, with_met: bool) -> Vec<String> {
     lines.extend(result.dismissed.iter().map(|own| format!("  dismissed: {}", printable(&own.action))));
     lines.extend(result.captured.iter().map(|(name, value)| printable(&format!("  captured: {name} = {value}"))));
     lines.extend(error.and_then(|error| error.hint.as_ref()).map(|hint| format!("  hint: {}", indented(hint, 8))));
-    lines.extend(result.limitations.iter().map(|limitation| format!("  limitation: {}", indented(limitation, 4))));
+    let untold = result.limitations.iter().filter(|limitation| !is_told(limitation.as_str()));
+    lines.extend(untold.map(|limitation| format!("  limitation: {}", indented(limitation, 4))));
     lines
 }
 

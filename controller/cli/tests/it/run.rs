@@ -71,7 +71,9 @@ fn each_ending_has_its_exit_code_and_says_why() {
     lab.write("proves-nothing.yaml", &plan(&["tap: {id: home.title}"], "Settings"));
     lab.write("slow.yaml", &plan(&["wait: 900", "wait: 900"], "Settings"));
     lab.run(&["run", "fails.yaml"]).exits(1).says("failed 2/2").says("Setings").says("\"Settings\"").says("hint:");
-    lab.run(&["run", "proves-nothing.yaml"]).exits(3).says("not verified").says("limitation:");
+    let unproved = lab.run(&["run", "proves-nothing.yaml"]).exits(3);
+    assert_eq!(unproved.stdout.matches("no criterion").count(), 1, "{unproved}");
+    unproved.says("not verified").says("limitation:");
     assert_eq!(lab.run(&["run", "slow.yaml", "--timeout-secs", "1", "--json"]).exits(5).json()["status"], "timed_out");
     lab.run(&["run", "fails.yaml", "--device", "pixel-99", "--junit", "junit.xml"]).exits(5).says("pixel-99");
     assert!(lab.read("junit.xml").contains("failures=\"1\""));
