@@ -114,6 +114,7 @@ impl Provider for WebProvider {
     }
 
     async fn doctor(&self) -> Vec<Diagnosis> {
+        let Some(first) = self.ids().next() else { return Vec::new() };
         let program = match self.program() {
             Ok(program) => program,
             Err(error) => return vec![Diagnosis::problem("browser", error.message, error.hint.unwrap_or_default())],
@@ -123,9 +124,7 @@ impl Provider for WebProvider {
         let trouble = match child::run(command, Duration::from_secs(20)).await {
             Ok(output) if output.status.success() => {
                 // Only starting it shows whether its sandbox works for this user.
-                if let Some(first) = self.ids().next()
-                    && let Err(error) = self.open(&first, &drop).await
-                {
+                if let Err(error) = self.open(&first, &drop).await {
                     let remedy = error.hint.unwrap_or_else(|| browser::REMEDY.to_owned());
                     return vec![Diagnosis::problem("browser", error.message, remedy)];
                 }

@@ -21,6 +21,12 @@ async fn a_missing_browser_is_listed_with_the_remedy() {
 }
 
 #[tokio::test]
+async fn with_no_devices_doctor_looks_for_no_browser() {
+    let settings = WebSettings { browser: "/no/such/chromium".into(), devices: 0, ..WebSettings::default() };
+    assert!(WebProvider::new(settings, "unused".into(), false).doctor().await.is_empty());
+}
+
+#[tokio::test]
 #[ignore = "needs Chromium"]
 async fn the_driver_conforms() {
     let mut phone = Phone::start().await;
