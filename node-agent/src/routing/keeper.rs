@@ -109,7 +109,7 @@ pub(crate) async fn check(node: &Shared, device: &Device) -> Vec<Diagnosis> {
     let name = "device proxy";
     vec![match outlook.await {
         Ok(detail) => Diagnosis::ok(name, detail),
-        Err(error) => Diagnosis { name: name.to_owned(), ok: false, detail: error.message, remedy: error.hint },
+        Err(error) => Diagnosis::failed(name, error),
     }]
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{geometry::Size, ids::DeviceId, is_default, word::words};
+use crate::{error::Error, geometry::Size, ids::DeviceId, is_default, word::words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
@@ -118,5 +118,10 @@ impl Diagnosis {
 
     pub fn problem(name: &str, detail: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { name: name.to_owned(), ok: false, detail: detail.into(), remedy: Some(remedy.into()) }
+    }
+
+    /// A problem whose remedy is the error's hint.
+    pub fn failed(name: &str, error: Error) -> Self {
+        Self { name: name.to_owned(), ok: false, detail: error.message, remedy: error.hint }
     }
 }

@@ -23,15 +23,15 @@ pub(crate) async fn run(context: Result<Context, Error>, repair: bool) -> Answer
     let mut own = Vec::new();
     let mut nodes = Vec::new();
     match context {
-        Err(error) => own.push(problem("home", error)),
+        Err(error) => own.push(Diagnosis::failed("home", error)),
         Ok(context) => {
             own.push(Diagnosis::ok("home", context.home.path().display().to_string()));
             if repair {
                 let done = tapproof_agent::repair(&context.settings, &context.home).await;
-                own.extend(done.unwrap_or_else(|error| vec![problem("repair", error)]));
+                own.extend(done.unwrap_or_else(|error| vec![Diagnosis::failed("repair", error)]));
             }
             match context.client().doctor().await {
-                Err(error) => own.push(problem("daemon", error)),
+                Err(error) => own.push(Diagnosis::failed("daemon", error)),
                 Ok(checks) => {
                     own.push(Diagnosis::ok("daemon", "running"));
                     nodes = checks;
@@ -48,10 +48,6 @@ pub(crate) async fn run(context: Result<Context, Error>, repair: bool) -> Answer
         .collect();
     let host = format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH);
     Answer::new(json!({ "version": env!("CARGO_PKG_VERSION"), "host": host, "checks": findings }), text(&findings))
-}
-
-fn problem(name: &str, error: Error) -> Diagnosis {
-    Diagnosis { name: name.to_owned(), ok: false, detail: error.message, remedy: error.hint }
 }
 
 fn text(findings: &[Finding]) -> String {
