@@ -50,7 +50,7 @@ impl Run<'_> {
     /// The task is over on this device, however it went, so only `restore_timeout` cuts this short.
     pub(super) async fn end_route(&mut self) {
         let (journal, id) = (&self.node.journal, self.device.info().id);
-        let ended = timeout(self.node.device_proxy.restore_timeout, self.driver.use_proxy(None)).await;
+        let ended = timeout(self.node.lab.settings.device_proxy.restore_timeout, self.driver.use_proxy(None)).await;
         match ended {
             Ok(Ok(())) => {}
             Ok(Err(error)) => self.limitation(&format!("the device still uses the proxy: {error}")),
