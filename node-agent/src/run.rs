@@ -23,6 +23,7 @@ mod verify;
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
+use serde::{Serialize, de::DeserializeOwned};
 use tapproof_driver::{Driver, unsupported};
 use tapproof_link::Peer;
 use tapproof_model::{
@@ -355,7 +356,7 @@ impl<'a> Run<'a> {
     }
 
     async fn step(&mut self, index: usize, written: &Step) -> Result<Ended, Error> {
-        let step = self.witness.fill(written).map_err(unfilled)?;
+        let step = self.filled(written)?;
         self.guard.check_step(&step)?;
         if self.segment.plan.is_chosen(index) {
             self.require(step.action.needs())?;
@@ -367,6 +368,10 @@ impl<'a> Run<'a> {
             }
             _ => self.perform_step(index, &step).await,
         }
+    }
+
+    fn filled<T: Serialize + DeserializeOwned>(&self, written: &T) -> Result<T, Error> {
+        self.witness.fill(written).and_then(template::usable).map_err(unfilled)
     }
 
     /// The step could not be done and touched nothing, so its planner may choose another.

@@ -34,7 +34,7 @@ pub(crate) async fn examine(provider: &IosProvider) -> Vec<Diagnosis> {
             let sdks = [Sdk::Simulator].into_iter().chain(devices.iter().any(has_phone).then_some(Sdk::Phone));
             checks.extend(toolchain(provider, &xcode, sdks).await);
         }
-        Err(error) if attached.is_empty() => checks.push(problem("xcode", error)),
+        Err(error) if attached.is_empty() => checks.push(Diagnosis::failed("xcode", error)),
         Err(_) => {}
     }
     for device in &devices {
@@ -43,7 +43,8 @@ pub(crate) async fn examine(provider: &IosProvider) -> Vec<Diagnosis> {
             checks.push(Diagnosis::problem(&name, format!("{} cannot be driven", device.info.name), note));
         } else if let Some(url) = attached.get(&device.info.id) {
             let answer = Wda::check(settings, device, url).await;
-            checks.push(answer.map_or_else(|error| problem(&name, error), |()| Diagnosis::ok(&name, ANSWERS)));
+            checks
+                .push(answer.map_or_else(|error| Diagnosis::failed(&name, error), |()| Diagnosis::ok(&name, ANSWERS)));
         } else {
             match health(settings, device, &provider.state_dir).await {
                 Health::NotRunning => {}
@@ -69,7 +70,7 @@ pub async fn repair(provider: &IosProvider) -> Vec<Diagnosis> {
         let name = format!("ios {}", device.info.id);
         done.push(match end_runner(provider, device).await {
             Ok(()) => Diagnosis::ok(&name, "its stuck WebDriverAgent was ended, and starts again on the next use"),
-            Err(error) => problem(&name, error.hint("restart the device")),
+            Err(error) => Diagnosis::failed(&name, error.hint("restart the device")),
         });
     }
     done
@@ -87,7 +88,7 @@ async fn end_runner(provider: &IosProvider, device: &Device) -> Result<(), Error
 async fn toolchain(provider: &IosProvider, xcode: &Xcode, sdks: impl Iterator<Item = Sdk>) -> Vec<Diagnosis> {
     let version = match xcode.version().await {
         Ok(version) => version,
-        Err(error) => return vec![problem("xcode", error)],
+        Err(error) => return vec![Diagnosis::failed("xcode", error)],
     };
     let place = xcode.developer_dir.as_ref().map(|folder| format!(", in {}", folder.display())).unwrap_or_default();
     let mut checks = vec![Diagnosis::ok("xcode", format!("{version}{place}"))];
@@ -96,7 +97,7 @@ async fn toolchain(provider: &IosProvider, xcode: &Xcode, sdks: impl Iterator<It
             0 => Diagnosis::problem("simctl", "no iOS simulator", "run `xcodebuild -downloadPlatform iOS`"),
             count => Diagnosis::ok("simctl", format!("iOS simulators: {count}")),
         },
-        Err(error) => problem("simctl", error.hint(FIRST_LAUNCH)),
+        Err(error) => Diagnosis::failed("simctl", error.hint(FIRST_LAUNCH)),
     });
     for sdk in sdks {
         if sdk == Sdk::Simulator && provider.inventory.settings.backend == Backend::Runner {
@@ -107,7 +108,7 @@ async fn toolchain(provider: &IosProvider, xcode: &Xcode, sdks: impl Iterator<It
         checks.push(match Built::load(&provider.state_dir, sdk) {
             Ok(built) if built.xcode == version => Diagnosis::ok(&name, format!("{VERSION} is built")),
             Ok(built) => Diagnosis::problem(&name, format!("it was built by {}", built.xcode), sdk.remedy()),
-            Err(error) => problem(&name, error),
+            Err(error) => Diagnosis::failed(&name, error),
         });
     }
     checks.extend(developer_tools_security(xcode).await);
@@ -120,10 +121,6 @@ async fn developer_tools_security(xcode: &Xcode) -> Option<Diagnosis> {
     command.arg("-status");
     let is_off = xcode::text(&child::run(command, QUICK).await.ok()?).contains("disabled");
     is_off.then(|| Diagnosis::problem("developer tools", "they need a password", "run `sudo DevToolsSecurity -enable`"))
-}
-
-fn problem(name: &str, error: Error) -> Diagnosis {
-    Diagnosis { name: name.to_owned(), ok: false, detail: error.message, remedy: error.hint }
 }
 
 const ANSWERS: &str = "its WebDriverAgent answers";

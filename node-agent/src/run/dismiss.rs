@@ -15,7 +15,6 @@ use super::{
     look::Sight,
     motion::{Motion, STILL_FOR},
     touch::Deed,
-    unfilled,
 };
 
 /// What one wait knows of the plan's `dismiss`.
@@ -36,7 +35,7 @@ impl Run<'_> {
         {
             return Ok(false);
         }
-        let selectors: Vec<Selector> = self.witness.fill(&self.segment.plan.dismiss).map_err(unfilled)?;
+        let selectors: Vec<Selector> = self.filled(&self.segment.plan.dismiss)?;
         let (deed, reference) = {
             let tree = sight.tree();
             let aims = selectors

@@ -10,7 +10,7 @@ use tapproof_model::{
 };
 use tokio::time::Instant;
 
-use super::{Run, act::Failure, dismiss::Dismisser, motion::STILL_FOR, unfilled};
+use super::{Run, act::Failure, dismiss::Dismisser, motion::STILL_FOR};
 
 impl Run<'_> {
     pub(super) async fn checkpoint(&mut self, criteria: Vec<Criterion>) -> Result<String, Failure> {
@@ -26,7 +26,7 @@ impl Run<'_> {
     pub(super) async fn await_success(&mut self) -> Result<(), Error> {
         let own =
             self.segment.plan.success_criteria.iter().filter(|criterion| criterion.device == self.segment.span.device);
-        let criteria: Vec<Criterion> = self.witness.fill(&own.cloned().collect()).map_err(unfilled)?;
+        let criteria: Vec<Criterion> = self.filled(&own.cloned().collect())?;
         if !self.segment.plan.success_criteria.is_empty() {
             self.await_traffic().await?;
         }

@@ -68,7 +68,7 @@ pub fn join(pieces: &[Piece<'_>]) -> String {
 pub fn names(item: &impl Serialize) -> Vec<String> {
     let mut names = Vec::new();
     // A look-up that always answers cannot fail, and a malformed template simply names nothing more.
-    let _ = fill_value(&mut serde_json::to_value(item).unwrap_or_default(), "", &mut |name| {
+    let _ = fill_value(&mut serde_json::to_value(item).unwrap_or_default(), None, &mut |name| {
         names.push(name.to_owned());
         Some(String::new())
     });
@@ -84,30 +84,33 @@ where
 {
     let unfit = |error: serde_json::Error| TemplateError::Unfit(error.to_string());
     let mut value = serde_json::to_value(item).map_err(unfit)?;
-    fill_value(&mut value, "", &mut value_of)?;
-    if let Some(fault) = broken_selector(&value) {
-        return Err(TemplateError::Unfit(fault));
-    }
+    fill_value(&mut value, Some(""), &mut value_of)?;
     serde_json::from_value(value).map_err(unfit)
 }
 
-/// A value can break a regex, as `z` does `[${first}-m]`. That would match nothing, and so prove any absence.
+/// Refuses what was filled with a value that broke a regex, as `z` does `[${first}-m]`. That would match nothing, and
+/// so prove any absence. It is apart from [`fill`], which must go on giving stored evidence the same verdict.
+pub fn usable<T: Serialize>(filled: T) -> Result<T, TemplateError> {
+    let fault = serde_json::to_value(&filled).ok().and_then(|value| broken_selector(&value));
+    fault.map_or(Ok(filled), |fault| Err(TemplateError::Unfit(fault)))
+}
+
 fn broken_selector(value: &Value) -> Option<String> {
     match value {
         Value::Array(items) => items.iter().find_map(broken_selector),
         Value::Object(map) => map.iter().find_map(|(key, item)| match (key.as_str(), item) {
             ("matches", Value::String(pattern)) => regex_fault(pattern),
-            // The keys inside these are the user's own.
-            ("body" | "value" | "env", _) => None,
+            (key, _) if USERS_OWN.contains(&key) => None,
             _ => broken_selector(item),
         }),
         _ => None,
     }
 }
 
+/// `key` is the one that `value` stands under, or nothing inside the user's own data.
 fn fill_value(
     value: &mut Value,
-    key: &str,
+    key: Option<&str>,
     value_of: &mut dyn FnMut(&str) -> Option<String>,
 ) -> Result<(), TemplateError> {
     match value {
@@ -118,7 +121,8 @@ fn fill_value(
                     Piece::Text(text) => filled += text,
                     Piece::Name(name) => {
                         let text = value_of(name).ok_or_else(|| TemplateError::Unset(name.to_owned()))?;
-                        filled += &if REGEX_KEYS.contains(&key) { regex::escape(&text) } else { text };
+                        filled +=
+                            &if key.is_some_and(|key| REGEX_KEYS.contains(&key)) { regex::escape(&text) } else { text };
                     }
                 }
             }
@@ -126,7 +130,9 @@ fn fill_value(
             Ok(())
         }
         Value::Array(items) => items.iter_mut().try_for_each(|item| fill_value(item, key, value_of)),
-        Value::Object(map) => map.iter_mut().try_for_each(|(key, item)| fill_value(item, key, value_of)),
+        Value::Object(map) => map.iter_mut().try_for_each(|(inner, item)| {
+            fill_value(item, key.filter(|key| !USERS_OWN.contains(key)).map(|_| inner.as_str()), value_of)
+        }),
         _ => Ok(()),
     }
 }
@@ -134,3 +140,5 @@ fn fill_value(
 /// `${$}` is one dollar sign, for a price such as `${$}${total}`.
 const DOLLAR: &str = "$";
 const REGEX_KEYS: [&str; 2] = ["matches", "pattern"];
+/// The keys inside these mean nothing to a plan.
+const USERS_OWN: [&str; 3] = ["body", "value", "env"];

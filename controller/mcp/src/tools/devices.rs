@@ -42,9 +42,7 @@ pub(crate) async fn logs(call: &Call<'_>, arguments: &Arguments) -> Answer {
 pub(crate) async fn doctor(call: &Call<'_>) -> Answer {
     let (daemon, nodes) = match call.server.client.doctor().await {
         Ok(nodes) => (Diagnosis::ok("daemon", "running"), nodes),
-        Err(error) => {
-            (Diagnosis { name: "daemon".into(), ok: false, detail: error.message, remedy: error.hint }, vec![])
-        }
+        Err(error) => (Diagnosis::failed("daemon", error), vec![]),
     };
     let finding = |node: &str, Diagnosis { name, ok, detail, remedy }: &Diagnosis| {
         terse(json!({ "node": node, "name": name, "ok": ok, "detail": detail, "remedy": remedy }))

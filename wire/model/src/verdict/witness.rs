@@ -181,7 +181,8 @@ impl Witness {
         let (real, masked) = (Scene { tree: Tree::unmasked(real, masked), ..self.scene(masked) }, self.scene(masked));
         let differs = |check: &Check| {
             let shown = self.fill(check).ok()?;
-            let meant = match template::fill(check, |name| self.captured.get(name).cloned().or_else(|| secret(name))) {
+            let meant = template::fill(check, |name| self.captured.get(name).cloned().or_else(|| secret(name)));
+            let meant = match meant.and_then(template::usable) {
                 // The marker fits where the secret does not, so the record's answer is to another question.
                 Err(TemplateError::Unfit(_)) => return Some(shown.to_string()),
                 meant => meant.ok()?,

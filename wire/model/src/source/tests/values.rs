@@ -128,9 +128,9 @@ fn an_intercept_that_could_not_do_what_it_says_is_refused() {
 
 #[test]
 fn a_value_that_breaks_a_selectors_regex_is_an_error_and_a_body_holds_no_selector() {
-    let fill = |item: Value, value: &str| template::fill(&item, |_| Some(value.to_owned()));
+    let fill = |item: Value, value: &str| template::fill(&item, |_| Some(value.to_owned())).and_then(template::usable);
     let criteria = json!([{"selector": {"within": {"matches": "[${first}-m]"}}}]);
     assert!(fill(criteria.clone(), "a").is_ok());
     assert!(fill(criteria, "z").unwrap_err().to_string().contains("the regex cannot be used"));
-    assert!(fill(json!({"body": {"matches": "(${first}"}}), "z").is_ok());
+    assert_eq!(fill(json!({"body": {"matches": "(${first}"}}), "1.5").unwrap()["body"]["matches"], "(1.5");
 }
