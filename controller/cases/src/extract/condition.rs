@@ -80,6 +80,8 @@ impl<'t> Reader<'_, 't> {
         let whole = |effects| Item::Whole(effects);
         match token.kind {
             Hazard => return Err(Unread::unclear(format!("a case cannot say {}", quote(token.text)))),
+            Grouped => return Err(one_or_several(token)),
+            Length if token.text.contains(',') => return Err(one_or_several(token)),
             Code | Quoted if self.expects_value(rest) => self.written_value(token)?,
             Code | Name => self.marked_field(token.inner())?,
             Quoted if self.after_field_word || self.lexer.only(token.inner()) == Some(Name) => {
@@ -286,6 +288,10 @@ impl Unread {
     pub(super) fn unclear(why: impl Into<String>) -> Self {
         Self::Unclear(why.into())
     }
+}
+
+fn one_or_several(number: Token<'_>) -> Unread {
+    Unread::unclear(format!("{} could be one number or several; write 1500, or 1 or 500", quote(number.text)))
 }
 
 /// Leaves out plain words in brackets after a field: "`price` (the unit price)".

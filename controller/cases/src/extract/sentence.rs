@@ -71,13 +71,14 @@ fn titled<'a, 't>(tokens: &'a [Token<'t>]) -> Option<(&'a [Token<'t>], &'a [Toke
 
 /// Whether the token is an effect, or a value in a place where one is given.
 pub(super) fn is_change(tokens: &[Token<'_>], at: usize) -> bool {
-    use Kind::{Arrow, Article, Code, Comma, Constant, Duration, Is, Number, Or, Quoted, Returns, Set};
+    use Kind::{Arrow, Article, Code, Comma, Constant, Duration, Grouped, Is, Number, Or, Quoted, Returns, Set};
     let before = tokens[..at].iter().rfind(|token| token.kind != Article).map(|token| token.kind);
     let kind = tokens[at].kind;
     match kind {
         // The later ones of "0, 1 or 2" count because the first does.
-        Number | Constant(_) => {
-            let is_listed = |token: &&Token<'_>| matches!(token.kind, Number | Constant(_) | Comma | Or | Article);
+        Number | Grouped | Constant(_) => {
+            let is_listed =
+                |token: &&Token<'_>| matches!(token.kind, Number | Grouped | Constant(_) | Comma | Or | Article);
             let before = tokens[..at].iter().rfind(|token| !is_listed(token)).map(|token| token.kind);
             before.is_some_and(|kind| matches!(kind, Is | Set | Returns | Arrow) || kind.is_effect())
         }
@@ -133,7 +134,7 @@ fn end_of_condition(tokens: &[Token<'_>], first: usize) -> Result<usize, Unread>
                     return Ok(at);
                 }
             }
-            Request | Api | Field | Kind::Close | Kind::Number | Kind::Duration => last = at,
+            Request | Api | Field | Kind::Close | Kind::Number | Kind::Grouped | Kind::Duration => last = at,
             _ if is_change(tokens, at) => last = at,
             _ => {}
         }

@@ -34,6 +34,8 @@ pub(super) enum Kind {
     /// A word for this JSON value.
     Constant(&'static str),
     Number,
+    /// `1,500`, which is one number or a list of two.
+    Grouped,
     Length,
     Duration,
     Status,

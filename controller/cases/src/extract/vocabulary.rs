@@ -34,8 +34,9 @@ pub(super) const PHRASES: &[(Kind, &str)] = &[
     (Constant("false"), "false"),
     (Constant("0"), "zero|零"),
     (Constant("-1"), "negative(?: number)?|负数|负值"),
-    (Length, r"\d+\s*(?:char(?:acter)?s(?: long)?|个?字符?)"),
+    (Length, r"\d+(?:,\d{3})*\s*(?:char(?:acter)?s(?: long)?|个?字符?)"),
     (Number, r"-?[0-9]+(?:\.[0-9]+)?"),
+    (Grouped, "-?[1-9][0-9]?(?:,[0-9]{3})+"),
     (Duration, r"[0-9]+(?:\.[0-9]+)?\s*(?:ms|milliseconds?|s|secs?|seconds?|mins?|minutes?|毫秒|秒钟?|分钟)(?:之?后)?"),
     (
         Status,
@@ -81,8 +82,6 @@ pub(super) const PHRASES: &[(Kind, &str)] = &[
         r"not?|never|non|neither|nor|cannot|[a-z]+n['’]t|may|might|can|could|only|except|unless|but|until|skip|ignore",
     ),
     (Hazard, "first|second|third|last|one|some|other|than|more|less|instead|[0-9]+(?:st|nd|rd|th)|[<>≠≤≥]|!="),
-    // One number, or a list of them.
-    (Hazard, "-?[1-9][0-9]?(?:,[0-9]{3})+"),
     (Hazard, "[不非未无没勿仅只除但第可]|首[个条项]|最后|允许|大于|小于|超过|部分|某|其中|跳过|忽略"),
     (And, r"and|&+|\+|并且?|而?且|和|与|以?及"),
     (Or, "or|[/、]|或者?"),

@@ -159,3 +159,23 @@ fn a_long_line_is_not_copied_for_each_of_many_cases_or_cells() {
         assert!(refusal.message.contains("over 64 MiB"), "{refusal}");
     }
 }
+
+#[test]
+fn a_scenario_does_not_run_without_a_step_whose_number_is_not_read() {
+    let count = |step: &str| {
+        let text = format!("Feature: F\nScenario: S\nGiven `total` is null\nAnd {step}\nThen I see \"X\"");
+        extract("a.feature", &text).cases.len()
+    };
+    for step in [
+        "the API responds after 1,500 ms",
+        "the API returns 12,000",
+        "price is 1,500",
+        "a name of 1,500 characters",
+        "the API responds after １５００ ms",
+        "price is １５００",
+        "name is １００ characters long",
+    ] {
+        assert_eq!(count(step), 0, "{step}");
+    }
+    assert_eq!(count("I type 1,500"), 1);
+}

@@ -108,7 +108,7 @@ fn said(line: &Line, field: Option<&str>, lexer: &Lexer) -> Said {
             || token.kind == Kind::Field
             || (token.kind.is_effect() && !matches!(token.kind, Kind::Verb(_)))
     };
-    let spoils = line.role == Role::Condition || tokens.iter().any(is_telling);
+    let spoils = line.role == Role::Condition || tokens.iter().any(is_telling) || gives_unread_number(&tokens);
     let is_labelled = line.role == Role::Request;
     let may_declare = read.is_err() && (!spoils || is_labelled);
     let declared = if may_declare { declaration(&line.text, is_labelled, lexer) } else { None };
@@ -120,11 +120,22 @@ fn said(line: &Line, field: Option<&str>, lexer: &Lexer) -> Said {
         (Err(Unread::NoChange), None) => unread("it is not clear what is done to the response", true),
         // "... an empty list", on the line after the one that it belongs to.
         (Err(Unread::NoField), None) if line.role == Role::Prose && line.indent > 0 => Said::Nothing,
-        (Err(why), None) => {
-            let is_of_an_api = tokens.iter().any(|token| matches!(token.kind, Kind::Api | Kind::Request));
-            unread(&reason(why), is_step && (spoils || is_of_an_api))
-        }
+        (Err(why), None) => unread(&reason(why), is_step && (spoils || is_of_an_api(&tokens))),
     }
+}
+
+fn is_of_an_api(tokens: &[Token<'_>]) -> bool {
+    tokens.iter().any(|token| matches!(token.kind, Kind::Api | Kind::Request))
+}
+
+/// Whether `1,500` or `１５００`, neither of which is read, stands where a value or a delay would.
+fn gives_unread_number(tokens: &[Token<'_>]) -> bool {
+    let is_unread =
+        |token: &Token<'_>| token.kind == Kind::Grouped || token.text.starts_with(|c: char| matches!(c, '０'..='９'));
+    let is_answer = is_of_an_api(tokens) && tokens.iter().any(|token| token.kind == Kind::Returns);
+    tokens
+        .windows(2)
+        .any(|pair| is_unread(&pair[1]) && (is_answer || matches!(pair[0].kind, Kind::Is | Kind::Set | Kind::Returns)))
 }
 
 /// A numbered list is one case's steps if it ends in one expectation for all, and something in it is not a change.
