@@ -27,13 +27,11 @@ pub(super) fn of_expectation(expected: &str) -> Vec<Criterion> {
     }
     let skeleton = QUOTED.replace_all(expected, SLOT).to_lowercase();
     let (mut criteria, mut last, mut was_bare) = (Vec::new(), None, false);
-    let clauses = CONTRAST
-        .split(&skeleton)
-        .flat_map(|part| CLAUSE_END.split(part).map(str::trim).filter(|clause| !clause.is_empty()).enumerate());
-    for (place, clause) in clauses {
+    let clauses = CONTRAST.split(&skeleton).flat_map(|part| part.split(SENTENCE_ENDS).flat_map(clauses_of).enumerate());
+    for (place, (place_in_sentence, clause)) in clauses {
         let clause = SUBJECT.replace(clause, "");
         let is_bare = ONLY_TEXTS.is_match(&clause);
-        let follows_bare = std::mem::replace(&mut was_bare, is_bare);
+        let follows_bare = std::mem::replace(&mut was_bare, is_bare) && place_in_sentence > 0;
         let is_present = match &*clause {
             clause if SURVIVES.is_match(clause) => {
                 last = None;
@@ -66,6 +64,11 @@ pub(super) fn of_expectation(expected: &str) -> Vec<Criterion> {
     criteria
 }
 
+/// Each with its place in the sentence.
+fn clauses_of(sentence: &str) -> impl Iterator<Item = (usize, &str)> {
+    CLAUSE_END.split(sentence).map(str::trim).filter(|clause| !clause.is_empty()).enumerate()
+}
+
 /// Criteria that are given as such: in the same words, or as a plan has them.
 pub(super) fn given(text: &str, limits: &Limits) -> Result<Vec<Criterion>, String> {
     let in_words = of_expectation(text);
@@ -87,12 +90,12 @@ fn clause(forms: &[&str]) -> Regex {
 
 /// Stands for a quoted text.
 const SLOT: &str = "\u{fffc}";
+const SENTENCE_ENDS: [char; 7] = [';', '.', '!', '；', '。', '！', '\n'];
 
 static QUOTED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""[^"]+"|“[^”]+”|「[^」]+」|『[^』]+』|`[^`]+`|‘[^’]+’|(?-u:\B)'[^']+'"#));
 static CONTRAST: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u:\b)but(?-u:\b)|但是?"));
-static CLAUSE_END: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"[,;.!，；。！、\n]|(?-u:\b)and(?-u:\b)|并且?|而?且|同时|和"));
+static CLAUSE_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"[,，、]|(?-u:\b)and(?-u:\b)|并且?|而?且|同时|和"));
 static SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?:(?:verify|check|ensure)(?: that)?\s+|验证|检查|确认)?(?:(?:(?:the )?(?:page|app|screen|ui|user)|it|i|we)\s+|(?:页面|界面|app|应用|客户端|用户)[上中]?\s*)?",

@@ -171,6 +171,8 @@ fn criteria_come_only_from_an_expectation_that_they_cover_whole() {
         不显示「null」 ==> text_absent "null"
         shows "A" and "B", and "C" is not shown ==> text_present "A", text_present "B", text_absent "C"
         does not show "A", "B" or "C" ==> text_absent "A", text_absent "B", text_absent "C"
+        shows "A" and "B". "C" should not be shown ==> text_present "A", text_present "B", text_absent "C"
+        I see "A" and "B"; "C" should not be shown ==> text_present "A", text_present "B", text_absent "C"
         does not show "0" but "N/A" ==>
         shows "A"; "B" and "C" are not shown ==>
         shows "A", "B" or "C" ==>
