@@ -179,9 +179,7 @@ impl<'t> Reader<'_, 't> {
             return self.effect(Item::Whole(Effects { body: Some(body), ..Effects::default() }));
         }
         match (self.lexer.only(text), token.kind) {
-            // Spreadsheets save `TRUE`, `FALSE` and `NULL` in capitals.
-            (Some(Kind::Constant(word @ ("true" | "false"))), Kind::Code) => self.set(Value::Bool(word == "true")),
-            (Some(Kind::Act(action)), Kind::Code) if !is_set || text.eq_ignore_ascii_case("null") => {
+            (Some(Kind::Act(action)), Kind::Code) if !is_set => {
                 self.effect(Item::Change { action, value: None, is_loose: false })
             }
             (Some(Kind::Act(_)), _) if !is_set => Err(Unread::unclear(format!(

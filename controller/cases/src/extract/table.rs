@@ -173,7 +173,11 @@ fn condition(field: &str, change: &str, value: &str, lexer: &Lexer) -> Option<St
         (change, "") if change.is_empty() => return (!fields.is_empty()).then_some(fields),
         (change, "") => change,
         (change, _) if change.is_empty() => written,
-        (change, _) if SETS.is_match(&change) => format!("= `{}`", value.trim_matches('`')),
+        (change, _) if SETS.is_match(&change) => {
+            // Spreadsheets save `TRUE`, `FALSE` and `NULL` in capitals.
+            let constant = ["true", "false", "null"].into_iter().find(|word| word.eq_ignore_ascii_case(value));
+            format!("= `{}`", constant.unwrap_or(value.trim_matches('`')))
+        }
         (change, _) if lexer.only(&change) == Some(Kind::Act(ChangeAction::LongText)) => {
             format!("{change} {value} characters")
         }

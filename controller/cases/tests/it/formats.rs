@@ -141,6 +141,7 @@ fn effects_of_row(row: &str) -> String {
 fn a_spreadsheets_capitals_mean_the_json_values() {
     let read = ["TRUE", "True", "FALSE", "NULL", r#""""TRUE""""#].map(|cell| effects_of_row(&format!("x,set,{cell},")));
     assert_eq!(read, ["x set true", "x set true", "x set false", "x null", "x set \"TRUE\""]);
+    assert_eq!(effects_of_row("x,set,`TRUE`,"), "x set \"TRUE\"");
 }
 
 #[test]

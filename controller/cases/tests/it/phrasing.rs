@@ -58,6 +58,8 @@ fn english_is_read_as_people_write_it() {
         `stock` = -1 ==> stock set -1
         `status` is "closed" or "open" ==> status set "closed" | status set "open"
         `label` is set to "null" ==> label set "null"
+        `c` set to `TRUE` ==> c set "TRUE"
+        `c` set to `NULL` ==> c set "NULL"
         the field "vip" is false ==> vip set false
         `code` returns 500 ==> code set 500
         `emoji` is `missing` ==> emoji missing
