@@ -17,23 +17,32 @@ use tapproof_model::{
 
 pub(crate) type Variables = HashMap<String, String>;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Spelling {
+    /// `NAME=value` or `export NAME=value`, with the name as it is written.
+    Usual,
+    /// Also in small letters, and as `cmd`, PowerShell or YAML has it. Such a line may be another program's.
+    Any,
+}
+
 /// Nothing, where there is no such file; a folder of that name is some Python's.
-pub(crate) fn read(path: &Path) -> Result<Variables, Error> {
+pub(crate) fn read(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     let mut read = || -> io::Result<usize> { File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes) };
     match path.is_file().then(&mut read) {
         Some(Err(error)) => Err(Error::new(Code::InvalidRequest, format!("cannot read {}: {error}", path.display()))),
-        _ => Ok(parse(&lossy_text(&bytes))),
+        _ => Ok(lossy_text(&bytes)),
     }
 }
 
 /// A line that is no assignment is passed over, since the file is often some other program's too.
-fn parse(text: &str) -> Variables {
+pub(crate) fn parse(text: &str, spelling: Spelling) -> Variables {
+    let assignment = if spelling == Spelling::Usual { usual_assignment } else { any_assignment };
     let mut variables = Variables::new();
     let mut lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim).peekable();
     while let Some(line) = lines.next() {
         let Some((written, value)) = assignment(line) else { continue };
-        let name = written.to_ascii_uppercase();
+        let name = if spelling == Spelling::Usual { written.to_owned() } else { written.to_ascii_uppercase() };
         let closing = QUOTES.iter().find_map(|&(open, close)| Some((close, value.strip_prefix(open)?)));
         let mut value = closing.map_or_else(|| without_comment(value), |(_, rest)| rest).to_owned();
         match closing {
@@ -59,8 +68,12 @@ fn parse(text: &str) -> Variables {
     variables
 }
 
-/// As a shell, `cmd`, PowerShell or YAML writes one.
-fn assignment(line: &str) -> Option<(&str, &str)> {
+fn usual_assignment(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+    is_word(name.trim(), "").then(|| (name.trim(), value.trim()))
+}
+
+fn any_assignment(line: &str) -> Option<(&str, &str)> {
     let line = ["export ", "set ", "$env:"].iter().find_map(|word| after(line, word)).map_or(line, |rest| {
         let rest = rest.trim_start();
         rest.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(rest)
@@ -112,13 +125,19 @@ mod tests {
             "OPENAI_API_KEY=old\nOPENAI_API_KEY=sk-abc_def",
         ];
         for (spelling, ending) in spellings.iter().flat_map(|own| ["\n", "\r\n", "\r"].map(|ending| (own, ending))) {
-            let read = parse(&format!("# it's ours\nnot an assignment\n{spelling}\nNEXT=a#b\n").replace('\n', ending));
+            let read = parse(
+                &format!("# it's ours\nnot an assignment\n{spelling}\nNEXT=a#b\n").replace('\n', ending),
+                Spelling::Any,
+            );
             assert_eq!((&*read["OPENAI_API_KEY"], &*read["NEXT"]), ("sk-abc_def", "a#b"), "{spelling:?} {ending:?}");
         }
     }
 
     #[test]
     fn nothing_is_filled_in_from_the_environment() {
-        assert_eq!(parse("URL=\"http://127.0.0.1/${PATH}$PATH\"")["URL"], "http://127.0.0.1/${PATH}$PATH");
+        assert_eq!(
+            parse("URL=\"http://127.0.0.1/${PATH}$PATH\"", Spelling::Usual)["URL"],
+            "http://127.0.0.1/${PATH}$PATH"
+        );
     }
 }

@@ -7,7 +7,10 @@ use tapproof_model::{
 };
 use url::{Host, Url};
 
-use crate::{dotenv::Variables, settings::PlannerSettings};
+use crate::{
+    dotenv::{self, Spelling, Variables},
+    settings::PlannerSettings,
+};
 
 /// It is neither `Debug` nor `Serialize`, because of its key.
 pub(crate) struct Endpoint {
@@ -33,11 +36,17 @@ pub(crate) enum Provider {
 type Found = Option<(String, bool)>;
 
 impl Endpoint {
-    pub(crate) fn resolve(
-        settings: &PlannerSettings,
-        environment: &Variables,
-        file: &Variables,
-    ) -> Result<Self, Error> {
+    /// `file` is the text of `.env`. Its unusual spellings count only if there is no model without them, so that
+    /// another program's lines never change a setup that works.
+    pub(crate) fn find(settings: &PlannerSettings, environment: &Variables, file: &str) -> Result<Self, Error> {
+        let reading = |spelling| Self::resolve(settings, environment, &dotenv::parse(file, spelling));
+        match reading(Spelling::Usual) {
+            Err(error) if error.message == NO_MODEL || error.message.ends_with(NOT_SET) => reading(Spelling::Any),
+            usual => usual,
+        }
+    }
+
+    fn resolve(settings: &PlannerSettings, environment: &Variables, file: &Variables) -> Result<Self, Error> {
         let set = |value: &str| Some((value.trim().to_owned(), false)).filter(|(value, _)| !value.is_empty());
         let in_file = |name: &str| set(file.get(name)?).map(|(value, _)| (value, true));
         let find =
@@ -70,7 +79,7 @@ impl Endpoint {
         };
         let key = key.map(|(key, _)| tidy_key(&key, &key_name)).transpose()?;
         if key.is_none() && is_official {
-            let error = Error::new(Code::InvalidRequest, format!("{key_name} is not set"));
+            let error = Error::new(Code::InvalidRequest, format!("{key_name} {NOT_SET}"));
             return Err(error.hint("set it in the environment, or in a .env file in this folder; see .env.example"));
         }
 
@@ -185,12 +194,14 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 fn no_model() -> Error {
-    Error::new(Code::InvalidRequest, "no language model is set up").hint(
+    Error::new(Code::InvalidRequest, NO_MODEL).hint(
         "set ANTHROPIC_API_KEY or OPENAI_API_KEY, in the environment or in .env; \
          or name a local server with --url or `planner.url`",
     )
 }
 
+const NO_MODEL: &str = "no language model is set up";
+const NOT_SET: &str = "is not set";
 const SHORTEST_REAL_KEY: usize = 12;
 
 #[cfg(test)]

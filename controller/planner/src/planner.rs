@@ -77,7 +77,7 @@ impl Planner {
     ) -> Result<Self, Error> {
         let readable =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let endpoint = Endpoint::resolve(&settings, &readable.collect(), &dotenv::read(Path::new(".env"))?)?;
+        let endpoint = Endpoint::find(&settings, &readable.collect(), &dotenv::read(Path::new(".env"))?)?;
         let mut masker = Masker::default();
         if let Some((name, _)) = secrets.iter().find(|(name, value)| !masker.learn(&format!("secret.{name}"), value)) {
             return Err(Error::new(Code::InvalidRequest, format!("the secret {name} is too long to be masked")));

@@ -4,13 +4,20 @@ use serde_json::json;
 
 use super::*;
 
-fn resolve(url: &str, environment: &[(&str, &str)], file: &[(&str, &str)]) -> Result<Endpoint, Error> {
+fn settings(url: &str) -> PlannerSettings {
     let settings = json!({
         "provider": "", "model": "", "url": url, "max_steps": 1, "max_tokens": 1, "max_duration": "1s", "max_mistakes": 1,
         "reply_tokens": 1, "screen_bytes": 1, "request_timeout": "1s", "attempts": 1, "max_backoff": "1s",
     });
-    let owned = |pairs: &[(&str, &str)]| pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    Endpoint::resolve(&serde_json::from_value(settings).unwrap(), &owned(environment), &owned(file))
+    serde_json::from_value(settings).unwrap()
+}
+
+fn owned(pairs: &[(&str, &str)]) -> Variables {
+    pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
+}
+
+fn resolve(url: &str, environment: &[(&str, &str)], file: &[(&str, &str)]) -> Result<Endpoint, Error> {
+    Endpoint::resolve(&settings(url), &owned(environment), &owned(file))
 }
 
 fn key(url: &str, environment: &[(&str, &str)], file: &[(&str, &str)]) -> Option<String> {
@@ -60,5 +67,20 @@ fn what_is_missing_is_named() {
 fn a_key_that_was_copied_from_a_header_loses_its_scheme() {
     for pasted in ["Bearer sk-abc", "\"bearer  sk-abc\""] {
         assert_eq!(key("http://127.0.0.1:9", &[], &[("OPENAI_API_KEY", pasted)]).as_deref(), Some("sk-abc"));
+    }
+}
+
+#[test]
+fn another_programs_lines_count_only_when_there_is_no_model_without_them() {
+    let find = |environment: &[(&str, &str)], file: &str| {
+        let found = Endpoint::find(&settings(""), &owned(environment), file).unwrap();
+        format!("{} to {}", found.key.unwrap(), found.url.host_str().unwrap())
+    };
+    for other in ["openai_base_url=http://127.0.0.1:9", "llm_provider=ollama", "anthropic_api_key=theirs"] {
+        assert_eq!(find(&[], &format!("OPENAI_API_KEY=mine\n{other}")), "mine to api.openai.com", "{other}");
+        assert_eq!(find(&[("OPENAI_API_KEY", "mine")], other), "mine to api.openai.com", "{other}");
+    }
+    for file in ["openai_api_key=mine", "LLM_PROVIDER=openai\nset OPENAI_API_KEY=mine"] {
+        assert_eq!(find(&[], file), "mine to api.openai.com", "{file}");
     }
 }
