@@ -187,9 +187,11 @@ fn replace_ref(selector: &mut Value, found: &Selector) -> Vec<String> {
     let mut notes = Vec::new();
     for (key, value) in written.as_object().into_iter().flatten() {
         match key.as_str() {
-            "ref" | "id" | "text" | "label" | "role" | "nth" => {}
+            "ref" | "id" | "role" | "nth" => {}
+            _ if selector[key.as_str()] == *value => {}
             // `nth` counts the matches, so with one more key it would mean another element.
-            "enabled" | "clickable" | "checked" | "focused" | "selected" | "contains" | "matches"
+            "enabled" | "clickable" | "checked" | "focused" | "selected" | "text" | "label" | "contains"
+            | "matches"
                 if found.nth.is_none() =>
             {
                 selector[key.as_str()] = value.clone();
@@ -258,6 +260,17 @@ mod tests {
         let mut selector = written;
         let notes = replace_ref(&mut selector, &Selector { nth: Some(1), ..Selector::text("On") });
         assert_eq!((selector, notes.len()), (json!({"text": "On", "nth": 1}), 1));
+    }
+
+    #[test]
+    fn the_words_that_were_asked_of_a_ref_are_still_asked() {
+        let mut selector = json!({"ref": "e1", "text": "Saved", "label": "State"});
+        assert!(replace_ref(&mut selector, &Selector::id("status")).is_empty());
+        assert_eq!(selector, json!({"id": "status", "text": "Saved", "label": "State"}));
+
+        let second = Selector { nth: Some(1), ..Selector::text("On") };
+        let notes = ["On", "Off"].map(|text| replace_ref(&mut json!({"ref": "e1", "text": text}), &second).len());
+        assert_eq!(notes, [0, 1]);
     }
 
     #[test]
