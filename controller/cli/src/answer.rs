@@ -93,6 +93,15 @@ pub(crate) fn save(path: &Path, content: &[u8]) -> Result<(), Error> {
         .map_err(|error| bad_input(format!("cannot write {}: {error}", path.display())))
 }
 
+/// Finds out before the run that a report cannot be written, and leaves no old one to pass for this run's.
+pub(crate) fn make_way_for(report: &Path) -> Result<(), Error> {
+    save(report, b"")?;
+    if report.symlink_metadata().is_ok_and(|file| file.is_file()) {
+        let _ = fs::remove_file(report);
+    }
+    Ok(())
+}
+
 /// The text of a file that the user named, however it was saved.
 pub(crate) fn load(path: &Path) -> Result<String, Error> {
     const LARGEST: u64 = 64 << 20;

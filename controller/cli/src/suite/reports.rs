@@ -1,6 +1,6 @@
 //! The files that a run leaves for CI.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use tapproof_engine::client::Client;
@@ -8,7 +8,7 @@ use tapproof_evidence::report::{Entry, junit, markdown};
 use tapproof_model::{error::Error, text::printable};
 
 use super::job::Done;
-use crate::answer::{explain, save, tell};
+use crate::answer::{explain, make_way_for, save, tell};
 
 #[derive(Args, Default)]
 pub(super) struct Reports {
@@ -43,15 +43,6 @@ impl Reports {
         }
         Ok(())
     }
-}
-
-/// Finds out before the run that a report cannot be written, and leaves no old one to pass for this run's.
-fn make_way_for(report: &Path) -> Result<(), Error> {
-    save(report, b"")?;
-    if report.symlink_metadata().is_ok_and(|file| file.is_file()) {
-        let _ = std::fs::remove_file(report);
-    }
-    Ok(())
 }
 
 const HTML: &str = "report.html";

@@ -20,7 +20,7 @@ use tapproof_model::{
 
 use super::{CaseChoice, WorkspaceChoice, review::Output};
 use crate::{
-    answer::{Answer, bad_input, count, explain, load, save, table, tell},
+    answer::{Answer, bad_input, count, explain, load, make_way_for, save, table, tell},
     approval::{Approval, WAIT_ONCE},
     context::Context,
     plans::assignment,
@@ -114,12 +114,8 @@ struct Terms {
 
 impl Run {
     pub(super) async fn run(self, context: &Context) -> Result<Answer, Error> {
-        // Finds out now that it cannot be written, and leaves no old report to pass for this run's.
         if let Some(path) = &self.junit {
-            save(path, b"")?;
-            if path.symlink_metadata().is_ok_and(|file| file.is_file()) {
-                let _ = std::fs::remove_file(path);
-            }
+            make_way_for(path)?;
         }
         let (workspace, limits) = (self.workspace.open(context)?, context.settings.section("limits")?);
         let (files, mut order) = (
