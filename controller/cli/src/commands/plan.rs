@@ -95,7 +95,7 @@ pub(crate) struct Plan {
     session: SessionName,
     /// Propose a new selector for the step at which this task failed
     #[arg(long, value_name = "TASK", help_heading = "Repairing a plan")]
-    #[arg(conflicts_with_all = ["goal", "app", "assert_text", "criteria", "steps", "output", "redact"])]
+    #[arg(conflicts_with_all = ["goal", "app", "assert_text", "criteria", "steps", "output"])]
     repair: Option<String>,
     /// Write that change to the plan's file
     #[arg(long, requires = "repair", conflicts_with_all = ["goal", "dry_run"], help_heading = "Repairing a plan")]
@@ -133,6 +133,9 @@ impl Plan {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
         let settings = self.model.laid_over(context.settings.section("planner")?);
         if let Some(task) = &self.repair {
+            if !self.redact.is_empty() {
+                tell("warning: --redact does nothing with --repair; the model sees the screen as the task kept it");
+            }
             return repair::run(task, self.vars, self.apply, settings, context).await;
         }
         let (_loader, mut submission) = self.submission(context)?;

@@ -69,5 +69,8 @@ fn unmet_criteria_are_not_repaired_and_nor_is_an_element_that_has_gone() {
 
 #[test]
 fn a_repair_does_not_pretend_to_hide_what_the_kept_screen_shows() {
-    Lab::new().run(&["plan", "--repair", "1234", "--redact", "Balance"]).exits(2).says("cannot be used with");
+    let lab = Lab::new();
+    lab.write("plan.yaml", &format!("timeout_ms: 50\n{}", plan(&["tap: Gone"], "About")));
+    let repaired = repair(&lab, Some("#home.about"), &["--redact", "Balance"]).exits(0);
+    assert!(repaired.stderr.contains("--redact does nothing with --repair"), "{repaired}");
 }
