@@ -178,5 +178,5 @@ fn a_scenario_does_not_run_without_a_step_whose_number_is_not_read() {
     ] {
         assert_eq!(count(step), 0, "{step}");
     }
-    assert_eq!(count("I type 1,500"), 1);
+    assert_eq!(["I type 1,500", "my balance is 1,500"].map(count), [1, 1]);
 }

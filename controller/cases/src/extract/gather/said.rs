@@ -132,10 +132,12 @@ fn is_of_an_api(tokens: &[Token<'_>]) -> bool {
 fn gives_unread_number(tokens: &[Token<'_>]) -> bool {
     let is_unread =
         |token: &Token<'_>| token.kind == Kind::Grouped || token.text.starts_with(|c: char| matches!(c, '０'..='９'));
-    let is_answer = is_of_an_api(tokens) && tokens.iter().any(|token| token.kind == Kind::Returns);
-    tokens
-        .windows(2)
-        .any(|pair| is_unread(&pair[1]) && (is_answer || matches!(pair[0].kind, Kind::Is | Kind::Set | Kind::Returns)))
+    let has = |kind| tokens.iter().any(|token| token.kind == kind);
+    let is_answer = is_of_an_api(tokens) && has(Kind::Returns);
+    // "My balance is 1,500" sets the scene.
+    let is_scene = has(Kind::Article) && !is_of_an_api(tokens);
+    let gives = |kind: Kind| matches!(kind, Kind::Set | Kind::Returns) || (kind == Kind::Is && !is_scene);
+    tokens.windows(2).any(|pair| is_unread(&pair[1]) && (is_answer || gives(pair[0].kind)))
 }
 
 /// A numbered list is one case's steps if it ends in one expectation for all, and something in it is not a change.
