@@ -159,6 +159,7 @@ def interleaved(rounds: int, **contenders: Callable[[], float]) -> dict[str, flo
 
 
 def rss_mb(pid: int, part: str = "VmRSS") -> float:
-    """`VmHWM` is its peak, and `RssAnon` the part that is not mapped from files, as the program itself is."""
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    """`VmHWM` is its peak, `RssAnon` the part that is not mapped from files, and `Pss` divides shared pages."""
+    lines = Path(f"/proc/{pid}", "smaps_rollup" if part == "Pss" else "status").read_text().splitlines()
+    status = dict(line.split(":", 1) for line in lines)
     return round(int(status[part].split()[0]) / 1024, 1)

@@ -1,4 +1,5 @@
 // The TodoMVC job as a script, by playwright-core or by the fewest CDP commands that do it with real input.
+// With `faithful`, it types key by key and ends with a picture, as tapproof does.
 // It answers the benchmarks' client as an MCP server would, so that every contender is timed in the same way.
 
 const { createInterface } = require('node:readline');
@@ -23,6 +24,14 @@ async function touch(selector) {
   ]);
 }
 
+function press(key, text) {
+  const windowsVirtualKeyCode = text.toUpperCase().charCodeAt(0);
+  return Promise.all([
+    cdp.send('Input.dispatchKeyEvent', { type: 'keyDown', key, text, windowsVirtualKeyCode }),
+    cdp.send('Input.dispatchKeyEvent', { type: 'keyUp', key, windowsVirtualKeyCode }),
+  ]);
+}
+
 const tools = {
   async open({ page }) {
     browser ??= await chromium.launch({ executablePath: process.argv[2] });
@@ -31,28 +40,28 @@ const tools = {
     await tab.goto(page);
   },
 
-  async playwright({ todos, toggle, active }) {
+  async playwright({ todos, toggle, active, faithful }) {
     for (const todo of todos) {
-      await tab.fill('#new-todo', todo);
+      await (faithful ? tab.locator('#new-todo').pressSequentially(todo) : tab.fill('#new-todo', todo));
       await tab.press('#new-todo', 'Enter');
     }
     await tab.tap(toggle);
     await tab.tap(active);
     await tab.getByText(todos[1]).waitFor({ state: 'detached' });
+    if (faithful) await tab.screenshot({ type: 'jpeg', quality: 70 });
     return tools.observe();
   },
 
-  async cdp({ todos, toggle, active }) {
-    const enter = { key: 'Enter', windowsVirtualKeyCode: 13 };
+  async cdp({ todos, toggle, active, faithful }) {
     for (const text of todos) {
-      await cdp.send('Input.insertText', { text });
-      await cdp.send('Input.dispatchKeyEvent', { type: 'keyDown', text: '\r', ...enter });
-      await cdp.send('Input.dispatchKeyEvent', { type: 'keyUp', ...enter });
+      await (faithful ? Promise.all([...text].map(key => press(key, key))) : cdp.send('Input.insertText', { text }));
+      await press('Enter', '\r');
     }
     await touch(toggle);
     await until("!!document.querySelector('li.completed')");
     await touch(active);
     await until("!document.querySelector('li.completed')");
+    if (faithful) await cdp.send('Page.captureScreenshot', { format: 'jpeg', quality: 70, optimizeForSpeed: true });
     return evaluate('document.body.innerText');
   },
 

@@ -149,7 +149,7 @@ def agent_browser(tools: Path, scratch: Path) -> Contender:
     )
 
 
-def library(tools: Path, scratch: Path, way: str) -> Contender:
+def library(tools: Path, scratch: Path, way: str, *, faithful: bool = False) -> Contender:
     """A script that does the whole job in one call, by `playwright` (playwright-core) or by bare `cdp` commands."""
     return Contender(
         ["node", HERE / "library.cjs", chromium()],
@@ -157,7 +157,7 @@ def library(tools: Path, scratch: Path, way: str) -> Contender:
         scratch,
         open=lambda page: ("open", {"page": page}),
         add=[],
-        job=[(way, {"todos": TODOS, "toggle": TOGGLE, "active": ACTIVE})],
+        job=[(way, {"todos": TODOS, "toggle": TOGGLE, "active": ACTIVE, "faithful": faithful})],
         observe=("observe", {}),
         close=[("close", {})],
     )

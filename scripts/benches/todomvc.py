@@ -7,6 +7,7 @@ first call on the loaded page to the last reply.
 import contextlib
 import functools
 import json
+import shutil
 import sys
 import tempfile
 import time
@@ -15,7 +16,7 @@ from pathlib import Path
 from common import Home, interleaved, rss_mb, serve
 from peers import TODOS, Connection, Contender, agent_browser, connect, isolated, library, ours, playwright_mcp
 
-ROUNDS = 9
+ROUNDS = 15
 # The app compiles its own source after the page has loaded.
 DRAWN_SECONDS = 1.0
 MARK = "BENCH_CONTENDER"
@@ -31,14 +32,20 @@ def measure(tapproof: Path, tools: Path) -> dict[str, object]:
         def scratch() -> Path:
             return Path(stack.enter_context(tempfile.TemporaryDirectory()))
 
+        def installed() -> Home:
+            """A copy of the program, which shares no pages with another contender's."""
+            return stack.enter_context(Home(Path(shutil.copy(tapproof, scratch()))))
+
         contenders = {
-            "tapproof": ours(stack.enter_context(Home(tapproof))),
-            "tapproof_lean": ours(stack.enter_context(Home(tapproof)), stable_ms=0, evidence="final"),
+            "tapproof": ours(installed()),
+            "tapproof_lean": ours(installed(), stable_ms=0, evidence="final"),
             "playwright_mcp": playwright_mcp(tools, scratch()),
             "playwright_mcp_no_settle": playwright_mcp(tools, scratch(), "--timeout-settle", "0"),
             "agent_browser": agent_browser(tools, scratch()),
             "playwright_core": library(tools, scratch(), "playwright"),
+            "playwright_core_keys_and_picture": library(tools, scratch(), "playwright", faithful=True),
             "cdp": library(tools, scratch(), "cdp"),
+            "cdp_keys_and_picture": library(tools, scratch(), "cdp", faithful=True),
         }
         jobs = {}
         for name, own in contenders.items():
@@ -48,7 +55,8 @@ def measure(tapproof: Path, tools: Path) -> dict[str, object]:
             jobs[name] = functools.partial(job_ms, own, connection, tools)
         interleaved(1, **jobs)
         times = interleaved(ROUNDS, **jobs)
-        memory = {name: servers_mb(name, "VmRSS") for name in contenders if name != "cdp"}
+        memory = {name: servers_mb(name, "VmRSS") for name in contenders if not name.startswith("cdp")}
+        shared_once = {name: servers_mb(name, "Pss") for name in memory}
         unshared = {name: servers_mb(name, "RssAnon") for name in memory}
 
     fastest = min(times[name] for name in ("playwright_core", "playwright_mcp_no_settle", "agent_browser"))
@@ -56,10 +64,16 @@ def measure(tapproof: Path, tools: Path) -> dict[str, object]:
     ratios = {
         "lean_to_fastest_peer": times["tapproof_lean"] / fastest,
         "lean_to_cdp": times["tapproof_lean"] / times["cdp"],
+        "lean_to_cdp_with_keys_and_picture": times["tapproof_lean"] / times["cdp_keys_and_picture"],
         "defaults_to_playwright_mcp": times["tapproof"] / times["playwright_mcp"],
         "memory_to_leanest_peer": memory["tapproof"] / leanest,
     }
-    figures = {"job_ms": times, "servers_mb": memory, "not_mapped_from_files_mb": unshared}
+    figures = {
+        "job_ms": times,
+        "servers_mb": memory,
+        "shared_pages_once_mb": shared_once,
+        "not_mapped_from_files_mb": unshared,
+    }
     return {**figures, **{name: round(ratio, 2) for name, ratio in ratios.items()}}
 
 
