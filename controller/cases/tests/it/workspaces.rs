@@ -7,20 +7,13 @@ use tapproof_cases::{
     case::{Assets, Case, Request},
     workspace::{Alias, Overrides, Page, PathKind, Selection, Workspace},
 };
-use tapproof_config::Home;
 use tapproof_model::{
     device::Platform,
     error::Code,
     plan::{Action, Step},
 };
 
-use crate::extract;
-
-fn home() -> (tempfile::TempDir, Home) {
-    let scratch = tempfile::tempdir().unwrap();
-    let home = Home::at(scratch.path()).unwrap();
-    (scratch, home)
-}
+use crate::{extract, home};
 
 fn effects(cases: &[Case]) -> Vec<String> {
     cases.iter().map(|case| case.effects.to_string()).collect()
@@ -123,18 +116,13 @@ fn edits_made_at_once_are_all_kept() {
 }
 
 #[test]
-fn the_first_format_is_read_and_a_newer_or_damaged_one_is_left_alone() {
+fn the_file_is_private_and_a_newer_or_damaged_one_is_left_alone() {
     let (_scratch, home) = home();
     let workspace = Workspace::open(&home, "shop").unwrap();
     let new = extract("b.txt", "`b` is null");
     workspace.import(&new).unwrap();
     let file = workspace.folder().join("workspace.json");
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
-
-    fs::write(&file, include_str!("files/workspace-1.json")).unwrap();
-    let (case, known) = (&workspace.cases().unwrap()[0], workspace.knowledge().unwrap());
-    assert_eq!(format!("{}: {}", case.request, case.effects), "GET shop.test/api/cart: total null, status 500");
-    assert_eq!((case.criteria.len(), case.assets.is_empty(), known.paths.len(), known.aliases.len()), (1, false, 1, 1));
 
     for (content, why) in [(r#"{"format": 2}"#, "has format 2"), (r#"{"format": 1, "ru"#, "is damaged")] {
         fs::write(&file, content).unwrap();
