@@ -232,3 +232,33 @@ impl Writer {
 }
 
 const FORMAT: u32 = 1;
+
+#[cfg(test)]
+mod tests {
+    use tapproof_link::Role;
+    use tapproof_model::event::read_chains;
+
+    use super::*;
+
+    /// As version 0.1.0 left it when it was killed during a tap, but for the controller's name.
+    #[tokio::test]
+    async fn a_spool_of_the_first_format_is_recovered_whole() {
+        let (dir, keys) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let stored = include_str!("../tests/format-1/tap.spool");
+        fs::write(dir.path().join("83ecea6a-adf7-4736-9949-9e5fa329fa7f.0.spool"), stored).unwrap();
+        let keyring = Keyring::open(keys.path(), Role::Node).unwrap();
+        let spool = Spool::recover(dir.path(), Duration::MAX, &keyring).unwrap().remove(0);
+        assert_eq!((spool.header.controller.name.as_str(), spool.header.segment), ("laptop", 0));
+
+        let lines = spool.contents.borrow().lines.clone();
+        let events = read_chains(&spool.header.task_id, lines.iter().map(String::as_str)).unwrap();
+        assert_eq!(events.len(), 9 + 2, "its own, and the two that end it");
+        assert!(events.iter().all(|event| event.fact != Fact::Unknown));
+        assert!(matches!(&events[8].fact, Fact::Intent(intent) if intent.action.ends_with("#home.settings")));
+
+        let (blob, start) = spool.contents.borrow().blobs[0].clone();
+        let mut screen = Vec::new();
+        spool.read_blob(&blob, start).await.unwrap().read_to_end(&mut screen).await.unwrap();
+        assert_eq!(Digest::of(&screen), blob.digest);
+    }
+}

@@ -170,3 +170,21 @@ async fn an_entry_that_cannot_be_read_is_reported_and_never_replaced() {
     assert!(rack.change(&journal).apply().await.is_err());
     assert_eq!((std::fs::read_to_string(file).unwrap().as_str(), rack.phone().0), (r#"{"format": 2}"#, Setting::Off));
 }
+
+/// The mock phone leaves no entry, so this one was written from the types of version 0.1.0, for an Android phone.
+#[tokio::test]
+async fn a_journal_of_the_first_format_is_read_and_its_phone_put_back() {
+    let rack = Rack::new();
+    let folder = rack.dir.path().join("device-proxy");
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(folder.join("3f8d7379e2f0.json"), include_str!("../../tests/format-1/device-proxy.json")).unwrap();
+    let journal = rack.journal();
+    let entry = journal.all().remove(0);
+    assert_eq!((entry.reach, entry.tunnel), (Reach::Tunnel, Some(Tunnel { device_port: 13000, host_port: 40123 })));
+    assert_eq!(entry.saved.unwrap().raw["global_http_proxy_exclusion_list"], "shop.test");
+
+    lock(&rack.phone).setting = Setting::Manual("127.0.0.1:13000".into());
+    lock(&rack.phone).tunnel = entry.tunnel;
+    rack.change(&journal).release().await;
+    assert_eq!((rack.phone(), rack.journal().all().len()), ((Setting::Off, false), 0));
+}
