@@ -3,6 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt as _, thread};
 
 use super::*;
+use crate::key::ProvenKey;
 
 fn at_lab(options: InviteOptions) -> InviteOptions {
     InviteOptions { addresses: vec!["lab:7443".into()], ..options }
@@ -76,4 +77,29 @@ fn an_invite_that_could_not_work_is_not_made() {
     ] {
         assert!(keyring.invite(options).unwrap_err().message.contains(fault), "{fault}");
     }
+}
+
+/// As version 0.1.0 left them once `old` was revoked, and `rack` had joined and rotated its key. Since then the
+/// controller was renamed, and zeros were put in place of the private key.
+#[test]
+fn keys_and_peers_of_the_first_format_are_still_trusted() {
+    let open = |home: &TempDir, role: Role, files: &[(&str, &str)]| {
+        files.iter().for_each(|(name, content)| fs::write(home.path().join(name), content).unwrap());
+        Keyring::open(home.path(), role).unwrap()
+    };
+    let (rack, laptop) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let key = ("key.json", include_str!("../../tests/format-1/node/key.json"));
+    let node = open(&rack, Role::Node, &[key, ("peers.json", include_str!("../../tests/format-1/node/peers.json"))]);
+    assert_eq!(node.public_key(), "3b6a27bcceb6a42d62a3a8d02a6f0d73653215771de243a63ac048a18b59da29");
+    let dialled = node.peers().unwrap().remove(0);
+    assert_eq!((dialled.name.as_str(), dialled.role), ("laptop", Role::Controller));
+    assert_eq!(dialled.addresses, ["127.0.0.1:18474"]);
+
+    let peers = ("peers.json", include_str!("../../tests/format-1/controller/peers.json"));
+    let controller = open(&laptop, Role::Controller, &[peers]);
+    let (peer, trust) = (controller.peers().unwrap().remove(0), controller.trust().unwrap());
+    assert!(peer.name == "rack" && peer.labels.contains("lab") && peer.former_keys.len() == 1, "{peer:?}");
+    assert_eq!(ProvenKey::new(peer.key, &node.identity().lineage).former, peer.former_keys);
+    assert_eq!((trust.revoked[0].name.as_str(), trust.listening), ("old", Some(([127, 0, 0, 1], 18474).into())));
+    assert_eq!(serde_json::to_value(&*trust).unwrap()["invites"][0]["used_by"][0], peer.former_keys[0]);
 }
