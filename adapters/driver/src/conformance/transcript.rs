@@ -98,3 +98,20 @@ pub(super) fn describe(primitive: &Primitive) -> String {
 
 pub(super) const TYPE: &str = "input_text add ";
 pub(super) const FORMAT: u32 = 1;
+
+#[cfg(test)]
+mod tests {
+    use super::Transcript;
+    use crate::conformance::{Outcome, replay};
+
+    /// What version 0.1.0 recorded of the mock phone, cut down to seven checks and their screens.
+    #[tokio::test]
+    async fn a_transcript_of_the_first_format_replays_as_it_was_recorded() {
+        let transcript = Transcript::parse(include_str!("../../tests/format-1/transcript.json")).unwrap();
+        assert_eq!(transcript.outcomes().filter(|check| check.outcome == Outcome::Passed).count(), 7);
+        let replayed = replay(&transcript).await;
+        for recorded in transcript.outcomes() {
+            assert_eq!(replayed.iter().find(|check| check.name == recorded.name), Some(recorded));
+        }
+    }
+}
