@@ -6,6 +6,7 @@ first call on the loaded page to the last reply.
 
 import contextlib
 import functools
+import itertools
 import json
 import shutil
 import sys
@@ -19,6 +20,8 @@ from peers import TODOS, Connection, Contender, agent_browser, connect, isolated
 ROUNDS = 15
 # The app compiles its own source after the page has loaded.
 DRAWN_SECONDS = 1.0
+# All free in a network namespace of its own. A port that the system chose could come twice, with its old todos.
+PORTS = itertools.count(20_000)
 MARK = "BENCH_CONTENDER"
 
 
@@ -79,7 +82,7 @@ def measure(tapproof: Path, tools: Path) -> dict[str, object]:
 
 def job_ms(contender: Contender, connection: Connection, tools: Path) -> float:
     """On a new origin, whose list is empty."""
-    with serve(tools / "todomvc") as site:
+    with serve(tools / "todomvc", next(PORTS)) as site:
         connection.call(contender.open(f"{site}/react/index.html"))
         time.sleep(DRAWN_SECONDS)
         started = time.perf_counter()
