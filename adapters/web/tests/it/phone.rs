@@ -104,6 +104,7 @@ impl Site {
 pub(crate) struct Phone {
     pub(crate) driver: Box<dyn Driver>,
     pub(crate) site: Site,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only kept, for the browser's profile"))]
     pub(crate) scratch: TempDir,
 }
 

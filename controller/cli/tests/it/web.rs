@@ -6,12 +6,9 @@ use figment::{
     Figment,
     providers::{Format, Toml},
 };
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{
-    Dialer, Lab, Running, Site, eventually, example, is_alive, items, one_browser_at_a_time, signal, text,
-};
+use crate::harness::{Dialer, Lab, Running, Site, eventually, example, items, one_browser_at_a_time, text};
 
 const LEND_BROWSER: [&str; 4] = ["--platform", "web", "--allow-app", "http://127.0.0.1:*"];
 
@@ -111,8 +108,8 @@ fn a_killed_agent_leaves_no_browser_behind() {
     let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let browser: Vec<u32> = pids.filter(uses_profile).collect();
     assert!(!browser.is_empty());
-    signal(agent.pid(), Signal::KILL);
-    eventually("the browser is gone", || (!browser.iter().any(|&pid| is_alive(pid))).then_some(()));
+    crate::harness::signal(agent.pid(), rustix::process::Signal::KILL);
+    eventually("the browser is gone", || (!browser.iter().any(|&pid| crate::harness::is_alive(pid))).then_some(()));
 }
 
 #[test]
