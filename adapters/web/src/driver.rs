@@ -12,7 +12,7 @@ use std::{
 
 use async_trait::async_trait;
 use serde_json::json;
-use tapproof_driver::{Driver, Primitive, Undelivered, route::Listener};
+use tapproof_driver::{Driver, Primitive, Undelivered, capability, route::Listener};
 use tapproof_model::{
     device::{Capability, LogEntry},
     error::{Code, Error},
@@ -31,7 +31,7 @@ use crate::{
     gesture::{Hand, mouse},
     keys::{self, Stroke},
     navigate::{self, Navigator},
-    page::{Pages, refusal},
+    page::Pages,
     read::Reader,
     state::State,
 };
@@ -148,7 +148,9 @@ impl WebDriver {
             // There is no on-screen keyboard, so it is hidden already.
             Primitive::HideKeyboard => Ok(()),
             Primitive::Select { element, value } => controls::select(pages, element, value).await,
-            Primitive::AnswerPrompt { .. } => Err(refusal(Code::StaleObservation, "no permission prompt is showing")),
+            Primitive::AnswerPrompt { .. } => {
+                Err(Undelivered::refused(Code::StaleObservation, "no permission prompt is showing"))
+            }
             Primitive::SetPermission { app, permission, granted } => {
                 answer::set_permission(pages, app.as_str(), permission, *granted).await
             }
@@ -156,7 +158,9 @@ impl WebDriver {
                 controls::turn(pages, self.recipe.settings.viewport, *orientation).await
             }
             Primitive::SetLocation { latitude, longitude } => controls::locate(pages, *latitude, *longitude).await,
-            Primitive::Install { .. } => Err(refusal(Code::UnsupportedAction, "a browser installs no apps")),
+            Primitive::Install { .. } => {
+                Err(Undelivered::refused(Code::UnsupportedAction, "a browser installs no apps"))
+            }
         }
     }
 }
@@ -165,7 +169,7 @@ impl WebDriver {
 impl Driver for WebDriver {
     fn capabilities(&self) -> Vec<Capability> {
         let keys = Key::ALL.iter().filter(|&&key| key == Key::Back || Stroke::of_key(key).is_some());
-        let keys = keys.map(|key| Capability::supported(&format!("press_key.{key}")));
+        let keys = keys.map(capability::of_key);
         CAPABILITIES.split(' ').map(Capability::supported).chain(keys).collect()
     }
 

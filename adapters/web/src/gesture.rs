@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
     cdp::Fault,
-    page::{Pages, refusal},
+    page::Pages,
     state::{Tab, World},
 };
 
@@ -78,7 +78,10 @@ impl Hand {
             aim = Aim::at(pages, point, key).await?;
         }
         if key.is_some() && !aim.found.reaches {
-            return Err(refusal(Code::StaleObservation, "the element moved, changed or was covered since it was read"));
+            return Err(Undelivered::refused(
+                Code::StaleObservation,
+                "the element moved, changed or was covered since it was read",
+            ));
         }
         for done in 0..times {
             if !pages.state().answers(&aim.tab.id) {
@@ -151,7 +154,10 @@ impl Hand {
         duration: Duration,
     ) -> Result<(), Undelivered> {
         if !(scale.is_finite() && scale > 0.0) {
-            return Err(refusal(Code::InvalidRequest, format!("a pinch needs a scale above 0, not {scale}")));
+            return Err(Undelivered::refused(
+                Code::InvalidRequest,
+                format!("a pinch needs a scale above 0, not {scale}"),
+            ));
         }
         let aim = Aim::at(pages, area.centre(), None).await?;
         let (x, y) = spot(area.centre());
@@ -203,7 +209,10 @@ impl Aim {
     async fn at(pages: &Pages, point: Point, key: Option<&str>) -> Result<Self, Undelivered> {
         let tab = pages.front()?;
         if !pages.state().emulation.size.rect().contains(point) {
-            return Err(refusal(Code::InvalidRequest, format!("({}, {}) is not on the screen", point.x, point.y)));
+            return Err(Undelivered::refused(
+                Code::InvalidRequest,
+                format!("({}, {}) is not on the screen", point.x, point.y),
+            ));
         }
         let (mut frame, mut view) = (tab.id.clone(), Value::Null);
         let (mut outer, mut zoom, mut reaches) = (Vec::new(), None, false);

@@ -10,7 +10,7 @@ use tapproof_model::{
 
 use crate::{
     cdp::Fault,
-    page::{Pages, refusal},
+    page::Pages,
     state::{Tab, World},
 };
 
@@ -62,7 +62,7 @@ pub(crate) async fn clear(pages: &Pages) -> Result<(), Undelivered> {
 }
 
 pub(crate) async fn press(pages: &Pages, chord: &Chord) -> Result<(), Undelivered> {
-    let lacking = || refusal(Code::UnsupportedAction, format!("a browser has no {chord} key"));
+    let lacking = || Undelivered::refused(Code::UnsupportedAction, format!("a browser has no {chord} key"));
     let stroke = chord.key().map(|key| Stroke::of_keycap(key, chord).ok_or_else(lacking)).transpose()?;
     let (mut events, mut releases, mut held) = (Vec::new(), Vec::new(), 0);
     for (stroke, bit) in chord.modifiers().map(Stroke::of_modifier).chain(stroke.map(|stroke| (stroke, 0))) {
@@ -93,7 +93,7 @@ async fn focus(pages: &Pages, tab: &Tab, select_all: Option<bool>) -> Result<(Wo
 }
 
 fn nothing_focused() -> Undelivered {
-    refusal(Code::ElementNotReady, "no field has the focus")
+    Undelivered::refused(Code::ElementNotReady, "no field has the focus")
 }
 
 impl Stroke {

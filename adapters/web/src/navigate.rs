@@ -14,7 +14,7 @@ use url::Url;
 use crate::{
     cdp::{Fault, text},
     fence::Fence,
-    page::{Pages, refusal},
+    page::Pages,
     state::{State, Tab, app_of},
 };
 
@@ -27,13 +27,16 @@ impl Navigator {
     pub(crate) async fn launch(&self, pages: &Pages, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
         let url = web_address(app.as_str())?;
         if !options.args.is_empty() || !options.env.is_empty() {
-            return Err(refusal(Code::UnsupportedAction, "a web page takes no `args` or `env`"));
+            return Err(Undelivered::refused(Code::UnsupportedAction, "a web page takes no `args` or `env`"));
         }
         let is_tag = |tag: &str| {
             tag.split('-').all(|part| (1..=8).contains(&part.len()) && part.chars().all(|c| c.is_ascii_alphanumeric()))
         };
         if let Some(locale) = options.locale.as_deref().filter(|locale| !is_tag(locale)) {
-            return Err(refusal(Code::InvalidRequest, format!("{locale:?} is not a language tag such as de-CH")));
+            return Err(Undelivered::refused(
+                Code::InvalidRequest,
+                format!("{locale:?} is not a language tag such as de-CH"),
+            ));
         }
         if options.resume && !options.clear_state && resume(pages, app) {
             return Ok(());
@@ -114,7 +117,7 @@ pub(crate) async fn back(pages: &Pages) -> Result<(), Undelivered> {
     let Some(entry) = place.map(|place| &history["entries"][place]).filter(|entry| entry["url"] != "about:blank")
     else {
         if pages.state().tabs.len() == 1 {
-            return Err(refusal(Code::ActionFailed, "there is no earlier page to go back to"));
+            return Err(Undelivered::refused(Code::ActionFailed, "there is no earlier page to go back to"));
         }
         pages.state.send_modify(|state| state.close_tabs(&pages.cdp, |other| other.id == tab.id));
         return Ok(());
@@ -159,10 +162,13 @@ fn shows(tab: &Tab, app: &AppId) -> bool {
 pub(crate) fn web_address(url: &str) -> Result<Url, Undelivered> {
     match Url::parse(url) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        Ok(url) => {
-            Err(refusal(Code::PolicyDenied, format!("the browser opens only http and https, not `{}:`", url.scheme())))
+        Ok(url) => Err(Undelivered::refused(
+            Code::PolicyDenied,
+            format!("the browser opens only http and https, not `{}:`", url.scheme()),
+        )),
+        Err(_) => {
+            Err(Undelivered::refused(Code::AppNotFound, format!("{url:?} is not a URL such as http://127.0.0.1:8080/")))
         }
-        Err(_) => Err(refusal(Code::AppNotFound, format!("{url:?} is not a URL such as http://127.0.0.1:8080/"))),
     }
 }
 

@@ -153,7 +153,7 @@ impl Fault {
     /// For a look at the page before acting. It is refused when the document has just been replaced.
     pub(crate) fn not_sent(self) -> Undelivered {
         match self {
-            Self::Refused(why) => refusal(Code::StaleObservation, format!("the page changed: {why}")),
+            Self::Refused(why) => Undelivered::refused(Code::StaleObservation, format!("the page changed: {why}")),
             other => Undelivered::NotSent(other.error()),
         }
     }
@@ -169,10 +169,6 @@ impl Fault {
             Self::Gone | Self::Silent | Self::Interrupted => self.unknown(),
         }
     }
-}
-
-pub(crate) fn refusal(code: Code, message: impl Into<String>) -> Undelivered {
-    Undelivered::NotSent(Error::new(code, message))
 }
 
 const BROWSER_PATIENCE: Duration = Duration::from_secs(60);

@@ -10,7 +10,7 @@ use tapproof_model::{
 use crate::{
     cdp::Fault,
     navigate::web_address,
-    page::{Pages, refusal},
+    page::Pages,
     prompt::{Prompt, Question},
     state::State,
 };
@@ -84,7 +84,9 @@ pub(super) async fn set_permission(
         "origin": origin.ascii_serialization(), "browserContextId": pages.state().context,
     });
     pages.browser("Browser.setPermission", params).await.map_err(|fault| match fault {
-        Fault::Refused(why) => refusal(Code::ActionFailed, format!("cannot set the permission {permission:?}: {why}")),
+        Fault::Refused(why) => {
+            Undelivered::refused(Code::ActionFailed, format!("cannot set the permission {permission:?}: {why}"))
+        }
         other => other.unknown(),
     })?;
     let mut askers = Vec::new();
@@ -112,5 +114,5 @@ fn edit(pages: &Pages, change: impl FnOnce(&mut String)) -> Result<(), Undeliver
 }
 
 fn in_the_way() -> Undelivered {
-    refusal(Code::StaleObservation, "a dialog lies over the page")
+    Undelivered::refused(Code::StaleObservation, "a dialog lies over the page")
 }

@@ -6,7 +6,7 @@ use tapproof_model::{error::Code, geometry::Size, plan::Orientation, screen::Ele
 
 use crate::{
     cdp::{Fault, text},
-    page::{Pages, refusal},
+    page::Pages,
 };
 
 pub(super) async fn select(pages: &Pages, element: &Element, value: &str) -> Result<(), Undelivered> {
@@ -17,11 +17,12 @@ pub(super) async fn select(pages: &Pages, element: &Element, value: &str) -> Res
         let mut worlds = state.frames.values().flat_map(|frame| &frame.world);
         worlds.find(|world| Some(world.serial) == serial && state.answers(&world.frame)).cloned()
     };
-    let world = world.ok_or_else(|| refusal(Code::StaleObservation, "the picker's page has gone"))?;
+    let world = world.ok_or_else(|| Undelivered::refused(Code::StaleObservation, "the picker's page has gone"))?;
     match pages.run(&world, "select", json!([element.key, value])).await {
-        Ok(refused) if refused.is_object() => {
-            Err(refusal(text(&refused["code"]).parse().unwrap_or(Code::Internal), text(&refused["message"])))
-        }
+        Ok(refused) if refused.is_object() => Err(Undelivered::refused(
+            text(&refused["code"]).parse().unwrap_or(Code::Internal),
+            text(&refused["message"]),
+        )),
         outcome => pages.landed(&tab, outcome.map(drop)),
     }
 }
@@ -40,7 +41,10 @@ pub(super) async fn turn(pages: &Pages, viewport: Size, orientation: Orientation
 
 pub(super) async fn locate(pages: &Pages, latitude: f64, longitude: f64) -> Result<(), Undelivered> {
     if !((-90.0..=90.0).contains(&latitude) && (-180.0..=180.0).contains(&longitude)) {
-        return Err(refusal(Code::InvalidRequest, format!("{latitude}, {longitude} is not a place on Earth")));
+        return Err(Undelivered::refused(
+            Code::InvalidRequest,
+            format!("{latitude}, {longitude} is not a place on Earth"),
+        ));
     }
     pages.state.send_modify(|state| state.emulation.location = Some((latitude, longitude)));
     let position = pages.state().emulation.position();

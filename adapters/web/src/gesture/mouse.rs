@@ -11,7 +11,7 @@ use tapproof_model::{
 };
 
 use super::Aim;
-use crate::page::{Pages, refusal};
+use crate::page::Pages;
 
 pub(crate) async fn click(
     pages: &Pages,
@@ -23,7 +23,10 @@ pub(crate) async fn click(
 ) -> Result<(), Undelivered> {
     let aim = Aim::at(pages, point, key).await?;
     if key.is_some() && !aim.found.reaches {
-        return Err(refusal(Code::StaleObservation, "the element moved, changed or was covered since it was read"));
+        return Err(Undelivered::refused(
+            Code::StaleObservation,
+            "the element moved, changed or was covered since it was read",
+        ));
     }
     send(pages, &aim, point, json!({"type": "mouseMoved"})).await?;
     for count in 1..=times {
