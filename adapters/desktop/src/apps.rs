@@ -13,7 +13,7 @@ use std::{
 use rustix::process::{Pid, Signal, getpgid};
 use tapproof_driver::{
     child::{Child, find_program},
-    output::next_line,
+    output::next_log_line,
 };
 use tapproof_model::{
     device::LogEntry,
@@ -144,7 +144,7 @@ impl Log {
 
     async fn fill(self, output: Receiver, tag: String) {
         let mut output = BufReader::new(output);
-        while let Some(line) = next_line(&mut output, LONGEST_LINE).await {
+        while let Some(line) = next_log_line(&mut output, LONGEST_LINE).await {
             let message = line.trim_end().to_owned();
             if message.is_empty() {
                 continue;

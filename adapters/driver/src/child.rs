@@ -106,7 +106,11 @@ impl Child {
     /// The last of what it has written to stderr.
     pub fn stderr_tail(&self) -> String {
         let mut tail = self.stderr.lock().unwrap_or_else(PoisonError::into_inner);
-        String::from_utf8_lossy(tail.make_contiguous()).trim().to_owned()
+        let is_full = tail.len() == STDERR_TAIL;
+        let text = String::from_utf8_lossy(tail.make_contiguous());
+        // A line that has lost its start may begin inside a secret, which would then not be masked.
+        let whole_lines = if is_full { text.split_once('\n').map_or("", |(_, rest)| rest) } else { &text[..] };
+        whole_lines.trim().to_owned()
     }
 }
 

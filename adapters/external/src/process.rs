@@ -101,12 +101,15 @@ impl Ready {
 /// Reads for as long as the adapter runs, since a full pipe would stop it. The ready line is never kept.
 async fn read_lines(stdout: ChildStdout, printed: Arc<Mutex<VecDeque<String>>>, found: oneshot::Sender<String>) {
     let (mut stdout, mut found) = (BufReader::new(stdout), Some(found));
+    let mut is_mid_line = false;
     for count in 1_u64.. {
         let Some(line) = next_line(&mut stdout, LONGEST_LINE).await else { return };
+        // The rest of a long line may begin inside a secret, which would then not be masked.
+        let is_rest = std::mem::replace(&mut is_mid_line, !line.ends_with('\n'));
         // A test runner puts a time or a name in front.
         if let Some((_, fields)) = line.split_once(READY) {
             let _ = found.take().map(|found| found.send(fields.to_owned()));
-        } else if !line.trim().is_empty() {
+        } else if !is_rest && !line.trim().is_empty() {
             let mut printed = printed.lock().unwrap_or_else(PoisonError::into_inner);
             printed.push_back(line.trim_end().to_owned());
             if printed.len() > LAST_LINES {
@@ -124,3 +127,17 @@ pub(crate) const READY: &str = "OMNIPILOT_ADAPTER_READY";
 const NEWS_EVERY: Duration = Duration::from_secs(10);
 const LONGEST_LINE: u64 = 8 << 10;
 const LAST_LINES: usize = 8;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_rest_of_a_long_line_is_not_among_the_last_words() {
+        let mut command = tapproof_driver::child::command("sh");
+        command.args(["-c", &format!("echo {} sesame; echo bye", "x".repeat(LONGEST_LINE as usize - 3))]);
+        let mut process = Process::spawn(command).unwrap();
+        (&mut process.reader).await.unwrap();
+        assert_eq!(process.last_words(), [" …(cut)", "bye"]);
+    }
+}

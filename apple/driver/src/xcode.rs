@@ -10,7 +10,10 @@ use tapproof_driver::{
     Progress, Undelivered,
     child::{self, Output, RunError, find_program},
 };
-use tapproof_model::error::{Code, Error};
+use tapproof_model::{
+    error::{Code, Error},
+    text::shorten,
+};
 use tokio::{process::Command, time::Instant};
 
 use crate::settings::{IosSettings, or_variable};
@@ -115,7 +118,7 @@ pub(crate) fn gist(log: &str) -> String {
         lines.retain(|line| line.contains("error:"));
     }
     lines.dedup();
-    let last = lines[lines.len().saturating_sub(8)..].iter().map(|line| &line[..line.floor_char_boundary(400)]);
+    let last = lines[lines.len().saturating_sub(8)..].iter().map(|line| shorten(line, 400));
     Some(last.collect::<Vec<_>>().join(" | ")).filter(|gist| !gist.is_empty()).unwrap_or("it printed nothing".into())
 }
 
@@ -156,5 +159,6 @@ mod tests {
     fn a_long_log_is_cut_down_to_its_errors() {
         assert_eq!(gist("CompileC a.m\na.m:3: error: no team\n\n** FAILED **"), "a.m:3: error: no team");
         assert_eq!(gist("one\none\n two\n"), "one | two");
+        assert_eq!(gist(&format!("cannot type {}", "x".repeat(400))), "cannot type …(cut)");
     }
 }

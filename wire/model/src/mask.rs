@@ -1,6 +1,8 @@
 //! Takes secrets, passwords and redacted elements out of what a node sees, before any of it is written or sent.
 
-use regex::Regex;
+use std::sync::OnceLock;
+
+use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use crate::{
@@ -9,6 +11,7 @@ use crate::{
     geometry::Rect,
     screen::{Element, Role, Screen, Tree, Visibility, lines},
     selector::Selector,
+    text::CUT,
 };
 
 /// What one device's screens must not show. It outlives a task, since an app goes on showing what was typed.
@@ -27,6 +30,8 @@ pub struct Masker {
 struct Known {
     value: String,
     pattern: Regex,
+    /// Finds its start at the end of a text. Few texts are cut, so it is compiled when the first one is.
+    opening: OnceLock<Option<Regex>>,
     marker: String,
     /// Higher for one that was learnt later.
     serial: usize,
@@ -56,12 +61,12 @@ impl Masker {
         if value.trim().is_empty() {
             return true;
         }
-        let Ok(pattern) = Regex::new(&pattern(value)) else { return false };
+        let Some(pattern) = compile(&pattern(value)) else { return false };
         self.secrets.retain(|known| known.value != value);
         let place = self.secrets.partition_point(|known| known.value.len() > value.len());
         self.learnt += 1;
-        self.secrets
-            .insert(place, Known { value: value.to_owned(), pattern, marker: marker(name), serial: self.learnt });
+        let (value, opening) = (value.to_owned(), OnceLock::new());
+        self.secrets.insert(place, Known { value, pattern, opening, marker: marker(name), serial: self.learnt });
         true
     }
 
@@ -84,7 +89,7 @@ impl Masker {
 
     /// Text with each secret replaced by its marker. Markers that are there already stay as they are.
     pub fn scrub(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, known| {
+        self.secrets.iter().fold(self.scrub_cuts(text), |text, known| {
             if !known.pattern.is_match(&text) {
                 return text;
             }
@@ -97,6 +102,20 @@ impl Masker {
             }
             scrubbed
         })
+    }
+
+    /// Drivers know no secrets, so one that shortens a text may keep only the start of one.
+    fn scrub_cuts(&self, text: &str) -> String {
+        let (mut scrubbed, mut rest) = (String::with_capacity(text.len()), text);
+        while let Some((kept, after)) = rest.split_once(CUT) {
+            let begun = self.secrets.iter().filter_map(|known| Some((known.begins_in(kept)?, &known.marker)));
+            match begun.min_by_key(|&(start, _)| start) {
+                Some((start, marker)) => scrubbed.extend([&kept[..start], marker.as_str(), CUT]),
+                None => scrubbed.extend([kept, CUT]),
+            }
+            rest = after;
+        }
+        scrubbed + rest
     }
 
     /// A driver's error may quote the screen, or what it was once asked to type.
@@ -202,6 +221,18 @@ impl Masker {
     }
 }
 
+impl Known {
+    /// Where the secret begins, if this text ends with its start.
+    fn begins_in(&self, kept: &str) -> Option<usize> {
+        // What cannot be searched is hidden whole.
+        let Some(opening) = self.opening.get_or_init(|| compile(&opening_pattern(&self.value))) else { return Some(0) };
+        let start = opening.find(kept)?.start();
+        // Masking the last letters of another word would tell how the secret begins.
+        let is_chance = kept[start..].chars().count() < 3 && kept[..start].ends_with(char::is_alphanumeric);
+        (!is_chance).then_some(start)
+    }
+}
+
 /// The parts of a screenshot to paint over.
 pub fn areas(masked: &Screen) -> Vec<Rect> {
     let is_shown = |element: &&Element| element.masked && element.visibility != Visibility::OffScreen;
@@ -237,8 +268,29 @@ fn resembles(text: &str, secret: &str) -> bool {
         && whole.windows(part.len()).any(|run| strsim::generic_levenshtein(&run.to_vec(), part) <= part.len() / 3)
 }
 
-/// Matches a secret in any case, however an app spaces it, and as a URL, JSON or HTML would spell it.
+fn compile(pattern: &str) -> Option<Regex> {
+    RegexBuilder::new(pattern).size_limit(LARGEST_PATTERN).build().ok()
+}
+
+/// Matches a secret in any case, however an app spaces it, and as a URL, JSON, HTML or a message would spell it.
 fn pattern(value: &str) -> String {
+    let (characters, gap) = spelt(value);
+    format!("(?i){}", characters.join(&gap))
+}
+
+/// Matches as much of the start of a secret as a text ends with, in the same spellings.
+fn opening_pattern(value: &str) -> String {
+    let (characters, gap) = spelt(value);
+    let mut pattern = "(?i)".to_owned();
+    for (index, character) in characters.iter().enumerate() {
+        let or_the_end = if index == 0 { "" } else { "|$" };
+        pattern += &format!("(?:{character}{gap}{or_the_end})");
+    }
+    pattern + "$"
+}
+
+/// A pattern for each character of a secret, and one for what may stand between two of them.
+fn spelt(value: &str) -> (Vec<String>, String) {
     let spellings = |c: char| {
         let plain = regex::escape(c.encode_utf8(&mut [0; 4]));
         if c.is_ascii_alphanumeric() {
@@ -251,17 +303,22 @@ fn pattern(value: &str) -> String {
             '"' => "|[“”]",
             _ => "",
         };
-        format!(r"(?:\\*{plain}{typeset}|{percent}|{json}|&#?[a-z0-9]{{2,7}};)")
+        let printed = regex::escape(&c.escape_unicode().to_string());
+        format!(r"(?:\\*{plain}{typeset}|{percent}|{json}|{printed}|&#?[a-z0-9]{{2,7}};)")
     };
     let is_gap = |c: &char| c.is_whitespace() || *c == '-';
     let kept: Vec<String> = value.chars().filter(|c| !is_gap(c)).map(spellings).collect();
     // Apps punctuate phone and account numbers. A short number would be found in every price and date.
     let is_long_number = kept.len() >= 7 && value.chars().all(|c| c.is_ascii_digit() || c == '+' || is_gap(&c));
     let punctuation = if is_long_number { "()./" } else { "" };
-    let gap = format!(r"(?:[\s\-+\u{{ad}}\u{{200b}}-\u{{2015}}{punctuation}]|%(?:25)*20)*");
-    if kept.is_empty() { regex::escape(value) } else { format!("(?i){}", kept.join(&gap)) }
+    let gap = format!(r"(?:[\s\-+\u{{ad}}\u{{200b}}-\u{{2015}}{punctuation}]|{ESCAPED_SPACE})*");
+    (if kept.is_empty() { vec![regex::escape(value)] } else { kept }, gap)
 }
 
 const OPEN: char = '⟦';
+/// White space as a URL, JSON or [`printable`](crate::text::printable) spells it.
+const ESCAPED_SPACE: &str = r"%(?:25)*(?:20|0[9ad])|\\+(?:[nrt]|u\{(?:[bc]|85|200[ef]|202[89])\})";
+/// In bytes, once compiled.
+const LARGEST_PATTERN: usize = 32 << 20;
 /// How many of the latest secrets and fields of earlier tasks stay masked.
 const REMEMBERED: usize = 32;

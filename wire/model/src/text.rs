@@ -79,7 +79,22 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// Text inside a message: printable, in quotes, and cut if it is long.
+/// Text that is not masked yet, [cut short](cut_short) if it has more than `longest` characters.
+pub fn shorten(text: &str, longest: usize) -> String {
+    text.char_indices().nth(longest).map_or_else(|| text.to_owned(), |(end, _)| cut_short(&text[..end]))
+}
+
+/// The start of a longer text, with the mark by which a masker knows to look for the start of a secret. The last word
+/// goes too, since it may end in half of an escape, which the masker could not read.
+pub fn cut_short(start: &str) -> String {
+    let words = start.rsplit_once(|c: char| c.is_whitespace() || c == ',').map_or("", |(words, _)| words);
+    format!("{words}{CUT}")
+}
+
+/// It is more than an ellipsis, which apps write too.
+pub(crate) const CUT: &str = " …(cut)";
+
+/// Text inside a message: printable, in quotes, and cut if it is long. What may hold a secret must be masked first.
 pub fn quote(text: &str) -> String {
     const LONGEST: usize = 120;
     match text.grapheme_indices(true).nth(LONGEST) {

@@ -79,6 +79,12 @@ async fn a_child_gets_extra_descriptors_and_its_stderr_is_kept() {
 }
 
 #[tokio::test]
+async fn the_stderr_that_is_kept_begins_with_a_whole_line() {
+    let script = format!("echo {} >&2; echo last words >&2", "x".repeat(STDERR_TAIL));
+    assert_eq!(run_with_input(shell(&script), b"", PATIENCE).await.unwrap().stderr, "last words");
+}
+
+#[tokio::test]
 async fn stop_asks_first_and_then_insists() {
     for (on_signal, grace, code) in [("exit 3", PATIENCE, Some(3)), ("", Duration::from_millis(10), None)] {
         let mut child = Child::spawn(shell(&format!("trap '{on_signal}' TERM; sleep 100 & echo ready; wait"))).unwrap();

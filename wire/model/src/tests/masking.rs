@@ -1,5 +1,8 @@
 use super::screen;
-use crate::mask::{Masker, areas};
+use crate::{
+    mask::{Masker, areas},
+    text::{printable, shorten},
+};
 
 fn masker(name: &str, value: &str) -> Masker {
     let mut masker = Masker::default();
@@ -68,4 +71,33 @@ fn the_secrets_that_are_forgotten_are_the_oldest_and_not_the_shortest() {
     assert!(masker.learn("secret.PIN", "4071"));
     masker.begin("", Vec::new());
     assert_eq!(masker.scrub("4071, token49, token10"), "⟦secret⟧, ⟦secret⟧, token10");
+}
+
+#[test]
+fn no_part_of_a_secret_is_left_wherever_a_text_was_cut() {
+    let masker = masker("secret.KEY", "my h@rse, battery staple");
+    for spelling in ["my h@rse, battery staple", "MY H%40RSE,\nbat tery\tstaple"] {
+        let text = format!("10 {spelling} 20 30");
+        for longest in 0..=text.len() {
+            let said = masker.scrub(&printable(&shorten(&text, longest)));
+            let rest = said.replace("⟦secret.KEY⟧", "").replace("(cut)", "");
+            assert!(!rest.contains(char::is_alphabetic), "{said}");
+        }
+    }
+    let cut = shorten("typed my h@rse, battery staple", 26);
+    assert_eq!(masker.scrub(&format!("{cut} | {cut}!")), "typed ⟦secret.KEY⟧ …(cut) | typed ⟦secret.KEY⟧ …(cut)!");
+}
+
+#[test]
+fn words_that_only_end_as_a_secret_begins_are_left() {
+    let masker = masker("secret.KEY", "hunter2");
+    assert_eq!(masker.scrub(&shorten("done with everything", 12)), "done with …(cut)");
+    assert_eq!(masker.scrub("Join the hunt …"), "Join the hunt …");
+}
+
+#[test]
+fn a_secret_is_masked_after_its_control_characters_were_spelt_out() {
+    for secret in ["open\r\n\tsesame", "open\u{b}sesame", "open\u{1b}\u{202e}sesame"] {
+        assert_eq!(masker("secret.KEY", secret).scrub(&printable(secret)), "⟦secret.KEY⟧");
+    }
 }
