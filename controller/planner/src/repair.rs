@@ -2,11 +2,14 @@
 
 mod patch;
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 use tapproof_model::{
     act::{self, Use},
     error::{Code, Error},
+    mask::redact_further,
     plan::{Action, Step},
     screen::{Tree, short_id},
     selector::{Selector, Target, suggest_in},
@@ -28,14 +31,24 @@ pub struct Repair {
 }
 
 impl Planner {
-    pub async fn repair(&mut self, record: &TaskRecord) -> Result<Repair, Error> {
+    /// What `redact` names is kept from the model and out of the new selector, on top of what the task masked.
+    pub async fn repair(&mut self, record: &TaskRecord, redact: &[Selector]) -> Result<Repair, Error> {
         let (failed, observation) = broken_step(record)?;
-        let scene = Scene::new(kept_screen(&self.client, &record.task_id, observation).await?, None);
+        let redact: Vec<Selector> = template::fill(&redact.to_vec(), |_| None)
+            .map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?;
+        let mut kept = Arc::unwrap_or_clone(kept_screen(&self.client, &record.task_id, observation).await?);
+        let scene = Scene::new(Arc::new(redact_further(&kept, &redact)), None);
+        // The new selector must find one element among the texts that the plan will meet, without quoting a hidden one.
+        for (element, shown) in kept.elements.iter_mut().zip(&scene.screen.elements) {
+            element.masked = shown.masked;
+        }
+        // The task's own message quotes the closest elements.
+        let failure = if redact.is_empty() { failed.message.as_str() } else { "no element matches, or several do" };
         let screen = scene.listing(self.settings.screen_bytes);
-        let ask = || prompt::repair(&record.spec, failed.index, &failed.message, &screen);
+        let ask = || prompt::repair(&record.spec, failed.index, failure, &screen);
         let read = |answer: &Value| {
             let element = scene.element(answer.get("element").ok_or("the reply has no `element`")?)?;
-            element.map(|index| retargeted(&failed.action, &Tree::new(&scene.screen), index)).transpose()
+            element.map(|index| retargeted(&failed.action, &Tree::unmasked(&kept, &scene.screen), index)).transpose()
         };
         let Proposal { proposed, reason } = self.insist("repair", ask, read).await?;
         let Some(after) = proposed else {

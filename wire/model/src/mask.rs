@@ -170,8 +170,11 @@ impl Masker {
             }
         }
         if self.is_watchful() {
-            for (index, marker) in
-                self.split_secrets(&masked).into_iter().chain(self.misread_secrets(screen)).chain(self.redacted(screen))
+            for (index, marker) in self
+                .split_secrets(&masked)
+                .into_iter()
+                .chain(self.misread_secrets(screen))
+                .chain(redacted(screen, &self.redact))
             {
                 blank(&mut masked.elements[index], &marker);
             }
@@ -200,25 +203,6 @@ impl Masker {
         };
         screen.elements.iter().enumerate().filter_map(misread).collect()
     }
-
-    /// What the plan's `redact` names, with everything inside it and whatever repeats its text around it.
-    fn redacted(&self, screen: &Screen) -> Vec<(usize, String)> {
-        // What is fading in or out is in the record too, so it must be found.
-        let mut drawn = screen.clone();
-        drawn.elements.iter_mut().for_each(|element| element.visibility = Visibility::Visible);
-        let tree = Tree::new(&drawn);
-        let named =
-            self.redact.iter().flat_map(|selector| [selector.find(&tree), selector.find_fields(&tree)]).flatten();
-        let with_echoes = |index: usize| {
-            let name = tree.get(index).name();
-            let repeats = move |other: &Element| {
-                name.is_some_and(|name| other.text.iter().chain(&other.label).any(|text| text.contains(name)))
-            };
-            let around = drawn.ancestors(index).filter(move |&above| repeats(&screen.elements[above]));
-            std::iter::once(index).chain(tree.descendants(index)).chain(around)
-        };
-        named.flat_map(with_echoes).map(|index| (index, marker("redacted"))).collect()
-    }
 }
 
 impl Known {
@@ -231,6 +215,33 @@ impl Known {
         let is_chance = kept[start..].chars().count() < 3 && kept[..start].ends_with(char::is_alphanumeric);
         (!is_chance).then_some(start)
     }
+}
+
+/// A screen that was masked already, with what these selectors name masked as well.
+pub fn redact_further(masked: &Screen, redact: &[Selector]) -> Screen {
+    let mut further = masked.clone();
+    for (index, marker) in redacted(masked, redact) {
+        blank(&mut further.elements[index], &marker);
+    }
+    further
+}
+
+/// What a plan's `redact` names, with everything inside it and whatever repeats its text around it.
+fn redacted(screen: &Screen, redact: &[Selector]) -> Vec<(usize, String)> {
+    // What is fading in or out is in the record too, so it must be found.
+    let mut drawn = screen.clone();
+    drawn.elements.iter_mut().for_each(|element| element.visibility = Visibility::Visible);
+    let tree = Tree::new(&drawn);
+    let named = redact.iter().flat_map(|selector| [selector.find(&tree), selector.find_fields(&tree)]).flatten();
+    let with_echoes = |index: usize| {
+        let name = tree.get(index).name();
+        let repeats = move |other: &Element| {
+            name.is_some_and(|name| other.text.iter().chain(&other.label).any(|text| text.contains(name)))
+        };
+        let around = drawn.ancestors(index).filter(move |&above| repeats(&screen.elements[above]));
+        std::iter::once(index).chain(tree.descendants(index)).chain(around)
+    };
+    named.flat_map(with_echoes).map(|index| (index, marker("redacted"))).collect()
 }
 
 /// The parts of a screenshot to paint over.

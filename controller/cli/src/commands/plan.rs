@@ -22,6 +22,7 @@ use tapproof_model::{
     error::Error,
     planning::CriteriaSource,
     policy::Risk,
+    selector::Selector,
     source::{Options, load_selector},
     task::TaskRecord,
     text::printable,
@@ -133,10 +134,8 @@ impl Plan {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
         let settings = self.model.laid_over(context.settings.section("planner")?);
         if let Some(task) = &self.repair {
-            if !self.redact.is_empty() {
-                tell("warning: --redact does nothing with --repair; the model sees the screen as the task kept it");
-            }
-            return repair::run(task, self.vars, self.apply, settings, context).await;
+            let redact = self.redacted()?;
+            return repair::run(task, &redact, self.vars, self.apply, settings, context).await;
         }
         let (_loader, mut submission) = self.submission(context)?;
         let names = Planner::secrets_named_by(&submission.plan).into_iter().chain(self.secrets.iter().cloned());
@@ -183,6 +182,10 @@ impl Plan {
         self.answer(&client, record).await
     }
 
+    fn redacted(&self) -> Result<Vec<Selector>, Error> {
+        self.redact.iter().map(|text| load_selector("--redact", text).map_err(Error::from)).collect()
+    }
+
     /// Builds that had to be packed last as long as the loader.
     fn submission(&self, context: &Context) -> Result<(Loader, Submission), Error> {
         let mut device = self.device.clone();
@@ -197,12 +200,11 @@ impl Plan {
             assert_text: self.assert_text.clone(),
             ..Options::default()
         };
-        let redact = self.redact.iter().map(|text| load_selector("--redact", text));
         let loader = Loader::new(PlanFlags::new(self.vars.clone(), device), options, context)?;
         let loaded = loader.load_value(&json!({
             "steps": if self.steps.is_empty() { opening_steps(self.app.is_some()) } else { json!([]) },
             "also_apps": self.also_apps,
-            "redact": redact.collect::<Result<Vec<_>, _>>()?,
+            "redact": self.redacted()?,
             "allow_unchanged": self.allow_unchanged,
             "vision": self.vision,
         }))?;

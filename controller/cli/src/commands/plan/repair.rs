@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use serde_json::json;
 use tapproof_engine::files::LocalFiles;
-use tapproof_model::{error::Error, secret::Secrets, source::Options, text::printable};
+use tapproof_model::{error::Error, secret::Secrets, selector::Selector, source::Options, text::printable};
 use tapproof_planner::{Operator, Patch, Planner, PlannerSettings};
 
 use super::terminal::Terminal;
@@ -15,6 +15,7 @@ use crate::{
 
 pub(super) async fn run(
     task: &str,
+    redact: &[Selector],
     vars: Vec<(String, String)>,
     apply: bool,
     settings: PlannerSettings,
@@ -22,8 +23,8 @@ pub(super) async fn run(
 ) -> Result<Answer, Error> {
     let (client, terminal) = (context.any_client(), Arc::new(Terminal { confirms: false }));
     let record = client.task(task).await?;
-    // The screen was masked when it was kept.
-    let repair = Planner::new(client, settings, Secrets::default(), terminal.clone())?.repair(&record).await?;
+    // Secrets were masked when the screen was kept.
+    let repair = Planner::new(client, settings, Secrets::default(), terminal.clone())?.repair(&record, redact).await?;
     terminal.tell(&format!("step {}: {} becomes {}: {}", repair.index + 1, repair.before, repair.after, repair.reason));
 
     let options =

@@ -68,9 +68,18 @@ fn unmet_criteria_are_not_repaired_and_nor_is_an_element_that_has_gone() {
 }
 
 #[test]
-fn a_repair_does_not_pretend_to_hide_what_the_kept_screen_shows() {
+fn what_is_redacted_in_a_repair_reaches_neither_the_model_nor_the_plan() {
     let lab = Lab::new();
-    lab.write("plan.yaml", &format!("timeout_ms: 50\n{}", plan(&["tap: Gone"], "About")));
-    let repaired = repair(&lab, Some("#home.about"), &["--redact", "Balance"]).exits(0);
-    assert!(repaired.stderr.contains("--redact does nothing with --repair"), "{repaired}");
+    lab.write("plan.yaml", &format!("timeout_ms: 50\n{}", plan(&["tap: Setings"], "About")));
+    let failed = lab.run(&["run", "plan.yaml", "--json"]).exits(1).json();
+    assert!(failed.to_string().contains("closest: button \\\"Settings"), "{failed}");
+    for (flags, is_shown) in [(&[][..], true), (&["--redact", "Settings"][..], false)] {
+        let reply = json!({"reason": "it was renamed", "element": "#home.settings"});
+        let model = Model::serve(Provider::Anthropic, [Line::Object(reply)]);
+        let [provider, url] = model.flags();
+        let repaired =
+            lab.run(&[&["plan", "--repair", text(&failed["task_id"]), &provider, &url], flags].concat()).exits(0);
+        assert_eq!((model.heard("Settings"), repaired.stdout.contains("Settings")), (is_shown, is_shown), "{repaired}");
+        assert!(model.heard("Log in"));
+    }
 }
