@@ -250,17 +250,17 @@ impl Client {
 
     async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
         for attempt in 0..ATTEMPTS {
-            let failed = |error: Error| if attempt == 0 { error } else { in_doubt(&call, error) };
+            let failed = |error: Error| if attempt == 0 { error } else { unanswered(&call, error) };
             if let Some(answer) = self.connection().await.map_err(failed)?.ask(&call).await {
                 let answer = answer.map_err(failed)?;
-                return serde_json::from_str(answer.get()).map_err(|error| in_doubt(&call, unreadable(error)));
+                return serde_json::from_str(answer.get()).map_err(|error| unanswered(&call, unreadable(error)));
             }
             if !call.is_repeatable() {
                 break;
             }
         }
         let error = Error::new(Code::Internal, "the daemon closed the connection before it answered");
-        Err(in_doubt(&call, error.hint("its log, in the home's `logs` folder, may say why")))
+        Err(unanswered(&call, error.hint("its log, in the home's `logs` folder, may say why")))
     }
 
     async fn connection(&self) -> Result<Arc<Connection>, Error> {
@@ -294,14 +294,18 @@ impl Watch {
     }
 }
 
-/// The error of a call that may have reached the daemon. A submission must not pass for refused, or it is sent again.
-fn in_doubt(call: &Call, error: Error) -> Error {
+/// The error of a call that may have reached the daemon.
+fn unanswered(call: &Call, error: Error) -> Error {
     let Call::Submit { task_id, .. } = call else { return error };
-    let message = format!("task {task_id} may have been stored, and may run: {error}");
-    let remedy = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-    Error { message, retryable: false, ..error }
-        .hint(format!("look for that task before you send the plan again{remedy}"))
+    in_doubt(task_id, "may have been stored, and may run", "look for that task before you send the plan again", error)
         .details(serde_json::json!({ "task_id": task_id }))
+}
+
+/// An error that leaves a task's `fate` open. A bare one would pass for a refusal, and the plan would be sent again.
+pub fn in_doubt(task_id: &TaskId, fate: &str, advice: &str, error: Error) -> Error {
+    let message = format!("task {task_id} {fate}: {error}");
+    let remedy = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    Error { message, retryable: false, ..error }.hint(format!("{advice}{remedy}"))
 }
 
 fn unreadable(error: impl std::fmt::Display) -> Error {

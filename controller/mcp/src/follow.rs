@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tapproof_engine::api::Update;
+use tapproof_engine::{api::Update, client::in_doubt};
 use tapproof_model::{
     error::Error,
     event::Fact,
@@ -59,7 +59,9 @@ impl<'a> Follower<'a> {
             () = call.cancelled(has_key) => self.call_off(&task_id).await,
             answer = self.see_through(record) => answer,
         };
-        answer.map_err(|error| if role == Role::Onlooker { error } else { lost_sight(&task_id, error) })
+        let fate = "was submitted and may have run, but cannot be followed";
+        let advice = "do not send it again: get_task tells how it went";
+        answer.map_err(|error| if role == Role::Onlooker { error } else { in_doubt(&task_id, fate, advice, error) })
     }
 
     async fn call_off(&self, task_id: &TaskId) -> Answer {
@@ -117,14 +119,6 @@ impl<'a> Follower<'a> {
         }
         client.task(record.task_id.as_str()).await
     }
-}
-
-/// A bare error would read as if nothing had run, and the assistant would send the steps again.
-fn lost_sight(task_id: &TaskId, error: Error) -> Error {
-    let message = format!("task {task_id} was submitted and may have run, but cannot be followed: {error}");
-    let remedy = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-    Error { message, retryable: false, ..error }
-        .hint(format!("do not send it again: get_task tells how it went{remedy}"))
 }
 
 fn news(update: &Update, plan: &Plan) -> Option<String> {
