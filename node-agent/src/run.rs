@@ -24,7 +24,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
-use tapproof_driver::{Driver, unsupported};
+use tapproof_driver::{Driver, capability};
 use tapproof_link::Peer;
 use tapproof_model::{
     error::{Code, Error},
@@ -288,17 +288,13 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// The reason goes into the message, which is all that a step's record keeps of an error.
     fn require(&self, names: impl IntoIterator<Item = String>) -> Result<(), Error> {
-        let capabilities = self.driver.capabilities();
-        names.into_iter().try_for_each(|name| match capabilities.iter().find(|capability| capability.name == name) {
-            Some(capability) if capability.is_usable() => Ok(()),
-            listed => {
-                let note = listed
-                    .and_then(|listed| listed.note.as_deref())
-                    .map(|note| format!(": {note}"))
-                    .unwrap_or_default();
-                Err(unsupported(format!("`{name}` is unsupported on this device{note}")))
+        capability::require_named(&self.driver.capabilities(), names).map_err(|mut error| {
+            if let Some(reason) = error.hint.take() {
+                error.message = format!("{}: {reason}", error.message);
             }
+            error
         })
     }
 

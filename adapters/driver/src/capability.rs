@@ -1,4 +1,4 @@
-//! Writing a driver's list of capabilities, and holding a primitive to it.
+//! Writing a driver's list of capabilities, and holding a step or a primitive to it.
 
 use tapproof_model::{
     device::{Capability, Support},
@@ -21,14 +21,18 @@ pub fn of_key(key: &Key) -> Capability {
     Capability::supported(&format!("press_key.{key}"))
 }
 
-/// Refuses a primitive that needs more than is listed as usable, with the list's reason as the hint.
+/// Refuses a primitive that needs more than is listed as usable.
 pub fn require(listed: &[Capability], primitive: &Primitive) -> Result<(), Undelivered> {
-    for name in primitive.needs() {
+    require_named(listed, primitive.needs()).map_err(Undelivered::NotSent)
+}
+
+/// Refuses the first of these that is not listed as usable, with the list's reason as the hint.
+pub fn require_named(listed: &[Capability], names: impl IntoIterator<Item = String>) -> Result<(), Error> {
+    for name in names {
         let capability = listed.iter().find(|listed| listed.name == name);
         if !capability.is_some_and(Capability::is_usable) {
             let hint = capability.and_then(|listed| listed.note.clone());
-            let error = unsupported(format!("this device does not support `{name}`"));
-            return Err(Undelivered::NotSent(Error { hint, ..error }));
+            return Err(Error { hint, ..unsupported(format!("`{name}` is unsupported on this device")) });
         }
     }
     Ok(())
@@ -44,7 +48,7 @@ mod tests {
             [Capability::supported("press_key"), of_key(&Key::Home), supported_if("press_key.back", false, "no key")];
         let press = |key: Key| require(&listed, &Primitive::Press { key });
         assert_eq!(press(Key::Home), Ok(()));
-        let refusal = unsupported("this device does not support `press_key.back`").hint("no key");
+        let refusal = unsupported("`press_key.back` is unsupported on this device").hint("no key");
         assert_eq!(press(Key::Back), Err(Undelivered::NotSent(refusal)));
         assert!(press(Key::Tab).is_err());
     }
