@@ -2,6 +2,8 @@
 //!
 //! Whoever writes a run holds the lock on its folder. So a run that is not over, and whose lock is free, was killed.
 
+mod gc;
+
 use std::{
     fs::{self, File, TryLockError},
     io,

@@ -5,8 +5,12 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use humantime_serde::re::humantime::parse_duration;
 use serde_json::json;
+use tapproof_cases::ledger::Runs;
 use tapproof_evidence::{ByteSize, Damage, EvidenceSettings, Retention};
-use tapproof_model::{error::Error, text::printable};
+use tapproof_model::{
+    error::{Code, Error},
+    text::printable,
+};
 
 use super::tasks::TaskChoice;
 use crate::{
@@ -23,6 +27,9 @@ pub(crate) struct Gc {
     /// Remove the oldest tasks until the evidence fits in this, such as 500MB
     #[arg(long, value_name = "SIZE")]
     max_size: Option<ByteSize>,
+    /// Also remove response tests' runs that are as old and have no task left, with their reviews and bundles
+    #[arg(long)]
+    runs: bool,
     /// Only say what would be removed
     #[arg(long)]
     dry_run: bool,
@@ -36,19 +43,40 @@ pub(crate) enum Store {
 
 impl Gc {
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
-        let Self { max_age, max_size, dry_run } = self;
+        let Self { max_age, max_size, runs, dry_run } = self;
         let mut retention = Retention { max_age, max_size, dry_run };
         if max_age.is_none() && max_size.is_none() {
             let settings: EvidenceSettings = context.settings.section("evidence")?;
             retention = Retention { dry_run, ..Retention::from(&settings) };
         }
-        let collected = context.any_client().gc(retention).await?;
+        if runs && retention.max_age.is_none() {
+            return Err(
+                Error::new(Code::InvalidRequest, "--runs goes by age, and only a size was given").hint("add --max-age")
+            );
+        }
+        let (client, stored) = (context.any_client(), Runs::of(&context.home));
+        let collected = client.gc(retention).await?;
+        let all_runs = stored.count();
+        let removed_runs = match retention.max_age {
+            Some(max_age) if runs => stored.gc(&client, max_age, dry_run).await?,
+            _ => 0,
+        };
+        let kept_runs = all_runs.saturating_sub(removed_runs);
+
         let (removed, kept) = if dry_run { ("would remove", "keep") } else { ("removed", "kept") };
         let (tasks, blobs) = (count(collected.removed_tasks, "task"), count(collected.removed_blobs, "blob"));
         let rest = count(collected.kept_tasks, "task");
-        let text =
+        let mut text =
             format!("{removed} {tasks} and {blobs} ({}), and {kept} {rest} ({})", collected.freed, collected.kept);
+        if runs {
+            text = format!("{text}\n{removed} {}, and {kept} {kept_runs}", count(removed_runs, "response-test run"));
+        } else if kept_runs > 0 {
+            text =
+                format!("{text}\nthe home also has {}; --runs removes old ones", count(kept_runs, "response-test run"));
+        }
         let mut json = json!(collected);
+        json["removed_runs"] = json!(removed_runs);
+        json["kept_runs"] = json!(kept_runs);
         json["dry_run"] = json!(dry_run);
         Ok(Answer::new(json, text))
     }

@@ -115,6 +115,34 @@ fn lanes_on_two_nodes_are_judged_or_reviewed_and_leave_a_redacted_bundle() {
 }
 
 #[test]
+fn gc_removes_a_run_only_when_asked_and_when_it_is_old_and_has_no_task_left() {
+    let shop = Shop::new(1, &[HOLDS]);
+    let gc = |flags: &str| {
+        let said = shop.lab.json(&Vec::from_iter(format!("gc {flags}").split_whitespace()));
+        json!([said["removed_runs"], said["kept_runs"]])
+    };
+    shop.run("cases.md -p mock", 0);
+    shop.lab.write("home/runs/0-damaged/run.json", "{");
+    assert_eq!(gc("--runs --max-age 0s --dry-run"), json!([1, 1]), "its tasks would go too");
+    shop.lab.run(&["gc", "--runs", "--max-size", "0"]).exits(2).says("--max-age");
+
+    let tasks = shop.lab.tasks();
+    let task = text(&tasks[0]["task_id"]);
+    shop.lab.json(&["pin", task]);
+    assert_eq!(gc("--runs --max-age 0s --dry-run"), json!([0, 2]));
+    assert_eq!(gc("--runs --max-age 0s"), json!([0, 2]));
+    shop.lab.json(&["unpin", task]);
+
+    assert_eq!(gc("--max-age 0s"), json!([0, 2]), "nobody asked");
+    assert!(shop.lab.tasks().is_empty());
+    assert_eq!(gc("--runs"), json!([0, 2]), "it is too young");
+    assert_eq!(shop.review("", 0)["status"], "verified");
+
+    assert_eq!(gc("--runs --max-age 0s"), json!([1, 1]));
+    assert_eq!(Vec::from_iter(shop.lab.files("home/runs").into_keys()), ["home/runs/0-damaged/run.json"]);
+}
+
+#[test]
 fn what_was_not_proved_is_invalid_and_cannot_be_reviewed() {
     let wrong = r#"GET /cart.json `total` is null, expected: shows "Sorry""#;
     let shop = Shop::new(1, &[wrong, "/cart.json `note` is empty", "/other.json `total` is null"]);
