@@ -1,14 +1,14 @@
 //! Console messages, uncaught errors and the browser's own complaints, as log entries.
 
 use serde_json::Value;
-use tapproof_model::device::LogEntry;
+use tapproof_model::{device::LogEntry, text::shorten};
 
 use super::State;
 use crate::cdp::text;
 
 impl State {
     pub(super) fn log(&mut self, params: &Value) {
-        let (level, tag, mut message) = if let Some(thrown) = params.get("exceptionDetails") {
+        let (level, tag, message) = if let Some(thrown) = params.get("exceptionDetails") {
             let what = thrown.get("exception").map(shown).unwrap_or_default();
             ("error", "exception", format!("{} {what}", text(&thrown["text"])))
         } else if let Some(entry) = params.get("entry") {
@@ -21,7 +21,7 @@ impl State {
             let words: Vec<String> = params["args"].as_array().into_iter().flatten().map(shown).collect();
             (text(&params["type"]), "console", words.join(" "))
         };
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE));
+        let message = shorten(&message, MAX_MESSAGE);
         let level = match level {
             "error" | "assert" => "error",
             "warning" => "warn",
