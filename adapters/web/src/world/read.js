@@ -2,6 +2,9 @@
 //
 // An item is {fields, children, element, boxes, clip}, where `fields` are those of the driver's `Element`.
 
+// In screen units.
+const FINEST = 3;
+
 // The items of the last read, by key.
 let listed = new Map();
 // The body at the last read, unless something beside it could be drawn.
@@ -109,13 +112,22 @@ function findTouch(item, { view, veils }, bounds) {
   const isOnText = !textBoxes.length || textBoxes.some(box => holds(box, toClient(view, middle)));
   if (isWhole && isOnText && lands(middle, false)) return;
   const boxes = [...textBoxes.slice(0, 1), ...item.boxes].map(box => meet(box, item.clip)).filter(box => !isEmpty(box)).slice(0, 4);
-  const spots = boxes.flatMap(box => SPOTS.map(spot => wholePoint(toScreen(view, at(box, ...spot)))));
+  const spots = apart(boxes.flatMap(box => SPOTS.map(spot => wholePoint(toScreen(view, at(box, ...spot))))));
   const touch = spots.find(spot => lands(spot, false)) ?? (CONTROLS.has(item.fields.role) ? undefined : spots.find(spot => lands(spot, true)));
   if (touch) item.fields.touch = touch;
   else item.fields.shielded = item.fields.enabled !== false || undefined;
 }
 
 const wholePoint = ({ x, y }) => ({ x: Math.floor(x), y: Math.floor(y) });
+
+// Leaves out each point that no finger could tell from an earlier one. Hit tests are the dearest part of a read.
+function apart(points) {
+  const kept = [];
+  for (const point of points) {
+    if (!kept.some(({ x, y }) => Math.abs(x - point.x) < FINEST && Math.abs(y - point.y) < FINEST)) kept.push(point);
+  }
+  return kept;
+}
 
 function screenRect(view, box) {
   const { l, t, r, b } = mapBox(toScreen, view, box);

@@ -33,6 +33,8 @@ class Walk {
     this.top = {
       opacity: place.opacity, clip, absoluteClip: clip, fixedClip: clip, stack: [], layer: [], depth: 0,
       disabled: false, inert: false, pointer: false, inItems: false, inked: false, flipped: false, owner: null,
+      // Every context has the same fields, which makes copying one quick.
+      outOfFlow: false, ownClip: undefined, order: undefined, scroll: undefined,
     };
     this.root = { element: html, children: [] };
     this.visit(html, this.top, new Flow(this, this.root));
