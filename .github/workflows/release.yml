@@ -27,6 +27,10 @@ jobs:
         if: github.ref_type == 'tag'
         run: grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
 
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+
       - name: Build the packages
         run: |
           rustup toolchain install --no-self-update --profile minimal 1.95

@@ -1,0 +1,46 @@
+"""Uses the program as most people do, for `link` to watch: an assistant drives the example shop, then come commands.
+
+What comes first here is packed closest. It needs Chromium or Chrome.
+"""
+
+import sys
+from pathlib import Path
+
+from common import Home, serve
+from peers import Call, connect, ours
+
+SHOP = Path(__file__).resolve().parents[2] / "docs/examples/shop"
+
+
+def assistant_calls(site: str) -> list[Call]:
+    def task(*steps: object, **more: object) -> Call:
+        return "run_task", {"platform": "web", "steps": steps, "wait_ms": 150_000, **more}
+
+    sign_in = [
+        {"input_text": {"target": {"role": "text_field", "nth": 0}, "text": "someone@example.com"}},
+        {"input_text": {"target": "Password", "text": "correct horse"}},
+        {"press_key": "enter"},
+    ]
+    delete = [{"scroll_to": "Item 25"}, {"tap": {"text": "Delete", "near": "Item 25"}}]
+    deleted = [{"text_absent": "Item 25"}, {"text_present": "Item 24"}]
+    return [
+        task("launch_app", app_id=f"{site}/login.html"),
+        task(*sign_in, success_criteria=[{"text_present": "Code from your authenticator"}]),
+        ("observe", {"platform": "web"}),
+        task("launch_app", app_id=f"{site}/stock.html"),
+        task(*delete, success_criteria=deleted, stable_ms=0, evidence="final"),
+        ("list_devices", {}),
+    ]
+
+
+def main(tapproof: Path) -> None:
+    with Home(tapproof) as home, serve(SHOP) as site:
+        with connect(ours(home)) as assistant:
+            assistant.request("tools/list")
+            assistant.calls(assistant_calls(site))
+        home.run("demo")
+        home.run("tasks")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
