@@ -1,8 +1,9 @@
-"""Uses the program as most people do, for `link` to watch: an assistant drives the example shop, then come commands.
+"""Uses the program as most people do, for `linker` to watch: an assistant drives the example shop, then come commands.
 
-What comes first here is packed closest. It needs Chromium or Chrome.
+What comes first here is packed closest. It needs Chromium or Chrome, on PATH or in TAPPROOF_WEB__BROWSER.
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -35,6 +36,7 @@ def assistant_calls(site: str) -> list[Call]:
 
 def main(tapproof: Path) -> None:
     with Home(tapproof) as home, serve(SHOP) as site:
+        home.env["TAPPROOF_WEB__BROWSER"] = os.environ.get("TAPPROOF_WEB__BROWSER", "")
         with connect(ours(home)) as assistant:
             assistant.request("tools/list")
             assistant.calls(assistant_calls(site))
