@@ -109,8 +109,9 @@ impl Child {
         let is_full = tail.len() == STDERR_TAIL;
         let text = String::from_utf8_lossy(tail.make_contiguous());
         // A line that has lost its start may begin inside a secret, which would then not be masked.
-        let whole_lines = if is_full { text.split_once('\n').map_or("", |(_, rest)| rest) } else { &text[..] };
-        whole_lines.trim().to_owned()
+        let whole_lines =
+            if is_full { text.trim_end().split_once(['\n', '\r']).map(|(_, rest)| rest) } else { Some(&text[..]) };
+        whole_lines.unwrap_or("(a line too long to keep)").trim().to_owned()
     }
 }
 

@@ -138,6 +138,7 @@ mod tests {
         command.args(["-c", &format!("echo {} sesame; echo bye", "x".repeat(LONGEST_LINE as usize - 3))]);
         let mut process = Process::spawn(command).unwrap();
         (&mut process.reader).await.unwrap();
-        assert_eq!(process.last_words(), [" …(cut)", "bye"]);
+        let words = process.last_words();
+        assert!(words.len() == 2 && words[0].ends_with("x …(cut)") && words[1] == "bye", "{words:?}");
     }
 }

@@ -159,6 +159,6 @@ mod tests {
     fn a_long_log_is_cut_down_to_its_errors() {
         assert_eq!(gist("CompileC a.m\na.m:3: error: no team\n\n** FAILED **"), "a.m:3: error: no team");
         assert_eq!(gist("one\none\n two\n"), "one | two");
-        assert_eq!(gist(&format!("cannot type {}", "x".repeat(400))), "cannot type …(cut)");
+        assert_eq!(gist(&format!("{} cannot type", "x".repeat(390))), format!("{} cannot …(cut)", "x".repeat(390)));
     }
 }

@@ -84,12 +84,23 @@ pub fn shorten(text: &str, longest: usize) -> String {
     text.char_indices().nth(longest).map_or_else(|| text.to_owned(), |(end, _)| cut_short(&text[..end]))
 }
 
-/// The start of a longer text, with the mark by which a masker knows to look for the start of a secret. The last word
-/// goes too, since it may end in half of an escape, which the masker could not read.
+/// The start of a longer text, with the mark by which a masker knows to look for the start of a secret. The masker
+/// could not read half of an escape, so the last word goes too, or of a very long one, what may be escapes at its end.
 pub fn cut_short(start: &str) -> String {
     let words = start.rsplit_once(|c: char| c.is_whitespace() || c == ',').map_or("", |(words, _)| words);
-    format!("{words}{CUT}")
+    if start.len() - words.len() <= LONGEST_WORD {
+        return format!("{words}{CUT}");
+    }
+    let mut kept = start;
+    while let Some(at) = kept.rfind(['%', '\\', '&', '\u{fffd}']).filter(|at| kept.len() - at <= LONGEST_ESCAPE) {
+        kept = &kept[..at];
+    }
+    format!("{kept}{CUT}")
 }
+
+/// Both in bytes.
+const LONGEST_WORD: usize = 64;
+const LONGEST_ESCAPE: usize = 16;
 
 /// It is more than an ellipsis, which apps write too.
 pub(crate) const CUT: &str = " …(cut)";

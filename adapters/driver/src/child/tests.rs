@@ -82,6 +82,8 @@ async fn a_child_gets_extra_descriptors_and_its_stderr_is_kept() {
 async fn the_stderr_that_is_kept_begins_with_a_whole_line() {
     let script = format!("echo {} >&2; echo last words >&2", "x".repeat(STDERR_TAIL));
     assert_eq!(run_with_input(shell(&script), b"", PATIENCE).await.unwrap().stderr, "last words");
+    let script = format!("echo {} >&2", "x".repeat(STDERR_TAIL));
+    assert_eq!(run_with_input(shell(&script), b"", PATIENCE).await.unwrap().stderr, "(a line too long to keep)");
 }
 
 #[tokio::test]

@@ -101,3 +101,13 @@ fn a_secret_is_masked_after_its_control_characters_were_spelt_out() {
         assert_eq!(masker("secret.KEY", secret).scrub(&printable(secret)), "⟦secret.KEY⟧");
     }
 }
+
+#[test]
+fn a_text_without_spaces_keeps_its_start_when_it_is_cut_and_shows_nothing_of_a_secret() {
+    let (lead, masker) = (format!("https://shop.example/{}?key=", "x".repeat(80)), masker("secret.KEY", "qü’z&ww"));
+    let address = format!("{lead}q%C3%BC%E2%80%99z%26ww");
+    for longest in lead.len()..address.len() {
+        let said = masker.scrub(&shorten(&address, longest)).replace("⟦secret.KEY⟧", "");
+        assert_eq!(said, format!("{lead} …(cut)"), "cut at {longest}");
+    }
+}
