@@ -11,6 +11,8 @@ from common import Home, serve
 from peers import Call, connect, ours
 
 SHOP = Path(__file__).resolve().parents[2] / "docs/examples/shop"
+# Tables grow, keys turn and garbage is collected only in a daemon that has worked for a while.
+ROUNDS = 6
 
 
 def assistant_calls(site: str) -> list[Call]:
@@ -28,7 +30,11 @@ def assistant_calls(site: str) -> list[Call]:
         task("launch_app", app_id=f"{site}/login.html"),
         task(*sign_in, success_criteria=[{"text_present": "Code from your authenticator"}]),
         ("observe", {"platform": "web"}),
-        task("launch_app", app_id=f"{site}/stock.html"),
+        task(
+            "launch_app",
+            {"tap": {"text": "Accept all", "optional": True, "timeout_ms": 50}},
+            app_id=f"{site}/stock.html#top",
+        ),
         task(*delete, success_criteria=deleted, stable_ms=0, evidence="final"),
         ("list_devices", {}),
     ]
@@ -39,7 +45,7 @@ def main(tapproof: Path) -> None:
         home.env["TAPPROOF_WEB__BROWSER"] = os.environ.get("TAPPROOF_WEB__BROWSER", "")
         with connect(ours(home)) as assistant:
             assistant.request("tools/list")
-            assistant.calls(assistant_calls(site))
+            assistant.calls(assistant_calls(site) * ROUNDS)
         home.run("demo")
         home.run("tasks")
 
