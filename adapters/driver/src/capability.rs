@@ -32,10 +32,15 @@ pub fn require_named(listed: &[Capability], names: impl IntoIterator<Item = Stri
         let capability = listed.iter().find(|listed| listed.name == name);
         if !capability.is_some_and(Capability::is_usable) {
             let hint = capability.and_then(|listed| listed.note.clone());
-            return Err(Error { hint, ..unsupported(format!("`{name}` is unsupported on this device")) });
+            return Err(Error { hint, ..lacking(&name) });
         }
     }
     Ok(())
+}
+
+/// The refusal of a device that does not have this capability.
+pub(crate) fn lacking(name: &str) -> Error {
+    unsupported(format!("`{name}` is unsupported on this device"))
 }
 
 #[cfg(test)]

@@ -161,7 +161,7 @@ impl Primitive {
 
     /// The answer of a driver that cannot do this.
     pub fn unsupported(&self) -> Error {
-        crate::unsupported(format!("`{}` is unsupported on this device", self.needs().pop().unwrap_or_default()))
+        crate::capability::lacking(&self.needs().pop().unwrap_or_default())
     }
 }
 
