@@ -27,6 +27,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tapproof_driver::{Driver, capability};
 use tapproof_link::Peer;
 use tapproof_model::{
+    doubt::Doubt,
     error::{Code, Error},
     event::Fact,
     ids::{Digest, TaskId},
@@ -412,6 +413,10 @@ impl<'a> Run<'a> {
         self.witness.hear(at_ms, &fact);
         self.watch.iter_mut().for_each(|watch| watch.hear(&self.witness, &fact));
         self.spool.append(at_ms, fact);
+    }
+
+    fn doubt(&mut self, doubt: Doubt) {
+        self.record(Fact::Doubt(Doubt { message: self.masker.scrub(&doubt.message), ..doubt }));
     }
 
     fn limitation(&mut self, message: &str) {

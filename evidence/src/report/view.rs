@@ -230,6 +230,7 @@ fn trails(events: &[Event]) -> HashMap<Option<usize>, (Vec<Value>, Option<String
             Fact::Captured { name, value } => format!("captured {name} = {value}"),
             Fact::Exchange(exchange) => exchange.to_string(),
             Fact::Evidence { kind, .. } => format!("kept evidence: {kind}"),
+            Fact::Doubt(doubt) => doubt.message.clone(),
             Fact::Limitation { message } | Fact::Progress { message } => message.clone(),
             _ => continue,
         };

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     device::DeviceInfo,
+    doubt::Doubt,
     error::Error,
     geometry::Point,
     ids::{Digest, Epoch, TaskId},
@@ -82,6 +83,9 @@ pub enum Fact {
         #[serde(default, skip_serializing_if = "is_default")]
         after: Vec<usize>,
     },
+    /// Something that keeps the task from being verified, whatever its screens show.
+    Doubt(Doubt),
+    /// A note that cannot change the verdict.
     Limitation {
         message: String,
     },

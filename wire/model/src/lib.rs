@@ -5,6 +5,7 @@ pub mod act;
 pub mod conformance;
 pub mod cover;
 pub mod device;
+pub mod doubt;
 pub mod error;
 pub mod event;
 pub mod geometry;

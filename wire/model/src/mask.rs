@@ -155,9 +155,10 @@ impl Masker {
                 blank(element, &marker("password"));
             }
         }
-        let Screen { app, read_note, pending, toasts, crashes, limitations, .. } = &mut masked;
+        let Screen { app, read_note, pending, toasts, crashes, doubts, limitations, .. } = &mut masked;
         let activity = app.iter_mut().filter_map(|app| app.activity.as_mut());
         let details = crashes.iter_mut().map(|crash| &mut crash.detail);
+        let details = details.chain(doubts.iter_mut().map(|doubt| &mut doubt.message));
         for text in activity.chain(read_note).chain(pending).chain(toasts).chain(details).chain(limitations) {
             clean(text);
         }

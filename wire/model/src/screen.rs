@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::tree::{Tree, short_id};
 use crate::{
+    doubt::{Doubt, DoubtKind},
     geometry::{Point, Rect, Size},
     ids::AppId,
     is_default, is_true,
@@ -61,7 +62,10 @@ pub struct Screen {
     /// Apps that crashed or hung since the previous read.
     #[serde(skip_serializing_if = "is_default")]
     pub crashes: Vec<Crash>,
-    /// What this read cannot tell. Each becomes a limitation of the result.
+    /// What this read cannot tell, and that could overturn a verdict.
+    #[serde(skip_serializing_if = "is_default")]
+    pub doubts: Vec<Doubt>,
+    /// Notes on this read that cannot change a verdict. Each becomes a limitation of the result.
     #[serde(skip_serializing_if = "is_default")]
     pub limitations: Vec<String>,
     /// What read its pixels, where they were read: `tesseract` or `omniparser`.
@@ -151,6 +155,9 @@ pub struct Element {
     pub focused: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub selected: bool,
+    /// It says that it is loading, as `aria-busy` does. A progress element with no value says so without this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub busy: bool,
     /// `None` for what cannot be checked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checked: Option<bool>,
@@ -255,6 +262,9 @@ pub struct Scroll {
     /// How far the content has been scrolled from its start, where the platform says.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<Point>,
+    /// Rows that are out of view may be missing from the tree.
+    #[serde(skip_serializing_if = "is_default")]
+    pub recycled: bool,
 }
 
 impl Screen {
@@ -263,10 +273,21 @@ impl Screen {
         Self { read, read_note: Some(why.into()), ..Self::default() }
     }
 
+    /// Says that part of the tree is missing. `why` names the limit: "it has over 20000 elements".
+    pub fn cut_short(&mut self, why: impl std::fmt::Display) {
+        let doubt = Doubt::new(DoubtKind::CutShort, format!("the tree was cut short, since {why}"));
+        self.truncated = true;
+        if !self.doubts.contains(&doubt) {
+            self.doubts.push(doubt);
+        }
+    }
+
     /// Makes true what the rules rely on, whatever a driver or peer sent: sound links, the size limit,
     /// nothing visible beyond the screen's edge, and no `available` read that shows nothing.
     pub fn sanitized(mut self) -> Self {
-        self.truncated |= self.elements.len() > MAX_ELEMENTS;
+        if self.elements.len() > MAX_ELEMENTS {
+            self.cut_short(format_args!("it has over {MAX_ELEMENTS} elements"));
+        }
         self.elements.truncate(MAX_ELEMENTS);
         let (count, whole) = (self.elements.len(), self.size.rect());
         for (index, element) in self.elements.iter_mut().enumerate() {
@@ -324,6 +345,7 @@ impl Element {
             clickable: false,
             focused: false,
             selected: false,
+            busy: false,
             checked: None,
             scroll: None,
             label_for: None,

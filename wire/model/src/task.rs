@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     device::{DeviceInfo, Platform},
+    doubt::Doubt,
     error::{Code, Error},
     geometry::Point,
     ids::{DeviceId, Digest, Epoch, LeaseId, TaskId},
@@ -124,6 +125,9 @@ pub struct TaskResult {
     pub steps: Vec<StepResult>,
     pub assertions: Vec<AssertionResult>,
     pub evidence: Vec<EvidenceRef>,
+    /// Why a task that completed is not verified.
+    #[serde(default)]
+    pub doubts: Vec<Doubt>,
     pub limitations: Vec<String>,
     pub error: Option<Error>,
     #[serde(default, skip_serializing_if = "is_default")]

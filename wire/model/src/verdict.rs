@@ -43,7 +43,8 @@ type Screens<'a> = dyn FnMut(&Digest) -> Option<Arc<Screen>> + 'a;
 pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, finished_at: Timestamp) -> TaskResult {
     let replay = Replay::of(record, events, screens);
     let error = first_error(record, &replay);
-    let doubt = if error.is_none() { doubt(record, &replay) } else { None };
+    let doubts = if error.is_none() { replay.doubts.clone() } else { Vec::new() };
+    let doubt = error.is_none().then(|| doubts.first().map(ToString::to_string).or(doubt(record, &replay))).flatten();
     let (status, verified) =
         (error.as_ref().map_or(Status::Completed, |error| error.code.status()), error.is_none() && doubt.is_none());
     let assertions = assertions(record, &replay);
@@ -100,6 +101,7 @@ pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, f
         steps: replay.steps,
         assertions,
         evidence: replay.evidence,
+        doubts,
         limitations,
         error,
         dismissed: replay.dismissed,

@@ -137,7 +137,7 @@ fn element(from: &Accessible) -> Element {
             };
             let ((up, down), (left, right)) =
                 (ends("AXVerticalScrollBar").unzip(), ends("AXHorizontalScrollBar").unzip());
-            element.scroll = Some(Scroll { up, down, left, right, offset: None });
+            element.scroll = Some(Scroll { up, down, left, right, ..Scroll::default() });
         }
         _ => {}
     }

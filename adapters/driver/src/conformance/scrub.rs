@@ -32,6 +32,7 @@ pub(super) fn scrub(mut transcript: Transcript, device: &DeviceInfo, hide: &dyn 
     let mut messages: Vec<&mut String> = capabilities.iter_mut().filter_map(|listed| listed.note.as_mut()).collect();
     for screen in screens {
         messages.extend(screen.read_note.iter_mut().chain(&mut screen.limitations));
+        messages.extend(screen.doubts.iter_mut().map(|doubt| &mut doubt.message));
         messages.extend(screen.crashes.iter_mut().map(|crash| &mut crash.detail));
     }
     for recorded in checks {

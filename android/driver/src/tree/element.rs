@@ -102,7 +102,7 @@ impl Node {
             down: way("down", "forward"),
             left: sideways("left"),
             right: sideways("right"),
-            offset: None,
+            ..Scroll::default()
         }
     }
 }

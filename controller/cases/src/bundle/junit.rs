@@ -71,6 +71,7 @@ fn stand_in(
         steps: Vec::new(),
         assertions: Vec::new(),
         evidence: Vec::new(),
+        doubts: Vec::new(),
         limitations: Vec::new(),
         error: None,
         dismissed: Vec::new(),

@@ -11,6 +11,7 @@ use super::{
     witness::{Look, Witness},
 };
 use crate::{
+    doubt::Doubt,
     error::{Code, Error},
     event::{Blob, Delivery, Event, Fact, Intent, Purpose},
     ids::{DeviceId, Digest},
@@ -44,6 +45,7 @@ pub(super) struct Replay<'r> {
     pub steps: Vec<StepResult>,
     pub evidence: Vec<EvidenceRef>,
     evidence_seen: std::collections::HashSet<Digest>,
+    pub doubts: Vec<Doubt>,
     pub limitations: Vec<String>,
     pub dismissed: Vec<Dismissal>,
     pub captured: BTreeMap<String, String>,
@@ -82,6 +84,7 @@ impl<'r> Replay<'r> {
             steps: plan.steps.iter().enumerate().map(|(index, step)| not_run(index, step.clone())).collect(),
             evidence: Vec::new(),
             evidence_seen: Default::default(),
+            doubts: Vec::new(),
             limitations: Vec::new(),
             dismissed: Vec::new(),
             captured: BTreeMap::new(),
@@ -129,6 +132,7 @@ impl<'r> Replay<'r> {
             if self.watch.as_ref().is_some_and(|watch| watch.held_from == look.number) {
                 self.exchanges_before = self.exchanges.len();
             }
+            self.doubts.extend(look.screen.doubts.iter().filter(|doubt| doubt.kind.outlasts_screen()).cloned());
             self.limitations.extend(look.screen.limitations.iter().cloned());
             if let Some(step) = self.step.filter(|&step| !self.sent[step]) {
                 self.steps[step].observation = Some(blob.digest.short().to_owned());
@@ -173,6 +177,7 @@ impl<'r> Replay<'r> {
                 }
                 self.exchanges.push(Exchange { device_id: Some(device_id), ..(**exchange).clone() });
             }
+            Fact::Doubt(doubt) => self.doubts.push(doubt.clone()),
             Fact::Limitation { message } => self.limitations.push(message.clone()),
             Fact::StepFinished { index, status, message, attempts } => {
                 self.step.filter(|step| step == index).ok_or("a step ends that never began")?;
