@@ -8,7 +8,6 @@ use tapproof_model::{
     ids::Digest,
     screen::Screen,
     task::{TaskRecord, TaskResult},
-    verdict,
 };
 
 /// `blobs` gives a blob's content, if it is there and has its digest.
@@ -18,7 +17,7 @@ pub(crate) fn judge(
     blobs: impl FnMut(&Digest) -> Option<Vec<u8>>,
     finished_at: Timestamp,
 ) -> TaskResult {
-    verdict::judge(record, events, &mut screens(blobs), finished_at)
+    tapproof_judge::judge(record, events, &mut screens(blobs), finished_at)
 }
 
 /// The result to show for a finished task, or how its record contradicts the evidence.

@@ -21,10 +21,10 @@ use std::{
 };
 
 use jiff::Timestamp;
+use tapproof_judge::JUDGE_VERSION;
 use tapproof_model::{
     ids::{Digest, LeaseId, TaskId},
     task::{TaskRecord, TaskResult},
-    verdict::JUDGE_VERSION,
 };
 
 pub use self::{

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use tapproof_driver::{Driver, Progress, Provider};
+use tapproof_judge::Witness;
 use tapproof_link::Peer;
 use tapproof_model::{
     device::{DeviceInfo, DeviceStatus},
     error::{Code, Error},
     ids::{Digest, TaskId},
     mask::Masker,
-    verdict::Witness,
 };
 use tapproof_vision::Eye;
 use tokio::time::Instant;

@@ -25,6 +25,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 use tapproof_driver::{Driver, capability};
+use tapproof_judge::{Watch, Witness, crashed};
 use tapproof_link::Peer;
 use tapproof_model::{
     doubt::Doubt,
@@ -32,13 +33,12 @@ use tapproof_model::{
     event::Fact,
     ids::{Digest, TaskId},
     mask::Masker,
-    plan::{Action, EvidenceLevel, Step},
+    plan::{Action, EvidenceLevel, Step, StepKind},
     policy::Guard,
     protocol::Segment,
     screen::Screen,
     task::StepStatus,
     template,
-    verdict::{Watch, Witness, crashed},
 };
 use tapproof_vision::Eye;
 use tokio::time::Instant;
@@ -167,6 +167,7 @@ async fn on_bench(
     let fresh = || (Witness::new(Arc::new(segment.plan.clone()), segment.span.device.clone(), info.platform), 0, None);
     let (mut witness, looks, traffic) =
         earlier.map_or_else(fresh, |(_, witness, looks, traffic)| (witness, looks, traffic));
+    witness.follow(&segment.plan);
     witness.captured.clone_from(&segment.captured);
     witness.hear(started.0, &started.1);
 
@@ -283,8 +284,8 @@ impl<'a> Run<'a> {
             self.halt.unless(self.driver.start_video()).await??;
         }
         let mut own = plan.steps.iter().filter(|step| step.device == *device);
-        let launches =
-            own.find(|step| step.action.requests().is_none()).is_none_or(|step| steps::is_blind(&step.action));
+        let first = own.find(|step| step.action.requests().is_none()).map(|step| step.action.traits().kind);
+        let launches = matches!(first, None | Some(StepKind::Restart | StepKind::Setting));
         self.picture_owed = (plan.evidence != EvidenceLevel::Final && !launches).then(Vec::new);
         Ok(())
     }
@@ -328,7 +329,7 @@ impl<'a> Run<'a> {
                 Err(error) if plan.is_chosen(index) && self.is_harmless(&error) => Ok(Ended::Skipped(error.message)),
                 ended => ended,
             };
-            if ended.is_err() {
+            if !matches!(ended, Ok(Ended::Done(_))) {
                 self.keep()?;
             }
             if ended.is_err() || (plan.evidence != EvidenceLevel::Final && step.action.requests().is_none()) {

@@ -41,8 +41,7 @@ pub(crate) async fn read(
     let shot = timeout(settings.read_timeout, driver.screenshot()).await.unwrap_or_else(silent);
     // What appeared while the picture was taken is in it, and only another look can tell.
     let mut screen = read_tree(driver, settings, &allows).await?;
-    screen.toasts.splice(..0, before.toasts.clone());
-    screen.crashes.splice(..0, before.crashes.clone());
+    screen.inherit_news(&before);
     if is_withheld(&screen) {
         return Ok(screen);
     }

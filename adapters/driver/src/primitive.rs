@@ -121,6 +121,34 @@ pub enum Primitive {
 }
 
 impl Primitive {
+    /// A person's hand does it to the app, other than merely to scroll.
+    pub fn is_input(&self) -> bool {
+        match self {
+            Self::Tap { .. }
+            | Self::Click { .. }
+            | Self::Hover { .. }
+            | Self::Wheel { .. }
+            | Self::Type { .. }
+            | Self::Clear { .. }
+            | Self::Press { .. }
+            | Self::Chord { .. }
+            | Self::Swipe { .. }
+            | Self::Drag { .. }
+            | Self::Pinch { .. }
+            | Self::Select { .. }
+            | Self::AnswerPrompt { .. } => true,
+            Self::Launch { .. }
+            | Self::Terminate { .. }
+            | Self::Install { .. }
+            | Self::OpenUrl { .. }
+            | Self::Scroll { .. }
+            | Self::HideKeyboard
+            | Self::SetPermission { .. }
+            | Self::SetOrientation { .. }
+            | Self::SetLocation { .. } => false,
+        }
+    }
+
     /// The step that it serves, which is also the name of its capability.
     pub fn step(&self) -> &'static str {
         match self {

@@ -28,7 +28,12 @@ pub(crate) fn screen(seen: Observation) -> Result<Screen, Breach> {
         size: seen.screen.into(),
         keyboard: seen.keyboard.map(Rect::from),
         permission_prompt: seen.permission_prompt,
-        pending: seen.pending.iter().take(MOST_NOTES).map(|work| excerpt(work)).collect(),
+        pending: seen
+            .pending
+            .iter()
+            .take(MOST_NOTES)
+            .map(|work| tapproof_model::screen::Work::named(excerpt(work)))
+            .collect(),
         crashes: seen.crashes.into_iter().take(MOST_NOTES).map(crash).collect::<Result<_, _>>()?,
         ..Screen::default()
     };

@@ -32,6 +32,7 @@ use crate::{
     keys::{self, Stroke},
     navigate::{self, Navigator},
     page::Pages,
+    pending::Cause,
     read::Reader,
     state::State,
 };
@@ -178,7 +179,7 @@ impl Driver for WebDriver {
         self.pages.state.send_modify(|state| {
             state.logs.clear();
             state.crashes.clear();
-            state.pending = Default::default();
+            (state.pending, state.faults) = Default::default();
         });
         Ok(())
     }
@@ -195,7 +196,7 @@ impl Driver for WebDriver {
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
         self.hand.let_go(&self.pages);
-        let mut action = Action::begin(&self.pages);
+        let mut action = Action::begin(&self.pages, if primitive.is_input() { Cause::Input } else { Cause::Other });
         let outcome = self.dispatch(primitive).await;
         action.happened = !matches!(outcome, Err(Undelivered::NotSent(_)));
         outcome
@@ -248,8 +249,11 @@ struct Action {
 }
 
 impl Action {
-    fn begin(pages: &Pages) -> Self {
-        pages.state.send_modify(|state| state.pending.action_began());
+    fn begin(pages: &Pages, cause: Cause) -> Self {
+        pages.state.send_modify(|state| {
+            state.pending.action_began(cause);
+            state.faults.is_new_page = false;
+        });
         Self { state: Arc::clone(&pages.state), happened: true }
     }
 }

@@ -8,8 +8,9 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tapproof_model::{
-    geometry::Size,
-    screen::{Element, Foreground, MAX_ELEMENTS, Read, Role, Screen, Scroll},
+    doubt::{Doubt, DoubtKind},
+    geometry::{Rect, Size},
+    screen::{Element, Foreground, MAX_ELEMENTS, Read, Role, Screen, Scroll, Visibility, WorkKind},
 };
 
 use crate::{
@@ -48,7 +49,11 @@ struct Document {
     scroll: Option<Scroll>,
     origin: String,
     href: String,
-    error_page: bool,
+    /// What its server answered; 0 where there was none.
+    status: u16,
+    /// Where its canvases are.
+    #[serde(default)]
+    unread: Vec<Rect>,
     closed_roots: usize,
     body: Option<u64>,
     truncated: bool,
@@ -67,14 +72,19 @@ impl Reader {
     /// The only fault is that the browser is gone.
     pub(crate) async fn observe(&mut self, pages: &Pages) -> Result<Screen, Fault> {
         let size = pages.state().emulation.size;
-        let before = pages.state().pending.names(Instant::now());
-        let mut screen = Screen { size, ..self.page(pages, size).await? };
-        // Work that ended while the page was being read may not have shown yet.
-        screen.pending =
-            Some(pages.state().pending.names(Instant::now())).filter(|now| !now.is_empty()).unwrap_or(before);
+        let (began, mut before) = (Instant::now(), Vec::new());
         pages.state.send_if_modified(|state| {
-            screen.crashes = std::mem::take(&mut state.crashes);
+            before = state.pending.read_began(began);
             false
+        });
+        let mut screen = Screen { size, ..self.page(pages, size).await? };
+        pages.state.send_if_modified(|state| {
+            screen.pending = state.pending.read_ended(before, Instant::now());
+            state.report_faults(&pages.cdp, &mut screen, began);
+            // The next read will be without it, and no event says so.
+            let has_answer = screen.pending.iter().any(|work| work.kind == WorkKind::Answer);
+            state.changes += u64::from(has_answer);
+            has_answer
         });
         if let Some(prompt) = pages.state().prompts.first() {
             prompt.lay_over(&mut screen);
@@ -103,7 +113,8 @@ impl Reader {
             if pages.state().has_dialog() {
                 let is_same = self.last.app.as_ref().map(|last| &last.app_id) == app.as_ref().map(|app| &app.app_id);
                 let beneath = if is_same { self.last.clone() } else { Screen { app, ..Screen::default() } };
-                return Ok(Screen { truncated: true, ..beneath });
+                let doubts = vec![Doubt::new(DoubtKind::HiddenTree, "a dialog keeps the page from being read")];
+                return Ok(Screen { truncated: true, doubts, ..beneath });
             }
             if !pages.state().answers(&tab.id) {
                 return unread(Read::Unavailable, "a page is loading");
@@ -141,15 +152,17 @@ impl Reader {
                 Ok(read) => read,
                 Err(fault) if index == 0 || fault == Fault::Gone => return Err(fault),
                 Err(_) => {
-                    (screen.truncated, screen.settled) = (true, false);
+                    screen.cut_short("a frame could not be read");
+                    screen.settled = false;
                     continue;
                 }
             };
             if index == 0 {
                 screen.app = document.foreground();
-                screen.error_page = document.error_page || pages.state().is_denied(&tab.id);
                 screen.elements[0].key = Some(format!("{}:page", world.serial));
             }
+            let is_denied = pages.state().is_denied(&world.frame);
+            screen.doubts.extend(document.doubts(screen.elements.get(index).filter(|_| index > 0), is_denied));
             let has_room = |scroll: &Scroll| [scroll.up, scroll.down, scroll.left, scroll.right].contains(&Some(true));
             if let Some(frame) = screen.elements.get_mut(index) {
                 frame.scroll = document.scroll.filter(|scroll| index == 0 || has_room(scroll));
@@ -303,6 +316,25 @@ async fn hand_in(pages: &Pages, world: &World, node: &Value, call: &str) -> Resu
 }
 
 impl Document {
+    /// What may be missing from it. `frame` is the element that holds it, unless it is the page itself.
+    fn doubts(&self, frame: Option<&Element>, is_denied: bool) -> Vec<Doubt> {
+        let canvas = |area: &Rect| Doubt::new(DoubtKind::UnreadArea, "a canvas draws what cannot be read").at(*area);
+        let place = self.foreground().and_then(|page| page.activity).unwrap_or_default();
+        let doubt = match self.status {
+            _ if is_denied => Some(Doubt::new(DoubtKind::ErrorPage, format!("the node's owner does not lend {place}"))),
+            400.. => Some(Doubt::new(DoubtKind::ErrorPage, format!("{place} is an error page ({})", self.status))),
+            _ if self.href.starts_with("chrome-error:") => {
+                Some(Doubt::new(DoubtKind::UnreadArea, "a frame did not load"))
+            }
+            _ => None,
+        };
+        let doubt = match frame {
+            Some(frame) => doubt.filter(|_| frame.visibility == Visibility::Visible).map(|own| own.at(frame.bounds)),
+            None => doubt,
+        };
+        doubt.into_iter().chain(self.unread.iter().map(canvas)).collect()
+    }
+
     /// A blank tab that a page opened and wrote into has that page's origin.
     fn foreground(&self) -> Option<Foreground> {
         let app_id = app_of(&self.origin).or_else(|| app_of(&self.href))?;

@@ -3,6 +3,7 @@
 //! The driver only reads this, or waits for it to change, so a call that is dropped midway leaves it right.
 
 mod console;
+mod faults;
 mod network;
 mod setup;
 
@@ -32,6 +33,9 @@ pub(crate) struct State {
     /// The first is shown.
     pub(crate) prompts: Vec<Prompt>,
     pub(crate) pending: Pending,
+    pub(crate) faults: faults::Faults,
+    /// The latest keep-alive requests: by URL when the page has announced one, and by id once it has been sent.
+    keepalive: VecDeque<String>,
     pub(crate) logs: VecDeque<LogEntry>,
     pub(crate) crashes: Vec<Crash>,
     /// Rises whenever the screen may have changed.
@@ -114,6 +118,7 @@ impl State {
         match method.as_str() {
             "Target.attachedToTarget" => self.attached(cdp, &session, &params),
             "Target.detachedFromTarget" => self.detached(cdp, text(&params["sessionId"])),
+            "Fetch.requestPaused" => return self.paused(cdp, &session, &params, now),
             _ if !self.sessions.contains_key(&session) => return,
             "Inspector.targetCrashed" => self.crashed(&session),
             "Runtime.executionContextCreated" => self.world_created(&session, &params["context"]),
@@ -121,8 +126,13 @@ impl State {
                 self.forget_worlds(|world| world.unique_id == text(&params["executionContextUniqueId"]));
             }
             "Runtime.executionContextsCleared" => self.forget_worlds(|world| world.session == session),
-            "Runtime.bindingCalled" => self.signalled(&session, &params, now),
-            "Runtime.consoleAPICalled" | "Runtime.exceptionThrown" | "Log.entryAdded" => return self.log(&params),
+            "Runtime.bindingCalled" if self.signalled(&session, &params, now) => {}
+            "Runtime.consoleAPICalled" | "Log.entryAdded" => return self.log(&params),
+            "Runtime.exceptionThrown" => {
+                self.thrown(&params["exceptionDetails"], now);
+                return self.log(&params);
+            }
+            "Runtime.exceptionRevoked" => return self.revoked(&params["exceptionId"]),
             "Page.frameAttached" => {
                 self.frame(frame, &session).parent = Some(text(&params["parentFrameId"]).to_owned());
             }
@@ -221,20 +231,35 @@ impl State {
         }
     }
 
-    fn signalled(&mut self, session: &str, params: &Value, now: Instant) {
+    /// Says whether the screen may have changed.
+    fn signalled(&mut self, session: &str, params: &Value, now: Instant) -> bool {
         let signal: Value = serde_json::from_str(text(&params["payload"])).unwrap_or_default();
         let is_sender = |world: &&World| world.session == session && params["executionContextId"] == world.id;
+        let world = self.frames.values().filter_map(|frame| frame.world.as_ref()).find(is_sender);
+        let detail = text(&signal["detail"]);
         match text(&signal["kind"]) {
             "tapped" => self.taps += 1,
-            "timer" => self.pending.timer(Duration::from_millis(signal["detail"].as_u64().unwrap_or_default()), now),
+            "timer" => {
+                let timer: Value = serde_json::from_str(detail).unwrap_or_default();
+                if let (Some(id), Some(world)) = (timer["set"].as_u64(), world) {
+                    let delay = Duration::from_millis(timer["delay"].as_u64().unwrap_or_default()).min(LONGEST_TIMER);
+                    self.pending.timer_set(id, delay, network::digest(text(&timer["source"])), &world.frame, now);
+                }
+                let ended = timer["fired"].as_u64().or(timer["cleared"].as_u64());
+                return ended.is_some_and(|id| self.pending.timer_ended(id, timer["fired"].is_u64(), now));
+            }
+            "keepalive" => {
+                self.keepalive.truncate(MOST_KEEPALIVE - 1);
+                self.keepalive.push_front(detail.to_owned());
+            }
             "permission" => {
                 self.serial += 1;
-                let world = self.frames.values().filter_map(|frame| frame.world.as_ref()).find(is_sender);
-                let prompt = world.and_then(|world| Prompt::permission(self.serial, world, text(&signal["detail"])));
+                let prompt = world.and_then(|world| Prompt::permission(self.serial, world, detail));
                 self.prompts.extend(prompt.filter(|new| self.prompts.iter().all(|old| old.question != new.question)));
             }
             _ => {}
         }
+        true
     }
 
     fn frame(&mut self, id: &str, session: &str) -> &mut Frame {
@@ -253,3 +278,6 @@ pub(crate) fn app_of(url: &str) -> Option<AppId> {
     };
     name.parse().ok()
 }
+
+const LONGEST_TIMER: Duration = Duration::from_secs(2);
+const MOST_KEEPALIVE: usize = 64;

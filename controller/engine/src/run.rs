@@ -15,7 +15,6 @@ use tapproof_model::{
     protocol::Segment,
     secret::Secrets,
     task::{Status, TaskRecord},
-    verdict,
 };
 use tracing::Instrument;
 
@@ -285,7 +284,7 @@ impl Run {
         tracing::error!("the task's result cannot be stored: {error}");
         record.stopped = Some(Error { code: Code::EvidenceUnavailable, ..error });
         let events = self.live.view.borrow().events.clone();
-        let mut result = verdict::judge(&record, &events, &mut |_| None, record.updated_at);
+        let mut result = tapproof_judge::judge(&record, &events, &mut |_| None, record.updated_at);
         (result.status, result.verified) = (Status::Inconclusive, false);
         TaskRecord { status: result.status, result: Some(result), ..record }
     }

@@ -6,6 +6,7 @@ use tapproof_engine::{
     api::Update,
     client::{self, Client},
 };
+use tapproof_judge::{Look, Standing, Watch, Witness};
 use tapproof_model::{
     error::{Code, Error},
     event::{Event, Fact},
@@ -13,7 +14,6 @@ use tapproof_model::{
     plan::Plan,
     screen::Screen,
     task::{StepStatus, TaskRecord},
-    verdict::{Look, Standing, Watch, Witness},
 };
 
 use crate::{Operator, scene::Scene};
@@ -105,9 +105,9 @@ impl Trail {
         };
         let criteria = witness.fill(&self.plan.success_criteria);
         let mut watch =
-            Watch::new(criteria.map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?, false);
+            Watch::new(criteria.map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?, witness);
         watch.see(witness, look);
-        let unmet = watch.failure(witness).filter(|_| watch.standing() == Standing::Unmet).map(|error| error.message);
+        let unmet = watch.why_unmet(witness).filter(|_| watch.standing() == Standing::Unmet);
         // Another app's screen is none of the model's business; its name is enough to find the way back.
         let is_foreign = look.screen.app.as_ref().is_some_and(|app| !witness.may_visit(&app.app_id));
         let screen = if is_foreign && !look.screen.permission_prompt {

@@ -7,11 +7,11 @@ use std::{
 
 use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
+use tapproof_judge::JUDGE_VERSION;
 use tapproof_model::{
     event::{Blob, Event, Fact, read_chains, seal_message},
     ids::{Digest, TaskId},
     task::{Placement, TaskRecord, TaskResult},
-    verdict::JUDGE_VERSION,
 };
 
 use super::{

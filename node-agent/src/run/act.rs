@@ -3,15 +3,15 @@
 
 use std::time::Duration;
 
+use tapproof_judge::{PENDING_GRACE_MS, wrong_app};
 use tapproof_model::{
     act::{self, Aim, Miss, Use},
     error::{Code, Error},
     geometry::Point,
     ids::Digest,
     plan::Check,
-    screen::Read,
+    screen::{Read, Work, WorkKind},
     selector::{Selector, Target},
-    verdict::{PENDING_GRACE_MS, wrong_app},
 };
 use tokio::time::Instant;
 
@@ -108,6 +108,25 @@ impl Run<'_> {
         }
     }
 
+    /// Whether the last action's work is still going, of the kind that the next step waits for.
+    pub(super) fn is_loading(&self, sight: &Sight) -> bool {
+        self.witness.pending(&sight.look.screen).any(|work| !work.lingering)
+    }
+
+    /// Waits until no write of an input is under way, or until `until`. The looks also let the driver see the screen
+    /// as it is before a refusal reaches the app.
+    pub(super) async fn await_writes(&mut self, until: Instant) -> Result<(), Error> {
+        while self.witness.shows_requests() && self.last_touch.at.is_some() && Instant::now() < until {
+            let sight = self.current().await?;
+            let may_write = |work: &Work| !work.background && (work.is_write() || work.kind == WorkKind::Timer);
+            if !self.witness.pending(&sight.look.screen).any(may_write) {
+                break;
+            }
+            self.await_change(until).await?;
+        }
+        Ok(())
+    }
+
     pub(super) fn touched_at(&self) -> Instant {
         self.last_touch.at.unwrap_or_else(Instant::now)
     }
@@ -197,7 +216,7 @@ impl Run<'_> {
             *screen == sight.look.digest && (!sight.real.settled || (point.is_some() && *point == next))
         };
         let until = match () {
-            () if !sight.real.pending.is_empty() && !sight.real.permission_prompt => {
+            () if self.is_loading(sight) && !sight.real.permission_prompt => {
                 touched + Duration::from_millis(PENDING_GRACE_MS)
             }
             () if self.last_touch.on.as_ref().is_some_and(is_unchanged) => touched + REACTION,

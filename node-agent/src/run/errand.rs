@@ -4,6 +4,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use tapproof_driver::Driver;
+use tapproof_judge::Witness;
 use tapproof_model::{
     error::Error,
     ids::Epoch,
@@ -12,7 +13,6 @@ use tapproof_model::{
     policy::{Denial, Guard, Policy},
     protocol::Segment,
     screen::Screen,
-    verdict::Witness,
 };
 use tokio::time::Instant;
 

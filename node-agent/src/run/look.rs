@@ -2,6 +2,7 @@
 
 use std::{fs::File, io::Read as _, sync::Arc, time::Duration};
 
+use tapproof_judge::{Look, crashed};
 use tapproof_model::{
     act::read_back::{same_field, touched_fields},
     error::{Code, Error},
@@ -10,7 +11,6 @@ use tapproof_model::{
     plan::EvidenceLevel,
     screen::{Read, Screen, Tree},
     task::{EvidenceKind, Status},
-    verdict::{Look, crashed},
 };
 use tokio::time::{Instant, timeout};
 
@@ -50,7 +50,8 @@ impl Run<'_> {
         let allows = |app: &_| self.guard.check_app(Some(app)).is_ok();
         let mut lens = self.segment.plan.vision.then_some(Lens { vision: &self.node.vision, eye: self.eye });
         let reading = sight::read(self.driver, &self.node.lab.settings, allows, self.masker, lens.as_mut());
-        let real = self.halt.unless(reading).await??;
+        let mut real = self.halt.unless(reading).await??;
+        self.witness.spell_queries(&mut real);
         let (received, at_ms) = (Instant::now(), self.node.now_ms());
 
         let masked = self.mask(&real);

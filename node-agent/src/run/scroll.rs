@@ -45,6 +45,8 @@ impl Run<'_> {
         // The lists, by their place on screen, and the ends of them that have been reached.
         let mut ends = Vec::<(Rect, Direction)>::new();
         let (mut sight, mut last_way) = (self.calm().await?, None);
+        // The judge tells by this look what scrolling brought in, and what was there already.
+        self.keep()?;
         let last = loop {
             sight = if self.clear_the_way().await? { self.calm().await? } else { sight };
             let (obstacle, next) = match self.check_app(&sight) {
@@ -130,7 +132,11 @@ impl Run<'_> {
         let mut sight = self.calm().await?;
         let forward = |sight: &Sight| {
             let tree = sight.tree();
-            check.list_to_scan(&tree).and_then(|list| tree.get(list).scroll).unwrap_or_default().forward()
+            self.witness
+                .list_to_search(check, &tree)
+                .and_then(|list| tree.get(list).scroll)
+                .unwrap_or_default()
+                .forward()
         };
         let (direction, mut position) = (forward(&sight), 0);
         sight = self.run_through(check, sight, (direction.opposite(), false), &mut position, None).await?;
@@ -156,7 +162,9 @@ impl Run<'_> {
         goal: Option<i32>,
     ) -> Result<Sight, Error> {
         for _ in 0..MOST_SCROLLS {
-            let Some(list) = check.list_to_scan(&sight.tree()).filter(|_| self.check_app(&sight).is_ok()) else {
+            let Some(list) =
+                self.witness.list_to_search(check, &sight.tree()).filter(|_| self.check_app(&sight).is_ok())
+            else {
                 break;
             };
             let (limit, bounds) = (goal.map(|goal| position.saturating_sub(goal)), sight.real.elements[list].bounds);
@@ -210,7 +218,7 @@ impl Run<'_> {
         loop {
             let sight = self.current().await?;
             let waited = self.last_touch.at.unwrap_or(began).elapsed();
-            let is_loading = !sight.real.pending.is_empty() && waited < self.patience.min(LOADING);
+            let is_loading = self.is_loading(&sight) && waited < self.patience.min(LOADING);
             let is_resting =
                 sight.real.settled || earlier.as_ref() == Some(&sight.look.digest) || began.elapsed() >= LATE_ROWS;
             if is_resting && !is_loading {

@@ -8,7 +8,7 @@ use tapproof_model::{
     error::{Code, Error},
     event::Fact,
     ids::AppId,
-    plan::{Action, Build, Button, Chord, Key, Keycap, Step},
+    plan::{Action, Build, Button, Chord, Key, Keycap, Step, StepKind},
     selector::Target,
 };
 use tokio::time::Instant;
@@ -20,20 +20,6 @@ use super::{
     look::Sight,
     touch::Deed,
 };
-
-/// It acts on the device or the app as a whole, and so needs no look first.
-pub(super) fn is_blind(action: &Action) -> bool {
-    matches!(
-        action,
-        Action::LaunchApp(_)
-            | Action::TerminateApp { .. }
-            | Action::InstallApp(_)
-            | Action::OpenUrl { .. }
-            | Action::SetPermission { .. }
-            | Action::SetOrientation { .. }
-            | Action::SetLocation { .. }
-    )
-}
 
 /// An optional step forgives only absence.
 pub(super) fn forgive(optional: bool, outcome: Result<String, Failure>) -> Result<Ended, Error> {
@@ -128,6 +114,9 @@ impl Run<'_> {
             Primitive::Launch { app, .. } | Primitive::Terminate { app } => format!("{} {app}", action.name()),
             _ => action.to_string(),
         };
+        if action.traits().kind == StepKind::Restart {
+            self.await_writes(Instant::now() + self.patience).await?;
+        }
         self.act_blind(&Deed::new(verb, primitive)).await
     }
 
@@ -201,6 +190,7 @@ impl Run<'_> {
             self.look().await?;
             self.await_change(until).await?;
         }
+        self.await_writes(until).await?;
         self.halt.unless(tokio::time::sleep_until(until)).await?;
         Ok(format!("waited {} ms", duration.as_millis()))
     }

@@ -2,7 +2,7 @@
 
 use tapproof_driver::Primitive;
 use tapproof_model::{
-    act::{Aim, Miss, Use},
+    act::{Aim, Miss, Use, capture},
     error::{Code, Error},
     event::Fact,
     screen::{Element, Role, Tree, Visibility},
@@ -42,7 +42,7 @@ impl Run<'_> {
         };
         self.guard.check_names([value])?;
         let ((control, _), before) = self.await_seen(find).await?;
-        let (control, shown) = (before.real.elements[control].clone(), choice(&before.tree(), control));
+        let (control, shown) = (before.real.elements[control].clone(), capture::shown(&before.tree(), control));
         let done = match self.act(set).await {
             Err(failure) if failure.error.code == Code::UnsupportedAction && control.role != Role::Slider => {
                 if shown == fold(value) {
@@ -70,7 +70,9 @@ impl Run<'_> {
         // A drop-down may be set by an option's value and show its text, so any change counts as taken.
         let has_taken = |sight: &Sight| {
             let tree = sight.tree();
-            let Some(now) = same_control(&control, &tree).map(|index| choice(&tree, index)) else { return Ok(None) };
+            let Some(now) = same_control(&control, &tree).map(|index| capture::shown(&tree, index)) else {
+                return Ok(None);
+            };
             let is_named = has_words(&fold_case(&now), &fold_case(value));
             if now != shown || is_named {
                 return Ok(Some(is_named));
@@ -93,27 +95,13 @@ impl Run<'_> {
         pattern: Option<&str>,
     ) -> Result<String, Failure> {
         let target = Target::from(selector.clone());
-        let pattern =
-            pattern.map(compile).transpose().map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?;
+        pattern.map(compile).transpose().map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?;
         let read = |sight: &Sight| {
             let (index, tree) = (aim(sight, &target, Use::See)?.element.unwrap_or_default(), sight.masked_tree());
-            let lacks = |what: &str| {
-                Obstacle::Other(Error::new(Code::ElementNotReady, format!("{} {what}", tree.describe(index))))
-            };
-            if std::iter::once(index).chain(tree.descendants(index)).any(|inner| tree.get(inner).masked) {
-                return Err(lacks("is masked, so its text cannot be captured"));
-            }
-            let text = choice(&tree, index);
-            let value = match &pattern {
-                Some(pattern) => {
-                    pattern.captures(&text).and_then(|found| found.get(1).or(found.get(0))).map(|found| found.as_str())
-                }
-                None => Some(text.as_str()),
-            };
-            let is_drawn =
-                std::iter::once(index).chain(tree.descendants(index)).any(|at| tree.get(at).is_from_pixels());
-            let value = value.filter(|value| !value.is_empty()).ok_or_else(|| lacks("has no such text"))?;
-            Ok((value.to_owned(), is_drawn))
+            let value = capture::value(&tree, index, pattern).map_err(|why| {
+                Obstacle::Other(Error::new(Code::ElementNotReady, format!("{} {why}", tree.describe(index))))
+            })?;
+            Ok((value, std::iter::once(index).chain(tree.descendants(index)).any(|at| tree.get(at).is_from_pixels())))
         };
         let ((value, is_drawn), _) = self.await_seen(read).await?;
         self.keep()?;
@@ -145,17 +133,6 @@ fn offered(option: &Selector, picker: &Element, closed: &Sight, open: &Sight) ->
         [] => Err(Obstacle::Other(Error::new(Code::ElementNotFound, format!("the picker offers no {option}")))),
         [nth] => Ok(Selector { nth: Some(nth), ..option.clone() }.into()),
         _ => Err(Obstacle::Miss(Miss::Several(new.iter().map(|&nth| found[nth]).collect()), option.clone().into())),
-    }
-}
-
-/// What an element holds or shows.
-fn choice(tree: &Tree<'_>, index: usize) -> String {
-    let element = tree.get(index);
-    let shown = element.value.as_deref().map_or_else(|| tree.content(index), fold);
-    if shown.is_empty() && element.value.is_none() {
-        element.label.as_deref().map(fold).unwrap_or_default()
-    } else {
-        shown
     }
 }
 

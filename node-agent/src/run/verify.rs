@@ -2,12 +2,8 @@
 
 use std::time::Duration;
 
-use tapproof_model::{
-    error::Error,
-    event::Fact,
-    plan::{Check, Criterion},
-    verdict::{PENDING_GRACE_MS, Standing, Watch},
-};
+use tapproof_judge::{Dismiss, PENDING_GRACE_MS, Standing, Watch};
+use tapproof_model::{error::Error, event::Fact, plan::Criterion, policy::Risk};
 use tokio::time::Instant;
 
 use super::{Run, act::Failure, dismiss::Dismisser, motion::STILL_FOR};
@@ -35,30 +31,49 @@ impl Run<'_> {
         if !criteria.is_empty() {
             return self.await_criteria(criteria, false).await;
         }
-        // Nothing to wait for; but whoever is exploring wants to see what the last step led to.
+        // There is nothing to look for; but a write may yet be refused, and whoever is exploring wants to see what the
+        // last step led to.
+        let (watch, deadline) = (Watch::new(criteria, &self.witness), Instant::now() + self.patience);
         self.await_reaction().await?;
-        self.look().await?;
-        self.keep()
+        loop {
+            let sight = self.look().await?;
+            if sight.requested >= deadline || !watch.is_busy(&self.witness, &sight.look) {
+                return self.keep();
+            }
+            self.await_change(deadline).await?;
+        }
     }
 
     async fn await_criteria(&mut self, criteria: Vec<Criterion>, is_checkpoint: bool) -> Result<(), Error> {
-        // Dismissing a banner must not be what makes something absent.
-        let is_absence = |check: &Check| matches!(check, Check::TextAbsent { .. } | Check::ElementAbsent { .. });
-        let may_dismiss = !criteria.iter().flat_map(|criterion| criterion.check.leaves()).all(is_absence);
-        self.watch = Some(Watch::new(criteria, is_checkpoint));
-        let stable_ms = self.segment.plan.stable_ms;
+        self.watch = Some(Watch::new(criteria, &self.witness));
         let mut deadline = Instant::now() + self.patience;
+        let grace = self.touched_at() + Duration::from_millis(PENDING_GRACE_MS) + SLACK / 4;
         // Criteria that came to hold in time are given the rest of what they need.
-        let overtime =
-            Duration::from_millis(PENDING_GRACE_MS.saturating_add(stable_ms)).min(super::LONGEST_BUDGET) + SLACK;
+        let overtime = Duration::from_millis(self.segment.plan.stable_ms).min(super::LONGEST_BUDGET) + SLACK;
         let mut dismisser = Dismisser::default();
         loop {
             let sight = self.look().await?;
-            let mut standing =
-                self.watch.as_ref().map_or(Standing::Met, |watch| watch.appraise(&self.witness, &sight.look));
-            let is_late = sight.requested
-                >= deadline + if standing == Standing::Unmet && !dismisser.is_near { Duration::ZERO } else { overtime };
-            if is_late || !matches!(standing, Standing::Unmet | Standing::AwaitingWork) {
+            let Some(watch) = &self.watch else { return Ok(()) };
+            let mut standing = watch.appraise(&self.witness, &sight.look);
+            let may_dismiss = standing == Standing::Unmet
+                && !self.segment.plan.dismiss.is_empty()
+                && match watch.may_dismiss(&self.witness, &sight.look) {
+                    Dismiss::Now => true,
+                    Dismiss::AtTimeout => sight.requested >= deadline,
+                    Dismiss::Never => false,
+                };
+            dismisser.is_near &= may_dismiss;
+            if may_dismiss && self.dismiss(&sight, &mut dismisser).await? {
+                deadline = deadline.max(Instant::now() + self.patience.min(SLACK));
+                continue;
+            }
+            let limit = match standing {
+                Standing::Unmet if !dismisser.is_near => deadline,
+                Standing::AwaitingWork => deadline.max(grace),
+                _ => deadline.max(grace) + overtime,
+            };
+            let is_late = sight.requested >= limit;
+            if is_late || standing != Standing::Unmet {
                 self.keep()?;
                 standing = self.standing();
             }
@@ -66,27 +81,23 @@ impl Run<'_> {
                 standing = self.search_lists(is_checkpoint).await?;
             }
             let until = match standing {
-                Standing::Met => return Ok(()),
-                _ if is_late || (Instant::now() >= deadline && self.scans_failed()) => {
-                    return Ok(());
-                }
-                Standing::Unmet
-                    if may_dismiss && self.sight.is_some() && self.dismiss(&sight, &mut dismisser).await? =>
-                {
-                    deadline = deadline.max(Instant::now() + self.patience.min(SLACK));
-                    continue;
-                }
+                Standing::Met | Standing::AwaitingScan => return Ok(()),
+                _ if is_late || (Instant::now() >= deadline && self.scans_failed()) => return Ok(()),
                 Standing::Holding { until_ms } => {
                     Instant::now() + Duration::from_millis(until_ms.saturating_sub(self.node.now_ms()) + 1)
                 }
                 Standing::Unmet if !dismisser.is_near => deadline,
-                Standing::Unmet | Standing::AwaitingWork | Standing::AwaitingScan => Instant::now() + STILL_FOR,
+                Standing::Unmet | Standing::AwaitingWork => Instant::now() + STILL_FOR,
             };
             self.await_change(until).await?;
         }
     }
 
     async fn search_lists(&mut self, come_back: bool) -> Result<Standing, Error> {
+        // A search that the plan did not ask for is left undone where it cannot be done, and the judge says so.
+        if self.require(["scroll_to".to_owned()]).and_then(|()| self.guard.check_risk(Risk::UiMutation)).is_err() {
+            return Ok(self.standing());
+        }
         // The picture should show the screen on which the other criteria held, not the end of the list.
         self.take_owed_picture().await?;
         while self.standing() == Standing::AwaitingScan {

@@ -10,6 +10,7 @@ use std::{
 use tapproof_agent::{Lending, Node, NodeOptions};
 use tapproof_config::{Home, Settings};
 use tapproof_driver::Provider;
+use tapproof_judge::judge;
 use tapproof_link::{InviteOptions, Keyring, Link, Links, Message, Network, Role, sim::SimNetwork};
 use tapproof_mock::{MockProvider, Phone};
 use tapproof_model::{
@@ -23,7 +24,6 @@ use tapproof_model::{
     secret::Secrets,
     source::{self, NoFiles},
     task::{Placement, TaskRecord, TaskResult},
-    verdict::judge,
 };
 
 pub(crate) struct Lab {

@@ -36,7 +36,7 @@ async fn nothing_is_absent_from_a_screen_that_is_empty_unread_or_cut_short() {
     for absence in ["text_absent: Dark mode is Off", "element_absent: {text: Dark mode is Off}"] {
         for (fault, status, says) in [
             ("no_windows", "failed", "empty"),
-            ("cut_tree 2", "failed", "cut short"),
+            ("cut_tree 2", "completed", "cut short"),
             ("unavailable_reads", "inconclusive", "could not be read"),
             ("hanging_reads", "inconclusive", "timed out"),
         ] {
@@ -108,13 +108,22 @@ async fn a_crash_fails_the_task_even_if_the_app_is_launched_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn while_work_is_pending_a_presence_passes_with_a_limitation_and_an_absence_does_not() {
-    let (result, _) = run(&["pending_work 60s"], &plan(DARK, IS_ON)).await;
-    assert_verified(&result);
-    assert!(result.limitations.iter().any(|limitation| limitation.contains("still busy")));
-    let absent = plan(DARK, "text_absent: Dark mode is Off");
-    assert_ends(&run(&["pending_work 60s"], &absent).await.0, "failed", "still busy");
-    assert_verified(&run(&["pending_work 4s"], &absent).await.0);
+async fn the_last_criteria_wait_for_pending_work_until_the_timeout() {
+    for criterion in [IS_ON, "text_absent: Dark mode is Off"] {
+        assert_ends(&run(&["pending_work 60s"], &plan(DARK, criterion)).await.0, "completed", "still busy");
+        assert_verified(&run(&["pending_work 8s"], &plan(DARK, criterion)).await.0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_banner_is_not_dismissed_to_make_something_absent() {
+    for absence in
+        ["element_count: {id: banner.text, count: 0}", "text_absent: We use cookies, app_foreground: dev.tapproof.demo"]
+    {
+        let plan = plan("wait: 500, tap: {id: home.about}", absence) + "dismiss: [{id: banner.accept}]";
+        let (result, phone) = run(&["late_banner 300ms"], &plan).await;
+        assert!(!result.verified && phone.taps() == ["home.about"], "{}", result.summary);
+    }
 }
 
 #[tokio::test(start_paused = true)]

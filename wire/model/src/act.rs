@@ -3,6 +3,7 @@
 //! It must be one element that is on screen, enabled and not covered. Anything else is a [`Miss`], on which the node
 //! looks again, and which becomes the step's error if it lasts.
 
+pub mod capture;
 pub mod read_back;
 
 use crate::{

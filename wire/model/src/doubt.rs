@@ -50,6 +50,8 @@ words! {
         Traffic = "traffic",
         /// Nothing shows that the plan's last input had an effect.
         NoEffect = "no_effect",
+        /// A step was skipped, and no stored screen shows why.
+        UnprovedSkip = "unproved_skip",
         /// The verdict that was stored is not the one that the evidence gets today.
         VerdictDiffers = "verdict_differs",
     }
@@ -88,6 +90,7 @@ impl DoubtKind {
             | Self::Interference
             | Self::Traffic
             | Self::NoEffect
+            | Self::UnprovedSkip
             | Self::VerdictDiffers => true,
         }
     }
@@ -97,22 +100,24 @@ impl DoubtKind {
             Self::CutShort => "check a smaller screen, or assert something that is in the part that was read",
             Self::HiddenTree => "close what is in front first, or assert something that is present",
             Self::UnreadArea => "narrow the criterion with `within`, or assert something that is present",
-            Self::ErrorPage => "if that page is expected, assert what it says",
-            Self::UnknownVisibility => "assert something that the last input adds to the screen, or set `vision: true`",
+            Self::ErrorPage => "if that page is expected, assert only what it says",
+            Self::UnknownVisibility => "assert something that the last input adds to the screen",
             Self::UnsearchedList => {
                 "set `scroll: true` to search the list, or `scroll: false` to judge what is in view"
             }
             Self::UnseenCrash => "run `tapproof doctor`, then run the plan again",
-            Self::Busy => "raise `timeout_ms`, or name a request that never ends in `ignore_requests`",
+            Self::Busy => {
+                "raise `timeout_ms`; name a request that never ends in `ignore_requests`, and assert a spinner that stays"
+            }
             Self::WriteRefused => {
                 "if the refusal is expected, assert it with `request_seen`; if it is noise, name it in `ignore_requests`"
             }
             Self::AppError => "fix the app, or name the error in `ignore_errors`",
             Self::UncheckedValue => "set `read_back: false` on the step, and assert what the value leads to",
-            Self::Interference => "do it in a step of its own, before the input that is being tested",
+            Self::Interference => "assert something that the input changes in view, or dismiss and scroll before it",
             Self::Traffic => "compare the plan's URL patterns with the result's `exchanges`",
             Self::NoEffect => "add a criterion that the input changes, or set `allow_unchanged: true`",
-            Self::VerdictDiffers => "run the plan again",
+            Self::UnprovedSkip | Self::VerdictDiffers => "run the plan again",
         }
     }
 }

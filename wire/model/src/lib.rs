@@ -1,5 +1,5 @@
-//! The words that every other crate shares, and the rules over them: plans, screens, events, acting, judging,
-//! policy and masking. Nothing here reads a file, a socket or a clock.
+//! The words that every other crate shares, and the rules over them: plans, screens, events, acting, policy
+//! and masking. Nothing here reads a file, a socket or a clock.
 
 pub mod act;
 pub mod conformance;
@@ -29,7 +29,6 @@ mod tests;
 pub mod text;
 pub mod totp;
 pub mod traffic;
-pub mod verdict;
 mod word;
 
 /// For `skip_serializing_if`. A field left at its default is not written, so an older reader refuses only the

@@ -155,10 +155,15 @@ impl Masker {
                 blank(element, &marker("password"));
             }
         }
-        let Screen { app, read_note, pending, toasts, crashes, doubts, limitations, .. } = &mut masked;
+        let Screen { app, read_note, pending, failed_writes, errors, toasts, crashes, doubts, limitations, .. } =
+            &mut masked;
         let activity = app.iter_mut().filter_map(|app| app.activity.as_mut());
         let details = crashes.iter_mut().map(|crash| &mut crash.detail);
         let details = details.chain(doubts.iter_mut().map(|doubt| &mut doubt.message));
+        let pending =
+            pending.iter_mut().flat_map(|work| [Some(&mut work.name), work.request.as_mut().map(|own| &mut own.url)]);
+        let pending = pending.flatten().chain(failed_writes.iter_mut().map(|write| &mut write.request.url));
+        let details = details.chain(errors.iter_mut().map(|error| &mut error.message));
         for text in activity.chain(read_note).chain(pending).chain(toasts).chain(details).chain(limitations) {
             clean(text);
         }

@@ -9,6 +9,7 @@ mod growth;
 mod intercept;
 mod segment;
 mod step;
+mod traits;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,6 +22,7 @@ pub use self::{
     intercept::{Change, ChangeAction, Intercept},
     segment::Span,
     step::{Action, Answer, Build, BuildKind, Button, Direction, Key, Launch, Orientation, Step},
+    traits::{CheckTraits, Destination, StepKind, StepTraits},
 };
 use crate::{
     device::Platform,
@@ -54,6 +56,12 @@ pub struct Plan {
     pub dismiss: Vec<Selector>,
     #[serde(skip_serializing_if = "is_default")]
     pub redact: Vec<Selector>,
+    /// [Patterns](crate::traffic::UrlPattern) of requests that are neither waited for nor held against the app.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore_requests: Vec<String>,
+    /// An uncaught error whose message has one of these texts is not held against the app.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore_errors: Vec<String>,
     pub steps: Vec<Step>,
     /// Set when a planner adds steps as the task runs: how many it began with. No plan file can set it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -128,7 +136,7 @@ impl Plan {
     }
 
     /// Every criterion, in checkpoints or at its end.
-    pub(crate) fn criteria(&self) -> impl Iterator<Item = &Criterion> {
+    pub fn criteria(&self) -> impl Iterator<Item = &Criterion> {
         self.steps.iter().flat_map(|step| step.action.criteria()).chain(&self.success_criteria)
     }
 
@@ -138,6 +146,19 @@ impl Plan {
         let checkpoints = steps.flat_map(|step| step.action.criteria());
         let closing = self.success_criteria.iter().filter(move |criterion| criterion.device.as_deref() == device);
         checkpoints.chain(closing).flat_map(|criterion| criterion.check.leaves())
+    }
+
+    /// Whether the step at this place is the last that checks its device's screen, with no input after it.
+    pub fn is_final_checkpoint(&self, index: usize) -> bool {
+        let Some((step, later)) = self.steps.get(index..).and_then(<[Step]>::split_first) else { return false };
+        let is_checkpoint = |step: &Step| matches!(step.action, Action::Expect { .. });
+        let supersedes = |other: &Step| {
+            !other.optional && (other.action.is_input() || (is_checkpoint(other) && other.device == step.device))
+        };
+        let closing = self.success_criteria.iter().filter(|criterion| criterion.device == step.device);
+        is_checkpoint(step)
+            && closing.flat_map(|criterion| criterion.check.leaves()).all(|leaf| leaf.requests().is_some())
+            && !later.iter().any(supersedes)
     }
 
     /// The URL patterns that its steps and criteria name on one of its devices. With any, the device needs the proxy.
@@ -168,6 +189,8 @@ impl Default for Plan {
             also_apps: Vec::new(),
             dismiss: Vec::new(),
             redact: Vec::new(),
+            ignore_requests: Vec::new(),
+            ignore_errors: Vec::new(),
             steps: Vec::new(),
             given_steps: None,
             success_criteria: Vec::new(),

@@ -9,7 +9,7 @@ use crate::{
     device::DeviceKind,
     error::{Code, Error},
     ids::{AppId, Digest},
-    plan::{Action, Check, Launch, Plan, Step},
+    plan::{Action, Destination, Launch, Plan, Step},
     text::{fold_case, has_words},
     word::words,
 };
@@ -162,27 +162,8 @@ impl Denial {
 impl Step {
     /// Its action's own level, and the one it is marked with.
     pub fn risks(&self) -> impl Iterator<Item = Risk> + use<> {
-        let own = match &self.action {
-            Action::Expect { criteria } => {
-                criteria.iter().find_map(|criterion| criterion.check.risk()).unwrap_or(Risk::ReadOnly)
-            }
-            Action::Wait { .. } | Action::Screenshot {} | Action::Capture { .. } => Risk::ReadOnly,
-            Action::InstallApp(_)
-            | Action::LaunchApp(Launch { clear_state: true, .. })
-            | Action::SetPermission { .. }
-            | Action::Intercept(_)
-            | Action::WatchTraffic { .. }
-            | Action::SetLocation { .. } => Risk::Privileged,
-            _ => Risk::UiMutation,
-        };
+        let own = self.action.traits().risk;
         std::iter::once(own).chain(self.risk.filter(|&marked| marked != own))
-    }
-}
-
-impl Check {
-    /// Its level, where it does more than read the screen.
-    fn risk(&self) -> Option<Risk> {
-        self.leaves().iter().any(|leaf| leaf.requests().is_some()).then_some(Risk::Privileged)
     }
 }
 
@@ -254,15 +235,10 @@ impl Gate<'_> {
     }
 
     fn check_destination(&self, action: &Action) -> Result<(), Error> {
-        match action {
-            Action::LaunchApp(Launch { app_id: Some(app), .. }) if url::Url::parse(app.as_str()).is_ok() => {
-                self.check_url(app.as_str())
-            }
-            Action::LaunchApp(Launch { app_id: Some(app), .. })
-            | Action::TerminateApp { app_id: Some(app) }
-            | Action::SetPermission { app_id: Some(app), .. } => self.check_app(app),
-            Action::OpenUrl { url } => self.check_url(url),
-            _ => Ok(()),
+        match action.traits().destination {
+            Some(Destination::App(app)) => self.check_app(app),
+            Some(Destination::Url(url)) => self.check_url(url),
+            None => Ok(()),
         }
     }
 

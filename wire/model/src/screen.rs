@@ -3,14 +3,18 @@
 //! Drivers fill it in; the rules for acting and judging know nothing else about a device. It carries no time,
 //! so two reads of an unchanged screen have the same digest and are stored once.
 
-pub(crate) mod lines;
+pub mod lines;
 pub mod list;
 mod refs;
 mod tree;
+mod work;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::tree::{Tree, short_id};
+pub use self::{
+    tree::{Tree, short_id},
+    work::{ErrorSource, FailedWrite, Request, ScriptError, Work, WorkKind, WriteFailure, is_write},
+};
 use crate::{
     doubt::{Doubt, DoubtKind},
     geometry::{Point, Rect, Size},
@@ -33,8 +37,8 @@ pub struct Screen {
     /// Part of the tree is missing: too many elements, or a frame or window that could not be read.
     #[serde(rename = "hierarchy_truncated", skip_serializing_if = "is_default")]
     pub truncated: bool,
-    /// A server's error page stands in for the app's own, so what is missing from it proves nothing.
-    #[serde(skip_serializing_if = "is_default")]
+    /// How screens of the first format say that a server's error page is shown. [`Screen::sanitized`] makes it a doubt.
+    #[serde(skip_serializing)]
     pub error_page: bool,
     /// The app in front. A keyboard or a permission prompt over it does not change that.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,9 +57,15 @@ pub struct Screen {
     /// The driver knows that nothing is moving. Otherwise an element is still only once two reads agree.
     #[serde(skip_serializing_if = "is_default")]
     pub settled: bool,
-    /// Work that the last action started and that is still going: `GET /api/cart`, `page load`.
+    /// Work that the task's actions started and that is still going.
+    #[serde(deserialize_with = "work::stored_work", skip_serializing_if = "is_default")]
+    pub pending: Vec<Work>,
+    /// Writes that failed since the previous read. Where the driver can, this read is from before the app was told.
     #[serde(skip_serializing_if = "is_default")]
-    pub pending: Vec<String>,
+    pub failed_writes: Vec<FailedWrite>,
+    /// Errors that scripts threw since the previous read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errors: Vec<ScriptError>,
     /// Short-lived text announced since the previous read.
     #[serde(skip_serializing_if = "is_default")]
     pub toasts: Vec<String>,
@@ -273,6 +283,19 @@ impl Screen {
         Self { read, read_note: Some(why.into()), ..Self::default() }
     }
 
+    /// Takes over what an earlier read reported once, for a caller that keeps only this one.
+    pub fn inherit_news(&mut self, earlier: &Self) {
+        self.toasts.splice(..0, earlier.toasts.clone());
+        self.crashes.splice(..0, earlier.crashes.clone());
+        self.failed_writes.splice(..0, earlier.failed_writes.clone());
+        self.errors.splice(..0, earlier.errors.clone());
+    }
+
+    /// Whether it reports something that no later read will.
+    pub fn has_news(&self) -> bool {
+        !(self.toasts.is_empty() && self.crashes.is_empty() && self.failed_writes.is_empty() && self.errors.is_empty())
+    }
+
     /// Says that part of the tree is missing. `why` names the limit: "it has over 20000 elements".
     pub fn cut_short(&mut self, why: impl std::fmt::Display) {
         let doubt = Doubt::new(DoubtKind::CutShort, format!("the tree was cut short, since {why}"));
@@ -289,6 +312,9 @@ impl Screen {
             self.cut_short(format_args!("it has over {MAX_ELEMENTS} elements"));
         }
         self.elements.truncate(MAX_ELEMENTS);
+        if std::mem::take(&mut self.error_page) {
+            self.doubts.push(Doubt::new(DoubtKind::ErrorPage, "the server gave an error page"));
+        }
         let (count, whole) = (self.elements.len(), self.size.rect());
         for (index, element) in self.elements.iter_mut().enumerate() {
             element.parent = element.parent.filter(|&parent| parent < index);

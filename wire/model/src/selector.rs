@@ -7,8 +7,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{find::compile, suggest::suggest_in};
-pub(crate) use self::{find::regex_fault, suggest::closest_to};
+pub(crate) use self::find::regex_fault;
+pub use self::{
+    find::compile,
+    suggest::{closest_to, suggest_in},
+};
 use crate::{geometry::Point, screen::Role};
 
 /// Every key that is set must hold.

@@ -125,7 +125,7 @@ pub struct TaskResult {
     pub steps: Vec<StepResult>,
     pub assertions: Vec<AssertionResult>,
     pub evidence: Vec<EvidenceRef>,
-    /// Why a task that completed is not verified.
+    /// What keeps the task from being verified, even if it completed.
     #[serde(default)]
     pub doubts: Vec<Doubt>,
     pub limitations: Vec<String>,
@@ -193,6 +193,9 @@ words! {
 pub struct AssertionResult {
     pub assertion: Criterion,
     pub passed: bool,
+    /// False for a criterion that was never looked for, or whose list was never searched.
+    #[serde(default = "crate::yes", skip_serializing_if = "crate::is_true")]
+    pub checked: bool,
     /// The line that matched, or the value that was read.
     pub observed: Option<String>,
     pub message: String,

@@ -79,7 +79,10 @@ impl Names<'_> {
             }
             self.rename_app(&mut crash.app_id);
         }
-        let short_lived = screen.toasts.iter_mut().chain(&mut screen.pending).chain(&mut screen.obscured);
+        (screen.failed_writes, screen.errors) = Default::default();
+        screen.pending.iter_mut().for_each(|work| work.request = None);
+        let pending = screen.pending.iter_mut().map(|work| &mut work.name);
+        let short_lived = screen.toasts.iter_mut().chain(pending).chain(&mut screen.obscured);
         short_lived.for_each(|text| self.replace("text", text));
         for element in &mut screen.elements {
             let is_own = |id: &&str| is_demo && (id.starts_with("home.") || id.starts_with("settings."));

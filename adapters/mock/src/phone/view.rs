@@ -8,7 +8,7 @@ use tapproof_model::{
     error::{Code, Error},
     geometry::{Point, Rect, Size},
     plan::Orientation,
-    screen::{Element, Foreground, Read, Role, Screen, Visibility},
+    screen::{Element, Foreground, Read, Role, Screen, Visibility, Work},
 };
 
 use super::{PORTRAIT, State, System};
@@ -29,7 +29,7 @@ impl State {
         screen.toasts = std::mem::take(&mut self.toasts);
         screen.crashes = std::mem::take(&mut self.crashes);
         if self.system.in_front().is_some_and(|app| app.page == Page::Data && app.data.lines.is_none()) {
-            screen.pending.push("a request".to_owned());
+            screen.pending.push(Work::named("a request"));
         }
         let line = |id: &str, text: String, y: i32| Element {
             identifier: Some(id.to_owned()),
@@ -50,7 +50,7 @@ impl State {
                 }
                 Fault::FarNode => screen.elements.push(line("far.node", "Far away".to_owned(), 3000)),
                 Fault::PendingWork(time) if self.acted_within(time).is_some() => {
-                    screen.pending.push("GET /api/demo".to_owned());
+                    screen.pending.push(Work::named("GET /api/demo"));
                 }
                 _ => {}
             }

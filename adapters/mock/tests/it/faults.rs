@@ -30,7 +30,7 @@ async fn reads_go_wrong_in_the_ways_asked_for() {
     assert_eq!(read_with(Fault::HugeTree(5000)).await.elements.len(), 5000);
     assert_eq!(read_with(Fault::FarNode).await.elements.last().unwrap().bounds.y, 3000);
     assert_eq!(read_with(Fault::OtherApp).await.app.unwrap().app_id.as_str(), OTHER_APP_ID);
-    assert_eq!(read_with(Fault::PendingWork(ms(1))).await.pending, ["GET /api/demo"]);
+    assert_eq!(read_with(Fault::PendingWork(ms(1))).await.pending[0].name, "GET /api/demo");
 }
 
 #[tokio::test]

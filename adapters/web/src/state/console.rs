@@ -41,7 +41,7 @@ impl State {
 }
 
 /// A JavaScript value, about as a console shows it.
-fn shown(value: &Value) -> String {
+pub(super) fn shown(value: &Value) -> String {
     match (&value["value"], value["preview"]["properties"].as_array()) {
         (Value::String(string), _) => string.clone(),
         (Value::Null, Some(properties)) if value["subtype"] != "error" => {

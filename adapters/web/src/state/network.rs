@@ -7,40 +7,42 @@ use std::{
 
 use serde_json::Value;
 use tapproof_driver::origins::DENIAL_HEADER;
+use tapproof_model::{
+    screen::{self, Request, WriteFailure, is_write},
+    text::shorten,
+};
+use url::{Host, Position, Url};
 
 use super::State;
 use crate::{
     cdp::text,
-    pending::{PAGE_LOAD, Work},
+    pending::{Caller, FADES_AFTER, PAGE_LOAD, Source, Work},
 };
 
 impl State {
     /// Says whether the event was one of these.
     pub(super) fn load_event(&mut self, session: &str, method: &str, params: &Value, now: Instant) -> bool {
         let (frame, request) = (text(&params["frameId"]), text(&params["requestId"]));
-        if method == "Network.loadingFailed" || params["response"]["status"].as_u64() >= Some(500) {
-            self.pending.failed(request);
-        }
         match method {
             // These two come at once from the page, and a load may or may not follow them.
-            "Page.windowOpen" => self.begin_load(NEW_TAB, "", Some(now + ANNOUNCED), now),
+            "Page.windowOpen" => {
+                self.pending.begin(NEW_TAB, Work { expires: Some(now + ANNOUNCED), ..load(NEW_TAB, params) }, now);
+            }
             "Page.frameRequestedNavigation" if params["disposition"] == "currentTab" => {
-                self.begin_load(frame, "", Some(now + ANNOUNCED), now);
+                self.pending.begin(frame, Work { expires: Some(now + ANNOUNCED), ..load(frame, params) }, now);
             }
             // A page that only says "One moment" and then refreshes is still on its way.
             "Page.frameScheduledNavigation" if text(&params["reason"]).ends_with("Refresh") => {
                 let delay = params["delay"].as_f64().and_then(|delay| Duration::try_from_secs_f64(delay).ok());
                 if let Some(delay) = delay.filter(|delay| *delay <= LONGEST_REDIRECT) {
-                    let (name, owner, expires) =
-                        (PAGE_LOAD.to_owned(), frame.to_owned(), Some(now + delay + ANNOUNCED));
-                    let work = Work { name, owner, expires, ..Work::default() };
+                    let work = Work { expires: Some(now + delay + ANNOUNCED), ..load(frame, params) };
                     self.pending.begin(&format!("refresh {frame}"), work, now);
                 }
             }
             "Page.frameStartedNavigating" if !text(&params["navigationType"]).ends_with("ameDocument") => {
                 let loader = text(&params["loaderId"]);
                 self.frame(frame, session).navigating = Some(loader.to_owned());
-                self.begin_load(frame, loader, None, now);
+                self.pending.begin(frame, load(frame, params), now);
             }
             "Page.frameNavigated" => self.navigated(session, &params["frame"], now),
             "Page.navigatedWithinDocument" => {
@@ -55,19 +57,17 @@ impl State {
                 self.pending.end(frame, now);
             }
             "Network.requestWillBeSent" => self.requested(session, params, now),
-            "Network.responseReceived" if is_endless(text(&params["response"]["mimeType"])) => {
-                self.pending.end(request, now);
-            }
-            "Network.responseReceived" if params["type"] == "Document" => {
-                let is_denial = header(&params["response"], DENIAL_HEADER.0) == Some(DENIAL_HEADER.1);
-                self.frame(frame, session).denied = is_denial.then(|| text(&params["loaderId"]).to_owned());
-            }
-            "Network.responseReceived" if params["type"] == "Fetch" => self.fetched(request, &params["response"], now),
+            "Network.responseReceived" => self.responded(session, params, now),
             "Network.dataReceived" => {
                 self.pending.received(request, params["dataLength"].as_u64().unwrap_or_default(), now);
             }
             "Network.loadingFinished" => self.pending.end(request, now),
             "Network.loadingFailed" => {
+                let why = WriteFailure::Network(text(&params["errorText"]).to_owned());
+                self.pending.fail(request, if params["canceled"] == true { WriteFailure::CutOff } else { why });
+                if self.keepalive.iter().any(|own| own == request) {
+                    self.faults.beacon_failed = Some(now);
+                }
                 self.pending.end(request, now);
                 // A download or an empty answer leaves the old page in place.
                 for frame in self.frames.values_mut().filter(|_| params["canceled"] == true) {
@@ -87,78 +87,136 @@ impl State {
         (frame.session, frame.loading) = (session.to_owned(), Some(now));
         if let Some(tab) = self.tabs.iter_mut().find(|tab| tab.id == id) {
             (tab.url, tab.crashed) = (text(&described["url"]).to_owned(), false);
+            self.faults.is_new_page = true;
             self.pending.end(NEW_TAB, now);
         }
-        self.begin_load(id, loader, None, now);
+        self.pending.begin(
+            id,
+            Work { loader: loader.to_owned(), fades: Some(now + FADES_AFTER), ..load(id, described) },
+            now,
+        );
         self.pending.abandon(id, Some(loader));
     }
 
-    /// Chromium never reports the end of a `no-store` answer whose body the page does not read.
-    fn fetched(&mut self, request: &str, response: &Value, now: Instant) {
+    fn responded(&mut self, session: &str, params: &Value, now: Instant) {
+        let (request, response) = (text(&params["requestId"]), &params["response"]);
         let header = |wanted| header(response, wanted);
-        if header("cache-control").is_some_and(|rules| rules.contains("no-store")) {
-            let length = header("content-length").filter(|_| header("content-encoding").is_none());
-            self.pending.count_body(request, length.and_then(|length| length.parse().ok()), now);
+        let status = response["status"].as_u64().and_then(|status| status.try_into().ok()).unwrap_or_default();
+        let length = header("content-length").and_then(|length| length.parse().ok());
+        self.pending.answered(request, status, length.is_none(), now);
+        if params["type"] == "Document" {
+            let is_denial = header(DENIAL_HEADER.0) == Some(DENIAL_HEADER.1);
+            let frame = self.frame(text(&params["frameId"]), session);
+            frame.denied = is_denial.then(|| text(&params["loaderId"]).to_owned());
+            self.pending.end(request, now);
+        } else if is_endless(text(&response["mimeType"])) {
+            self.pending.end(request, now);
+        } else if params["type"] == "Fetch" && header("cache-control").is_some_and(|rules| rules.contains("no-store")) {
+            // Chromium never reports the end of a `no-store` answer whose body the page does not read.
+            self.pending.count_body(request, length.filter(|_| header("content-encoding").is_none()), now);
         }
-    }
-
-    fn begin_load(&mut self, frame: &str, loader: &str, expires: Option<Instant>, now: Instant) {
-        let work = Work {
-            name: PAGE_LOAD.to_owned(),
-            owner: frame.to_owned(),
-            loader: loader.to_owned(),
-            expires,
-            ..Work::default()
-        };
-        self.pending.begin(frame, work, now);
     }
 
     fn requested(&mut self, session: &str, params: &Value, now: Instant) {
-        let (id, request) = (text(&params["requestId"]), &params["request"]);
-        let Ok(url) = url::Url::parse(text(&request["url"])) else { return };
-        let is_awaited = !NOT_AWAITED.contains(&text(&params["type"])) && url.path() != "/favicon.ico";
-        if !is_awaited || !url.scheme().starts_with("http") || params.get("redirectResponse").is_some() {
+        let (id, kind, sent) = (text(&params["requestId"]), text(&params["type"]), &params["request"]);
+        let (method, address) = (text(&sent["method"]), text(&sent["url"]));
+        let Some((request, path)) = request(method, address) else { return };
+        if params.get("redirectResponse").is_some() {
+            return self.pending.redirected(id, request);
+        }
+        if let Some(announced) = self.keepalive.iter_mut().find(|own| own.split('#').next() == Some(address)) {
+            return id.clone_into(announced);
+        }
+        // A document's own request is its frame's page load, unless it also submits a form.
+        if NOT_AWAITED.contains(&kind) || path == "/favicon.ico" || (kind == "Document" && !is_write(method)) {
             return;
         }
+        let (name, background) = (format!("{method} {path}"), ["Image", "Font", "Manifest"].contains(&kind));
         let work = Work {
-            name: format!("{} {}", text(&request["method"]), url.path()),
+            shown: screen::Work { request: Some(request), background, ..screen::Work::named(name) },
             owner: params["frameId"].as_str().unwrap_or(session).to_owned(),
             loader: text(&params["loaderId"]).to_owned(),
-            source: Some(source(request, &params["initiator"])),
+            source: Some(source(sent, &params["initiator"])),
+            caller: caller(&params["initiator"]["stack"]),
+            own_site: self.front().is_some_and(|tab| is_same_site(address, &tab.url)),
             ..Work::default()
         };
         self.pending.begin(id, work, now);
     }
 }
 
+/// The load of a frame, from an event that may give its URL and its loader.
+fn load(frame: &str, params: &Value) -> Work {
+    let request = request("GET", text(&params["url"])).map(|(request, _)| request);
+    let shown = screen::Work { request, ..screen::Work::named(PAGE_LOAD) };
+    Work { shown, owner: frame.to_owned(), loader: text(&params["loaderId"]).to_owned(), ..Work::default() }
+}
+
+/// With its path. Nothing unless it goes to a server.
+fn request(method: &str, address: &str) -> Option<(Request, String)> {
+    let url = Url::parse(address).ok().filter(|url| url.scheme().starts_with("http"))?;
+    let path = shorten(url.path(), LONGEST_PATH);
+    let request = Request {
+        method: method.to_owned(),
+        url: format!("{}://{}{path}", url.scheme(), &url[Position::BeforeHost..Position::BeforePath]),
+        query: url.query().unwrap_or_default().to_owned(),
+    };
+    Some((request, path))
+}
+
+/// Whether two URLs have one registered domain, or else one host.
+pub(super) fn is_same_site(one: &str, other: &str) -> bool {
+    let site = |address: &str| match Url::parse(address).ok()?.host()? {
+        Host::Domain(name) => Some(psl::domain_str(name).unwrap_or(name).to_owned()),
+        number => Some(number.to_string()),
+    };
+    site(one).is_some_and(|own| Some(own) == site(other))
+}
+
+pub(super) fn caller(stack: &Value) -> Caller {
+    let named = |frame: &Value| match text(&frame["functionName"]).strip_prefix("tapproof")? {
+        "Loop" => Some(Caller::Loop),
+        timer => timer.strip_prefix("Timer")?.parse().ok().map(Caller::Timer),
+    };
+    stack["callFrames"].as_array().into_iter().flatten().find_map(named).unwrap_or_default()
+}
+
+pub(super) fn digest(of: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    of.hash(&mut hasher);
+    hasher.finish()
+}
+
 fn header<'a>(response: &'a Value, wanted: &str) -> Option<&'a str> {
     response["headers"].as_object()?.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?.1.as_str()
 }
 
-/// The same for requests that one place in the code makes to one URL, whatever time stamp defeats the cache.
-/// So a Refresh button is not taken for the timer that polls the same address.
-fn source(request: &Value, initiator: &Value) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    text(&request["method"]).hash(&mut hasher);
+/// The place in the code counts, so that a Refresh button is not taken for the timer that polls the same address.
+/// So does the body, since every GraphQL request has the same address.
+fn source(request: &Value, initiator: &Value) -> Source {
     let (path, query) = text(&request["url"]).split_once('?').unwrap_or((text(&request["url"]), ""));
-    path.hash(&mut hasher);
-    let is_stamp = |pair: &&str| pair.bytes().filter(u8::is_ascii_digit).count() >= 10;
-    query.split('&').filter(|pair| !is_stamp(pair)).for_each(|pair| pair.hash(&mut hasher));
-    for call in initiator["stack"]["callFrames"].as_array().into_iter().flatten() {
-        (text(&call["scriptId"]), call["lineNumber"].as_i64(), call["columnNumber"].as_i64()).hash(&mut hasher);
-    }
-    hasher.finish()
+    let address = digest((text(&request["method"]), path));
+    let frames = initiator["stack"]["callFrames"].as_array().into_iter().flatten();
+    let place =
+        |call: &Value| digest((text(&call["scriptId"]), call["lineNumber"].as_i64(), call["columnNumber"].as_i64()));
+    let places: Vec<u64> = frames.map(place).collect();
+    let without = |most_digits: usize| {
+        let words = [query, text(&request["postData"])].into_iter().flat_map(|part| part.split(['&', ',']));
+        let is_kept = |word: &&str| word.bytes().filter(u8::is_ascii_digit).count() <= most_digits;
+        digest((address, &places, words.filter(is_kept).collect::<Vec<_>>()))
+    };
+    Source { address, exact: without(9), loose: without(0) }
 }
 
 fn is_endless(mime_type: &str) -> bool {
-    ["text/event-stream", "multipart/x-mixed-replace", "audio/", "video/"]
+    ["text/event-stream", "multipart/x-mixed-replace", "application/x-ndjson", "audio/", "video/"]
         .iter()
         .any(|kind| mime_type.starts_with(kind))
 }
 
-/// A document's own request is its frame's page load.
+const LONGEST_PATH: usize = 500;
 const NOT_AWAITED: &[&str] =
-    &["Document", "Ping", "CSPViolationReport", "EventSource", "WebSocket", "Media", "Prefetch", "Preflight"];
+    &["Ping", "CSPViolationReport", "EventSource", "WebSocket", "Media", "Prefetch", "Preflight"];
 const NEW_TAB: &str = "new tab";
 const LONGEST_REDIRECT: Duration = Duration::from_secs(3);
 const ANNOUNCED: Duration = Duration::from_millis(1500);

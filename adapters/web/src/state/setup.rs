@@ -47,6 +47,11 @@ pub(super) fn prepare(cdp: &Cdp, session: &str, kind: &str, emulation: &Emulatio
         emulation.set_cache(cdp, session);
     }
     post("Target.setAutoAttach", json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true}));
+    if ["page", "iframe", "service_worker"].contains(&kind) {
+        let answers =
+            ["Document", "XHR", "Fetch"].map(|kind| json!({"resourceType": kind, "requestStage": "Response"}));
+        post("Fetch.enable", json!({"patterns": answers}));
+    }
     if kind != "page" && kind != "iframe" {
         return;
     }
@@ -94,6 +99,7 @@ pub(crate) const WORLD_SCRIPT: &str = concat!(
     include_str!("../world/text.js"),
     include_str!("../world/walk.js"),
     include_str!("../world/scroll.js"),
+    include_str!("../world/unread.js"),
     include_str!("../world/read.js"),
     include_str!("../world/watch.js"),
     include_str!("../world/act.js"),

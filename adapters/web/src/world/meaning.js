@@ -79,6 +79,7 @@ function valueOf(element, role) {
   // An emptied editor keeps one line break, and an editor's spaces are often unbreakable ones.
   if (FIELDS.has(role)) return (element.innerText ?? '').replace(/\n$/, '').replaceAll('\u00a0', ' ');
   if (role !== 'slider' && role !== 'progress') return undefined;
+  if (element instanceof HTMLProgressElement && element.position < 0) return undefined;
   return element.ariaValueText ?? element.ariaValueNow ?? element.value?.toString();
 }
 
@@ -100,12 +101,14 @@ function captionOf(element) {
 function describe(element, role) {
   const identifier = attribute(element, 'data-testid') || attribute(element, 'id') || undefined;
   const label = labelOf(element, role);
-  if (!role) return { identifier, label };
+  const busy = element.ariaBusy === 'true' || undefined;
+  if (!role) return { identifier, label, busy };
   const checked = checkedOf(element, role);
   const hint = ['placeholder', 'aria-placeholder', 'data-placeholder'].map(name => attribute(element, name)).find(Boolean);
   return {
     identifier,
     label,
+    busy,
     checked,
     value: checked === undefined ? valueOf(element, role) : checked ? 'On' : 'Off',
     hint: FIELDS.has(role) ? squeeze(hint) : undefined,

@@ -19,6 +19,7 @@ function itemsOfRun(painting, run) {
     key: `${piece.handle}.${start}${run.outer ? `.${handleOf(piece.element)}` : ''}`,
     fields: {
       role: 'text', visibility, text: isFragment ? undefined : text, label: isFragment || source !== text ? source : undefined,
+      text_source: piece.spoken ? 'label' : undefined,
       enabled: piece.disabled ? false : undefined, continues: (index > 0 && visibility !== 'transparent') || undefined,
     },
   }));
@@ -28,10 +29,11 @@ function itemsOf(painting, node, focused) {
   // Boxes first: a mark that splits a word keeps its sentence listed.
   const boxes = node.children.map(child => (child.pieces ? null : itemsOf(painting, child, focused)));
   const children = node.children.flatMap((child, index) => boxes[index] ?? itemsOfRun(painting, child));
-  const { element, role, facts, clickable, scroll } = node;
+  const { element, role, facts, clickable } = node;
+  const scroll = withRecycling(node.scroll, node, element, node.box);
   if (!node.shown) return children;
   const control = element instanceof HTMLLabelElement ? element.control : null;
-  const isNamed = facts.identifier || facts.label;
+  const isNamed = facts.identifier || facts.label || facts.busy;
   const standsAlone = clickable || scroll || control || isNamed || element.draggable === true && role !== 'image'
     || role === 'web_view' || role === 'progress' || (role && children.length > 0);
   if (!standsAlone && (children.length < 2 || (node.inSentence && children.every(child => child.inSentence)))) return children;
@@ -54,6 +56,7 @@ function itemsOf(painting, node, focused) {
     fields.visibility = (content.find(child => child.fields.visibility === 'visible') ?? content[0]).fields.visibility;
   } else fields.visibility = boxVisibility(painting, node);
   carryText(item, role);
+  if (node.spoken && fields.label && fields.text === undefined && !FIELDS.has(role)) Object.assign(fields, { text: fields.label, text_source: 'label' });
   return [item];
 }
 
@@ -70,13 +73,15 @@ function carryText(item, role) {
     || (run && fields.identifier && height(item.node.box) > 2 * height(around(run.boxes)));
   const isAlone = seen.length === 1 && !fields.scroll && (isControl ? !others.some(isText) : !others.length);
   if (isAlone && (!keepsBox || run.fields.visibility === fields.visibility)) {
-    Object.assign(fields, { text: run.fields.text, label: fields.label ?? run.fields.label, visibility: run.fields.visibility });
+    Object.assign(fields, {
+      text: run.fields.text, text_source: run.fields.text_source, label: fields.label ?? run.fields.label, visibility: run.fields.visibility,
+    });
     if (!role) fields.role = 'text';
     if (!keepsBox) Object.assign(item, { boxes: run.boxes, clip: run.clip });
     // In a row or cell, what listens may be the text alone.
     else if (!CONTROLS.has(role)) item.textBoxes = run.boxes;
     item.children = children.filter(child => child !== run);
-    item.isRun = !role && !keepsBox && !fields.identifier && !fields.label && !item.children.length;
+    item.isRun = !role && !keepsBox && !fields.identifier && !fields.label && !fields.busy && !item.children.length;
   }
   if (!isControl) return;
   // A control is still named by text that is split up or meant for screen readers, or else by its picture.
@@ -165,8 +170,8 @@ function read(outer, { size, prefix, limit, hasFrames }) {
     ground: [255, 255, 255], hasFocus: true, veils: [],
   };
   const { view } = place;
-  const errorPage = performance.getEntriesByType('navigation')[0]?.responseStatus >= 500;
-  const result = { elements: [], frames: [], origin, href: location.href, errorPage, closedRoots: 0, truncated: false };
+  const status = performance.getEntriesByType('navigation')[0]?.responseStatus ?? 0;
+  const result = { elements: [], frames: [], origin, href: location.href, status, closedRoots: 0, truncated: false };
   listed = new Map();
   if (!document.documentElement) return { ...result, ...watch([document]) };
   let clip = { ...mapBox(toClient, view, place.clip), shut: place.clip.shut };
@@ -196,7 +201,9 @@ function read(outer, { size, prefix, limit, hasFrames }) {
     listed.set(fields.key, item);
     for (const child of item.children) list(child, index);
   };
-  result.scroll = pageScroll();
+  const page = document.scrollingElement ?? document.documentElement;
+  result.scroll = withRecycling(pageScroll(), walk.root, page, { l: 0, t: 0, r: innerWidth, b: innerHeight });
+  result.unread = unreadAreas(walk, view);
   for (const item of items) list(item, undefined);
   for (const { control, fields } of listed.values()) if (control) fields.label_for = places.get(control);
   result.truncated ||= walk.truncated;

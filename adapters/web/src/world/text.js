@@ -46,9 +46,9 @@ class Flow {
     for (const { run } of this.lines) run?.pieces.push({ data, isSpace: true });
   }
 
-  #add(piece, element, style, { opacity, clip, layer, inked, owner, disabled }) {
+  #add(piece, element, style, { opacity, clip, layer, inked, spoken, owner, disabled }) {
     const order = [...layer, INLINES, 0, ++this.walk.count];
-    Object.assign(piece, { isText: true, element, style, opacity, clip, order, inked, owner, disabled });
+    Object.assign(piece, { isText: true, element, style, opacity, clip, order, inked, spoken, owner, disabled });
     const last = this.walk.lastPiece;
     // Boxes that touch read as one word, whatever made them separate boxes.
     const [outermost] = this.lines;
@@ -79,7 +79,7 @@ function isInvisibleInk(painting, piece) {
   const { style } = piece;
   if (piece.opacity < FAINT || piece.clip.shut || px(style.fontSize) < 2) return true;
   if (piece.boxes.every(box => isSpeck(box) || (piece.node && height(box) < 3))) return true;
-  if (piece.inked || px(style.webkitTextStrokeWidth) > 0) return false;
+  if (piece.inked || piece.spoken || px(style.webkitTextStrokeWidth) > 0) return false;
   const css = piece.element instanceof SVGElement ? style.fill : style.webkitTextFillColor;
   if (css.startsWith('url')) return false;
   const shadows = style.textShadow.match(/[a-z]+\([^()]*\)/g) ?? [];

@@ -16,6 +16,7 @@ class Walk {
   roots = [document];
   // Whatever takes touches on the screen, kept only to find what lies over a frame.
   surfaces = [];
+  canvases = [];
   lastPiece = null;
 
   constructor(place, clip) {
@@ -32,7 +33,7 @@ class Walk {
     this.hasFrames = place.hasFrames;
     this.top = {
       opacity: place.opacity, clip, absoluteClip: clip, fixedClip: clip, stack: [], layer: [], depth: 0,
-      disabled: false, inert: false, pointer: false, inItems: false, inked: false, flipped: false, owner: null,
+      disabled: false, inert: false, pointer: false, inItems: false, inked: false, spoken: false, flipped: false, owner: null,
       // Every context has the same fields, which makes copying one quick.
       outOfFlow: false, ownClip: undefined, order: undefined, scroll: undefined,
     };
@@ -53,6 +54,9 @@ class Walk {
     const box = boxOf(element.getBoundingClientRect());
     const context = display === 'contents' ? { ...outer } : this.enter(element, style, box, outer);
     const shown = style.visibility === 'visible';
+    // An accessibility layer hides itself from the eye, and stands for what the canvas under it draws.
+    const canvas = outer.spoken ? undefined : canvasUnder(this.canvases, style, box);
+    if (canvas) Object.assign(context, { spoken: true, opacity: outer.opacity * Number(style.opacity) });
     context.depth++;
     context.pointer = style.cursor === 'pointer';
     context.inert ||= element.inert === true;
@@ -61,8 +65,10 @@ class Walk {
     const node = {
       element, role, box, shown, clickable, children: [], disabled: context.disabled, opacity: context.opacity,
       clip: context.ownClip ?? context.clip, order: context.order ?? outer.layer, scroll: context.scroll,
-      boxless: display === 'contents', facts: describe(element, role),
+      boxless: display === 'contents', facts: describe(element, role), spoken: context.spoken,
     };
+    if (canvas) canvas.layer = node;
+    if (shown && SURFACES.has(tag) && role !== 'web_view') this.canvases.push(node);
     if (shown && !node.boxless) this.paint(node, style, context);
     context.ownClip = context.order = context.scroll = undefined;
     if (role || clickable || tag === 'label') context.owner = element;
@@ -80,7 +86,7 @@ class Walk {
       return;
     }
     node.inSentence = inSentence;
-    const isMarked = role || clickable || node.facts.identifier || node.facts.label;
+    const isMarked = role || clickable || node.facts.identifier || node.facts.label || node.facts.busy;
     const inner = inSentence ? flow.within(node, isMarked) : new Flow(this, node);
     if (style.contentVisibility !== 'hidden' || display === 'inline') this.content(element, style, context, inner, node);
     if (!inSentence && !outOfFlow) flow.end();

@@ -84,6 +84,7 @@ const IN_THE_WINDOW = {
   click: event => event.isTrusted && tapped(),
   resize: moved,
   'tapproof:ask': ({ detail }) => signal('permission', detail),
+  'tapproof:keepalive': ({ detail }) => signal('keepalive', detail),
   'tapproof:timer': ({ detail }) => signal('timer', detail),
 };
 

@@ -1,9 +1,16 @@
 //! A read says what the last action started, and whether anything is moving.
 
 use tapproof_driver::Primitive;
-use tapproof_model::{plan::Key, screen::Read};
+use tapproof_model::{
+    plan::Key,
+    screen::{Read, Screen, WorkKind},
+};
 
 use crate::phone::Phone;
+
+fn going(screen: &Screen) -> Vec<&str> {
+    screen.pending.iter().filter(|work| work.kind != WorkKind::Answer).map(|work| work.name.as_str()).collect()
+}
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
@@ -16,11 +23,11 @@ async fn work_that_a_tap_started_is_pending_until_it_ends() {
     ] {
         phone.show(&format!("<button onclick=\"{script}\">Go</button>")).await;
         phone.tap("Go").await;
-        assert_eq!(phone.read().await.pending, [name], "{script}");
+        assert_eq!(going(&phone.read().await), [name], "{script}");
         if name == "GET /stream" {
             phone.sees("Begun").await;
             tokio::time::sleep(std::time::Duration::from_millis(600)).await;
-            assert_eq!(phone.read().await.pending, [name], "a body that is being read is still pending");
+            assert_eq!(going(&phone.read().await), [name], "a body that is being read is still pending");
         }
         phone.site.release();
         phone.until(|screen| screen.pending.is_empty()).await;
@@ -29,8 +36,8 @@ async fn work_that_a_tap_started_is_pending_until_it_ends() {
     phone.show("<form action=/held><input id=query></form>").await;
     phone.tap("query").await;
     phone.act(Primitive::Press { key: Key::Enter }).await;
-    assert_eq!(phone.read().await.pending, ["page load"]);
-    phone.until(|screen| screen.read == Read::Unavailable && screen.pending == ["page load"]).await;
+    assert_eq!(going(&phone.read().await), ["page load"]);
+    phone.until(|screen| screen.read == Read::Unavailable && going(screen) == ["page load"]).await;
     phone.site.release();
     phone.sees("Arrived").await;
 
@@ -49,9 +56,9 @@ async fn work_that_a_tap_started_is_pending_until_it_ends() {
 
     phone.show("<button onclick=w.postMessage(0)>Go</button><script>w = new Worker(URL.createObjectURL(new Blob([`onmessage = () => fetch('${origin}/held')`])))</script>").await;
     phone.tap("Go").await;
-    phone.until(|screen| screen.pending == ["GET /held"]).await;
+    phone.until(|screen| going(screen) == ["GET /held"]).await;
     phone.act(Primitive::Press { key: Key::Escape }).await;
-    assert!(phone.read().await.pending.is_empty(), "what was in flight before is not the last action's");
+    assert!(phone.read().await.pending[0].lingering, "the next action does not forget it");
 }
 
 #[tokio::test]

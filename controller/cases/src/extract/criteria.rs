@@ -54,7 +54,7 @@ pub(super) fn of_expectation(expected: &str) -> Vec<Criterion> {
         last = Some(is_present);
         let mut checks = Vec::from_iter(own.iter().map(|text| match is_present {
             true => Criterion::from(Check::TextPresent { text: literal(text), exact: false }),
-            false => Criterion::from(Check::TextAbsent { text: literal(text), scroll: false }),
+            false => Criterion::from(Check::TextAbsent { text: literal(text), within: None, scroll: None }),
         }));
         if is_present && checks.len() > 1 {
             checks = vec![Check::AnyOf { criteria: checks }.into()];

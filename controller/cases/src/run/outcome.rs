@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use tapproof_judge::unapplied;
 use tapproof_model::{
     error::Code,
     plan::Action,
     task::{Status, StepStatus, TaskResult},
     traffic::{Address, Exchange, UrlPattern},
-    verdict::unapplied,
 };
 
 use crate::{

@@ -225,15 +225,5 @@ fn is_set_up(step: &Step) -> bool {
 
 /// It cannot hold on a screen that lacks what it names.
 fn shows_something(criterion: &Criterion) -> bool {
-    criterion.check.leaves().into_iter().all(|leaf| {
-        matches!(
-            leaf,
-            Check::TextPresent { .. }
-                | Check::TextSeen { .. }
-                | Check::ElementPresent { .. }
-                | Check::ElementEnabled { .. }
-                | Check::ElementValueEquals { .. }
-                | Check::ElementCount { count: 1.., .. }
-        )
-    })
+    criterion.check.leaves().into_iter().all(|leaf| leaf.traits().is_presence)
 }

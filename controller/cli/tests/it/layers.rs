@@ -12,13 +12,14 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("wire/model", &[]),
     ("wire/link", &["wire/model"]),
     ("config", &["wire/model"]),
-    ("evidence", &["wire/model"]),
+    ("evidence/judge", &["wire/model"]),
+    ("evidence", &["evidence/judge"]),
     ("adapters/driver", &["wire/model"]),
     ("adapters/", &["adapters/driver"]),
     ("android/driver", &["adapters/driver"]),
     // The XCUITest runner speaks the adapter protocol.
     ("apple/driver", &["adapters/external"]),
-    ("node-agent", &["wire/link", "config", "adapters/", "android/driver", "apple/driver"]),
+    ("node-agent", &["wire/link", "config", "evidence/judge", "adapters/", "android/driver", "apple/driver"]),
     ("controller/engine", &["wire/link", "config", "evidence"]),
     // It offers their tools.
     ("controller/mcp", &["controller/cases", "controller/planner"]),
@@ -67,8 +68,8 @@ fn each_crate_uses_only_those_below_it() {
 }
 
 #[test]
-fn the_agent_links_neither_sled_nor_mcp_and_the_model_no_runtime() {
-    for (package, banned) in [("tapproof-agent", &["sled", "rmcp"][..]), ("tapproof-model", &["tokio"])] {
+fn the_agent_links_neither_sled_nor_mcp_and_the_judge_no_runtime() {
+    for (package, banned) in [("tapproof-agent", &["sled", "rmcp"][..]), ("tapproof-judge", &["tokio"])] {
         let tree = cargo(&format!("tree --frozen --package {package} --edges normal --prefix none"));
         let linked: Vec<&str> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
         assert!(linked.contains(&"serde"));

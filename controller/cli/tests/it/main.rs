@@ -34,6 +34,7 @@ mod plans;
 mod run;
 mod suites;
 mod sweep;
+mod traps;
 mod upkeep;
 mod vision;
 mod vision_cloud;

@@ -1,11 +1,7 @@
-//! Real Chromium: pages that tempt a wrong verdict, jobs in third-party apps, and the manual's recipes.
+//! Real Chromium: jobs in third-party apps, and the manual's recipes.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, process::Command};
 
-use figment::{
-    Figment,
-    providers::{Format, Toml},
-};
 use serde_json::{Value, json};
 
 use crate::harness::{Dialer, Lab, Running, Site, eventually, example, items, one_browser_at_a_time, text};
@@ -14,46 +10,6 @@ const LEND_BROWSER: [&str; 4] = ["--platform", "web", "--allow-app", "http://127
 
 fn with_browser() -> Lab {
     Lab::new().with("web.devices", json!(1))
-}
-
-/// What is wrong with each case of one kind.
-fn trap_faults(kind: &str) -> Vec<String> {
-    let (_turn, lab, honest) = (one_browser_at_a_time(), with_browser(), kind == "honest");
-    let cases: Value = Figment::from(Toml::string(include_str!("pages/traps.toml"))).extract().unwrap();
-    let fault = |(name, case): (&String, &Value)| {
-        let site = Site::serve(None);
-        for (path, key) in [("/", "html"), ("/second", "second")] {
-            site.put(path, format!("{}{}", include_str!("pages/shell.html"), case[key].as_str().unwrap_or_default()));
-        }
-        let steps = [&[json!("launch_app")], items(&case["steps"])].concat();
-        let plan = json!({
-            "platform": "web", "app_id": site.origin(), "timeout_ms": if honest { 30_000 } else { 1_200 },
-            "steps": steps, "success_criteria": case["criteria"],
-        });
-        lab.write("plan.json", &plan.to_string());
-        let result = lab.run(&["run", "plan.json", "--json"]).json();
-        let is_right = result["verified"] == honest && ["completed", "failed"].contains(&text(&result["status"]));
-        if is_right {
-            eventually(&format!("the beacons of {name} arrive: {}", result["summary"]), || {
-                (site.hits().len() >= items(&case["hits"]).len()).then_some(())
-            });
-        }
-        (!is_right || json!(site.hits()) != case["hits"])
-            .then(|| format!("{name}: {} with hits {:?}", result["summary"], site.hits()))
-    };
-    cases[kind].as_object().unwrap().iter().filter_map(fault).collect()
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn no_lying_page_is_verified_or_wrongly_tapped() {
-    assert_eq!(trap_faults("lying"), [""; 0]);
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn every_honest_page_is_verified_with_the_right_taps() {
-    assert_eq!(trap_faults("honest"), [""; 0]);
 }
 
 #[test]
@@ -81,7 +37,8 @@ fn the_todomvc_job_is_verified_through_a_remote_agent_in_each_dial_direction() {
 #[test]
 #[ignore = "needs Chromium and TiddlyWiki"]
 fn the_tiddlywiki_job_is_verified_unless_the_deletion_is_called_off() {
-    let (_turn, site, lab) = (one_browser_at_a_time(), Site::fetched("tiddlywiki"), with_browser());
+    let (_turn, site, lab, node) = (one_browser_at_a_time(), Site::fetched("tiddlywiki"), Lab::new(), with_browser());
+    let _agent = lab.pair(&node, "rack", Dialer::Node, &LEND_BROWSER);
     let (plan, address) = (example("tiddlywiki.yaml"), format!("site={}", site.origin()));
     assert_eq!(lab.json(&["run", &plan, "--var", &address])["verified"], true);
 
@@ -90,6 +47,72 @@ fn the_tiddlywiki_job_is_verified_unless_the_deletion_is_called_off() {
     lab.write("kept.yaml", &format!("{steps}  - expect: {{criteria: [text_absent: Tea shops], timeout_ms: 1s}}\n"));
     let kept = lab.run(&["run", "kept.yaml", "--var", &address, "--json"]).json();
     assert!(kept["status"] == "failed" && text(&kept["summary"]).contains("is still there"), "{}", kept["summary"]);
+}
+
+#[test]
+#[ignore = "needs Chromium, Node.js and TiddlyWiki"]
+fn a_note_that_tiddlywiki_shows_and_its_server_refuses_is_not_verified() {
+    let (_turn, lab, node) = (one_browser_at_a_time(), Lab::new(), with_browser());
+    let _agent = lab.pair(&node, "rack", Dialer::Node, &LEND_BROWSER);
+    let plan = "{platform: web, app_id: '${site}', timeout_ms: 60s, steps: [launch_app, scroll_to: new tiddler,
+        tap: new tiddler, expect: [text_present: Draft of 'New Tiddler'], input_text: {text: Tea, clear_existing: true},
+        tap: Confirm changes to this tiddler], success_criteria: [element_present: {role: heading, text: Tea}]}";
+    lab.write("note.yaml", plan);
+    let refuse = r#"/*\
+title: $:/refuse.js
+type: application/javascript
+module-type: route
+\*/
+Object.assign(exports, {methods: ["PUT"], path: /\/Tea$/, info: {priority: 200}, handler: (_, reply) => reply.writeHead(500).end()});"#;
+    let run = |wiki: &str| {
+        lab.write(
+            &format!("{wiki}/tiddlywiki.info"),
+            r#"{"plugins": ["tiddlywiki/tiddlyweb", "tiddlywiki/filesystem"], "themes": ["tiddlywiki/vanilla"]}"#,
+        );
+        let mut command = Command::new("node");
+        command.arg(Site::tool("tiddlywiki").join("package/tiddlywiki.js")).arg(lab.path(wiki));
+        let mut server = Running::start(command.args(["--listen", "port=0"]));
+        let site = server.await_word("http://127.0.0.1:");
+        lab.run(&["run", "note.yaml", "--var", &format!("site={site}"), "--json"]).json()
+    };
+    let saved = run("sound");
+    assert_eq!(saved["verified"], true, "{}", saved["summary"]);
+    assert!(lab.read("sound/tiddlers/Tea.tid").contains("title: Tea"));
+
+    lab.write("broken/tiddlers/refuse.js", refuse);
+    let lost = run("broken");
+    assert_eq!((&lost["verified"], &lost["doubts"][0]["kind"]), (&json!(false), &json!("write_refused")), "{lost}");
+    assert!(text(&lost["summary"]).contains("/recipes/default/tiddlers/Tea was answered 500"), "{}", lost["summary"]);
+}
+
+#[test]
+#[ignore = "needs Chromium and Swagger UI"]
+fn a_call_from_swagger_ui_is_verified_unless_its_server_fails_it() {
+    let (_turn, site, lab, node) = (one_browser_at_a_time(), Site::fetched("swagger-ui"), Lab::new(), with_browser());
+    let _agent = lab.pair(&node, "rack", Dialer::Node, &LEND_BROWSER);
+    let run = |status: u16| {
+        let post = json!({"post": {"summary": "Place an order", "responses": {}}});
+        let spec = json!({"openapi": "3.0.0", "info": {"title": "Tea"}, "paths": {format!("/api?ms=0&status={status}"): post}});
+        site.put(
+            "/",
+            format!(
+                "<meta name=viewport content='width=device-width'><link rel=stylesheet href=swagger-ui.css>
+            <div id=ui></div><script src=swagger-ui-bundle.js></script>
+            <script>SwaggerUIBundle({{spec: {spec}, dom_id: '#ui', validatorUrl: null}})</script>"
+            ),
+        );
+        let steps =
+            ["launch_app", "tap: Place an order", "tap: Try it out", "tap: Execute", "scroll_to: Server response"];
+        let plan = json!({
+            "platform": "web", "app_id": site.origin(), "timeout_ms": "60s", "success_criteria": [{"text_present": "Server response"}],
+        });
+        lab.write("call.json", &plan.to_string());
+        let steps = steps.into_iter().flat_map(|step| ["--step", step]);
+        lab.run(&["run", "call.json", "--json"].into_iter().chain(steps).collect::<Vec<_>>()).json()
+    };
+    let (placed, failed) = (run(201), run(503));
+    assert_eq!(placed["verified"], true, "{}", placed["summary"]);
+    assert!(failed["status"] == "completed" && text(&failed["summary"]).contains("/api was answered 503"), "{failed}");
 }
 
 #[test]

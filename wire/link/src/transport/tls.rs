@@ -161,7 +161,7 @@ impl ClientCertVerifier for Possession {
     }
 }
 
-const ALPN: &[u8] = b"tapproof/1";
+const ALPN: &[u8] = b"tapproof/2";
 /// The DER that precedes the 32 bytes of an Ed25519 key in a `SubjectPublicKeyInfo` (RFC 8410).
 const ED25519_SPKI_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00];
 
@@ -181,10 +181,10 @@ mod tests {
         let net = network();
         let mut listener = Party::listening(&net, 1, Role::Controller).await;
         let identity = listener.command().identity();
-        let newer = ClientConfig::new(Arc::new(client_speaking(b"tapproof/2", presented_by(&identity)).unwrap()));
+        let older = ClientConfig::new(Arc::new(client_speaking(b"tapproof/1", presented_by(&identity)).unwrap()));
         let path = Path::lasting(net.socket(host(2)), &identity).unwrap();
 
-        let refusal = path.endpoint.connect_with(newer, host(1), "tapproof").unwrap().await.unwrap_err();
+        let refusal = path.endpoint.connect_with(older, host(1), "tapproof").unwrap().await.unwrap_err();
 
         assert_eq!((LinkError::from(refusal).cause, listener.refusal().await.0), (Cause::Version, Cause::Version));
     }

@@ -26,9 +26,11 @@ pub enum Check {
     },
     TextAbsent {
         text: String,
-        /// Search the whole list, recycled rows included.
-        #[serde(default, skip_serializing_if = "is_default")]
-        scroll: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        within: Option<Box<Selector>>,
+        /// See [`CheckTraits::scroll`](super::CheckTraits::scroll).
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        scroll: Option<bool>,
     },
     TextSeen {
         text: String,
@@ -38,8 +40,8 @@ pub enum Check {
     },
     ElementAbsent {
         selector: Selector,
-        #[serde(default, skip_serializing_if = "is_default")]
-        scroll: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        scroll: Option<bool>,
     },
     ElementEnabled {
         selector: Selector,
@@ -53,8 +55,8 @@ pub enum Check {
     ElementCount {
         selector: Selector,
         count: usize,
-        #[serde(default, skip_serializing_if = "is_default")]
-        scroll: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        scroll: Option<bool>,
     },
     AppForeground {
         app_id: AppId,
@@ -93,31 +95,6 @@ impl Check {
             leaf => vec![leaf],
         }
     }
-
-    /// It holds only if nothing more is there than was seen.
-    pub(crate) fn rests_on_absence(&self) -> bool {
-        matches!(self, Self::TextAbsent { .. } | Self::ElementAbsent { .. } | Self::ElementCount { .. })
-    }
-
-    /// The URL pattern and method of a criterion about traffic.
-    pub fn requests(&self) -> Option<(&str, Option<&str>)> {
-        match self {
-            Self::RequestSeen { url, method, .. } | Self::ResponseChanged { url, method } => {
-                Some((url, method.as_deref()))
-            }
-            _ => None,
-        }
-    }
-
-    /// It asks for the whole list to be searched.
-    pub fn scrolls(&self) -> bool {
-        matches!(
-            self,
-            Self::TextAbsent { scroll: true, .. }
-                | Self::ElementAbsent { scroll: true, .. }
-                | Self::ElementCount { scroll: true, .. }
-        )
-    }
 }
 
 impl fmt::Display for Check {
@@ -126,7 +103,10 @@ impl fmt::Display for Check {
             Self::TextPresent { text, exact } => {
                 write!(f, "text_present {}{}", quote(text), if *exact { " (exact)" } else { "" })
             }
-            Self::TextAbsent { text, .. } => write!(f, "text_absent {}", quote(text)),
+            Self::TextAbsent { text, within, .. } => {
+                write!(f, "text_absent {}", quote(text))?;
+                within.iter().try_for_each(|within| write!(f, " within {within}"))
+            }
             Self::TextSeen { text } => write!(f, "text_seen {}", quote(text)),
             Self::ElementPresent { selector } => write!(f, "element_present {selector}"),
             Self::ElementAbsent { selector, .. } => write!(f, "element_absent {selector}"),

@@ -1,6 +1,6 @@
 //! A plan that grows while it runs: a planner adds one step at a time, and nothing else about it can change.
 
-use super::{Action, Plan, Span, Step};
+use super::{Plan, Span, Step, StepKind};
 use crate::ids::Digest;
 
 impl Plan {
@@ -31,7 +31,6 @@ impl Step {
     /// A planner only does what a person does inside an app. It opens, installs and grants nothing, sets no criteria,
     /// and has no optional step, whose effect would not have to show.
     pub fn may_be_chosen(&self) -> bool {
-        let is_aid = matches!(self.action, Action::ScrollTo { .. } | Action::HideKeyboard {} | Action::Wait { .. });
-        (self.action.is_input() || is_aid) && !self.optional && self.device.is_none()
+        matches!(self.action.traits().kind, StepKind::Input | StepKind::Aid) && !self.optional && self.device.is_none()
     }
 }

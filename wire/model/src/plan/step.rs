@@ -283,37 +283,6 @@ impl Direction {
 }
 
 impl Action {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::LaunchApp(_) => "launch_app",
-            Self::TerminateApp { .. } => "terminate_app",
-            Self::InstallApp(_) => "install_app",
-            Self::OpenUrl { .. } => "open_url",
-            Self::Tap { .. } => "tap",
-            Self::LongPress { .. } => "long_press",
-            Self::Hover { .. } => "hover",
-            Self::InputText { .. } => "input_text",
-            Self::PressKey { .. } => "press_key",
-            Self::Swipe { .. } => "swipe",
-            Self::Scroll { .. } => "scroll",
-            Self::ScrollTo { .. } => "scroll_to",
-            Self::HideKeyboard {} => "hide_keyboard",
-            Self::Wait { .. } => "wait",
-            Self::Expect { .. } => "expect",
-            Self::Screenshot {} => "screenshot",
-            Self::SystemDialog { .. } => "system_dialog",
-            Self::SetPermission { .. } => "set_permission",
-            Self::SetOrientation { .. } => "set_orientation",
-            Self::SetLocation { .. } => "set_location",
-            Self::Select { .. } => "select",
-            Self::Drag { .. } => "drag",
-            Self::Pinch { .. } => "pinch",
-            Self::Capture { .. } => "capture",
-            Self::Intercept(_) => "intercept",
-            Self::WatchTraffic { .. } => "watch_traffic",
-        }
-    }
-
     /// A checkpoint's criteria. Other steps have none.
     pub(super) fn criteria(&self) -> &[Criterion] {
         match self {
@@ -330,24 +299,6 @@ impl Action {
             }
             _ => None,
         }
-    }
-
-    /// Something a person does to the app, whose effect the criteria must show.
-    pub fn is_input(&self) -> bool {
-        matches!(
-            self,
-            Self::Tap { .. }
-                | Self::LongPress { .. }
-                | Self::Hover { .. }
-                | Self::InputText { .. }
-                | Self::PressKey { .. }
-                | Self::Swipe { .. }
-                | Self::Scroll { .. }
-                | Self::SystemDialog { .. }
-                | Self::Select { .. }
-                | Self::Drag { .. }
-                | Self::Pinch { .. }
-        )
     }
 
     /// The [capabilities](crate::device::Capability) that a device needs for this action, options included.

@@ -5,13 +5,13 @@ use super::{Element, Role, Tree, Visibility};
 use crate::text::{fold, fold_case, has_words};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Line {
+pub struct Line {
     pub text: String,
     pub elements: Vec<usize>,
 }
 
 /// The lines made of the elements that `counts` lets through; any other drawn text breaks a row in two.
-pub(crate) fn lines(tree: &Tree<'_>, counts: impl Fn(usize) -> bool) -> Vec<Line> {
+pub fn lines(tree: &Tree<'_>, counts: impl Fn(usize) -> bool) -> Vec<Line> {
     let (mut lines, mut row) = (Vec::new(), Vec::<(usize, &str)>::new());
     for index in tree.indices().filter(|&index| !tree.is_echo(index)) {
         let element = tree.get(index);
@@ -42,7 +42,7 @@ pub(crate) fn lines(tree: &Tree<'_>, counts: impl Fn(usize) -> bool) -> Vec<Line
 
 /// The first line that has this text, in any case and by whole words, cut down to the part that has it.
 /// `exact` wants a whole element, row or line of an element.
-pub(crate) fn search(lines: &[Line], text: &str, exact: bool) -> Option<Line> {
+pub fn search(lines: &[Line], text: &str, exact: bool) -> Option<Line> {
     let needle = fold_case(text);
     let has = |text: &str| if exact { fold_case(text) == needle } else { has_words(&fold_case(text), &needle) };
     lines.iter().find_map(|line| {

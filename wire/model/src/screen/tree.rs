@@ -93,7 +93,7 @@ impl<'s> Tree<'s> {
         leads.then(|| parts.filter_map(|part| self.get(part).text.as_deref()).collect())
     }
 
-    pub(crate) fn is_enabled(&self, index: usize) -> bool {
+    pub fn is_enabled(&self, index: usize) -> bool {
         self.get(index).enabled && self.get(self.unit(index)).enabled
     }
 

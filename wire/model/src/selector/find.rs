@@ -73,7 +73,7 @@ impl Selector {
     }
 
     /// What `within` means by this selector: its matches, and the controls that they name.
-    fn containers(&self, tree: &Tree<'_>) -> Vec<usize> {
+    pub fn containers(&self, tree: &Tree<'_>) -> Vec<usize> {
         self.find(tree).into_iter().flat_map(|index| [index, tree.unit(index)]).collect()
     }
 

@@ -50,7 +50,7 @@ impl Selector {
 }
 
 /// Up to three elements whose name, hint or id is most like this text.
-pub(crate) fn closest_to(tree: &Tree<'_>, wanted: &str) -> Vec<usize> {
+pub fn closest_to(tree: &Tree<'_>, wanted: &str) -> Vec<usize> {
     let wanted = fold_case(wanted);
     let likeness = |name: &str| {
         let name: String = fold_case(name).chars().take(200).collect();

@@ -191,7 +191,7 @@ fn check(plan: &Plan, form: &Form) -> Read<()> {
         let error = form.error_at("evidence", format!("video cannot be masked, and the plan uses {private}"));
         return Err(error.hint("use `evidence: steps`"));
     }
-    let is_hopeless = |criterion: &&Criterion| criterion.check.leaves().iter().all(|leaf| leaf.rests_on_absence());
+    let is_hopeless = |criterion: &&Criterion| criterion.check.leaves().iter().all(|leaf| leaf.traits().is_absence);
     if let Some(criterion) = plan.criteria().find(is_hopeless).filter(|_| plan.vision) {
         let message = format!("{criterion} can never hold with `vision`, because reading pixels misses text");
         return Err(form.error_at("vision", message).hint("assert what is shown instead"));

@@ -85,7 +85,7 @@ impl Term {
 
     /// The field that is made of the keys which are not the term's own.
     pub(super) fn gatherer(&self) -> Option<&'static Field> {
-        self.own.iter().find(|field| matches!(field.kind, Selector | Target | Criteria))
+        self.own.iter().find(|field| matches!(field.kind, Selector | Target | Criteria) && field.name != "within")
     }
 }
 
@@ -133,6 +133,8 @@ pub(super) const PLAN: &[Field] = &[
     field("also_apps", List(&App), "Other apps or origins that the plan may pass through"),
     field("dismiss", List(&Selector), "Banners and prompts to tap whenever they block a step"),
     field("redact", List(&Selector), "Elements to mask in trees and screenshots"),
+    field("ignore_requests", List(&UrlPattern), "Requests that may fail or never end"),
+    field("ignore_errors", List(&Text), "Parts of the messages of uncaught errors that do not matter"),
     field("vars", Vars, "Values for ${name}, which may differ by platform"),
     field("steps", Steps, "What to do, in order"),
     field("success_criteria", Criteria, "What must hold together after the last step"),
@@ -312,7 +314,11 @@ pub(super) const CRITERIA: &[Term] = &[
         "A person could see the text",
         &[TEXT, field("exact", Flag, "The whole element or line")],
     ),
-    criterion("text_absent", "The text is nowhere, not even covered or scrolled away", &[TEXT, SCROLL]),
+    criterion(
+        "text_absent",
+        "The text is nowhere, not even covered or scrolled away",
+        &[TEXT, field("within", Selector, "Only inside this element"), SCROLL],
+    ),
     criterion("text_seen", "The text showed, however briefly, since the last action began", &[TEXT]),
     criterion("element_present", "A person could see the element", &[SUBJECT]),
     criterion("element_absent", "No element matches", &[SUBJECT, SCROLL]),
@@ -440,7 +446,7 @@ const TARGET: Field = field("target", Target, "A selector or a point").or(&["sel
 const ELEMENT: Field = subject("target", Selector, "Which element").or(&["selector"]);
 const SUBJECT: Field = subject("selector", Selector, "Which element").or(&["target"]);
 const TEXT: Field = subject("text", Text, "Whole words, in any letter case");
-const SCROLL: Field = field("scroll", Flag, "Search the whole list, recycled rows included");
+const SCROLL: Field = field("scroll", Flag, "Search the whole list; by default, a recycled one that held a match");
 const DURATION: Field = field("duration_ms", Millis(1), "How long it takes");
 const REQUESTS: Field = subject("url", UrlPattern, "https://host/path, host/path or /path; * stands for anything");
 const METHOD: Field =

@@ -52,6 +52,19 @@ impl UrlPattern {
         self.query.iter().any(|(own, wanted)| own == key && wanted != "*" && fits_wildcards(wanted, value))
     }
 
+    /// The pairs of a query that these patterns ask about, with no value that one of them does not spell out.
+    pub fn named_part<'p>(patterns: impl Iterator<Item = &'p Self> + Clone, query: &str) -> String {
+        let mut named = url::form_urlencoded::Serializer::new(String::new());
+        for (key, value) in pairs(query) {
+            if patterns.clone().any(|pattern| pattern.spells(&key, &value)) {
+                named.append_pair(&key, &value);
+            } else if patterns.clone().any(|pattern| pattern.query.iter().any(|(own, _)| *own == key)) {
+                named.append_pair(&key, "");
+            }
+        }
+        named.finish()
+    }
+
     pub fn names_host(&self, host: &str, port: u16) -> bool {
         self.port.is_none_or(|own| own == port)
             && fits_wildcards(&self.host, &host.trim_end_matches('.').to_ascii_lowercase())

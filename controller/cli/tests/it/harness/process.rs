@@ -43,6 +43,16 @@ impl Running {
         self.await_output(wanted, |output| output.mentions(wanted).then_some(()));
     }
 
+    /// Waits for a whole word on stdout that starts so.
+    #[track_caller]
+    pub(crate) fn await_word(&mut self, start: &str) -> String {
+        self.await_output(start, |output| {
+            let (word, _) = output.stdout[output.stdout.find(start)?..]
+                .split_once(|own: char| own.is_whitespace() || own.is_control())?;
+            Some(word.to_owned())
+        })
+    }
+
     /// Waits for the document of a command that goes on after printing it.
     #[track_caller]
     pub(crate) fn await_json(&mut self) -> Value {

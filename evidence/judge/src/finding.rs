@@ -1,7 +1,11 @@
-//! One criterion against one screen. Time, freshness and the app in front are for [`Watch`](super::Watch).
+//! One criterion against one screen. Time, freshness and the app in front are for [`Watch`](crate::Watch).
 
-use crate::{
+use std::collections::HashSet;
+
+use crate::{blind_spot, lists, noise::Noise};
+use tapproof_model::{
     act::{Use, choose, read_back::same_field},
+    doubt::Doubt,
     plan::Check,
     screen::{Element, Read, Role, Screen, TextSource, Tree, Visibility, lines},
     selector::{Selector, Target, closest_to},
@@ -10,7 +14,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Holds {
+pub(crate) enum Holds {
     Yes,
     No,
     /// Neither: the match is covered or scrolled away, the tree is cut short, or masking got in the way.
@@ -18,22 +22,25 @@ pub(super) enum Holds {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Finding {
+pub(crate) struct Finding {
     pub holds: Holds,
     pub message: String,
     pub observed: Option<String>,
     pub elements: Vec<usize>,
     pub limitation: Option<String>,
+    /// For an undecided finding that would hold but for this.
+    pub doubt: Option<Doubt>,
 }
 
 /// A screen, and what the task has done that bears on reading it.
-pub(super) struct Scene<'a> {
+pub(crate) struct Scene<'a> {
     pub tree: Tree<'a>,
     /// Fields as they were once the task had typed into them.
     pub typed: &'a [Element],
     /// What `screen_changed` compares with.
     pub earlier: Option<&'a Screen>,
     pub exchanges: &'a [Exchange],
+    pub noise: &'a Noise,
     /// Requests that were sent at this time or later do not count.
     pub until_ms: u64,
     /// Whether to look for closest misses, which is the slow part and matters only for the last look.
@@ -41,8 +48,13 @@ pub(super) struct Scene<'a> {
 }
 
 impl Finding {
-    pub(super) fn new(holds: Holds, message: impl Into<String>) -> Self {
-        Self { holds, message: message.into(), observed: None, elements: Vec::new(), limitation: None }
+    pub(crate) fn new(holds: Holds, message: impl Into<String>) -> Self {
+        Self { holds, message: message.into(), observed: None, elements: Vec::new(), limitation: None, doubt: None }
+    }
+
+    pub(crate) fn doubted(self, doubt: Doubt) -> Self {
+        let message = format!("{}, but {}", self.message, doubt.message);
+        Self { holds: Holds::Undecided, message, doubt: Some(doubt), ..self }
     }
 
     fn at(self, elements: Vec<usize>) -> Self {
@@ -56,12 +68,12 @@ impl Finding {
 
 impl Scene<'_> {
     /// `check` is a leaf. For `text_seen` and whole-list criteria, this is just what the one screen says.
-    pub(super) fn examine(&self, check: &Check) -> Finding {
-        if let Some(finding) = super::traffic::examine(check, self.exchanges, self.until_ms) {
+    pub(crate) fn examine(&self, check: &Check) -> Finding {
+        if let Some(finding) = crate::traffic::examine(check, self.exchanges, self.until_ms) {
             return finding;
         }
         match self.tree.screen.parser {
-            Some(_) => super::pixels::examine(self, check, |scene| scene.examine_tree(check)),
+            Some(_) => crate::pixels::examine(self, check, |scene| scene.examine_tree(check)),
             None => self.examine_tree(check),
         }
     }
@@ -81,10 +93,13 @@ impl Scene<'_> {
         match check {
             Check::TextPresent { text, exact } => self.text_present(text, *exact),
             Check::TextSeen { text } => self.toast(text).unwrap_or_else(|| self.text_present(text, false)),
-            Check::TextAbsent { text, .. } => self.text_absent(text),
+            Check::TextAbsent { text, within, .. } => match text_within(&self.tree, text, within.as_deref()) {
+                Some(line) => self.absent(check, line.elements, Some(line.text)),
+                None => self.absent(check, Vec::new(), None),
+            },
             Check::ElementPresent { selector } => self.element_present(selector),
-            Check::ElementAbsent { selector, .. } => self.absent(selector.find(&self.tree), None),
-            Check::ElementCount { selector, count, .. } => self.count(selector, *count),
+            Check::ElementAbsent { selector, .. } => self.absent(check, selector.find(&self.tree), None),
+            Check::ElementCount { selector, count, .. } => self.count(check, selector, *count),
             Check::ElementEnabled { selector, enabled } => self.one(selector, Use::Place, |index| {
                 let actual = self.tree.is_enabled(index);
                 let state = if actual { "enabled" } else { "disabled" };
@@ -143,13 +158,6 @@ impl Scene<'_> {
         Some(Finding::new(Holds::Yes, format!("seen in the toast {}", quote(toast))).observed(fold(toast)))
     }
 
-    fn text_absent(&self, text: &str) -> Finding {
-        match lines::search(&lines::lines(&self.tree, |_| true), text, false) {
-            Some(line) => self.absent(line.elements, Some(line.text)),
-            None => self.absent(Vec::new(), None),
-        }
-    }
-
     fn element_present(&self, selector: &Selector) -> Finding {
         let found = selector.find(&self.tree);
         match found.iter().min_by_key(|&&index| self.tree.visibility(index)) {
@@ -164,8 +172,8 @@ impl Scene<'_> {
     }
 
     fn missing(&self, closest: impl Fn() -> Vec<usize>) -> Finding {
-        if self.tree.screen.truncated {
-            return Finding::new(Holds::Undecided, "it was not found, in a tree that was cut short");
+        if let Some(cut) = blind_spot::cut(self.tree.screen) {
+            return Finding::new(Holds::Undecided, format!("it was not found, and {}", cut.message));
         }
         let closest = if self.explain { closest() } else { Vec::new() };
         let listed: Vec<String> = closest.iter().map(|&index| self.tree.describe(index)).collect();
@@ -173,20 +181,22 @@ impl Scene<'_> {
         Finding::new(Holds::No, format!("it is not on the screen{listed}")).at(closest)
     }
 
-    fn absent(&self, found: Vec<usize>, line: Option<String>) -> Finding {
+    fn absent(&self, check: &Check, found: Vec<usize>, line: Option<String>) -> Finding {
         let Some(&index) = found.iter().min_by_key(|&&index| self.tree.visibility(index)) else {
-            return self.if_complete(Finding::new(Holds::Yes, "it is nowhere on the screen"));
+            return self.if_complete(check, Finding::new(Holds::Yes, "it is nowhere on the screen"));
         };
         let shown = line.as_deref().map_or_else(|| self.tree.describe(index), quote);
         let finding = Finding::new(Holds::No, format!("{shown} is still there, {}", self.state(index)));
         finding.observed(line.unwrap_or(shown)).at(found)
     }
 
-    fn count(&self, selector: &Selector, wanted: usize) -> Finding {
+    fn count(&self, check: &Check, selector: &Selector, wanted: usize) -> Finding {
         let found = selector.find(&self.tree);
         let (all, in_view) = (found.len(), found.iter().filter(|&&index| self.tree.is_visible(index)).count());
-        let finding = if all == in_view {
-            self.if_complete(Finding::new(holds(all == wanted), format!("there are {all}")))
+        let finding = if all == in_view && all > wanted {
+            Finding::new(Holds::No, format!("there are {all}"))
+        } else if all == in_view {
+            self.if_complete(check, Finding::new(holds(all == wanted), format!("there are {all}")))
         } else {
             let holds = if (in_view..=all).contains(&wanted) { Holds::Undecided } else { Holds::No };
             let hidden = all - in_view;
@@ -201,15 +211,15 @@ impl Scene<'_> {
     }
 
     /// A finding that rests on there being nothing more.
-    fn if_complete(&self, finding: Finding) -> Finding {
-        if self.tree.screen.truncated {
-            return Finding::new(Holds::Undecided, "the tree was cut short, so what is missing from it proves nothing");
+    fn if_complete(&self, check: &Check, finding: Finding) -> Finding {
+        match self.doubt_of_absence(check) {
+            Some(doubt) if finding.holds == Holds::Yes => finding.doubted(doubt),
+            Some(doubt) => Finding { doubt: None, ..finding.doubted(doubt) },
+            None => {
+                let scrolls = finding.holds == Holds::Yes && lists::has_recycled(self.tree.screen);
+                Finding { limitation: scrolls.then(|| MORE_IN_LIST.to_owned()), ..finding }
+            }
         }
-        if self.tree.screen.error_page {
-            return Finding::new(Holds::Undecided, "the server gave an error page, so what is missing proves nothing");
-        }
-        let scrolls = finding.holds == Holds::Yes && !self.tree.lists().is_empty();
-        Finding { limitation: scrolls.then(|| MORE_IN_LIST.to_owned()), ..finding }
     }
 
     fn one(&self, selector: &Selector, using: Use, judge: impl Fn(usize) -> Finding) -> Finding {
@@ -259,6 +269,35 @@ impl Scene<'_> {
     }
 }
 
+/// The elements that an absence or a count is about.
+pub(crate) fn matches(check: &Check, tree: &Tree<'_>) -> Vec<usize> {
+    match check {
+        Check::TextAbsent { text, within, .. } => {
+            text_within(tree, text, within.as_deref()).map(|line| line.elements).unwrap_or_default()
+        }
+        Check::ElementAbsent { selector, .. } | Check::ElementCount { selector, .. } => selector.find(tree),
+        _ => Vec::new(),
+    }
+}
+
+fn text_within(tree: &Tree<'_>, text: &str, within: Option<&Selector>) -> Option<lines::Line> {
+    let outers: Option<HashSet<usize>> = within.map(|within| within.containers(tree).into_iter().collect());
+    let is_inside = |index: usize| {
+        let mut around = std::iter::once(index).chain(tree.screen.ancestors(index));
+        outers.as_ref().is_none_or(|outers| around.any(|above| outers.contains(&above)))
+    };
+    lines::search(&lines::lines(tree, is_inside), text, false)
+}
+
+/// The screen as it would be with nothing covered or scrolled away.
+pub(crate) fn reveal(screen: &Screen) -> Screen {
+    let mut revealed = screen.clone();
+    for element in revealed.elements.iter_mut().filter(|element| element.visibility != Visibility::Transparent) {
+        element.visibility = Visibility::Visible;
+    }
+    revealed
+}
+
 fn holds(yes: bool) -> Holds {
     if yes { Holds::Yes } else { Holds::No }
 }
@@ -273,5 +312,5 @@ fn looks_alike(a: &Screen, b: &Screen) -> bool {
     a.app == b.app && content(a).eq(content(b))
 }
 
-pub(super) const MORE_IN_LIST: &str =
-    "a list could scroll further, and may hold rows that are not in the tree; `scroll: true` searches all of it";
+pub(crate) const MORE_IN_LIST: &str =
+    "an absence was judged on the screen, without the rows of a list that are out of view; `scroll: true` adds those";

@@ -1,13 +1,13 @@
 //! What the recorded exchanges prove: the criteria about traffic, and whether an `intercept` was ever applied.
 
-use super::finding::{Finding, Holds};
-use crate::{
+use crate::finding::{Finding, Holds};
+use tapproof_model::{
     plan::{Check, Intercept},
     traffic::{Address, Exchange, FieldChange, Reason, TUNNEL, UrlPattern},
 };
 
 /// A criterion about traffic, over the requests that were sent before `until_ms`. Nothing for any other criterion.
-pub(super) fn examine(check: &Check, exchanges: &[Exchange], until_ms: u64) -> Option<Finding> {
+pub(crate) fn examine(check: &Check, exchanges: &[Exchange], until_ms: u64) -> Option<Finding> {
     let (url, method) = check.requests()?;
     let Ok(pattern) = url.parse::<UrlPattern>() else {
         return Some(Finding::new(Holds::Undecided, "its URL cannot be read"));
@@ -44,7 +44,7 @@ pub fn unapplied(step: usize, intercept: &Intercept, exchanges: &[Exchange]) -> 
 }
 
 /// What went wrong on the way, each thing once.
-pub(super) fn faults(exchanges: &[Exchange]) -> Vec<String> {
+pub(crate) fn faults(exchanges: &[Exchange]) -> Vec<String> {
     let mut faults: Vec<String> = exchanges.iter().filter_map(|made| Some(made.fault.as_ref()?.to_string())).collect();
     faults.sort();
     faults.dedup();

@@ -3,27 +3,19 @@
 //! Recycled rows exist only while they are in view, so the pages must run from one end to the other with no gap,
 //! and a row that shows on two pages is told by where it lies in the list's content.
 
-use super::finding::{Finding, Holds, Scene};
 use crate::{
+    busy::is_spinner,
+    finding::{Finding, Holds, Scene},
+    witness::Witness,
+};
+use tapproof_model::{
+    doubt::{Doubt, DoubtKind},
     geometry::Rect,
     plan::Check,
     screen::{Read, Tree, list::shift},
 };
 
-impl Check {
-    /// The list that a whole-list search goes through: the one that `within` names, else the one that holds a
-    /// match, else the one with the most content. Nothing if none can move.
-    pub fn list_to_scan(&self, tree: &Tree<'_>) -> Option<usize> {
-        let (Self::ElementAbsent { selector, .. } | Self::ElementCount { selector, .. }) = self else {
-            return tree.lists().first().copied();
-        };
-        let named = selector.within.as_ref().and_then(|within| tree.list_at(*within.find(tree).first()?));
-        let holding = || selector.find(tree).into_iter().find_map(|index| tree.lists_around(index).next());
-        named.or_else(holding).or_else(|| tree.lists().first().copied())
-    }
-}
-
-pub(super) fn examine(check: &Check, pages: &[Scene<'_>]) -> Finding {
+pub(crate) fn examine(witness: &Witness, check: &Check, pages: &[Scene<'_>]) -> Finding {
     let counted = match check {
         Check::ElementCount { selector, count, .. } => Some((selector, *count)),
         _ => None,
@@ -38,18 +30,23 @@ pub(super) fn examine(check: &Check, pages: &[Scene<'_>]) -> Finding {
             };
         }
     }
-    let moves = match line_up(check, pages) {
+    let unsearched = |message: String| Doubt::new(DoubtKind::UnsearchedList, message);
+    let moves = match line_up(witness, check, pages) {
         Ok(moves) => moves,
-        Err(why) => return Finding::new(Holds::Undecided, format!("the whole list could not be searched: {why}")),
+        Err(why) => {
+            let doubt = unsearched(format!("the whole list could not be searched: {why}"));
+            return Finding::new(Holds::Yes, "it held as far as was seen")
+                .doubted(doubt.hint("raise `timeout_ms`, or set `scroll: false` to judge what is in view"));
+        }
     };
-    let others = pages.iter().any(|page| page.tree.lists().len() > 1);
-    let limitation =
-        others.then(|| "only one list was searched, and another could scroll; `within` chooses it".to_owned());
+    let if_alone = |finding: Finding| {
+        if finding.holds != Holds::Yes || !pages.iter().any(|page| witness.has_rival_list(check, &page.tree)) {
+            return finding;
+        }
+        finding.doubted(unsearched("another list was not searched".to_owned()).hint("name the list with `within`"))
+    };
     let Some((selector, wanted)) = counted else {
-        return Finding {
-            limitation,
-            ..Finding::new(Holds::Yes, format!("it is on none of the list's {} pages", pages.len()))
-        };
+        return if_alone(Finding::new(Holds::Yes, format!("it is on none of the list's {} pages", pages.len())));
     };
 
     // Each match is kept with whether it has been in view, for as long as it stays in the tree.
@@ -79,24 +76,23 @@ pub(super) fn examine(check: &Check, pages: &[Scene<'_>]) -> Finding {
         0 => Finding::new(if seen == wanted { Holds::Yes } else { Holds::No }, format!("the whole list has {seen}")),
         _ => Finding::new(Holds::Undecided, format!("{seen} came into view, and {unseen} more never did")),
     };
-    Finding { observed: Some(seen.to_string()), limitation, ..finding }
+    if_alone(Finding { observed: Some(seen.to_string()), ..finding })
 }
 
 /// For each page, its list and how far that moved since the page before.
-fn line_up(check: &Check, pages: &[Scene<'_>]) -> Result<Vec<(Option<usize>, i32)>, &'static str> {
+fn line_up(witness: &Witness, check: &Check, pages: &[Scene<'_>]) -> Result<Vec<(Option<usize>, i32)>, &'static str> {
     let whole = |page: &Scene<'_>| {
         let screen = page.tree.screen;
         screen.read == Read::Available
-            && !screen.truncated
-            && !screen.error_page
-            && screen.pending.is_empty()
+            && page.doubt_of_absence(check).is_none()
+            && witness.pending(screen).all(|work| work.lingering)
             && !screen.obscured.contains(&check.to_string())
     };
     if pages.is_empty() || !pages.iter().all(whole) {
         return Err("a page of it was still loading, masked, or not read in full");
     }
     let lists: Option<Vec<(&Tree<'_>, usize)>> =
-        pages.iter().map(|page| Some((&page.tree, check.list_to_scan(&page.tree)?))).collect();
+        pages.iter().map(|page| Some((&page.tree, witness.list_to_search(check, &page.tree)?))).collect();
     let Some(lists) = lists else {
         return if pages.len() == 1 { Ok(vec![(None, 0)]) } else { Err("it went away") };
     };
@@ -112,6 +108,11 @@ fn line_up(check: &Check, pages: &[Scene<'_>]) -> Result<Vec<(Option<usize>, i32
     let stopped = moves.len() > 1 && moves.last() == Some(&0);
     if last.more(first.forward()).unwrap_or(!stopped) {
         return Err("its end was not reached");
+    }
+    let (tree, list) = lists[lists.len() - 1];
+    let last_shown = |&row: &usize| tree.is_visible(row) && (tree.get(row).is_content() || is_spinner(tree.get(row)));
+    if tree.descendants(list).filter(last_shown).last().is_some_and(|row| is_spinner(tree.get(row))) {
+        return Err("more of it was loading");
     }
     Ok(lists.into_iter().map(|(_, list)| Some(list)).zip(moves).collect())
 }

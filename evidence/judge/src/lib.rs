@@ -3,11 +3,18 @@
 //! The judge never takes a node's word that criteria held: it works that out again from the screens. A node runs
 //! the same [`Watch`] only to know when to stop looking.
 
+mod blind_spot;
+mod busy;
+mod claims;
 mod difference;
+mod faults;
 mod finding;
+mod lists;
+mod noise;
 mod pixels;
 mod replay;
 mod scan;
+mod toast;
 mod traffic;
 mod watch;
 mod witness;
@@ -19,11 +26,12 @@ use jiff::Timestamp;
 use self::{difference::Outcome, replay::Replay};
 pub use self::{
     traffic::unapplied,
-    watch::{PENDING_GRACE_MS, Standing, Watch, wrong_app},
+    watch::{Dismiss, PENDING_GRACE_MS, Standing, Watch, wrong_app},
     witness::{Look, Witness},
 };
-use crate::{
+use tapproof_model::{
     device::Platform,
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     event::Event,
     ids::Digest,
@@ -34,7 +42,7 @@ use crate::{
 };
 
 /// Rises whenever the same evidence could get another verdict.
-pub const JUDGE_VERSION: u32 = 1;
+pub const JUDGE_VERSION: u32 = 2;
 
 /// Gives the screen of an `observed` event, parsed from its blob.
 type Screens<'a> = dyn FnMut(&Digest) -> Option<Arc<Screen>> + 'a;
@@ -43,12 +51,14 @@ type Screens<'a> = dyn FnMut(&Digest) -> Option<Arc<Screen>> + 'a;
 pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, finished_at: Timestamp) -> TaskResult {
     let replay = Replay::of(record, events, screens);
     let error = first_error(record, &replay);
-    let doubts = if error.is_none() { replay.doubts.clone() } else { Vec::new() };
-    let doubt = error.is_none().then(|| doubts.first().map(ToString::to_string).or(doubt(record, &replay))).flatten();
+    let doubts = doubts(record, &replay, error.is_none());
     let (status, verified) =
-        (error.as_ref().map_or(Status::Completed, |error| error.code.status()), error.is_none() && doubt.is_none());
+        (error.as_ref().map_or(Status::Completed, |error| error.code.status()), error.is_none() && doubts.is_empty());
     let assertions = assertions(record, &replay);
-    let summary = match (&error, &doubt) {
+    let summary = match (&error, doubts.first()) {
+        (Some(error), Some(doubt)) if status == Status::Failed => {
+            format!("{}; also, {}", summary_of(error, &replay.steps), doubt.message)
+        }
         (Some(error), _) => summary_of(error, &replay.steps),
         (None, Some(doubt)) => format!("completed, but not verified: {doubt}"),
         (None, None) => {
@@ -68,9 +78,9 @@ pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, f
         .iter()
         .filter(|outcome| outcome.failure.is_none())
         .flat_map(|outcome| outcome.limitations.clone());
-    let mut limitations: Vec<String> = doubt
+    let mut limitations: Vec<String> = on_mock
+        .then(|| ON_MOCK.to_owned())
         .into_iter()
-        .chain(on_mock.then(|| ON_MOCK.to_owned()))
         .chain(planning.filter(|own| own.criteria == CriteriaSource::Unreviewed).map(|_| UNREVIEWED.to_owned()))
         .chain(of_criteria)
         .chain(traffic::faults(&replay.exchanges))
@@ -157,48 +167,61 @@ fn first_error(record: &TaskRecord, replay: &Replay<'_>) -> Option<Error> {
         })
 }
 
-/// Why a task in which everything ran and held is still not verified.
-fn doubt(record: &TaskRecord, replay: &Replay<'_>) -> Option<String> {
+/// Each doubt once, those that name a fault of the app first.
+fn doubts(record: &TaskRecord, replay: &Replay<'_>, has_completed: bool) -> Vec<Doubt> {
+    let of_criteria = replay.outcomes.iter().flat_map(|outcome| &outcome.doubts);
+    let mut doubts: Vec<Doubt> = replay.doubts.iter().chain(of_criteria).cloned().collect();
+    doubts.extend(has_completed.then(|| missing_proof(record, replay)).flatten());
+    doubts.sort_by_key(|doubt| !matches!(doubt.kind, DoubtKind::WriteRefused | DoubtKind::AppError));
+    let mut said = HashSet::new();
+    doubts.retain(|doubt| said.insert(doubt.message.clone()));
+    doubts.truncate(MOST_DOUBTS);
+    doubts
+}
+
+/// Why a task in which everything ran and held has not shown that its steps did anything.
+fn missing_proof(record: &TaskRecord, replay: &Replay<'_>) -> Option<Doubt> {
+    let no_effect = |message: &str, hint: &str| Some(Doubt::new(DoubtKind::NoEffect, message).hint(hint));
     let ends_at_home = |device: &Option<String>| {
         replay.outcomes.iter().any(|end| end.step.is_none() && end.device == *device && end.at_home)
     };
     let proofs = |after: Option<usize>| {
-        let met = replay.outcomes.iter().filter(|outcome| outcome.failure.is_none() && outcome.has_substance);
+        let met = replay.outcomes.iter().filter(|outcome| !outcome.met.is_empty());
         met.filter(move |outcome| outcome.step.is_none_or(|step| Some(step) > after))
     };
     if proofs(replay.last_input_step).next().is_none() {
-        return Some(
-            "no criterion other than screen_changed was checked after the last input, so nothing was proved".into(),
-        );
+        let message = "no criterion other than screen_changed was checked after the last input, so nothing was proved";
+        return no_effect(message, "add one to `success_criteria`");
     }
     if !proofs(replay.last_input_step).any(|outcome| outcome.at_home || ends_at_home(&outcome.device)) {
-        return Some("the last checkpoint held in another app, and the plan's own was not in front at the end".into());
+        let message = "the last checkpoint held in another app, and the plan's own was not in front at the end";
+        return no_effect(message, "go back to it, or name the other in an app_foreground criterion");
     }
     // Where the screen was judged after an `intercept` step, it is that judgement which must follow the response.
     let judged_after = |step: &StepResult| {
         let later = proofs(replay.last_input_step.max(Some(step.index)));
-        later.map(|outcome| (outcome.reads_screen, outcome.exchanges_before)).max().map_or(0, |(_, before)| before)
+        later.map(|outcome| (outcome.reads_screen(), outcome.exchanges_before)).max().map_or(0, |(_, before)| before)
     };
-    if let Some(doubt) = replay.steps.iter().find_map(|step| unproved_intercept(step, replay, judged_after(step))) {
-        return Some(doubt);
+    if let Some(why) = replay.steps.iter().find_map(|step| unproved_intercept(step, replay, judged_after(step))) {
+        return Some(Doubt::new(DoubtKind::Traffic, why));
     }
     // A planner could otherwise leave a screen on which they held and come back, and call that its doing.
     if record.spec.given_steps.is_some() && !record.spec.allow_unchanged && !replay.differs_from_outset {
-        return Some(
-            "no criterion is shown to have been false before the planner's first step, so nothing shows that it \
-             reached the goal; give one that was, or pass --allow-unchanged"
-                .into(),
-        );
+        let message = "no criterion is shown to have been false before the planner's first step, so nothing shows \
+                       that it reached the goal";
+        return no_effect(message, "give one that was, or pass --allow-unchanged");
     }
     let input = replay.input.as_ref().filter(|_| !record.spec.allow_unchanged)?;
-    (!proofs(Some(input.step)).any(|outcome| outcome.differs)).then(|| {
-        format!(
-            "no criterion is shown to have been false before step {} ({}), so nothing shows that this step had an effect; \
-             add one that it changes, or set `allow_unchanged: true`",
-            input.step + 1,
-            replay.steps[input.step].action
-        )
-    })
+    if proofs(Some(input.step)).any(Outcome::differs) {
+        return None;
+    }
+    let message = format!(
+        "no criterion is shown to have been false before step {} ({}), so nothing shows that this step had an effect",
+        input.step + 1,
+        replay.steps[input.step].action
+    );
+    let uncredited = proofs(Some(input.step)).find_map(|outcome| outcome.uncredited.clone());
+    uncredited.or_else(|| no_effect(&message, "add one that it changes, or set `allow_unchanged: true`"))
 }
 
 /// Why this step, if it is an `intercept`, had no part in what the criteria saw after so many exchanges.
@@ -228,6 +251,7 @@ fn assertions(record: &TaskRecord, replay: &Replay<'_>) -> Vec<AssertionResult> 
             None => AssertionResult {
                 assertion: criterion.clone(),
                 passed: false,
+                checked: false,
                 observed: None,
                 message: "it was not checked, because the task stopped first".to_owned(),
                 device_id: None,
@@ -251,6 +275,7 @@ fn summary_of(error: &Error, steps: &[StepResult]) -> String {
     }
 }
 
+const MOST_DOUBTS: usize = 20;
 const UNREVIEWED: &str =
     "a model proposed the criteria and nobody read them first; they may not mean what the goal does";
 const ON_MOCK: &str = "this ran on the mock phone, a simulation: it says nothing about a real app or device";

@@ -1,16 +1,23 @@
 //! What one device's events have established so far: the app under test, the last look, the last action, and what
 //! was typed. A node and the judge each feed one with the same events, and so come to the same conclusions.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
-use super::finding::Scene;
 use crate::{
+    busy::Sign,
+    finding::{Holds, Scene, reveal},
+    noise::Noise,
+};
+use tapproof_model::{
     device::Platform,
-    event::{Delivery, Fact, Purpose},
+    event::{Delivery, Fact, Intent, Purpose},
     ids::{AppId, Digest},
     mask::marker,
-    plan::{Action, Check, Plan, Step},
-    screen::{Crash, Element, Screen, Tree},
+    plan::{Action, Check, Plan, Step, StepKind},
+    screen::{Crash, Element, Read, Screen, Tree},
     task::StepStatus,
     template::{self, TemplateError},
     traffic::Exchange,
@@ -26,39 +33,59 @@ pub struct Look {
     pub digest: Digest,
 }
 
+/// Something that tapproof did by itself: a dismissal, or the scrolling of one `scroll_to`.
+pub(crate) struct Aid {
+    pub purpose: Purpose,
+    pub action: String,
+    pub before: Look,
+    /// The next look that was kept.
+    pub after: Option<Look>,
+}
+
 pub struct Witness {
-    pub(super) plan: Arc<Plan>,
-    device: Option<String>,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) device: Option<String>,
     platform: Platform,
+    pub(crate) noise: Noise,
     pub captured: BTreeMap<String, String>,
     launched: Option<AppId>,
     first_in_front: Option<AppId>,
-    step: Option<usize>,
+    pub(crate) step: Option<usize>,
     /// The steps are over, and the success criteria are being looked for.
     is_verifying: bool,
     /// The step under way has begun its own action.
     acted: bool,
     /// What to go back to if that action turns out not to have been sent.
     undo: Option<(Option<Look>, Vec<Look>)>,
-    pub(super) first: Option<Look>,
-    pub(super) last: Option<Look>,
+    pub(crate) first: Option<Look>,
+    pub(crate) last: Option<Look>,
     /// The screen from which the last step that acted did so, if it looked first.
-    pub(super) before_action: Option<Look>,
-    pub(super) since_action: Vec<Look>,
+    pub(crate) before_action: Option<Look>,
+    pub(crate) since_action: Vec<Look>,
     /// When the device was last touched, or `None` while an intent has no receipt.
-    pub(super) touched_ms: Option<u64>,
-    pub(super) typed: Vec<Element>,
+    pub(crate) touched_ms: Option<u64>,
+    pub(crate) typed: Vec<Element>,
     crashes: Vec<Crash>,
     /// When the last step that acted began to.
-    pub(super) acted_ms: u64,
+    pub(crate) acted_ms: u64,
     exchanges: Vec<Exchange>,
     /// When an `intercept` was last applied, on a platform that does not show the app's work on the response.
-    pub(super) changed_ms: Option<u64>,
+    pub(crate) changed_ms: Option<u64>,
+    /// How many input steps have reached the device, and when the first began to.
+    pub(crate) inputs: usize,
+    pub(crate) first_input_ms: Option<u64>,
+    /// The screens from which the latest inputs acted, oldest first.
+    pub(crate) before_inputs: VecDeque<Look>,
+    /// The busy signs that have been there since before the first input. Nothing if there has been no input since the
+    /// app was started.
+    pub(crate) permanent_signs: Option<Vec<Sign>>,
+    pub(crate) aids: Vec<Aid>,
 }
 
 impl Witness {
     pub fn new(plan: Arc<Plan>, device: Option<String>, platform: Platform) -> Self {
         Self {
+            noise: Noise::of(&plan, device.as_deref()),
             plan,
             device,
             platform,
@@ -79,6 +106,18 @@ impl Witness {
             acted_ms: 0,
             exchanges: Vec::new(),
             changed_ms: None,
+            inputs: 0,
+            first_input_ms: None,
+            before_inputs: VecDeque::new(),
+            permanent_signs: None,
+            aids: Vec::new(),
+        }
+    }
+
+    /// Takes the plan as it is now, since a planner adds steps to it between segments.
+    pub fn follow(&mut self, plan: &Plan) {
+        if plan.steps.len() != self.plan.steps.len() {
+            self.plan = Arc::new(plan.clone());
         }
     }
 
@@ -90,6 +129,13 @@ impl Witness {
         self.crashes.extend(look.screen.crashes.iter().cloned());
         if self.since_action.last().is_none_or(|last| last.digest != look.digest) {
             self.since_action.push(look.clone());
+        }
+        if let Some(known) = self.permanent_signs.as_mut().filter(|_| look.screen.read == Read::Available) {
+            let signs = if known.is_empty() { Vec::new() } else { Sign::all(&look.screen) };
+            known.retain(|sign| signs.contains(sign));
+        }
+        if let Some(aid) = self.aids.last_mut() {
+            aid.after.get_or_insert_with(|| look.clone());
         }
         self.first.get_or_insert_with(|| look.clone());
         self.last = Some(look.clone());
@@ -112,13 +158,18 @@ impl Witness {
                         std::mem::take(&mut self.since_action),
                     ));
                 }
+                self.note_aid(intent);
                 self.touched_ms = None;
             }
             Fact::Receipt { delivery } => {
                 self.touched_ms = Some(at_ms);
-                if let Some(earlier) = self.undo.take().filter(|_| *delivery == Delivery::NotSent) {
-                    (self.before_action, self.since_action) = earlier;
-                    self.acted = false;
+                match self.undo.take() {
+                    Some(earlier) if *delivery == Delivery::NotSent => {
+                        (self.before_action, self.since_action) = earlier;
+                        self.acted = false;
+                    }
+                    Some(_) => self.note_action(),
+                    None => {}
                 }
             }
             Fact::Typed { fields } => {
@@ -134,7 +185,7 @@ impl Witness {
                 let is_alike = |earlier: &Exchange| {
                     earlier.is_changed() && earlier.step == exchange.step && earlier.requested_ms >= self.acted_ms
                 };
-                if self.platform != Platform::Web && exchange.is_changed() && !self.exchanges.iter().any(is_alike) {
+                if !self.shows_requests() && exchange.is_changed() && !self.exchanges.iter().any(is_alike) {
                     self.changed_ms = Some(at_ms);
                 }
                 self.exchanges.push((**exchange).clone());
@@ -194,20 +245,20 @@ impl Witness {
         self.checks().filter(|check| !matches!(check, Check::ScreenChanged {})).filter_map(differs).collect()
     }
 
-    /// Whether a look that is otherwise of no interest must be kept, because it has news of a crash or of
+    /// Whether a look that is otherwise of no interest must be kept, because it has news of a fault or of
     /// short-lived text, or tells criteria which app they are about.
     pub fn wants(&self, screen: &Screen) -> bool {
         let is_news = |check: &Check| {
             let Ok(check) = self.fill(check) else { return false };
-            let shows = |screen: &Screen| self.scene(screen).examine(&check).holds == super::finding::Holds::Yes;
+            let shows = |screen: &Screen| self.scene(screen).examine(&check).holds == Holds::Yes;
             shows(screen) && !self.since_action.iter().any(|look| shows(&look.screen))
         };
         // Other steps keep the look from which they act, and the app that they wait for may not be in front yet.
         let is_judging =
             self.is_verifying || self.current_step().is_some_and(|step| matches!(step.action, Action::Expect { .. }));
         (is_judging && self.app().is_none() && screen.app.is_some())
-            || !screen.crashes.is_empty()
-            || !screen.toasts.is_empty()
+            || screen.has_news()
+            || screen.doubts.iter().any(|doubt| doubt.kind.outlasts_screen())
             || self.checks().filter(|check| matches!(check, Check::TextSeen { .. })).any(is_news)
     }
 
@@ -220,10 +271,27 @@ impl Witness {
     pub fn awaits_traffic(&self) -> bool {
         self.plan.steps.iter().enumerate().any(|(index, step)| match &step.action {
             Action::Intercept(intercept) if step.device == self.device => {
-                super::traffic::unapplied(index, intercept, &self.exchanges).is_some()
+                crate::traffic::unapplied(index, intercept, &self.exchanges).is_some()
             }
             _ => false,
         })
+    }
+
+    /// Whether the driver sees the app's requests, with no need of the proxy.
+    pub fn shows_requests(&self) -> bool {
+        self.platform == Platform::Web
+    }
+
+    /// Gives the requests of a screen that has just been read as much of their queries as the plan spells out.
+    pub fn spell_queries(&self, screen: &mut Screen) {
+        self.noise.spell_queries(screen);
+    }
+
+    /// Whether a criterion held on an earlier look, or would have with nothing covered or scrolled away.
+    pub(crate) fn held_on(&self, check: &Check, look: &Look) -> bool {
+        let revealed = reveal(&look.screen);
+        let finding = Scene { until_ms: look.at_ms, ..self.scene(&revealed) }.examine(check);
+        finding.holds == Holds::Yes || finding.doubt.is_some()
     }
 
     /// The step under way may have reached the device.
@@ -236,13 +304,14 @@ impl Witness {
         self.touched_ms.is_some_and(|touched| look.requested_ms >= touched)
     }
 
-    pub(super) fn scene<'a>(&'a self, screen: &'a Screen) -> Scene<'a> {
+    pub(crate) fn scene<'a>(&'a self, screen: &'a Screen) -> Scene<'a> {
         let earlier = self.before_action.as_ref().or(self.first.as_ref()).map(|look| &*look.screen);
         Scene {
             tree: Tree::new(screen),
             typed: &self.typed,
             earlier,
             exchanges: &self.exchanges,
+            noise: &self.noise,
             until_ms: u64::MAX,
             explain: false,
         }
@@ -261,6 +330,35 @@ impl Witness {
         self.current_step().is_some_and(|step| matches!(&step.action, Action::LaunchApp(launch) if !launch.resume))
     }
 
+    /// The step under way has reached the device.
+    fn note_action(&mut self) {
+        match self.current_step().map(|step| step.action.traits().kind) {
+            Some(StepKind::Input) => {
+                self.inputs += 1;
+                self.first_input_ms.get_or_insert(self.acted_ms);
+                let signs = || self.before_action.iter().flat_map(|look| Sign::all(&look.screen)).collect();
+                self.permanent_signs.get_or_insert_with(signs);
+                if self.before_inputs.len() == INPUTS_REMEMBERED {
+                    self.before_inputs.pop_front();
+                }
+                self.before_inputs.extend(self.before_action.clone());
+            }
+            Some(StepKind::Restart) => self.permanent_signs = None,
+            Some(StepKind::Aid | StepKind::Setting | StepKind::Read | StepKind::Traffic) | None => {}
+        }
+    }
+
+    fn note_aid(&mut self, intent: &Intent) {
+        let is_aid = match intent.purpose {
+            Purpose::Dismiss => true,
+            Purpose::Search => self.current_step().is_some_and(|step| step.action.traits().kind == StepKind::Aid),
+            Purpose::Step => false,
+        };
+        if let Some(before) = self.last.clone().filter(|look| is_aid && self.is_fresh(look)) {
+            self.aids.push(Aid { purpose: intent.purpose, action: intent.action.clone(), before, after: None });
+        }
+    }
+
     fn note_launch(&mut self) {
         let launched = match self.current_step().and_then(|step| self.fill(&step.action).ok()) {
             Some(Action::LaunchApp(launch)) => launch.app_id,
@@ -275,3 +373,6 @@ impl Witness {
         self.launched = launched.or(self.launched.take());
     }
 }
+
+/// Each takes a screen's memory.
+const INPUTS_REMEMBERED: usize = 32;

@@ -4,14 +4,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    Screens,
-    difference::{Input, Outcome},
+use crate::{
+    Screens, claims,
+    difference::{Before, Input, Outcome, Place},
+    faults::Faults,
     watch::Watch,
     witness::{Look, Witness},
 };
-use crate::{
-    doubt::Doubt,
+use tapproof_model::{
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     event::{Blob, Delivery, Event, Fact, Intent, Purpose},
     ids::{DeviceId, Digest},
@@ -20,7 +21,7 @@ use crate::{
     traffic::Exchange,
 };
 
-pub(super) struct Replay<'r> {
+pub(crate) struct Replay<'r> {
     record: &'r TaskRecord,
     plan: Arc<Plan>,
     /// The segments still to come.
@@ -30,6 +31,8 @@ pub(super) struct Replay<'r> {
     /// The device of the segment under way.
     current: Option<String>,
     step: Option<usize>,
+    /// The last look of the step under way.
+    step_look: Option<Look>,
     /// The steps that have reached the device.
     sent: Vec<bool>,
     open_intent: Option<Intent>,
@@ -60,11 +63,12 @@ pub(super) struct Replay<'r> {
 struct Device {
     id: DeviceId,
     witness: Witness,
+    faults: Faults,
     began_ms: u64,
 }
 
 impl<'r> Replay<'r> {
-    pub(super) fn of(record: &'r TaskRecord, events: &[Event], screens: &mut Screens<'_>) -> Self {
+    pub(crate) fn of(record: &'r TaskRecord, events: &[Event], screens: &mut Screens<'_>) -> Self {
         let plan = Arc::new(record.spec.clone());
         let mut replay = Self {
             record,
@@ -73,6 +77,7 @@ impl<'r> Replay<'r> {
             devices: BTreeMap::new(),
             current: None,
             step: None,
+            step_look: None,
             sent: vec![false; plan.steps.len()],
             open_intent: None,
             watch: None,
@@ -102,17 +107,29 @@ impl<'r> Replay<'r> {
         if replay.stop.is_none() && record.stopped.as_ref().is_some_and(|error| error.code == Code::NodeUnreachable) {
             replay.doubt_the_unheard();
         }
+        replay.weigh_faults();
         replay
     }
 
+    fn weigh_faults(&mut self) {
+        for (name, device) in &self.devices {
+            let outcomes: Vec<&Outcome> = self.outcomes.iter().filter(|outcome| outcome.device == *name).collect();
+            let (doubts, notes) = device.faults.weigh(&device.witness, &outcomes);
+            self.doubts.extend(doubts);
+            self.limitations.extend(notes);
+        }
+    }
+
     /// Every segment was run to its end.
-    pub(super) fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         self.spans.len() == 0 && !self.segment_open
     }
 
     fn take(&mut self, event: &Event, screens: &mut Screens<'_>) -> Result<(), String> {
-        if let Fact::SegmentStarted { .. } = event.fact {
-            self.start_segment(event)?;
+        match &event.fact {
+            Fact::SegmentStarted { .. } => self.start_segment(event)?,
+            Fact::Captured { name, value } => self.capture(name, value)?,
+            _ => {}
         }
         let device = self.devices.get_mut(&self.current).ok_or("it does not begin with a segment's start")?;
         if let Fact::Observed { look, requested_ms, screen: blob } = &event.fact {
@@ -128,6 +145,7 @@ impl<'r> Replay<'r> {
                 digest: blob.digest.clone(),
             };
             device.witness.see(&look);
+            device.faults.see(&device.witness, &look);
             self.watch.iter_mut().for_each(|watch| watch.see(&device.witness, &look));
             if self.watch.as_ref().is_some_and(|watch| watch.held_from == look.number) {
                 self.exchanges_before = self.exchanges.len();
@@ -138,10 +156,14 @@ impl<'r> Replay<'r> {
                 self.steps[step].observation = Some(blob.digest.short().to_owned());
             }
             self.add_evidence(event, EvidenceKind::Hierarchy, "application/json", blob, masked);
+            self.step_look = Some(look);
             return Ok(());
         }
         device.witness.hear(event.at_ms, &event.fact);
         self.watch.iter_mut().for_each(|watch| watch.hear(&device.witness, &event.fact));
+        if let Fact::Exchange(exchange) = &event.fact {
+            device.faults.hear(&device.witness, exchange);
+        }
         let (device_id, elapsed_ms) = (device.id.clone(), event.at_ms.saturating_sub(device.began_ms));
 
         match &event.fact {
@@ -152,13 +174,13 @@ impl<'r> Replay<'r> {
                     .filter(|step| step.action.device == self.current && step.device_id.is_none());
                 let step = step.ok_or("a step is not the plan's, or ran twice")?;
                 (step.device_id, step.started_ms, self.step) = (Some(device_id), elapsed_ms, Some(*index));
+                self.step_look = None;
                 if let Action::Expect { criteria } = step.action.action.clone() {
-                    self.start_watch(criteria, true);
+                    self.start_watch(criteria);
                 }
             }
             Fact::Intent(intent) => self.open_intent = Some(intent.clone()),
             Fact::Receipt { delivery } => self.receive(*delivery)?,
-            Fact::Captured { name, value } => drop(self.captured.insert(name.clone(), value.clone())),
             Fact::Evidence { kind, mime, blob, redacted, after } => {
                 self.add_evidence(event, *kind, mime, blob, *redacted);
                 for step in self.steps.iter_mut().filter(|step| after.contains(&step.index)) {
@@ -190,12 +212,12 @@ impl<'r> Replay<'r> {
             }
             Fact::Verifying {} => {
                 let own = self.plan.success_criteria.iter().filter(|criterion| criterion.device == self.current);
-                self.start_watch(own.cloned().collect(), false);
+                self.start_watch(own.cloned().collect());
             }
             Fact::SegmentFinished { stop } => {
                 self.break_off();
                 self.segment_open = false;
-                let crash = self.witness().and_then(Witness::crash).map(super::crashed);
+                let crash = self.witness().and_then(Witness::crash).map(crate::crashed);
                 self.stop = self.stop.take().or(crash).or(stop.clone());
             }
             _ => {}
@@ -219,8 +241,12 @@ impl<'r> Replay<'r> {
         self.current.clone_from(&span.device);
         let witness = || Witness::new(self.plan.clone(), span.device.clone(), device.platform);
         let entry = self.devices.entry(span.device.clone());
-        let device =
-            entry.or_insert_with(|| Device { id: device.id.clone(), witness: witness(), began_ms: event.at_ms });
+        let device = entry.or_insert_with(|| Device {
+            id: device.id.clone(),
+            witness: witness(),
+            faults: Faults::default(),
+            began_ms: event.at_ms,
+        });
         device.witness.captured.clone_from(&self.captured);
         Ok(())
     }
@@ -229,12 +255,19 @@ impl<'r> Replay<'r> {
         self.devices.get(&self.current).map(|device| &device.witness)
     }
 
-    fn start_watch(&mut self, criteria: Vec<Criterion>, is_checkpoint: bool) {
+    fn start_watch(&mut self, criteria: Vec<Criterion>) {
         // Criteria that use a value which was never captured get no watch, and so are never met.
-        self.watch = self
-            .witness()
-            .and_then(|witness| witness.fill(&criteria).ok())
-            .map(|filled| Watch::new(filled, is_checkpoint));
+        self.watch = self.witness().and_then(|witness| Some(Watch::new(witness.fill(&criteria).ok()?, witness)));
+    }
+
+    fn capture(&mut self, name: &str, value: &str) -> Result<(), String> {
+        let (step, look) = (self.step.map(|step| &self.plan.steps[step].action), self.step_look.as_ref());
+        let shown = self.witness().zip(step.zip(look));
+        if !shown.is_some_and(|(witness, (step, look))| claims::shows_capture(witness, step, look, name, value)) {
+            return Err(format!("the value that it captured as {name} is not what its screen shows"));
+        }
+        self.captured.insert(name.to_owned(), value.to_owned());
+        Ok(())
     }
 
     fn receive(&mut self, delivery: Delivery) -> Result<(), String> {
@@ -255,7 +288,8 @@ impl<'r> Replay<'r> {
             return Ok(());
         }
         if let Some(witness) = self.witness().filter(|_| self.outset.is_none() && self.plan.is_chosen(index)) {
-            let before = witness.last.clone().map(|look| (None, (look, witness.typed.clone(), witness.acted_ms)));
+            let (typed, at_ms) = (witness.typed.clone(), witness.acted_ms);
+            let before = witness.last.clone().map(|look| (None, Before { look, typed, at_ms }));
             self.outset = Some(Input::new(index, before.into_iter().collect()));
         }
         let step = &mut self.steps[index];
@@ -269,7 +303,7 @@ impl<'r> Replay<'r> {
                 let acted = *name == self.current;
                 let look = if acted { witness.before_action.clone()? } else { witness.last.clone()? };
                 let at_ms = if acted { witness.acted_ms } else { look.at_ms };
-                Some((name.clone(), (look, witness.typed.clone(), at_ms)))
+                Some((name.clone(), Before { look, typed: witness.typed.clone(), at_ms }))
             });
             self.input = Some(Input::new(index, before.collect()));
         } else {
@@ -286,8 +320,8 @@ impl<'r> Replay<'r> {
         if self.open_intent.is_some() {
             step.status = StepStatus::Unknown;
         }
-        if step.status == StepStatus::Skipped && self.plan.is_chosen(index) && self.sent[index] {
-            return Err(format!("step {} is said to have been skipped, and reached the device", index + 1));
+        if step.status == StepStatus::Skipped {
+            return self.check_skip(index, failure.is_some());
         }
         if step.status != StepStatus::Executed {
             return Ok(());
@@ -302,16 +336,36 @@ impl<'r> Replay<'r> {
         Ok(())
     }
 
+    /// An optional step may be skipped only for want of what it waits for, and no step once it has touched the device.
+    fn check_skip(&mut self, index: usize, is_unmet: bool) -> Result<(), String> {
+        let step = &self.plan.steps[index];
+        let lie = |why: &str| Err(format!("step {} is said to have been skipped, and {why}", index + 1));
+        if self.sent[index] {
+            return lie("reached the device");
+        }
+        match (&step.action, self.witness().zip(self.step_look.as_ref())) {
+            _ if !step.optional => {}
+            (Action::Expect { .. }, Some(_)) if is_unmet => {}
+            (Action::Expect { .. }, Some(_)) => return lie("its criteria were met"),
+            (action, Some((witness, look))) if claims::shows_absence(witness, action, look) => {}
+            _ => {
+                let message = format!("step {} ({step}) was skipped, and no screen shows its target absent", index + 1);
+                self.doubts.push(Doubt::new(DoubtKind::UnprovedSkip, message));
+            }
+        }
+        Ok(())
+    }
+
     /// Closes the wait for criteria that is under way, and says why they were not met.
     fn end_watch(&mut self) -> Option<Error> {
         let (Some(watch), Some(device)) = (self.watch.take(), self.devices.get(&self.current)) else {
             return Some(Error::new(Code::VerificationFailed, "its criteria were never looked for"));
         };
-        let since = |input| {
-            Outcome::of(&watch, &device.witness, input, (&self.current, &device.id), self.step, self.exchanges_before)
-        };
+        let (name, step, exchanges_before) = (&self.current, self.step, self.exchanges_before);
+        let place = Place { name, device: &device.id, step, exchanges_before };
+        let since = |input| Outcome::of(&watch, &device.witness, input, place);
         let outcome = since(self.input.as_ref());
-        self.differs_from_outset |= self.outset.is_some() && since(self.outset.as_ref()).differs;
+        self.differs_from_outset |= self.outset.is_some() && since(self.outset.as_ref()).differs();
         let failure = outcome.failure.clone();
         self.outcomes.push(outcome);
         failure
@@ -368,7 +422,7 @@ impl<'r> Replay<'r> {
     }
 }
 
-fn not_run(index: usize, action: crate::plan::Step) -> StepResult {
+fn not_run(index: usize, action: tapproof_model::plan::Step) -> StepResult {
     StepResult {
         index,
         action,

@@ -1,14 +1,14 @@
 //! What may be concluded from a screen whose pixels were read. A reader of pixels misses text, knows no states, and
 //! may add a model's captions; so it can show that text is there, and nothing else.
 
-use super::finding::{Finding, Holds, Scene};
-use crate::{
+use crate::finding::{Finding, Holds, Scene};
+use tapproof_model::{
     plan::Check,
     screen::{Screen, Tree, Visibility},
 };
 
 /// `examine` is the rule for a screen that has only a tree.
-pub(super) fn examine(scene: &Scene<'_>, check: &Check, examine: impl Fn(&Scene<'_>) -> Finding) -> Finding {
+pub(crate) fn examine(scene: &Scene<'_>, check: &Check, examine: impl Fn(&Scene<'_>) -> Finding) -> Finding {
     let screen = scene.tree.screen;
     let mut read = screen.clone();
     for guessed in read.elements.iter_mut().filter(|element| element.is_from_pixels() && element.text.is_none()) {
@@ -17,7 +17,7 @@ pub(super) fn examine(scene: &Scene<'_>, check: &Check, examine: impl Fn(&Scene<
     // Pixels show all the text in view, however little of the tree was read.
     read.truncated &= !matches!(check, Check::TextPresent { .. } | Check::TextSeen { .. });
     let scene = Scene { tree: Tree::unmasked(&read, screen), ..*scene };
-    let finding = examine(&scene);
+    let finding = Finding { doubt: None, ..examine(&scene) };
     if finding.holds != Holds::Yes {
         return finding;
     }
@@ -26,7 +26,7 @@ pub(super) fn examine(scene: &Scene<'_>, check: &Check, examine: impl Fn(&Scene<
         && finding.elements.iter().all(|&index| read.elements[index].value.is_none());
     let undecided = |why: &str| Finding { holds: Holds::Undecided, message: why.to_owned(), ..finding.clone() };
     match check {
-        _ if check.rests_on_absence() || is_blank => undecided("reading pixels misses text, so it proves no absence"),
+        _ if check.traits().is_absence || is_blank => undecided("reading pixels misses text, so it proves no absence"),
         Check::ElementEnabled { .. } if finding.elements.iter().any(|&index| read.elements[index].is_from_pixels()) => {
             undecided("pixels do not tell whether it is enabled")
         }
@@ -42,7 +42,7 @@ pub(super) fn examine(scene: &Scene<'_>, check: &Check, examine: impl Fn(&Scene<
 
 /// Whether what was found `now` may have been there `before` the last input too, and only have been missed: its pixels
 /// were just the same, or it comes from a tree that was not read then.
-pub(super) fn may_have_been_missed(before: &Screen, now: &Screen, finding: &Finding) -> bool {
+pub(crate) fn may_have_been_missed(before: &Screen, now: &Screen, finding: &Finding) -> bool {
     let drawn = drawn(now, finding);
     (before.parser.is_some() && before.truncated && drawn.is_empty())
         || drawn.into_iter().any(|index| now.elements[index].drawn_before)

@@ -1,0 +1,96 @@
+//! Which of a screen's doubts bear on a criterion. An absence needs a whole, healthy screen, and a presence needs a
+//! tree that tells what is shown from what is hidden.
+
+use crate::finding::Scene;
+use tapproof_model::{
+    doubt::{Doubt, DoubtKind},
+    geometry::Rect,
+    plan::Check,
+    screen::{Role, Screen, Tree},
+};
+
+impl Scene<'_> {
+    /// Why what is missing from this screen may be there all the same.
+    pub(crate) fn doubt_of_absence(&self, check: &Check) -> Option<Doubt> {
+        let (tree, screen) = (&self.tree, self.tree.screen);
+        let within = check.traits().within.map(|within| within.containers(tree)).unwrap_or_default();
+        let scopes: Vec<Rect> = within.into_iter().map(|index| screen.clipped_bounds(index)).collect();
+        let is_in_scope = |area: Rect| scopes.is_empty() || scopes.iter().any(|own| !own.intersect(area).is_empty());
+        let bears = |doubt: &&Doubt| match doubt.kind {
+            DoubtKind::HiddenTree => doubt.area.is_none_or(is_in_scope),
+            DoubtKind::ErrorPage => doubt.area.map_or_else(|| !self.is_ignored_page(), is_in_scope),
+            _ => false,
+        };
+        let hidden = screen.doubts.iter().find(bears).cloned();
+        hidden.or_else(|| cut(screen)).or_else(|| unread_area(tree, &scopes))
+    }
+
+    /// Why these elements, which the tree gives as visible, may not be.
+    pub(crate) fn doubt_of_presence(&self, elements: &[usize]) -> Option<Doubt> {
+        let in_tree = elements.iter().map(|&index| self.tree.get(index)).filter(|element| !element.is_from_pixels());
+        let places: Vec<Rect> = in_tree.map(|element| element.bounds).collect();
+        let bears = |doubt: &&Doubt| {
+            doubt.kind == DoubtKind::UnknownVisibility
+                && places.iter().any(|place| doubt.area.is_none_or(|area| !area.intersect(*place).is_empty()))
+        };
+        self.tree.screen.doubts.iter().find(bears).cloned()
+    }
+
+    /// A single-page app may be served with 404 on every path, which its plan says by naming the page.
+    fn is_ignored_page(&self) -> bool {
+        let page = self.tree.screen.app.as_ref();
+        page.is_some_and(|page| {
+            self.noise.has_url(&format!("{}{}", page.app_id, page.activity.as_deref().unwrap_or("")))
+        })
+    }
+}
+
+/// Why part of the tree is missing, if it is.
+pub(crate) fn cut(screen: &Screen) -> Option<Doubt> {
+    let says_why = |doubt: &&Doubt| matches!(doubt.kind, DoubtKind::CutShort | DoubtKind::HiddenTree);
+    let unexplained = || Doubt::new(DoubtKind::CutShort, "the tree was cut short");
+    screen.truncated.then(|| screen.doubts.iter().find(says_why).cloned().unwrap_or_else(unexplained))
+}
+
+/// Whether something in front keeps the app's own screen out of the tree.
+pub(crate) fn hides_tree(screen: &Screen) -> bool {
+    let is_in_dialog = |index: usize| {
+        let mut around = std::iter::once(index).chain(screen.ancestors(index));
+        around.any(|above| matches!(screen.elements[above].role, Role::Alert | Role::Sheet))
+    };
+    // Some toolkits take the screen behind a dialog out of the tree, and no driver can tell that they did.
+    let is_dialog_alone = (0..screen.elements.len()).filter(|&at| screen.elements[at].is_content()).all(is_in_dialog);
+    is_dialog_alone || screen.truncated || screen.doubts.iter().any(|doubt| doubt.kind == DoubtKind::HiddenTree)
+}
+
+/// The largest area that is drawn and not read, if together they fill over a quarter of the view, or of a scope.
+fn unread_area(tree: &Tree<'_>, scopes: &[Rect]) -> Option<Doubt> {
+    let screen = tree.screen;
+    let is_empty_web_view = |&index: &usize| {
+        tree.get(index).role == Role::WebView
+            && tree.is_visible(index)
+            && !tree.descendants(index).any(|inner| tree.get(inner).is_content())
+    };
+    let web_views = tree.indices().filter(is_empty_web_view).map(|index| {
+        Doubt::new(DoubtKind::UnreadArea, "a web view gives none of its content").at(screen.clipped_bounds(index))
+    });
+    let reported = screen.doubts.iter().filter(|doubt| doubt.kind == DoubtKind::UnreadArea).cloned();
+    let whole = screen.size.rect();
+    let areas: Vec<(Rect, Doubt)> =
+        reported.chain(web_views).map(|doubt| (doubt.area.unwrap_or(whole).intersect(whole), doubt)).collect();
+    let in_scope = |scope: &Rect| {
+        // A backdrop that runs on far beyond the scope is behind it, not in it.
+        let inside = |(area, _): &&(Rect, Doubt)| area.intersect(*scope).area() * 2 > area.area();
+        let inside: Vec<_> = areas.iter().filter(inside).collect();
+        let largest = inside.iter().max_by_key(|(area, _)| area.area())?;
+        // Sampling counts layers that lie on top of each other once.
+        let share = |step: usize| (step as f64 + 0.5) / SAMPLES as f64;
+        let points = (0..SAMPLES * SAMPLES).map(|at| scope.at(share(at % SAMPLES), share(at / SAMPLES)));
+        let filled = points.filter(|&point| inside.iter().any(|(area, _)| area.contains(point))).count();
+        (filled * 4 > SAMPLES * SAMPLES).then(|| largest.1.clone())
+    };
+    if scopes.is_empty() { in_scope(&whole) } else { scopes.iter().find_map(in_scope) }
+}
+
+/// On each axis.
+const SAMPLES: usize = 64;

@@ -1,0 +1,64 @@
+//! Whether the app has finished: the work that its driver reports, and the busy signs that its screen shows.
+
+use crate::witness::Witness;
+use tapproof_model::screen::{Element, Role, Screen, Tree, Visibility, Work};
+
+/// What tells one busy sign from another, even when it is drawn anew.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Sign(Role, Option<String>, Option<String>);
+
+impl Sign {
+    /// Every sign in the tree, in view or not.
+    pub(crate) fn all(screen: &Screen) -> Vec<Self> {
+        screen.elements.iter().filter_map(Self::of).collect()
+    }
+
+    fn of(element: &Element) -> Option<Self> {
+        // A region that says it is loading may be empty, and so have no size.
+        let is_sign = element.busy || (is_spinner(element) && element.visibility != Visibility::Transparent);
+        is_sign.then(|| Self(element.role, element.identifier.clone(), element.label.clone()))
+    }
+}
+
+/// A progress element with no value.
+pub(crate) fn is_spinner(element: &Element) -> bool {
+    matches!(element.role, Role::Progress | Role::Activity) && element.value.as_deref().is_none_or(str::is_empty)
+}
+
+impl Witness {
+    /// The work that the driver reports, less what the plan ignores.
+    pub fn pending<'s>(&self, screen: &'s Screen) -> impl Iterator<Item = &'s Work> {
+        let is_ignored = |work: &Work| work.request.as_ref().is_some_and(|request| self.noise.has_url(&request.url));
+        screen.pending.iter().filter(move |work| !is_ignored(work))
+    }
+
+    /// That, and each busy sign in view that was not there before the first input. `asserted` are the elements that
+    /// criteria found, since a spinner that the plan asks for is not one to wait out.
+    pub(crate) fn work(&self, screen: &Screen, asserted: &[usize]) -> Vec<Work> {
+        let mut work: Vec<Work> = self.pending(screen).cloned().collect();
+        let mut permanent = self.permanent_signs.clone().unwrap_or_default();
+        let mut tree = None;
+        for (index, element) in screen.elements.iter().enumerate() {
+            let Some(sign) = Sign::of(element) else { continue };
+            if let Some(place) = permanent.iter().position(|known| *known == sign) {
+                permanent.swap_remove(place);
+                continue;
+            }
+            let is_it = |&found: &usize| found == index || screen.is_inside(found, index);
+            let is_asserted = is_spinner(element) && asserted.iter().any(is_it);
+            if !is_asserted && matches!(element.visibility, Visibility::Visible | Visibility::Transparent) {
+                let what = tree.get_or_insert_with(|| Tree::new(screen)).describe(index);
+                let name = if is_spinner(element) { what } else { format!("{what} is marked as busy") };
+                work.push(Work { lingering: true, ..Work::named(name) });
+            }
+            if work.len() > MOST_LISTED {
+                break;
+            }
+        }
+        // Nothing is an input's work until there has been one, whatever a driver says.
+        work.iter_mut().for_each(|work| work.background |= self.permanent_signs.is_none());
+        work
+    }
+}
+
+const MOST_LISTED: usize = 32;

@@ -1,0 +1,90 @@
+//! What a plan accepts by name: its `ignore_requests` and `ignore_errors`, and the failures that it makes or expects.
+
+use tapproof_model::{
+    plan::{Action, Check, Plan},
+    screen::{FailedWrite, Request, Screen, WriteFailure},
+    template,
+    text::fold_case,
+    traffic::{Address, UrlPattern},
+};
+
+pub(crate) struct Noise {
+    requests: Vec<UrlPattern>,
+    errors: Vec<String>,
+    expected: Vec<Expected>,
+}
+
+/// A failure that an `intercept` makes, or that `request_seen` asserts.
+struct Expected {
+    url: UrlPattern,
+    method: Option<String>,
+    /// Nothing for a broken connection.
+    status: Option<u16>,
+}
+
+impl Noise {
+    pub(crate) fn of(plan: &Plan, device: Option<&str>) -> Self {
+        // A value that is captured later may be anything.
+        let fill = |text: &String| template::fill(text, |_| Some("*".to_owned())).ok();
+        let pattern = |text: &String| fill(text)?.parse::<UrlPattern>().ok();
+        let expect = |url, method: &Option<String>, status| {
+            Some(Expected { url: pattern(url)?, method: method.clone(), status })
+        };
+        let steps = plan.steps.iter().filter(|step| step.device.as_deref() == device);
+        let made = steps.filter_map(|step| match &step.action {
+            Action::Intercept(rule) if rule.drop || rule.status.is_some() => {
+                expect(&rule.url, &rule.method, rule.status.filter(|_| !rule.drop))
+            }
+            _ => None,
+        });
+        let asserted = plan.checks_on(device).filter_map(|check| match check {
+            Check::RequestSeen { url, method, status: status @ Some(_) } => expect(url, method, *status),
+            _ => None,
+        });
+        Self {
+            requests: plan.ignore_requests.iter().filter_map(pattern).collect(),
+            errors: plan.ignore_errors.iter().filter_map(fill).map(|text| fold_case(&text)).collect(),
+            expected: made.chain(asserted).collect(),
+        }
+    }
+
+    pub(crate) fn has_url(&self, url: &str) -> bool {
+        self.requests.iter().any(|pattern| fits(pattern, url))
+    }
+
+    pub(crate) fn has_error(&self, message: &str) -> bool {
+        let message = fold_case(message);
+        self.errors.iter().any(|known| message.contains(known))
+    }
+
+    pub(crate) fn has_write(&self, FailedWrite { request, failure, .. }: &FailedWrite) -> bool {
+        let is_it = |expected: &Expected| {
+            let is_that_failure = match failure {
+                WriteFailure::Status(status) => expected.status == Some(*status),
+                WriteFailure::Network(_) => expected.status.is_none(),
+                WriteFailure::CutOff => false,
+            };
+            is_that_failure
+                && expected.method.as_ref().is_none_or(|method| *method == request.method)
+                && fits(&expected.url, &request.url)
+        };
+        self.has_url(&request.url) || self.expected.iter().any(is_it)
+    }
+
+    /// Adds to each request's URL as much of its query as the plan's patterns need to tell whether it is theirs.
+    pub(crate) fn spell_queries(&self, screen: &mut Screen) {
+        let pending = screen.pending.iter_mut().filter_map(|work| work.request.as_mut());
+        for Request { url, query, .. } in pending.chain(screen.failed_writes.iter_mut().map(|write| &mut write.request))
+        {
+            let patterns = self.requests.iter().chain(self.expected.iter().map(|expected| &expected.url));
+            let named = UrlPattern::named_part(patterns, &std::mem::take(query));
+            if !named.is_empty() {
+                url.extend(["?", &named]);
+            }
+        }
+    }
+}
+
+fn fits(pattern: &UrlPattern, url: &str) -> bool {
+    Address::parse(url).is_some_and(|address| pattern.matches(&address))
+}

@@ -1,0 +1,103 @@
+//! What the proxy's record of requests proves, and what it leaves in doubt.
+
+use tapproof_model::{
+    event::Fact,
+    traffic::{Exchange, Fault, FaultKind, TUNNEL},
+};
+
+use crate::story::{Story, Verdict};
+
+fn exchange(method: &str, status: u16) -> Exchange {
+    let (method, url, status) = (method.to_owned(), "http://shop.test/save".to_owned(), Some(status));
+    Exchange { method, url, status, server_status: status, ..Exchange::default() }
+}
+
+fn faulty(method: &str, kind: FaultKind) -> Exchange {
+    let fault = Some(Fault { kind, message: "it broke".to_owned() });
+    Exchange {
+        status: None,
+        server_status: None,
+        fault,
+        url: "https://shop.test/save".to_owned(),
+        ..exchange(method, 0)
+    }
+}
+
+impl Story {
+    fn request(self, exchange: Exchange) -> Self {
+        let requested_ms = self.now_ms;
+        self.say(Fact::Exchange(Box::new(Exchange { requested_ms, ..exchange })))
+    }
+}
+
+#[test]
+fn a_request_counts_if_it_fits_and_the_last_input_made_it() {
+    let plan = |seen: &str| Story::of(&format!("steps: [tap: Save]\nsuccess_criteria: [request_seen: {{{seen}}}]"));
+    let seen = |seen: &str, made| plan(seen).act("Save").request(made).settle("Save");
+    seen("url: /save, method: POST, status: 201", exchange("POST", 201)).is_verified();
+    seen("url: /save, status: 201", exchange("POST", 200)).fails("the status differs");
+    seen("url: /save, method: POST", exchange("GET", 200)).fails("no such request was seen");
+    seen("url: shop.test/save", faulty(TUNNEL, FaultKind::CertificatePinned)).fails("was seen (").notes("it broke");
+    assert!(!seen("url: bank.test/save", faulty(TUNNEL, FaultKind::CertificatePinned)).summary.contains("it broke"));
+    plan("url: /save").request(exchange("GET", 200)).act("Save").settle("Save").has_doubt("no_effect", "");
+}
+
+#[test]
+fn an_intercept_must_have_changed_a_response_before_the_criteria_held() {
+    let plan = "steps: [intercept: {url: /save, status: 404}, tap: Save]\nsuccess_criteria: [text_present: Gone]";
+    let ruled = || Story::of(plan).begin().end().act("Save");
+    let met = |status| Exchange { step: Some(0), status: Some(status), ..exchange("GET", 200) };
+    assert!(ruled().witness.awaits_traffic() && !ruled().request(met(404)).witness.awaits_traffic());
+    ruled().request(met(404)).settle("Gone").is_verified();
+    ruled().settle("Gone").has_doubt("traffic", "step 1 (intercept");
+    ruled().request(met(200)).settle("Gone").has_doubt("traffic", "it altered nothing");
+    let late = ruled().verifying().look("Gone").request(met(404)).wait(300).look("Gone").finish();
+    late.has_doubt("traffic", "only after the criteria had come to hold");
+    ruled().request(Exchange { step: Some(1), ..met(404) }).settle("Gone").ends("inconclusive", "not in force");
+    Story::of(plan).request(met(404)).finish().ends("inconclusive", "not in force");
+}
+
+fn phone(steps: &str, criteria: &str) -> Story {
+    let plan =
+        format!("platform: android\napp_id: {}\nsteps: [{steps}]\nsuccess_criteria: [{criteria}]", crate::screens::APP);
+    Story::of(&plan).begin().end()
+}
+
+#[test]
+fn a_phone_is_given_a_second_to_draw_a_changed_response() {
+    let changed = || Exchange { step: Some(0), status: Some(404), ..exchange("GET", 200) };
+    let ruled = || {
+        phone("intercept: {url: /save, status: 404}, tap: Save", "text_present: Gone").act("Save").request(changed())
+    };
+    ruled().settle("Gone").fails("only just got a changed response");
+    ruled().wait(1_000).settle("Gone").is_verified();
+    ruled().wait(1_000).request(changed()).settle("Gone").is_verified();
+}
+
+#[test]
+fn on_a_phone_a_write_that_the_proxy_saw_fail_is_weighed_as_on_the_web() {
+    let watching = || phone("watch_traffic: /save, tap: Save", "text_present: Saved");
+    let saving = |made| watching().act("Save").request(made).settle("Saved");
+    saving(exchange("POST", 500)).has_doubt("write_refused", "was answered 500");
+    saving(exchange("POST", 409)).has_doubt("write_refused", "was answered 409");
+    saving(faulty("PUT", FaultKind::ServerUnreachable)).has_doubt("write_refused", "server_unreachable");
+    for harmless in [
+        exchange("POST", 302),
+        exchange("GET", 500),
+        faulty("PUT", FaultKind::Abandoned),
+        faulty(TUNNEL, FaultKind::CaDistrusted),
+    ] {
+        saving(harmless).is_verified();
+    }
+    watching().request(exchange("POST", 500)).act("Save").settle("Saved").is_verified();
+    watching().act("Save").verifying().look("Save").request(exchange("POST", 409)).rest("Saved").finish().is_verified();
+    watching()
+        .act("Save")
+        .verifying()
+        .rest("Saved")
+        .request(exchange("POST", 409))
+        .finish()
+        .has_doubt("write_refused", "");
+    let on_web = Story::of("steps: [tap: Save]\nsuccess_criteria: [text_present: Saved]").act("Save");
+    on_web.request(exchange("POST", 500)).settle("Saved").is_verified();
+}
