@@ -56,7 +56,7 @@ impl Faults {
         };
         let request = Request { method: exchange.method.clone(), url: exchange.url.clone(), query: String::new() };
         let write = FailedWrite { request, failure, own_site: true };
-        match witness.last.as_ref().filter(|look| witness.is_fresh(look)) {
+        match witness.fresh_look() {
             Some(look) => self.refusals.push(Refusal { write, look: look.clone(), inputs: witness.inputs }),
             None => self.unplaced.push(write),
         }

@@ -31,8 +31,6 @@ pub(crate) struct Replay<'r> {
     /// The device of the segment under way.
     current: Option<String>,
     step: Option<usize>,
-    /// The last look of the step under way.
-    step_look: Option<Look>,
     /// The steps that have reached the device.
     sent: Vec<bool>,
     open_intent: Option<Intent>,
@@ -77,7 +75,6 @@ impl<'r> Replay<'r> {
             devices: BTreeMap::new(),
             current: None,
             step: None,
-            step_look: None,
             sent: vec![false; plan.steps.len()],
             open_intent: None,
             watch: None,
@@ -156,7 +153,6 @@ impl<'r> Replay<'r> {
                 self.steps[step].observation = Some(blob.digest.short().to_owned());
             }
             self.add_evidence(event, EvidenceKind::Hierarchy, "application/json", blob, masked);
-            self.step_look = Some(look);
             return Ok(());
         }
         device.witness.hear(event.at_ms, &event.fact);
@@ -174,7 +170,6 @@ impl<'r> Replay<'r> {
                     .filter(|step| step.action.device == self.current && step.device_id.is_none());
                 let step = step.ok_or("a step is not the plan's, or ran twice")?;
                 (step.device_id, step.started_ms, self.step) = (Some(device_id), elapsed_ms, Some(*index));
-                self.step_look = None;
                 if let Action::Expect { criteria } = step.action.action.clone() {
                     self.start_watch(criteria);
                 }
@@ -255,13 +250,17 @@ impl<'r> Replay<'r> {
         self.devices.get(&self.current).map(|device| &device.witness)
     }
 
+    fn fresh_look(&self) -> Option<&Look> {
+        self.witness()?.fresh_look()
+    }
+
     fn start_watch(&mut self, criteria: Vec<Criterion>) {
         // Criteria that use a value which was never captured get no watch, and so are never met.
         self.watch = self.witness().and_then(|witness| Some(Watch::new(witness.fill(&criteria).ok()?, witness)));
     }
 
     fn capture(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let (step, look) = (self.step.map(|step| &self.plan.steps[step].action), self.step_look.as_ref());
+        let (step, look) = (self.step.map(|step| &self.plan.steps[step].action), self.fresh_look());
         let shown = self.witness().zip(step.zip(look));
         if !shown.is_some_and(|(witness, (step, look))| claims::shows_capture(witness, step, look, name, value)) {
             return Err(format!("the value that it captured as {name} is not what its screen shows"));
@@ -343,7 +342,7 @@ impl<'r> Replay<'r> {
         if self.sent[index] {
             return lie("reached the device");
         }
-        match (&step.action, self.witness().zip(self.step_look.as_ref())) {
+        match (&step.action, self.witness().zip(self.fresh_look())) {
             _ if !step.optional => {}
             (Action::Expect { .. }, Some(_)) if is_unmet => {}
             (Action::Expect { .. }, Some(_)) => return lie("its criteria were met"),

@@ -152,7 +152,7 @@ impl Witness {
             Fact::Intent(intent) => {
                 if intent.purpose == Purpose::Step && !std::mem::replace(&mut self.acted, true) {
                     self.acted_ms = at_ms;
-                    let fresh = self.last.clone().filter(|look| self.is_fresh(look) && !self.is_launching());
+                    let fresh = self.fresh_look().filter(|_| !self.is_launching()).cloned();
                     self.undo = Some((
                         std::mem::replace(&mut self.before_action, fresh),
                         std::mem::take(&mut self.since_action),
@@ -304,6 +304,11 @@ impl Witness {
         self.touched_ms.is_some_and(|touched| look.requested_ms >= touched)
     }
 
+    /// The last look, unless the device has been touched since.
+    pub(crate) fn fresh_look(&self) -> Option<&Look> {
+        self.last.as_ref().filter(|look| self.is_fresh(look))
+    }
+
     pub(crate) fn scene<'a>(&'a self, screen: &'a Screen) -> Scene<'a> {
         let earlier = self.before_action.as_ref().or(self.first.as_ref()).map(|look| &*look.screen);
         Scene {
@@ -354,7 +359,7 @@ impl Witness {
             Purpose::Search => self.current_step().is_some_and(|step| step.action.traits().kind == StepKind::Aid),
             Purpose::Step => false,
         };
-        if let Some(before) = self.last.clone().filter(|look| is_aid && self.is_fresh(look)) {
+        if let Some(before) = self.fresh_look().filter(|_| is_aid).cloned() {
             self.aids.push(Aid { purpose: intent.purpose, action: intent.action.clone(), before, after: None });
         }
     }

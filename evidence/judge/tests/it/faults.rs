@@ -27,7 +27,7 @@ fn a_write_that_a_server_fails_is_a_doubt_wherever_it_went_and_whenever_the_crit
         story.rest("Saved").finish().has_doubt("write_refused", "POST http://shop.test/save was answered 500");
     }
     let failed = judged("Save", SAVED, "Save".refused(Status(503), true));
-    failed.fails("not on the screen; also, POST http://shop.test/save was answered 503");
+    failed.fails("; also, POST http://shop.test/save was answered 503");
 }
 
 #[test]

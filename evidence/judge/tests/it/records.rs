@@ -95,7 +95,7 @@ fn a_captured_value_is_worked_out_from_the_screen() {
 fn an_optional_step_is_skipped_only_on_a_screen_that_lacks_its_target() {
     let skipped = |step: &str, screen: Option<tapproof_model::screen::Screen>| {
         let story = Story::of(&format!("steps: [{{{step}, optional: true}}, tap: Save]\nsuccess_criteria: [{SAVED}]"));
-        let story = screen.into_iter().fold(story.look("Shop").begin(), Story::rest);
+        let story = screen.into_iter().fold(story.look("Shop").touch(Purpose::Search).begin(), Story::rest);
         story.end_as(StepStatus::Skipped).act("Save").settle("Saved")
     };
     let prompt = || "Shop".with(|screen| screen.permission_prompt = true);

@@ -6,6 +6,8 @@ app_id: a.b
 also_apps: [c.d]
 dismiss: [TEXT, {id: TEXT}]
 redact: [{role: secure_text_field}]
+ignore_requests: ["/poll"]
+ignore_errors: [ResizeObserver]
 steps:
   - launch_app
   - launch_app: {app_id: a.b, clear_state: true, args: [TEXT], env: {MODE: TEXT}, locale: de-CH}
@@ -54,7 +56,7 @@ steps:
   - watch_traffic: {url: "*", method: POST}
 success_criteria:
   - text_present: {text: "${code}", exact: true}
-  - text_absent: {text: TEXT, scroll: true}
+  - text_absent: {text: TEXT, within: {id: list}, scroll: true}
   - text_seen: TEXT
   - element_present: TEXT
   - element_absent: {selector: TEXT, scroll: true}
@@ -68,7 +70,7 @@ success_criteria:
   - response_changed: {url: a.example, method: GET}
   - any_of:
       - text_present: TEXT
-      - text_absent: {text: TEXT, scroll: true}
+      - text_absent: {text: TEXT, within: {id: list}, scroll: true}
 tags: [smoke]
 timeout_ms: 5000
 stable_ms: 0
