@@ -63,13 +63,11 @@ def measure(tapproof: Path, tools: Path) -> dict[str, object]:
         unshared = {name: servers_mb(name, "RssAnon") for name in memory}
 
     fastest = min(times[name] for name in ("playwright_core", "playwright_mcp_no_settle", "agent_browser"))
-    leanest = min(mb for name, mb in memory.items() if not name.startswith("tapproof"))
     ratios = {
         "lean_to_fastest_peer": times["tapproof_lean"] / fastest,
         "lean_to_cdp": times["tapproof_lean"] / times["cdp"],
         "lean_to_cdp_with_keys_and_picture": times["tapproof_lean"] / times["cdp_keys_and_picture"],
         "defaults_to_playwright_mcp": times["tapproof"] / times["playwright_mcp"],
-        "memory_to_leanest_peer": memory["tapproof"] / leanest,
     }
     figures = {
         "job_ms": times,

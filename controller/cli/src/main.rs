@@ -39,8 +39,6 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Answer, Error> {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    share_heaps();
     let runtime =
         tokio::runtime::Builder::new_multi_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build();
     let runtime = runtime.map_err(|error| Error::new(Code::Internal, format!("cannot start: {error}")))?;
@@ -48,18 +46,6 @@ fn run(cli: Cli) -> Result<Answer, Error> {
     // The command has ended what it must. A read that still blocks, of stdin for one, must not keep the process.
     runtime.shutdown_background();
     answer
-}
-
-/// glibc would keep up to eight heaps a core, each with its own spare room, for threads that mostly wait.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn share_heaps() {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let heaps = i32::try_from(cores.div_ceil(4)).unwrap_or(i32::MAX);
-    #[expect(unsafe_code, reason = "no safe call sets this")]
-    // SAFETY: it takes no pointer, and no other thread has been started.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, heaps);
-    }
 }
 
 /// Help, the version, or what is wrong with the command line.
