@@ -1,6 +1,7 @@
 // Building blocks. Every string reaches the page through `h`, as text and never as markup.
 
 const SVG_TAGS = new Set(['svg', 'g', 'rect', 'circle', 'line', 'path', 'text']);
+// biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it looks for
 const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
 
 /** Spells out control characters and direction overrides, which could make text read as something else. */
@@ -62,7 +63,7 @@ function badge(state) {
 
 /** A step or criterion, with its first word set apart. */
 function phrase(text) {
-  const [, verb, rest] = text.match(/^(\S*)([^]*)$/);
+  const [, verb, rest] = text.match(/^(\S*)(.*)$/s);
   return h('code.phrase', null, h('b', null, verb), rest);
 }
 

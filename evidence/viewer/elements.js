@@ -5,7 +5,7 @@ const TREE_ROWS = 1500;
 function elementsPanel(frame, picked) {
   const { elements, selectors, hierarchy_truncated: truncated } = frame.screen;
   const depths = [];
-  elements.forEach((element, index) => (depths[index] = element.parent == null ? 0 : depths[element.parent] + 1));
+  for (const element of elements) depths.push(element.parent == null ? 0 : depths[element.parent] + 1);
   const inspector = h('div.inspector');
   const tree = h('div.tree', { role: 'tree', tabindex: 0, 'aria-label': 'Elements', onpointerleave: () => frame.highlight('hover') });
   const search = h('input', { type: 'search', placeholder: 'Find by text, id or role', 'aria-label': 'Find elements', oninput: list });

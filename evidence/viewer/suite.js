@@ -16,7 +16,7 @@ function suitePage(source, { cards, duration_ms: duration }, filter) {
   } });
 
   function list() {
-    chips.forEach((chip, at) => chip.setAttribute('aria-pressed', outcomes[at][0].outcome === filter.outcome));
+    for (const [at, chip] of chips.entries()) chip.setAttribute('aria-pressed', outcomes[at][0].outcome === filter.outcome);
     const text = (card) => [card.goal, card.source, ...card.tags, ...card.devices.flatMap((own) => [deviceName(own), deviceKind(own), own.device.name])];
     const shown = cards.filter((card) => (!filter.outcome || card.outcome === filter.outcome)
       && text(card).join('\n').toLowerCase().includes(filter.text.toLowerCase()));

@@ -58,7 +58,7 @@ function taskPage(source, task, { attempts, at, onMove, memory }) {
       tab.setAttribute('aria-selected', names[place] === name);
       tab.tabIndex = names[place] === name ? 0 : -1;
     });
-    state.frames.forEach((frame) => frame.highlight?.('picked'));
+    for (const frame of state.frames) frame.highlight?.('picked');
     const content = await panels[name]();
     if (state.tab === name) fill(panel, content).setAttribute('aria-label', name);
   }

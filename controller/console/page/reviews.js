@@ -23,7 +23,7 @@ function reviewPages({ ask, read, region, table, catchUp, token }) {
       const text = h('input', { placeholder: 'What you saw', 'aria-label': `Note on ${record}` });
       const trouble = h('p.note');
       const decide = (status) => () => ask(`${path}/reviews`, 'POST', { id: record, status, review_note: text.value })
-        .then(() => (fill(trouble), catchUp()), (why) => fill(trouble, why.message));
+        .then(() => { fill(trouble); return catchUp(); }, (why) => fill(trouble, why.message));
       const buttons = [['Pass', 'passed'], ['Fail', 'failed'], ['Cannot tell', 'needs_check']].map(([name, status]) =>
         h('button.small', { type: 'button', 'aria-label': `${name} ${record}`, onclick: decide(status) }, name));
       return forms.set(record, h('div.decide', null, text, buttons, trouble)).get(record);

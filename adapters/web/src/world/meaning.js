@@ -71,6 +71,7 @@ function labelOf(element, role) {
       ?? squeeze(attribute(element, 'title'))));
 }
 
+// biome-ignore lint/suspicious/noShadowRestrictedNames: nothing here calls the global one
 function valueOf(element, role) {
   if (role === 'secure_text_field') return '•'.repeat([...element.value].length);
   if (element instanceof HTMLSelectElement) return [...element.selectedOptions].map(option => option.label).join(', ');
