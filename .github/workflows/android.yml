@@ -23,6 +23,7 @@ jobs:
       IMAGE: system-images;android-${{ matrix.api }};google_apis;x86_64
       TAPPROOF_ANDROID__PATH: ${{ matrix.path }}
       TAPPROOF_ANDROID__BOOT_TIMEOUT: 10m
+      TAPPROOF_QUEUE__REQUEST_TIMEOUT: 12m
     steps:
       - uses: actions/checkout@v4
         with:
@@ -43,7 +44,8 @@ jobs:
 
       - name: Build tapproof and the demo app
         run: |
-          cargo build --locked --release --bin tapproof
+          rustup update --no-self-update stable
+          cargo +stable build --locked --release --bin tapproof
           echo "$PWD/target/release" >>"$GITHUB_PATH"
           android/demo/build demo.apk
 

@@ -14,8 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # The binaries need the C library that they were built with, or a newer one.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps:
@@ -31,15 +30,39 @@ jobs:
         with:
           python-version: "3.11"
 
+      # The binaries need the C library that they were built with, or a newer one.
+      - name: Build the packages on an older Ubuntu
+        if: runner.os == 'Linux'
+        run: |
+          rustup toolchain install --no-self-update --profile minimal 1.95
+          toolchain=$(rustc +1.95 --print sysroot)
+          node=$(dirname "$(dirname "$(readlink -f "$(command -v node)")")")
+          docker run --rm --interactive --volume "$PWD:/source" --workdir /source \
+            --volume "$toolchain:/opt/rust:ro" --volume "$node:/opt/node:ro" ubuntu:22.04 bash -eu <<'END'
+          export DEBIAN_FRONTEND=noninteractive
+          apt-get update -qq </dev/null
+          apt-get install -qq -y --no-install-recommends build-essential ca-certificates git python3.11 </dev/null
+          ln -s /usr/bin/python3.11 /usr/local/bin/python3
+          git config --global safe.directory /source
+          PATH=/opt/rust/bin:$PATH:/opt/node/bin CARGO_TARGET_DIR=/tmp/target scripts/dist --output dist </dev/null
+          END
+
       - name: Build the packages
+        if: runner.os == 'macOS'
         run: |
           rustup toolchain install --no-self-update --profile minimal 1.95
           RUSTUP_TOOLCHAIN=1.95 scripts/dist --output dist
 
-      # That image has no Chrome, and Ubuntu's Chromium is a snap.
+      # The image's `chromium` has no AppArmor profile, so its sandbox cannot start.
+      - name: Choose a browser
+        if: matrix.runner == 'ubuntu-24.04'
+        run: echo "TAPPROOF_WEB__BROWSER=$(command -v google-chrome)" >>"$GITHUB_ENV"
+
+      # That image has no Chrome, and Ubuntu's Chromium is a snap. The sandbox of any other needs user namespaces.
       - name: Install a browser
-        if: matrix.runner == 'ubuntu-22.04-arm'
+        if: matrix.runner == 'ubuntu-24.04-arm'
         run: |
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
           export PLAYWRIGHT_BROWSERS_PATH="$RUNNER_TEMP/browsers"
           npx --yes playwright-core@1.64.1 install --with-deps --no-shell chromium
           echo "TAPPROOF_WEB__BROWSER=$(find "$PLAYWRIGHT_BROWSERS_PATH" -type f -name chrome)" >>"$GITHUB_ENV"

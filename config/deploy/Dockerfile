@@ -1,8 +1,10 @@
 # An image with `tapproof-agent`, `tapproof` and adb. From the repository's root:
 #
 #   docker build -f config/deploy/Dockerfile -t tapproof-agent .
-#   docker run -e TAPPROOF_JOIN_TOKEN -v tapproof:/var/lib/tapproof --device /dev/bus/usb --stop-timeout 330 tapproof-agent
+#   docker run -e TAPPROOF_JOIN_TOKEN -v tapproof:/var/lib/tapproof --restart unless-stopped --stop-timeout 330 \
+#     -v /dev/bus/usb:/dev/bus/usb --device-cgroup-rule 'c 189:* rmw' tapproof-agent
 #
+# A phone gets a new device file each time that it is plugged in or restarts, which `--device` would not pass on.
 # The volume holds the agent's key, adb's key and evidence that is not yet delivered. The image holds no key.
 
 FROM rust:1-bookworm AS build
