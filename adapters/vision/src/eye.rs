@@ -9,6 +9,7 @@ use tapproof_model::{
     geometry::Rect,
     mask::{self, Masker},
     screen::{Element, Screen},
+    text::fold_case,
 };
 
 use crate::{
@@ -107,6 +108,12 @@ impl Eye {
         }
         if let Some(server) = server {
             found = server.parse(&frame, private.iter().map(|found| found.bounds).collect()).await?;
+            let has_pieces = found.iter().any(|found| matches!(found.content, Content::Pieces(_)));
+            if has_pieces && vision.tesseract.program().is_ok() {
+                let (lines, _) = vision.tesseract.read(&frame, &mut self.lines).await?;
+                let is_private = |line: &Found| private.iter().any(|own| own.bounds == line.bounds);
+                confirm(&mut found, lines.iter().filter_map(tesseract::Line::sure).filter(|line| !is_private(line)));
+            }
         }
         found.extend(private);
         in_reading_order(&mut found);
@@ -140,6 +147,20 @@ impl Reading {
     }
 }
 
+/// What is written in a control that a server read in pieces is what tesseract reads there, in whole lines.
+fn confirm(found: &mut Vec<Found>, lines: impl Iterator<Item = Found>) {
+    for line in lines {
+        let Content::Text(text) = &line.content else { continue };
+        let mut around = found.iter_mut().filter(|own| own.bounds.contains(line.bounds.centre()));
+        let Some(control) = around.find(|own| matches!(own.content, Content::Pieces(_))) else { continue };
+        if matches!(&control.content, Content::Pieces(pieces) if fold_case(pieces) == fold_case(text)) {
+            control.content = line.content;
+        } else {
+            found.push(line);
+        }
+    }
+}
+
 /// Which of them the masker would hide.
 fn hidden(found: &[Found], frame: &RgbImage, screen: &Screen, masker: &Masker) -> Vec<bool> {
     let keyed = found.iter().enumerate();
@@ -170,3 +191,19 @@ pub(crate) fn failed(message: impl Into<String>) -> Error {
 
 /// How far JPEG may move a colour because something beside it changed.
 const NOISE: u8 = 48;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_become_text_only_as_tesseract_reads_them() {
+        let at = |y, content| Found { bounds: Rect::new(0, y, 200, 40), content, is_control: false };
+        let (pieces, text) = (|words: &str| Content::Pieces(words.into()), |words: &str| Content::Text(words.into()));
+        let mut found = vec![at(0, pieces("Log in")), at(100, pieces("Payment complete")), at(200, pieces("Unread"))];
+        let lines = [at(0, text("Log in")), at(100, text("Payment not complete")), at(300, text("Elsewhere"))];
+        confirm(&mut found, lines.into_iter());
+        let expected = [text("Log in"), pieces("Payment complete"), pieces("Unread"), text("Payment not complete")];
+        assert_eq!(Vec::from_iter(found.into_iter().map(|found| found.content)), expected);
+    }
+}

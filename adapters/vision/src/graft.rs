@@ -14,13 +14,15 @@ pub(crate) fn element(found: &Found, frame: &RgbImage, screen: Size) -> Element 
     let (across, down) = (|x| scale(x, screen.width, frame.width()), |y| scale(y, screen.height, frame.height()));
     let at = found.bounds;
     let bounds = Rect::from_edges(across(at.x), down(at.y), across(at.right()), down(at.bottom()));
-    let (text, caption) = match &found.content {
-        Content::Text(text) => (Some(text.clone()), None),
-        Content::Caption(caption) => (None, Some(caption.clone())),
+    let (text, label, caption) = match &found.content {
+        Content::Text(text) => (Some(text.clone()), None, None),
+        Content::Pieces(pieces) => (None, Some(pieces.clone()), None),
+        Content::Caption(caption) => (None, None, Some(caption.clone())),
     };
     let role = if found.is_control { Role::Button } else { Role::Text };
     Element {
         text,
+        label,
         caption,
         text_source: TextSource::Pixels,
         clickable: found.is_control,

@@ -50,6 +50,9 @@ struct Found {
 enum Content {
     /// Characters that are drawn there.
     Text(String),
+    /// Pieces of text that are drawn there, strung together. A word between two of them may have been missed, so a
+    /// step may aim by it and no criterion sees it.
+    Pieces(String),
     /// A model's description of what is drawn there.
     Caption(String),
 }

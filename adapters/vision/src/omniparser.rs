@@ -135,10 +135,16 @@ impl Item {
             [across(left), down(top), across(right), down(bottom)].map(|at| at.round() as i32);
         let bounds = Rect::from_edges(left, top, right, bottom).intersect(whole);
         let is_usable = self.bbox.iter().all(|at| (-0.01..=1.01).contains(at)) && bounds.width.min(bounds.height) >= 3;
-        // Only what is known to come from OCR is text. Older servers give no `source`.
-        let is_text = self.source.map_or(self.kind == "text", |source| source.ends_with("_content_ocr"));
         let words: String = self.content.unwrap_or_default().trim().chars().take(LONGEST_CONTENT).collect();
-        let content = if is_text && !words.is_empty() { Content::Text(words) } else { Content::Caption(words) };
+        // Only what is known to come from OCR is text. Older servers give no `source`.
+        let content = match (self.source.as_deref(), self.kind.as_str()) {
+            _ if words.is_empty() => Content::Caption(words),
+            (Some("box_ocr_content_ocr"), _) | (None, "text") => Content::Text(words),
+            // The server joins whatever its OCR found inside a control's box, across lines and gaps.
+            (Some("box_yolo_content_ocr"), _) => Content::Pieces(words),
+            _ => Content::Caption(words),
+        };
+        let is_text = matches!(content, Content::Text(_));
         is_usable.then_some(Found { bounds, is_control: self.interactivity || !is_text, content })
     }
 }

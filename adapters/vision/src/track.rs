@@ -50,7 +50,7 @@ impl Track {
     /// The same words anywhere come before other words in the same place, and then the nearest comes first.
     fn cost(&self, new: &Element) -> Option<(bool, u32)> {
         let old = &self.element;
-        let is_changed = (&old.text, &old.caption) != (&new.text, &new.caption);
+        let is_changed = (&old.text, &old.label, &old.caption) != (&new.text, &new.label, &new.caption);
         let overlaps = old.bounds.intersect(new.bounds).area() * 2 > old.bounds.area().max(new.bounds.area());
         let is_alike = old.text.is_some() == new.text.is_some() && (!is_changed || overlaps);
         is_alike.then(|| (is_changed, old.bounds.centre().distance(new.bounds.centre()) as u32))

@@ -72,11 +72,12 @@ async fn only_what_came_from_ocr_is_text_and_a_bad_box_is_dropped() {
         screen.elements.iter().map(|it| (it.role, it.text.as_deref(), it.caption.as_deref(), it.bounds)).collect();
     let expected = [
         (Role::Text, Some("Welcome"), None, Rect::new(10, 20, 80, 20)),
-        (Role::Button, Some("Log in"), None, Rect::new(10, 60, 40, 20)),
+        (Role::Button, None, None, Rect::new(10, 60, 40, 20)),
         (Role::Button, None, Some("A gear"), Rect::new(50, 100, 50, 20)),
         (Role::Button, None, Some("Guess"), Rect::new(10, 160, 80, 20)),
     ];
     assert_eq!(seen, expected);
+    assert_eq!(screen.elements[1].label.as_deref(), Some("Log in"));
     assert_eq!(server.pictures()[0].dimensions(), (200, 400));
 }
 

@@ -75,9 +75,19 @@ fn a_step_may_aim_by_a_caption_but_no_criterion_holds_by_one_nor_by_an_absence()
 }
 
 #[test]
+fn a_step_may_aim_by_pieces_of_text_that_the_server_joined_but_they_prove_nothing() {
+    let server = OmniParser::start(|_| Some(in_status_bar("box_yolo_content_ocr", "Payment complete")));
+    let lab = server.lab();
+    on_mock(&lab, "tap: {text: Payment complete, timeout_ms: 60000}", "").exits(3);
+    for criterion in ["text_present: Payment complete", "element_present: Payment complete"] {
+        on_mock(&lab, "", criterion).exits(1).says("not on the screen");
+    }
+}
+
+#[test]
 fn text_that_was_only_missed_before_a_tap_is_not_its_effect() {
     let server = OmniParser::start(|seen| {
-        Some(if seen == 0 { json!([]) } else { in_status_bar("box_yolo_content_ocr", "Saved") })
+        Some(if seen == 0 { json!([]) } else { in_status_bar("box_ocr_content_ocr", "Saved") })
     });
     let lab = server.lab();
     on_mock(&lab, "tap: {id: home.settings, timeout_ms: 60000}", "text_present: Saved")

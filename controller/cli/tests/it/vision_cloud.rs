@@ -100,6 +100,8 @@ fn the_template_is_sound_and_its_timer_turns_off_only_an_idle_machine() {
     let block = block.map_while(|line| line.strip_prefix("          ").or(line.is_empty().then_some(line)));
     let boot = block.collect::<Vec<_>>().join("\n").replace("'${", "'{");
     let written = |path: &str| boot.split_once(&format!("{path} <<'END'\n")).unwrap().1.split_once("\nEND").unwrap().0;
+    assert!(boot.len() + 1500 < 16_384, "EC2 takes 16 KB of user data, with the certificate and key: {}", boot.len());
+    assert!(written("requirements.txt").lines().all(|line| line.contains("==") && line.contains(" --hash=sha256:")));
     let idle = written("omniparser-idle").replace("/run/", "./").replace("poweroff", "echo off");
     for (name, script) in [("boot", boot.as_str()), ("install", written("/install")), ("idle", &idle)] {
         lab.write(name, script);
