@@ -1,5 +1,6 @@
 //! The home folder, its layered settings and its logs. What a setting means is known only to the crate that reads it.
 
+mod environment;
 mod error;
 mod files;
 mod home;
@@ -10,6 +11,7 @@ mod schema;
 mod settings;
 
 pub use self::{
+    environment::tool_variables,
     error::ConfigError,
     files::{create_private_folder, replace_file, replace_file_unsynced},
     home::Home,

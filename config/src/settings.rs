@@ -9,7 +9,7 @@ use tapproof_model::{policy::Policy, text::printable};
 
 use crate::{
     ConfigError, DEFAULT_TOML, Home,
-    layer::{Key, Layer, Origins},
+    layer::{Key, Layer, Origin, Origins},
     schema::{Schema, dotted, entries},
 };
 
@@ -65,6 +65,12 @@ impl Settings {
 
     pub fn policy(&self) -> Policy {
         self.policy.clone()
+    }
+
+    /// The names of the environment's variables that set something here.
+    pub fn variables(&self) -> Vec<&str> {
+        let origins = self.origins.0.iter().map(|(_, origin)| origin);
+        origins.filter_map(|origin| if let Origin::Variable(name) = origin { Some(&**name) } else { None }).collect()
     }
 
     /// A line for each key whose value differs, with ours first:

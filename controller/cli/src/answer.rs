@@ -4,6 +4,7 @@
 //! `--json`. Whatever it tells along the way goes to stderr through [`tell`].
 
 use std::{
+    borrow::Cow,
     fs,
     io::{self, Read, Write},
     path::Path,
@@ -19,19 +20,25 @@ use tapproof_model::{
 pub(crate) struct Answer {
     json: Option<Value>,
     text: String,
+    is_whole: bool,
     exit_code: u8,
 }
 
 impl Answer {
-    /// `text` is for people. The caller has made it printable.
+    /// `text` is for people. The caller has made it printable. Its long lines are [cut](abridged).
     pub(crate) fn new(json: impl Serialize, text: impl Into<String>) -> Self {
         let json = serde_json::to_value(json).expect("an answer has only string keys");
-        Self { json: Some(json), text: text.into(), exit_code: 0 }
+        Self { json: Some(json), text: text.into(), is_whole: false, exit_code: 0 }
     }
 
     /// For a command that has used stdout for something else.
     pub(crate) fn silent() -> Self {
-        Self { json: None, text: String::new(), exit_code: 0 }
+        Self { json: None, text: String::new(), is_whole: false, exit_code: 0 }
+    }
+
+    /// For text that is a document, which a program may read or a person save.
+    pub(crate) fn whole(self) -> Self {
+        Self { is_whole: true, ..self }
     }
 
     pub(crate) fn exit_code(self, exit_code: u8) -> Self {
@@ -42,7 +49,8 @@ impl Answer {
     pub(crate) fn print(&self, as_json: bool) -> u8 {
         let document = match &self.json {
             Some(json) if as_json => &format!("{json:#}"),
-            _ => self.text.trim_end_matches('\n'),
+            _ if self.is_whole => self.text.trim_end_matches('\n'),
+            _ => &with_short_lines(self.text.trim_end_matches('\n')),
         };
         if document.is_empty() {
             return self.exit_code;
@@ -77,12 +85,29 @@ pub(crate) fn explain(error: &Error) -> String {
 
 /// Printable text that keeps its line breaks. Lines after the first are indented, so none can pose as ours.
 pub(crate) fn indented(text: &str, by: usize) -> String {
-    text.lines().map(printable).collect::<Vec<_>>().join(&format!("\n{:by$}", ""))
+    abridged(text, 4 * LONGEST_LINE).lines().map(printable).collect::<Vec<_>>().join(&format!("\n{:by$}", ""))
 }
 
 /// Writes a line to stderr. Nobody may be listening there, which is no reason to stop.
 pub(crate) fn tell(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", with_short_lines(line));
+}
+
+fn with_short_lines(text: &str) -> String {
+    text.split('\n').map(|line| abridged(line, LONGEST_LINE)).collect::<Vec<_>>().join("\n")
+}
+
+/// A goal or a page's text can be of any length. Past `longest` characters its middle is left out, since the end of a
+/// line often says what was found.
+fn abridged(text: &str, longest: usize) -> Cow<'_, str> {
+    let length = text.chars().count();
+    if length <= longest {
+        return text.into();
+    }
+    let (head, tail) = (longest / 2, longest / 4);
+    let (start, end): (String, String) =
+        (text.chars().take(head).collect(), text.chars().skip(length - tail).collect());
+    format!("{start} …({} characters cut)… {end}", length - head - tail).into()
 }
 
 /// Writes a file that the user named, making its folders.
@@ -120,7 +145,7 @@ pub(crate) fn bad_input(message: impl Into<String>) -> Error {
 
 /// Columns under a heading. Every cell is made printable.
 pub(crate) fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows = rows.into_iter().map(|row| row.map(|cell| printable(&cell)));
+    let rows = rows.into_iter().map(|row| row.map(|cell| abridged(&printable(&cell), LONGEST_LINE / 2).into_owned()));
     let rows: Vec<[String; N]> = std::iter::once(heading.map(str::to_owned)).chain(rows).collect();
     let widths: [usize; N] =
         std::array::from_fn(|at| rows.iter().map(|row| console::measure_text_width(&row[at])).max().unwrap_or(0));
@@ -145,6 +170,9 @@ pub(crate) fn duration(ms: u64) -> String {
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// In characters.
+const LONGEST_LINE: usize = 2000;
 
 #[cfg(test)]
 mod tests {

@@ -10,10 +10,17 @@ use tapproof_model::{
     device::Platform,
     error::Error,
     plan::DeviceRequest,
+    source::Shape,
     text::{nearest, quote},
 };
 
-use crate::{call::bad_argument, catalog::Tool, server::McpSettings};
+use crate::{
+    call::bad_argument,
+    catalog::Tool,
+    json_text::{JsonText, shape_of},
+    server::McpSettings,
+    size::Size,
+};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Parameter {
@@ -34,6 +41,8 @@ pub(crate) enum Kind {
     Flag,
     Word(&'static [&'static str]),
     Map,
+    /// Its schema says text, which is the usual one.
+    TextOrSelector,
     List(&'static Kind),
 }
 
@@ -68,6 +77,22 @@ impl Parameter {
         Self { required: true, ..self }
     }
 
+    pub(crate) const fn unlist(self) -> Self {
+        Self { is_unlisted: true, ..self }
+    }
+
+    fn shape(&self) -> Shape {
+        match self.kind {
+            Kind::Text if self.of_plan => shape_of(self.name),
+            Kind::Text | Kind::Word(_) => Shape::Text,
+            Kind::Whole | Kind::Flag => Shape::Scalar,
+            Kind::TextOrSelector => Shape::Short,
+            Kind::List(Kind::Text | Kind::Word(_)) => Shape::Texts,
+            Kind::Map if shape_of(self.name) == Shape::Texts => Shape::Texts,
+            Kind::Map | Kind::List(_) => Shape::Nested,
+        }
+    }
+
     pub(crate) fn schema(&self) -> Value {
         let mut schema = self.kind.schema();
         if !self.about.is_empty() {
@@ -80,7 +105,7 @@ impl Parameter {
 impl Kind {
     fn schema(self) -> Value {
         match self {
-            Self::Text => json!({"type": "string"}),
+            Self::Text | Self::TextOrSelector => json!({"type": "string"}),
             Self::Whole => json!({"type": "integer"}),
             Self::Flag => json!({"type": "boolean"}),
             Self::Word(words) => json!({"type": "string", "enum": words}),
@@ -99,6 +124,7 @@ impl Kind {
                 (value.as_str().is_some_and(|word| words.contains(&word)), format!("one of: {}", words.join(", ")))
             }
             Self::Map => (value.is_object(), "an object".into()),
+            Self::TextOrSelector => (value.is_string() || value.is_object(), "text or a selector".into()),
             Self::List(_) => (value.is_array(), "an array".into()),
         };
         (!fits).then_some(wanted)
@@ -106,10 +132,16 @@ impl Kind {
 }
 
 impl Arguments {
-    pub(crate) fn check(tool: &'static Tool, mut given: Map<String, Value>) -> Result<Self, Error> {
+    pub(crate) fn check(
+        tool: &'static Tool,
+        mut given: Map<String, Value>,
+        settings: &McpSettings,
+    ) -> Result<Self, Error> {
         given.retain(|_, value| !value.is_null());
-        for (name, value) in &given {
+        let mut json_text = JsonText::new(settings, &given);
+        for (name, value) in &mut given {
             let parameter = tool.parameters().find(|known| known.name == name).ok_or_else(|| unknown(tool, name))?;
+            json_text.read_argument(name, parameter.shape(), value)?;
             if let Some(wanted) = parameter.kind.objection(value).filter(|_| !parameter.of_plan) {
                 let found = value.as_str().map_or_else(|| quote(&value.to_string()).trim_matches('"').into(), quote);
                 return Err(bad_argument(format!("{name}: cannot be {found}")).hint(format!("give {wanted}")));
@@ -140,6 +172,25 @@ impl Arguments {
             return Err(bad_argument(format!("`{from}` must be text, and the same as `{to}` if both are given")));
         }
         Ok(self)
+    }
+
+    /// Refuses a call that has these arguments copied for each of so many `things`, if the copies are more than a
+    /// request may hold.
+    pub(crate) fn check_copies(
+        &self,
+        names: &[&str],
+        copies: usize,
+        things: &str,
+        settings: &McpSettings,
+    ) -> Result<(), Error> {
+        let mut size = Size::default();
+        names
+            .iter()
+            .filter_map(|name| self.get(name))
+            .for_each(|value| size.add(&Size::of(value.to_string().as_bytes()), 0));
+        size.times(copies).excess(settings).map_or(Ok(()), |excess| {
+            Err(bad_argument(format!("counted once for each of its {copies} {things}, the request {excess}")))
+        })
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Value> {

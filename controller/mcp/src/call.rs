@@ -1,5 +1,7 @@
 //! One call of a tool: who made it, and the forms that its answer takes.
 
+use std::time::Duration;
+
 use rmcp::{
     RoleServer,
     model::{CallToolResponse, CallToolResult, ContentBlock, ProgressNotificationParam},
@@ -7,6 +9,7 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 use tapproof_model::error::{Code, Error};
+use tokio::time::Instant;
 
 use crate::{connection::Connection, server::Server};
 
@@ -20,6 +23,7 @@ pub(crate) struct Call<'a> {
     pub(crate) session: String,
     /// It came over HTTP with no session, where hanging up is the only way to cancel.
     pub(crate) is_stateless: bool,
+    pub(crate) began: Instant,
 }
 
 pub(crate) type Answer = Result<CallToolResponse, Error>;
@@ -32,6 +36,11 @@ impl Call<'_> {
         if !self.is_stateless || has_key {
             self.connection.withdrawn(&self.context.id).await;
         }
+    }
+
+    /// When a wait that starts now must end. The client's own timeout has been running since the call began.
+    pub(crate) fn deadline(&self, wait: Duration) -> Instant {
+        (Instant::now() + wait).min(self.began + self.server.settings.max_wait)
     }
 
     /// `number` must rise from one to the next.

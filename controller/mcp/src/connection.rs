@@ -16,7 +16,7 @@ use tapproof_model::{
     error::{Code, Error},
     text::{nearest, printable, quote},
 };
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     approval,
@@ -69,7 +69,7 @@ impl Connection {
             None if is_stateless => format!("mcp-{caller}"),
             None => self.session.clone(),
         };
-        Call { server: &self.server, connection: self, context, caller, session, is_stateless }
+        Call { server: &self.server, connection: self, context, caller, session, is_stateless, began: Instant::now() }
     }
 }
 
@@ -110,7 +110,7 @@ impl ServerHandler for Connection {
                 let limit = self.server.settings.max_calls;
                 Error::new(Code::DeviceBusy, format!("{limit} calls are under way already (mcp.max_calls)"))
             })?;
-            let arguments = Arguments::check(tool, request.arguments.unwrap_or_default())?;
+            let arguments = Arguments::check(tool, request.arguments.unwrap_or_default(), &self.server.settings)?;
             let arguments = arguments.or_on(&self.server.settings.usual_device);
             match request.request_state {
                 Some(state) => approval::resume(&call, &arguments, &state, request.input_responses).await,

@@ -75,7 +75,7 @@ impl<'a> Follower<'a> {
 
     async fn see_through(&mut self, mut record: TaskRecord) -> Answer {
         let (call, client) = (self.call, &self.call.server.client);
-        let mut deadline = Instant::now() + self.wait;
+        let mut deadline = call.deadline(self.wait);
         while !record.status.is_final() && Instant::now() < deadline {
             let question = Question::about(&record).filter(|question| self.may_ask && question.can_be_put(call));
             match question {

@@ -11,7 +11,8 @@ use std::{
 };
 
 use axum::{
-    Router,
+    Json, Router,
+    body::to_bytes,
     extract::{Query, Request, State},
     http::{
         StatusCode,
@@ -31,7 +32,12 @@ use tapproof_model::{
 use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 
-use crate::{call::bad_argument, connection::Connection, server::Server};
+use crate::{
+    call::bad_argument,
+    connection::Connection,
+    server::Server,
+    size::{Refusal, Size},
+};
 
 pub struct HttpListener {
     listener: TcpListener,
@@ -64,9 +70,13 @@ impl HttpListener {
             .with_allowed_hosts(hosts)
             .with_allowed_origins(origins.chain(settings.allowed_origins.clone()))
             .with_max_request_body_bytes(settings.max_request_bytes);
+        let within_limits = from_fn_with_state(server.clone(), admit);
         let connect = move || Ok(Connection::new(server.clone(), None));
         let service = StreamableHttpService::new(connect, Arc::new(LocalSessionManager::default()), config);
-        let router = Router::new().route_service(PATH, service).layer(from_fn_with_state(self.token, authenticate));
+        let router = Router::new()
+            .route_service(PATH, service)
+            .layer(within_limits)
+            .layer(from_fn_with_state(self.token, authenticate));
         axum::serve(self.listener, router).await.map_err(|error| Error::new(Code::Internal, error.to_string()))
     }
 }
@@ -88,6 +98,23 @@ async fn authenticate(State(token): State<Digest>, request: Request, next: Next)
             next.run(request).await
         }
         _ => (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], NEEDS_TOKEN).into_response(),
+    }
+}
+
+/// Passes on a body that is within the limits, which the service would parse whatever it held.
+async fn admit(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
+    let ((head, body), limit) = (request.into_parts(), server.settings.max_request_bytes);
+    let Ok(body) = to_bytes(body, limit).await else {
+        let why = format!("the request broke off, or is over the limit of {limit} bytes (mcp.max_request_bytes)\n");
+        return (StatusCode::PAYLOAD_TOO_LARGE, why).into_response();
+    };
+    let size = Size::of(&body);
+    match size.excess(&server.settings).map(|excess| size.refusal(&excess)) {
+        None => next.run(Request::from_parts(head, body.into())).await,
+        Some(Refusal::Reply(error) | Refusal::InPlace(error)) => {
+            (StatusCode::PAYLOAD_TOO_LARGE, Json(error)).into_response()
+        }
+        Some(Refusal::Silence) => StatusCode::PAYLOAD_TOO_LARGE.into_response(),
     }
 }
 

@@ -42,7 +42,7 @@ pub struct McpSettings {
     pub(crate) wait: Duration,
     #[serde(with = "humantime_serde")]
     pub(crate) max_wait: Duration,
-    pub(crate) secrets: BTreeSet<String>,
+    pub secrets: BTreeSet<String>,
     pub folders: Vec<PathBuf>,
     /// The `platform` and `device_id` of a call that names no device. Only flags set it.
     #[serde(skip)]
@@ -58,6 +58,7 @@ pub struct McpSettings {
     pub(crate) verdict_screen_bytes: usize,
     pub(crate) image_side: u32,
     pub(crate) max_request_bytes: usize,
+    pub(crate) max_request_values: usize,
     pub(crate) max_evidence_bytes: u64,
     pub(crate) max_calls: u16,
     pub(crate) allowed_hosts: Vec<String>,

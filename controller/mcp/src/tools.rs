@@ -7,4 +7,5 @@ pub(crate) mod lanes;
 pub(crate) mod observe;
 pub(crate) mod planner;
 pub(crate) mod proxy;
+pub(crate) mod reference;
 pub(crate) mod tasks;

@@ -37,6 +37,9 @@ pub(super) struct Lend {
     /// Leave once no device has been leased for this long, such as 10m
     #[arg(long, value_name = "DURATION", value_parser = humantime_serde::re::humantime::parse_duration)]
     exit_when_idle: Option<Duration>,
+    /// After a signal, stop the tasks that are still running once this long has passed
+    #[arg(long, value_name = "DURATION", value_parser = humantime_serde::re::humantime::parse_duration)]
+    drain_timeout: Option<Duration>,
     #[command(flatten)]
     choice: Choice,
 }
@@ -95,7 +98,7 @@ pub(super) async fn serve(home: &Home, lend: Lend, token: Option<Token>) -> Resu
     };
     tracing::info!("stopping ({reason}): running tasks finish first; a second signal stops them");
     tokio::select! {
-        () = node.drain() => {}
+        _ = tokio::time::timeout(lend.drain_timeout.unwrap_or(Duration::MAX), node.drain()) => {}
         () = signalled() => {}
     }
     node.stop().await;

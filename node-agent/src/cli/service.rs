@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
-use tapproof_config::Home;
+use tapproof_config::{Home, Settings, tool_variables};
 use tapproof_model::error::{Code, Error};
 
 use super::Said;
@@ -37,14 +37,24 @@ impl Service {
         let Self::Install { manager, print, flags } = self;
         let failed = |error: std::io::Error| Error::new(Code::Internal, format!("cannot install the service: {error}"));
         let program = std::env::current_exe().map_err(failed)?.to_string_lossy().into_owned();
-        let command: Vec<String> = [program, "run".to_owned()].into_iter().chain(flags).collect();
+        let mut command: Vec<String> = [program, "run".to_owned()].into_iter().chain(flags).collect();
+        if matches!(manager, Manager::Launchd) && !command.iter().any(|flag| flag.starts_with("--drain-timeout")) {
+            command.push(format!("--drain-timeout={LAUNCHD_DRAIN_SECONDS}s"));
+        }
         // A wrong flag is better found now than in a restart loop.
         super::command()
             .try_get_matches_from(&command)
             .map_err(|usage| Error::new(Code::InvalidRequest, usage.to_string().trim_end()))?;
 
+        let set_here = Settings::load(home, &[])?.variables().join(", ");
+        if !set_here.is_empty() {
+            let message = format!("the service would not see the settings in these variables: {set_here}");
+            let hint = format!("put them in {}, and unset them", home.config_file().display());
+            return Err(Error::new(Code::InvalidRequest, message).hint(hint));
+        }
+
         // A service starts with a bare environment, in which adb and xcodebuild would not be found.
-        let inherited = INHERITED.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
+        let inherited = std::env::var("PATH").map(|path| ("PATH", path)).into_iter().chain(tool_variables());
         let environment: Vec<_> =
             inherited.chain([("TAPPROOF_HOME", home.path().to_string_lossy().into_owned())]).collect();
         let (path, content, start) = match manager {
@@ -109,13 +119,16 @@ fn plist(command: &[String], environment: &[(&str, String)]) -> String {
   </dict>
   <key>RunAtLoad</key><true/>
   <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
-  <key>ExitTimeOut</key><integer>{DRAIN_SECONDS}</integer>
+  <key>ExitTimeOut</key><integer>{LAUNCHD_EXIT_SECONDS}</integer>
 </dict>
 </plist>"#
     )
 }
 
 const LABEL: &str = "dev.tapproof.agent";
-const INHERITED: [&str; 4] = ["PATH", "ANDROID_HOME", "ANDROID_SDK_ROOT", "DEVELOPER_DIR"];
 /// A task's default budget, and a little more.
 const DRAIN_SECONDS: u32 = 330;
+/// launchd kills a user's agent after a minute, whatever its job asks for. Tasks are stopped before that, which leaves
+/// time to deliver their evidence and put back the devices' proxy settings.
+const LAUNCHD_EXIT_SECONDS: u32 = 60;
+const LAUNCHD_DRAIN_SECONDS: u32 = 45;

@@ -6,7 +6,7 @@ use tapproof_model::{
     error::{Code, Error},
     event::Fact,
     screen::{Element, Role, Tree, Visibility},
-    selector::{Selector, Target, compile},
+    selector::{Pattern, Selector, Target},
     text::{fold, fold_case, has_words, quote},
 };
 
@@ -95,7 +95,7 @@ impl Run<'_> {
         pattern: Option<&str>,
     ) -> Result<String, Failure> {
         let target = Target::from(selector.clone());
-        pattern.map(compile).transpose().map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?;
+        pattern.map(Pattern::compile).transpose().map_err(|why| Error::new(Code::InvalidRequest, why))?;
         let read = |sight: &Sight| {
             let (index, tree) = (aim(sight, &target, Use::See)?.element.unwrap_or_default(), sight.masked_tree());
             let value = capture::value(&tree, index, pattern).map_err(|why| {

@@ -1,15 +1,16 @@
 //! How a plan names an element.
 
 mod find;
+mod pattern;
 mod suggest;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::find::regex_fault;
+pub(crate) use self::pattern::{ALL_PATTERNS_BYTES, MOST_PATTERNS, regex_fault};
 pub use self::{
-    find::compile,
+    pattern::Pattern,
     suggest::{closest_to, suggest_in},
 };
 use crate::{geometry::Point, screen::Role};

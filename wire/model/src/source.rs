@@ -9,7 +9,9 @@ mod form;
 mod omnipilot;
 mod parse;
 mod reference;
+mod regexes;
 mod scalar;
+mod shape;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -27,7 +29,8 @@ use serde_json::Value;
 
 pub use self::{
     error::{Fault, FaultKind, PlanError},
-    reference::{cheat_sheet, schema},
+    reference::{cheat_sheet, criteria_in_brief, fields_of, schema, steps_in_brief},
+    shape::Shape,
     write::to_yaml,
 };
 use self::{tree::Origin, walk::Reader};
@@ -35,7 +38,7 @@ use crate::{
     device::Platform,
     plan::{Build, Plan},
     policy::Risk,
-    selector::Selector,
+    selector::{ALL_PATTERNS_BYTES, Selector},
 };
 
 /// Reads a plan file, in YAML or JSON. `name` is shown in errors, handed to [`Files`], and is the default goal.
@@ -57,7 +60,8 @@ pub fn load_selector(flag: &'static str, text: &str) -> Result<Selector, PlanErr
     let options = Options::default();
     let reader = Reader::new(&options, &NoFiles);
     let node = parse::text(Origin::Flag(flag), text, &reader.room)?;
-    reader.read(vocabulary::Kind::Selector, &node, &walk::Context::default())
+    let selector = reader.read(vocabulary::Kind::Selector, &node, &walk::Context::default())?;
+    reader.regexes.check(ALL_PATTERNS_BYTES).map(|()| selector)
 }
 
 /// What the caller adds to a plan, or puts in place of the plan's own. Errors name each by its flag.

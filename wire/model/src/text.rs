@@ -58,7 +58,8 @@ pub fn has_words(line: &str, needle: &str) -> bool {
 
 /// The closest of the `known` words, if one is close enough to be a slip.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
+    const LONGEST_SLIP: usize = 1000;
+    let word = (word.len() <= LONGEST_SLIP).then(|| word.to_lowercase())?;
     let scored = known.into_iter().map(|known| (strsim::jaro_winkler(&word, &known.to_lowercase()), known));
     // In a word as short as `tap`, two swapped letters leave a low score.
     let is_slip =

@@ -18,6 +18,6 @@ impl Completions {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "tapproof", &mut script);
         let script = String::from_utf8_lossy(&script);
-        Answer::new(json!({ "shell": self.shell.to_string(), "script": script }), script.as_ref())
+        Answer::new(json!({ "shell": self.shell.to_string(), "script": script }), script.as_ref()).whole()
     }
 }

@@ -73,7 +73,7 @@ impl Invite {
             invitation.expires_at,
             printable(&invitation.addresses.join(" or ")),
         ));
-        Ok(Answer::new(&invitation, &invitation.token))
+        Ok(Answer::new(&invitation, &invitation.token).whole())
     }
 }
 

@@ -17,7 +17,7 @@ use tapproof_model::{
 
 use super::{devices::DeviceChoice, hold::SessionName};
 use crate::{
-    answer::{Answer, indented, save, tell},
+    answer::{Answer, save, tell},
     context::Context,
 };
 
@@ -73,10 +73,10 @@ impl Logs {
         let About { device, value: entries } =
             context.client().logs(self.device.request(), self.limit, Some(&self.session.name)).await?;
         let line = |LogEntry { timestamp, level, tag, message }: &LogEntry| {
-            format!("{timestamp:.3} {:5} {}: {}\n", printable(level), printable(tag), indented(message, 4))
+            format!("{timestamp:.3} {:5} {}: {}\n", printable(level), printable(tag), printable(message))
         };
         let text: String = entries.iter().map(line).collect();
-        Ok(Answer::new(json!({ "device_id": device.info.id, "node": device.node, "entries": entries }), text))
+        Ok(Answer::new(json!({ "device_id": device.info.id, "node": device.node, "entries": entries }), text).whole())
     }
 }
 

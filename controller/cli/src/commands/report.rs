@@ -74,7 +74,7 @@ impl Report {
                 transcript.to_yaml()
             }
         };
-        let Some(path) = self.output else { return Ok(Answer::new(data, document)) };
+        let Some(path) = self.output else { return Ok(Answer::new(data, document).whole()) };
         save(&path, document.as_bytes())?;
         Ok(Answer::new(data, format!("wrote {}", printable(&path.display().to_string()))))
     }

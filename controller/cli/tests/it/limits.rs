@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::harness::{Finished, Lab, Running, eventually, free_address, items, passing, plan, text};
 
 /// The daemon that it starts has the same caps. Processor time, unlike the clock's, does not depend on the load.
-fn capped(lab: &Lab, mebibytes: usize, arguments: &[&str]) -> Command {
+pub(crate) fn capped(lab: &Lab, mebibytes: usize, arguments: &[&str]) -> Command {
     let script = format!(r#"ulimit -d {} && ulimit -t 20 && exec "$0" "$@""#, mebibytes << 10);
     let mut command = lab.command_of(Path::new("sh"), &["-c", &script, env!("CARGO_BIN_EXE_tapproof")]);
     // Each thread's stack counts against the cap.

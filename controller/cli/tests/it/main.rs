@@ -23,6 +23,7 @@ mod lanes;
 mod layers;
 #[cfg(target_os = "linux")]
 mod limits;
+mod long_text;
 mod manual;
 mod mcp;
 #[cfg(target_os = "linux")]

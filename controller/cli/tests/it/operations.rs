@@ -40,6 +40,29 @@ fn a_service_is_written_for_its_user_unless_its_flags_are_wrong() {
 }
 
 #[test]
+fn a_service_keeps_the_variables_of_the_tools_and_drops_no_setting_silently() {
+    let lab = Lab::new();
+    let install =
+        |name, value| Running::start(lab.agent_command(&["service", "install", "--print"]).env(name, value)).finish();
+    for name in ["ADB_SERVER_SOCKET", "ANDROID_AVD_HOME", "DEVECO_SDK_HOME"] {
+        install(name, "/somewhere").exits(0).says(name);
+    }
+    install("TAPPROOF_NODE__KEEP_WARM", "1m").exits(2).says("TAPPROOF_NODE__KEEP_WARM").says("config.toml");
+}
+
+#[test]
+fn a_drain_stops_the_tasks_that_outlast_its_timeout() {
+    let (lab, node) = (controller(), Lab::new());
+    let agent = lab.pair(&node, "rack", Dialer::Node, &[LEND_MOCK, &["--drain-timeout", "1ms"]].concat());
+    lab.write("plan.yaml", &crate::harness::endless());
+    let run = lab.start(&["run", "plan.yaml"]);
+    eventually("the task has begun", || node.acts("mock-device-1").pop());
+    crate::harness::signal(agent.pid(), rustix::process::Signal::TERM);
+    agent.finish().exits(0);
+    assert_ne!(run.finish().code, Some(0));
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 #[ignore = "needs systemd-analyze"]
 fn systemd_takes_the_unit_without_complaint() {
@@ -59,7 +82,8 @@ fn the_launchd_job_reads_back_with_the_very_flags_that_it_was_given() {
     lab.write("job.plist", &print_service(&lab, "launchd"));
     let read = "import json, plistlib, sys; print(json.dumps(plistlib.load(open(sys.argv[1], 'rb'))))";
     let job = Running::start(Command::new("python3").args(["-c", read]).arg(lab.path("job.plist"))).finish().json();
-    assert_eq!(items(&job["ProgramArguments"])[1..], ["run", "--label", AWKWARD_LABEL]);
+    assert_eq!(items(&job["ProgramArguments"])[1..], ["run", "--label", AWKWARD_LABEL, "--drain-timeout=45s"]);
+    assert_eq!(job["ExitTimeOut"], 60, "launchd waits no longer than that");
     assert!(text(&job["EnvironmentVariables"]["TAPPROOF_HOME"]).ends_with("/home"));
     assert_eq!(job["KeepAlive"], json!({"SuccessfulExit": false}));
 }

@@ -185,10 +185,12 @@ async fn apply_overrides(call: &Call<'_>, arguments: &Arguments) -> Answer {
     if selection.ids.is_empty() {
         return Err(bad_argument("rule_ids is empty"));
     }
-    let lists = ["patches", "fixtures", "mock_sources"].map(|name| (name, items(&arguments, name)));
+    let lists = ASSETS.map(|name| (name, items(&arguments, name)));
     let assets = Assets::from_json(Value::from_iter(lists))?;
+    let settings = call.server.settings.clone();
     let cases = blocking(move || {
         let chosen = selection.choose(workspace.cases()?)?;
+        arguments.check_copies(&ASSETS, chosen.len(), "cases", &settings)?;
         for name in ["api_overrides", "host_overrides", "method_overrides"] {
             let mut keys = arguments.get(name).and_then(Value::as_object).into_iter().flatten().map(|(key, _)| key);
             if let Some(key) = keys.find(|key| !chosen.iter().any(|case| is_named(case, key))) {
@@ -270,4 +272,5 @@ fn shown(case: &Case) -> Value {
     shown
 }
 
+const ASSETS: [&str; 3] = ["patches", "fixtures", "mock_sources"];
 const PAGE: usize = 50;

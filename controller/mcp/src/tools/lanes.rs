@@ -118,7 +118,7 @@ async fn prepare(call: &Call<'_>, arguments: &Arguments) -> Answer {
 }
 
 async fn preflight(call: &Call<'_>, arguments: &Arguments) -> Answer {
-    let order = Order::read(&arguments.of_plan())?;
+    let order = order(call, arguments)?;
     Ok(reply(without_blanks(order.preflight(&call.server.client, &caller(call)?).await?), None).into())
 }
 
@@ -167,7 +167,7 @@ async fn review(call: &Call<'_>, arguments: &Arguments) -> Answer {
 
 /// The run as it stands once `is_news` says so, or the time is up. It may be another process's.
 async fn follow(call: &Call<'_>, run: &str, wait: Duration, is_news: fn(&Ledger) -> bool) -> Result<Ledger, Error> {
-    let (deadline, mut run, mut told) = (Instant::now() + wait, run.to_owned(), 0);
+    let (deadline, mut run, mut told) = (call.deadline(wait), run.to_owned(), 0);
     loop {
         let runs = Runs::of(&call.server.home);
         let ledger = blocking(move || runs.read(&run)).await?;
@@ -184,11 +184,23 @@ async fn follow(call: &Call<'_>, run: &str, wait: Duration, is_news: fn(&Ledger)
 
 async fn read(call: &Call<'_>, arguments: &Arguments) -> Result<(Workspace, Option<Extraction>, Order), Error> {
     let arguments = &arguments.clone().renamed("file_path", "case_file")?;
-    let mut order = Order::read(&arguments.of_plan())?;
+    let mut order = order(call, arguments)?;
     order.options.limits = call.server.limits;
     let workspace = cases::workspace(call, arguments)?;
     let file = cases::extraction(call, arguments, &workspace).await?;
     Ok((workspace, file, order))
+}
+
+fn order(call: &Call<'_>, arguments: &Arguments) -> Result<Order, Error> {
+    let listed = ["devices", "targets", "target"].into_iter().filter_map(|name| arguments.get(name)?.as_array());
+    let lanes = listed.map(Vec::len).max().unwrap_or(1);
+    if lanes > MOST_LANES {
+        return Err(bad_argument(format!("a run has at most {MOST_LANES} lanes, and this one names {lanes}")));
+    }
+    let shared = arguments.tool.parameters().map(|parameter| parameter.name);
+    let shared = shared.filter(|name| *name != "devices" && !SOURCE.iter().any(|source| source.name == *name));
+    arguments.check_copies(&Vec::from_iter(shared), lanes, "lanes", &call.server.settings)?;
+    Order::read(&arguments.of_plan())
 }
 
 /// `approved` stays empty: whatever needs approval waits for the operator.
@@ -228,6 +240,7 @@ fn without_blanks(value: Value) -> Value {
     }
 }
 
+const MOST_LANES: usize = 100;
 const PAGE: usize = 20;
 const POLL: Duration = Duration::from_millis(200);
 

@@ -1,6 +1,6 @@
 //! The value that a `capture` step reads from an element. The node and the judge each work it out with this.
 
-use crate::{screen::Tree, selector::compile, text::fold};
+use crate::{screen::Tree, selector::Pattern, text::fold};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Uncaptured {
@@ -16,10 +16,7 @@ pub fn value(tree: &Tree<'_>, index: usize, pattern: Option<&str>) -> Result<Str
         return Err(Uncaptured::Masked);
     }
     let text = shown(tree, index);
-    let part = |pattern| {
-        let found = compile(pattern).ok()?.captures(&text)?;
-        found.get(1).or(found.get(0)).map(|part| part.as_str())
-    };
+    let part = |pattern| Pattern::compile(pattern).ok()?.capture(&text);
     let value = pattern.map_or(Some(text.as_str()), part);
     value.filter(|value| !value.is_empty()).map(str::to_owned).ok_or(Uncaptured::NoMatch)
 }

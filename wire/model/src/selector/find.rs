@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use regex::{Regex, RegexBuilder};
-
-use super::Selector;
+use super::{Pattern, Selector};
 use crate::{
     geometry::Rect,
     screen::{Element, Role, Tree, Visibility, short_id},
@@ -123,7 +121,7 @@ impl Selector {
             found.retain(|&index| answers(index, &|name| fold_case(name).contains(&wanted)));
         }
         if let Some(pattern) = &self.matches {
-            let regex = compile(pattern).ok();
+            let regex = Pattern::compile(pattern).ok();
             found.retain(|&index| answers(index, &|name| regex.as_ref().is_some_and(|r| r.is_match(&fold(name)))));
         }
         let Some(wanted) = self.text.as_deref().map(fold) else { return found };
@@ -185,19 +183,6 @@ impl Selector {
         found.sort_unstable();
         found
     }
-}
-
-/// A regex from a plan, within a size that cannot stall a node. `\w` alone compiles to about 50 KB.
-pub fn compile(pattern: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(pattern).size_limit(4 << 20).build()
-}
-
-/// Why [`compile`] refuses a regex, in words that do not quote it.
-pub(crate) fn regex_fault(pattern: &str) -> Option<String> {
-    let message = compile(pattern).err()?.to_string();
-    // The last line has the reason; those before it draw the pattern.
-    let reason = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
-    Some(format!("the regex cannot be used: {reason}"))
 }
 
 /// A text that an ellipsis or the screen's edge parts in two fits as a whole, though no part of it does.

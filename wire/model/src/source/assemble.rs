@@ -18,6 +18,7 @@ use crate::{
     device::Platform,
     plan::{Criterion, DeviceRequest, EvidenceLevel, Plan, Step},
     secret::Secrets,
+    selector::ALL_PATTERNS_BYTES,
 };
 
 impl Reader<'_> {
@@ -55,6 +56,7 @@ impl Reader<'_> {
         for list in criteria.into_iter().chain(self.added_criteria()?) {
             plan.success_criteria.extend(self.criteria(&list, &cx)?);
         }
+        self.regexes.check(ALL_PATTERNS_BYTES)?;
         check(&plan, &form)?;
         if plan.goal.is_empty() {
             plan.goal = default_goal.map_or_else(|| describe(&plan), str::to_owned);

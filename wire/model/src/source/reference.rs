@@ -32,7 +32,7 @@ pub fn schema() -> Value {
     schema
 }
 
-/// The whole language in a few lines, for the description of a tool.
+/// The whole language in a few lines.
 pub fn cheat_sheet() -> String {
     let lines = |terms: &[Term]| {
         let line = |term: &Term| format!("{}{}: {}\n", term.name, braced(term.own), term.about);
@@ -57,13 +57,59 @@ pub fn cheat_sheet() -> String {
     )
 }
 
+/// Every step with its fields, and nothing of what they mean, for a tool's schema.
+pub fn steps_in_brief() -> String {
+    format!("{}. All take {}.", signatures(STEPS), names(ANY_STEP))
+}
+
+/// The same for criteria and selectors.
+pub fn criteria_in_brief() -> String {
+    format!(
+        "Criteria: {}.\nA target or selector is an element's whole text, or {}, and must match one element. \
+         A target may be {{point:{{x,y}}}}, 0 to 1000.",
+        signatures(CRITERIA),
+        names(SELECTOR)
+    )
+}
+
+/// What each field of a step or criterion means, or each key of a `selector`, a `change` or a `plan`.
+pub fn fields_of(name: &str) -> Option<String> {
+    let fields: Vec<&Field> = match name {
+        "selector" => SELECTOR.iter().collect(),
+        "change" => CHANGE.iter().collect(),
+        "plan" => PLAN.iter().collect(),
+        _ => STEPS.iter().chain(CRITERIA).find(|term| term.name == name)?.fields().collect(),
+    };
+    let line = |field: &Field| {
+        let words = match field.kind {
+            Kind::Word(words) | Kind::List(&Kind::Word(words)) => format!(" ({})", words.join("|")),
+            _ => String::new(),
+        };
+        format!("{}{}: {}{words}", field.name, mark(field), field.about)
+    };
+    Some(fields.into_iter().map(line).collect::<Vec<_>>().join("\n"))
+}
+
+fn signatures(terms: &[Term]) -> String {
+    terms.iter().map(|term| format!("{}{}", term.name, names(term.own))).collect::<Vec<_>>().join(" ")
+}
+
+fn names(fields: &[Field]) -> String {
+    let names: Vec<String> = fields.iter().map(|field| format!("{}{}", field.name, mark(field))).collect();
+    if names.is_empty() { String::new() } else { format!("{{{}}}", names.join(",")) }
+}
+
+fn mark(field: &Field) -> &'static str {
+    match (field.main, field.required) {
+        (true, _) => "*",
+        (false, true) => "!",
+        (false, false) => "",
+    }
+}
+
 fn braced(fields: &[Field]) -> String {
     let entry = |field: &Field| {
-        let mark = match (field.main, field.required) {
-            (true, _) => "*",
-            (false, true) => "!",
-            (false, false) => "",
-        };
+        let mark = mark(field);
         match field.kind {
             Kind::Word(words) if field.main => format!("{}{mark} {}", field.name, words.join("|")),
             Kind::Chord => format!("{}{mark} {}|page_down|f5|ctrl+a|...", field.name, Key::WORDS.join("|")),

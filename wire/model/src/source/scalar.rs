@@ -13,7 +13,6 @@ use crate::{
     device::Platform,
     ids::AppId,
     plan::Chord,
-    selector::regex_fault,
     template::{self, Piece},
     text::{fold, quote},
     traffic::{FieldPath, UrlPattern},
@@ -22,8 +21,7 @@ use crate::{
 /// `pieces` is the node's text with its variables filled in; the names that are left are for the node to fill.
 pub(super) fn read(kind: Kind, pieces: &[Piece<'_>], node: &Node, platform: Option<Platform>) -> Read<Value> {
     let late = pieces.iter().find_map(|piece| if let Piece::Name(name) = piece { Some(name) } else { None });
-    // With a letter in place of each late value, the rest can still be checked.
-    let text: String = pieces.iter().map(|piece| if let Piece::Text(text) = piece { *text } else { "x" }).collect();
+    let text = sample(pieces);
     let wrong = || node.error(format!("expected {}, found {}", wanted(kind), quote(&text)));
     let template = |sound: bool| if sound { Ok(template::join(pieces).into()) } else { Err(wrong()) };
     let number = || text.trim().parse::<f64>().ok();
@@ -31,7 +29,7 @@ pub(super) fn read(kind: Kind, pieces: &[Piece<'_>], node: &Node, platform: Opti
         (Kind::Text | Kind::Literal | Kind::Regex, _) if fold(&text).is_empty() => {
             Err(node.error("the text is empty").hint("white space, icons and invisible marks do not count as text"))
         }
-        (Kind::Text | Kind::AnyText | Kind::Typed, _)
+        (Kind::Text | Kind::AnyText | Kind::Typed | Kind::Regex, _)
         | (Kind::Url | Kind::Locale | Kind::UrlPattern | Kind::FieldPath, Some(_)) => template(true),
         (Kind::UrlPattern, None) => {
             let hint = "write it as https://host/path, host/path or /path, where `*` stands for anything";
@@ -45,7 +43,6 @@ pub(super) fn read(kind: Kind, pieces: &[Piece<'_>], node: &Node, platform: Opti
                 .map_err(|why| node.error(format!("the path cannot be used: {why}")).hint(hint))?;
             template(true)
         }
-        (Kind::Regex, _) => check_regex(&text, node).and_then(|()| template(true)),
         (Kind::Url, None) => template(url::Url::parse(&text).is_ok()),
         (Kind::Locale, None) if LOCALE.is_match(&text) => Ok(text.replace('_', "-").into()),
         (Kind::App, None) if platform == Some(Platform::Web) && !is_web_url(&text) => {
@@ -79,6 +76,11 @@ pub(super) fn read(kind: Kind, pieces: &[Piece<'_>], node: &Node, platform: Opti
         }
         _ => Err(wrong()),
     }
+}
+
+/// With a letter in place of each late value, the rest can still be checked.
+pub(super) fn sample(pieces: &[Piece<'_>]) -> String {
+    pieces.iter().map(|piece| if let Piece::Text(text) = piece { *text } else { "x" }).collect()
 }
 
 /// What a field of this kind holds, to follow "expected".
@@ -131,18 +133,9 @@ fn millis(text: &str) -> Option<f64> {
     Some((number.trim().parse::<f64>().ok()? * scale).round())
 }
 
-fn check_regex(pattern: &str, node: &Node) -> Read<()> {
-    if pattern.len() > LONGEST_REGEX {
-        return Err(node.error(format!("the regex is longer than {LONGEST_REGEX} bytes")));
-    }
-    regex_fault(pattern).map_or(Ok(()), |fault| Err(node.error(fault)))
-}
-
 fn is_web_url(text: &str) -> bool {
     url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
 }
-
-pub(super) const LONGEST_REGEX: usize = 1024;
 
 static LOCALE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("^[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,8}$").expect("a valid regex"));

@@ -91,11 +91,12 @@ impl Reader<'_> {
     }
 
     pub(super) fn scalar(&self, kind: Kind, node: &Node, cx: &Context) -> Read<Value> {
+        let template = self.substitute(kind, node, cx)?;
+        let pieces = pieces(&template, node)?;
         if matches!(kind, Kind::Regex) {
-            // A short regex can take milliseconds to compile, so each counts as the longest.
-            self.room.take(scalar::LONGEST_REGEX, &node.place)?;
+            self.regexes.note(&pieces, node)?;
         }
-        scalar::read(kind, &pieces(&self.substitute(kind, node, cx)?, node)?, node, cx.platform)
+        scalar::read(kind, &pieces, node, cx.platform)
     }
 
     /// The node's text as a template whose only names are those that the node fills in.

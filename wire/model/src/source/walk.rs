@@ -14,6 +14,7 @@ use super::{
     form::Form,
     omnipilot,
     parse::Room,
+    regexes::Regexes,
     tree::{Node, Read, short},
     vars::{self, Scope},
     vocabulary::{AT_POINT, Kind, SELECTOR},
@@ -25,6 +26,7 @@ pub(super) struct Reader<'a> {
     pub options: &'a Options,
     pub files: &'a dyn Files,
     pub room: Room,
+    pub regexes: Regexes,
     /// The names made by the `capture` steps so far.
     pub captured: RefCell<BTreeSet<String>>,
     /// The plan, and the includes that lead from it to the file being read.
@@ -50,6 +52,7 @@ impl<'a> Reader<'a> {
             options,
             files,
             room: Room::new(options.limits),
+            regexes: Regexes::default(),
             captured: RefCell::default(),
             documents: RefCell::default(),
         }

@@ -2,6 +2,7 @@
 
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
+use tapproof_mcp::McpSettings;
 use tapproof_model::error::{Code, Error};
 
 use super::{Offer, Tools};
@@ -31,7 +32,15 @@ enum McpClient {
 
 impl Setup {
     pub(super) fn run(self, context: &Context) -> Result<Answer, Error> {
-        let mut server = self.server(context)?;
+        let (mut server, private) = (self.server(context)?, self.private_variables(context)?);
+        if matches!(self.client, McpClient::Codex) {
+            server["env_vars"] = json!(private);
+        } else if !private.is_empty() {
+            let names = private.join(", ");
+            tell(&format!(
+                "Some clients pass on few variables. If yours does, add those of these that you use to `env`: {names}"
+            ));
+        }
         let (file, settings) = match self.client {
             McpClient::ClaudeCode => (".mcp.json in the project", json!({"mcpServers": {"tapproof": server}})),
             McpClient::ClaudeDesktop => (
@@ -47,7 +56,7 @@ impl Setup {
         };
         tell(&format!("Add this to {file}, and restart the client:"));
         let text = if matches!(self.client, McpClient::Codex) { toml(&server) } else { format!("{settings:#}") };
-        Ok(Answer::new(settings, text))
+        Ok(Answer::new(settings, text).whole())
     }
 
     /// Paths are absolute, because a client starts its servers with a PATH and a folder of its own.
@@ -61,21 +70,37 @@ impl Setup {
         for folder in &self.offer.folders {
             arguments.extend(["--allow-dir".into(), folder.to_string_lossy()]);
         }
-        let mut server = json!({ "command": program.to_string_lossy(), "args": arguments });
-        if std::env::var_os("TAPPROOF_HOME").is_some() {
-            server["env"] = json!({ "TAPPROOF_HOME": context.home.path().to_string_lossy() });
-        }
-        Ok(server)
+        // In another home it would have no pairings, and the default policy.
+        let home = ("TAPPROOF_HOME", context.home.path().to_string_lossy().into_owned());
+        let env = Value::from_iter([home].into_iter().chain(tapproof_config::tool_variables()));
+        Ok(json!({ "command": program.to_string_lossy(), "args": arguments, "env": env }))
+    }
+
+    /// The other variables that the server reads. Their values may be secret, so only their names are printed.
+    fn private_variables(&self, context: &Context) -> Result<Vec<String>, Error> {
+        let McpSettings { secrets, .. } = context.settings.section("mcp")?;
+        let of_planner = PLANNER_VARIABLES.into_iter().filter(|_| self.offer.tools == Tools::All);
+        let others = of_planner.chain(context.settings.variables()).map(str::to_owned);
+        Ok(secrets.iter().map(|name| format!("TAPPROOF_SECRET_{name}")).chain(others).collect())
     }
 }
 
 /// JSON's strings, and lists of them, are TOML too.
 fn toml(server: &Value) -> String {
-    let env = server.get("env").map(|env| format!("env = {{ TAPPROOF_HOME = {} }}\n", env["TAPPROOF_HOME"]));
-    format!(
-        "[mcp_servers.tapproof]\ncommand = {}\nargs = {}\n{}",
-        server["command"],
-        server["args"],
-        env.unwrap_or_default()
-    )
+    let env = server["env"].as_object().into_iter().flatten().map(|(name, value)| format!("{name} = {value}"));
+    let (env, [command, args, names]) =
+        (Vec::from_iter(env).join(", "), ["command", "args", "env_vars"].map(|key| &server[key]));
+    format!("[mcp_servers.tapproof]\ncommand = {command}\nargs = {args}\nenv = {{ {env} }}\nenv_vars = {names}\n")
 }
+
+const PLANNER_VARIABLES: [&str; 9] = [
+    "LLM_PROVIDER",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_MODEL",
+    "ANTHROPIC_DEFAULT_MODEL",
+    "OPENAI_API_KEY",
+    "OPENAI_BASE_URL",
+    "OPENAI_MODEL",
+    "OPENAI_DEFAULT_MODEL",
+];

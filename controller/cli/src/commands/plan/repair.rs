@@ -50,5 +50,5 @@ pub(super) async fn run(
     });
     let mut json = json!(repair);
     (json["file"], json["diff"], json["applied"]) = (json!(edit.ok().map(|(file, _)| file)), json!(diff), json!(apply));
-    Ok(Answer::new(json, shown.collect::<String>()))
+    Ok(Answer::new(json, shown.collect::<String>()).whole())
 }

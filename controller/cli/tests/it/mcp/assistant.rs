@@ -22,6 +22,8 @@ pub(crate) struct Assistant {
     pub(super) progress: Vec<Value>,
 }
 
+pub(super) const MAX_WAIT: &str = "TAPPROOF_MCP__MAX_WAIT";
+
 /// A tool's result.
 pub(super) struct Reply(pub(super) Value);
 
@@ -33,6 +35,9 @@ impl Assistant {
     pub(crate) fn start(command: &mut Command, revision: &str, capabilities: Value) -> Self {
         // However loaded the machine is, a task ends within the call unless a test says otherwise.
         command.env("TAPPROOF_MCP__WAIT", "2m");
+        if command.get_envs().all(|(name, _)| name != MAX_WAIT) {
+            command.env(MAX_WAIT, "2m");
+        }
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (stdout, (sender, lines)) = (BufReader::new(server.stdout.take().unwrap()), channel());
         std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
@@ -95,7 +100,11 @@ impl Assistant {
     }
 
     pub(super) fn send(&mut self, message: Value) {
-        writeln!(self.server.stdin.as_ref().unwrap(), "{}", with(json!({"jsonrpc": "2.0"}), message)).unwrap();
+        self.send_line(&with(json!({"jsonrpc": "2.0"}), message).to_string());
+    }
+
+    pub(super) fn send_line(&mut self, line: &str) {
+        writeln!(self.server.stdin.as_ref().unwrap(), "{line}").unwrap();
     }
 
     /// The next message that is wanted. Only notifications and late responses may come before it.

@@ -5,6 +5,7 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     os::unix::fs::PermissionsExt,
+    process::Command,
     time::Duration,
 };
 
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     REVISIONS, STATELESS,
-    assistant::{Reply, greeting, stateless_meta},
+    assistant::{MAX_WAIT, Reply, greeting, stateless_meta},
     endless, payment, task, with,
 };
 use crate::harness::{Lab, Running, text};
@@ -25,16 +26,29 @@ pub(super) struct Served {
 
 impl Served {
     pub(super) fn start(lab: &Lab) -> Self {
-        let mut command = lab.command(&["mcp", "--http", "0", "--json"]);
-        let mut process = Running::start(command.env("TAPPROOF_MCP__WAIT", "2m"));
+        Self::by(lab, lab.command(&["mcp", "--http", "0", "--json"]))
+    }
+
+    pub(super) fn by(lab: &Lab, mut command: Command) -> Self {
+        let mut process = Running::start(command.env("TAPPROOF_MCP__WAIT", "2m").env(MAX_WAIT, "2m"));
         let url = text(&process.await_json()["url"]).to_owned();
         Self { _process: process, url, token: lab.read("home/mcp.token").trim().to_owned() }
     }
 
-    /// An empty value leaves a header out. HTTP/1.0 keeps the answer free of chunks.
     fn send(&self, query: &str, headers: &[(&str, &str)], message: Value) -> TcpStream {
+        self.post(query, headers, &with(json!({"jsonrpc": "2.0"}), message).to_string())
+    }
+
+    /// The whole response to a call, whose text `message` makes from its `_meta`.
+    pub(super) fn post_stateless(&self, tool: &str, message: impl Fn(&Value) -> String) -> String {
+        let headers = [("MCP-Protocol-Version", STATELESS), ("Mcp-Method", "tools/call"), ("Mcp-Name", tool)];
+        whole(self.post("", &headers, &message(&stateless_meta(json!({})))))
+    }
+
+    /// An empty value leaves a header out. HTTP/1.0 keeps the answer free of chunks.
+    fn post(&self, query: &str, headers: &[(&str, &str)], body: &str) -> TcpStream {
         let address = self.url.trim_start_matches("http://").trim_end_matches("/mcp");
-        let (body, bearer) = (with(json!({"jsonrpc": "2.0"}), message).to_string(), format!("Bearer {}", self.token));
+        let bearer = format!("Bearer {}", self.token);
         let mut all =
             BTreeMap::from([("Host", address), ("Authorization", &bearer), ("Content-Type", "application/json")]);
         all.extend(headers.iter().copied().chain([("Accept", "application/json, text/event-stream")]));

@@ -4,23 +4,27 @@ use serde_json::{Value, json};
 
 use super::{
     REVISIONS,
-    assistant::{Assistant, evidence_of},
+    assistant::{Assistant, MAX_WAIT, evidence_of},
     endless, payment, task,
 };
-use crate::harness::{Lab, items, text};
+use crate::harness::{Lab, Running, items, text};
 
 #[test]
-fn the_ten_tools_are_listed_in_14_kb_without_a_daemon() {
+fn the_usual_tools_are_listed_in_14_kb_without_a_daemon() {
     let lab = Lab::new();
     let mut assistant = Assistant::of(&lab);
     let listing = assistant.request("tools/list", json!({}));
     let names = Vec::from_iter(items(&listing["result"]["tools"]).iter().map(|tool| text(&tool["name"]))).join(" ");
     assert_eq!(
         names,
-        "list_devices get_capabilities observe get_logs run_task get_task cancel_task get_evidence click_and_assert doctor"
+        "list_devices get_capabilities observe get_logs run_task get_plan_reference get_task cancel_task get_evidence click_and_assert doctor"
     );
     assert!(listing.to_string().len() <= 14_000, "{}", listing.to_string().len());
     assert!(listing.to_string().contains("scroll_to{target*"), "it teaches the language");
+    assert!(listing.to_string().contains("element_count{selector*,count!"));
+    for (arguments, says) in [(json!({}), "${secret.NAME}"), (json!({"name": "selector"}), "text_field")] {
+        assert!(assistant.call("get_plan_reference", arguments).succeeds().text().contains(says));
+    }
     assistant.leave();
     assert_eq!(lab.daemon(), None);
 
@@ -52,7 +56,7 @@ fn every_revision_runs_a_task_with_progress_and_reads_its_evidence() {
     let lab = Lab::new();
     for revision in REVISIONS {
         let mut assistant = Assistant::start(&mut lab.command(&["mcp"]), revision, json!({}));
-        assert_eq!(items(&assistant.result("tools/list", json!({}))["tools"]).len(), 10);
+        assert_eq!(items(&assistant.result("tools/list", json!({}))["tools"]).len(), 11);
         let verdict = assistant.ok("run_task", payment(json!({})));
         assert_eq!(verdict["verified"], true, "{revision}: {verdict}");
         let told = &assistant.progress;
@@ -97,6 +101,42 @@ fn a_request_past_a_limit_is_refused_and_the_next_is_served() {
     assistant.begin("tools/call", json!({"name": "run_task", "arguments": endless(json!({}))}));
     assistant.await_progress("step 2");
     assert!(assistant.call("list_devices", json!({})).refusal().contains("mcp.max_calls"));
+}
+
+#[test]
+fn a_call_is_answered_before_a_client_would_give_up_on_it() {
+    let defaults: toml_edit::DocumentMut = tapproof_config::DEFAULT_TOML.parse().unwrap();
+    let longest = humantime_serde::re::humantime::parse_duration(defaults["mcp"]["max_wait"].as_str().unwrap());
+    assert!(longest.unwrap().as_secs() < 60, "the TypeScript SDK cancels a call after a minute");
+
+    let lab = Lab::new();
+    let mut assistant = Assistant::start(lab.command(&["mcp"]).env(MAX_WAIT, "100ms"), "2025-11-25", json!({}));
+    let pending = assistant.ok("run_task", endless(json!({"wait_ms": 600_000})));
+    assert_eq!(lab.await_task("running"), text(&pending["task_id"]));
+}
+
+#[test]
+fn the_set_up_carries_the_home_and_tools_and_names_secrets_without_their_values() {
+    let lab = Lab::new();
+    let entry = |client: &str| {
+        let mut command = lab.command(&["mcp", "config", client, "--tools", "all"]);
+        command.env_remove("TAPPROOF_HOME").env("HOME", lab.path("user")).env("XDG_DATA_HOME", lab.path("user/data"));
+        command.envs([
+            ("ANDROID_HOME", "/sdk"),
+            ("TAPPROOF_MCP__SECRETS", r#"["PIN"]"#),
+            ("TAPPROOF_SECRET_PIN", "sesame"),
+        ]);
+        let printed = Running::start(&mut command).finish().exits(0).says("TAPPROOF_SECRET_PIN").says("OPENAI_API_KEY");
+        assert!(!printed.mentions("sesame"), "{printed}");
+        printed
+    };
+    let env = entry("cursor").json()["mcpServers"]["tapproof"]["env"].take();
+    assert!(text(&env["TAPPROOF_HOME"]).starts_with(lab.path("user").to_str().unwrap()), "{env}");
+    let codex: toml_edit::DocumentMut = entry("codex").stdout.parse().unwrap();
+    let codex = &codex["mcp_servers"]["tapproof"];
+    assert_eq!([env["ANDROID_HOME"].as_str(), codex["env"]["ANDROID_HOME"].as_str()], [Some("/sdk"); 2]);
+    let passed = Vec::from_iter(codex["env_vars"].as_array().unwrap().iter().filter_map(|name| name.as_str()));
+    assert!(["TAPPROOF_SECRET_PIN", "TAPPROOF_MCP__SECRETS"].iter().all(|name| passed.contains(name)), "{passed:?}");
 }
 
 #[test]

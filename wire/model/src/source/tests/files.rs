@@ -74,8 +74,7 @@ fn whatever_expands_counts_against_the_size_limit() {
     let level = |n: usize| format!("x-{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9));
     let aliases = format!("x-0: &a0 x\n{}", (1..20).map(level).collect::<String>());
     let variables = format!("vars: {{a: {}}}\nsteps:\n- input_text: {}", "x".repeat(2000), "${a}".repeat(2000));
-    let regexes = format!("dismiss: [{}]", "matches: a, ".repeat(2000));
-    for text in [aliases, variables, regexes, "#".repeat(1 << 21)] {
+    for text in [aliases, variables, "#".repeat(1 << 21)] {
         assert!(refusal(&text).cause.contains("limit of 1048576 bytes"));
     }
     let small = Options { limits: Limits { plan_bytes: 200, ..Limits::default() }, ..Options::default() };
@@ -83,6 +82,24 @@ fn whatever_expands_counts_against_the_size_limit() {
     let included = read_with("steps: [include: a, include: a]", &small, &[("a", &blank)]);
     let value = load_value(&json!({"goal": "x".repeat(200)}), &small, &NoFiles);
     assert!([included, value].iter().all(|read| read.as_ref().unwrap_err().cause.contains("limit of 200 bytes")));
+}
+
+#[test]
+fn regexes_are_limited_by_their_number_before_any_is_compiled_and_then_by_their_size() {
+    let with = |count: usize, regex: fn(usize) -> String| {
+        format!(
+            "dismiss: [{}]\nsteps: [screenshot]",
+            String::from_iter((0..count).map(|n| format!("matches: '{}', ", regex(n))))
+        )
+    };
+    assert_eq!(refusal(&with(2000, |n| format!("({n}"))).cause, "the plan has more than 256 different regexes");
+    assert_eq!(plan(&with(2000, |n| format!("a{}", n % 256))).dismiss.len(), 2000);
+
+    let options = Options::default();
+    let reader = Reader::new(&options, &NoFiles);
+    let root = parse::file("plan.yaml", with(3, |n| format!(r"\w{n}")).as_bytes(), &reader.room).unwrap();
+    reader.plan(&root, None).unwrap();
+    assert!(reader.regexes.check(100_000).unwrap_err().cause.contains("take more than 100000 bytes"));
 }
 
 #[test]

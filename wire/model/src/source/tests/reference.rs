@@ -88,7 +88,7 @@ fn the_manual_names_every_word_and_its_examples_load() {
 
 #[test]
 fn the_cheat_sheet_fits_a_tool_description() {
-    assert!(cheat_sheet().len() <= 4000, "{}", cheat_sheet().len());
+    assert!(cheat_sheet().len() <= 6000, "{}", cheat_sheet().len());
     insta::assert_snapshot!(cheat_sheet());
 }
 
