@@ -196,7 +196,7 @@ impl Driver for WebDriver {
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
         self.hand.let_go(&self.pages);
-        let mut action = Action::begin(&self.pages, if primitive.is_input() { Cause::Input } else { Cause::Other });
+        let mut action = Action::begin(&self.pages, primitive);
         let outcome = self.dispatch(primitive).await;
         action.happened = !matches!(outcome, Err(Undelivered::NotSent(_)));
         outcome
@@ -249,7 +249,13 @@ struct Action {
 }
 
 impl Action {
-    fn begin(pages: &Pages, cause: Cause) -> Self {
+    fn begin(pages: &Pages, primitive: &Primitive) -> Self {
+        let cause = match primitive {
+            Primitive::Launch { options, .. } if !options.resume => Cause::Launch,
+            Primitive::OpenUrl { .. } => Cause::Launch,
+            _ if primitive.is_input() => Cause::Input,
+            _ => Cause::Other,
+        };
         pages.state.send_modify(|state| {
             state.pending.action_began(cause);
             state.faults.is_new_page = false;

@@ -29,9 +29,15 @@ pub(crate) struct Pending {
     last_input: Option<Instant>,
     last_other: Option<Instant>,
     polling: Polling,
+    /// There has been an input since the app was launched.
+    has_input: bool,
     input_timers: HashSet<u64>,
-    /// The addresses of writes that the page has sent with no input.
-    unasked: HashSet<u64>,
+    /// The timers that the page set of its own accord before any input.
+    early_timers: HashSet<u64>,
+    /// The writes that the page sends with no input, by [`Source::habit`].
+    habits: HashSet<u64>,
+    /// Writes that the page gave up since the last read, by address. One that it sends anew was only superseded.
+    aborted: Vec<(u64, FailedWrite)>,
     /// The long poll that was last answered, and when.
     long_poll: Option<(Source, Instant)>,
     /// The inputs' requests that ended before any read had listed them.
@@ -43,7 +49,20 @@ pub(crate) struct Pending {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Cause {
     Input,
+    /// It starts the app, or a page of it, afresh.
+    Launch,
     Other,
+}
+
+/// What `timers.js` says of a timer that the page has set.
+#[derive(Clone, Copy)]
+pub(crate) struct Timer {
+    pub(crate) id: u64,
+    /// The timer whose callback set it.
+    pub(crate) parent: Option<u64>,
+    pub(crate) delay: Duration,
+    /// Its place in the code.
+    pub(crate) source: u64,
 }
 
 /// What a stack says of the code that is running. `timers.js` names the frames.
@@ -79,6 +98,8 @@ struct Tracked {
     began: Instant,
     /// The bytes still to come, where they are being counted.
     body: Option<u64>,
+    /// It is a write whose failure is laid at an input's door, whether or not it is waited for.
+    is_blamed: bool,
     is_long_poll: bool,
     is_answered: bool,
     is_listed: bool,
@@ -87,6 +108,7 @@ struct Tracked {
 impl Pending {
     pub(crate) fn action_began(&mut self, cause: Cause) {
         self.polling.action_began();
+        self.has_input = cause == Cause::Input || (self.has_input && cause != Cause::Launch);
         (self.acting, self.action) = (Some(cause), self.action + 1);
         self.failed_writes.0.drain(..std::mem::take(&mut self.failed_writes.1));
     }
@@ -99,7 +121,7 @@ impl Pending {
             return;
         }
         for earlier in self.work.values_mut().filter(|own| own.action < action) {
-            earlier.cause.take_if(|cause| *cause == Cause::Other);
+            earlier.cause.take_if(|cause| *cause != Cause::Input);
         }
         self.polling.action_ended();
         (self.last_input, self.last_other) = (None, None);
@@ -113,57 +135,81 @@ impl Pending {
             let is_same = if is_write { own.loose == last.loose } else { own.address == last.address };
             is_same && now.duration_since(answered) <= JUST_AFTER
         });
-        let repeats = work.source.is_some_and(|source| self.polling.repeats(source, self.acting.is_some(), now));
-        // An input's handler may well send the very write that the page also sends by itself.
-        let is_handler = is_write && self.acting == Some(Cause::Input) && work.caller == Caller::Unknown;
-        let cause = self.cause_of(&work, now).filter(|_| is_handler || !(repeats || is_long_poll));
+        let (exact, loose) = work.source.map_or((0, 0), |own| self.polling.count(own, self.acting.is_some(), now));
+        let chained = self.cause_of(&work, now);
+        let is_blamed = is_write && self.blames_input(&work, chained == Some(Cause::Input));
+        let cause = match (is_blamed, chained) {
+            // An input's handler may well send the very write that the page also sends by itself.
+            (true, Some(Cause::Input)) if self.acting.is_some() => chained,
+            _ if is_long_poll || exact >= 3 => None,
+            // A batch of writes differs only in its numbers, and so do pages that are fetched in turn.
+            (true, Some(Cause::Input)) => chained,
+            (true, _) => (loose < 3).then_some(Cause::Input),
+            (false, Some(Cause::Input)) if is_write => None,
+            (false, _) => chained.filter(|_| loose < 10),
+        };
         let cause = self.work.get(id).and_then(|known| known.cause).filter(|known| *known == Cause::Input).or(cause);
-        if let Some(source) = work.source.filter(|_| is_write && cause != Some(Cause::Input)) {
-            self.unasked.extend((self.unasked.len() < MAX_TRACKED).then_some(source.address));
+        if let Some(source) = work.source.filter(|_| is_write) {
+            self.aborted.retain(|(address, _)| *address != source.address);
         }
         if let Some(tracked) = self.track(id, work, cause, now) {
-            tracked.is_long_poll = is_long_poll;
+            (tracked.is_blamed, tracked.is_long_poll) = (is_blamed, is_long_poll);
         }
     }
 
-    /// A timer that the page has set. It is an input's if the input, or its work, has only just run the page's code.
-    pub(crate) fn timer_set(&mut self, id: u64, delay: Duration, source: u64, owner: &str, now: Instant) {
+    /// After an input, each write to the app's own site is an input's, however long the way from one to the other,
+    /// unless the page also sends it by itself.
+    fn blames_input(&mut self, work: &Work, is_chained: bool) -> bool {
+        let habit = work.source.unwrap_or_default().habit;
+        if !self.has_input || matches!(work.caller, Caller::Timer(id) if self.early_timers.contains(&id)) {
+            remember(&mut self.habits, habit);
+            return false;
+        }
+        let is_handler = is_chained && (self.acting.is_some() || work.caller != Caller::Unknown);
+        is_handler || ((is_chained || work.own_site) && !self.habits.contains(&habit))
+    }
+
+    /// A timer is an input's if the input, or its work, has only just run the page's code.
+    pub(crate) fn timer_set(&mut self, Timer { id, parent, delay, source }: Timer, owner: &str, now: Instant) {
         self.expire(now);
+        if !self.has_input && parent.is_none() {
+            remember(&mut self.early_timers, id);
+        }
         let follows_load = self.load_cause(owner) == Some(Cause::Input);
-        let follows_input = self.is_after_input(now, JUST_AFTER) || follows_load;
-        if !follows_input || (self.acting.is_none() && self.polling.has_fired(source)) {
+        let follows_input = || self.is_after_input(now, JUST_AFTER) || follows_load;
+        if !parent.map_or_else(follows_input, |parent| self.input_timers.contains(&parent)) {
             return;
         }
-        let lingering = delay > WINDOW || follows_load;
+        let ticking = if self.acting.is_some() { Duration::ZERO } else { self.polling.ticking_for(source, now) };
+        if !ticking.is_zero() && ticking.saturating_add(delay) > LONGEST_TICKING {
+            return;
+        }
+        remember(&mut self.input_timers, id);
+        if delay > LONGEST_TIMER {
+            return;
+        }
+        let lingering = ticking + delay > WINDOW || follows_load;
         let work = Work {
             shown: screen::Work { kind: WorkKind::Timer, lingering, ..screen::Work::named("a timer") },
             owner: owner.to_owned(),
             // A tab that is not in front has its timers held back.
             expires: Some(now + delay + STALLED),
-            source: Some(Source { exact: source, ..Source::default() }),
             ..Work::default()
         };
         self.track(&format!("timer {id}"), work, Some(Cause::Input), now);
     }
 
-    /// Says whether it was an input's.
+    /// Says whether it was being waited for.
     pub(crate) fn timer_ended(&mut self, id: u64, has_fired: bool, now: Instant) -> bool {
-        let Some(timer) = self.work.remove(&format!("timer {id}")) else { return false };
-        if has_fired {
-            self.polling.timer_fired(timer.work.source.unwrap_or_default().exact);
-            if self.input_timers.len() >= MAX_TRACKED {
-                self.input_timers.clear();
-            }
-            self.input_timers.insert(id);
-            self.last_input = Some(now);
-        }
-        true
+        let was_awaited = self.work.remove(&format!("timer {id}")).is_some();
+        self.note((was_awaited && has_fired).then_some(Cause::Input), now);
+        was_awaited
     }
 
     /// The head of a response has come. `may_stream` says that its body has no known length.
     pub(crate) fn answered(&mut self, id: &str, status: u16, may_stream: bool, now: Instant) {
         if status >= 400 {
-            self.fail(id, WriteFailure::Status(status));
+            self.fail(id, WriteFailure::Status(status), false);
         }
         let Some(tracked) = self.work.get_mut(id) else { return };
         tracked.is_answered = true;
@@ -172,21 +218,30 @@ impl Pending {
         self.note(cause, now);
     }
 
-    /// A request has failed, or is about to be told so.
-    pub(crate) fn fail(&mut self, id: &str, failure: WriteFailure) {
-        let Some(tracked) = self.work.get_mut(id).filter(|own| own.cause.is_some() && !own.is_answered) else { return };
-        // A page that gives up its own request within one action has no use for the answer.
-        if failure == WriteFailure::CutOff && tracked.action == self.action {
-            return;
-        }
+    /// A request has failed, or is about to be told so. `page_left` says that its page was on its way out by then.
+    pub(crate) fn fail(&mut self, id: &str, failure: WriteFailure, page_left: bool) {
+        let Some(tracked) = self.work.get_mut(id).filter(|own| !own.is_answered) else { return };
         tracked.is_answered = true;
-        if let (WriteFailure::Status(500..) | WriteFailure::Network(_), Some(source)) = (&failure, tracked.work.source)
-        {
+        let source = tracked.work.source.unwrap_or_default();
+        if tracked.cause.is_some() && matches!(failure, WriteFailure::Status(500..) | WriteFailure::Network(_)) {
             self.polling.failed(source);
         }
-        let is_ours = tracked.cause == Some(Cause::Input) && tracked.work.shown.is_write();
+        let is_ours = tracked.is_blamed && tracked.work.shown.is_write();
         let Some(request) = tracked.work.shown.request.clone().filter(|_| is_ours) else { return };
-        let write = FailedWrite { request, failure, own_site: tracked.work.own_site };
+        let write = FailedWrite { request, failure, own_site: tracked.work.own_site, page_left };
+        if write.failure == WriteFailure::Aborted && !page_left {
+            return self.aborted.push((source.address, write));
+        }
+        self.report(write);
+    }
+
+    /// Whether an input's write has yet to be answered, which leaving its page would cut off.
+    pub(crate) fn is_writing(&self, except: &str) -> bool {
+        let is_open = |own: &Tracked| own.cause == Some(Cause::Input) && own.work.shown.is_write() && !own.is_answered;
+        self.work.iter().any(|(id, own)| id != except && own.work.own_site && is_open(own))
+    }
+
+    fn report(&mut self, write: FailedWrite) {
         // A service worker passes on the refusal that it got.
         if !self.failed_writes.0.contains(&write) && self.failed_writes.0.len() < MAX_TRACKED {
             self.failed_writes.0.push(write);
@@ -236,14 +291,14 @@ impl Pending {
         let is_gone = |own: &Tracked| own.work.owner == owner && Some(own.work.loader.as_str()) != loader;
         let gone: Vec<String> = self.work.iter().filter(|(_, own)| is_gone(own)).map(|(id, _)| id.clone()).collect();
         for id in gone {
-            self.fail(&id, WriteFailure::CutOff);
+            self.fail(&id, WriteFailure::Aborted, true);
             self.work.remove(&id);
         }
     }
 
-    /// Whether this request is an input's, or may turn out to be once the page has announced it.
-    pub(crate) fn may_be_input(&self, id: &str, now: Instant) -> bool {
-        self.work.get(id).map_or_else(|| self.is_after_input(now, WINDOW), |own| own.cause == Some(Cause::Input))
+    /// Whether this write is an input's, or may turn out to be once the page has announced it.
+    pub(crate) fn may_be_blamed(&self, id: &str) -> bool {
+        self.work.get(id).map_or(self.has_input, |own| own.is_blamed)
     }
 
     /// Whether the code that is running now was set going by an input.
@@ -274,6 +329,7 @@ impl Pending {
     }
 
     pub(crate) fn take_failed_writes(&mut self) -> Vec<FailedWrite> {
+        std::mem::take(&mut self.aborted).into_iter().for_each(|(_, write)| self.report(write));
         let (all, given) = &mut self.failed_writes;
         let first = std::mem::replace(given, all.len());
         all[first..].to_vec()
@@ -288,7 +344,7 @@ impl Pending {
             let is_twin = !work.shown.is_write() && work.shown.request.as_ref().is_some_and(|own| held.contains(&own));
             let has_faded = work.fades.is_some_and(|from| now >= from);
             screen::Work {
-                background: work.shown.background || *cause == Some(Cause::Other) || is_twin || has_faded,
+                background: work.shown.background || *cause != Some(Cause::Input) || is_twin || has_faded,
                 lingering: work.shown.lingering || *action < self.action,
                 ..work.shown.clone()
             }
@@ -306,17 +362,13 @@ impl Pending {
     }
 
     fn cause_of(&self, work: &Work, now: Instant) -> Option<Cause> {
-        // A loop that has never sent this write before is sending what the input queued.
-        let is_queued = work.caller == Caller::Loop
-            && work.shown.is_write()
-            && work.source.is_some_and(|source| !self.unasked.contains(&source.address))
-            && self.is_after_input(now, WINDOW);
-        if is_queued || self.is_input(work.caller, now) {
+        if self.is_input(work.caller, now) {
             return Some(Cause::Input);
         }
-        let is_other = self.acting == Some(Cause::Other) || is_within(self.last_other, now, WINDOW);
+        let is_other =
+            self.acting.is_some_and(|cause| cause != Cause::Input) || is_within(self.last_other, now, WINDOW);
         let of_load =
-            self.load_cause(&work.owner).filter(|cause| work.caller == Caller::Unknown || *cause == Cause::Other);
+            self.load_cause(&work.owner).filter(|cause| work.caller == Caller::Unknown || *cause != Cause::Input);
         of_load.or(is_other.then_some(Cause::Other)).filter(|_| work.caller != Caller::Loop)
     }
 
@@ -332,7 +384,7 @@ impl Pending {
     fn note(&mut self, cause: Option<Cause>, at: Instant) {
         match cause {
             Some(Cause::Input) => self.last_input = self.last_input.max(Some(at)),
-            Some(Cause::Other) => self.last_other = self.last_other.max(Some(at)),
+            Some(Cause::Launch | Cause::Other) => self.last_other = self.last_other.max(Some(at)),
             None => {}
         }
     }
@@ -341,8 +393,17 @@ impl Pending {
         if self.work.len() >= MAX_TRACKED {
             self.work.retain(|_, own| own.cause.is_some());
         }
-        let (action, is_long_poll, is_answered, is_listed) = (self.action, false, false, false);
-        let tracked = Tracked { work, cause, action, began: now, body: None, is_long_poll, is_answered, is_listed };
+        let tracked = Tracked {
+            work,
+            cause,
+            action: self.action,
+            began: now,
+            body: None,
+            is_blamed: false,
+            is_long_poll: false,
+            is_answered: false,
+            is_listed: false,
+        };
         (self.work.len() < MAX_TRACKED).then(|| self.work.entry(id.to_owned()).insert_entry(tracked).into_mut())
     }
 
@@ -354,6 +415,13 @@ impl Pending {
     }
 }
 
+fn remember(set: &mut HashSet<u64>, item: u64) {
+    if set.len() >= MAX_TRACKED {
+        set.clear();
+    }
+    set.insert(item);
+}
+
 fn is_within(since: Option<Instant>, now: Instant, window: Duration) -> bool {
     since.is_some_and(|since| now.duration_since(since) <= window)
 }
@@ -361,6 +429,9 @@ fn is_within(since: Option<Instant>, now: Instant, window: Duration) -> bool {
 pub(crate) const PAGE_LOAD: &str = "page load";
 /// After a document or the head of a response has come, how long the rest of it is still an input's work.
 pub(crate) const FADES_AFTER: Duration = Duration::from_secs(2);
+const LONGEST_TIMER: Duration = Duration::from_secs(2);
+/// A place in the code that has been setting timers for longer is a clock or a poll.
+const LONGEST_TICKING: Duration = Duration::from_secs(3);
 const WINDOW: Duration = Duration::from_millis(500);
 const JUST_AFTER: Duration = Duration::from_millis(250);
 /// A request from before the last action that is answered only after this long was being held back on purpose.

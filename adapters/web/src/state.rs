@@ -18,7 +18,7 @@ use tapproof_model::{device::LogEntry, ids::AppId, screen::Crash};
 pub(crate) use self::setup::{Emulation, WORLD_NAME, WORLD_SCRIPT};
 use crate::{
     cdp::{Cdp, Event, text},
-    pending::Pending,
+    pending::{Pending, Timer},
     prompt::{Prompt, Question},
 };
 
@@ -146,7 +146,7 @@ impl State {
             }
             "Page.javascriptDialogClosed" => self.prompts.retain(|prompt| !prompt.is_dialog_of(&session)),
             "Input.dragIntercepted" => self.drag = Some(params["data"].clone()),
-            _ if self.load_event(&session, &method, &params, now) => {}
+            _ if self.load_event(&session, &method, &params, now) => self.release_documents(cdp),
             _ => return,
         }
         self.changes += 1;
@@ -242,8 +242,9 @@ impl State {
             "timer" => {
                 let timer: Value = serde_json::from_str(detail).unwrap_or_default();
                 if let (Some(id), Some(world)) = (timer["set"].as_u64(), world) {
-                    let delay = Duration::from_millis(timer["delay"].as_u64().unwrap_or_default()).min(LONGEST_TIMER);
-                    self.pending.timer_set(id, delay, network::digest(text(&timer["source"])), &world.frame, now);
+                    let delay = Duration::from_millis(timer["delay"].as_u64().unwrap_or_default());
+                    let (parent, source) = (timer["parent"].as_u64(), network::digest(text(&timer["source"])));
+                    self.pending.timer_set(Timer { id, parent, delay, source }, &world.frame, now);
                 }
                 let ended = timer["fired"].as_u64().or(timer["cleared"].as_u64());
                 return ended.is_some_and(|id| self.pending.timer_ended(id, timer["fired"].is_u64(), now));
@@ -279,5 +280,4 @@ pub(crate) fn app_of(url: &str) -> Option<AppId> {
     name.parse().ok()
 }
 
-const LONGEST_TIMER: Duration = Duration::from_secs(2);
 const MOST_KEEPALIVE: usize = 64;

@@ -4,7 +4,7 @@
 // Each callback runs inside a function whose name says which timer it is, or that it is part of a loop. The driver
 // reads that name in the stacks of requests and errors, to tell what an input caused from what runs anyway.
 (() => {
-  const [SHORTEST, LONGEST, LONGEST_CHAIN, MOST_LINKS] = [50, 2000, 3000, 20];
+  const [SHORTEST, LONGEST_CHAIN, MOST_LINKS] = [50, 3000, 200];
   const LOOP = { name: 'tapproofLoop', isLoop: true };
   const [send, later, Signal, Address] = [dispatchEvent.bind(globalThis), queueMicrotask.bind(globalThis), CustomEvent, URL];
   const tell = (kind, detail) => send(new Signal(`tapproof:${kind}`, { detail }));
@@ -27,42 +27,48 @@
     }
   }
 
-  // A timer that is set again from its own callback is a clock or a poll.
-  function timerFor(callback, delay) {
-    if (running?.isLoop) return LOOP;
-    const code = Function.prototype.toString.call(callback);
-    const source = `${delay} ${(code.endsWith('[native code] }') ? new Error().stack : code)?.replace(/tapproof\w+/g, '').slice(0, 1000)}`;
-    const [sources, total] = [running?.sources ?? [], (running?.total ?? 0) + delay];
-    if (sources.includes(source) || sources.length >= MOST_LINKS || (running && total > LONGEST_CHAIN)) return LOOP;
-    const id = delay >= SHORTEST && delay <= LONGEST ? ++count : 0;
-    const name = delay < SHORTEST ? running?.name ?? 'callback' : `tapproofTimer${id}`;
-    return { id, name, source, sources: [...sources, source], total };
+  // The next link of a chain of timers. One that goes on and on is a clock or a poll.
+  function linkAfter(parent, callback, delay) {
+    const [links, total] = [(parent?.links ?? 0) + 1, (parent?.total ?? 0) + delay];
+    if (parent && (parent.isLoop || links > MOST_LINKS || total > LONGEST_CHAIN)) return LOOP;
+    if (delay < SHORTEST && links < 3) return { name: parent?.name ?? 'callback', known: parent?.known, links, total };
+    const [id, code] = [++count, Function.prototype.toString.call(callback)];
+    const source = (code.endsWith('[native code] }') ? new Error().stack : code)?.replace(/tapproof\w+/g, '').slice(0, 1000);
+    tell('timer', JSON.stringify({ set: id, parent: parent?.known, delay, source }));
+    return { id, name: `tapproofTimer${id}`, known: id, links, total };
   }
 
   function wrap(owner, name, apply) {
-    owner[name] = new Proxy(owner[name], { apply });
+    if (owner?.[name]) owner[name] = new Proxy(owner[name], { apply });
+  }
+
+  // Stands in for a callback, and gives the browser's handle on its timer.
+  function follow(callback, wait, repeats, start) {
+    const delay = Math.ceil(Math.max(Number(wait) || 0, 0));
+    let timer = linkAfter(running, callback, delay);
+    const handle = start(function (...values) {
+      const own = timer;
+      if (told.delete(handle)) tell('timer', JSON.stringify({ fired: own.id }));
+      timer = repeats ? linkAfter(own, callback, delay) : LOOP;
+      if (timer.id) told.set(handle, timer.id);
+      return run(own, callback, this, values);
+    });
+    if (timer.id) told.set(handle, timer.id);
+    return handle;
   }
 
   for (const name of ['setTimeout', 'setInterval']) {
     wrap(globalThis, name, (real, self, args) => {
-      const [callback, given, ...rest] = args;
-      if (typeof callback !== 'function') return Reflect.apply(real, self, args);
-      const delay = Math.ceil(Math.max(Number(given) || 0, 0));
-      let timer = timerFor(callback, delay);
-      const fire = function (...values) {
-        const own = timer;
-        timer = LOOP;
-        if (told.delete(handle)) tell('timer', JSON.stringify({ fired: own.id }));
-        return run(own, callback, this, values);
-      };
-      const handle = Reflect.apply(real, self, [fire, given, ...rest]);
-      if (timer.id) {
-        told.set(handle, timer.id);
-        tell('timer', JSON.stringify({ set: timer.id, delay, source: timer.source }));
-      }
-      return handle;
+      const [callback, ...rest] = args;
+      const start = given => Reflect.apply(real, self, [given, ...rest]);
+      return typeof callback === 'function' ? follow(callback, rest[0], name === 'setInterval', start) : Reflect.apply(real, self, args);
     });
   }
+
+  wrap(globalThis.Scheduler?.prototype, 'postTask', (real, self, [callback, options]) => {
+    const start = given => Reflect.apply(real, self, [given, options]);
+    return typeof callback === 'function' && options?.delay ? follow(callback, options.delay, false, start) : start(callback);
+  });
 
   for (const name of ['clearTimeout', 'clearInterval']) {
     wrap(globalThis, name, (real, self, args) => {

@@ -14,15 +14,15 @@ impl Scene<'_> {
     pub(crate) fn doubt_of_absence(&self, check: &Check) -> Option<Doubt> {
         let (tree, screen) = (&self.tree, self.tree.screen);
         let within = check.traits().within.map(|within| within.containers(tree)).unwrap_or_default();
-        let scopes: Vec<Rect> = within.into_iter().map(|index| screen.clipped_bounds(index)).collect();
-        let is_in_scope = |area: Rect| scopes.is_empty() || scopes.iter().any(|own| !own.intersect(area).is_empty());
+        let overlaps = |area: Rect| within.iter().any(|&own| !screen.clipped_bounds(own).intersect(area).is_empty());
+        let is_in_scope = |area: Rect| within.is_empty() || overlaps(area);
         let bears = |doubt: &&Doubt| match doubt.kind {
             DoubtKind::HiddenTree => doubt.area.is_none_or(is_in_scope),
             DoubtKind::ErrorPage => doubt.area.map_or_else(|| !self.is_ignored_page(), is_in_scope),
             _ => false,
         };
         let hidden = screen.doubts.iter().find(bears).cloned();
-        hidden.or_else(|| cut(screen)).or_else(|| unread_area(tree, &scopes))
+        hidden.or_else(|| cut(screen)).or_else(|| unread_area(tree, &within))
     }
 
     /// Why these elements, which the tree gives as visible, may not be.
@@ -64,13 +64,11 @@ pub(crate) fn hides_tree(screen: &Screen) -> bool {
 }
 
 /// The largest area that is drawn and not read, if together they fill over a quarter of the view, or of a scope.
-fn unread_area(tree: &Tree<'_>, scopes: &[Rect]) -> Option<Doubt> {
+fn unread_area(tree: &Tree<'_>, within: &[usize]) -> Option<Doubt> {
     let screen = tree.screen;
-    let is_empty_web_view = |&index: &usize| {
-        tree.get(index).role == Role::WebView
-            && tree.is_visible(index)
-            && !tree.descendants(index).any(|inner| tree.get(inner).is_content())
-    };
+    let has_content = |index: usize| tree.descendants(index).any(|inner| tree.get(inner).is_content());
+    let is_empty_web_view =
+        |&index: &usize| tree.get(index).role == Role::WebView && tree.is_visible(index) && !has_content(index);
     let web_views = tree.indices().filter(is_empty_web_view).map(|index| {
         Doubt::new(DoubtKind::UnreadArea, "a web view gives none of its content").at(screen.clipped_bounds(index))
     });
@@ -78,9 +76,9 @@ fn unread_area(tree: &Tree<'_>, scopes: &[Rect]) -> Option<Doubt> {
     let whole = screen.size.rect();
     let areas: Vec<(Rect, Doubt)> =
         reported.chain(web_views).map(|doubt| (doubt.area.unwrap_or(whole).intersect(whole), doubt)).collect();
-    let in_scope = |scope: &Rect| {
-        // A backdrop that runs on far beyond the scope is behind it, not in it.
-        let inside = |(area, _): &&(Rect, Doubt)| area.intersect(*scope).area() * 2 > area.area();
+    let in_scope = |scope: Rect, shows_its_own: bool| {
+        // Behind something with content of its own, a canvas that runs on far beyond it is only a backdrop.
+        let inside = |(area, _): &&(Rect, Doubt)| !shows_its_own || area.intersect(scope).area() * 2 > area.area();
         let inside: Vec<_> = areas.iter().filter(inside).collect();
         let largest = inside.iter().max_by_key(|(area, _)| area.area())?;
         // Sampling counts layers that lie on top of each other once.
@@ -89,7 +87,10 @@ fn unread_area(tree: &Tree<'_>, scopes: &[Rect]) -> Option<Doubt> {
         let filled = points.filter(|&point| inside.iter().any(|(area, _)| area.contains(point))).count();
         (filled * 4 > SAMPLES * SAMPLES).then(|| largest.1.clone())
     };
-    if scopes.is_empty() { in_scope(&whole) } else { scopes.iter().find_map(in_scope) }
+    match within {
+        [] => in_scope(whole, false),
+        _ => within.iter().find_map(|&own| in_scope(screen.clipped_bounds(own), has_content(own))),
+    }
 }
 
 /// On each axis.

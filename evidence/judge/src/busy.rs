@@ -3,9 +3,9 @@
 use crate::witness::Witness;
 use tapproof_model::screen::{Element, Role, Screen, Tree, Visibility, Work};
 
-/// What tells one busy sign from another, even when it is drawn anew.
+/// What tells one busy sign from another: its name, which lasts when it is drawn anew, else the driver's key.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Sign(Role, Option<String>, Option<String>);
+pub(crate) struct Sign(Role, Option<String>);
 
 impl Sign {
     /// Every sign in the tree, in view or not.
@@ -15,8 +15,9 @@ impl Sign {
 
     fn of(element: &Element) -> Option<Self> {
         // A region that says it is loading may be empty, and so have no size.
-        let is_sign = element.busy || (is_spinner(element) && element.visibility != Visibility::Transparent);
-        is_sign.then(|| Self(element.role, element.identifier.clone(), element.label.clone()))
+        let is_drawn = element.visibility != Visibility::Transparent || (element.busy && element.bounds.is_empty());
+        let name = [&element.identifier, &element.label, &element.key].into_iter().flatten().next();
+        (is_drawn && (element.busy || is_spinner(element))).then(|| Self(element.role, name.cloned()))
     }
 }
 
@@ -32,9 +33,9 @@ impl Witness {
         screen.pending.iter().filter(move |work| !is_ignored(work))
     }
 
-    /// That, and each busy sign in view that was not there before the first input. `asserted` are the elements that
-    /// criteria found, since a spinner that the plan asks for is not one to wait out.
-    pub(crate) fn work(&self, screen: &Screen, asserted: &[usize]) -> Vec<Work> {
+    /// That, and each busy sign that was not there before the first input. A sign that the plan asks for is not one to
+    /// wait out, so `asserted` are the elements that criteria found, each with whether it was named by its id.
+    pub(crate) fn work(&self, screen: &Screen, asserted: &[(usize, bool)]) -> Vec<Work> {
         let mut work: Vec<Work> = self.pending(screen).cloned().collect();
         let mut permanent = self.permanent_signs.clone().unwrap_or_default();
         let mut tree = None;
@@ -44,12 +45,15 @@ impl Witness {
                 permanent.swap_remove(place);
                 continue;
             }
-            let is_it = |&found: &usize| found == index || screen.is_inside(found, index);
-            let is_asserted = is_spinner(element) && asserted.iter().any(is_it);
-            if !is_asserted && matches!(element.visibility, Visibility::Visible | Visibility::Transparent) {
+            let is_it = |&(found, by_id): &(usize, bool)| {
+                (found == index && by_id) || (is_spinner(element) && (found == index || screen.is_inside(found, index)))
+            };
+            if !asserted.iter().any(is_it) {
                 let what = tree.get_or_insert_with(|| Tree::new(screen)).describe(index);
                 let name = if is_spinner(element) { what } else { format!("{what} is marked as busy") };
-                work.push(Work { lingering: true, ..Work::named(name) });
+                // One at the end of a feed may wait to be scrolled to, and only an absence is about all of the feed.
+                let background = element.visibility == Visibility::OffScreen;
+                work.push(Work { lingering: true, background, ..Work::named(name) });
             }
             if work.len() > MOST_LISTED {
                 break;

@@ -55,7 +55,7 @@ impl Faults {
             _ => return,
         };
         let request = Request { method: exchange.method.clone(), url: exchange.url.clone(), query: String::new() };
-        let write = FailedWrite { request, failure, own_site: true };
+        let write = FailedWrite { request, failure, own_site: true, page_left: false };
         match witness.fresh_look() {
             Some(look) => self.refusals.push(Refusal { write, look: look.clone(), inputs: witness.inputs }),
             None => self.unplaced.push(write),
@@ -72,11 +72,11 @@ impl Faults {
             match write.failure {
                 WriteFailure::Status(500..) => doubt(write.to_string()),
                 _ if !write.own_site => notes.push(format!("{write}, on another site")),
-                WriteFailure::CutOff => doubt(write.to_string()),
+                _ if write.page_left => doubt(format!("{write}, and its page had moved on")),
                 _ if refusal.is_some_and(|refusal| refusal.is_tested(witness, outcomes)) => {
                     notes.push(format!("{write}, and the criteria came true only after that"));
                 }
-                WriteFailure::Status(_) | WriteFailure::Network(_) => {
+                WriteFailure::Status(_) | WriteFailure::Network(_) | WriteFailure::Aborted => {
                     doubt(format!("{write}, and no criterion shows it"))
                 }
             }

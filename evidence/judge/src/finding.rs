@@ -83,11 +83,9 @@ impl Scene<'_> {
         if screen.obscured.contains(&check.to_string()) {
             return Finding::new(Holds::Undecided, "it cannot be judged, because masking hides text that bears on it");
         }
-        let is_presence =
-            matches!(check, Check::TextPresent { .. } | Check::TextSeen { .. } | Check::ElementPresent { .. });
         match screen.read {
             Read::Available => {}
-            Read::Empty if is_presence || matches!(check, Check::AppForeground { .. }) => {}
+            Read::Empty if !check.traits().is_absence => {}
             read => return Finding::new(Holds::Undecided, format!("the screen was {read}")),
         }
         match check {

@@ -62,7 +62,7 @@ impl Noise {
             let is_that_failure = match failure {
                 WriteFailure::Status(status) => expected.status == Some(*status),
                 WriteFailure::Network(_) => expected.status.is_none(),
-                WriteFailure::CutOff => false,
+                WriteFailure::Aborted => false,
             };
             is_that_failure
                 && expected.method.as_ref().is_none_or(|method| *method == request.method)

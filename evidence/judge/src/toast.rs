@@ -1,7 +1,7 @@
 //! Text that held for `stable_ms` and was then removed by a timer alone. It is a toast, and counts as present although
 //! the criteria had to wait for that very timer.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use crate::{
     finding::{Finding, Holds},
@@ -50,29 +50,69 @@ impl Toasts {
         Self(leaves.filter(|leaf| leaf.traits().may_be_toast).filter_map(next).collect())
     }
 
-    /// The finding for a toast and the last look that showed it, unless the app has said something else since.
+    /// The finding for a toast and the last look that showed it, unless something else has been said in its stead.
     pub(crate) fn finding(&self, witness: &Witness, check: &Check, now: &Screen) -> Option<(Finding, Look)> {
         let Shown { last, .. } = self.0.iter().find(|shown| shown.has_timed_out && shown.check == *check)?;
-        // A button that says "Copied" for a moment goes back to what it said before the input.
-        let known = [Some(last), witness.before_action.as_ref()].into_iter().flatten();
-        let known: HashSet<String> = known.flat_map(|look| words(&look.screen)).collect();
-        if !words(now).all(|text| known.contains(&text)) {
-            return None;
+        let scene = witness.scene(&last.screen);
+        let (finding, tree) = (scene.examine(check), &scene.tree);
+        let own: Vec<usize> = finding.elements.iter().flat_map(|&at| tree.descendants(at).chain([at])).collect();
+        let mut known = HashMap::<String, usize>::new();
+        for (_, text) in texts(&last.screen).filter(|(index, _)| !own.contains(index)) {
+            *known.entry(letters(text)).or_default() += 1;
         }
-        let finding = witness.scene(&last.screen).examine(check);
-        Some((Finding { message: format!("{}, until a timer removed it", finding.message), ..finding }, last.clone()))
+        let own_words: Vec<String> = own.iter().filter_map(|&at| tree.get(at).text.as_deref()).map(letters).collect();
+        // A button that says "Copied" for a moment goes back to what it said before the input.
+        let is_caption = |words: &String| {
+            let before = witness.before_action.iter().flat_map(|look| texts(&look.screen));
+            own.iter().any(|&at| tree.owner(at).is_some())
+                && before.into_iter().any(|(_, text)| letters(text) == *words)
+        };
+        // The answer to a request that outlasted the toast may add what it likes, elsewhere.
+        let expects_more = !requests(witness, last).is_empty();
+        let is_its_place = |index: usize| {
+            let (element, places) = (&now.elements[index], own.iter().map(|&at| tree.get(at)));
+            let is_same = |a: &Option<String>, b: &Option<String>| a.is_some() && a == b;
+            places
+                .into_iter()
+                .any(|old| is_same(&old.key, &element.key) || is_same(&old.identifier, &element.identifier))
+        };
+        let is_harmless = |(index, text): (usize, &str)| {
+            let words = letters(text);
+            match known.get_mut(&words).filter(|left| **left > 0) {
+                Some(left) => *left -= 1,
+                None => {
+                    return !own_words.contains(&words)
+                        && (is_caption(&words) || (expects_more && !is_its_place(index)));
+                }
+            }
+            true
+        };
+        let message = format!("{}, until a timer removed it", finding.message);
+        // One that slides out is still in the tree.
+        let has_slid_out = |&(index, text): &(usize, &str)| {
+            now.elements[index].visibility == Visibility::OffScreen
+                && own.iter().any(|&at| tree.get(at).text.as_deref() == Some(text))
+        };
+        let is_toast = texts(now).filter(|text| !has_slid_out(text)).all(is_harmless);
+        is_toast.then(|| (Finding { message, ..finding }, last.clone()))
     }
 }
 
-/// The work on a look that is not a timer.
+/// The work on a look that is not a timer. Where requests cannot be seen, a busy sign stands for one.
 fn requests(witness: &Witness, look: &Look) -> Vec<(String, WorkKind)> {
-    let work = witness.work(&look.screen, &[]).into_iter().filter(|work| work.kind != WorkKind::Timer);
-    work.map(|Work { name, kind, .. }| (name, kind)).collect()
+    let work = match witness.shows_requests() {
+        true => witness.pending(&look.screen).cloned().collect(),
+        false => witness.work(&look.screen, &[]),
+    };
+    work.into_iter().filter(|work| work.kind != WorkKind::Timer).map(|Work { name, kind, .. }| (name, kind)).collect()
 }
 
-/// Each text that is drawn, without its digits, since a clock says nothing new.
-fn words(screen: &Screen) -> impl Iterator<Item = String> {
-    let drawn = screen.elements.iter().filter(|element| element.visibility != Visibility::Transparent);
-    let letters = |text: &str| text.chars().filter(|character| character.is_alphabetic()).collect::<String>();
-    drawn.filter_map(|element| element.text.as_deref()).map(letters).filter(|text| !text.is_empty())
+fn texts(screen: &Screen) -> impl Iterator<Item = (usize, &str)> {
+    let drawn = screen.elements.iter().enumerate().filter(|(_, element)| element.visibility != Visibility::Transparent);
+    drawn.filter_map(|(index, element)| Some((index, element.text.as_deref()?)))
+}
+
+/// A text without its digits, since a clock says nothing new.
+fn letters(text: &str) -> String {
+    text.chars().filter(|character| character.is_alphabetic()).collect()
 }

@@ -14,7 +14,7 @@ use tapproof_model::{
     error::{Code, Error},
     event::{Fact, Purpose},
     plan::{Check, Criterion},
-    screen::{Read, Screen, Work},
+    screen::{Read, Screen, Tree, Work},
 };
 
 /// How long a step, or a presence that is not among the last criteria, waits for work that the last action started.
@@ -286,7 +286,9 @@ impl Watch {
             has_absence || (self.is_final && !work.background) || (!work.lingering && waited_ms < PENDING_GRACE_MS)
         };
         let found = judged.iter().filter(|judged| judged.finding.holds == Holds::Yes && judged.look.is_none());
-        let asserted: Vec<usize> = found.flat_map(|judged| judged.finding.elements.clone()).collect();
+        let by_id = |leaf: &Check| matches!(leaf, Check::ElementPresent { selector } if selector.id.is_some());
+        let asserted: Vec<(usize, bool)> =
+            found.flat_map(|judged| judged.finding.elements.iter().map(|&index| (index, by_id(judged.leaf)))).collect();
         let mut names: Vec<String> =
             witness.work(&look.screen, &asserted).into_iter().filter(is_awaited).map(|work| work.name).collect();
         names.dedup();
@@ -355,6 +357,7 @@ impl Watch {
                 Some(earlier) => mind_visibility(finding, leaf, witness, &witness.scene(&earlier.screen)),
                 None => mind_visibility(finding, leaf, witness, &scene),
             };
+            let finding = mind_scope(finding, leaf, witness, &scene);
             let awaits_search = searches && searched.is_none() && finding.holds == Holds::Yes;
             Judged { leaf, finding, look: decided_by, searches, awaits_search }
         };
@@ -464,6 +467,17 @@ fn mind_visibility(finding: Finding, leaf: &Check, witness: &Witness, scene: &Sc
     let Some(doubt) = is_shown.then(|| scene.doubt_of_presence(&finding.elements)).flatten() else { return finding };
     let lacked_it = |look: &Look| witness.scene(&reveal(&look.screen)).examine(leaf).holds == Holds::No;
     if witness.before_inputs.iter().rev().any(lacked_it) { finding } else { finding.doubted(doubt) }
+}
+
+/// An absence `within` something that was never there, such as a misspelt id, would always hold.
+fn mind_scope(finding: Finding, leaf: &Check, witness: &Witness, scene: &Scene<'_>) -> Finding {
+    let Some(within) = leaf.traits().within.filter(|_| finding.holds == Holds::Yes) else { return finding };
+    let is_in = |tree: &Tree<'_>| !within.find(tree).is_empty();
+    if is_in(&scene.tree) || witness.before_inputs.iter().rev().any(|look| is_in(&Tree::new(&look.screen))) {
+        return finding;
+    }
+    let doubt = Doubt::new(DoubtKind::NoEffect, format!("{within} matches nothing, and did not before any input"));
+    finding.doubted(doubt.hint("correct `within`, or assert that this element is absent"))
 }
 
 const WORK_NAMED: usize = 8;

@@ -107,7 +107,7 @@ impl DoubtKind {
             }
             Self::UnseenCrash => "run `tapproof doctor`, then run the plan again",
             Self::Busy => {
-                "raise `timeout_ms`; name a request that never ends in `ignore_requests`, and assert a spinner that stays"
+                "raise `timeout_ms`; name a request that never ends in `ignore_requests`, and assert a busy sign that stays by its role or id"
             }
             Self::WriteRefused => {
                 "if the refusal is expected, assert it with `request_seen`; if it is noise, name it in `ignore_requests`"

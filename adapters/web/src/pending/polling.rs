@@ -1,7 +1,7 @@
 //! Tells polling from an input's work, by what repeats.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     time::{Duration, Instant},
 };
 
@@ -16,13 +16,15 @@ pub(crate) struct Source {
     pub(crate) exact: u64,
     /// The same, whatever numbers it has.
     pub(crate) loose: u64,
+    /// The same, whoever called the function that sends it.
+    pub(crate) habit: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Polling {
     series: HashMap<u64, Series>,
-    /// The timers that have fired since the last action or failure, by their place in the code.
-    fired: HashSet<u64>,
+    /// When each place in the code first set a timer since the last action or failure.
+    first_set: HashMap<u64, Instant>,
     /// Since the last action. What follows a failure is a retry and not polling, the first few times.
     failures: u32,
 }
@@ -40,30 +42,29 @@ impl Polling {
     }
 
     pub(super) fn action_ended(&mut self) {
-        (self.fired, self.failures) = Default::default();
+        (self.first_set, self.failures) = Default::default();
     }
 
     pub(super) fn failed(&mut self, source: Source) {
         self.failures += 1;
         if self.failures <= MOST_RETRIES {
-            self.fired.clear();
+            self.first_set.clear();
             self.series.retain(|digest, _| ![source.exact, source.loose].contains(digest));
         }
     }
 
-    pub(super) fn timer_fired(&mut self, source: u64) {
-        self.fired.insert(source);
+    /// For how long this place in the code has been setting timers.
+    pub(super) fn ticking_for(&mut self, source: u64, now: Instant) -> Duration {
+        if self.first_set.len() >= MAX_TRACKED {
+            self.first_set.clear();
+        }
+        now.duration_since(*self.first_set.entry(source).or_insert(now))
     }
 
-    pub(super) fn has_fired(&self, source: u64) -> bool {
-        self.fired.contains(&source)
-    }
-
-    /// Counts a request, and says whether it is polling. Pages that are fetched in turn differ only in their numbers
-    /// too, so it takes more of those.
-    pub(super) fn repeats(&mut self, source: Source, acting: bool, now: Instant) -> bool {
-        let loose = if source.loose == source.exact { 0 } else { self.place_in_series(source.loose, acting, now) };
-        self.place_in_series(source.exact, acting, now) >= 3 || loose >= 10
+    /// Counts a request. Gives its place among exact repeats, and among those that differ only in their numbers.
+    pub(super) fn count(&mut self, source: Source, acting: bool, now: Instant) -> (u32, u32) {
+        let exact = self.place_in_series(source.exact, acting, now);
+        (exact, if source.loose == source.exact { exact } else { self.place_in_series(source.loose, acting, now) })
     }
 
     fn place_in_series(&mut self, digest: u64, acting: bool, now: Instant) -> u32 {

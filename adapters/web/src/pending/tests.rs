@@ -25,8 +25,12 @@ impl Story {
     fn send(&mut self, method: &str, name: &str, source: u64, caller: Caller) -> &mut Self {
         let request = Request { method: method.to_owned(), url: format!("http://shop/{source}"), query: String::new() };
         let shown = screen::Work { request: Some(request), ..screen::Work::named(name) };
-        let source = Some(Source { address: source, exact: source, loose: source });
-        self.0.begin(name, Work { shown, source, caller, owner: "tab".to_owned(), ..Work::default() }, self.1);
+        let source = Some(Source { address: source, exact: source, loose: source, habit: source });
+        self.0.begin(
+            name,
+            Work { shown, source, caller, own_site: true, owner: "tab".to_owned(), ..Work::default() },
+            self.1,
+        );
         self
     }
 
@@ -40,7 +44,11 @@ impl Story {
     }
 
     fn timer(&mut self, id: u64, millis: u64) -> &mut Self {
-        self.0.timer_set(id, Duration::from_millis(millis), millis, "tab", self.1);
+        self.0.timer_set(
+            Timer { id, parent: None, delay: Duration::from_millis(millis), source: millis },
+            "tab",
+            self.1,
+        );
         self
     }
 
@@ -70,7 +78,7 @@ fn only_what_begins_soon_after_an_action_is_its_work() {
 #[test]
 fn the_next_action_forgets_the_work_of_a_launch_and_not_that_of_an_input() {
     let mut story = Story::new();
-    assert_eq!(story.act(Cause::Other).ask("feed", 1).pending(), ["feed (background)"]);
+    assert_eq!(story.act(Cause::Launch).ask("feed", 1).pending(), ["feed (background)"]);
     assert_eq!(story.tap().ask("save", 2).tap().wait(9000).pending(), ["save (lingering)"]);
 }
 
@@ -88,13 +96,19 @@ fn a_debounced_request_is_waited_for_from_its_timer_on() {
 }
 
 #[test]
-fn a_timer_that_is_cleared_late_or_set_again_is_no_work() {
+fn a_timer_that_is_cleared_late_or_set_again_and_again_is_no_work() {
     let mut story = Story::new();
     story.tap().timer(1, 100).0.timer_ended(1, false, Instant::now());
     assert!(story.pending().is_empty());
     assert!(story.wait(300).timer(2, 100).pending().is_empty());
-    assert!(story.tap().timer(3, 100).wait(100).fire(3).timer(4, 100).pending().is_empty());
-    assert!(story.wait(100).fire(4).send("GET", "poll", 1, Caller::Timer(4)).pending().is_empty());
+    story.tap();
+    let mut is_awaited = |id| {
+        let is_awaited = !story.timer(id, 1000).pending().is_empty();
+        story.wait(1000).fire(id);
+        is_awaited
+    };
+    assert_eq!((3..9).filter(|&id| is_awaited(id)).count(), 3);
+    assert!(story.send("GET", "poll", 1, Caller::Timer(8)).pending().is_empty());
 }
 
 #[test]
@@ -103,7 +117,7 @@ fn retries_are_not_polling_until_they_go_on_for_ever() {
     story.tap();
     let mut is_awaited = || {
         let pending = story.wait(100).ask("save", 1).pending();
-        story.0.fail("save", WriteFailure::Status(503));
+        story.0.fail("save", WriteFailure::Status(503), false);
         story.answer("save");
         !pending.is_empty()
     };
@@ -143,7 +157,7 @@ fn a_long_poll_that_an_input_wakes_is_no_work_and_its_twin_is_in_the_background(
 #[test]
 fn a_write_from_a_loop_is_the_inputs_unless_the_page_sends_it_anyway() {
     let mut story = Story::new();
-    story.send("POST", "beat", 1, Caller::Loop).answer("beat").wait(5000).tap();
+    story.send("POST", "beat", 1, Caller::Loop).answer("beat").wait(5000).tap().wait(5000);
     assert_eq!(
         story.send("POST", "beat", 1, Caller::Loop).send("POST", "outbox", 2, Caller::Loop).pending(),
         ["outbox"]
@@ -153,20 +167,25 @@ fn a_write_from_a_loop_is_the_inputs_unless_the_page_sends_it_anyway() {
 #[test]
 fn only_an_inputs_write_is_reported_as_failed_and_only_once() {
     let mut story = Story::new();
-    story.act(Cause::Other).send("POST", "hello", 1, Caller::Unknown).0.answered("hello", 500, false, Instant::now());
-    story.tap().ask("list", 2).send("POST", "save", 3, Caller::Unknown).0.fail("save", WriteFailure::Status(409));
+    story.act(Cause::Launch).send("POST", "hello", 1, Caller::Unknown).0.answered("hello", 500, false, Instant::now());
+    story.tap().ask("list", 2).send("POST", "save", 3, Caller::Unknown).0.fail(
+        "save",
+        WriteFailure::Status(409),
+        false,
+    );
     ["list", "save"].into_iter().for_each(|name| story.0.answered(name, 409, false, story.1));
     assert_eq!(story.failures(), [WriteFailure::Status(409)]);
     assert_eq!(story.failures(), []);
 }
 
 #[test]
-fn a_write_is_cut_off_only_by_a_later_action() {
+fn a_write_that_is_cut_off_has_failed_unless_it_is_sent_anew() {
     let mut story = Story::new();
-    story.tap().send("POST", "count", 1, Caller::Unknown).0.abandon("tab", None);
+    story.tap().send("POST", "draft", 1, Caller::Unknown).0.fail("draft", WriteFailure::Aborted, false);
+    assert!(story.send("POST", "save", 1, Caller::Unknown).0.is_writing("other"));
     assert_eq!(story.failures(), []);
-    story.tap().send("POST", "save", 2, Caller::Unknown).tap().0.abandon("tab", None);
-    assert_eq!(story.failures(), [WriteFailure::CutOff]);
+    story.0.abandon("tab", None);
+    assert_eq!(story.failures(), [WriteFailure::Aborted]);
 }
 
 #[test]

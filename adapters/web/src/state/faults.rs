@@ -1,7 +1,8 @@
 //! What goes wrong behind the screen: refused writes, and uncaught errors.
 //!
 //! Whether "Saved" showed before a refusal or only after it decides a verdict, and a near server answers sooner than
-//! any read. So the browser holds such an answer back from the page until the screen has been read once.
+//! any read. So the browser holds such an answer back from the page until the screen has been read once. It holds the next
+//! page back too while a write is unanswered, since that page would cut it off with its outcome unknown.
 
 use std::{
     collections::HashSet,
@@ -17,17 +18,20 @@ use tapproof_model::{
 use super::{
     State,
     console::shown,
-    network::{caller, is_same_site},
+    network::{caller, digest, is_same_site, places},
 };
 use crate::cdp::{Cdp, text};
 
 #[derive(Default)]
 pub(crate) struct Faults {
-    held: Vec<Held>,
+    refusals: Vec<(Held, WriteFailure)>,
+    documents: Vec<Held>,
     /// Each with the browser's id for it, until a read takes them.
     errors: Vec<(Value, ScriptError)>,
-    /// Every error of this task. One that the page also throws by itself is not an input's.
+    /// Every error of this task.
     thrown: HashSet<(String, ErrorSource)>,
+    /// Those that the page throws by itself, with their stacks. They are not an input's just for coming soon after one.
+    habits: HashSet<u64>,
     /// The page in front is one that has come since the last action began.
     pub(crate) is_new_page: bool,
     /// When a keep-alive request last failed.
@@ -38,7 +42,6 @@ struct Held {
     session: String,
     pause: Value,
     request: String,
-    failure: WriteFailure,
     since: Instant,
 }
 
@@ -51,19 +54,40 @@ impl State {
             (_, Some(reason)) if reason != "Aborted" => Some(WriteFailure::Network(reason.to_owned())),
             _ => None,
         };
-        let matters = is_write(text(&params["request"]["method"])) && self.pending.may_be_input(request, now);
-        self.faults.held.retain(|held| now < held.since + LONGEST_HOLD);
-        let Some(failure) = failure.filter(|_| matters && self.faults.held.len() < MOST_HELD) else {
-            return cdp.post(session, RELEASE, pause);
-        };
-        let (session, request) = (session.to_owned(), request.to_owned());
-        self.faults.held.push(Held { session: session.clone(), pause: pause.clone(), request, failure, since: now });
-        // No read may come, and a page that waits for its answer without yielding cannot be read.
-        let cdp = cdp.clone();
+        let matters = is_write(text(&params["request"]["method"])) && self.pending.may_be_blamed(request);
+        let is_document = params["resourceType"] == "Document";
+        // The browser cancels a form that is answered with a download or with nothing.
+        if let Some(status @ 200..300) = params["responseStatusCode"].as_u64().filter(|_| is_document) {
+            self.pending.answered(request, status as u16, false, now);
+        }
+        let is_next_page = is_document && self.front().is_some_and(|tab| params["frameId"] == tab.id.as_str());
+        let Faults { refusals, documents, .. } = &mut self.faults;
+        refusals.retain(|(held, _)| now < held.since + LONGEST_HOLD);
+        documents.retain(|held| now < held.since + LONGEST_HOLD);
+        let held = Held { session: session.to_owned(), pause: pause.clone(), request: request.to_owned(), since: now };
+        match failure.filter(|_| matters) {
+            Some(failure) if refusals.len() < MOST_HELD => refusals.push((held, failure)),
+            None if is_next_page && self.pending.is_writing(request) => documents.push(held),
+            _ => return cdp.post(session, RELEASE, pause),
+        }
+        // No read or answer may come, and a page that waits for its answer without yielding cannot be read.
+        let (cdp, session) = (cdp.clone(), session.to_owned());
         tokio::spawn(async move {
             tokio::time::sleep(LONGEST_HOLD).await;
             cdp.post(&session, RELEASE, pause);
         });
+    }
+
+    pub(super) fn release_documents(&mut self, cdp: &Cdp) {
+        for held in self.faults.documents.extract_if(.., |held| !self.pending.is_writing(&held.request)) {
+            cdp.post(&held.session, RELEASE, held.pause);
+        }
+    }
+
+    /// Whether the tab in front is on its way to another page than the one that this request brings.
+    pub(super) fn is_leaving(&self, request: &str) -> bool {
+        let loader = self.front().and_then(|tab| self.frames.get(&tab.id)?.navigating.as_ref());
+        loader.is_some_and(|loader| loader != request)
     }
 
     pub(super) fn thrown(&mut self, details: &Value, now: Instant) {
@@ -76,8 +100,10 @@ impl State {
         let is_own = scripts.peek().is_none() || scripts.any(|script| is_same_site(script, page));
         let is_of_beacon = message.ends_with("Failed to fetch")
             && self.faults.beacon_failed.is_some_and(|failed| now < failed + SETTLES_IN * 4);
-        let is_habit = self.faults.thrown.contains(&(message.clone(), ErrorSource::Other));
-        let is_input = self.pending.is_input(caller(&details["stackTrace"]), now);
+        let (stack, habits) = (&details["stackTrace"], &mut self.faults.habits);
+        let (is_input, habit) = (self.pending.is_input(caller(stack), now), digest((&message, places(stack))));
+        habits.extend((!is_input && habits.len() < MOST_ERRORS).then_some(habit));
+        let is_habit = habits.contains(&habit);
         let source = match is_own && is_input && !is_of_beacon && !is_habit {
             true if self.faults.is_new_page => ErrorSource::PageLoad,
             true => ErrorSource::Input,
@@ -98,8 +124,9 @@ impl State {
 
     /// Adds the faults since the last read to one that began at this time, and lets the page have what was held for it.
     pub(crate) fn report_faults(&mut self, cdp: &Cdp, screen: &mut Screen, began: Instant) {
-        for held in self.faults.held.extract_if(.., |held| began >= held.since + SETTLES_IN) {
-            self.pending.fail(&held.request, held.failure);
+        let is_due = |(held, _): &mut (Held, _)| began >= held.since + SETTLES_IN;
+        for (held, failure) in self.faults.refusals.extract_if(.., is_due).collect::<Vec<_>>() {
+            self.pending.fail(&held.request, failure, self.is_leaving(&held.request));
             cdp.post(&held.session, RELEASE, held.pause);
         }
         screen.crashes = std::mem::take(&mut self.crashes);

@@ -64,7 +64,8 @@ impl State {
             "Network.loadingFinished" => self.pending.end(request, now),
             "Network.loadingFailed" => {
                 let why = WriteFailure::Network(text(&params["errorText"]).to_owned());
-                self.pending.fail(request, if params["canceled"] == true { WriteFailure::CutOff } else { why });
+                let failure = if params["canceled"] == true { WriteFailure::Aborted } else { why };
+                self.pending.fail(request, failure, self.is_leaving(request));
                 if self.keepalive.iter().any(|own| own == request) {
                     self.faults.beacon_failed = Some(now);
                 }
@@ -136,6 +137,8 @@ impl State {
             shown: screen::Work { request: Some(request), background, ..screen::Work::named(name) },
             owner: params["frameId"].as_str().unwrap_or(session).to_owned(),
             loader: text(&params["loaderId"]).to_owned(),
+            // A picture brings no text, so not even an absence waits long for it.
+            expires: background.then(|| now + FADES_AFTER),
             source: Some(source(sent, &params["initiator"])),
             caller: caller(&params["initiator"]["stack"]),
             own_site: self.front().is_some_and(|tab| is_same_site(address, &tab.url)),
@@ -181,6 +184,13 @@ pub(super) fn caller(stack: &Value) -> Caller {
     stack["callFrames"].as_array().into_iter().flatten().find_map(named).unwrap_or_default()
 }
 
+/// Where each call of a stack is, innermost first.
+pub(super) fn places(stack: &Value) -> Vec<u64> {
+    let place =
+        |call: &Value| digest((text(&call["scriptId"]), call["lineNumber"].as_i64(), call["columnNumber"].as_i64()));
+    stack["callFrames"].as_array().into_iter().flatten().map(place).collect()
+}
+
 pub(super) fn digest(of: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     of.hash(&mut hasher);
@@ -196,16 +206,18 @@ fn header<'a>(response: &'a Value, wanted: &str) -> Option<&'a str> {
 fn source(request: &Value, initiator: &Value) -> Source {
     let (path, query) = text(&request["url"]).split_once('?').unwrap_or((text(&request["url"]), ""));
     let address = digest((text(&request["method"]), path));
-    let frames = initiator["stack"]["callFrames"].as_array().into_iter().flatten();
-    let place =
-        |call: &Value| digest((text(&call["scriptId"]), call["lineNumber"].as_i64(), call["columnNumber"].as_i64()));
-    let places: Vec<u64> = frames.map(place).collect();
-    let without = |most_digits: usize| {
+    let places = places(&initiator["stack"]);
+    // The words of the query and body that have no longer run of digits than this.
+    let words = |longest: usize| {
         let words = [query, text(&request["postData"])].into_iter().flat_map(|part| part.split(['&', ',']));
-        let is_kept = |word: &&str| word.bytes().filter(u8::is_ascii_digit).count() <= most_digits;
-        digest((address, &places, words.filter(is_kept).collect::<Vec<_>>()))
+        let is_kept = |word: &&str| word.split(|own: char| !own.is_ascii_digit()).all(|run| run.len() <= longest);
+        digest((address, words.filter(is_kept).collect::<Vec<_>>()))
     };
-    Source { address, exact: without(9), loose: without(0) }
+    // Ids have runs of digits too, but a write's must be told apart.
+    let stamp_digits = if is_write(text(&request["method"])) { 13 } else { 10 };
+    let (exact, loose) = (words(stamp_digits - 1), words(0));
+    let habit = digest((loose, &places[..places.len().min(3)]));
+    Source { address, exact: digest((exact, &places)), loose: digest((loose, &places)), habit }
 }
 
 fn is_endless(mime_type: &str) -> bool {

@@ -32,14 +32,14 @@ function isRecycled(scroller, frame, range, leastGap) {
     const filled = node.children.map(child => [child, extentOf(child)]).filter(([, extent]) => extent);
     if (!filled.length) return null;
     const rows = filled.filter(([child]) => child.box && !isSpeck(child.box)).map(([child]) => child.box);
-    if (rows.length >= 3) groups.push(rows);
+    if (rows.length >= 2) groups.push(rows);
     return around(filled.map(([, extent]) => extent));
   };
   extentOf(scroller);
   const hasGap = (rows, [start, end], size) => {
     const [run, pitch] = [around(rows), rows.map(size).sort((a, b) => a - b)[rows.length >> 1]];
-    if (size(run) < 2 * pitch || size(range) <= size(frame) + 1 || !overlaps(run, frame)) return false;
-    const least = Math.max(leastGap, pitch * 0.9);
+    if (size(run) < 1.5 * pitch || size(range) <= size(frame) + 1 || !overlaps(run, frame)) return false;
+    const least = Math.max(leastGap, Math.min(pitch * 0.9, 100));
     const next = drawn.reduce((nearest, box) => (box[start] >= run[end] - 1 ? Math.min(nearest, box[start]) : nearest), range[end]);
     const last = drawn.reduce((nearest, box) => (box[end] <= run[start] + 1 ? Math.max(nearest, box[end]) : nearest), range[start]);
     return (run[end] >= frame[end] - pitch && next > frame[end] + 1 && next - run[end] >= least)

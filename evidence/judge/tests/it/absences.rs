@@ -78,6 +78,10 @@ fn within_narrows_an_absence_to_a_part_of_the_screen() {
         with(UnreadArea, rows(50, 100)).is_verified();
         with(HiddenTree, None).has_doubt("hidden_tree", "");
         judged(CART, absence, &*format!("{EMPTY_CART}; Tea")).is_verified();
+        judged(CART, absence, "group #cart *100:; Shop".doubting(UnreadArea, rows(0, 800)))
+            .has_doubt("unread_area", "");
+        judged(CART, absence, "Shop").is_verified();
+        judged("Tea", absence, "Tea").has_doubt("no_effect", "matches nothing");
         judged(CART, absence, CART).fails("is still there");
     }
 }

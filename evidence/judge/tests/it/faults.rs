@@ -5,7 +5,7 @@ use tapproof_model::{
     event::Fact,
     screen::{
         ErrorSource, Request,
-        WriteFailure::{self, CutOff, Network, Status},
+        WriteFailure::{self, Aborted, Network, Status},
     },
 };
 
@@ -32,7 +32,7 @@ fn a_write_that_a_server_fails_is_a_doubt_wherever_it_went_and_whenever_the_crit
 
 #[test]
 fn a_refusal_is_a_doubt_if_the_criteria_held_before_it_and_is_the_point_if_they_came_after() {
-    for failure in [Status(409), broken()] {
+    for failure in [Status(409), broken(), Aborted] {
         let refused = |on: &str, own_site| {
             tap("Save", SAVED).verifying().look(on.refused(failure.clone(), own_site)).rest("Saved").finish()
         };
@@ -41,9 +41,12 @@ fn a_refusal_is_a_doubt_if_the_criteria_held_before_it_and_is_the_point_if_they_
         refused("Save", true).is_verified().notes("came true only after");
         refused("Saved", false).is_verified().notes("on another site");
     }
-    let cut_off = |own| tap("Save", SAVED).verifying().look("Save".refused(CutOff, own)).rest("Saved").finish();
-    cut_off(true).has_doubt("write_refused", "cut off");
-    cut_off(false).is_verified();
+    let left = |own| {
+        let leaving = "Save".refused(Status(409), own).with(|screen| screen.failed_writes[0].page_left = true);
+        tap("Save", SAVED).verifying().look(leaving).rest("Saved").finish()
+    };
+    left(true).has_doubt("write_refused", "its page had moved on");
+    left(false).is_verified();
 }
 
 #[test]
@@ -92,7 +95,7 @@ fn a_failure_that_the_plan_ignores_makes_or_expects_is_no_doubt() {
         ("drop: true", broken(), true),
         ("status: 500", broken(), false),
         ("delay: 1s", broken(), false),
-        ("drop: true", CutOff, false),
+        ("drop: true", Aborted, false),
     ] {
         let plan = format!("steps: [intercept: {{url: /save, {rule}}}, tap: Save]\nsuccess_criteria: [{SAVED}]");
         let result = Story::of(&plan).begin().end().act("Save").settle("Saved".refused(failure, true));

@@ -85,7 +85,14 @@ pub(crate) trait Changes: Sized {
     }
 
     fn refused(self, failure: WriteFailure, own_site: bool) -> Screen {
-        self.with(|own| own.failed_writes.push(FailedWrite { request: request("POST", "/save"), failure, own_site }))
+        self.with(|own| {
+            own.failed_writes.push(FailedWrite {
+                request: request("POST", "/save"),
+                failure,
+                own_site,
+                page_left: false,
+            })
+        })
     }
 
     fn threw(self, source: ErrorSource) -> Screen {

@@ -90,12 +90,20 @@ fn a_device_with_no_criteria_of_its_own_must_finish_too() {
 
 #[test]
 fn a_busy_sign_that_came_after_an_input_is_work() {
-    for sign in ["progress:", "activity #wait:", "progress =:", "group busy:", "group busy transparent:"] {
+    for sign in [
+        "progress:",
+        "activity #wait:",
+        "progress =:",
+        "progress covered:",
+        "group busy:",
+        "group busy transparent *0:",
+    ] {
         judged("Tea", "text_absent: Tea", &*format!("Shop; {sign}")).has_doubt("busy", "still busy");
         judged("Save", SAVED, &*format!("Saved; {sign}")).has_doubt("busy", "still busy");
     }
     judged("Save", SAVED, "group busy #cart:; in: Saved").has_doubt("busy", "is marked as busy");
-    for idle in ["progress =40:", "progress transparent:", "progress off_screen:", "progress covered:"] {
+    judged("Tea", "text_absent: Tea", "Shop; progress off_screen:").has_doubt("busy", "still busy");
+    for idle in ["progress =40:", "progress transparent:", "progress off_screen:", "group busy transparent:"] {
         judged("Save", SAVED, &*format!("Saved; {idle}")).is_verified();
     }
 }
@@ -107,6 +115,10 @@ fn a_sign_that_was_always_there_or_is_asserted_is_no_work() {
     judged("Save; progress:", SAVED, "Saved; progress:; progress:").has_doubt("busy", "progress");
     judged("Save", "text_present: Waiting", "progress:; in: Waiting").is_verified();
     judged("Save", "element_present: {role: progress}", "Shop; progress:").is_verified();
+    judged("Save", "element_present: {id: upload}", "busy #upload: Uploading").is_verified();
+    judged("Save", "element_present: {id: name}", "group busy:; in #name: Ann").has_doubt("busy", "marked as busy");
+    let keyed = |text: &str, key: &str| text.with(|screen| screen.elements[1].key = Some(key.to_owned()));
+    judged(keyed("Save; progress:", "1"), SAVED, keyed("Saved; progress:", "2")).has_doubt("busy", "progress");
 
     let twice = || Story::of("steps: [tap: A, tap: B]\nsuccess_criteria: [text_present: Saved]");
     twice().act("A").act("B; progress:").settle("Saved; progress:").has_doubt("busy", "progress");
@@ -122,17 +134,33 @@ fn toast(criteria: &str) -> Story {
 #[test]
 fn text_that_held_and_was_removed_by_a_timer_alone_counts() {
     for criteria in [SAVED, "element_present: Saved"] {
-        let result = toast(criteria).rest("Shop; Copy; 11 s").finish();
+        let result = toast(criteria).rest("Shop; 11 s").finish();
         assert!(result.is_verified().assertions[0].message.contains("until a timer removed it"));
     }
     toast(SAVED).rest("Shop; off_screen: Saved").finish().is_verified();
+    let shown = |text: &str| tap("Shop; Copy", SAVED).verifying().rest(text.doing(timer()));
+    shown("Shop; button: Saved").rest("Shop; button: Copy").finish().is_verified();
+    shown("Shop; button: Saved").rest("Shop; button: Failed").finish().fails("not on the screen");
+    shown("Shop; Saved; progress:").rest("Shop").finish().is_verified();
     let saving = |text: &str| text.doing(fetch("POST", "/save"));
+    let outlasted =
+        |end| tap("Shop", SAVED).verifying().rest(saving("Shop; #out: Saved")).look(saving("Shop")).rest(end);
+    outlasted("Shop; #row: Tea").finish().is_verified();
+    outlasted("Shop; #out: Sorry").finish().fails("not on the screen");
     tap("Shop", SAVED).verifying().rest(saving("Shop; Saved")).look(saving("Shop")).rest("Shop").finish().is_verified();
 }
 
 #[test]
 fn text_that_went_too_soon_or_for_another_reason_is_no_toast() {
     toast(SAVED).rest("Shop; Could not save").finish().fails("not on the screen");
+    toast(SAVED).rest("Shop; Copy").finish().fails("not on the screen");
+    toast(SAVED).rest("Shop; Shop").finish().fails("not on the screen");
+    let counted = tap("button: 0 likes", "text_present: 1 likes").verifying().rest("button: 1 likes".doing(timer()));
+    counted.rest("button: 0 likes").finish().fails("not on the screen");
+    let phone = Story::of(
+        "platform: android\napp_id: http://shop.test\nsteps: [tap: Go]\nsuccess_criteria: [text_present: Saved]",
+    );
+    phone.act("Shop").verifying().rest("Shop; Saved; progress:").rest("Shop").finish().fails("not on the screen");
     toast(SAVED).rest("Shop; covered: Saved").finish().fails("covered");
     toast(SAVED).blink().rest("Shop").finish().fails("not on the screen");
     toast(SAVED).look("Shop".of_app("http://bank.test")).rest("Shop").finish().fails("not on the screen");

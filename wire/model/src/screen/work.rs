@@ -53,6 +53,9 @@ pub struct FailedWrite {
     pub failure: WriteFailure,
     /// It went to the site of the page that was in front.
     pub own_site: bool,
+    /// The page that sent it had moved on by then, so no later screen can be its answer to this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub page_left: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,8 +65,8 @@ pub enum WriteFailure {
     Status(u16),
     /// The platform's name for what went wrong.
     Network(String),
-    /// A later action ended it before any answer had come.
-    CutOff,
+    /// It was ended before any answer had come.
+    Aborted,
 }
 
 /// An uncaught error or rejection.
@@ -122,7 +125,7 @@ impl fmt::Display for FailedWrite {
         match &self.failure {
             WriteFailure::Status(status) => write!(f, "was answered {status}"),
             WriteFailure::Network(why) => write!(f, "failed ({why})"),
-            WriteFailure::CutOff => f.write_str("was cut off by a later step before it was answered"),
+            WriteFailure::Aborted => f.write_str("was cut off before it was answered"),
         }
     }
 }
