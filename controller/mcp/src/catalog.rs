@@ -146,6 +146,8 @@ Write a step or criterion as {NAME: main} or {NAME: {fields}}; * is the main fie
                 Parameter::of_plan("also_apps", List(&Text), "Other apps or origins on the way"),
                 Parameter::of_plan("dismiss", List(&Object), "Banners to tap if they block a step"),
                 Parameter::of_plan("redact", List(&Object), "Selectors to mask"),
+                Parameter::of_plan("ignore_requests", List(&Text), "URL patterns that may fail or never end"),
+                Parameter::of_plan("ignore_errors", List(&Text), "Parts of uncaught errors that do not matter"),
                 Parameter::of_plan("vars", Object, "Values for ${name}"),
                 Parameter::of_plan("tags", List(&Text), ""),
                 Parameter::of_plan("stable_ms", Whole, "How long criteria must hold; 250"),
