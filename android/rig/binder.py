@@ -50,11 +50,12 @@ class Binder:
 
     def on_windows(self) -> list[Record]:
         self.device.calls.append(["windows"])
+        self.device.inbox.note_read()
         records: list[Record] = []
         for layer, window in reversed(list(enumerate(self.device.windows()))):
             active = str(window.active).lower()
             records.append({"layer": layer, "type": window.kind, "bounds": bounds(window.box), "active": active})
-            records += ({**node, "depth": min(index, 1)} for index, node in enumerate(window.records()))
+            records += ({**node} for node in window.records())
         return records
 
     def on_node(self, key: str) -> list[Record]:
@@ -98,7 +99,7 @@ class Binder:
             landed = self.motion[len(moves[0]) // 2 - 2]
             arrived = next(move[1] for move in moves if move[2:] == moves[-1][2:])
             stroke = {"from": landed[2:], "to": moves[-1][2:], "held": moves[0][1], "rested": event[1] - arrived}
-            self.device.strokes.append({**stroke})
+            self.device.stroke({**stroke}, landed[3] - moves[-1][3])
         return DONE
 
     def on_screenshot(self) -> list[Record]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import network
+from inbox import ROWS_IN_VIEW, Inbox
 from order import Order
 
 APP = "dev.tapproof.demo"
@@ -20,6 +21,7 @@ CONTENT_CHANGED, NOTIFICATION = 0x800, 0x40
 KEYS = {"HOME": 3, "BACK": 4, "DEL": 67, "FORWARD_DEL": 112, "MOVE_END": 123, "WAKEUP": 224}
 # The stand-in key map gives each character this plus its own code.
 CHARACTER_KEYS = 1000
+LIST_TOP, ROW_HEIGHT = 400, 250
 
 Box = tuple[int, int, int, int]
 Record = dict[str, object]
@@ -41,6 +43,8 @@ class Node:
     text: str = ""
     on_tap: Callable[[], None] | None = None
     more: dict[str, str] = field(default_factory=dict)
+    # It lies inside the nearest node before it that has less.
+    depth: int = 1
 
 
 @dataclass
@@ -50,10 +54,11 @@ class Window:
     box: Box
     nodes: list[Node]
     active: bool = False
+    root: str = "content"
 
     def records(self) -> Iterator[dict[str, str]]:
-        """The root, then its children, under the names that uiautomator gives to attributes."""
-        for node in [Node("content", "FrameLayout", self.box), *self.nodes]:
+        """The root, then what is inside it, under the names that uiautomator gives to attributes."""
+        for node in [Node(self.root, "FrameLayout", self.box, depth=0), *self.nodes]:
             yield {
                 "key": f"{self.package}/{node.name}",
                 "text": node.text,
@@ -64,6 +69,7 @@ class Window:
                 "enabled": "true",
                 "visible": "true",
                 "bounds": bounds(node.box),
+                "depth": str(node.depth),
                 **node.more,
             }
 
@@ -87,6 +93,7 @@ class Device:
         self.granted = {CAMERA: False}
         self.settings = {"accelerometer_rotation": "1"}
         self.order = Order()
+        self.inbox = Inbox()
         self.automation_held = False
         self.log: list[tuple[float, int, str, str, str]] = []
         self.events: list[Record] = []
@@ -116,14 +123,57 @@ class Device:
                 Node("permission_deny_button", "Button", (140, 560, 940, 680), "Nicht zulassen", self.deny),
             ]
             front = Window(APPLICATION, PROMPTER, (100, 300, 980, 760), buttons, True)
+        elif self.has_dialog():
+            # A bottom sheet's window fills the screen.
+            sheet = [
+                Node("question", "TextView", (40, 1900, 1040, 2000), "Are you sure?"),
+                Node("confirm", "Button", (40, 2100, 1040, 2200), "Confirm", self.inbox.confirm),
+            ]
+            front = Window(APPLICATION, APP, (0, 0, width, height), sheet, True, "sheet")
         else:
             front = Window(APPLICATION, APP if self.screen else LAUNCHER, (0, 0, width, height), self.nodes(), True)
         back = Node("back", "ImageView", (0, height - 60, 300, height), "", lambda: None, {"content-desc": "Back"})
         keyboard = [Window(INPUT_METHOD, "com.android.inputmethod", self.keyboard_box(), [])] if self.keyboard else []
         windows = [front, *keyboard, Window(SYSTEM, "com.android.systemui", (0, height - 60, width, height), [back])]
+        if self.inbox.toast == "other":
+            # Before Android 11 an app draws its own toast, in a window.
+            box = (300, 2000, 780, 2120)
+            windows.append(Window(SYSTEM, "com.example.chat", box, [Node("message", "TextView", box, "Deleted")]))
         return windows[1:] if "no_app_window" in self.faults else windows
 
+    def has_dialog(self) -> bool:
+        return self.screen == "inbox" and self.inbox.showing == "dialog"
+
+    def inbox_nodes(self) -> list[Node]:
+        inbox, box = self.inbox, (0, LIST_TOP, 1080, LIST_TOP + ROWS_IN_VIEW * ROW_HEIGHT)
+        nodes = [Node("inbox.delete", "Button", (40, 100, 1040, 200), "Delete", self.delete)]
+        if inbox.showing == "spinner":
+            return [*nodes, Node("inbox.spinner", "ProgressBar", (480, 1000, 600, 1120))]
+        if inbox.showing != "list":
+            page = [Node("done", "TextView", (40, 500, 1040, 600), "All done", depth=2)]
+            return [*nodes, Node("inbox.web", "WebView", box), *(page if inbox.showing == "page" else [])]
+        ways = {"UP": inbox.offset > 0, "DOWN": inbox.offset < inbox.furthest()}
+        actions = " ".join(f"ACTION_SCROLL_{way}" for way, is_open in ways.items() if is_open)
+        nodes.append(Node("inbox.rows", "RecyclerView", box, more={"scrollable": "true", "actions": actions}))
+        rows = inbox.in_view(LIST_TOP, ROW_HEIGHT)
+        return nodes + [Node(row, "TextView", (0, top, 1080, bottom), row, depth=2) for row, top, bottom in rows]
+
+    def delete(self) -> None:
+        self.inbox.delete()
+        if self.inbox.toast:
+            owner = APP if self.inbox.toast == "own" else "com.example.chat"
+            self.events.append({"type": NOTIFICATION, "text": "Deleted", "package": owner})
+
+    def stroke(self, record: Record, rise: int) -> None:
+        self.strokes.append(record)
+        if self.screen == "inbox":
+            self.inbox.scroll(rise / ROW_HEIGHT)
+            self.announce()
+
     def nodes(self) -> list[Node]:
+        if self.screen == "inbox":
+            return self.inbox_nodes()
+
         def go(screen: str) -> Callable[[], None]:
             return lambda: self.show(screen)
 
@@ -139,6 +189,8 @@ class Device:
             ]
             if self.order.url:
                 rows.append(("home.order", "Button", "Order", self.load_order, {}))
+            if self.inbox.behaviour:
+                rows.append(("home.inbox", "Button", "Inbox", go("inbox"), {}))
         elif self.screen == "order":
             rows = [(f"order.{row}", "TextView", line, None, {}) for row, line in enumerate(self.order.lines)]
         elif self.screen == "settings":
@@ -187,6 +239,7 @@ class Device:
 
     def stop(self) -> None:
         self.pid, self.prompt, self.fields = 0, False, dict.fromkeys(self.fields, "")
+        self.inbox = Inbox(self.inbox.behaviour)
         self.show(None)
 
     def toggle(self) -> None:
@@ -202,8 +255,8 @@ class Device:
         self.show("order")
 
     def save(self) -> None:
-        self.events.append({"type": NOTIFICATION, "text": "Mum: call me", "notification": 1})
-        self.events.append({"type": NOTIFICATION, "text": "Saved"})
+        self.events.append({"type": NOTIFICATION, "text": "Mum: call me", "notification": 1, "package": APP})
+        self.events.append({"type": NOTIFICATION, "text": "Saved", "package": APP})
 
     def ask(self) -> None:
         self.prompt = not self.granted[CAMERA]

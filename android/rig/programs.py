@@ -15,7 +15,7 @@ from device import APP, CHARACTER_KEYS, KEYS, PROMPTER, Device, bounds
 INJECTION_DENIED = "Injecting input events requires the caller to have the INJECT_EVENTS permission."
 SETTINGS_DENIED = "Permission denial: writing to settings requires:android.permission.WRITE_SECURE_SETTINGS"
 DUMPED = ("text", "resource-id", "class", "package", "content-desc", "checkable", "checked", "clickable", "enabled",
-          "focused", "password", "bounds", "hint")  # fmt: skip
+          "focused", "scrollable", "password", "bounds", "hint")  # fmt: skip
 
 
 @dataclass
@@ -171,6 +171,14 @@ class Programs:
             self.say(f"  mFocusedApp=ActivityRecord{{d8d4103 u0 {APP}/.DemoActivity t12}}")
             frame = f"frame={bounds(device.keyboard_box())} visible={device.keyboard}".lower()
             self.say(f"      InsetsSource id=3 type=ime {frame} flags= insetsRoundedCornerFrame=false")
+        elif words == ("window", "windows"):
+            for number, kind in enumerate(["APPLICATION"] * device.has_dialog() + ["BASE_APPLICATION"]):
+                self.say(
+                    f"  Window #{number} Window{{3c4aa18 u0 {APP}/{APP}.DemoActivity}}:",
+                    f"    mOwnerUid=10190 showForAllUsers=false package={APP} appop=NONE",
+                    f"    mAttrs={{(0,0)(fillxfill) sim={{adjust=pan}} ty={kind} wanim=0x1030309",
+                    f"    mHasSurface=true isReadyForDisplay()={str(device.screen is not None).lower()}",
+                )
         elif words == ("input_method",):
             shown = str(device.keyboard).lower()
             self.say(
@@ -197,22 +205,26 @@ class Programs:
         elif verb == "tap" or words[:2] == words[2:4]:
             device.tap(int(words[0]), int(words[1]))
         else:
-            device.strokes.append({"from": list(map(int, words[:2])), "to": list(map(int, words[2:4]))})
+            start, end = list(map(int, words[:2])), list(map(int, words[2:4]))
+            device.stroke({"from": start, "to": end}, start[1] - end[1])
         return None
 
     def run_uiautomator(self, _dump: str, path: str) -> int | None:
         if self.device.automation_held or self.has("other_tool"):
             return 137
+        self.device.inbox.note_read()
         window = next((window for window in self.device.windows() if window.active), None)
         if window is None:
             return self.complain("ERROR: null root node returned by UiTestAutomationBridge.", 0)
         if self.has("never_idle"):
             return self.complain("ERROR: could not get idle state.", 0)
-        root, *children = (
-            " ".join(f"{key}={quoteattr(node.get(key, ''))}" for key in DUMPED) for node in window.records()
-        )
         xml = "<?xml version='1.0' encoding='UTF-8' standalone='yes' ?><hierarchy rotation=\"0\">"
-        xml += f"<node {root}>{''.join(f'<node {child} />' for child in children)}</node></hierarchy>"
+        depth = -1
+        for node in window.records():
+            attributes = " ".join(f"{key}={quoteattr(node.get(key, ''))}" for key in DUMPED)
+            xml += "</node>" * (depth + 1 - int(node["depth"])) + f"<node {attributes}>"
+            depth = int(node["depth"])
+        xml += "</node>" * (depth + 1) + "</hierarchy>"
         if not self.has("dump_unwritten"):
             (self.root / path.lstrip("/")).write_text(xml[:-20] if self.has("dump_cut") else xml, encoding="utf-8")
         self.say(f"UI hierchary dumped to: {path}")
@@ -223,18 +235,19 @@ class Programs:
             self.say("[Warning] Multiple displays were found, but no display id was specified!")
         self.stdout.write(self.device.png())
 
-    def run_logcat(self, *words: str) -> None:
+    def run_logcat(self, *words: str) -> int | None:
         since, sent = float(words[words.index("-T") + 1]), 0
         tags = [word.split(":")[0] for word in words if ":" in word]
         self.say("--------- beginning of main")
-        while True:
+        while not self.has("logd_down"):
             for at, pid, level, tag, message in self.device.log[sent:]:
                 if at >= since and (not tags or tag in tags):
                     self.say(f"{at:19.3f} {pid:5} {pid:5} {level} {tag:8}: {message}")
             sent = len(self.device.log)
             if "-d" in words or select.select([self.caller], [], [], 0)[0]:
-                return
+                return None
             self.device.changed.wait()
+        return self.complain("logcat: Unexpected EOF!", 1)
 
     def run_vet_dex(self, path: str) -> int | None:
         """What ART would object to."""

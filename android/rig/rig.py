@@ -8,6 +8,7 @@ It takes one command a line on stdin, and answers each with the phone's state as
     fault NAME, mend NAME
     api N, avd NAME
     shop URL            give the demo app an Order page, which loads this URL
+    inbox BEHAVIOUR     give it an Inbox page; inbox.py lists the behaviours
     proxy HOST:PORT     set the phone's proxy, as its owner might have
     hold N              let N more changes of the proxy through, and keep the one after them waiting; -1 lets all go
 """
@@ -15,6 +16,7 @@ It takes one command a line on stdin, and answers each with the phone's state as
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -161,6 +163,8 @@ class Rig:
                 self.device.avd = word
             elif verb == "shop":
                 self.device.order.url = word
+            elif verb == "inbox":
+                self.device.inbox.behaviour = word
             elif verb == "proxy":
                 host, port = word.split(":")
                 self.device.settings |= {"global_http_proxy_host": host, "global_http_proxy_port": port}
@@ -228,6 +232,9 @@ def wait_until(holds: Callable[[], bool]) -> None:
 
 
 def main() -> None:
+    # A shell ignores SIGINT in what it starts with `&`, and that is inherited for good. Nothing on a phone ignores it,
+    # and the recorder must be able to catch it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     rig = Rig(Path(sys.argv[1]))
     for line in sys.stdin:
         print(json.dumps(rig.obey(*line.split())), flush=True)

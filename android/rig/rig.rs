@@ -24,7 +24,9 @@ impl Rig {
     pub(crate) fn start(commands: &[&str]) -> Self {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../android/rig/phone");
         let folder = tempfile::tempdir().expect("a temporary folder");
-        let mut command = Command::new(script);
+        // As when the tests are started with `&`, so that they do the same however they were started.
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"trap '' INT; exec "$0" "$@""#]).arg(script);
         command.arg(folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.spawn().expect("android/rig/phone starts");
         let answers = BufReader::new(process.stdout.take().expect("a pipe"));

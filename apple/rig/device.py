@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from inbox import ROWS_IN_VIEW, Inbox
 from order import Order, fetch
 from view import View
 from wifi import WiFi
@@ -12,6 +13,7 @@ from wifi import WiFi
 Json = dict[str, Any]
 SPRINGBOARD, DEMO, SETTINGS = "com.apple.springboard", "dev.tapproof.demo", "com.apple.Preferences"
 KEYBOARD_HEIGHT = 160
+LIST_TOP, ROW_HEIGHT = 120, 80
 
 
 @dataclass
@@ -51,6 +53,8 @@ class Device:
     # The URL that the demo app's Order page loads.
     shop: str = ""
     order: Order = field(default_factory=Order)
+    inbox: Inbox = field(default_factory=Inbox)
+    keychain: list[str] = field(default_factory=list)
     wifi: WiFi = field(default_factory=WiFi)
     # A simulator's proxy is the Mac's.
     host_proxy: Callable[[], tuple[str, int] | None] = lambda: None
@@ -85,13 +89,14 @@ class Device:
 
     @property
     def active(self) -> str:
-        return SPRINGBOARD if self.alert else self.front
+        return SPRINGBOARD if self.alert or self.inbox.toast == "other" else self.front
 
     def launch(self, app: str, restart: bool, arguments: list[str], environment: dict[str, str]) -> None:
         if restart or app not in self.running:
             self.terminate(app)
             self.running.append(app)
             self.page, self.search, self.typing, self.offset = "home", "", False, 0
+            self.inbox = Inbox(self.inbox.behaviour)
             self.wifi.leave()
         self.front = app
         self.acts.append(" ".join(["launch", app, *arguments, *(f"{k}={v}" for k, v in environment.items())]))
@@ -116,6 +121,8 @@ class Device:
         self.acts.append(f"stroke {start[0]},{start[1]} {end[0]},{end[1]}")
         if self.front == SETTINGS:
             self.wifi.scroll(int(start[1] - end[1]))
+        elif self.page == "inbox":
+            self.inbox.scroll((start[1] - end[1]) / ROW_HEIGHT)
         elif self.page == "list":
             self.offset = max(0, min(40 * 44 - self.size[1] + 100, self.offset + int(start[1] - end[1])))
 
@@ -135,6 +142,9 @@ class Device:
         whole = (0, 0, *self.size)
         if self.alert:
             content = [self.system_alert()]
+        elif self.inbox.toast == "other":
+            # iOS has no toasts. Another app's banner is SpringBoard's, which it can make the active app.
+            content = [View("Other", (8, 50, 359, 70), "Deleted", "NotificationShortLookView")]
         elif self.front == SPRINGBOARD:
             content = [View("Icon", (20, 60, 60, 60), "Safari")]
         elif self.front == SETTINGS:
@@ -170,6 +180,24 @@ class Device:
         rows = [row] if self.is_simulator or self.page != "home" else [self.wifi.entry(self.size[0]), row]
         return [View("Table", (0, 0, *self.size), children=rows)]
 
+    def inbox_page(self) -> list[View]:
+        inbox, width = self.inbox, self.size[0]
+        frame = (0, LIST_TOP, width, ROWS_IN_VIEW * ROW_HEIGHT)
+        if inbox.showing == "dialog":
+            # A modal presentation keeps the page out of the tree.
+            confirm = View("Button", (20, 560, width - 40, 50), "Confirm", on_tap=inbox.confirm)
+            return [View("Sheet", (0, 500, width, 140), "Are you sure?", children=[confirm])]
+        if inbox.showing == "spinner":
+            body = View("ActivityIndicator", (170, 300, 20, 20), "In progress", value="1")
+        elif inbox.showing == "list":
+            rows = inbox.in_view(LIST_TOP, ROW_HEIGHT)
+            body = View("Table", frame, children=[View("Cell", (0, y, width, end - y), row) for row, y, end in rows])
+        else:
+            page = [View("StaticText", (20, 140, 200, 30), "All done")] if inbox.showing == "page" else []
+            body = View("WebView", frame, children=[View("Other", frame, children=page)])
+        notice = [View("StaticText", (120, 620, 140, 30), "Deleted")] if inbox.toast else []
+        return [View("Button", (20, 50, width - 40, 36), "Delete", on_tap=inbox.delete), body, *notice]
+
     def demo_app(self) -> list[View]:
         width, height = self.size
 
@@ -180,6 +208,8 @@ class Device:
             frames = [(0, 100 + 44 * number - self.offset, width, 44) for number in range(40)]
             rows = [View("Cell", frame, f"Row {number}", on_tap=lambda: None) for number, frame in enumerate(frames)]
             return [View("Table", (0, 0, width, height), children=rows)]
+        if self.page == "inbox":
+            return self.inbox_page()
         if self.page == "order":
             return [View("StaticText", row(number), line) for number, line in enumerate(self.order.lines)]
         if self.page == "settings":
@@ -199,5 +229,6 @@ class Device:
             View("Button", row(0), "Settings", "home.settings", on_tap=self.setter("page", "settings")),
             View("Button", row(1), "List", "home.list", on_tap=self.setter("page", "list")),
             *([View("Button", row(2), "Order", "home.order", on_tap=self.load_order)] if self.shop else []),
+            *([View("Button", row(3), "Inbox", on_tap=self.setter("page", "inbox"))] if self.inbox.behaviour else []),
             *(View("Button", (x, y, 9, 9), name, on_tap=lambda: None) for name, (x, y) in corners.items()),
         ]

@@ -2,7 +2,7 @@
 
 It puts Xcode's tools in DIR/bin and usbmuxd's socket at DIR/usbmuxd, and runs until its input closes. Each line of
 input is `[WHO, {FIELD: VALUE}]`, which sets fields of a device, or of "xcode", and is answered with all of its fields.
-WHO may also be a part of one: `UDID.wifi`, `xcode.network`.
+WHO may also be a part of one: `UDID.wifi`, `UDID.inbox`, `xcode.network`.
 The field `runner` starts (with a port) or kills (with null) a device's WebDriverAgent.
 """
 
@@ -24,6 +24,12 @@ DEVICES = [
     Device("B0000000-0000-4000-8000-00000000000B", "iPhone SE", True, booted=False),
     Device("00008110-000A1B2C3D4E5F60", "Lab iPhone", False),
 ]
+# The stand-in checkout has only the lines that `setup ios` deletes.
+WEB_SERVER = """\
+  [self initScreenshotsBroadcaster];
+  [self.server setDefaultHeader:@"Access-Control-Allow-Origin" value:@"*"];
+  [self.server setDefaultHeader:@"Access-Control-Allow-Headers" value:@"Content-Type, X-Requested-With"];
+"""
 
 
 class Tools(socketserver.ThreadingUnixStreamServer):
@@ -64,8 +70,9 @@ def main(root: Path) -> None:
     tools.xcode = xcode
     for server in (tools, Usbmuxd(str(root / "usbmuxd"), xcode.devices, xcode.runners)):
         threading.Thread(target=server.serve_forever, daemon=True).start()
-    for folder in ("bin", "crashes", "wda/WebDriverAgent.xcodeproj"):
+    for folder in ("bin", "crashes", "wda/WebDriverAgent.xcodeproj", "wda/WebDriverAgentLib/Routing"):
         (root / folder).mkdir(parents=True)
+    (root / "wda/WebDriverAgentLib/Routing/FBWebServer.m").write_text(WEB_SERVER)
     for name in ("xcrun", "xcodebuild", "xcode-select", "xcodegen", "networksetup"):
         command = [sys.executable, "-IS", str(Path(__file__).with_name("tool.py")), str(root / "tools"), name]
         (root / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')

@@ -109,6 +109,7 @@ class Runner(ThreadingHTTPServer):
         size = dict(zip(("width", "height"), device.size, strict=True))
         match route.removeprefix("GET "):
             case "/source" if query.get("format") == ["json"]:
+                device.inbox.note_read()
                 return as_json(device.tree(), device)
             case "/source":
                 return ElementTree.tostring(as_xml(as_json(device.tree(), device)), encoding="unicode")

@@ -140,6 +140,9 @@ class Xcode:
                 call.write(1, '{"count":2,"finished":1}\n')
             case ["keychain", "add-root-cert", path] if "BEGIN CERTIFICATE" in Path(path).read_text():
                 device.acts.append("trust a root certificate")
+                device.keychain.append("root certificate")
+            case ["keychain", "reset"]:
+                device.keychain.clear()
             case ["openurl", _] | ["privacy", "grant" | "revoke", _, _] | ["location", *_]:
                 device.acts.append(" ".join([verb, *rest]))
             case _:

@@ -5,6 +5,7 @@ use std::{path::Path, time::Duration};
 use async_trait::async_trait;
 use tapproof_driver::Undelivered;
 use tapproof_model::{
+    doubt::Doubt,
     error::Error,
     geometry::{Point, Rect, Size},
     ids::AppId,
@@ -74,8 +75,9 @@ pub(crate) enum WindowKind {
 pub(crate) struct Reading {
     /// Each with the id of its window.
     pub roots: Vec<(u32, Node)>,
-    pub truncated: bool,
-    pub limitations: Vec<String>,
+    /// Each reason why part of a tree is missing.
+    pub cuts: Vec<String>,
+    pub doubts: Vec<Doubt>,
 }
 
 pub(crate) enum Unread {
@@ -116,6 +118,17 @@ pub(crate) enum Input {
 }
 
 impl Frame {
+    /// Whether this area of a screen of this size is all of one colour.
+    pub(crate) fn is_blank(&self, area: Rect, screen: Size) -> bool {
+        let scale = f64::from(self.width) / f64::from(screen.width.max(1));
+        let pixel = |at: i32, most: u32| ((f64::from(at) * scale) as usize).min(most as usize);
+        let place = |row: usize, x: i32| (row * self.width as usize + pixel(x, self.width)) * 4;
+        let rows = pixel(area.y, self.height)..pixel(area.bottom(), self.height);
+        let rows = rows.filter_map(|row| self.bytes.get(place(row, area.x)..place(row, area.right())));
+        let mut colours = rows.flat_map(|row| row.as_chunks::<4>().0).map(|colour| &colour[..3]);
+        colours.next().is_none_or(|first| colours.all(|colour| colour == first))
+    }
+
     /// Blacks out all but what shows of the windows that `keeps` picks.
     pub(crate) fn keep_only(&mut self, layout: &Layout, keeps: impl Fn(&Window) -> bool) {
         let scale = f64::from(self.width) / f64::from(layout.size.width.max(1));

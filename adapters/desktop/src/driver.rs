@@ -8,11 +8,12 @@ use async_trait::async_trait;
 use tapproof_driver::{Driver, Primitive, Undelivered, capability, picture};
 use tapproof_model::{
     device::{Capability, LogEntry},
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     geometry::Point,
     ids::AppId,
     plan::Launch,
-    screen::{Crash, Foreground, Read, Role, Screen},
+    screen::{Crash, Element, Foreground, Read, Role, Screen, Visibility},
 };
 use tokio::time::{Instant, sleep};
 
@@ -103,22 +104,39 @@ impl DesktopDriver {
                 // A menu's items are in the tree of the window that opened it.
                 (None, WindowKind::Popup) if is_own && layers.iter().any(|layer| layer.describes(window.bounds)) => {}
                 (None, WindowKind::Tooltip) if is_own => {
-                    reading.limitations.push("a tooltip was showing whose text is not in the tree".to_owned());
+                    let message = "a tooltip is showing whose text is not in the tree";
+                    reading.doubts.push(Doubt::new(DoubtKind::UnreadArea, message).at(window.bounds));
                 }
                 (None, _) => {
-                    reading.truncated |= is_own && note.is_none();
+                    if is_own && note.is_none() {
+                        reading.cuts.push("the app does not describe one of its windows or pop-ups".to_owned());
+                    }
                     layers.push(Node::blank(window.frame));
                 }
             }
         }
         let mut screen = tree::screen(layout.size, layers, tooltips);
-        screen.limitations.append(&mut reading.limitations);
-        Ok(Screen {
-            app: Some(foreground),
-            truncated: screen.truncated || reading.truncated,
-            read_note: note,
-            ..screen
-        })
+        screen.doubts.append(&mut reading.doubts);
+        reading.cuts.iter().for_each(|why| screen.cut_short(why));
+        self.hide_stopped_spinners(&mut screen).await?;
+        Ok(Screen { app: Some(foreground), read_note: note, ..screen })
+    }
+
+    /// GTK describes a spinner alike whether or not it turns. One that is stopped draws nothing.
+    async fn hide_stopped_spinners(&mut self, screen: &mut Screen) -> Result<(), Error> {
+        let may_be_stopped = |element: &Element| {
+            let is_spinner = matches!(element.role, Role::Activity | Role::Progress) && element.value.is_none();
+            is_spinner && !element.busy && element.visibility == Visibility::Visible
+        };
+        if screen.elements.iter().any(may_be_stopped) {
+            let frame = self.desk.capture().await?;
+            for element in &mut screen.elements {
+                if may_be_stopped(element) && frame.is_blank(element.bounds, screen.size) {
+                    element.visibility = Visibility::Transparent;
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn launch(&mut self, app: &AppId, options: &Launch) -> Result<(), Undelivered> {

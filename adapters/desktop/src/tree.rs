@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use tapproof_driver::gaps;
 use tapproof_model::{
     cover,
+    doubt::{Doubt, DoubtKind},
     geometry::{Rect, Size},
     screen::{Element, Read, Role, Screen, Visibility},
 };
@@ -19,11 +21,18 @@ pub(crate) struct Node {
     pub is_modal: bool,
     /// It is in its owner's tree, and was moved to the pop-up window that draws it.
     pub is_tooltip: bool,
+    /// It draws for itself.
+    pub is_canvas: bool,
 }
 
 impl Node {
     pub(crate) fn new(element: Element, children: Vec<Self>) -> Self {
-        Self { element, children, labels: None, is_modal: false, is_tooltip: false }
+        Self { element, children, labels: None, is_modal: false, is_tooltip: false, is_canvas: false }
+    }
+
+    /// Whether there is a list or a table inside it.
+    pub(crate) fn holds_rows(&self) -> bool {
+        self.children.iter().any(|child| matches!(child.element.role, Role::List | Role::Table) || child.holds_rows())
     }
 
     /// A window of which only the place is known.
@@ -45,6 +54,8 @@ impl Node {
         let Element { role, identifier, scroll, .. } = &self.element;
         matches!(role, Role::Group | Role::Text | Role::Image)
             && self.element.name().is_none()
+            && !self.is_canvas
+            && !self.element.busy
             && identifier.is_none()
             && scroll.is_none()
             && self.children.len() < 2
@@ -81,7 +92,7 @@ pub(crate) fn screen(size: Size, windows: Vec<Node>, tooltips: Vec<Node>) -> Scr
     for (window, layer) in layers.into_iter().enumerate() {
         flat.add(layer, None, window.try_into().unwrap_or(u16::MAX), window < modal);
     }
-    let Flat { mut elements, labels } = flat;
+    let Flat { mut elements, labels, canvases } = flat;
     let places: HashMap<String, usize> =
         elements.iter().enumerate().filter_map(|(index, element)| Some((element.key.clone()?, index))).collect();
     for (label, control) in labels {
@@ -89,15 +100,19 @@ pub(crate) fn screen(size: Size, windows: Vec<Node>, tooltips: Vec<Node>) -> Scr
     }
     let mut screen = Screen { read: Read::Available, size, elements, ..Screen::default() }.sanitized();
     cover::mark(&mut screen);
+    gaps::note_canvases(&mut screen, canvases);
 
     let top = screen.elements.last().map_or(0, |element| element.window.saturating_add(1));
-    let mut flat = Flat { elements: screen.elements, labels: Vec::new() };
+    let mut flat = Flat { elements: screen.elements, ..Flat::default() };
     for tooltip in tooltips.into_iter().filter_map(|tooltip| tooltip.pruned(&mut Vec::new())) {
         flat.add(tooltip, None, top, true);
     }
     screen.elements = flat.elements;
-    if screen.elements.iter().any(|element| is_partly_shown(&screen, element)) {
-        screen.limitations.push("a text is longer than its view, and all of it counts as shown".to_owned());
+    for index in 0..screen.elements.len() {
+        if is_partly_shown(&screen, index) {
+            let message = "a text is longer than its view, and which part of it shows is not known";
+            screen.doubts.push(Doubt::new(DoubtKind::UnknownVisibility, message).at(screen.clipped_bounds(index)));
+        }
     }
     screen
 }
@@ -106,6 +121,7 @@ pub(crate) fn screen(size: Size, windows: Vec<Node>, tooltips: Vec<Node>) -> Scr
 struct Flat {
     elements: Vec<Element>,
     labels: Vec<(usize, String)>,
+    canvases: Vec<usize>,
 }
 
 impl Flat {
@@ -113,19 +129,23 @@ impl Flat {
         let place = self.elements.len();
         self.elements.push(Element { parent, window, shielded, ..node.element });
         self.labels.extend(node.labels.map(|control| (place, control)));
+        self.canvases.extend(node.is_canvas.then_some(place));
         for child in node.children {
             self.add(child, Some(place), window, shielded);
         }
     }
 }
 
-/// A text view gives its whole text, and does not say which lines are scrolled out of sight.
-fn is_partly_shown(screen: &Screen, element: &Element) -> bool {
+/// A text in a pane that scrolls, unless it has been parted where the pane's top and bottom cut it.
+fn is_partly_shown(screen: &Screen, index: usize) -> bool {
+    let element = &screen.elements[index];
+    let is_parted = screen.elements[index..].iter().take(2).any(|part| part.continues);
     let scroll = element.parent.and_then(|parent| screen.elements[parent].scroll).unwrap_or_default();
     matches!(element.role, Role::TextView | Role::Text)
         && element.visibility == Visibility::Visible
         && element.value.iter().chain(&element.text).any(|text| !text.is_empty())
-        && [scroll.up, scroll.down, scroll.left, scroll.right].contains(&Some(true))
+        && ([scroll.left, scroll.right].contains(&Some(true))
+            || (!is_parted && [scroll.up, scroll.down].contains(&Some(true))))
 }
 
 #[cfg(test)]

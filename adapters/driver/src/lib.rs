@@ -4,6 +4,7 @@
 pub mod capability;
 pub mod child;
 pub mod conformance;
+pub mod gaps;
 pub mod origins;
 pub mod output;
 pub mod picture;
@@ -76,6 +77,11 @@ pub trait Driver: Send {
 
     /// Does it once, and never again by itself. Returns when the device has taken it, without waiting for the app.
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered>;
+
+    /// Refuses a text with a secret in it, if typing it would leave it where others on the device could read it.
+    fn check_secret(&self, _text: &str) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Returns when the screen may differ from the last read, or after `at_most`.
     async fn changed(&mut self, at_most: Duration) {

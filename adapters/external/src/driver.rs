@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use tapproof_driver::{Driver, Primitive, Progress, Undelivered, output::excerpt};
 use tapproof_model::{
     device::{Capability, LogEntry},
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     geometry::Size,
     ids::AppId,
@@ -161,7 +162,7 @@ impl Driver for AdapterDriver {
             Err(why) => return Ok(Screen::unread(Read::Unavailable, why)),
         };
         self.not_running = std::mem::take(&mut seen.not_running);
-        // Working out what is covered takes seconds on the worst tree that an adapter could send.
+        // The largest tree that an adapter could send would hold up the runtime.
         let screen = tokio::task::spawn_blocking(|| observation::screen(seen)).await;
         let screen =
             screen.map_err(|error| Error::new(Code::Internal, format!("a tree could not be read: {error}")))?;
@@ -170,7 +171,8 @@ impl Driver for AdapterDriver {
             self.size = screen.size;
         }
         if !self.capabilities.has("observe.visibility") {
-            screen.limitations.push(format!("{} does not tell hidden elements from shown ones", self.adapter.name));
+            let message = format!("{} does not tell hidden elements from shown ones", self.adapter.name);
+            screen.doubts.push(Doubt::new(DoubtKind::UnknownVisibility, message));
         }
         Ok(screen)
     }

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tapproof_model::{
     device::{Platform, Support},
+    doubt::DoubtKind,
     screen::{Role, Visibility},
 };
 
@@ -107,6 +108,31 @@ pub(crate) struct Observation {
     /// Extension: those of the request's `app_ids` that have no process.
     #[serde(default)]
     pub not_running: Vec<String>,
+    /// Extension: what this read cannot tell, and that could overturn a verdict. At most 256.
+    #[serde(default)]
+    pub doubts: Vec<Doubt>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Doubt {
+    #[schemars(with = "String", extend("enum" = Doubt::KINDS))]
+    pub kind: DoubtKind,
+    /// What was seen.
+    pub message: String,
+    /// The part of the screen that it is about. By default, all of it.
+    pub area: Option<Bounds>,
+}
+
+impl Doubt {
+    /// The other kinds are the node's and the judge's to raise.
+    pub(crate) const KINDS: [DoubtKind; 6] = [
+        DoubtKind::CutShort,
+        DoubtKind::HiddenTree,
+        DoubtKind::UnreadArea,
+        DoubtKind::ErrorPage,
+        DoubtKind::UnknownVisibility,
+        DoubtKind::UnseenCrash,
+    ];
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -147,6 +173,12 @@ pub(crate) struct Element {
     /// Extension.
     #[serde(default)]
     pub selected: bool,
+    /// Extension: it is loading. A `progress` or an `activity` with no value says so without this.
+    #[serde(default)]
+    pub busy: bool,
+    /// Extension, for what scrolls: rows that are out of view may be missing from the tree. By default that holds
+    /// for a `list`, a `table` and a `collection`, and on iOS for a `scroll`.
+    pub recycled: Option<bool>,
     /// Extension, promised by the capability `observe.visibility`.
     #[schemars(with = "Option<String>", extend("enum" = Visibility::WORDS))]
     pub visibility: Option<Visibility>,

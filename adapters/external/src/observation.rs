@@ -2,9 +2,13 @@
 
 use std::collections::HashMap;
 
-use tapproof_driver::output::excerpt;
+use tapproof_driver::{
+    gaps::{self, DEEPEST},
+    output::excerpt,
+};
 use tapproof_model::{
     cover,
+    doubt::{Doubt, DoubtKind},
     geometry::{Point, Rect, Size},
     screen::{Crash, Element, Foreground, MAX_ELEMENTS, Read, Role, Screen, Scroll, TextSource},
     text::quote,
@@ -23,7 +27,6 @@ pub(crate) fn screen(seen: Observation) -> Result<Screen, Breach> {
     };
     let mut screen = Screen {
         read: Read::Available,
-        truncated: seen.hierarchy_truncated || seen.elements.len() > MAX_ELEMENTS,
         app: front.and_then(|app| Some(Foreground { app_id: app.app_id.parse().ok()?, activity: app.activity })),
         size: seen.screen.into(),
         keyboard: seen.keyboard.map(Rect::from),
@@ -39,6 +42,13 @@ pub(crate) fn screen(seen: Observation) -> Result<Screen, Breach> {
     };
     if screen.size.rect().is_empty() && !seen.elements.is_empty() {
         return Err(Breach("sent elements on a screen that has no size".to_owned()));
+    }
+    add_doubts(&mut screen, seen.doubts)?;
+    if seen.hierarchy_truncated {
+        screen.cut_short("the adapter says so");
+    }
+    if seen.elements.len() > MAX_ELEMENTS {
+        screen.cut_short(format_args!("it has over {MAX_ELEMENTS} elements"));
     }
     // Ids may repeat, so a parent is the latest element before this one to have that id.
     let mut places = HashMap::<String, (usize, usize)>::new();
@@ -56,15 +66,50 @@ pub(crate) fn screen(seen: Observation) -> Result<Screen, Breach> {
             .push(Element { parent: parent.map(|(place, _)| place), ..element(sent, seen.platform == "ios") });
     }
     if has_orphans && !screen.truncated {
-        screen.truncated = true;
-        screen.limitations.push("the adapter's tree is cut though it does not say so: parents are missing".to_owned());
+        screen.cut_short("parents are missing from it, though the adapter does not say so");
+    }
+    if seen.platform == "ios" {
+        read_leaves_as_text(&mut screen);
     }
     cover::mark(&mut screen);
+    gaps::note_lone_dialog(&mut screen);
     Ok(screen.sanitized())
 }
 
-fn element(sent: message::Element, is_ios: bool) -> Element {
-    let role = sent.role.parse().unwrap_or(Role::Group);
+fn add_doubts(screen: &mut Screen, sent: Vec<message::Doubt>) -> Result<(), Breach> {
+    if sent.len() > MOST_DOUBTS {
+        return Err(Breach(format!("sent more than {MOST_DOUBTS} doubts")));
+    }
+    for message::Doubt { kind, message, area } in sent {
+        if !message::Doubt::KINDS.contains(&kind) {
+            return Err(Breach(format!("sent a doubt of the kind {kind}, which is not one about a screen")));
+        }
+        let whole = (kind == DoubtKind::UnreadArea).then(|| screen.size.rect());
+        if kind == DoubtKind::CutShort {
+            screen.cut_short(excerpt(&message));
+        } else {
+            screen.doubts.push(Doubt { area: area.map(Rect::from).or(whole), ..Doubt::new(kind, excerpt(&message)) });
+        }
+    }
+    Ok(())
+}
+
+/// React Native and Flutter give their texts to iOS as plain views that have only a label.
+fn read_leaves_as_text(screen: &mut Screen) {
+    let holds_content = cover::holds_content(screen);
+    for (element, holds_content) in screen.elements.iter_mut().zip(holds_content) {
+        if element.role == Role::Group && element.text.is_none() && element.label.is_some() && !holds_content {
+            (element.text, element.text_source) = (element.label.clone(), TextSource::Label);
+        }
+    }
+}
+
+fn element(mut sent: message::Element, is_ios: bool) -> Element {
+    let mut role = sent.role.parse().unwrap_or(Role::Group);
+    // XCTest gives a spinner a value, which says only whether it turns.
+    if role == Role::Activity && sent.value.take().is_some_and(|value| is_on(&value) == Some(false)) {
+        role = Role::Image;
+    }
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
     let (mut text, mut label, mut text_source) = (given(sent.text), given(sent.label), TextSource::Tree);
     if role.is_field() {
@@ -76,6 +121,7 @@ fn element(sent: message::Element, is_ios: bool) -> Element {
     }
     let is_toggle = matches!(role, Role::Switch | Role::Checkbox | Role::Radio);
     let scrolls = matches!(role, Role::Scroll | Role::List | Role::Table | Role::Collection);
+    let recycled = sent.recycled.unwrap_or(is_ios || role != Role::Scroll);
     let bounds = Rect::from(sent.bounds);
     // An iOS switch spans its row, and takes touches only on the toggle at the row's end.
     let is_row = is_ios && role == Role::Switch && bounds.width > TOGGLE_INSET * 3;
@@ -85,7 +131,7 @@ fn element(sent: message::Element, is_ios: bool) -> Element {
         text_source,
         label,
         checked: sent.checked.or_else(|| is_on(sent.value.as_deref().filter(|_| is_toggle)?)),
-        value: sent.value,
+        value: sent.value.filter(|value| role != Role::Progress || !value.is_empty()),
         hint: given(sent.hint),
         identifier: given(sent.identifier),
         visibility: sent.visibility.unwrap_or_default(),
@@ -93,7 +139,8 @@ fn element(sent: message::Element, is_ios: bool) -> Element {
         clickable: sent.clickable,
         focused: sent.focused,
         selected: sent.selected,
-        scroll: scrolls.then(Scroll::default),
+        busy: sent.busy,
+        scroll: (scrolls || sent.recycled == Some(true)).then(|| Scroll { recycled, ..Scroll::default() }),
         window: sent.window,
         ..Element::new(role, bounds)
     }
@@ -126,5 +173,5 @@ impl From<message::Bounds> for Rect {
 }
 
 const TOGGLE_INSET: i32 = 36;
-const DEEPEST: usize = 256;
+const MOST_DOUBTS: usize = 256;
 const MOST_NOTES: usize = 32;

@@ -15,9 +15,11 @@ Faults, each switched on by a file of its name:
     no-wifi         the phone is on no Wi-Fi network
     other-wifi      it is on another one
     shop            holds a URL, which the demo app's Order page loads
+    inbox           holds a behaviour of inbox.py, for the demo app's Inbox page
     hold-proxy      holds the value for which network-cfg waits, before it acts, for as long as the file is there
 
-The proxy of each Wi-Fi network is in the file `proxy-SSID`, and the reverse tunnels in `tunnels`.
+The proxy of each Wi-Fi network is in the file `proxy-SSID`, the reverse tunnels in `tunnels`, and what was last
+pasted in `clipboard`.
 """
 
 import json
@@ -169,16 +171,22 @@ class Programs:
             case ["swipe" | "drag", _, from_y, _, to_y, _]:
                 if int(to_y) < int(from_y):
                     self.takes("asleep")
+                self.screens.scroll(int(from_y) - int(to_y))
             case ["keyEvent", *codes] if codes[0] in ("Back", "Home", "Power") or codes[0].isdigit():
                 self.screens.press(codes)
             case ["text", text] if not self.has("old"):
-                self.screens.type(text)
+                self.type(text)
             case ["inputText", x, y, text]:
                 self.click(int(x), int(y))
-                self.screens.type(text)
+                self.type(text)
             case _:
                 return "Invalid parameters."
         return None
+
+    def type(self, text: str) -> None:
+        if len(text) > 200 or not (text.isascii() and text.isprintable()):
+            (self.folder / "clipboard").write_text(text)
+        self.screens.type(text)
 
     def click(self, x: int, y: int) -> None:
         if self.takes("crash-on-click"):
@@ -251,6 +259,7 @@ class Programs:
         self.screens.order.url = self.content("shop")
         if not self.screens.pages:
             self.pid = max(self.pid + 1, 4000)
+            self.screens.inbox.behaviour = self.content("inbox")
             self.screens.open("home")
         self.screens.is_in_front = True
 
@@ -263,6 +272,7 @@ class Programs:
                     self.click(int(x), int(y))
                 return 0, f"touch down {x} {y}\ntouch up {x} {y}\n" * rest.count("-u")
             case ["-T", "-m", *points, "-k", _, _] if not self.has("old"):
+                self.screens.scroll(int(points[1]) - int(points[3]))
                 return 0, f"startX:{points[0]}, startY:{points[1]}\nfingerCount:{len(points) // 4}\n"
         return 0, "wrong number of parameters\n"
 

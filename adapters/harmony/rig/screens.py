@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from inbox import ROWS_IN_VIEW, Inbox
 from order import Order
 
 APP = "dev.tapproof.demo"
@@ -10,6 +11,9 @@ WIDTH, HEIGHT = 1260, 2720
 BAR, KEYS, ROW = 123, 1700, 200
 Node = dict[str, Any]
 Edges = tuple[int, int, int, int]
+LIST: Edges = (0, 500, WIDTH, 500 + ROWS_IN_VIEW * ROW)
+CONFIRM: Edges = (100, 1500, 1160, 1650)
+TOAST: Edges = (400, 2200, 860, 2320)
 
 
 def node(kind: str, edges: Edges, *children: Node, **given: str | bool) -> Node:
@@ -32,6 +36,7 @@ class Screens:
 
     def stop(self) -> None:
         self.pages: list[str] = []
+        self.inbox = Inbox()
         self.is_in_front = self.is_typing = self.is_all_selected = False
         self.before_cursor = self.after_cursor = ""
 
@@ -56,16 +61,25 @@ class Screens:
             ],
             "about": [("Button", "back", {"text": "Back"}), ("Text", "title", {"text": "About tapproof"})],
             "order": [("Text", str(row), {"text": line}) for row, line in enumerate(self.order.lines)],
+            "inbox": [("Button", "delete", {"text": "Delete"})],
         }
+        if self.inbox.behaviour:
+            pages["home"].append(("Button", "inbox", {"text": "Inbox"}))
         if self.order.url:
             pages["home"].append(("Button", "order", {"text": "Order"}))
         return pages[self.pages[-1]] if self.is_in_front else []
 
     def click(self, x: int, y: int) -> None:
+        if self.inbox.showing == "dialog":
+            if CONFIRM[1] <= y < CONFIRM[3]:
+                self.inbox.confirm()
+            return
         rows = dict(enumerate(self.rows()))
         match rows.get((y - BAR) // ROW) if 60 <= x < WIDTH - 60 else None:
-            case (_, "settings" | "about" as page, _):
+            case (_, "settings" | "about" | "inbox" as page, _):
                 self.open(page)
+            case (_, "delete", _):
+                self.inbox.delete()
             case (_, "order", _):
                 self.order.load(self.proxy())
                 self.open("order")
@@ -101,26 +115,54 @@ class Screens:
         if self.is_typing:
             self.before_cursor += text
 
+    def scroll(self, rise: int) -> None:
+        if self.pages[-1:] == ["inbox"]:
+            self.inbox.scroll(rise / ROW)
+
+    def inbox_body(self) -> Node:
+        if self.inbox.showing == "spinner":
+            return node("LoadingProgress", (570, 1000, 690, 1120))
+        if self.inbox.showing in ("blank", "page"):
+            page = [node("rootWebArea", LIST, node("staticText", (60, 600, 600, 700), text="All done"))]
+            return node("Web", LIST, *(page if self.inbox.showing == "page" else []), text="https://example.com/")
+        rows = [((0, top, WIDTH, bottom), row) for row, top, bottom in self.inbox.in_view(LIST[1], ROW)]
+        items = (node("ListItem", edges, node("Text", edges, text=row)) for edges, row in rows)
+        return node("List", LIST, *items, scrollable=True)
+
     def layout(self, with_prompt: bool) -> Node:
+        self.inbox.note_read()
         page = (0, BAR, WIDTH, KEYS if self.is_typing else HEIGHT)
         if self.is_in_front:
             rows = []
             for index, (kind, name, more) in enumerate(self.rows()):
                 edges = (60, BAR + index * ROW, WIDTH - 60, BAR + (index + 1) * ROW)
                 rows.append(node(kind, edges, id=f"{self.pages[-1]}.{name}", clickable=kind != "Text", **more))
+            if self.pages[-1] == "inbox":
+                rows.append(self.inbox_body())
             content = [node("Column", page, *rows, focused=True), *([prompt(page)] if with_prompt else [])]
+            if self.inbox.toast == "own":
+                content.append(toast())
+            if self.inbox.showing == "dialog":
+                # It has a window of its own, which leaves nothing of the page's.
+                content = [node("Dialog", page, node("Button", CONFIRM, text="Confirm", clickable=True))]
             front = node("root", page, *content, bundleName=APP, abilityName="DemoAbility", focused=True)
         else:
             icon = node("Text", (60, 400, 300, 460), text="Gallery of Mei Lin", clickable=True)
             front = node("WindowScene", page, icon, bundleName="com.ohos.sceneboard")
         clock = node("Text", (61, 44, 159, 101), text="6:14")
         windows = [front, node("WindowScene", (0, 0, WIDTH, BAR), clock, bundleName="com.ohos.sceneboard")]
+        if self.inbox.toast == "other":
+            windows.append(node("root", TOAST, toast(), bundleName="com.example.chat"))
         if self.is_typing:
             key = node("Text", (1100, 2400, 1200, 2460), text="Done", clickable=True)
             panel = {"id": "keyboardPanel4", "origBounds": f"[0,{KEYS}][{WIDTH},{HEIGHT + 1}]"}
             windows.append(node("root", (0, KEYS, WIDTH, 2540), key, bundleName="com.example.keys"))
             windows.append(node("WindowScene", (0, 2540, WIDTH, HEIGHT), bundleName="com.ohos.sceneboard", **panel))
         return node("", (0, 0, WIDTH, HEIGHT), *windows)
+
+
+def toast() -> Node:
+    return node("Toast", TOAST, node("Text", TOAST, text="Deleted"))
 
 
 def prompt(page: Edges) -> Node:

@@ -6,10 +6,12 @@ use async_trait::async_trait;
 use tapproof_driver::{
     Driver, Primitive, Undelivered,
     capability::{self, noted},
+    unsupported,
 };
 use tapproof_model::{
     act::read_back::focused_field,
     device::{Capability, LogEntry, Support},
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     plan::Key,
     screen::{Read, Screen},
@@ -23,6 +25,7 @@ use crate::{
     hilog::{self, Log},
     input::{Input, key_code},
     phone::{Lost, Phone, Said, refused, unsent},
+    process::Process,
     profile::{Profile, Tools},
     tree::{parse_tree, prompt},
 };
@@ -32,6 +35,7 @@ pub(crate) struct HarmonyDriver {
     profile: Profile,
     tools: Tools,
     faults: Faults,
+    process: Process,
     log: Log,
     last: Screen,
 }
@@ -49,6 +53,7 @@ impl HarmonyDriver {
             profile,
             tools,
             faults: Faults::since(&listing),
+            process: Process::default(),
             log: Log::default(),
             last: Screen::default(),
         })
@@ -63,16 +68,16 @@ impl HarmonyDriver {
         Input { phone: &self.phone, tools: self.tools }
     }
 
-    /// The tree alone, and the answers to two more commands that share its round trip.
-    async fn read_screen(&self, also: [&str; 2]) -> Result<(Screen, [Said; 2]), Lost> {
+    /// The tree alone, and the answers to three more commands that share its round trip.
+    async fn read_screen(&self, also: [&str; 3]) -> Result<(Screen, [Said; 3]), Lost> {
         let (file, fetch) = scratch_file("json");
         let dump = format!("uitest dumpLayout -p {file}");
-        let [dumped, tree, first, second] = self.phone.read([&dump, &fetch, also[0], also[1]]).await?;
+        let [dumped, tree, rest @ ..] = self.phone.read([&dump, &fetch, also[0], also[1], also[2]]).await?;
         let screen = match dumped.text().contains("DumpLayout saved to") {
             true => parse_tree(&tree.bytes).unwrap_or_else(|error| Screen::unread(Read::Unavailable, error.message)),
             false => Screen::unread(Read::Unavailable, format!("uitest gave no layout: {}", dumped.brief())),
         };
-        Ok((screen, [first, second]))
+        Ok((screen, rest))
     }
 
     /// A phone wakes to its lock screen even when it has no passcode, and a swipe is then enough.
@@ -93,7 +98,7 @@ impl HarmonyDriver {
 
     /// Back closes the keyboard, and would leave the page if the keyboard had gone by itself since the last read.
     async fn hide_keyboard(&self) -> Result<(), Undelivered> {
-        let (screen, _) = self.read_screen([":", ":"]).await.map_err(unsent)?;
+        let (screen, _) = self.read_screen([":"; 3]).await.map_err(unsent)?;
         match (screen.keyboard, screen.read_note) {
             (Some(_), _) => self.input().press(Key::Back).await,
             (None, Some(why)) => Err(Undelivered::refused(Code::StaleObservation, why)),
@@ -146,20 +151,32 @@ impl Driver for HarmonyDriver {
         let [_, lock, listing, now] =
             self.phone.read(["power-shell wakeup", LOCK_STATE, faults::LIST, hilog::NOW]).await?;
         self.faults = Faults::since(&listing);
+        self.process = Process::default();
         self.log.restart(&now);
         if is_locked(&lock) { self.unlock().await } else { Ok(()) }
     }
 
     async fn observe(&mut self) -> Result<Screen, Error> {
-        let (mut screen, [listing, processes]) =
-            match self.read_screen([faults::LIST, &self.log.find_processes()]).await {
+        let (mut screen, [processes, watched, listing]) =
+            match self.read_screen([&self.log.find_processes(), &self.process.find(), faults::LIST]).await {
                 Err(Lost::TimedOut(error)) => return Ok(Screen::unread(Read::Timeout, error.message)),
                 read => read?,
             };
         self.log.note_processes(&processes);
+        self.process.note(&watched);
         match self.faults.news(&self.phone, &listing).await? {
-            Some(crashes) => screen.crashes = crashes,
-            None => screen.limitations.push("the phone's fault log could not be read, so a crash may go unseen".into()),
+            Some(crashes) => (screen.crashes, self.process.has_ended) = (crashes, false),
+            None if self.process.has_ended => {
+                let message = "the app's process ended, and the phone's fault log cannot be read to tell why";
+                screen.doubts.push(Doubt::new(DoubtKind::UnseenCrash, message));
+            }
+            // A task that launches nothing works on the app that it finds.
+            None if self.process.app().is_none() => {
+                self.process.watch(screen.app.as_ref().map(|app| app.app_id.clone()));
+                let [watched] = self.phone.read([&self.process.find()]).await?;
+                self.process.note(&watched);
+            }
+            None => {}
         }
         self.last = screen.clone();
         Ok(screen)
@@ -179,6 +196,13 @@ impl Driver for HarmonyDriver {
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
         capability::require(&self.capabilities(), primitive)?;
+        match primitive {
+            Primitive::Launch { app, .. } => self.process.watch(Some(app.clone())),
+            Primitive::Terminate { .. } | Primitive::Install { .. } | Primitive::SetPermission { .. } => {
+                self.process.watch(self.process.app().cloned());
+            }
+            _ => {}
+        }
         let (phone, input) = (&*self.phone, self.input());
         match primitive {
             Primitive::Launch { app, options } => {
@@ -217,6 +241,12 @@ impl Driver for HarmonyDriver {
             | Primitive::SetOrientation { .. }
             | Primitive::SetLocation { .. } => Err(Undelivered::NotSent(primitive.unsupported())),
         }
+    }
+
+    fn check_secret(&self, text: &str) -> Result<(), Error> {
+        let message = "uitest would paste this secret, and leave it on the phone's clipboard";
+        let hint = format!("use a secret of up to {} printable ASCII characters", self.input().most_keys());
+        if self.input().has_keys_for(text) { Ok(()) } else { Err(unsupported(message).hint(hint)) }
     }
 
     async fn logs(&mut self, limit: usize) -> Result<Vec<LogEntry>, Error> {

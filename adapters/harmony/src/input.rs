@@ -74,8 +74,7 @@ impl Input<'_> {
         if text.contains('\0') || word.len() > LONGEST_TEXT {
             return Err(refused(format!("hdc carries at most {LONGEST_TEXT} bytes of text at once, and no NUL")));
         }
-        // Up to 200 bytes are typed key by key; more are pasted.
-        let lasting = KEYSTROKE * text.len().min(200) as u32;
+        let lasting = KEYSTROKE * text.len().min(KEYS_AT_ONCE) as u32;
         if !self.tools.types_at_focus {
             let no_field = || refused("this version of uitest types only into a field that shows the focus".to_owned());
             let point = field.ok_or_else(no_field)?.bounds.centre();
@@ -85,7 +84,25 @@ impl Input<'_> {
         if field.is_some_and(|field| field.value.as_deref() != Some("")) {
             self.keys(MOVE_TO_END).await?;
         }
-        self.uitest(&format!("text {word}"), lasting).await
+        if !self.has_keys_for(text) {
+            return self.uitest(&format!("text {word}"), lasting).await;
+        }
+        for (number, piece) in text.as_bytes().chunks(KEYS_AT_ONCE).enumerate() {
+            let typed = self.uitest(&format!("text {}", quote(&String::from_utf8_lossy(piece))), lasting).await;
+            // Part of the text has arrived by now, so the whole must not be sent again.
+            typed.map_err(|failure| if number == 0 { failure } else { Undelivered::Unknown(failure.into_error()) })?;
+        }
+        Ok(())
+    }
+
+    /// Whether the text is typed key by key. uitest pastes any other, by way of the clipboard.
+    pub(crate) fn has_keys_for(&self, text: &str) -> bool {
+        text.len() <= self.most_keys() && text.chars().all(|c| matches!(c, ' '..='~'))
+    }
+
+    /// Typing at a point taps first, which moves the cursor, so it cannot be done in pieces.
+    pub(crate) fn most_keys(&self) -> usize {
+        if self.tools.types_at_focus { 5 * KEYS_AT_ONCE } else { KEYS_AT_ONCE }
     }
 
     pub(crate) async fn clear(&self) -> Result<(), Undelivered> {
@@ -165,4 +182,6 @@ const TOUCH: Duration = Duration::from_millis(60);
 const KEYSTROKE: Duration = Duration::from_millis(100);
 /// In pixels a second.
 const TOO_SLOW_TO_FLING: f64 = 600.0;
+/// uitest pastes a longer text.
+const KEYS_AT_ONCE: usize = 200;
 const LONGEST_TEXT: usize = 30_000;

@@ -10,6 +10,7 @@ mod hdc;
 mod hilog;
 mod input;
 mod phone;
+mod process;
 mod profile;
 mod provider;
 mod proxy;

@@ -7,14 +7,16 @@ mod node;
 pub(crate) mod prompt;
 
 use serde_json::value::RawValue;
+use tapproof_driver::gaps::{self, DEEPEST};
 use tapproof_model::{
     cover,
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     geometry::{Rect, Size},
     screen::{Element, Foreground, MAX_ELEMENTS, Read, Screen, Visibility},
 };
 
-use self::node::Node;
+use self::node::{Children, Node};
 
 /// Reads a dump, after whatever a terminal put before it. The list of windows that `-i` writes will do too.
 pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
@@ -23,17 +25,21 @@ pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
     let list = text[..start].trim_end().strip_suffix('[').map(str::len);
     let mut json = serde_json::Deserializer::from_str(&text[list.unwrap_or(start)..]);
     let top: &RawValue = serde::Deserialize::deserialize(&mut json).map_err(malformed)?;
-    let (bounds, windows) = match list {
+    let (bounds, Children(listed)) = match list {
         Some(_) => (Rect::default(), serde_json::from_str(top.get()).map_err(malformed)?),
         None => match Node::parse(top).map_err(malformed)? {
             root if root.is_placeholder() => (root.bounds(), root.children),
-            _ => (Rect::default(), vec![top]),
+            _ => (Rect::default(), Children(vec![top])),
         },
     };
-    let windows: Vec<Node> = windows.into_iter().map(Node::parse).collect::<Result<_, _>>().map_err(malformed)?;
+    let windows = listed.iter().copied().take(MOST_WINDOWS).map(Node::parse);
+    let windows: Vec<Node> = windows.collect::<Result<_, _>>().map_err(malformed)?;
     let whole = windows.iter().map(Node::bounds).fold(bounds, union);
     let size = Size { width: whole.right(), height: whole.bottom() };
     let mut screen = Screen { read: Read::Available, size, ..Screen::default() };
+    if listed.len() > MOST_WINDOWS {
+        screen.cut_short(format_args!("it has over {MOST_WINDOWS} windows"));
+    }
 
     // The keyboard's keys are a window of the input method, whoever made that, inside a panel of the system's.
     let panel = windows.iter().find(|window| window.id().starts_with("keyboardPanel")).map(Node::uncut_bounds);
@@ -48,31 +54,57 @@ pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
         let activity = Some(window.ability().to_owned()).filter(|ability| !ability.is_empty());
         Some(Foreground { app_id: window.bundle().parse().ok()?, activity })
     });
-    if screen.keyboard.is_some() || windows.iter().filter(|window| window.bundle() != SYSTEM_UI).count() > 1 {
-        screen.limitations.push("uitest leaves out what lies wholly under the keyboard or another window".to_owned());
-    }
+    let app = screen.app.as_ref().map(|app| app.app_id.to_string()).unwrap_or_default();
+    note_hidden(&mut screen, &windows, &app);
+
     let mut is_system_dialog = windows.first().is_some_and(|window| prompt::is_asker(window.bundle()));
-    for window in windows.into_iter().rev() {
-        is_system_dialog |= add_window(&mut screen, window).map_err(malformed)?;
+    let mut canvases = Vec::new();
+    for mut window in windows.into_iter().rev() {
+        // Another app's toast or floating window is no text of this one's.
+        if !["", app.as_str()].contains(&window.bundle()) && !prompt::is_asker(window.bundle()) {
+            window.keep_only_its_place();
+        }
+        is_system_dialog |= add_window(&mut screen, window, &mut canvases).map_err(malformed)?;
     }
     cover::mark(&mut screen);
+    gaps::note_canvases(&mut screen, canvases);
+    gaps::note_lone_dialog(&mut screen);
     screen.permission_prompt = is_system_dialog && prompt::is_shown(&screen);
     Ok(screen.sanitized())
 }
 
+/// Says where uitest may have left out something of the app's. What is left of a window is what lies on top.
+fn note_hidden(screen: &mut Screen, windows: &[Node], app: &str) {
+    let hidden = |what: &str, area| {
+        Doubt::new(DoubtKind::HiddenTree, format!("uitest leaves out what lies under {what}")).at(area)
+    };
+    screen
+        .doubts
+        .extend(screen.keyboard.map(|keys| hidden("the keyboard", keys).hint("add a `hide_keyboard` step first")));
+    for (place, upper) in windows.iter().enumerate().filter(|(_, window)| !is_navigation_bar(window, screen.size)) {
+        let own = windows.iter().enumerate().filter(|(other, window)| *other != place && window.bundle() == app);
+        let overlaps = own.map(|(_, lower)| upper.bounds().intersect(lower.uncut_bounds()));
+        let area = overlaps.filter(|area| !area.is_empty()).reduce(union);
+        screen.doubts.extend(area.map(|area| hidden("another window", area)));
+    }
+}
+
 /// Says whether the system shows a page of its own inside the window.
-fn add_window(screen: &mut Screen, root: Node) -> serde_json::Result<bool> {
+fn add_window(screen: &mut Screen, root: Node, canvases: &mut Vec<usize>) -> serde_json::Result<bool> {
     let mut window = screen.elements.last().map_or(0, |last| last.window.saturating_add(1));
     let (mut has_overlay, mut has_guest) = (false, false);
-    let mut stack = vec![(root, None, 0)];
-    while let Some((node, mut parent, depth)) = stack.pop() {
-        if screen.elements.len() >= MAX_ELEMENTS || depth > DEEPEST {
-            screen.truncated = true;
-            continue;
+    // For each element that is open, its place and its children that have yet to be read.
+    let mut open = Vec::<(usize, std::vec::IntoIter<&RawValue>)>::new();
+    let mut next = Some(root);
+    while let Some(node) = next.take() {
+        if screen.elements.len() >= MAX_ELEMENTS {
+            screen.cut_short(format_args!("it has over {MAX_ELEMENTS} elements"));
+            break;
         }
+        let (place, mut parent) = (screen.elements.len(), open.last().map(|(parent, _)| *parent));
         // ArkUI hangs a dialog, sheet or menu after the page in the same window, where it acts as a window itself.
-        has_overlay |= depth == 1 && node.is_overlay();
-        if depth == 1 && has_overlay {
+        has_overlay |= open.len() == 1 && node.is_overlay();
+        if open.len() == 1 && has_overlay {
             (window, parent) = (window.saturating_add(1), None);
         }
         has_guest |= has_overlay && node.kind() == "UIExtensionComponent";
@@ -80,17 +112,35 @@ fn add_window(screen: &mut Screen, root: Node) -> serde_json::Result<bool> {
         if parent.is_some_and(|parent: usize| screen.elements[parent].visibility == Visibility::Transparent) {
             element.visibility = Visibility::Transparent;
         }
-        for child in node.children.iter().rev() {
-            stack.push((Node::parse(child)?, Some(screen.elements.len()), depth + 1));
-        }
         screen.elements.push(element);
+        canvases.extend(node.is_canvas().then_some(place));
+        if open.len() + 1 < DEEPEST {
+            open.push((place, node.children.0.into_iter()));
+        } else if !node.children.0.is_empty() {
+            // Each level reads the text below it once more, so the depth also bounds the work.
+            screen.cut_short(format_args!("it is over {DEEPEST} levels deep"));
+        }
+        while let Some((_, children)) = open.last_mut().filter(|_| next.is_none()) {
+            match children.next() {
+                Some(child) => next = Some(Node::parse(child)?),
+                None => drop(open.pop()),
+            }
+        }
     }
     Ok(has_guest)
 }
 
 fn is_status_bar(window: &Node, screen: Size) -> bool {
-    let is_system = [SYSTEM_UI, "com.ohos.systemui"].contains(&window.bundle());
-    is_system && window.bounds().y == 0 && window.bounds().height <= screen.height / 8
+    is_system_strip(window, screen) && window.bounds().y == 0
+}
+
+fn is_navigation_bar(window: &Node, screen: Size) -> bool {
+    is_system_strip(window, screen) && window.bounds().y >= screen.height / 8 * 7
+}
+
+fn is_system_strip(window: &Node, screen: Size) -> bool {
+    ["com.ohos.sceneboard", "com.ohos.systemui"].contains(&window.bundle())
+        && window.bounds().height <= screen.height / 8
 }
 
 fn union(a: Rect, b: Rect) -> Rect {
@@ -101,9 +151,7 @@ fn malformed(why: impl std::fmt::Display) -> Error {
     Error::new(Code::InvalidRequest, format!("not a layout from `uitest dumpLayout`: {why}"))
 }
 
-const SYSTEM_UI: &str = "com.ohos.sceneboard";
-/// Each level reads the text below it once more, so the depth bounds the work.
-const DEEPEST: usize = 256;
+const MOST_WINDOWS: usize = 64;
 
 #[cfg(test)]
 mod tests;

@@ -39,6 +39,8 @@ pub(crate) struct App {
     archived: Option<Instant>,
     banner_accepted: bool,
     rows: Vec<u16>,
+    /// A row that is deleted goes to the end instead.
+    pub(crate) keeps_rows: bool,
     scrolled: i32,
     picking: bool,
     size: &'static str,
@@ -82,6 +84,7 @@ impl App {
             archived: None,
             banner_accepted: false,
             rows: (1..=2000).collect(),
+            keeps_rows: false,
             scrolled: 0,
             picking: false,
             size: SIZES[0],
@@ -122,6 +125,7 @@ impl App {
                 let place = ((point.y - LIST.y + self.scrolled) / ROW_HEIGHT) as usize;
                 let row = self.rows.get(place).copied();
                 self.rows.retain(|&kept| Some(kept) != row);
+                self.rows.extend(row.filter(|_| self.keeps_rows));
                 self.scroll(id, 0);
             }
             "pay.button" => {

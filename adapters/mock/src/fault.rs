@@ -24,6 +24,14 @@ pub enum Fault {
     SlowRedraw(Duration),
     /// After each action, reads report a request in flight for this long.
     PendingWork(Duration),
+    /// After each action, reads have a spinner in place of the page's content for this long.
+    Spinner(Duration),
+    /// Reads hold only a dialog, "Are you sure?", and say that it hides the tree.
+    Dialog,
+    /// Reads have a web view that exposes nothing in place of the page's content.
+    BlankWebView,
+    /// A row that is deleted only moves to the end of its list.
+    KeepRows,
     /// `clock` shows the milliseconds, so the screen is never still.
     Clock,
     /// This long after a launch, `banner` covers the first control until `banner.accept` is tapped.
@@ -154,6 +162,10 @@ const SPELLINGS: &[(&str, Reader)] = &[
     ("far_node", |_| Ok(Fault::FarNode)),
     ("slow_redraw", |words| words.duration().map(Fault::SlowRedraw)),
     ("pending_work", |words| words.duration().map(Fault::PendingWork)),
+    ("spinner", |words| words.duration().map(Fault::Spinner)),
+    ("dialog", |_| Ok(Fault::Dialog)),
+    ("blank_web_view", |_| Ok(Fault::BlankWebView)),
+    ("keep_rows", |_| Ok(Fault::KeepRows)),
     ("clock", |_| Ok(Fault::Clock)),
     ("late_banner", |words| words.duration().map(Fault::LateBanner)),
     ("other_app", |_| Ok(Fault::OtherApp)),

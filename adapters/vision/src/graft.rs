@@ -34,8 +34,7 @@ pub(crate) fn element(found: &Found, frame: &RgbImage, screen: Size) -> Element 
 pub(crate) fn graft(mut screen: Screen, drawn: Vec<Element>, parser: &str) -> Screen {
     let tree = screen.elements.len();
     if !matches!(screen.read, Read::Available | Read::Empty) {
-        screen.truncated = true;
-        screen.limitations.push("the tree could not be read, so only pixels were".to_owned());
+        screen.cut_short("it could not be read at all, and only pixels were");
     }
     for mut element in drawn {
         let centre = element.bounds.centre();
@@ -100,6 +99,7 @@ mod tests {
         let drawn = drawn.into_iter().chain([("0rder placed", 0, 600), ("qwerty", 0, 720)]);
         let screen = graft(screen, drawn.map(|(words, x, y)| text(words, x, y)).collect(), "tesseract");
         let added: Vec<_> = screen.elements[6..].iter().map(|it| (it.name(), it.parent, it.visibility)).collect();
+        assert!(screen.truncated && screen.doubts[0].message.contains("only pixels"));
         assert_eq!(added, [(Some("Play"), Some(0), Visibility::Visible), (Some("Won"), Some(1), Visibility::Covered)]);
     }
 }

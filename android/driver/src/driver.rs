@@ -4,9 +4,10 @@
 use std::{path::Path, time::Duration};
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Primitive, Progress, Undelivered};
+use tapproof_driver::{Driver, Primitive, Progress, Undelivered, gaps, unsupported};
 use tapproof_model::{
     device::{Capability, LogEntry},
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     geometry::Point,
     ids::AppId,
@@ -23,8 +24,9 @@ use crate::{
     profile::Profile,
     shell::Shell,
     stock, system,
-    tree::{self, Dump},
+    tree::{self, AppWindow, Dump},
     video::Recording,
+    windows::{self, Shown},
 };
 
 pub(crate) struct AndroidDriver {
@@ -41,6 +43,8 @@ pub(crate) struct AndroidDriver {
     in_front: Option<AppId>,
     /// The buttons of the permission prompt in the last read.
     prompt: Vec<(Answer, Point)>,
+    /// The windows of the last read that was found to have all that its app shows.
+    whole: Vec<AppWindow>,
 }
 
 enum Route {
@@ -48,6 +52,8 @@ enum Route {
     Helper(Option<Helper>),
     Stock {
         why: String,
+        /// The node's owner asked for it.
+        is_chosen: bool,
     },
 }
 
@@ -59,7 +65,7 @@ impl AndroidDriver {
         progress: &Progress,
     ) -> Result<Self, Error> {
         let route = if settings.path == DrivePath::Stock {
-            Route::Stock { why: "android.path is \"stock\"".to_owned() }
+            Route::Stock { why: "android.path is \"stock\"".to_owned(), is_chosen: true }
         } else {
             progress(format!("starting the helper on {}", shell.serial));
             match Helper::start(&shell).await {
@@ -69,7 +75,7 @@ impl AndroidDriver {
                         && !matches!(error.code, Code::DeviceUnavailable | Code::DeviceBusy) =>
                 {
                     progress(format!("falling back to uiautomator: {error}"));
-                    Route::Stock { why: error.message }
+                    Route::Stock { why: error.message, is_chosen: false }
                 }
                 Err(error) => return Err(error),
             }
@@ -85,6 +91,7 @@ impl AndroidDriver {
             launched: Vec::new(),
             in_front: None,
             prompt: Vec::new(),
+            whole: Vec::new(),
         })
     }
 
@@ -105,12 +112,28 @@ impl AndroidDriver {
             let Some(helper) = self.helper().await? else { return stock::read(&self.shell).await };
             let dump = helper.read().await.and_then(|xml| Dump::parse(&String::from_utf8_lossy(&xml)));
             match dump {
-                Ok(dump) => return Ok(dump.into_screen()),
+                Ok(dump) => return self.screen_of(dump).await,
                 Err(error) if helper.is_alive() => return Ok(Screen::unread(Read::Unavailable, error.message)),
                 Err(error) if second_try => return Err(error),
                 Err(_) => second_try = true,
             }
         }
+    }
+
+    /// Asks the window manager whether a window is missing from the helper's dump, unless its windows are as they were.
+    async fn screen_of(&mut self, mut dump: Dump) -> Result<Screen, Error> {
+        dump.last_app.clone_from(&self.in_front);
+        let (read, mut screen) = (dump.app_windows(), dump.into_screen());
+        let is_known = read == self.whole || screen.doubts.contains(&gaps::under_dialog());
+        if let Some(package) = screen.app.as_ref().filter(|_| !is_known).map(|app| app.app_id.as_str()) {
+            let shown = Shown::parse(&self.shell.query(windows::LIST).await?.text(), package);
+            if shown.pages > read.iter().filter(|window| window.package == package).count().max(1) {
+                screen.doubts.push(gaps::under_dialog());
+            } else {
+                self.whole = read;
+            }
+        }
+        Ok(screen)
     }
 
     async fn send(&mut self, input: Input<'_>) -> Result<(), Undelivered> {
@@ -126,7 +149,7 @@ impl Driver for AndroidDriver {
     fn capabilities(&self) -> Vec<Capability> {
         let stock = match &self.route {
             Route::Helper(_) => None,
-            Route::Stock { why } => Some(why.as_str()),
+            Route::Stock { why, .. } => Some(why.as_str()),
         };
         capabilities::list(self.profile.api, stock)
     }
@@ -154,8 +177,11 @@ impl Driver for AndroidDriver {
             self.in_front = Some(app.app_id.clone());
         }
         if let Some(watch) = &mut self.crashes {
-            screen.crashes = watch.take(&self.shell).await?;
-            screen.limitations.extend(watch.failed.then(|| "logcat has stopped, so a crash may go unseen".to_owned()));
+            let unseen = "logcat has stopped and cannot be read back, so the app may have crashed";
+            match watch.take(&self.shell).await? {
+                Some(crashes) => screen.crashes = crashes,
+                None => screen.doubts.push(Doubt::new(DoubtKind::UnseenCrash, unseen)),
+            }
         }
         Ok(screen)
     }
@@ -223,6 +249,13 @@ impl Driver for AndroidDriver {
                 self.send(Input::Tap { point, times: 1, hold: None, key: None }).await
             }
         }
+    }
+
+    fn check_secret(&self, _text: &str) -> Result<(), Error> {
+        let Route::Stock { why, is_chosen: false } = &self.route else { return Ok(()) };
+        let message =
+            format!("without the helper, a secret would be on the command line of the phone's `input`: {why}");
+        Err(unsupported(message).hint("get the helper to start, or accept that by setting `android.path = \"stock\"`"))
     }
 
     async fn changed(&mut self, at_most: Duration) {

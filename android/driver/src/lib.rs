@@ -23,6 +23,7 @@ mod stock;
 mod system;
 mod tree;
 mod video;
+mod windows;
 
 pub use self::{
     provider::AndroidProvider,

@@ -21,14 +21,11 @@ pub(crate) struct CrashWatch {
     unread: Vec<Line>,
     /// A stream that starts again repeats itself.
     reported: HashSet<(Timestamp, u32)>,
-    /// It ended by itself, so crashes may go unseen.
-    pub failed: bool,
 }
 
 struct Stream {
     lines: mpsc::Receiver<Line>,
-    /// Whether logcat itself ended, rather than the connection.
-    task: AbortOnDropHandle<bool>,
+    task: AbortOnDropHandle<()>,
 }
 
 /// One line of `logcat -v threadtime -v epoch`.
@@ -44,25 +41,27 @@ struct Line {
 impl CrashWatch {
     pub(crate) async fn start(shell: &Shell, since: String) -> Result<Self, Error> {
         let stream = Some(Stream::start(shell, &since).await?);
-        Ok(Self { since, stream, unread: Vec::new(), reported: HashSet::new(), failed: false })
+        Ok(Self { since, stream, unread: Vec::new(), reported: HashSet::new() })
     }
 
-    /// The crashes that have not been reported yet.
-    pub(crate) async fn take(&mut self, shell: &Shell) -> Result<Vec<Crash>, Error> {
-        if let Some(stream) = self.stream.as_mut().filter(|stream| stream.task.is_finished()) {
-            self.failed = (&mut stream.task).await.unwrap_or(true);
-            self.unread.extend(std::iter::from_fn(|| stream.lines.try_recv().ok()));
-            self.stream = None;
+    /// The crashes that have not been reported yet; `None` if the log cannot be read.
+    pub(crate) async fn take(&mut self, shell: &Shell) -> Result<Option<Vec<Crash>>, Error> {
+        // A stream that has ended is started again, and what it missed is read back first, in one piece.
+        if let Some(mut ended) = self.stream.take_if(|stream| stream.task.is_finished()) {
+            self.unread.extend(std::iter::from_fn(|| ended.lines.try_recv().ok()));
         }
-        let mut expect_more = false;
-        if self.stream.is_none() && !self.failed {
+        if self.stream.is_none() {
+            let past = shell.query(&format!("{LOGCAT} -d -T {} {CRASH_TAGS}", self.since)).await?;
+            if past.status != 0 {
+                return Ok(None);
+            }
+            self.unread.extend(past.text().lines().filter_map(Line::parse));
             self.stream = Some(Stream::start(shell, &self.since).await?);
-            expect_more = true;
         }
         if let Some(Stream { lines, .. }) = &mut self.stream {
             self.unread.extend(std::iter::from_fn(|| lines.try_recv().ok()));
             // A report comes as a burst of lines; this waits for the rest of one that has begun.
-            if expect_more || self.unread.iter().any(Line::begins_report) {
+            if self.unread.iter().any(Line::begins_report) {
                 let rest = async {
                     while let Ok(Some(line)) = timeout(Duration::from_millis(200), lines.recv()).await {
                         self.unread.push(line);
@@ -73,13 +72,13 @@ impl CrashWatch {
         }
         let lines = std::mem::take(&mut self.unread);
         let fresh = crashes(&lines).filter(|(first, _)| self.reported.insert((first.time, first.pid)));
-        Ok(fresh.map(|(_, crash)| crash).collect())
+        Ok(Some(fresh.map(|(_, crash)| crash).collect()))
     }
 }
 
 impl Stream {
     async fn start(shell: &Shell, since: &str) -> Result<Self, Error> {
-        let script = format!("{LOGCAT} -T {since} AndroidRuntime:E ActivityManager:E DEBUG:F '*:S'");
+        let script = format!("{LOGCAT} -T {since} {CRASH_TAGS}");
         let (stdin, mut frames) = shell.start(&script).await.map_err(Undelivered::into_error)?;
         let (sender, lines) = mpsc::channel(4096);
         let (stdout, sink) = tokio::io::duplex(1 << 16);
@@ -93,7 +92,7 @@ impl Stream {
         };
         let task = tokio::spawn(async move {
             let _open = stdin;
-            tokio::join!(frames.copy_to(sink, u64::MAX), parse).0.is_ok()
+            let _ = tokio::join!(frames.copy_to(sink, u64::MAX), parse);
         });
         Ok(Self { lines, task: AbortOnDropHandle::new(task) })
     }
@@ -173,6 +172,7 @@ impl From<Line> for LogEntry {
 }
 
 const LOGCAT: &str = "logcat -b main -b system -b crash -v threadtime -v epoch";
+const CRASH_TAGS: &str = "AndroidRuntime:E ActivityManager:E DEBUG:F '*:S'";
 const REPORTS: [(&str, &str); 3] =
     [("AndroidRuntime", "FATAL EXCEPTION"), ("DEBUG", "*** *** ***"), ("ActivityManager", "ANR in ")];
 const LONGEST_REPORT: usize = 200;

@@ -7,6 +7,7 @@ use tapproof_driver::{
     output::{parse_bounds, parse_size},
 };
 use tapproof_model::{
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     geometry::{Point, Rect, Size},
     screen::{Read, Screen},
@@ -16,6 +17,7 @@ use crate::{
     input::{Input, Stroke},
     shell::{FOLDER, Shell, brief, quote},
     tree::Dump,
+    windows::{self, Shown},
 };
 
 /// Reads the active window. The window manager adds what the dump lacks: the screen's size and the keyboard.
@@ -25,10 +27,12 @@ pub(crate) async fn read(shell: &Shell) -> Result<Screen, Error> {
         "mkdir -p {FOLDER}; f={FOLDER}/dump-$$.xml; rm -f $f; uiautomator dump $f >&2; status=$?; \
          cat $f 2>/dev/null; rm -f $f; echo; echo {DIVIDER}; \
          dumpsys window displays | grep -E 'mDisplayId=| cur=|mFocusedApp=|type=(ime|ITYPE_IME) '; \
-         {KEYBOARD_STATE}; exit $status"
+         {KEYBOARD_STATE}; echo {DIVIDER}; {}; exit $status",
+        windows::LIST
     );
     let output = shell.query(&script).await?;
     let text = output.text();
+    let (text, listing) = text.rsplit_once(DIVIDER).unwrap_or_default();
     let (xml, windows) = text.rsplit_once(DIVIDER).unwrap_or_default();
     let Ok(mut dump) = Dump::parse(xml) else {
         return Ok(match (output.status, output.complaint()) {
@@ -48,16 +52,28 @@ pub(crate) async fn read(shell: &Shell) -> Result<Screen, Error> {
     // The lines repeat for each display.
     let display = windows.split("Display: ").find(|part| part.starts_with("mDisplayId=0")).unwrap_or(windows);
     dump.size = display.split_whitespace().find_map(|word| parse_size(word.strip_prefix("cur=")?));
-    let mut limitations = vec!["uiautomator shows only the active window, and no toasts".to_owned()];
+    let mut doubts = Vec::new();
     if windows.contains("mInputShown=true") && windows.contains("mIsInputViewShown=true") {
-        dump.keyboard = keyboard_frame(display).or_else(|| {
-            limitations.push("the keyboard's place is unknown, and is taken to be the lower two fifths".to_owned());
-            dump.size.map(|Size { width, height }| Rect::from_edges(0, height / 5 * 3, width, height))
-        });
+        let lower = |fifths: i32| {
+            dump.size.map(|Size { width, height }| Rect::from_edges(0, height / 5 * (5 - fifths), width, height))
+        };
+        // Before Android 11 its place is not told. It usually takes two fifths of the screen, and seldom over three.
+        let (frame, usual, largest) = (keyboard_frame(display), lower(2), lower(3));
+        let doubt = |kind, message| Doubt { area: frame.or(largest), ..Doubt::new(kind, message) };
+        let hidden = doubt(DoubtKind::HiddenTree, "uiautomator leaves out what lies under the keyboard");
+        doubts.push(hidden.hint("add a `hide_keyboard` step first"));
+        doubts.extend(frame.is_none().then(|| doubt(DoubtKind::UnknownVisibility, "the keyboard's place is unknown")));
+        dump.keyboard = frame.or(usual);
     }
     let mut screen = dump.into_screen();
-    screen.limitations.extend(limitations);
+    screen.doubts.extend(doubts);
+    screen.limitations.push("uiautomator shows no toasts, so `text_seen` cannot hold by one".to_owned());
     if let Some(app) = &mut screen.app {
+        let Shown { pages, popups } = Shown::parse(listing, app.app_id.as_str());
+        if pages + popups > 1 {
+            let message = "the app shows a dialog or a pop-up, and uiautomator reads only the active window";
+            screen.doubts.push(Doubt::new(DoubtKind::HiddenTree, message));
+        }
         let prefix = format!("{}/", app.app_id);
         let focused = display.lines().filter(|line| line.contains("mFocusedApp=")).flat_map(str::split_whitespace);
         app.activity =

@@ -10,6 +10,7 @@ use tapproof_model::{
     cover,
     error::Error,
     geometry::{Rect, Size},
+    ids::AppId,
     screen::{Element, Foreground, Read, Role, Screen, TextSource, Visibility},
 };
 
@@ -22,6 +23,13 @@ pub(crate) use self::{
 /// Reads a saved dump: `uiautomator dump`, with or without `--windows`, or Appium's page source.
 pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
     Ok(Dump::parse(&tapproof_model::saved::lossy_text(bytes))?.into_screen())
+}
+
+#[derive(PartialEq)]
+pub(crate) struct AppWindow {
+    pub package: String,
+    /// The helper's key for its root, which lasts as long as the window does.
+    key: String,
 }
 
 /// Where a node stands as the tree is walked.
@@ -40,42 +48,57 @@ impl Dump {
         let size = self.size.unwrap_or_else(|| self.extent());
         let keyboards = self.windows.iter().filter(|window| window.is_keyboard());
         let keyboard = keyboards.map(|window| self.bounds(window)).rfind(|bounds| !bounds.is_empty()).or(self.keyboard);
-        let toasts = std::mem::take(&mut self.toasts);
-        let mut screen =
-            Screen { read: Read::Available, size, keyboard, toasts, truncated: self.truncated, ..Screen::default() };
+        let mut screen = Screen { read: Read::Available, size, keyboard, ..Screen::default() };
+        self.cuts.iter().for_each(|why| screen.cut_short(why));
         let Some(front) = self.front(size) else {
             let why = "no app's window could be read; the screen may be off or between two apps";
             return Screen { read: Read::Unavailable, read_note: Some(why.to_owned()), ..screen };
         };
-        let has_text = self.subtrees_with_text();
+        let (package, has_text) = (self.package(&self.windows[front]), self.subtrees_with_text());
+        // Each element's node.
+        let mut sources = Vec::new();
         for (number, window) in self.windows.iter().enumerate().filter(|(_, window)| !window.is_keyboard()) {
-            let first = screen.elements.len();
-            if number != front && self.is_system_bar(window, size) {
-                // It covers, but its clock and its Back and Home are not the app's.
-                screen.elements.push(Element::new(Role::Window, self.bounds(window)));
-            } else {
-                self.walk(window, &has_text, &mut screen);
-                let is_blank = !screen.elements[first..].iter().any(Element::is_content);
-                if is_blank && number == front {
-                    screen.read = Read::Empty;
-                } else if is_blank && !window.is_app() {
-                    // Vendors lay empty windows over the whole screen.
-                    screen.elements.truncate(first);
+            let (first, bounds) = (screen.elements.len(), self.bounds(window));
+            self.walk(window, &has_text, &mut screen, &mut sources);
+            let is_blank = !screen.elements[first..].iter().any(Element::is_content);
+            if number == front {
+                screen.read = if is_blank { Read::Empty } else { Read::Available };
+            } else if is_blank || self.package(window) != package || self.is_system_bar(window, size) {
+                // It covers, but a clock, a Back button or another app's toast is not this app's text.
+                screen.elements.truncate(first);
+                // Vendors lay empty windows over the whole screen.
+                if !is_blank || window.is_app() || bounds.area() < size.rect().area() / 2 {
+                    screen.elements.push(Element::new(Role::Window, bounds));
                 }
+                sources.truncate(first);
+                sources.resize(screen.elements.len(), None);
             }
             screen.elements[first..]
                 .iter_mut()
                 .for_each(|element| element.window = number.try_into().unwrap_or(u16::MAX));
         }
-        let window = &self.windows[front];
-        let package = window.roots.first().and_then(|&root| self.nodes[root].about.text("package"));
         screen.app =
             package.and_then(|package| package.parse().ok()).map(|app_id| Foreground { app_id, activity: None });
         let mut screen = screen.sanitized();
         cover::mark(&mut screen);
         screen.permission_prompt = package.is_some_and(grants_permissions) && !prompt_buttons(&screen).is_empty();
-        screen.limitations = doubts::about(&screen, self.bounds(window), &self.nodes);
+        let owner = if screen.permission_prompt { self.last_app.as_ref().map(AppId::as_str) } else { package };
+        let own = self.toasts.iter().filter(|toast| toast.package.is_none() || toast.package.as_deref() == owner);
+        screen.toasts = own.map(|toast| toast.text.clone()).collect();
+        self.note_doubts(&mut screen, front, &sources);
         screen
+    }
+
+    pub(crate) fn app_windows(&self) -> Vec<AppWindow> {
+        let describe = |window: &Window| {
+            let root = &self.nodes[*window.roots.first()?].about;
+            Some(AppWindow { package: root.get("package")?.to_owned(), key: root.get("key")?.to_owned() })
+        };
+        self.windows.iter().filter(|window| window.is_app()).filter_map(describe).collect()
+    }
+
+    fn package(&self, window: &Window) -> Option<&str> {
+        self.nodes[*window.roots.first()?].about.text("package")
     }
 
     /// The window that has the person's attention.
@@ -87,7 +110,7 @@ impl Dump {
             .or_else(|| topmost(&|window| window.is_app() && !self.is_system_bar(window, size)))
     }
 
-    fn walk(&self, window: &Window, has_text: &[bool], screen: &mut Screen) {
+    fn walk(&self, window: &Window, has_text: &[bool], screen: &mut Screen, sources: &mut Vec<Option<usize>>) {
         let root = |&node| Place { node, parent: None, labels_are_text: false, under_drawer: false };
         let mut ahead: Vec<Place> = window.roots.iter().rev().map(root).collect();
         while let Some(place) = ahead.pop() {
@@ -108,6 +131,7 @@ impl Dump {
                 picker.value = picker.value.take().or_else(|| element.text.clone());
             }
             screen.elements.push(element);
+            sources.push(Some(place.node));
             let children = self.bottom_to_top(node);
             let is_drawer = |child: &Node| {
                 child.is_shown()

@@ -24,9 +24,9 @@ impl Recording {
         let script =
             format!("echo $$ >{FOLDER}/video.pid; exec screenrecord --bit-rate 4000000 {limit} {FOLDER}/video.mp4");
         let (stdin, mut frames) = shell.start(&script).await.map_err(Undelivered::into_error)?;
-        // It makes the file once its encoder is running, and some emulators have no encoder.
-        let has_ended = format!("[ -s {FOLDER}/video.pid ] && ! {}", is_recording());
-        let wait = format!("until [ -e {FOLDER}/video.mp4 ]; do {has_ended} && exit 1; sleep 0.1; done");
+        // It writes to the file once its encoder is running and it can be interrupted. Some emulators have no encoder.
+        let has_ended = format!("[ -s {FOLDER}/video.pid ] && [ ! -d /proc/$(cat {FOLDER}/video.pid) ]");
+        let wait = format!("until [ -s {FOLDER}/video.mp4 ]; do {has_ended} && exit 1; sleep 0.1; done");
         if shell.query(&wait).await?.status != 0 {
             let said =
                 timeout(shell.deadline, frames.collect()).await.ok().and_then(Result::ok).unwrap_or_default().stderr;

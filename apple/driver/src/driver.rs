@@ -167,6 +167,8 @@ impl Driver for IosDriver {
         (self.running, self.subject, self.recording, self.since) = (None, None, None, Timestamp::now());
         if let Tools::Simulator(simulator, _) = &self.tools {
             simulator.clear_location().await;
+            simulator.stop_trusting();
+            simulator.reset_keychain().await?;
         }
         self.ui.tidy().await
     }

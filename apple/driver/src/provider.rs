@@ -17,7 +17,7 @@ use crate::{
     phone::Phone,
     runner::Runner,
     settings::Backend,
-    simulator::{Simulator, crashes::Reports, proxy::MacProxy},
+    simulator::{Simulator, crashes::Reports, keychain::Trusted, proxy::MacProxy},
     ui::Ui,
     wda::Wda,
     xcode::announced,
@@ -27,11 +27,12 @@ pub struct IosProvider {
     pub(crate) inventory: Inventory,
     /// Holds what `setup` built, and a record of each runner.
     pub(crate) state_dir: PathBuf,
+    trusted: Trusted,
 }
 
 impl IosProvider {
     pub fn new(settings: IosSettings, state_dir: PathBuf) -> Self {
-        Self { inventory: Inventory::new(settings), state_dir }
+        Self { inventory: Inventory::new(settings), state_dir, trusted: Trusted::default() }
     }
 
     pub(crate) async fn tools(&self, device: &Device) -> Result<Tools, Error> {
@@ -39,7 +40,8 @@ impl IosProvider {
         Ok(match device.kind {
             Kind::Simulator => {
                 let reports = Reports::new(&self.inventory.settings, udid.clone());
-                Tools::Simulator(Simulator { xcode: self.inventory.xcode().await?, udid }, reports)
+                let (xcode, trusted) = (self.inventory.xcode().await?, self.trusted.clone());
+                Tools::Simulator(Simulator { xcode, udid, trusted }, reports)
             }
             Kind::Phone { is_managed: true } => Tools::Phone(Phone { xcode: self.inventory.xcode().await?, udid }),
             Kind::Phone { is_managed: false } | Kind::Remote => Tools::None,

@@ -1,6 +1,7 @@
 //! Simulators, through `simctl`. Its error codes drift from one Xcode to the next, so failures are told by their text.
 
 pub(crate) mod crashes;
+pub(crate) mod keychain;
 mod logs;
 pub(crate) mod proxy;
 pub(crate) mod video;
@@ -25,6 +26,7 @@ use crate::{
 pub(crate) struct Simulator {
     pub xcode: Xcode,
     pub udid: DeviceId,
+    pub trusted: keychain::Trusted,
 }
 
 impl Simulator {
@@ -82,6 +84,7 @@ impl Simulator {
     async fn launch(&self, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
         if options.clear_state {
             self.reinstall(app).await?;
+            self.reset_keychain().await.map_err(Undelivered::Unknown)?;
         }
         let mut command = self.xcode.xcrun("simctl");
         command.arg("launch").args((!options.resume).then_some("--terminate-running-process"));

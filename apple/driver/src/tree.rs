@@ -3,6 +3,7 @@
 mod formats;
 mod reach;
 
+use tapproof_driver::gaps;
 use tapproof_model::{
     error::Error,
     geometry::{Rect, Size},
@@ -72,8 +73,12 @@ pub(crate) fn screen(nodes: &[Node], size: Size) -> Screen {
         screen.elements.push(element);
         sources.push(node);
     }
+    let mut screen = screen.sanitized();
+    sources.truncate(screen.elements.len());
     reach::mark(&mut screen, &sources);
-    screen.sanitized()
+    gaps::note_canvases(&mut screen, (0..sources.len()).filter(|&index| sources[index].kind == "Map"));
+    gaps::note_lone_dialog(&mut screen);
+    screen
 }
 
 /// How many levels the tree has.
@@ -90,6 +95,8 @@ fn is_furniture(node: &Node, container: Option<&Element>) -> bool {
     let is_scroll_bar = node.kind == "Other"
         && container.is_some_and(|container| container.scroll.is_some())
         && node.value.as_deref().is_some_and(|value| value.ends_with('%'))
+        // Its label counts the pages, in every language. A gauge of the app's own is no scroll bar.
+        && node.label.as_deref().is_none_or(|label| label.contains(char::is_numeric))
         && node.frame.width.min(node.frame.height) <= 35;
     // SwiftUI's toggle is a named switch as wide as its row, with the real one inside it.
     let is_knob =
@@ -118,13 +125,18 @@ fn element(node: &Node, role: Role, words_inside: Option<&Node>) -> Element {
     element.clickable = role.is_control() || role == Role::Cell || node.has_trait("Button");
     element.selected = node.has_trait("Selected");
     let scrolls = matches!(role, Role::Scroll | Role::Table | Role::Collection);
-    element.scroll = scrolls.then(Scroll::default);
+    // A plain scroll view may hold a lazy stack.
+    element.scroll = scrolls.then(|| Scroll { recycled: true, ..Scroll::default() });
 
     let value = node.value.as_deref();
     match role {
         _ if role.is_field() => (element.value, element.hint) = content_and_hint(node, role),
         Role::Switch | Role::Checkbox | Role::Radio => element.checked = Some(value == Some("1")),
         Role::Button | Role::Tab if value == Some("1") => element.selected = true,
+        // Its value says only whether it turns.
+        Role::Activity => {}
+        Role::Progress => element.value.clone_from(&node.value),
+        Role::Text | Role::Heading if node.label.is_none() => element.text.clone_from(&node.value),
         _ => element.value = node.value.clone().filter(|_| node.value != node.label),
     }
 
@@ -189,6 +201,7 @@ fn role(node: &Node, is_in_tab_bar: bool) -> Role {
         "Menu" => Role::Menu,
         "MenuItem" => Role::MenuItem,
         "ProgressIndicator" => Role::Progress,
+        "ActivityIndicator" if node.value.as_deref() == Some("0") => Role::Image,
         "ActivityIndicator" => Role::Activity,
         "Alert" | "Dialog" => Role::Alert,
         "Sheet" | "Popover" => Role::Sheet,

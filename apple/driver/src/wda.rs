@@ -4,6 +4,7 @@ mod act;
 pub(crate) mod build;
 mod gesture;
 mod http;
+mod patch;
 pub(crate) mod prompt;
 mod read;
 pub(crate) mod runner;
@@ -17,6 +18,7 @@ use serde_json::json;
 use tapproof_driver::{Primitive, Progress, Undelivered};
 use tapproof_model::{
     device::Capability,
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     ids::AppId,
     plan::{Key, Orientation},
@@ -45,7 +47,7 @@ pub(crate) struct Wda {
     /// Of the last read.
     in_front: Option<AppId>,
     prompt: Option<Prompt>,
-    /// A runner has been started since the last read.
+    /// A runner has been started over an app since the last read.
     was_restarted: bool,
     has_set_location: bool,
 }
@@ -91,7 +93,7 @@ impl Wda {
             return Ok(());
         }
         self.session = session_with(launcher).await?;
-        self.was_restarted = true;
+        self.was_restarted = self.in_front.is_some();
         // A runner that starts sends the app in front to the background.
         if let Some(app) = self.in_front.clone()
             && self.state_of(&app).await.is_some_and(|state| state > read::NOT_RUNNING)
@@ -155,7 +157,8 @@ impl Ui for Wda {
             Err(failure) => Screen::unread(Read::Unavailable, failure.to_string()),
         };
         if std::mem::take(&mut self.was_restarted) {
-            screen.limitations.push("WebDriverAgent was restarted, and the app was in the background meanwhile".into());
+            let message = "WebDriverAgent was restarted, and the app was in the background meanwhile";
+            screen.doubts.push(Doubt::new(DoubtKind::Interference, message).hint("run the plan again"));
         }
         Ok(screen)
     }

@@ -52,6 +52,9 @@ impl Run<'_> {
             return Ok(Ended::Done("typed nothing".to_owned()));
         }
         let (text, secret) = self.real_text(template)?;
+        if secret.is_some() {
+            self.driver.check_secret(&text)?;
+        }
         let plan = |sight: &Sight| {
             keeps_focus(sight, locate(sight))?;
             let verb = format!("type {}{}", quote(&shown), if locate(sight).is_some() { " into" } else { "" });

@@ -4,6 +4,7 @@
 
 mod acting;
 mod faulty_drivers;
+mod hiding;
 mod lab;
 mod leases;
 mod policy;

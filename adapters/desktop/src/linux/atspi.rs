@@ -156,7 +156,7 @@ pub(super) fn key_of((peer, path): &Object) -> String {
     format!("{peer}{path}")
 }
 
-fn of_key(key: &str) -> Result<Object, Fault> {
+pub(super) fn of_key(key: &str) -> Result<Object, Fault> {
     let (peer, path) = key.split_at(key.find('/').unwrap_or_default());
     object(peer, path)
 }

@@ -29,6 +29,7 @@ pub(super) struct Item {
 
 #[derive(Clone, Copy)]
 pub(super) enum State {
+    Busy = 3,
     Checked = 4,
     Editable = 7,
     Focused = 12,
@@ -41,21 +42,33 @@ pub(super) enum State {
     Sensitive = 24,
     Showing = 25,
     Visible = 30,
+    Indeterminate = 32,
 }
 
 impl Item {
     pub(super) fn is(&self, state: State) -> bool {
-        self.states.first().is_some_and(|bits| bits >> state as u32 & 1 == 1)
+        self.states.get(state as usize / 32).is_some_and(|bits| bits >> (state as u32 % 32) & 1 == 1)
     }
 
     pub(super) fn has(&self, interface: &str) -> bool {
         self.interfaces.iter().any(|own| own == interface)
     }
 
-    /// Its text is its own, and not a row of marks that stand for its children.
+    /// It has a text, whatever its role, and is not a control whose name is that text already.
     pub(super) fn has_text(&self) -> bool {
-        self.has(TEXT)
-            && (self.meaning().is_field() || matches!(self.meaning(), Role::Text | Role::Heading | Role::Cell))
+        let role = self.meaning();
+        let is_named_control = (role.is_control() || role == Role::Menu) && !self.name.is_empty();
+        self.has(TEXT) && (role.is_field() || !is_named_control)
+    }
+
+    /// A canvas, a drawing area, another process's window, a chart or a video.
+    pub(super) fn is_canvas(&self) -> bool {
+        matches!(self.role, 6 | 18 | 78 | 80 | 107) || self.is_class(&["GtkDrawingArea", "GtkGLArea", "GtkVideo"])
+    }
+
+    /// Before 4.10, GTK 4 gives many widgets no role, and their class as their name.
+    fn is_class(&self, classes: &[&str]) -> bool {
+        self.role == FILLER && classes.contains(&self.name.as_str())
     }
 
     pub(super) fn is_tooltip(&self) -> bool {
@@ -65,13 +78,14 @@ impl Item {
     pub(super) fn meaning(&self) -> Role {
         match self.role {
             2 | 16 => Role::Alert,
+            3 => Role::Activity,
             7 => Role::Checkbox,
-            8 | 35 | 45 => Role::MenuItem,
+            8 | 35 | 45 | 59 => Role::MenuItem,
             10 | 43 | 47 | 57 | 58 | TOGGLE | 129 => Role::Button,
             11 => Role::Picker,
             23 | 69 => Role::Window,
-            26 | 27 => Role::Image,
-            LABEL | 60 | 73 | 81 | 116 => Role::Text,
+            13 | 26 | 27 => Role::Image,
+            1 | LABEL | 60 | 73 | 81 | 116 => Role::Text,
             31 | 65 | 98 => Role::List,
             32 | 56 | 90 | 91 => Role::Cell,
             33 | 41 => Role::Menu,
@@ -82,16 +96,19 @@ impl Item {
             42 | 103 => Role::Progress,
             44 => Role::Radio,
             49 => Role::Scroll,
-            51 => Role::Slider,
+            15 | 51 => Role::Slider,
             52 | 79 => Role::TextField,
             55 | 66 => Role::Table,
-            61 if !self.is(State::Editable) => Role::Text,
-            61 if self.is(State::MultiLine) => Role::TextView,
-            61 => Role::TextField,
+            // GTK 3 gives a status bar's message as its name.
+            54 if self.children == 0 => Role::Text,
+            61 | 77 if !self.is(State::Editable) => Role::Text,
+            61 | 77 if self.is(State::MultiLine) => Role::TextView,
+            61 | 77 => Role::TextField,
             83 => Role::Heading,
             88 => Role::Link,
             95 => Role::WebView,
             130 => Role::Switch,
+            _ if self.is_class(&["GtkSpinner"]) => Role::Activity,
             _ => Role::Group,
         }
     }
@@ -109,11 +126,12 @@ impl Item {
             clickable: role.is_control() || role == Role::Cell,
             focused: self.is(State::Focused),
             selected: self.is(State::Selected),
+            busy: self.is(State::Busy) || (role == Role::Progress && self.is(State::Indeterminate)),
             checked: can_be_checked.then(|| self.is(State::Checked) || self.is(State::Pressed)),
             ..Element::new(role, bounds)
         };
         match (role, text) {
-            (Role::Picker, _) => element.value = name,
+            (Role::Picker, text) => element.value = name.or(text),
             (_, text) if role.is_field() => (element.value, element.label) = (text, name),
             (_, Some(text)) => {
                 element.text = said(&text.replace(EMBEDDED, " "));

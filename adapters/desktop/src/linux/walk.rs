@@ -1,16 +1,18 @@
 //! Reading an app's tree. One call lists the objects with their roles, names and states; what that leaves out is asked
 //! for all at once, and only of the objects that show. Nothing is kept from one read to the next.
 
+mod long_text;
 mod source;
 
 use std::{
     collections::HashMap,
     future::poll_fn,
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
 use futures_util::future::{BoxFuture, try_join_all};
 use tapproof_model::{
+    doubt::{Doubt, DoubtKind},
     geometry::{Point, Rect},
     screen::{Element, MAX_ELEMENTS, Role, Scroll, Visibility},
 };
@@ -73,14 +75,7 @@ async fn read_peer(bus: &Bus, peer: &Object, windows: &[Window], reading: &mut R
             },
             false => Point::default(),
         };
-        let walk = Walk {
-            source: &source,
-            windows,
-            scale,
-            origin,
-            left: AtomicUsize::new(MAX_ELEMENTS),
-            is_cut: AtomicBool::new(false),
-        };
+        let walk = Walk { source: &source, windows, scale, origin, left: AtomicUsize::new(MAX_ELEMENTS) };
         let around = Around { role: Role::Window, depth: 0, scrolls: false, control: None };
         let children = walk.nodes(&source.children(top).await?, around).await?;
         let role = if top.meaning() == Role::Alert || top.is(State::Modal) { Role::Alert } else { Role::Window };
@@ -88,16 +83,33 @@ async fn read_peer(bus: &Bus, peer: &Object, windows: &[Window], reading: &mut R
             label: Some(top.name.clone()).filter(|name| !name.is_empty()),
             ..Element::new(role, window.frame)
         };
+        if source.is_gtk4 {
+            note_stacked(&children, &mut reading.doubts);
+        }
         reading.roots.push((window.id, Node { is_modal: top.is(State::Modal), ..Node::new(element, children) }));
-        reading.truncated |= walk.is_cut.into_inner();
     }
-    reading.truncated |= source.has_gaps();
-    if source.is_gtk4 {
-        reading
-            .limitations
-            .push("GTK 4 does not say which widgets are drawn, so each that has a size counts as shown".to_owned());
-    }
+    reading.cuts.extend(source.into_cuts());
     Ok(())
+}
+
+/// GTK 4 does not say which widgets are drawn. One that it has stopped drawing, as a stack's earlier page, keeps its
+/// size, and so lies where its successor does. Returns whether there is content among the nodes.
+fn note_stacked(nodes: &[Node], doubts: &mut Vec<Doubt>) -> bool {
+    let mut filled = Vec::<Rect>::new();
+    // A menu or a tooltip has a window of its own, and is drawn.
+    for node in nodes.iter().filter(|node| node.element.role != Role::Menu && !node.is_tooltip) {
+        let bounds = node.element.bounds;
+        if !(note_stacked(&node.children, doubts) || node.element.is_content()) {
+            continue;
+        }
+        let overlaps = |other: &&Rect| other.intersect(bounds).area() > other.area().min(bounds.area()) / 2;
+        if let Some(other) = filled.iter().rev().take(NEIGHBOURS).find(overlaps) {
+            let message = "two widgets lie in one place, and GTK 4 does not say which of them is drawn";
+            doubts.push(Doubt::new(DoubtKind::UnknownVisibility, message).at(other.intersect(bounds)));
+        }
+        filled.push(bounds);
+    }
+    !filled.is_empty()
 }
 
 /// Toolkits measure in their own units, of which each is a whole number of the display's pixels.
@@ -113,7 +125,6 @@ struct Walk<'a> {
     origin: Point,
     /// How many more objects may be read.
     left: AtomicUsize,
-    is_cut: AtomicBool,
 }
 
 /// What an object lies in.
@@ -144,7 +155,7 @@ impl Walk<'_> {
 
     async fn node(&self, item: &Item, around: Around) -> Result<Vec<Node>, Fault> {
         if around.depth > DEEPEST || self.left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err() {
-            self.is_cut.store(true, Relaxed);
+            self.source.cut(format!("it has over {MAX_ELEMENTS} elements or {DEEPEST} levels"));
             return Ok(Vec::new());
         }
         let (role, items) = (item.meaning(), self.source.children(item).await?);
@@ -176,7 +187,12 @@ impl Walk<'_> {
             return Ok(Vec::new());
         }
         if role == Role::Scroll {
-            node.element.scroll = Some(self.scroll(&items, node.element.bounds).await?);
+            let scroll = self.scroll(&items, node.element.bounds).await?;
+            // GTK 4 makes widgets only for the rows that are near the view.
+            node.element.scroll = Some(Scroll { recycled: self.source.is_gtk4 && node.holds_rows(), ..scroll });
+            if [scroll.up, scroll.down].contains(&Some(true)) {
+                self.part_long_texts(&mut node.children, node.element.bounds, true).await?;
+            }
             place_unplaced(&mut node.children, node.element.bounds, &mut false);
         }
         let mut nodes = meaning::arrange(node, around.role);
@@ -230,13 +246,14 @@ impl Walk<'_> {
         let mut element = item.element(bounds, text, self.source.is_gtk4);
         (element.key, element.identifier) = (Some(key_of(object)), identifier.filter(|id| !id.is_empty()));
         element.hint = attributes.and_then(|mut all| all.remove("placeholder-text")).filter(|hint| !hint.is_empty());
-        element.value = element.value.or(value.map(|value| value.to_string()));
+        element.value = element.value.or(value.filter(|_| !element.busy).map(|value| value.to_string()));
         if !item.is(State::Showing) && !self.source.is_gtk4 {
             element.visibility = Visibility::OffScreen;
         }
         let labelled = relations.into_iter().flatten().find(|(kind, _)| *kind == LABEL_FOR);
         Ok(Node {
             labels: labelled.and_then(|(_, controls)| controls.first().map(key_of)),
+            is_canvas: item.is_canvas(),
             ..Node::new(element, Vec::new())
         })
     }
@@ -248,7 +265,9 @@ impl Walk<'_> {
         }
         let whole: i32 = self.source.bus.property(&item.object, TEXT, "CharacterCount").await?;
         let length = whole.clamp(0, LONGEST_TEXT);
-        self.is_cut.fetch_or(length < whole, Relaxed);
+        if length < whole {
+            self.source.cut(format!("a text has over {LONGEST_TEXT} characters"));
+        }
         if length == 0 || item.meaning() == Role::SecureTextField {
             return Ok(Some("•".repeat(length.unsigned_abs() as usize)));
         }
@@ -310,6 +329,7 @@ fn place_unplaced(nodes: &mut [Node], pane: Rect, has_shown: &mut bool) {
 }
 
 const LABEL_FOR: u32 = 1;
+const NEIGHBOURS: usize = 16;
 const DEEPEST: u8 = 80;
 const STACK_LEFT: usize = 512 << 10;
 const STACK_MORE: usize = 4 << 20;

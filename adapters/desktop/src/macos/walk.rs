@@ -19,7 +19,7 @@ pub(super) fn read(windows: &[Window]) -> Result<Reading, Unread> {
             CANNOT_COMPLETE => Unread::Failed("the app did not answer".to_owned()),
             error => Unread::NoTree(format!("asking for it gave AXError {error}")),
         })?;
-        let (mut walk, mut menus) = (Walk { process, left: MAX_ELEMENTS, is_cut: false }, Vec::new());
+        let (mut walk, mut menus) = (Walk { process, left: MAX_ELEMENTS, cut: None }, Vec::new());
         for top in tops {
             let is_it = |window: &&Window| {
                 (window.process, window.kind, Some(window.bounds))
@@ -49,7 +49,7 @@ pub(super) fn read(windows: &[Window]) -> Result<Reading, Unread> {
                 }
             }
         }
-        reading.truncated |= walk.is_cut;
+        reading.cuts.extend(walk.cut);
     }
     if reading.roots.is_empty() {
         Err(Unread::NoTree("it describes none of its windows".to_owned()))
@@ -70,13 +70,14 @@ struct Walk {
     process: u32,
     /// How many more elements may be read.
     left: usize,
-    is_cut: bool,
+    /// Why part of the tree is missing.
+    cut: Option<String>,
 }
 
 impl Walk {
     fn node(&mut self, from: &Accessible, depth: u8) -> Option<Node> {
         if self.left == 0 || depth > DEEPEST {
-            self.is_cut = true;
+            self.cut = Some(format!("it has over {MAX_ELEMENTS} elements or {DEEPEST} levels"));
             return None;
         }
         self.left -= 1;
@@ -90,12 +91,16 @@ impl Walk {
             return None;
         }
         let children = from.children().unwrap_or_else(|error| {
-            self.is_cut |= matches!(error, CANNOT_COMPLETE | INVALID_ELEMENT);
+            if matches!(error, CANNOT_COMPLETE | INVALID_ELEMENT) {
+                self.cut = Some("the app did not answer for part of it".to_owned());
+            }
             Vec::new()
         });
         let children = children.iter().filter_map(|child| self.node(child, depth + 1)).collect();
         let labelled = from.element("AXTitleUIElement").and_then(|title| text(&title, "AXValue"));
-        Some(Node::new(Element { label: element.label.or(labelled), ..element }, children))
+        let mut node = Node::new(Element { label: element.label.or(labelled), ..element }, children);
+        node.element.scroll = node.element.scroll.map(|scroll| Scroll { recycled: node.holds_rows(), ..scroll });
+        Some(node)
     }
 
     fn key(&self, element: &Accessible) -> String {
@@ -127,6 +132,7 @@ fn element(from: &Accessible) -> Element {
         _ => element.label = description,
     }
     match role {
+        Role::Group | Role::Cell if element.text.is_none() => element.text = text(from, "AXValue"),
         Role::Checkbox | Role::Radio | Role::Switch => element.checked = number(from, "AXValue").map(|on| on == 1.0),
         Role::Slider | Role::Progress => element.value = number(from, "AXValue").map(|value| value.to_string()),
         Role::Scroll => {
@@ -141,6 +147,8 @@ fn element(from: &Accessible) -> Element {
         }
         _ => {}
     }
+    let is_spinner = matches!(role, Role::Progress | Role::Activity) && element.value.is_none();
+    element.busy = is_spinner || flag(from, "AXElementBusy") == Some(true);
     element
 }
 

@@ -6,4 +6,5 @@
 mod acting;
 mod lifecycle;
 mod owner;
+mod reading;
 mod seat;

@@ -47,7 +47,30 @@ async fn a_cut_tree_says_so_whether_or_not_the_adapter_does() {
         let adapter = StandIn::editing("observe", move |reply| reply["result"][field] = value.clone()).await;
         let screen = adapter.driver().await.observe().await.unwrap();
         assert!(screen.truncated && screen.elements.len() <= MAX_ELEMENTS);
+        assert_eq!(screen.doubts[0].kind.as_str(), "cut_short");
     }
+}
+
+#[tokio::test]
+async fn an_adapter_can_say_what_is_busy_recycled_or_in_doubt_but_not_what_only_the_judge_can() {
+    let adapter = StandIn::editing("observe", |reply| {
+        reply["result"]["doubts"] = json!([{ "kind": "unread_area", "message": "a map" }]);
+        reply["result"]["elements"] = json!([
+            element("a", "list", 0, json!({ "busy": true })),
+            element("b", "list", 100, json!({ "recycled": false })),
+            element("c", "activity", 200, json!({ "value": "1" })),
+            element("d", "activity", 300, json!({ "value": "0" })),
+        ]);
+    });
+    let screen = adapter.await.driver().await.observe().await.unwrap();
+    let [a, b, c, d] = &screen.elements[..] else { panic!("{screen:?}") };
+    assert!(a.busy && a.scroll.unwrap().recycled && !b.busy && !b.scroll.unwrap().recycled);
+    assert_eq!((c.role.as_str(), &c.value, d.role.as_str()), ("activity", &None, "image"));
+    assert_eq!((&*screen.doubts[0].message, screen.doubts[0].area), ("a map", Some(screen.size.rect())));
+
+    let doubts = json!([{ "kind": "no_effect", "message": "" }]);
+    let adapter = StandIn::editing("observe", move |reply| reply["result"]["doubts"] = doubts.clone()).await;
+    assert_ends(&adapter, &mut *adapter.driver().await, "not one about a screen").await;
 }
 
 #[tokio::test]

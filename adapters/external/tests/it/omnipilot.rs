@@ -69,7 +69,7 @@ async fn a_fields_caption_is_not_text_and_a_switch_is_checked_by_its_value() {
     let [_, switch, search] = &screen.elements[..] else { panic!("{screen:?}") };
     assert_eq!((screen.read, switch.checked), (Read::Available, Some(true)));
     assert_eq!((search.text.as_deref(), search.label.as_deref()), (None, Some("Search settings")));
-    assert_eq!(screen.limitations, ["the adapter phone-1 does not tell hidden elements from shown ones"]);
+    assert_eq!(Vec::from_iter(screen.doubts.iter().map(|doubt| doubt.kind.as_str())), ["unknown_visibility"]);
 }
 
 #[tokio::test]

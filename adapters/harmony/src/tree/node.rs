@@ -1,13 +1,16 @@
 //! One node of a layout, and the element that it stands for.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt};
 
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{SeqAccess, Visitor},
+};
 use serde_json::value::RawValue;
 use tapproof_driver::output::parse_bounds;
 use tapproof_model::{
     geometry::Rect,
-    screen::{Element, Role, Scroll, Visibility},
+    screen::{Element, MAX_ELEMENTS, Role, Scroll, Visibility},
 };
 
 /// Children stay unparsed until they are reached, since real pages nest deeper than serde_json will recurse.
@@ -16,8 +19,12 @@ pub(super) struct Node<'a> {
     #[serde(borrow)]
     attributes: Attributes<'a>,
     #[serde(borrow, default)]
-    pub children: Vec<&'a RawValue>,
+    pub children: Children<'a>,
 }
+
+/// No more of them are kept than it takes to tell that a screen has too many.
+#[derive(Default)]
+pub(super) struct Children<'a>(pub Vec<&'a RawValue>);
 
 /// Every value is a string, and which keys there are depends on the version.
 #[derive(Default, Deserialize)]
@@ -82,9 +89,23 @@ impl<'a> Node<'a> {
         matches!(self.role(), Role::Alert | Role::Sheet) || self.kind() == "MenuWrapper"
     }
 
+    /// It draws for itself, or has another process draw in it.
+    pub(super) fn is_canvas(&self) -> bool {
+        let is_guest = matches!(self.kind(), "UIExtensionComponent" | "EmbeddedComponent");
+        is_guest || matches!(self.kind(), "Canvas" | "XComponent" | "Video" | "Component3D" | "RichText" | "canvas")
+    }
+
+    pub(super) fn keep_only_its_place(&mut self) {
+        let bounds = std::mem::take(&mut self.attributes.bounds);
+        self.attributes = Attributes { kind: "root".into(), bounds, ..Attributes::default() };
+        self.children = Children::default();
+    }
+
     pub(super) fn element(&self) -> Element {
         let (own, role) = (&self.attributes, self.role());
         let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+        // A `Swiper` has pages, which are no rows.
+        let scroll = Scroll { recycled: self.kind() != "Swiper", ..Scroll::default() };
         let mut element = Element {
             label: given(&own.description),
             identifier: given(self.id()),
@@ -94,11 +115,12 @@ impl<'a> Node<'a> {
             focused: own.focused == "true" && role != Role::Group && role != Role::Window && !self.is_overlay(),
             selected: own.selected == "true",
             checked: (own.checkable == "true").then(|| own.checked == "true"),
-            scroll: (own.scrollable == "true" && !role.is_control()).then(Scroll::default),
+            scroll: (own.scrollable == "true" && !role.is_control()).then_some(scroll),
             ..Element::new(role, self.bounds())
         };
         match role {
             _ if role.is_field() => (element.value, element.hint) = (Some(own.text.clone()), given(&own.hint)),
+            Role::Progress if own.text.trim_end_matches('%').parse::<f64>().is_err() => element.text = given(&own.text),
             Role::Slider | Role::Progress | Role::PickerWheel => element.value = given(&own.text),
             Role::Picker => (element.text, element.value) = (given(&own.text), given(&own.text)),
             // These draw no text. What they give as such is a group's name, a page's address or a child's words.
@@ -133,7 +155,9 @@ impl<'a> Node<'a> {
             "TextInput" | "textField" | "textFieldWithComboBox" => Role::TextField,
             "SearchField" | "searchBox" => Role::SearchField,
             // Newer versions put a `SearchField` inside.
-            "Search" if !self.children.iter().any(|child| child.get().contains("\"SearchField\"")) => Role::SearchField,
+            "Search" if !self.children.0.iter().any(|child| child.get().contains("\"SearchField\"")) => {
+                Role::SearchField
+            }
             "TextArea" | "RichEditor" => Role::TextView,
             // A toggle's hint is its style.
             "Toggle" if own.hint == "Checkbox" => Role::Checkbox,
@@ -155,12 +179,35 @@ impl<'a> Node<'a> {
             "tab" => Role::Tab,
             "Menu" => Role::Menu,
             "MenuItem" | "Option" => Role::MenuItem,
-            "Progress" => Role::Progress,
+            // ArkUI's bar always has a position. One that does not tell it must not pass for a spinner.
+            "Progress" if !own.text.is_empty() => Role::Progress,
+            "progressIndicator" => Role::Progress,
             "LoadingProgress" => Role::Activity,
             "Dialog" | "AlertDialog" | "ActionSheet" => Role::Alert,
-            "ModalPage" | "SheetWrapper" | "SheetPage" => Role::Sheet,
+            "ModalPage" | "SheetWrapper" | "SheetPage" | "UIExtensionComponent" => Role::Sheet,
             "Web" | "rootWebArea" => Role::WebView,
             _ => Role::Group,
         }
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Children<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for Children<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of nodes")
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(mut self, mut list: S) -> Result<Self, S::Error> {
+        while let Some(child) = list.next_element::<&RawValue>()? {
+            self.0.extend((self.0.len() <= MAX_ELEMENTS).then_some(child));
+        }
+        Ok(self)
     }
 }

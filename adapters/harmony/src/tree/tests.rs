@@ -33,6 +33,10 @@ fn captured(name: &str) -> Screen {
     parse_tree(&std::fs::read(folder.join(format!("dumplayout-{name}.json"))).unwrap()).unwrap()
 }
 
+fn doubts(screen: &Screen) -> Vec<(DoubtKind, Option<Rect>)> {
+    screen.doubts.iter().map(|doubt| (doubt.kind, doubt.area)).collect()
+}
+
 const WHOLE: &str = "[0,0][1000,2000]";
 
 #[test]
@@ -43,6 +47,38 @@ fn a_button_under_a_dialog_is_not_tapped_and_an_apps_own_dialog_is_no_permission
     assert!(matches!(tap(&screen, "Pay"), Err(Miss::Covered(_))));
     assert_eq!(tap(&screen, "Allow"), Ok(()));
     assert!(!screen.permission_prompt);
+}
+
+#[test]
+fn a_system_picker_covers_the_page_whether_or_not_it_has_children() {
+    let picker = |children: &[Value]| node("UIExtensionComponent", WHOLE, json!({}), children);
+    let over_page = |overlay: Value| {
+        let page = node("Column", WHOLE, json!({}), &[button("Upload", "[300,1700][700,1800]")]);
+        let screen = parse_tree(dump(&[page, overlay]).as_bytes()).unwrap();
+        assert!(matches!(tap(&screen, "Upload"), Err(Miss::Covered(_))));
+        screen
+    };
+    for childless in [picker(&[]), node("ModalPage", WHOLE, json!({}), &[picker(&[])])] {
+        assert_eq!(doubts(&over_page(childless)), [(DoubtKind::UnreadArea, Some(Rect::new(0, 0, 1000, 2000)))]);
+    }
+    let filled = over_page(picker(&[button("Close", "[800,100][900,200]")]));
+    assert_eq!((tap(&filled, "Close"), doubts(&filled)), (Ok(()), vec![]));
+}
+
+#[test]
+fn another_apps_window_lends_no_text_and_hides_only_what_it_lies_over() {
+    let read = |bundle: &str, bounds: &str, uncut: &str| {
+        let app = node("root", WHOLE, json!({"bundleName": "com.example.shop"}), &[button("Pay", "[0,100][500,200]")]);
+        let other = node("root", bounds, json!({"bundleName": bundle, "origBounds": uncut}), &[button("Sent", bounds)]);
+        let screen = parse_tree(node("", "[0,0][2000,2000]", json!({}), &[app, other]).to_string().as_bytes()).unwrap();
+        assert_eq!((tap(&screen, "Pay"), tap(&screen, "Sent")), (Ok(()), Err(Miss::Absent)));
+        doubts(&screen)
+    };
+    let (toast, bar) = ("[300,1500][700,1600]", "[0,1950][1000,2000]");
+    let hidden = (DoubtKind::HiddenTree, Some(Rect::new(300, 1500, 400, 100)));
+    assert_eq!(read("com.example.chat", toast, toast), [hidden]);
+    assert_eq!(read("com.ohos.sceneboard", bar, bar), []);
+    assert_eq!(read("com.ohos.sceneboard", "[1000,0][2000,2000]", "[0,0][2000,2000]"), [], "it lies under the app");
 }
 
 #[test]
@@ -67,7 +103,7 @@ fn a_deep_page_is_read_and_an_absurd_one_is_cut_short() {
         parse_tree(dump(&[json!("PAGE")]).replace("\"PAGE\"", &page).as_bytes()).unwrap()
     };
     assert_eq!(tap(&nested(150), "Pay"), Ok(()));
-    assert!(nested(1000).truncated);
+    assert!(nested(1000).truncated && nested(1000).doubts[0].message.contains("over 256 levels"));
 }
 
 #[test]
@@ -103,7 +139,10 @@ fn in_the_corpus_the_keyboard_is_an_area_and_not_the_app_in_front() {
     assert_eq!(screen.app.as_ref().unwrap().app_id.as_str(), "com.huawei.logindemo");
     assert_eq!(tap(&screen, "完成"), Err(Miss::Absent));
     assert_eq!(screen.elements.iter().filter(|element| element.focused).count(), 1);
-    assert_eq!(screen.limitations.len(), 1);
+    assert_eq!(doubts(&screen), [(DoubtKind::HiddenTree, screen.keyboard)]);
+    for whole in ["login", "modalpage", "uitest-sample"] {
+        assert_eq!(doubts(&captured(whole)), [], "{whole}");
+    }
 }
 
 #[test]

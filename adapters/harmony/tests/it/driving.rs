@@ -7,6 +7,7 @@ use tapproof_driver::{
     conformance::{self, Outcome, Subject},
 };
 use tapproof_model::{
+    doubt::DoubtKind,
     error::Code,
     geometry::{Point, Rect},
     plan::{Answer, BuildKind, Launch},
@@ -113,9 +114,44 @@ async fn a_crash_is_told_once_with_its_stack_and_the_dead_process_keeps_its_log(
     let logs = driver.logs(10).await.unwrap();
     let logs: Vec<_> = logs.iter().map(|it| format!("{} {}: {}", it.level, it.tag, it.message)).collect();
     assert_eq!(logs, ["info Demo: showing home", "error Demo: about to throw"]);
+}
 
-    rig.set("no-fault-log", true);
-    assert!(driver.observe().await.unwrap().limitations[0].contains("a crash may go unseen"));
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn without_the_fault_log_only_a_process_that_ends_by_itself_is_a_doubt() {
+    let rig = Rig::start(&["no-fault-log"]);
+    let mut driver = launched(&rig).await;
+    for step in [launch(APP), Primitive::Terminate { app: APP.parse().unwrap() }, launch(APP)] {
+        assert_eq!(driver.observe().await.unwrap().doubts, []);
+        driver.perform(&step).await.unwrap();
+    }
+    // The second task finds the app in front, and launches nothing.
+    for _ in 0..2 {
+        rig.set("crash-on-click", true);
+        tap(&mut *driver, "home.settings").await.unwrap();
+        assert_eq!(driver.observe().await.unwrap().doubts[0].kind, DoubtKind::UnseenCrash);
+        driver.perform(&launch(APP)).await.unwrap();
+        driver.begin().await.unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn a_secret_is_typed_as_keys_or_refused_and_never_reaches_the_clipboard() {
+    let rig = Rig::start(&[]);
+    let mut driver = launched(&rig).await;
+    tap(&mut *driver, "home.settings").await.unwrap();
+    tap(&mut *driver, "settings.search").await.unwrap();
+    let token = "eyJ'0.".repeat(80);
+    driver.check_secret(&token).unwrap();
+    driver.perform(&Primitive::Type { text: token.clone() }).await.unwrap();
+    assert_eq!(by_id(&driver.observe().await.unwrap(), "settings.search").value, Some(token));
+    assert!(!rig.path("clipboard").exists());
+    for pasted in ["pässword", "two\nlines", &"x".repeat(1001)] {
+        assert_eq!(driver.check_secret(pasted).unwrap_err().code, Code::UnsupportedAction);
+        driver.perform(&Primitive::Type { text: pasted.to_owned() }).await.unwrap();
+        assert_eq!(fs::read_to_string(rig.path("clipboard")).unwrap(), pasted);
+    }
 }
 
 #[tokio::test]

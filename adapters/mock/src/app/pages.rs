@@ -209,7 +209,7 @@ fn camera(page: &mut Layout, system: &System) {
 fn list(page: &mut Layout, app: &App) {
     page.add(Role::Text, "list.count", format!("{} left", app.rows.len()), Rect::new(230, 48, 140, 48));
     let (up, down) = (Some(app.scrolled > 0), Some(app.scrolled < app.furthest_scroll()));
-    page.open(Role::List, "list.rows", LIST).scroll = Some(Scroll { up, down, ..Scroll::default() });
+    page.open(Role::List, "list.rows", LIST).scroll = Some(Scroll { up, down, recycled: true, ..Scroll::default() });
     let rows = page.parent;
     let tops = (LIST.y - app.scrolled % ROW_HEIGHT..LIST.bottom()).step_by(ROW_HEIGHT as usize);
     for (number, y) in app.rows.iter().skip((app.scrolled / ROW_HEIGHT) as usize).zip(tops) {

@@ -169,7 +169,8 @@ impl State {
     }
 
     fn tap(&mut self, id: &str, point: Point) {
-        let point = self.system.upright(point);
+        let (point, keeps_rows) = (self.system.upright(point), self.has(&Fault::KeepRows));
+        self.with_app(|app| app.keeps_rows = keeps_rows);
         match self.with_app(|app| app.tap(id, point)) {
             Some(Request::Camera) if self.system.permissions.contains_key("camera") => {}
             Some(Request::Camera) => self.with_app(|app| app.asking = true),

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use tapproof_driver::gaps;
 use tapproof_model::{
     error::{Code, Error},
     geometry::{Point, Rect, Size},
@@ -41,7 +42,7 @@ impl State {
                 Fault::NoWindows => screen.elements.clear(),
                 Fault::CutTree(keep) => {
                     screen.elements.truncate(keep);
-                    screen.truncated = true;
+                    screen.cut_short(format_args!("the mock phone keeps only {keep} elements"));
                 }
                 Fault::HugeTree(count) => {
                     let below = |index: usize| PORTRAIT.height.saturating_add((index * 20) as i32);
@@ -51,6 +52,18 @@ impl State {
                 Fault::FarNode => screen.elements.push(line("far.node", "Far away".to_owned(), 3000)),
                 Fault::PendingWork(time) if self.acted_within(time).is_some() => {
                     screen.pending.push(Work::named("GET /api/demo"));
+                }
+                Fault::Spinner(time) if self.acted_within(time).is_some() => {
+                    replace_content(&mut screen, Element::new(Role::Activity, Rect::new(175, 400, 40, 40)));
+                }
+                Fault::BlankWebView => {
+                    replace_content(&mut screen, Element::new(Role::WebView, Rect::new(0, 180, 390, 640)))
+                }
+                Fault::Dialog => {
+                    let question =
+                        Element { parent: Some(0), ..line("dialog.question", "Are you sure?".to_owned(), 400) };
+                    screen.elements = vec![Element::new(Role::Alert, Rect::new(24, 360, 342, 100)), question];
+                    gaps::note_lone_dialog(&mut screen);
                 }
                 _ => {}
             }
@@ -169,6 +182,12 @@ impl System {
             Some(Orientation::Portrait) | None => upright,
         }
     }
+}
+
+/// Keeps a page's Back button and title.
+fn replace_content(screen: &mut Screen, by: Element) {
+    screen.elements.truncate(2);
+    screen.elements.push(by);
 }
 
 const BIG_SCREENSHOT: Size = Size { width: 1206, height: 2622 };

@@ -31,7 +31,13 @@ impl Node {
             // A WebView's text is the page's title and a web image's is its alt text or file name: neither is drawn.
             Role::WebView | Role::Image => element.label = element.label.or_else(|| owned("text")),
             Role::Slider | Role::Progress => {
-                let position = about.get("progress").or(about.text("text"));
+                // Appium gives the position as the text. A spinner has none, whatever words it has.
+                let (number, words) = about.text("text").map_or((None, None), |text| match text.parse::<f64>() {
+                    Ok(_) => (Some(text), None),
+                    Err(_) => (None, Some(text)),
+                });
+                element.text = words.map(str::to_owned);
+                let position = about.get("progress").or(number);
                 element.value = position.map(|position| position.trim_end_matches(".0").to_owned());
             }
             _ => element.text = owned("text"),
@@ -43,7 +49,7 @@ impl Node {
     }
 
     /// `None` where the dump cannot tell.
-    pub(super) fn shows_hint(&self) -> Option<bool> {
+    fn shows_hint(&self) -> Option<bool> {
         match (self.about.get("showing-hint"), self.about.get("hint")) {
             (Some("true"), _) => Some(true),
             (Some(_), _) => Some(false),
@@ -89,7 +95,9 @@ impl Node {
     }
 
     fn scroll(&self) -> Scroll {
-        let Some(actions) = self.about.get("scrolls") else { return Scroll::default() };
+        // A `ScrollView` too may be Compose's, Flutter's or a virtual list's. A pager's other pages are no rows.
+        let unknown = Scroll { recycled: !self.class().contains("ViewPager"), ..Scroll::default() };
+        let Some(actions) = self.about.get("scrolls") else { return unknown };
         let offers = |way: &str| actions.split(' ').any(|action| action == way);
         // Many lists offer only forward and backward, which do not say along which side.
         let names_sides = ["up", "down", "left", "right"].into_iter().any(offers);
@@ -102,13 +110,13 @@ impl Node {
             down: way("down", "forward"),
             left: sideways("left"),
             right: sideways("right"),
-            ..Scroll::default()
+            ..unknown
         }
     }
 }
 
 /// By the end of the class's name; the first that fits.
-const ROLES: [(&str, Role); 28] = [
+const ROLES: [(&str, Role); 29] = [
     ("RadioButton", Role::Radio),
     ("ToggleButton", Role::Switch),
     ("Switch", Role::Switch),
@@ -120,6 +128,7 @@ const ROLES: [(&str, Role); 28] = [
     ("SeekBar", Role::Slider),
     ("RatingBar", Role::Slider),
     ("ProgressBar", Role::Progress),
+    ("ProgressIndicator", Role::Progress),
     ("Spinner", Role::Picker),
     ("NumberPicker", Role::PickerWheel),
     ("TextView", Role::Text),

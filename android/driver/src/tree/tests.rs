@@ -1,4 +1,4 @@
-use tapproof_model::plan::Answer;
+use tapproof_model::{doubt::DoubtKind, plan::Answer};
 
 use super::*;
 
@@ -42,13 +42,13 @@ fn a_hint_is_neither_text_nor_content() {
         let screen = stock(&node("EditText", "[0,0][900,90]", more, ""));
         let Element { text, value, hint, .. } = screen.elements[1].clone();
         assert_eq!(text, None);
-        (value.unwrap(), hint, screen.limitations.len())
+        (value.unwrap(), hint)
     };
     let hint = Some("City".to_owned());
-    assert_eq!(field(r#"text="City" hint="City""#), (String::new(), hint.clone(), 0));
-    assert_eq!(field(r#"text="Truro" hint="City""#), ("Truro".into(), hint.clone(), 0));
-    assert_eq!(field(r#"text="City" hint="City" showing-hint="false""#), ("City".into(), hint.clone(), 0));
-    assert_eq!(field(r#"text="City""#), ("City".into(), hint, 1), "an old dump cannot tell, and says so");
+    assert_eq!(field(r#"text="City" hint="City""#), (String::new(), hint.clone()));
+    assert_eq!(field(r#"text="Truro" hint="City""#), ("Truro".into(), hint.clone()));
+    assert_eq!(field(r#"text="City" hint="City" showing-hint="false""#), ("City".into(), hint.clone()));
+    assert_eq!(field(r#"text="City""#), ("City".into(), hint), "an old dump cannot tell");
 }
 
 #[test]
@@ -95,13 +95,62 @@ fn what_is_drawn_last_covers_wherever_it_is_listed() {
     assert_eq!(seen(&stock(&(sheet + &button))), [("Pay", Covered), ("Sure?", Visible)]);
 }
 
+fn doubts(screen: &Screen) -> Vec<DoubtKind> {
+    screen.doubts.iter().map(|doubt| doubt.kind).collect()
+}
+
 #[test]
-fn what_the_tree_cannot_tell_is_a_limitation() {
-    let backdrop = node("ViewGroup", WHOLE, r#"clickable="true""#, "");
-    assert!(stock(&(text("Pay", "[0,0][90,90]") + &backdrop)).limitations[0].contains("lies over"));
-    assert!(
-        stock(&(text("Shop", "[0,0][90,90]") + &node("WebView", WHOLE, "", ""))).limitations[0].contains("WebView")
-    );
+fn what_the_tree_cannot_tell_is_a_doubt() {
+    let (pay, backdrop) = (text("Pay", "[0,0][90,90]"), node("ViewGroup", WHOLE, r#"clickable="true""#, ""));
+    assert_eq!(doubts(&stock(&format!("{pay}{backdrop}"))), [DoubtKind::UnknownVisibility]);
+    assert_eq!(doubts(&stock(&format!("{backdrop}{pay}"))), []);
+    let game = stock(&(node("SurfaceView", "[0,0][1000,900]", "", "") + &pay));
+    assert_eq!((doubts(&game), game.doubts[0].area), (vec![DoubtKind::UnreadArea], Some(Rect::new(0, 0, 1000, 900))));
+    let failed = node("WebView", WHOLE, "", &text("net::ERR_TIMED_OUT", "[0,0][90,90]"));
+    assert_eq!(doubts(&stock(&failed)), [DoubtKind::ErrorPage]);
+
+    let flutter = |more: &str| {
+        let inside = node("View", "[100,900][900,1000]", r#"content-desc="Sure?""#, "");
+        let barrier = node("View", WHOLE, &format!(r#"content-desc="Dismiss" clickable="true" {more}"#), &inside);
+        doubts(&stock(&node("View", WHOLE, "", &barrier)))
+    };
+    assert_eq!((flutter(r#"dismissable="true""#), flutter("")), (vec![DoubtKind::HiddenTree], vec![]));
+}
+
+#[test]
+fn a_small_window_hides_the_tree_unless_the_page_is_read_beside_it() {
+    let (sure, row) = (text("Sure?", "[100,900][900,1000]"), text("Row", "[0,200][900,300]"));
+    let (bar, dialog) = (("SYSTEM", WHOLE, "", ""), ("APPLICATION", "[50,800][950,1200]", FOCUSED, sure.as_str()));
+    assert_eq!(doubts(&windows(&[bar, dialog])), [DoubtKind::HiddenTree]);
+    assert_eq!(doubts(&windows(&[bar, dialog, ("APPLICATION", WHOLE, "", &row)])), []);
+}
+
+#[test]
+fn another_apps_window_or_toast_lends_no_text_and_an_empty_window_still_covers() {
+    let app = text("Title", "[0,100][1000,200]") + &text("Pay", "[0,1500][1000,1600]");
+    let window = |layer: u8, kind: &str, bounds: &str, more: &str, root: String| {
+        format!(r#"<window layer="{layer}" type="TYPE_{kind}" bounds="{bounds}" {more}>{root}</window>"#)
+    };
+    let xml = [
+        window(0, "APPLICATION", WHOLE, FOCUSED, node("FrameLayout", WHOLE, "", &app)),
+        window(1, "SYSTEM", "[0,90][999,400]", "", text("Saved", "[0,90][999,400]").replace("com.shop", "com.chat")),
+        window(2, "APPLICATION", "[0,1400][1000,2000]", "", node("View", "[0,1400][1000,2000]", "", "")),
+        r#"<toast text="Sent" package="com.chat"/><toast text="Copied" package="com.shop"/>"#.to_owned(),
+    ];
+    let screen = parse_tree(format!("<displays>{}</displays>", xml.concat()).as_bytes()).unwrap();
+    assert_eq!(seen(&screen), [("Title", Covered), ("Pay", Covered)]);
+    assert_eq!(screen.toasts, ["Copied"]);
+}
+
+#[test]
+fn only_a_bar_with_a_position_has_a_value_and_its_words_are_text() {
+    let bar = |more: &str| {
+        let Element { role, value, text, .. } = stock(&node("ProgressBar", WHOLE, more, "")).elements.remove(1);
+        assert_eq!(role, Role::Progress);
+        (value, text)
+    };
+    assert_eq!(bar(r#"text="Loading""#), (None, Some("Loading".into())));
+    assert_eq!([bar(r#"progress="40.0""#), bar(r#"text="40.0""#)], [(); 2].map(|()| (Some("40".into()), None)));
 }
 
 #[test]
@@ -150,5 +199,9 @@ fn a_dump_that_is_cut_anywhere_is_an_error_and_a_huge_one_is_marked() {
     assert!(parse_tree(whole.as_bytes()).is_ok());
     assert!((0..whole.len()).all(|length| parse_tree(&whole.as_bytes()[..length]).is_err()));
     let deep = format!("<hierarchy>{}{}</hierarchy>", "<node>".repeat(25_000), "</node>".repeat(25_000));
-    assert!(Dump::parse(&deep).unwrap().truncated);
+    let wide = format!("<hierarchy><node>{}</node></hierarchy>", "<node/>".repeat(25_000));
+    for (xml, limit) in [(deep, "over 256 levels"), (wide, "over 20000 elements")] {
+        let screen = parse_tree(xml.as_bytes()).unwrap();
+        assert!(screen.truncated && screen.doubts[0].message.contains(limit), "{:?}", screen.doubts);
+    }
 }

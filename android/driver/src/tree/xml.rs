@@ -1,14 +1,17 @@
 //! The XML of a dump as windows and nodes, in any of its dialects: `uiautomator dump`, its `--windows` form (which the
 //! helper extends), and Appium's, whose tags are class names. It gives no attribute a meaning.
 
+use std::collections::BTreeSet;
+
 use quick_xml::{
     Reader,
     events::{BytesStart, Event},
 };
-use tapproof_driver::output::parse_bounds;
+use tapproof_driver::{gaps::DEEPEST, output::parse_bounds};
 use tapproof_model::{
     error::{Code, Error},
     geometry::{Rect, Size},
+    ids::AppId,
     screen::MAX_ELEMENTS,
 };
 
@@ -16,11 +19,21 @@ use tapproof_model::{
 pub(crate) struct Dump {
     pub size: Option<Size>,
     pub keyboard: Option<Rect>,
+    /// The app that was last in front, and so is the one behind a permission prompt.
+    pub last_app: Option<AppId>,
     pub(super) windows: Vec<Window>,
     /// Parents before children.
     pub(super) nodes: Vec<Node>,
-    pub(super) toasts: Vec<String>,
-    pub(super) truncated: bool,
+    pub(super) toasts: Vec<Toast>,
+    /// Each reason why part of the tree is missing.
+    pub(super) cuts: BTreeSet<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Toast {
+    pub text: String,
+    /// `None` where the dump does not say whose it is.
+    pub package: Option<String>,
 }
 
 #[derive(Debug)]
@@ -45,7 +58,7 @@ pub(super) struct Attributes(Vec<(String, String)>);
 enum Open {
     Wrapper,
     Window(usize),
-    Node(usize),
+    Node { index: usize, depth: usize },
     Skipped,
 }
 
@@ -82,28 +95,39 @@ impl Dump {
                 inside
             }
             (b"toast" | b"android.widget.Toast", _) => {
-                self.toasts.extend(about.text("text").map(str::to_owned));
+                // Appium gives every toast the same package.
+                let package = (tag == b"toast").then(|| about.get("package").unwrap_or_default().to_owned());
+                self.toasts.extend(about.text("text").map(|text| Toast { text: text.to_owned(), package }));
                 Open::Skipped
+            }
+            (b"truncated", _) => self.cut(about.text("why").unwrap_or("the dump says so").to_owned()),
+            _ if self.nodes.len().max(self.windows.len()) == MAX_ELEMENTS => {
+                self.cut(format!("it has over {MAX_ELEMENTS} elements"))
             }
             (b"window", _) => Open::Window(self.add_window(about)),
-            _ if tag == b"truncated" || self.nodes.len() == MAX_ELEMENTS => {
-                self.truncated = true;
-                Open::Skipped
-            }
+            (_, Open::Node { depth: DEEPEST, .. }) => self.cut(format!("it is over {DEEPEST} levels deep")),
             _ => {
-                let index = self.nodes.len();
+                let (index, mut depth) = (self.nodes.len(), 1);
                 self.nodes.push(Node { bounds: about.bounds().unwrap_or_default(), about, children: Vec::new() });
                 match inside {
-                    Open::Node(parent) => self.nodes[parent].children.push(index),
+                    Open::Node { index: parent, depth: above } => {
+                        self.nodes[parent].children.push(index);
+                        depth += above;
+                    }
                     Open::Window(window) => self.windows[window].roots.push(index),
                     Open::Wrapper | Open::Skipped => {
                         let window = self.add_window(Attributes::default());
                         self.windows[window].roots.push(index);
                     }
                 }
-                Open::Node(index)
+                Open::Node { index, depth }
             }
         }
+    }
+
+    fn cut(&mut self, why: String) -> Open {
+        self.cuts.insert(why);
+        Open::Skipped
     }
 
     fn add_window(&mut self, about: Attributes) -> usize {

@@ -3,7 +3,10 @@
 use std::{fs, path::PathBuf};
 
 use tapproof_android::parse_tree;
-use tapproof_model::screen::{Element, Read, Role, Screen, TextSource, Visibility};
+use tapproof_model::{
+    doubt::DoubtKind::{ErrorPage, HiddenTree},
+    screen::{Element, Read, Role, Screen, TextSource, Visibility},
+};
 
 fn folder() -> PathBuf {
     PathBuf::from(std::env::var_os("TAPPROOF_CORPUS").expect("TAPPROOF_CORPUS is set")).join("android")
@@ -23,16 +26,17 @@ fn named<'a>(screen: &'a Screen, name: &str) -> &'a Element {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn every_corpus_tree_is_a_sound_screen_with_little_covered() {
+fn every_corpus_tree_is_a_sound_screen_with_little_covered_or_doubted() {
     let files = ["ui", "ui-appium"].into_iter().flat_map(|part| fs::read_dir(folder().join(part)).unwrap());
     let files: Vec<_> =
         files.map(|file| file.unwrap().path()).filter(|file| file.extension().unwrap() == "xml").collect();
     assert!(files.len() >= 40);
-    let (mut names, mut covered) = (0, 0);
+    let (mut names, mut covered, mut doubted) = (0, 0, Vec::new());
     for file in files {
         let (xml, name) = (fs::read_to_string(&file).unwrap(), file.file_name().unwrap().to_str().unwrap());
         let screen = parse_tree(xml.as_bytes()).unwrap();
         assert_eq!(screen.read, Read::Available, "{name}");
+        doubted.extend(screen.doubts.iter().map(|doubt| (name.to_owned(), doubt.kind)));
         assert_eq!(screen.elements.len(), xml.matches(" bounds=\"").count(), "{name}");
         assert!(screen.app.is_some() && screen.size.width >= 480 && screen.size.height >= 700, "{name}");
         for element in screen.elements.iter().filter(|element| element.name().is_some()) {
@@ -44,6 +48,12 @@ fn every_corpus_tree_is_a_sound_screen_with_little_covered() {
         }
     }
     assert!(covered * 20 < names, "{covered} of {names} named elements are covered");
+    doubted.sort_by(|one, other| one.0.cmp(&other.0));
+    let sheets = ["anr-dialog", "flutter-file-tree", "flutter-sheet-sliders", "flutter-sheet-textfield"];
+    let hidden = sheets.into_iter().chain(["rn-bengali-alert", "views-dialog"]).map(|name| (name, HiddenTree));
+    let expected =
+        hidden.chain([("webview-landscape-error", ErrorPage)]).map(|(name, kind)| (format!("{name}.xml"), kind));
+    assert_eq!(doubted, Vec::from_iter(expected), "only dialogs, sheets and the error page are in doubt");
 }
 
 #[test]
@@ -72,28 +82,22 @@ fn corpus_controls_have_their_roles_in_every_toolkit() {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn corpus_hints_are_not_content_or_else_the_screen_says_that_it_cannot_tell() {
+fn corpus_hints_are_not_content_where_the_dump_can_tell() {
     let form = dump("ui/views-shop-form-hints.xml");
     let city = named(&form, "cityET");
     assert_eq!((city.value.as_deref(), city.hint.as_deref()), (Some(""), Some("Truro")));
-    assert!(form.limitations.is_empty());
     assert_eq!(named(&dump("ui/views-shop-password-filled.xml"), "nameET").value.as_deref(), Some("bod@example.com"));
     assert_eq!(named(&dump("ui/rn-bengali-login.xml"), "পাসওয়ার্ড").value.as_deref(), Some(""));
     let old = dump("ui/views-landscape-form.xml");
-    assert!(old.limitations[0].contains("hint"));
     assert_eq!(named(&old, "portEditText").hint.as_deref(), Some("3000"));
 }
 
 #[test]
 #[ignore = "needs the corpus"]
-fn corpus_nodes_under_a_drawer_are_covered_and_a_dialog_says_what_is_missing() {
+fn corpus_nodes_under_a_drawer_are_covered() {
     let screen = dump("ui/views-shop-drawer-over-login.xml");
     for under in ["loginBtn", "nameET", "cartRL"] {
         assert_eq!(named(&screen, under).visibility, Visibility::Covered, "{under}");
     }
     assert_eq!(named(&screen, "Log In").visibility, Visibility::Visible);
-    for dialog in ["ui/views-dialog.xml", "ui/rn-bengali-alert.xml", "ui-appium/anr-dialog.xml"] {
-        assert!(dump(dialog).limitations[0].contains("dialog"), "{dialog}");
-    }
-    assert!(dump("ui/webview-landscape-empty.xml").limitations[0].contains("WebView"));
 }

@@ -2,7 +2,7 @@
 //!
 //! Each network service has one setting for HTTP and one for HTTPS, and each of those keeps its server while it is off.
 
-use std::{collections::BTreeMap, io::Write, net::SocketAddr};
+use std::{collections::BTreeMap, net::SocketAddr};
 
 use async_trait::async_trait;
 use tapproof_driver::{
@@ -14,7 +14,7 @@ use tapproof_driver::{
 use tapproof_model::error::{Code, Error};
 
 use super::Simulator;
-use crate::xcode::{self, QUICK, file_error, gist};
+use crate::xcode::{self, QUICK, gist};
 
 pub(crate) struct MacProxy(pub Simulator);
 
@@ -63,6 +63,7 @@ impl ProxySettings for MacProxy {
     }
 
     async fn restore(&mut self, saved: &Snapshot, ours: SocketAddr) -> Result<(), Error> {
+        self.0.stop_trusting();
         for service in self.services().await? {
             for kind in KINDS {
                 let earlier = saved.raw.get(&format!("{kind} {service}")).map_or(":0", String::as_str);
@@ -83,14 +84,7 @@ impl ProxySettings for MacProxy {
     }
 
     async fn trust(&mut self, certificate: &str) -> Result<(), Error> {
-        let unwritten = |error| file_error(&std::env::temp_dir(), error);
-        let mut file = tempfile::NamedTempFile::with_suffix(".pem").map_err(unwritten)?;
-        file.write_all(certificate.as_bytes()).map_err(unwritten)?;
-        self.0
-            .simctl("keychain", ["add-root-cert".as_ref(), file.path().as_os_str()])
-            .await
-            .map(drop)
-            .map_err(Undelivered::into_error)
+        self.0.trust(certificate).await
     }
 }
 

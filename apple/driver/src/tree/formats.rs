@@ -7,6 +7,7 @@ use quick_xml::{
     events::{BytesStart, Event},
 };
 use serde_json::Value;
+use tapproof_driver::gaps::DEEPEST;
 use tapproof_model::{
     error::{Code, Error},
     geometry::Rect,
@@ -56,7 +57,9 @@ fn from_xml(xml: &str) -> Result<Vec<Node>, Error> {
     loop {
         let parent = open.last().copied().flatten();
         match reader.read_event().map_err(unreadable)? {
-            Event::Start(_) if open.len() >= MAX_DEPTH => return Err(unreadable("it is nested too deeply")),
+            Event::Start(_) if open.len() >= DEEPEST => {
+                return Err(unreadable(format_args!("it is over {DEEPEST} levels deep")));
+            }
             Event::Start(tag) => {
                 let node = xml_node(&tag, parent)?;
                 open.push(node.as_ref().map(|_| nodes.len()).or(parent));
@@ -122,4 +125,3 @@ fn unreadable(why: impl Display) -> Error {
 
 const PREFIX: &str = "XCUIElementType";
 const SIDES: [&str; 4] = ["x", "y", "width", "height"];
-const MAX_DEPTH: usize = 256;

@@ -14,6 +14,8 @@ pub(super) fn mark(screen: &mut Screen, nodes: &[&Node]) {
         (0..nodes.len()).filter(|&index| nodes[index].visible && roles.contains(&screen.elements[index].role)).collect()
     };
     let (bars, alert) = (shown(&[Role::NavigationBar, Role::TabBar, Role::Toolbar]), shown(&[Role::Alert]).pop());
+    // Only where a touch lands depends on them, and no real screen has more.
+    let bars = &bars[bars.len().saturating_sub(MOST_BARS)..];
     for (index, node) in nodes.iter().enumerate() {
         let area = screen.clipped_bounds(index);
         let parent = screen.elements[index].parent.map(|parent| &screen.elements[parent]);
@@ -26,7 +28,7 @@ pub(super) fn mark(screen: &mut Screen, nodes: &[&Node]) {
         } else if !node.visible || is_behind_alert {
             (Visibility::Covered, None)
         } else {
-            match free_point(screen, index, area, &bars) {
+            match free_point(screen, index, area, bars) {
                 Some(point) => (Visibility::Visible, Some(point).filter(|&point| point != node.frame.centre())),
                 None => (Visibility::Covered, None),
             }
@@ -49,5 +51,6 @@ fn free_point(screen: &Screen, index: usize, area: Rect, bars: &[usize]) -> Opti
     reachable.clone().find(|&point| !is_under_bar(point)).or_else(|| reachable.next())
 }
 
+const MOST_BARS: usize = 8;
 /// About half a switch's width, with the row's margin.
 const KNOB: i32 = 35;

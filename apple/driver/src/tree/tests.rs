@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use tapproof_model::{geometry::Point, screen::Visibility};
+use tapproof_model::{doubt::DoubtKind, geometry::Point, screen::Visibility};
 
 use super::*;
 use crate::corpus;
@@ -71,6 +71,27 @@ fn an_alert_covers_the_app() {
 }
 
 #[test]
+fn a_spinner_has_no_value_a_stopped_one_is_a_picture_and_a_bar_keeps_its_position() {
+    let of = |kind, label, value| node(kind, label, [0, 0, 40, 40], json!({ "value": value }));
+    let (turning, stopped) =
+        (of("ActivityIndicator", "In progress", "1"), of("ActivityIndicator", "Progress halted", "0"));
+    let screen = app(vec![turning, stopped, of("ProgressIndicator", "40%", "40%")]);
+    let seen = Vec::from_iter(screen.elements[1..].iter().map(|it| (it.role, it.value.as_deref())));
+    assert_eq!(seen, [(Role::Activity, None), (Role::Image, Some("0")), (Role::Progress, Some("40%"))]);
+}
+
+#[test]
+fn neither_a_text_without_a_label_nor_a_thin_gauge_is_dropped_and_an_empty_map_is_unread() {
+    let thin = |kind, label, value| node(kind, label, [0, 0, 400, 30], json!({ "value": value }));
+    let rows =
+        [thin("StaticText", "", "Total"), thin("Other", "Battery", "80%"), thin("Other", "Scroll bar, 1 page", "0%")];
+    let screen =
+        app(vec![node("ScrollView", "", WHOLE, json!({ "children": rows })), node("Map", "", WHOLE, json!({}))]);
+    assert_eq!(Vec::from_iter(screen.elements.iter().filter_map(|it| it.text.as_deref())), ["Total", "Battery"]);
+    assert_eq!(screen.doubts[0].kind, DoubtKind::UnreadArea);
+}
+
+#[test]
 fn xml_is_read_however_it_was_saved_and_refused_when_it_is_cut_off() {
     let xml = r#"<XCUIElementTypeApplication x="0" y="0" width="400" height="800"><XCUIElementTypeSwitch name="dark"
         label="A &amp; &#233;" value="1" x="0" y="0" width="51" height="31"/></XCUIElementTypeApplication>"#;
@@ -93,7 +114,7 @@ fn every_tree_of_the_corpus_is_read() {
     let files = corpus("wda-source-");
     let screens: Vec<Screen> = files.values().map(|xml| parse_tree(xml.as_bytes()).unwrap()).collect();
     let [calendar, _, chinese, settings, form] = &screens[..] else { panic!("{:?}", files.keys()) };
-    assert!(screens.iter().all(|screen| screen.read == Read::Available));
+    assert!(screens.iter().all(|screen| screen.read == Read::Available && screen.doubts.is_empty()));
     assert_eq!(settings.size, Size { width: 390, height: 844 });
     assert_eq!(named(settings, "General").visibility, Visibility::Visible);
     let developer = settings.elements.iter().filter(|element| element.name() == Some("Developer"));

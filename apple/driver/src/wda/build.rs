@@ -15,6 +15,7 @@ use tapproof_model::{
 };
 use tokio::process::Command;
 
+use super::patch;
 use crate::{
     IosProvider,
     inventory::{Device, Kind},
@@ -38,6 +39,9 @@ pub(crate) struct Built {
     pub xctestrun: PathBuf,
     bundle_id: String,
     phones: Vec<DeviceId>,
+    /// A build without the patch streams the screen, and is never run.
+    #[serde(default)]
+    is_patched: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,15 +127,26 @@ impl Builder<'_> {
             self.run(&format!("building WebDriverAgent {VERSION} for {}", sdk.name()), command, BUILDING).await?;
         }
         let xctestrun = xctestrun_in(&folder)?;
-        let built = Built { xcode: self.version.clone(), xctestrun, bundle_id, phones };
+        let built = Built { xcode: self.version.clone(), xctestrun, bundle_id, phones, is_patched: true };
         let record = folder.join(RECORD);
         let json = serde_json::to_vec_pretty(&built).map_err(|error| file_error(&record, error))?;
         fs::write(&record, json).map_err(|error| file_error(&record, error))?;
         Ok(Diagnosis::ok(&name, format!("{VERSION} is built")))
     }
 
-    /// The folder that holds the Xcode project.
+    /// The folder that holds the Xcode project: a patched copy, so that a checkout of the owner's stays as it is.
     async fn source(&self) -> Result<PathBuf, Error> {
+        let (original, copy) = (self.original().await?, version_folder(&self.provider.state_dir).join("patched"));
+        let _ = fs::remove_dir_all(&copy);
+        fs::create_dir_all(&copy).map_err(|error| file_error(&copy, error))?;
+        let mut cp = child::command("/bin/cp");
+        cp.arg("-RLp").arg(original.join(".")).arg(&copy);
+        self.run("copying WebDriverAgent", cp, INSTALLING).await?;
+        patch::apply(&copy)?;
+        Ok(copy)
+    }
+
+    async fn original(&self) -> Result<PathBuf, Error> {
         let origin = &self.provider.inventory.settings.wda_source;
         let home = version_folder(&self.provider.state_dir);
         let unpacked = home.join("source");
@@ -205,7 +220,7 @@ impl Built {
     pub(crate) fn load(state_dir: &Path, sdk: Sdk) -> Result<Self, Error> {
         let record = fs::read(sdk.folder(state_dir).join(RECORD)).ok();
         let built = record.and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
-        built.filter(|built| built.xctestrun.is_file()).ok_or_else(|| {
+        built.filter(|built| built.is_patched && built.xctestrun.is_file()).ok_or_else(|| {
             let message = format!("WebDriverAgent {VERSION} is not built for {}", sdk.name());
             Error { retryable: false, ..Error::new(Code::AdapterUnavailable, message).hint(sdk.remedy()) }
         })

@@ -21,7 +21,9 @@ impl Wda {
         }
         let nodes = tree::from_json(&source).map_err(|error| Failure::Broken(error.message))?;
         let mut screen = tree::screen(&nodes, Size { width, height });
-        screen.truncated |= tree::depth(&nodes) >= MAX_DEPTH;
+        if tree::depth(&nodes) >= MAX_DEPTH {
+            screen.cut_short(format_args!("it reaches XCTest's limit of {MAX_DEPTH} levels"));
+        }
         self.mark_focus(&mut screen).await;
 
         let is_alert = |role: Role, visibility| role == Role::Alert && visibility == Visibility::Visible;
@@ -31,8 +33,8 @@ impl Wda {
             && let Some(behind) = self.app_behind_alert().await
         {
             // The tree is SpringBoard's, so nothing can be said to be absent from the app.
-            (app_id, screen.truncated) = (behind, true);
-            screen.limitations.push("while a system alert is up, only the alert can be read".to_owned());
+            app_id = behind;
+            screen.cut_short("a system alert is up, and only that can be read");
             self.prompt = Prompt::of(&screen, alert);
             screen.permission_prompt = self.prompt.is_some();
         }

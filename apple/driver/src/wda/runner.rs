@@ -87,7 +87,7 @@ impl Launcher {
         let (udid, built) = (&self.device.info.id, Built::load(&self.state_dir, Sdk::of(&self.device))?);
         let record = record_path(&self.state_dir, &self.device);
         let mut lock = lock(&record).await?;
-        let [port, mjpeg_port] = free_ports().map_err(|error| file_error(Path::new("127.0.0.1"), error))?;
+        let port = free_port().map_err(|error| file_error(Path::new("127.0.0.1"), error))?;
         let address = Address { port, token: uuid::Uuid::new_v4().to_string() };
         let noted = lock.set_len(0).and_then(|()| lock.write_all(json!(address).to_string().as_bytes()));
         noted.map_err(|error| file_error(&record, error))?;
@@ -98,7 +98,6 @@ impl Launcher {
             // WebDriverAgent has no authentication. usbmuxd reaches a phone's loopback.
             ("USE_IP", "127.0.0.1".to_owned()),
             ("USE_PORT", port.to_string()),
-            ("MJPEG_SERVER_PORT", mjpeg_port.to_string()),
             // `/status` repeats this one.
             ("UPGRADE_TIMESTAMP", address.token.clone()),
         ];
@@ -180,9 +179,8 @@ pub(crate) async fn health(settings: &IosSettings, device: &Device, state_dir: &
 }
 
 /// They are free here and now. On a phone, or a moment later, they may not be: then the runner is started again.
-fn free_ports() -> std::io::Result<[u16; 2]> {
-    let (first, second) = (TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?);
-    Ok([first.local_addr()?.port(), second.local_addr()?.port()])
+fn free_port() -> std::io::Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 
 const PORTS_TO_TRY: u32 = 3;

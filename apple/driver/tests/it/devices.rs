@@ -109,3 +109,22 @@ async fn an_archive_that_is_not_the_pinned_one_is_not_built() {
     assert_has(&said(setup(&provider, &Setup::default(), &|_| {}).await.unwrap_err()), &["its SHA-256 is"]);
     assert_eq!(bench.calls("build-for-testing"), 0);
 }
+
+#[tokio::test]
+#[ignore = "needs Python 3"]
+async fn a_build_without_the_patch_is_neither_run_nor_made_and_a_checkout_is_left_alone() {
+    let bench = Bench::bare(&[]);
+    let server = bench.mac.path("wda/WebDriverAgentLib/Routing/FBWebServer.m");
+    setup(&bench.provider, &Setup::default(), &|_| {}).await.unwrap();
+    let source = std::fs::read_to_string(&server).unwrap();
+    assert_has(&source, &["[self initScreenshotsBroadcaster];"]);
+
+    let version = std::fs::read_dir(bench.mac.path("state")).unwrap().next().unwrap().unwrap().path();
+    let record = version.join("simulators/built.json");
+    std::fs::write(&record, std::fs::read_to_string(&record).unwrap().replace("is_patched", "other")).unwrap();
+    assert_has(&bench.refusal_to_open(SIMULATOR).await, &["is not built", "setup ios"]);
+
+    std::fs::write(&server, source.replace("initScreenshots", "startScreenshots")).unwrap();
+    assert_has(&said(setup(&bench.provider, &Setup::default(), &|_| {}).await.unwrap_err()), &["cannot be patched"]);
+    assert_eq!(bench.calls("build-for-testing"), 1);
+}

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 use tapproof_driver::{
-    Primitive, Undelivered,
+    Primitive, Provider, Undelivered,
     conformance::{self, Outcome, Subject},
     picture,
+    route::ProxyAccess,
 };
 use tapproof_model::{
     error::Code,
@@ -192,4 +193,20 @@ async fn a_crash_is_noticed_by_its_process_and_by_its_report() {
     let crashes = driver.observe().await.unwrap().crashes;
     assert_eq!(Vec::from_iter(crashes.iter().map(|crash| &*crash.detail)), ["EXC_BREAKPOINT, SIGTRAP\n  at ours"]);
     assert_eq!(driver.observe().await.unwrap().crashes, []);
+}
+
+#[tokio::test]
+#[ignore = "needs Python 3"]
+async fn no_login_outlasts_clear_state_or_a_controller_and_the_ca_stays_only_while_it_is_needed() {
+    let bench = Bench::new(&[]).await;
+    let mut driver = bench.in_demo(SIMULATOR).await;
+    let Ok(ProxyAccess::Commands(mut proxy)) = bench.provider.proxy_access(&crate::id(SIMULATOR)).await else {
+        panic!("a simulator's proxy is set by commands")
+    };
+    bench.mac.set(SIMULATOR, json!({ "keychain": ["login"] }));
+    proxy.trust("-----BEGIN CERTIFICATE-----").await.unwrap();
+    driver.perform(&launch(Launch { clear_state: true, ..Launch::default() })).await.unwrap();
+    assert_eq!(bench.mac.get(SIMULATOR, "keychain"), json!(["root certificate"]));
+    driver.tidy().await.unwrap();
+    assert_eq!(bench.mac.get(SIMULATOR, "keychain"), json!([]));
 }

@@ -65,10 +65,17 @@ async fn iproxy_reaches_the_phones_runner() {
 
 #[tokio::test]
 #[ignore = "needs apple/rig/setup"]
-async fn the_pinned_webdriveragent_unpacks_and_has_every_route_of_the_stand_in() {
+async fn the_pinned_webdriveragent_takes_the_patch_and_has_every_route_of_the_stand_in() {
     let bench = Bench::bare(&[("ios.wda_source", json!(format!("file://{}", tool("webdriveragent.tgz").display())))]);
     setup(&bench.provider, &Setup::default(), &|_| {}).await.unwrap();
     let version = std::fs::read_dir(bench.mac.path("state")).unwrap().next().unwrap().unwrap().path();
+    let server =
+        |copy: &str| std::fs::read_to_string(version.join(copy).join("WebDriverAgentLib/Routing/FBWebServer.m"));
+    let (original, patched) = (server("source").unwrap(), server("patched").unwrap());
+    assert_eq!(original.lines().count() - patched.lines().count(), 3);
+    assert!(!patched.contains("self initScreenshotsBroadcaster") && !patched.contains("Access-Control"));
+    assert_eq!(bench.calls("patched/WebDriverAgent.xcodeproj"), 1);
+
     let commands = std::fs::read_dir(version.join("source/WebDriverAgentLib/Commands")).unwrap();
     let source: String = commands.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
 

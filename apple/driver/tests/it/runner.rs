@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tapproof_apple::repair;
 use tapproof_driver::{Provider, Undelivered};
-use tapproof_model::screen::Read;
+use tapproof_model::{doubt::DoubtKind, screen::Read};
 
 use crate::{
     Bench, aim, assert_has, demo, eventually, find,
@@ -83,7 +83,7 @@ async fn a_runner_that_dies_with_a_tap_is_restarted_and_the_tap_is_not_repeated(
 
         let screen = driver.observe().await.unwrap();
         find(&screen, "settings.dark_mode");
-        assert_has(&screen.limitations[0], &["restarted"]);
+        assert_eq!(screen.doubts[0].kind, DoubtKind::Interference);
         assert_eq!(bench.mac.acts(device), ["tap home.settings", &format!("launch {}", demo())]);
     }
 }

@@ -114,3 +114,25 @@ fn a_task_that_names_a_stopped_emulator_starts_adb_and_boots_it() {
     bench.lab.json(&["shutdown", AVD]);
     bench.await_status("stopped");
 }
+
+fn only_a_real_deletion_is_verified(path: &str) {
+    let mut bench = Bench::new(path, &["serve", "plug"]);
+    bench.await_status("ready");
+    crate::inbox::only_a_real_deletion_is_verified(&format!("android, {path}"), |behaviour, plan| {
+        bench.rig.tell(&format!("inbox {behaviour}"));
+        bench.lab.write("plan.json", &plan.to_string());
+        bench.lab.run(&["run", "plan.json", "--device", &format!("rack/{AVD}"), "--json"])
+    });
+}
+
+#[test]
+#[ignore = "needs the Android rig"]
+fn the_helper_path_verifies_only_a_real_deletion() {
+    only_a_real_deletion_is_verified("helper");
+}
+
+#[test]
+#[ignore = "needs the Android rig"]
+fn the_stock_path_verifies_only_a_real_deletion() {
+    only_a_real_deletion_is_verified("stock");
+}

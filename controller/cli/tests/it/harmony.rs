@@ -110,3 +110,25 @@ fn a_remote_phone_is_certified_and_its_transcript_tells_nobody_whose_it_is() {
     }
     assert_eq!(rack.lab.json(&["conformance", "--replay", "phone.json"])["checks"], live["checks"]);
 }
+
+#[test]
+#[ignore = "needs mksh and Python"]
+fn only_a_real_deletion_is_verified() {
+    let rack = Rack::new();
+    crate::inbox::only_a_real_deletion_is_verified("harmony", |behaviour, plan| {
+        std::fs::write(rack.rig.path("inbox"), behaviour).unwrap();
+        rack.lab.write("plan.json", &plan.to_string());
+        rack.lab.run(&["run", "plan.json", "--device", KEY, "--json"])
+    });
+}
+
+#[test]
+#[ignore = "needs mksh and Python"]
+fn a_secret_that_would_stay_on_the_clipboard_is_not_typed() {
+    let rack = Rack::new();
+    let typing = "input_text: {target: Search settings, text: '${secret.WORD}'}";
+    let steps = ["--step", "launch_app", "--step", "tap: Settings", "--step", typing];
+    let mut run = rack.lab.command(&[&["run", "--device", KEY, "--app", APP], &steps[..]].concat());
+    Running::start(run.env("TAPPROOF_SECRET_WORD", "芝麻开门 sesame")).finish().exits(4).says("clipboard");
+    assert!(rack.rig.calls("uitest uiInput text").is_empty());
+}

@@ -94,3 +94,15 @@ fn the_demo_and_omnipilots_commands_work_on_the_mac_itself() {
     }
     lab.run(&["doctor", "--repair"]).exits(0).says("its WebDriverAgent answers");
 }
+
+#[test]
+#[ignore = "needs Python 3"]
+fn only_a_real_deletion_is_verified() {
+    let mac = Mac::start();
+    let (laptop, _agent, _node) = laptop_of(&mac);
+    crate::inbox::only_a_real_deletion_is_verified("ios", |behaviour, plan| {
+        mac.set(&format!("{SIMULATOR}.inbox"), json!({ "behaviour": behaviour, "toast": "" }));
+        laptop.write("plan.json", &plan.to_string());
+        laptop.run(&["run", "plan.json", "--device", SIMULATOR, "--json"])
+    });
+}

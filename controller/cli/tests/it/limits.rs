@@ -143,3 +143,23 @@ fn a_task_past_a_full_queue() {
     let refusal = run(&lab, &["run", "plan.yaml", "--json"]).exits(5).json();
     assert!(text(&refusal["error"]["message"]).contains("queue.max_tasks"), "{refusal}");
 }
+
+#[test]
+fn a_saved_tree_costs_what_its_size_does_however_its_nodes_lie() {
+    let lab = Lab::new();
+    let row =
+        |name: usize| format!(r#"<node class="View" text="Row {name}" clickable="true" bounds="[0,0][400,800]">"#);
+    let dump = |rows: String| format!(r#"<hierarchy><node bounds="[0,0][400,800]">{rows}</node></hierarchy>"#);
+    let nested = |depth: usize| String::from_iter((0..depth).map(row)) + &"</node>".repeat(depth);
+    lab.write("deep.xml", &dump(nested(5_000)));
+    run(&lab, &["inspect", "deep.xml"]).exits(0).says("over 256 levels");
+    for rows in [nested(250).repeat(76), nested(1).repeat(19_000), (0..19_000).map(|n| row(n) + "</node>").collect()] {
+        lab.write("rows.xml", &dump(rows));
+        run(&lab, &["inspect", "rows.xml"]).exits(0).says("covered");
+    }
+
+    let leaf = r#"{"attributes":{}},"#;
+    let root = r#"{"attributes":{"type":"root","bounds":"[0,0][400,800]"},"children":["#;
+    lab.write("wide.json", &format!("{root}{}{{}}]}}", leaf.repeat(1_000_000)));
+    run(&lab, &["inspect", "wide.json"]).exits(0).says("over 20000 elements");
+}

@@ -14,6 +14,7 @@ mod device_proxy;
 mod evidence;
 mod harmony;
 mod harness;
+mod inbox;
 mod inspect;
 mod install;
 mod intercept;

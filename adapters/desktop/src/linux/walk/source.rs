@@ -1,8 +1,8 @@
 //! One peer's objects for the length of one read: from its cache's listing where that is whole, else one by one.
 
 use std::{
-    collections::HashMap,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    collections::{BTreeSet, HashMap},
+    sync::{Mutex, PoisonError},
 };
 
 use futures_util::future::try_join_all;
@@ -21,7 +21,8 @@ pub(super) struct Source<'a> {
     /// The toolkit makes the listing when it is asked, but only of the objects that it has happened to create.
     listed: HashMap<OwnedObjectPath, Item>,
     families: HashMap<OwnedObjectPath, Vec<(i32, OwnedObjectPath)>>,
-    has_gaps: AtomicBool,
+    /// Each reason why part of the tree is missing.
+    cuts: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Source<'a> {
@@ -33,7 +34,7 @@ impl<'a> Source<'a> {
         let is_gtk4 = toolkit.is_some_and(|name| name.eq_ignore_ascii_case("gtk"))
             && version.is_some_and(|version| version.starts_with("4."));
         let mut source =
-            Self { bus, is_gtk4, listed: HashMap::new(), families: HashMap::new(), has_gaps: false.into() };
+            Self { bus, is_gtk4, listed: HashMap::new(), families: HashMap::new(), cuts: Mutex::default() };
         // GTK 4.8 lists a stack's pages, which are not among its children and do not say which of them shows.
         for item in items.into_iter().flatten().filter(|item| !(is_gtk4 && item.name == "GtkStackPage")) {
             source.families.entry(item.parent.1.clone()).or_default().push((item.index, item.object.1.clone()));
@@ -65,7 +66,7 @@ impl<'a> Source<'a> {
         if count <= MOST_CHILDREN {
             return self.items(self.bus.call(&parent.object, ACCESSIBLE, "GetChildren", &()).await?).await;
         }
-        self.has_gaps.store(true, Relaxed);
+        self.cut(format!("an element has over {MOST_CHILDREN} children"));
         let child = async |index: i32| self.bus.call(&parent.object, ACCESSIBLE, "GetChildAtIndex", &index).await;
         self.items(try_join_all((0..MOST_CHILDREN).map(child)).await?).await
     }
@@ -112,15 +113,19 @@ impl<'a> Source<'a> {
         match outcome {
             Err(Fault::Refused(error)) => {
                 tracing::debug!(%error, "an accessible object was left out");
-                self.has_gaps.store(true, Relaxed);
+                self.cut("part of it went away while it was being read".to_owned());
                 Ok(None)
             }
             outcome => outcome.map(Some),
         }
     }
 
-    pub(super) fn has_gaps(&self) -> bool {
-        self.has_gaps.load(Relaxed)
+    pub(super) fn cut(&self, why: String) {
+        self.cuts.lock().unwrap_or_else(PoisonError::into_inner).insert(why);
+    }
+
+    pub(super) fn into_cuts(self) -> BTreeSet<String> {
+        self.cuts.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

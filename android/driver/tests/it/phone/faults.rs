@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tapproof_driver::{Primitive, Provider, Undelivered};
-use tapproof_model::{error::Code, screen::Read};
+use tapproof_model::{doubt::DoubtKind, error::Code, screen::Read};
 
 use super::{BOTH_PATHS, Phone, open};
 use crate::{provider, rig::Rig};
@@ -22,6 +22,8 @@ async fn the_self_test_picks_the_path_and_capabilities_say_why() {
         lacking,
         ["input_text.unicode", "tap.times", "pinch", "launch_app.locale", "set_location", "launch_app.env"]
     );
+    assert!(phone.driver.check_secret("1234").unwrap_err().message.contains("command line"));
+    assert_eq!(open(&phone.rig, &[("path", "stock")]).await.unwrap().check_secret("1234"), Ok(()));
     assert_eq!(phone.screen().await.app.unwrap().activity.unwrap(), ".DemoActivity");
     assert_eq!(open(&phone.rig, &[("path", "helper")]).await.err().unwrap().code, Code::AdapterUnavailable);
 }
@@ -137,5 +139,30 @@ async fn another_emulator_on_the_same_port_is_refused() {
             phone.rig.tell(command);
         }
         assert!(phone.driver.begin().await.unwrap_err().message.contains("another device"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the Android rig"]
+async fn a_crash_while_logcat_is_down_is_a_doubt_until_the_log_is_read_back() {
+    let mut phone = Phone::on("stock").await;
+    phone.rig.tell("fault logd_down");
+    phone.until(|screen| screen.doubts.iter().any(|doubt| doubt.kind == DoubtKind::UnseenCrash)).await;
+    phone.tap("home.crash").await;
+    phone.rig.tell("mend logd_down");
+    let screen = phone.screen().await;
+    assert_eq!((screen.crashes.len(), screen.doubts), (1, vec![]));
+}
+
+#[tokio::test]
+#[ignore = "needs the Android rig"]
+async fn the_keyboard_hides_part_of_the_tree_only_on_the_stock_path() {
+    for path in BOTH_PATHS {
+        let mut phone = Phone::on(path).await;
+        phone.tap("home.settings").await;
+        phone.tap("settings.search").await;
+        let screen = phone.until(|screen| screen.keyboard.is_some()).await;
+        let hidden = (path == "stock").then_some((DoubtKind::HiddenTree, screen.keyboard));
+        assert_eq!(Vec::from_iter(screen.doubts.iter().map(|doubt| (doubt.kind, doubt.area))), Vec::from_iter(hidden));
     }
 }

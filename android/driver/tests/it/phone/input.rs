@@ -143,6 +143,8 @@ async fn the_helper_starts_no_program_for_a_step_and_ends_with_its_driver() {
     let mut phone = Phone::on("helper").await;
     assert_eq!(phone.calls("connect"), [["1"]], "one connection, which leaves TalkBack running");
     phone.rig.wait_until(|phone| phone["calls"].as_array().unwrap().iter().any(|call| call[0] == "logcat"));
+    // The window manager is asked once about each new window.
+    phone.screen().await;
     let before = phone.state("calls").as_array().unwrap().len();
     phone.tap("home.about").await;
     phone.driver.screenshot().await.unwrap();

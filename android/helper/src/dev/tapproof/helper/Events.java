@@ -11,8 +11,19 @@ final class Events implements UiAutomation.OnAccessibilityEventListener {
     private static final int MOST_TOASTS = 50;
 
     private final Replies replies;
-    private List<String> toasts = new ArrayList<>();
+    private List<Toast> toasts = new ArrayList<>();
     private boolean told;
+
+    /** Its package is that of the app that asked for it, even where the system draws it. */
+    static final class Toast {
+        final String text;
+        final CharSequence owner;
+
+        Toast(String text, CharSequence owner) {
+            this.text = text;
+            this.owner = owner;
+        }
+    }
 
     Events(Replies replies) {
         this.replies = replies;
@@ -23,7 +34,7 @@ final class Events implements UiAutomation.OnAccessibilityEventListener {
         if (isToast(event) && toasts.size() < MOST_TOASTS) {
             for (CharSequence text : event.getText()) {
                 if (text != null) {
-                    toasts.add(text.toString());
+                    toasts.add(new Toast(text.toString(), event.getPackageName()));
                 }
             }
         }
@@ -39,8 +50,8 @@ final class Events implements UiAutomation.OnAccessibilityEventListener {
     }
 
     /** A read begins. Returns the toasts since the previous one. */
-    synchronized List<String> restart() {
-        List<String> seen = toasts;
+    synchronized List<Toast> restart() {
+        List<Toast> seen = toasts;
         toasts = new ArrayList<>();
         told = false;
         return seen;

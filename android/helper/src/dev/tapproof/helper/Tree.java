@@ -35,7 +35,8 @@ final class Tree {
     private final Rect bounds = new Rect();
     private StringBuilder xml;
     private long deadline;
-    private boolean truncated;
+    /** Why part of the tree is missing; null while none is. */
+    private String cut;
 
     Tree(Automation automation, Events events) {
         this.automation = automation;
@@ -43,9 +44,9 @@ final class Tree {
     }
 
     String read() throws ReflectiveOperationException {
-        List<String> toasts = events.restart();
+        List<Events.Toast> toasts = events.restart();
         lastRead.clear();
-        truncated = false;
+        cut = null;
         deadline = SystemClock.uptimeMillis() + LONGEST_WALK_MS;
         Point size = automation.screenSize();
         xml = new StringBuilder("<displays><display id=\"0\"");
@@ -61,12 +62,18 @@ final class Tree {
             node(automation.activeRoot(), 0);
             xml.append("</hierarchy>");
         }
-        for (String toast : toasts) {
+        for (Events.Toast toast : toasts) {
             xml.append("<toast");
-            attribute("text", toast);
+            attribute("text", toast.text);
+            attribute("package", toast.owner);
             xml.append("/>");
         }
-        return xml.append(truncated ? "<truncated/>" : "").append("</display></displays>").toString();
+        if (cut != null) {
+            xml.append("<truncated");
+            attribute("why", cut);
+            xml.append("/>");
+        }
+        return xml.append("</display></displays>").toString();
     }
 
     /** Refuses unless a node of the last read is still under the point, and still says the same. */
@@ -124,10 +131,10 @@ final class Tree {
         xml.append("><hierarchy>");
         if (type != AccessibilityWindowInfo.TYPE_INPUT_METHOD) {
             // Only a gap in an app's own window makes the read incomplete.
-            boolean truncatedBefore = truncated;
+            String cutBefore = cut;
             node(window.getRoot(), 0);
             if (type != AccessibilityWindowInfo.TYPE_APPLICATION && !window.isFocused()) {
-                truncated = truncatedBefore;
+                cut = cutBefore;
             }
         }
         xml.append("</hierarchy></window>");
@@ -135,7 +142,9 @@ final class Tree {
 
     private void node(AccessibilityNodeInfo node, int depth) {
         if (node == null || depth > DEEPEST || lastRead.size() >= MOST_NODES) {
-            truncated = true;
+            cut = node == null ? "the app did not give one of its views"
+                    : depth > DEEPEST ? "it is over " + DEEPEST + " levels deep"
+                    : "it has over " + MOST_NODES + " elements";
             return;
         }
         // The hash is made of the window's and the view's ids, so it lasts as long as the view does.
@@ -150,7 +159,7 @@ final class Tree {
         xml.append('>');
         for (int i = 0; i < node.getChildCount(); i++) {
             if (SystemClock.uptimeMillis() > deadline) {
-                truncated = true;
+                cut = "it took over " + LONGEST_WALK_MS + " ms to read";
                 break;
             }
             node(node.getChild(i), depth + 1);
@@ -177,6 +186,7 @@ final class Tree {
         flag("selected", node.isSelected());
         flag("password", node.isPassword());
         flag("scrollable", node.isScrollable());
+        flag("dismissable", node.isDismissable());
         flag("heading", Boolean.TRUE.equals(Hidden.call(HEADING, node)));
         if (node.isEditable()) {
             flag("editable", true);

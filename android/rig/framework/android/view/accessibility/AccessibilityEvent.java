@@ -19,6 +19,10 @@ public final class AccessibilityEvent {
         return List.of(record.getOrDefault("text", ""));
     }
 
+    public CharSequence getPackageName() {
+        return record.get("package");
+    }
+
     public Parcelable getParcelableData() {
         return record.containsKey("notification") ? new Parcelable() {} : null;
     }

@@ -43,6 +43,7 @@ public class AccessibilityNodeInfo {
     public boolean isSelected() { return "true".equals(record.get("selected")); }
     public boolean isPassword() { return "true".equals(record.get("password")); }
     public boolean isScrollable() { return "true".equals(record.get("scrollable")); }
+    public boolean isDismissable() { return "true".equals(record.get("dismissable")); }
     public boolean isEditable() { return "true".equals(record.get("editable")); }
     public boolean isShowingHintText() { return "true".equals(record.get("showing-hint")); }
 

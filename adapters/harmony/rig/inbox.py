@@ -1,0 +1,1 @@
+../../driver/rig/inbox.py

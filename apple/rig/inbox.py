@@ -1,0 +1,1 @@
+../../adapters/driver/rig/inbox.py
