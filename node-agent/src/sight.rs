@@ -4,6 +4,7 @@
 use tapproof_driver::{Driver, picture};
 use tapproof_model::{
     device::LogEntry,
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     ids::AppId,
     mask::{self, Masker},
@@ -92,7 +93,13 @@ fn is_withheld(screen: &Screen) -> bool {
 
 /// Whether a picture taken between these two masked reads can be shown, with the areas of either painted over.
 pub(crate) fn is_safe_to_show(masker: &Masker, before: &Screen, after: &Screen) -> bool {
-    let is_whole = |screen: &Screen| matches!(screen.read, Read::Available | Read::Empty) && !screen.truncated;
+    // The page behind a dialog is in the picture, though it is not in the tree.
+    let hides_page = |doubt: &Doubt| doubt.kind == DoubtKind::HiddenTree && doubt.area.is_none();
+    let is_whole = |screen: &Screen| {
+        matches!(screen.read, Read::Available | Read::Empty)
+            && !screen.truncated
+            && !screen.doubts.iter().any(hides_page)
+    };
     let held_still = is_whole(before) && is_whole(after) && mask::areas(before) == mask::areas(after);
     !is_withheld(before) && !is_withheld(after) && (held_still || !masker.is_watchful())
 }

@@ -118,7 +118,7 @@ pub(crate) enum Input {
 }
 
 impl Frame {
-    /// Whether this area of a screen of this size is all of one colour.
+    /// Whether this area of a screen of this size is all of one colour, but for the shadow of a neighbour.
     pub(crate) fn is_blank(&self, area: Rect, screen: Size) -> bool {
         let scale = f64::from(self.width) / f64::from(screen.width.max(1));
         let pixel = |at: i32, most: u32| ((f64::from(at) * scale) as usize).min(most as usize);
@@ -126,7 +126,8 @@ impl Frame {
         let rows = pixel(area.y, self.height)..pixel(area.bottom(), self.height);
         let rows = rows.filter_map(|row| self.bytes.get(place(row, area.x)..place(row, area.right())));
         let mut colours = rows.flat_map(|row| row.as_chunks::<4>().0).map(|colour| &colour[..3]);
-        colours.next().is_none_or(|first| colours.all(|colour| colour == first))
+        let is_alike = |one: &[u8], other: &[u8]| one.iter().zip(other).all(|(a, b)| a.abs_diff(*b) <= SHADOW);
+        colours.next().is_none_or(|first| colours.all(|colour| is_alike(colour, first)))
     }
 
     /// Blacks out all but what shows of the windows that `keeps` picks.
@@ -149,3 +150,6 @@ impl Frame {
         self.bytes = kept;
     }
 }
+
+/// How far a shadow changes each channel of a colour, at most.
+const SHADOW: u8 = 32;

@@ -6,7 +6,8 @@ use tapproof_model::{
     doubt::{Doubt, DoubtKind},
     geometry::Rect,
     plan::Check,
-    screen::{Role, Screen, Tree},
+    screen::{Element, Role, Screen, Tree},
+    text::{fold_case, has_words},
 };
 
 impl Scene<'_> {
@@ -22,7 +23,13 @@ impl Scene<'_> {
             _ => false,
         };
         let hidden = screen.doubts.iter().find(bears).cloned();
-        hidden.or_else(|| cut(screen)).or_else(|| unread_area(tree, &within))
+        let in_field = || {
+            let Check::TextAbsent { text, .. } = check else { return None };
+            let has_it = |value: &String| has_words(&fold_case(value), &fold_case(text));
+            let mut fields = screen.elements.iter().filter(|field| may_show_hint(field) && is_in_scope(field.bounds));
+            fields.any(|field| field.value.iter().any(has_it)).then(hint_or_content)
+        };
+        hidden.or_else(|| cut(screen)).or_else(|| unread_area(tree, &within)).or_else(in_field)
     }
 
     /// Why these elements, which the tree gives as visible, may not be.
@@ -43,6 +50,19 @@ impl Scene<'_> {
             self.noise.has_url(&format!("{}{}", page.app_id, page.activity.as_deref().unwrap_or("")))
         })
     }
+}
+
+/// An older Android cannot tell a field's hint from its content, and gives the same words as both.
+pub(crate) fn may_show_hint(field: &Element) -> bool {
+    field.role.is_field() && field.hint.as_ref().is_some_and(|hint| !hint.is_empty()) && field.value == field.hint
+}
+
+pub(crate) fn hint_or_content() -> Doubt {
+    Doubt::new(
+        DoubtKind::UncheckedValue,
+        "a field has those words, and this device does not say if they are only its hint",
+    )
+    .hint("assert something outside the field")
 }
 
 /// Why part of the tree is missing, if it is.

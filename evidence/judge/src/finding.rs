@@ -242,6 +242,9 @@ impl Scene<'_> {
         if unit.role == Role::SecureTextField && !actual.is_empty() && !wanted.is_empty() {
             return Finding::new(Holds::Undecided, format!("{name} hides its content"));
         }
+        if blind_spot::may_show_hint(unit) && fold(&actual) == wanted && !self.was_typed(self.tree.unit(index)) {
+            return Finding::new(Holds::Undecided, blind_spot::hint_or_content().message);
+        }
         let words = checked.map(|checked| if checked { ["on", "true", "1"] } else { ["off", "false", "0"] });
         let equal =
             fold(&actual) == wanted || words.is_some_and(|words| words.contains(&wanted.to_lowercase().as_str()));

@@ -2,7 +2,7 @@
 
 use tapproof_model::{doubt::DoubtKind, task::TaskResult};
 
-use crate::lab::{assert_ends, assert_verified, plan, plan_on, run};
+use crate::lab::{Lab, assert_ends, assert_verified, plan, plan_on, run};
 
 async fn delete_a_row(faults: &[&str]) -> TaskResult {
     let plan = plan_on("list", "tap: {id: list.delete, near: Row 3}", "text_absent: Row 3");
@@ -38,4 +38,14 @@ async fn another_apps_toast_is_not_seen() {
     let plan = plan("tap: {id: home.more}, tap: Copy link", "text_seen: Link copied");
     assert_verified(&run(&[], &plan).await.0);
     assert!(!run(&["other_app after more.toast"], &plan).await.0.verified);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_secret_behind_a_dialog_that_hides_the_tree_is_not_pictured() {
+    let mut lab = Lab::start("").await;
+    lab.controller.secrets = serde_json::from_str(r#"{"WORD": "correct-horse"}"#).unwrap();
+    lab.run(&plan("tap: Settings, input_text: {target: {id: settings.search}, text: '${secret.WORD}'}", "")).await;
+    assert!(lab.controller.observe().await.unwrap().screenshot.is_some());
+    lab.phone.misbehave("dialog".parse().unwrap());
+    assert!(lab.controller.observe().await.unwrap().screenshot.is_none());
 }

@@ -13,7 +13,7 @@ use crate::seat::{Seat, dump};
 #[ignore = "needs Xvfb and mate-calc"]
 async fn a_display_with_a_rare_role_is_read() {
     let mut seat = Seat::with("mate-calc").await;
-    seat.tap(&["5", "×", "9", "="]).await;
+    seat.tap(&["5", "multiply", "9", "result"]).await;
     assert!(seat.sees("45").await.role.is_field());
     assert_eq!(seat.driver.observe().await.unwrap().doubts, []);
 }

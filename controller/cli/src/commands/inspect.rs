@@ -37,6 +37,7 @@ impl Inspect {
         let observation = Observation { refs: Tree::new(&screen).refs().to_vec(), screen, screenshot: None };
         let (mut json, mut text) = (screen_json(&observation), outline(&observation));
         json["format"] = json!(format);
+        text.extend(observation.screen.doubts.iter().map(|doubt| format!("\ndoubt: {}", printable(&doubt.message))));
         text.extend(observation.screen.limitations.iter().map(|note| format!("\nlimitation: {}", printable(note))));
         let Some(selector) = selector else { return Ok(Answer::new(json, text)) };
         let (finding, lines) = try_selector(&Tree::new(&observation.screen), selector);

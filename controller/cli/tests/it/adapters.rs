@@ -71,8 +71,8 @@ fn an_adapter_that_lies_gets_no_task_verified() {
 #[test]
 #[ignore = "needs python3"]
 fn a_tree_that_is_cut_on_the_quiet_proves_no_absence() {
-    let result = leave_home(&with_fault("cuts its tree"), 1);
-    assert!(result["limitations"].to_string().contains("parents are missing"), "{result}");
+    let result = leave_home(&with_fault("cuts its tree"), 3);
+    assert!(result["doubts"].to_string().contains("parents are missing"), "{result}");
 }
 
 #[test]
