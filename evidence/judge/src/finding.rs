@@ -152,7 +152,7 @@ impl Scene<'_> {
     }
 
     fn toast(&self, text: &str) -> Option<Finding> {
-        let toast = self.tree.screen.toasts.iter().find(|toast| has_words(&fold_case(toast), &fold_case(text)))?;
+        let toast = self.tree.screen.toasts.iter().find(|toast| has_words(toast, text))?;
         Some(Finding::new(Holds::Yes, format!("seen in the toast {}", quote(toast))).observed(fold(toast)))
     }
 
@@ -287,7 +287,7 @@ fn text_within(tree: &Tree<'_>, text: &str, within: Option<&Selector>) -> Option
         let mut around = std::iter::once(index).chain(tree.screen.ancestors(index));
         outers.as_ref().is_none_or(|outers| around.any(|above| outers.contains(&above)))
     };
-    lines::search(&lines::lines(tree, is_inside), text, false)
+    lines::search_any_reading(&lines::lines(tree, is_inside), text)
 }
 
 /// The screen as it would be with nothing covered or scrolled away.

@@ -57,14 +57,14 @@ impl Run<'_> {
             Action::LongPress { target, duration_ms } => self.tap(target, 1, Some(lasting(duration_ms, 1_000))).await,
             Action::PressKey { key } => self.press(key).await,
             Action::Swipe { direction, target, distance, duration_ms } => {
-                self.gesture(target.as_ref(), |aim| {
-                    swipe(aim, *direction, distance.unwrap_or(0.5), lasting(duration_ms, 200))
+                self.gesture(target.as_ref(), |aim, screen| {
+                    swipe(aim, target.as_ref(), screen, *direction, distance.unwrap_or(0.5), lasting(duration_ms, 200))
                 })
                 .await
             }
             Action::Pinch { scale, target, duration_ms } => {
                 let duration = lasting(duration_ms, 400);
-                self.gesture(target.as_ref(), |aim| {
+                self.gesture(target.as_ref(), |aim, _| {
                     Deed::new("pinch", Primitive::Pinch { area: aim.area, scale: *scale, duration })
                 })
                 .await

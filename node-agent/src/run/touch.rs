@@ -53,7 +53,7 @@ impl Deed {
     }
 
     pub(super) fn at(self, aim: Aim, target: &Target, presses: bool) -> Self {
-        let by_ref = matches!(target, Target::Element(selector) if selector.to_string().contains("ref: "));
+        let by_ref = matches!(target, Target::Element(selector) if selector.has_ref());
         Self { aim: Some(aim), presses, by_ref, ..self }
     }
 

@@ -9,6 +9,7 @@ use tapproof_model::{
         read_back::{ReadBack, focused_field, read_back, same_field, touched_fields},
         unread,
     },
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     event::Fact,
     screen::{Element, Read},
@@ -193,37 +194,53 @@ impl Run<'_> {
         is_secret: bool,
     ) -> Result<(), Error> {
         let deadline = Instant::now() + self.patience.min(READ_BACK_WAIT);
-        let (outcome, after) = loop {
+        let read = |after: &Sight| match field {
+            None => ReadBack::Unreadable("the tree shows no field"),
+            Some(_) if matches!(after.real.read, Read::Unavailable | Read::Timeout) => {
+                ReadBack::Unreadable("the screen could not be read")
+            }
+            Some(field) => read_back(text, &before.real, field, &after.real),
+        };
+        let (mut outcome, mut after) = loop {
             let after = self.look().await?;
-            let is_late = after.requested >= deadline;
-            let outcome = match field {
-                _ if !verify => ReadBack::Unreadable("the step has `read_back: false`"),
-                None => ReadBack::Unreadable("the tree shows no field"),
-                Some(_) if after.real.read != Read::Available => ReadBack::Unreadable("the screen could not be read"),
-                Some(field) => read_back(text, &before.real, field, &after.real),
-            };
-            let may_yet_come = matches!(outcome, ReadBack::Lost(_)) || (verify && after.real.read != Read::Available);
-            if is_late || !may_yet_come {
+            let outcome = read(&after);
+            let may_yet_come = field.is_some() && matches!(outcome, ReadBack::Differs(_) | ReadBack::Unreadable(_));
+            if !verify || after.requested >= deadline || !may_yet_come {
                 break (outcome, after);
             }
             self.await_change(deadline).await?;
         };
+        // A field may be rewritten a moment after the last key. One that is emptied then has handed its text on.
+        let settled = Instant::now() + REWRITE_WAIT;
+        while verify && outcome == ReadBack::Arrived && !after.real.pending.is_empty() && after.requested < settled {
+            self.await_change(settled).await?;
+            after = self.look().await?;
+            let now = field.and_then(|field| same_field(&before.real.elements[field], &after.real));
+            if now.and_then(|now| after.real.elements[now].value.as_deref()).is_some_and(|held| !held.is_empty()) {
+                outcome = read(&after);
+            }
+        }
         self.keep()?;
         let fields = touched_fields(&before.real, field, &after.real);
         let is_masked = is_secret || fields.iter().any(|&index| after.look.screen.elements[index].masked);
         self.record(Fact::Typed { fields });
         match outcome {
-            ReadBack::Arrived => Ok(()),
+            _ if !verify => self.limitation("typed text was not read back: the step has `read_back: false`"),
+            ReadBack::Arrived => {}
+            ReadBack::Taken => self.limitation("typed text was not read back: the app took it, and the field was gone"),
             ReadBack::Unreadable(why) => {
-                self.limitation(&format!("typed text was not read back: {why}"));
-                Ok(())
+                self.doubt(Doubt::new(DoubtKind::UncheckedValue, format!("typed text could not be read back: {why}")));
             }
-            ReadBack::Lost(held) => {
+            ReadBack::Differs(held) => {
                 let seen = if is_masked { String::new() } else { format!(": it holds {held}") };
-                Err(Error::new(Code::InputLost, format!("the field lost some of what was typed{seen}"))
-                    .hint("if the field is meant to drop or change characters, set `read_back: false`"))
+                return Err(Error::new(
+                    Code::InputLost,
+                    format!("the field lost some of what was typed, or added to it{seen}"),
+                )
+                .hint("if the field is meant to drop, add or change characters, set `read_back: false`"));
             }
         }
+        Ok(())
     }
 }
 
@@ -241,6 +258,7 @@ fn is_blank(content: &str) -> bool {
 }
 
 const FOCUS_WAIT: Duration = Duration::from_millis(300);
+const REWRITE_WAIT: Duration = Duration::from_millis(300);
 const READ_BACK_WAIT: Duration = Duration::from_secs(3);
 /// How much to delete from a field that does not show its content.
 const UNKNOWN_LENGTH: usize = 256;

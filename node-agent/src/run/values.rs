@@ -1,13 +1,16 @@
 //! What controls hold: setting it with `select`, and reading it with `capture`.
 
+use std::{collections::HashSet, time::Duration};
+
 use tapproof_driver::Primitive;
 use tapproof_model::{
-    act::{Aim, Miss, Use, capture},
+    act::{Aim, Miss, Use, capture, exact::holds_choice, read_back::shows, unread},
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     event::Fact,
-    screen::{Element, Role, Tree, Visibility},
+    screen::{Element, Read, Role, Screen, Tree, Visibility},
     selector::{Pattern, Selector, Target},
-    text::{fold, fold_case, has_words, quote},
+    text::{fold, quote},
 };
 
 use super::{
@@ -43,7 +46,7 @@ impl Run<'_> {
         self.guard.check_names([value])?;
         let ((control, _), before) = self.await_seen(find).await?;
         let (control, shown) = (before.real.elements[control].clone(), capture::shown(&before.tree(), control));
-        let done = match self.act(set).await {
+        let (done, open) = match self.act(set).await {
             Err(failure) if failure.error.code == Code::UnsupportedAction && control.role != Role::Slider => {
                 if shown == fold(value) {
                     return Ok(format!("{} was already selected", quote(value)));
@@ -62,29 +65,61 @@ impl Run<'_> {
                     let option = offered(&option, &control, &closed, sight)?;
                     Ok(Some(Deed::tap(sight, aim(sight, &option, Use::Tap)?, &option, 1, None)))
                 };
-                self.act(choose).await.map_err(Error::from)?.0
+                let (done, open) = self.act(choose).await.map_err(Error::from)?;
+                (done, Some(open))
             }
-            set => set?.0,
+            set => (set?.0, None),
         };
 
-        // A drop-down may be set by an option's value and show its text, so any change counts as taken.
+        let known = texts(&before.real);
+        let offers = open.iter().flat_map(|open| texts(&open.real));
+        let others: Vec<&str> = offers.filter(|text| *text == shown || !known.contains(text)).collect();
+        let gone_from = self.touched_at() + REDRAW_WAIT.min(self.patience);
+        // Yields why the choice cannot be checked, if it cannot.
         let has_taken = |sight: &Sight| {
             let tree = sight.tree();
-            let Some(now) = same_control(&control, &tree).map(|index| capture::shown(&tree, index)) else {
-                return Ok(None);
+            let is_heir = |&index: &usize| tree.get(index).role == control.role;
+            let heir = || find(sight).ok().map(|(index, _)| index).filter(is_heir);
+            let Some(index) = same_control(&control, &tree).or_else(heir) else {
+                return match sight.real.read {
+                    Read::Unavailable | Read::Timeout => Err(Obstacle::Other(unread(&sight.real))),
+                    _ if sight.requested < gone_from => {
+                        Err(Obstacle::Other(Error::new(Code::ElementNotReady, "the control has gone")))
+                    }
+                    _ if shows(&sight.real, value) && !shows(&before.real, value) => Ok(None),
+                    _ => Ok(Some(Unchecked::Gone)),
+                };
             };
-            let is_named = has_words(&fold_case(&now), &fold_case(value));
-            if now != shown || is_named {
-                return Ok(Some(is_named));
+            let wheels = tree.descendants(index).filter(|&inner| tree.get(inner).role == Role::PickerWheel);
+            let holds = |part: usize| holds_choice(tree.get(part), &capture::shown(&tree, part), value, &others);
+            match std::iter::once(index).chain(wheels).map(holds).max().flatten() {
+                Some(true) => Ok(None),
+                None => Ok(Some(Unchecked::OtherTerms)),
+                Some(false) => {
+                    let now = quote(&capture::shown(&sight.masked_tree(), index));
+                    let message = format!("the control did not take {}: it shows {now}", quote(value));
+                    let hint = "if it is meant to show other words than its option, tap it and then the option";
+                    Err(Obstacle::Other(Error::new(Code::InputLost, message).hint(hint)))
+                }
             }
-            Err(Obstacle::Other(Error::new(Code::InputLost, format!("the control did not take {}", quote(value)))))
         };
-        let why = match self.await_seen(has_taken).await?.0 {
-            Some(true) => return Ok(done),
-            Some(false) => "changed to other words",
-            None => "was gone",
-        };
-        self.limitation(&format!("the choice of {} could not be read back, as its control {why}", quote(value)));
+        let (unchecked, after) = self.await_seen(has_taken).await?;
+        let unread = |why: &str| format!("the choice of {} could not be read back, as {why}", quote(value));
+        let doubt = |why: &str, hint: &str| Doubt::new(DoubtKind::UncheckedValue, unread(why)).hint(hint);
+        match unchecked {
+            None => {}
+            Some(Unchecked::Gone) if has_moved_on(&before.real, &after.real) => {
+                self.limitation(&unread("the app took it and went on to another screen"));
+            }
+            Some(Unchecked::Gone) => self.doubt(doubt(
+                "its control was gone",
+                "have the app show the choice, or make it with taps and assert what it leads to",
+            )),
+            Some(Unchecked::OtherTerms) => self.doubt(doubt(
+                "the slider gives its position in other terms",
+                "give the value as `tapproof observe` shows it, or drag the slider and assert what that leads to",
+            )),
+        }
         Ok(done)
     }
 
@@ -111,6 +146,22 @@ impl Run<'_> {
         self.record(Fact::Captured { name: name.to_owned(), value: value.clone() });
         Ok(format!("captured {} as {name}", quote(&value)))
     }
+}
+
+/// Why a choice cannot be read back.
+enum Unchecked {
+    Gone,
+    OtherTerms,
+}
+
+fn texts(screen: &Screen) -> HashSet<&str> {
+    screen.elements.iter().filter_map(Element::name).collect()
+}
+
+/// It is another page, or most of what was there has gone, as after a choice in a menu that leads somewhere.
+fn has_moved_on(before: &Screen, after: &Screen) -> bool {
+    let (old, new) = (texts(before), texts(after));
+    after.read == Read::Available && (before.app != after.app || old.intersection(&new).count() * 2 < old.len())
 }
 
 /// The option that opening a picker brought up, as opposed to something with the same words that was there all along.
@@ -145,3 +196,6 @@ fn same_control(control: &Element, tree: &Tree<'_>) -> Option<usize> {
     };
     tree.indices().find(|&index| tree.get(index).role == control.role && is_it(tree.get(index)))
 }
+
+/// How long a control may be missing after a choice, while its list closes or it is drawn anew.
+const REDRAW_WAIT: Duration = Duration::from_secs(1);

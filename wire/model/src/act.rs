@@ -4,6 +4,7 @@
 //! looks again, and which becomes the step's error if it lasts.
 
 pub mod capture;
+pub mod exact;
 pub mod read_back;
 
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
     geometry::{Point, Rect},
     screen::{Read, Role, Screen, Tree, Visibility},
     selector::{Selector, Target, suggest_in},
-    text::{fold_case, has_words},
+    text::has_words,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,8 +129,7 @@ fn rivals(tree: &Tree<'_>, selector: &Selector, found: usize) -> Vec<usize> {
     if tree.owner(found).is_some() {
         return Vec::new();
     }
-    let words = fold_case(text);
-    let has_them = |&index: &usize| tree.get(index).name().is_some_and(|name| has_words(&fold_case(name), &words));
+    let has_them = |&index: &usize| tree.get(index).name().is_some_and(|name| has_words(name, text));
     let controls = tree.indices().filter(|&index| tree.owner(index).is_some() && tree.is_visible(index));
     // A row's own "Delete Jam" button is no rival to the row's title.
     controls
@@ -194,6 +194,11 @@ impl Miss {
             Self::Absent if selector.reference.is_some() => {
                 Error::new(Code::StaleObservation, format!("{selector} is stale: its element is gone or has changed"))
                     .hint("observe again, and use a ref from that screen")
+            }
+            Self::Absent if selector.is_only_in_other_rows(tree) => {
+                let message = format!("nothing matches {selector}; what does is in another row or card: {listed}");
+                Error::new(Code::ElementNotFound, message)
+                    .hint("if it is meant all the same, name it with `within` or `below` in place of `near`")
             }
             Self::Absent if elements.is_empty() => {
                 Error::new(Code::ElementNotFound, format!("nothing matches {selector}"))

@@ -10,7 +10,7 @@ use crate::{
     error::{Code, Error},
     ids::{AppId, Digest},
     plan::{Action, Destination, Launch, Plan, Step},
-    text::{fold_case, has_words},
+    text::may_have_words,
     word::words,
 };
 
@@ -207,9 +207,9 @@ impl<'a> Guard<'a> {
 
     /// Checks the names on an element that is about to be acted on, and says whether one of them is risky.
     pub fn check_names<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<bool, Error> {
-        let names: Vec<String> = names.into_iter().map(fold_case).collect();
+        let names: Vec<&str> = names.into_iter().collect();
         let mut labels = self.gates.iter().flat_map(|gate| &gate.policy.risky_labels);
-        let Some(label) = labels.find(|label| names.iter().any(|name| has_words(name, &fold_case(label)))) else {
+        let Some(label) = labels.find(|label| names.iter().any(|name| may_have_words(name, label))) else {
             return Ok(false);
         };
         self.check_risk(Risk::ExternalSideEffect).map(|()| true).map_err(|error| Error {

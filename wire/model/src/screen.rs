@@ -129,6 +129,9 @@ pub struct Element {
     /// Its text carries on from the element before. They are one text, parted where its visibility changes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub continues: bool,
+    /// It is inline markup in one sentence with the text before it, as the second of two links in a row is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inline: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub text_source: TextSource,
     /// Its accessible name, where that is not simply its text.
@@ -144,6 +147,10 @@ pub struct Element {
     /// a slider's position.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
+    /// Another way in which `select` may name that value: an option's own `value`, a slider's percentage. It is not
+    /// drawn and not masked, so it never leaves the node.
+    #[serde(default, skip_serializing)]
+    pub value_alias: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -356,11 +363,13 @@ impl Element {
             role,
             text: None,
             continues: false,
+            inline: false,
             text_source: TextSource::Tree,
             label: None,
             caption: None,
             drawn_before: false,
             value: None,
+            value_alias: None,
             hint: None,
             identifier: None,
             bounds,

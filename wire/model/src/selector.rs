@@ -1,6 +1,7 @@
 //! How a plan names an element.
 
 mod find;
+mod near;
 mod pattern;
 mod suggest;
 
@@ -78,6 +79,12 @@ impl Selector {
 
     pub fn id(id: &str) -> Self {
         Self { id: Some(id.to_owned()), ..Self::default() }
+    }
+
+    /// It, or a selector inside it, goes by a `ref`.
+    pub fn has_ref(&self) -> bool {
+        let inner = [&self.within, &self.near, &self.above, &self.below, &self.left_of, &self.right_of];
+        self.reference.is_some() || inner.into_iter().flatten().any(|inner| inner.has_ref())
     }
 }
 

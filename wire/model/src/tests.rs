@@ -4,9 +4,11 @@ mod acting;
 mod chain;
 mod finding;
 mod masking;
+mod near;
 mod pixels;
 mod policy;
 mod traffic;
+mod values;
 mod words;
 
 use crate::{
@@ -37,6 +39,7 @@ fn screen(drawing: &str) -> Screen {
                 (_, "pixels") => element.text_source = TextSource::Pixels,
                 (_, "clickable") => element.clickable = true,
                 (_, "continues") => element.continues = true,
+                (_, "inline") => element.inline = true,
                 (_, "disabled") => element.enabled = false,
                 (_, "scrolls") => element.scroll = Some(Default::default()),
                 (_, "above") => element.window = 1,

@@ -1,19 +1,71 @@
 //! When two pieces of text are the same to a reader, and how untrusted text is shown.
 
+mod numbers;
+
 use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
+
+use self::numbers::{Bond, Numbers};
 
 /// The form in which text is compared: NFC, single spaces, plain dashes and quotes, and none of the marks that
 /// a reader cannot see or that are icons.
 pub fn fold(text: &str) -> String {
+    let folded = fold_but_numbers(text);
+    if folded.is_ascii() { folded } else { folded.chars().map(plain).collect() }
+}
+
+/// [`fold`], in one letter case.
+pub fn fold_case(text: &str) -> String {
+    lower_case(&fold(text))
+}
+
+/// Whether `needle` stands in `line` as whole words, in any case. A number is one word, with its sign and separators.
+pub fn has_words(line: &str, needle: &str) -> bool {
+    find_words(line, needle, Bond::None)
+}
+
+/// [`has_words`], also where a number reads both ways, as `($5.00)` does. An absence must not rest on one reading.
+pub fn may_have_words(line: &str, needle: &str) -> bool {
+    find_words(line, needle, Bond::Likely)
+}
+
+fn find_words(line: &str, needle: &str, may_break: Bond) -> bool {
+    let needle = fold_case(needle);
+    if needle.is_empty() || !fold_case(line).contains(&needle) {
+        return false;
+    }
+    let line = lower_case(&fold_but_numbers(line));
+    let words: Vec<usize> = line.split_word_bound_indices().map(|(at, _)| at).chain([line.len()]).collect();
+    let clusters: Vec<usize> = line.grapheme_indices(true).map(|(at, _)| at).chain([line.len()]).collect();
+    let numbers = Numbers::of(&line);
+    let is_edge = |at: usize| {
+        let sides = [line[..at].chars().next_back(), line[at..].chars().next()];
+        words.binary_search(&at).is_ok()
+            || (sides.into_iter().flatten().any(is_unspaced) && clusters.binary_search(&at).is_ok())
+    };
+    clusters.iter().any(|&start| {
+        let mut rest = line[start..].chars();
+        let is_there = needle.chars().all(|c| rest.next().map(plain) == Some(c));
+        let end = line.len() - rest.as_str().len();
+        is_there && is_edge(start) && is_edge(end) && numbers.broken_by(start..end) <= may_break
+    })
+}
+
+/// [`fold`], but for the two characters that tell where a number begins and ends.
+fn fold_but_numbers(text: &str) -> String {
     let mut folded = String::with_capacity(text.len());
     let mut push = |c: char| match c {
         c if c.is_whitespace() => {
-            if !folded.is_empty() && !folded.ends_with(' ') {
-                folded.push(' ');
+            let is_tight = matches!(c, TIGHT_SPACE | '\u{2007}'..='\u{200a}' | '\u{202f}');
+            let follows_space = folded.ends_with([' ', TIGHT_SPACE]);
+            if follows_space {
+                folded.pop();
+            }
+            if !folded.is_empty() {
+                folded.push(if is_tight && !follows_space { TIGHT_SPACE } else { ' ' });
             }
         }
-        '\u{2010}'..='\u{2015}' | '\u{2212}' => folded.push('-'),
+        '\u{2010}'..='\u{2015}' => folded.push('-'),
         '\u{2018}'..='\u{201b}' | '\u{2bc}' => folded.push('\''),
         '\u{201c}'..='\u{201f}' => folded.push('"'),
         '\u{2026}' => folded.push_str("..."),
@@ -31,30 +83,25 @@ pub fn fold(text: &str) -> String {
     folded
 }
 
-/// [`fold`], in one letter case.
-pub fn fold_case(text: &str) -> String {
-    let folded = fold(text);
-    if folded.is_ascii() {
-        return folded.to_ascii_lowercase();
+fn plain(c: char) -> char {
+    match c {
+        MINUS => '-',
+        TIGHT_SPACE => ' ',
+        c => c,
     }
-    // By way of capitals, so that `ß` meets `SS` and both sigmas meet.
-    folded.to_uppercase().chars().flat_map(char::to_lowercase).collect()
 }
 
-/// Whether `needle` stands in `line` as whole words. Both come from [`fold_case`].
-pub fn has_words(line: &str, needle: &str) -> bool {
-    if needle.is_empty() || !line.contains(needle) {
-        return false;
+fn lower_case(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
     }
-    let words: Vec<usize> = line.split_word_bound_indices().map(|(at, _)| at).chain([line.len()]).collect();
-    let clusters: Vec<usize> = line.grapheme_indices(true).map(|(at, _)| at).chain([line.len()]).collect();
-    let is_edge = |at: usize| {
-        let sides = [line[..at].chars().next_back(), line[at..].chars().next()];
-        words.binary_search(&at).is_ok()
-            || (sides.into_iter().flatten().any(is_unspaced) && clusters.binary_search(&at).is_ok())
-    };
-    clusters.iter().any(|&at| line[at..].starts_with(needle) && is_edge(at) && is_edge(at + needle.len()))
+    // By way of capitals, so that `ß` meets `SS` and both sigmas meet.
+    text.to_uppercase().chars().flat_map(char::to_lowercase).collect()
 }
+
+const MINUS: char = '\u{2212}';
+/// It stands for every space that is narrow or does not break, which is what parts the groups of a number.
+const TIGHT_SPACE: char = '\u{a0}';
 
 /// The closest of the `known` words, if one is close enough to be a slip.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

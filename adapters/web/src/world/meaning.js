@@ -84,6 +84,12 @@ function valueOf(element, role) {
   return element.ariaValueText ?? element.ariaValueNow ?? element.value?.toString();
 }
 
+// The other name by which `select` knows what a control holds. An option's text comes before another's value.
+function aliasOf(element, role) {
+  if (!(element instanceof HTMLSelectElement)) return role === 'slider' ? element.ariaValueNow ?? undefined : undefined;
+  return [...element.options].some(({ label }) => label === element.value) ? undefined : element.value;
+}
+
 function checkedOf(element, role) {
   if (role === 'checkbox' || role === 'radio' || role === 'switch') {
     return element instanceof HTMLInputElement ? element.checked : element.ariaChecked === 'true';
@@ -112,6 +118,7 @@ function describe(element, role) {
     busy,
     checked,
     value: checked === undefined ? valueOf(element, role) : checked ? 'On' : 'Off',
+    value_alias: aliasOf(element, role),
     hint: FIELDS.has(role) ? squeeze(hint) : undefined,
     selected: element.ariaSelected === 'true' || (element.ariaCurrent ?? 'false') !== 'false' || undefined,
   };

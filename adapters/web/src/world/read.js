@@ -14,13 +14,15 @@ function itemsOfRun(painting, run) {
   const isFragment = splitsWord(run);
   if (isFragment) run.outer.hasOwnText = true;
   if (!run.hasOwnText) return [];
+  // A sentence with words of its own is listed whole. One that is all markup is there only as its parts.
+  const inline = (run.outer && !run.outer.hasOwnText && run.outer.pieces[0] !== run.pieces[0]) || undefined;
   return stretchesOf(painting, run).map(({ text, source, boxes, visibility, piece, start }, index) => ({
     element: piece.element, boxes, clip: piece.clip, children: [], textNode: piece.node, isRun: true,
     key: `${piece.handle}.${start}${run.outer ? `.${handleOf(piece.element)}` : ''}`,
     fields: {
       role: 'text', visibility, text: isFragment ? undefined : text, label: isFragment || source !== text ? source : undefined,
       text_source: piece.spoken ? 'label' : undefined,
-      enabled: piece.disabled ? false : undefined, continues: (index > 0 && visibility !== 'transparent') || undefined,
+      enabled: piece.disabled ? false : undefined, continues: (index > 0 && visibility !== 'transparent') || undefined, inline,
     },
   }));
 }
@@ -75,6 +77,7 @@ function carryText(item, role) {
   if (isAlone && (!keepsBox || run.fields.visibility === fields.visibility)) {
     Object.assign(fields, {
       text: run.fields.text, text_source: run.fields.text_source, label: fields.label ?? run.fields.label, visibility: run.fields.visibility,
+      inline: run.fields.inline,
     });
     if (!role) fields.role = 'text';
     if (!keepsBox) Object.assign(item, { boxes: run.boxes, clip: run.clip });

@@ -3,7 +3,7 @@
 const range = new Range();
 const segmenter = new Intl.Segmenter(undefined, { granularity: 'word' });
 // White space, or a word. In scripts without spaces, each character.
-const TOKENS = /\s+|[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|[^\s\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]+/gu;
+const TOKENS = /\s+|[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|(?:[^\s\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|(?<=\d)[\u00a0\u2009\u202f](?=\d))+/gu;
 
 function textBoxes(node, start, end) {
   range.setStart(node, start);
@@ -31,6 +31,7 @@ class Flow {
 
   text(node, element, style, context) {
     const { data } = node;
+    if (/^[\u00a0\u2007-\u200a\u202f]$/.test(data)) return this.#space(data);
     if (!/\S/.test(data)) return this.#space(data.includes('\n') && style.whiteSpaceCollapse !== 'collapse' ? '\n' : ' ');
     const boxes = textBoxes(node, 0, data.length);
     if (boxes.length) this.#add({ node, data, boxes, handle: handleOf(node) }, element, style, context);
@@ -121,7 +122,7 @@ function partsOf(painting, piece) {
 }
 
 function drawn({ data, piece: { style } }, transformed) {
-  const text = style.whiteSpaceCollapse === 'collapse' ? data.replace(/\s+/g, ' ') : data;
+  const text = style.whiteSpaceCollapse === 'collapse' ? data.replace(/[ \t\n\r\f]+/g, ' ') : data;
   if (style.webkitTextSecurity !== 'none') return text.replace(/./gu, '•');
   if (!transformed) return text;
   if (style.textTransform === 'uppercase') return text.toUpperCase();
@@ -129,7 +130,9 @@ function drawn({ data, piece: { style } }, transformed) {
   return style.textTransform === 'capitalize' ? text.replace(/(?<=^|\s)\p{Ll}/gu, letter => letter.toUpperCase()) : text;
 }
 
-const tidy = text => text.replace(/[^\S\n]+/g, ' ').replace(/ ?\n ?/g, '\n').trim();
+// A space that is narrow or does not break is kept where it may hold a number together.
+const tidy = text => text.replace(/(?<=[-\u2212\p{Nd}])([\u00a0\u2007-\u200a\u202f])(?=\p{Nd})|[^\S\n]+/gu, (_, tight) => tight ?? ' ')
+  .replace(/ ?\n ?/g, '\n').trim();
 
 // A run as stretches {text, source, boxes, visibility, piece, start} that never part inside a word.
 // Transparent text is lifted out into stretches of its own, and the rest closes up as it does for the eye.
@@ -180,6 +183,8 @@ function splitsWord({ pieces, outer }) {
     const [before, after] = [outer.pieces[index - 1], outer.pieces[index]];
     if (!before || !after || before.isSpace || after.isSpace || !abuts(before, after, true)) return false;
     const start = before.data.slice(-8);
+    // A sign is part of its number.
+    if (/(^|\s)[-\u2013\u2212]\p{Sc}?$/u.test(start) && /^\p{Sc}?\d/u.test(after.data)) return true;
     return segmenter.segment(start + after.data.slice(0, 8)).containing(start.length).index !== start.length;
   };
   return joined(outer.places.get(pieces[0])) || joined(outer.places.get(pieces.findLast(piece => !piece.isSpace)) + 1);

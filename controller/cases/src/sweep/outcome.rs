@@ -13,7 +13,7 @@ use tapproof_model::{
     plan::{Action, Check, Plan},
     screen::{Read, Screen, Visibility},
     task::{Status, StepResult, StepStatus, TaskResult},
-    text::{fold, fold_case, has_words, quote},
+    text::{fold, has_words, quote},
 };
 
 use super::Trial;
@@ -84,8 +84,8 @@ impl Outcome {
             _ if is_blank => (Verdict::Blank, "the screen is empty".to_owned(), again(steps_taken(result), None)),
             (None, Some((steps, (word, text)))) => {
                 // The word by itself is the stricter check, where it can be looked for.
-                let is_usual = usual.texts.iter().any(|own| has_words(&fold_case(own), &fold_case(word)));
-                let absent = if !is_usual && has_words(&fold_case(&text), &fold_case(word)) { word } else { &text };
+                let is_usual = usual.texts.iter().any(|own| has_words(own, word));
+                let absent = if !is_usual && has_words(&text, word) { word } else { &text };
                 (Verdict::Garbled, format!("shows {}", quote(&text)), again(steps, Some(absent)))
             }
             (None, None) if result.status == Status::Failed => (Verdict::Diverged, first_line(&result.summary), None),

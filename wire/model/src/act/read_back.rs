@@ -1,50 +1,88 @@
-//! Whether typed text arrived. What a field adds, and changes of case or spacing, are fine; a lost character is not.
+//! Whether typed text arrived, and nothing else with it. [`holds_typed`] says what a field may make of it.
 
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::exact::{holds_typed, letters};
 use crate::{
-    screen::{Element, Role, Screen},
-    text::fold_case,
+    screen::{Element, Role, Screen, Visibility},
+    text::{has_words, quote},
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReadBack {
     Arrived,
     /// What the fields hold instead.
-    Lost(String),
-    /// Nobody can tell, for this reason.
+    Differs(String),
+    /// The field is gone because the app took the text, as it does a whole code or a line that ends in Enter.
+    Taken,
+    /// Nobody can tell, for this reason, so the field may hold something else.
     Unreadable(&'static str),
 }
 
 /// Compares the screen from just before typing into `field` with a later one.
 pub fn read_back(typed: &str, before: &Screen, field: usize, after: &Screen) -> ReadBack {
     let Some(now) = same_field(&before.elements[field], after) else {
-        return ReadBack::Unreadable("the field was gone afterwards");
+        return without_field(typed, before, field, after);
     };
-    let (mut old, mut new, mut added) = (String::new(), String::new(), String::new());
-    let touched = touched_fields(before, Some(field), after);
-    for &index in touched.iter().filter(|&&index| index >= now) {
+    let is_hidden = after.elements[now].role == Role::SecureTextField;
+    let (mut old, mut new) = (String::new(), String::new());
+    for index in touched_fields(before, Some(field), after) {
         let element = &after.elements[index];
         let Some(value) = &element.value else { return ReadBack::Unreadable("the field does not show its content") };
-        let earlier = earlier_value(before, element).unwrap_or_default();
-        added += without_prefix(&squeeze(value), &squeeze(earlier));
-        old += earlier;
+        old += if index == now { before.elements[field].value.as_deref() } else { earlier_value(before, element) }
+            .unwrap_or_default();
         new += value;
+        // The fields after this one are the app's own doing, as an address that it makes of a title is.
+        if if is_hidden { has_length(typed, &old, &new) } else { holds_typed(typed, &old, &new) } {
+            return ReadBack::Arrived;
+        }
     }
-    if after.elements[now].role == Role::SecureTextField {
-        let (had, has, wanted) = (old.chars().count(), new.chars().count(), typed.graphemes(true).count());
-        let arrived = has >= had + wanted || (has != had && has == wanted);
-        return if arrived { ReadBack::Arrived } else { ReadBack::Lost(format!("{has} hidden characters")) };
+    ReadBack::Differs(if is_hidden { format!("{} hidden characters", new.chars().count()) } else { quote(&new) })
+}
+
+/// A password shows one dot for each character, however its platform counts those.
+fn has_length(typed: &str, old: &str, new: &str) -> bool {
+    let (had, has) = (old.chars().count(), new.chars().count());
+    let lengths = [typed.graphemes(true).count(), typed.chars().count(), typed.encode_utf16().count()];
+    new != old && lengths.into_iter().any(|wanted| has == had + wanted || has == wanted)
+}
+
+/// The field has gone. It may have been drawn anew, or the app may have moved on, with all of the text or a part.
+fn without_field(typed: &str, before: &Screen, field: usize, after: &Screen) -> ReadBack {
+    let field = &before.elements[field];
+    let old = field.value.as_deref().unwrap_or_default();
+    let is_heir = |other: &&Element| {
+        other.role.is_field()
+            && same_field(other, before).is_none_or(|earlier| before.elements[earlier] == *field)
+            && (other.focused || !other.bounds.intersect(field.bounds).is_empty())
+    };
+    for heir in after.elements.iter().filter(is_heir) {
+        let new = heir.value.as_deref().unwrap_or_default();
+        if holds_typed(typed, old, new) || (heir.role == Role::SecureTextField && has_length(typed, old, new)) {
+            return ReadBack::Arrived;
+        }
+        let (held, wanted) = (letters(new), letters(typed));
+        if !held.is_empty() && (wanted.starts_with(&held) || held.starts_with(&wanted)) {
+            return ReadBack::Differs(quote(new));
+        }
     }
-    let wanted = squeeze(typed);
-    let mut rest = added.chars();
-    // A field that selects its content on focus has it replaced, not added to.
-    let replaced = new != old && squeeze(&new) == wanted;
-    if replaced || wanted.chars().all(|c| rest.any(|arrived| arrived == c)) {
-        ReadBack::Arrived
+    let is_code = typed.chars().count() >= SHORTEST_CODE
+        && typed.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | ' '))
+        && (!typed.contains(char::is_lowercase) || (typed.contains(char::is_numeric) && !typed.contains(' ')));
+    let is_box = |other: &&Element| other.role.is_field() && other.bounds.shares_row(field.bounds);
+    let fills_boxes = before.elements.iter().filter(is_box).count() == typed.chars().count();
+    let is_echoed = shows(after, typed) && !shows(before, typed);
+    if is_code || fills_boxes || is_echoed || typed.ends_with(['\n', '\r', '\t']) {
+        ReadBack::Taken
     } else {
-        ReadBack::Lost(crate::text::quote(&new))
+        ReadBack::Unreadable("the field was gone afterwards")
     }
+}
+
+/// Whether some text in view has these words.
+pub fn shows(screen: &Screen, words: &str) -> bool {
+    let in_view = screen.elements.iter().filter(|element| element.visibility == Visibility::Visible);
+    in_view.filter_map(|element| element.text.as_deref()).any(|text| has_words(text, words))
 }
 
 /// The fields of `after` that typing reached: the one it began in, and the next ones for as long as each changed,
@@ -98,12 +136,4 @@ fn earlier_value<'s>(before: &'s Screen, field: &Element) -> Option<&'s str> {
     before.elements[same_field(field, before)?].value.as_deref()
 }
 
-fn squeeze(text: &str) -> String {
-    fold_case(text).replace(' ', "")
-}
-
-/// What follows the start that `text` shares with `earlier`.
-fn without_prefix<'t>(text: &'t str, earlier: &str) -> &'t str {
-    let shared: usize = text.chars().zip(earlier.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
-    &text[shared..]
-}
+const SHORTEST_CODE: usize = 4;

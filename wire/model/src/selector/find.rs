@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Pattern, Selector};
+use super::{Pattern, Selector, near::nearest};
 use crate::{
     geometry::Rect,
-    screen::{Element, Role, Tree, Visibility, short_id},
+    screen::{Role, Tree, Visibility, short_id},
     text::{fold, fold_case},
 };
 
@@ -19,10 +19,17 @@ impl Selector {
         self.pick(tree, self.one_each(tree, self.candidates(tree)))
     }
 
+    /// Its anchor is there and so are matches, but `near` leaves none of them.
+    pub(crate) fn is_only_in_other_rows(&self, tree: &Tree<'_>) -> bool {
+        self.near.as_ref().is_some_and(|anchor| !anchor.find(tree).is_empty())
+            && self.nth.is_none()
+            && !self.candidates(tree).is_empty()
+    }
+
     /// Those that `near` and `nth` leave.
     fn pick(&self, tree: &Tree<'_>, mut found: Vec<usize>) -> Vec<usize> {
         if let Some(anchor) = &self.near {
-            found = nearest(tree, &found, &anchor.find(tree));
+            found = nearest(tree, &found, &anchor.find(tree), self.names_something());
         }
         match self.nth {
             Some(nth) => found.into_iter().skip(nth).take(1).collect(),
@@ -198,53 +205,6 @@ fn control_group(tree: &Tree<'_>, index: usize) -> usize {
     let is_backdrop =
         !tree.get(unit).role.is_control() && tree.get(unit).bounds.area() > tree.screen.size.rect().area() / 2;
     if is_backdrop { index } else { unit }
-}
-
-/// For each anchor, the candidate that is closest in the tree and then on the screen. Ties are all kept.
-fn nearest(tree: &Tree<'_>, candidates: &[usize], anchors: &[usize]) -> Vec<usize> {
-    let mut found = Vec::new();
-    for &anchor in anchors {
-        let path: Vec<usize> = std::iter::once(anchor).chain(tree.screen.ancestors(anchor)).collect();
-        let distance = |index: usize| {
-            let mut own = std::iter::once(index).chain(tree.screen.ancestors(index));
-            let climb = own.find_map(|above| path.iter().position(|&shared| shared == above)).unwrap_or(path.len());
-            let (own, other) = (tree.get(index).bounds, tree.get(anchor).bounds);
-            (climb, own.gap(other).round() as i64, !own.shares_height(other))
-        };
-        let eligible = candidates.iter().copied().filter(|&index| !in_other_rows(tree, index, anchor));
-        let mut scored: Vec<_> = eligible.map(|index| (distance(index), index)).collect();
-        // Where nothing is marked as a row, several equally close matches that each have their own title are a list.
-        let least = scored.iter().map(|((climb, ..), _)| *climb).min();
-        scored.retain(|((climb, ..), _)| Some(*climb) == least);
-        if scored.len() > 1 && scored.iter().all(|&(_, index)| has_own_title(tree, index, anchor)) {
-            continue;
-        }
-        let best = scored.iter().map(|(distance, _)| *distance).min();
-        found.extend(scored.into_iter().filter(|(distance, _)| Some(*distance) == best).map(|(_, index)| index));
-    }
-    found.sort_unstable();
-    found.dedup();
-    found
-}
-
-/// When a row lacks the button that is asked for, the next row's is not "near": it would act on the wrong item.
-fn in_other_rows(tree: &Tree<'_>, index: usize, anchor: usize) -> bool {
-    let (Some(own), Some(other)) = (tree.cell(index), tree.cell(anchor)) else { return false };
-    let nested = own == other || tree.screen.is_inside(own, other) || tree.screen.is_inside(other, own);
-    !nested && !tree.get(own).bounds.shares_height(tree.get(other).bounds)
-}
-
-/// It stands on another line than the anchor, beside text that is set just as the anchor is.
-fn has_own_title(tree: &Tree<'_>, index: usize, anchor: usize) -> bool {
-    let (own, anchor) = (tree.get(index).bounds, tree.get(anchor));
-    let is_title = |other: &Element| {
-        other.text.is_some()
-            && other.bounds.shares_row(own)
-            && (other.role, other.bounds.height) == (anchor.role, anchor.bounds.height)
-            && (other.bounds.x == anchor.bounds.x || other.bounds.right() == anchor.bounds.right())
-    };
-    let mut around = (index.saturating_sub(6)..(index + 7).min(tree.indices().end)).filter(|&other| other != index);
-    !own.shares_height(anchor.bounds) && around.any(|other| is_title(tree.get(other)))
 }
 
 /// The only field inside an element, or the field that follows a caption closely with nothing else between.

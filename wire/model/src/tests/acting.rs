@@ -1,9 +1,6 @@
 use super::screen;
 use crate::{
-    act::{
-        Miss, Use, aim_at,
-        read_back::{ReadBack, read_back},
-    },
+    act::{Miss, Use, aim_at},
     cover,
     geometry::Point,
     screen::{Tree, Visibility},
@@ -57,34 +54,7 @@ fn from_a_tree_only_later_things_with_content_and_higher_windows_cover() {
 }
 
 #[test]
-fn a_field_may_add_characters_and_change_case_but_lose_none() {
-    for (role, before, typed, after, arrives) in [
-        ("text_field", "", "42424242", "4242_4242", true),
-        ("text_field", "", "ab1", "AB-1", true),
-        ("text_field", "Hi", " you", "Hi_you", true),
-        ("text_field", "old", "new", "new", true),
-        ("text_field", "", "123456", "123", false),
-        ("text_field", "90", "90", "90", false),
-        ("text_field", "", "a-b", "ab", false),
-        ("secure_text_field", "", "abcd", "••••", true),
-        ("secure_text_field", "", "abcd", "•••", false),
-    ] {
-        let field = |value: &str| screen(&format!("{role} 0,0,400,40 #field ={value}"));
-        assert_eq!(
-            read_back(typed, &field(before), 0, &field(after)) == ReadBack::Arrived,
-            arrives,
-            "{typed} as {after}"
-        );
-    }
-}
-
-#[test]
-fn typing_is_read_back_across_boxes_and_a_vanished_field_is_only_a_limitation() {
-    let boxes = |a: &str, b: &str| screen(&format!("text_field 0,0,40,40 ={a}\ntext_field 50,0,40,40 ={b}"));
-    assert_eq!(read_back("42", &boxes("", ""), 0, &boxes("4", "2")), ReadBack::Arrived);
-    assert_eq!(read_back("42", &boxes("", ""), 0, &boxes("4", "")), ReadBack::Lost("\"4\"".into()));
-    assert!(matches!(
-        read_back("42", &boxes("", ""), 0, &screen("text 0,0,90,20 \"Welcome\"")),
-        ReadBack::Unreadable(_)
-    ));
+fn only_a_ref_key_makes_a_selector_go_by_ref() {
+    assert!(!Selector::text("Order ref: 12").has_ref());
+    assert!(super::selector(serde_json::json!({"text": "Remove", "near": {"ref": "e1"}})).has_ref());
 }
