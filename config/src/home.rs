@@ -22,9 +22,20 @@ pub struct Home {
 impl Home {
     /// The home at `TAPPROOF_HOME`, else `tapproof` in the platform's data folder.
     pub fn locate() -> Result<Self, ConfigError> {
+        Self::at(
+            Self::usual_path()
+                .ok_or_else(|| ConfigError::at("the home", "this user has no data folder").hint(ELSEWHERE))?,
+        )
+    }
+
+    /// That home, for a command that only reads it: nothing is made or changed.
+    pub fn existing() -> Option<Self> {
+        Some(Self { root: Self::usual_path()?.canonicalize().ok()? })
+    }
+
+    fn usual_path() -> Option<PathBuf> {
         let chosen = std::env::var_os("TAPPROOF_HOME").filter(|path| !path.is_empty());
-        let root = chosen.map(|path| expand_tilde(path.as_ref())).or_else(|| Some(dirs::data_dir()?.join("tapproof")));
-        Self::at(root.ok_or_else(|| ConfigError::at("the home", "this user has no data folder").hint(ELSEWHERE))?)
+        chosen.map(|path| expand_tilde(path.as_ref())).or_else(|| Some(dirs::data_dir()?.join("tapproof")))
     }
 
     /// Makes the home if it is not there. Any number of processes may do so at once.

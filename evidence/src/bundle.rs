@@ -27,7 +27,7 @@ use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
 use self::statement::{Envelope, Statement, Subject};
 pub use self::{
     statement::PublicKey,
-    verify::{Audit, Sealer, verify},
+    verify::{Audit, KnownKeys, Sealer, verify},
 };
 use crate::{Store, StoreError, error::At, files};
 
@@ -84,7 +84,7 @@ pub fn export(store: &Store, task_id: &TaskId, signer: &Signer<'_>, output: &Pat
         add(&mut zip, name, &file, file.metadata().at(&path)?.len()).at(output)?;
     }
     let draft = zip.finish().map_err(io_error).at(output)?;
-    let audit = verify(draft.path(), &[])?;
+    let audit = verify(draft.path(), &KnownKeys::default())?;
     files::publish(draft, &folder.join(output.file_name().unwrap_or_default()))?;
     Ok(audit)
 }

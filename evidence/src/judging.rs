@@ -1,13 +1,17 @@
 //! Feeds stored evidence to the judge, and checks a stored verdict against it. The store and bundles share this.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use tapproof_model::{
-    event::Event,
+    doubt::{Doubt, DoubtKind},
+    event::{Event, Fact},
     ids::Digest,
     screen::Screen,
-    task::{TaskRecord, TaskResult},
+    task::{Status, TaskRecord, TaskResult, Verdict, Verdicts},
 };
 
 /// `blobs` gives a blob's content, if it is there and has its digest.
@@ -20,14 +24,14 @@ pub(crate) fn judge(
     tapproof_judge::judge(record, events, &mut screens(blobs), finished_at)
 }
 
-/// The result to show for a finished task, or how its record contradicts the evidence.
+/// The result to show for a finished task, or how its evidence has been altered.
 ///
-/// Only findings are compared, since wording may improve without a new judge version. The wording shown is the
-/// judge's own, so editing it in the record changes nothing.
+/// It is always today's judge's, in that judge's own words, whatever version the record names. If the task was given
+/// another verdict, the result has both and is not verified.
 pub(crate) fn confirm(
     record: &TaskRecord,
     events: &[Event],
-    blobs: impl FnMut(&Digest) -> Option<Vec<u8>>,
+    mut blobs: impl FnMut(&Digest) -> Option<Vec<u8>>,
 ) -> Result<TaskResult, String> {
     let stored = record.result.as_ref().ok_or("it has no result")?;
     if record.status != stored.status {
@@ -37,14 +41,32 @@ pub(crate) fn confirm(
         return Err("its plan has changed since it ran".to_owned());
     }
     let judged = events.get(..record.events_judged.unwrap_or(events.len())).ok_or("some of its events are gone")?;
-    let mut fresh = judge(record, judged, blobs, stored.finished_at);
-    if let Some(why) = difference(stored, &fresh) {
+    let mut lost = None;
+    let read = |digest: &Digest| {
+        let content = blobs(digest);
+        lost = lost.take().or(content.is_none().then(|| digest.clone()));
+        content
+    };
+    let mut fresh = judge(record, judged, read, stored.finished_at);
+    let current = verdict_of(&fresh);
+    // An exported record has been through here before, and has the verdict that it was first given.
+    let mut given = stored.verdicts.iter().map(|both| both.stored.clone()).chain([verdict_of(stored)]);
+    let other = given.find(|given| (given.status, given.verified) != (current.status, current.verified));
+    // A task that ended for want of a screen, or on events of another plan, was stored as just that.
+    if let Some(why) = other.as_ref().and_then(|_| unfit_evidence(record, judged, lost)) {
         return Err(why);
+    }
+    let named: HashSet<&Digest> = judged.iter().filter_map(|event| Some(&event.fact.blob()?.digest)).collect();
+    if let Some(gone) = stored.evidence.iter().find(|own| !named.contains(&own.sha256)) {
+        return Err(format!("its result lists the {} {}, which its events do not", gone.kind, gone.sha256.short()));
     }
     let added: Vec<_> = stored.limitations.iter().filter(|own| !fresh.limitations.contains(own)).cloned().collect();
     fresh.limitations.extend(added);
     fresh.metrics = stored.metrics;
-    Ok(fresh)
+    Ok(match other {
+        Some(stored) => with_both(fresh, Verdicts { stored, current }),
+        None => fresh,
+    })
 }
 
 pub(crate) fn parse_screen(json: &[u8]) -> Option<Screen> {
@@ -66,19 +88,42 @@ fn screens(mut blobs: impl FnMut(&Digest) -> Option<Vec<u8>>) -> impl FnMut(&Dig
     }
 }
 
-fn difference(stored: &TaskResult, fresh: &TaskResult) -> Option<String> {
-    let (stored, fresh) = (findings(stored), findings(fresh));
-    let at = (0..stored.len().max(fresh.len())).find(|&at| stored.get(at) != fresh.get(at))?;
-    let [stored, fresh] = [&stored, &fresh].map(|findings| findings.get(at).map_or("nothing more", String::as_str));
-    Some(format!("the record says {stored}, where the evidence gives {fresh}"))
+/// What makes another verdict a matter of altered evidence, and not of another judge.
+fn unfit_evidence(record: &TaskRecord, events: &[Event], lost: Option<Digest>) -> Option<String> {
+    let is_of_another_plan = |event: &Event| {
+        matches!(&event.fact, Fact::SegmentStarted { plan_digest, span, .. }
+            if *plan_digest != record.spec.digest_at(span.steps.end))
+    };
+    if events.iter().any(is_of_another_plan) {
+        return Some("its events are of another plan".to_owned());
+    }
+    lost.map(|screen| format!("screen {} is missing or damaged", screen.short()))
 }
 
-fn findings(result: &TaskResult) -> Vec<String> {
-    let verdict = format!("{} and {}verified", result.status, if result.verified { "" } else { "not " });
-    let steps = result.steps.iter().map(|step| format!("step {} {}", step.index.saturating_add(1), step.status));
-    let criteria = (1..)
-        .zip(&result.assertions)
-        .map(|(number, assertion)| format!("criterion {number} {}", if assertion.passed { "met" } else { "not met" }));
-    let evidence = result.evidence.iter().map(|evidence| format!("{} {}", evidence.kind, evidence.sha256));
-    [verdict].into_iter().chain(steps).chain(criteria).chain(evidence).collect()
+fn verdict_of(result: &TaskResult) -> Verdict {
+    let &TaskResult { status, verified, judge_version, .. } = result;
+    Verdict { status, verified, summary: result.summary.clone(), judge_version }
+}
+
+fn with_both(mut result: TaskResult, both: Verdicts) -> TaskResult {
+    let word = |verdict: &Verdict| match (verdict.status, verdict.verified) {
+        (Status::Completed, true) => "verified".to_owned(),
+        (Status::Completed, false) => "not verified".to_owned(),
+        (status, true) => format!("{status} and verified"),
+        (status, false) => status.to_string(),
+    };
+    let message = format!(
+        "the stored verdict ({}, by judge version {}) is not the one that the evidence gets today ({}, by version {})",
+        word(&both.stored),
+        both.stored.judge_version,
+        word(&both.current),
+        both.current.judge_version
+    );
+    let doubt = Doubt::new(DoubtKind::VerdictDiffers, message);
+    result.summary = match result.verified {
+        true => format!("completed, but not verified: {doubt}"),
+        false => format!("{}; also, {}", result.summary, doubt.message),
+    };
+    result.doubts.push(doubt);
+    TaskResult { verified: false, verdicts: Some(Box::new(both)), ..result }
 }

@@ -3,13 +3,17 @@
 //!
 //! Give them records from [`Store::checked`](crate::Store::checked).
 
+mod album;
 mod html;
 mod junit;
 mod markdown;
 pub mod view;
 
 use serde::{Deserialize, Serialize};
-use tapproof_model::task::{AssertionResult, Status, StepResult, TaskRecord};
+use tapproof_model::{
+    doubt::Doubt,
+    task::{AssertionResult, Status, StepResult, TaskRecord},
+};
 
 pub use self::{
     html::{MEDIA, VIEWER_CSS, VIEWER_JS, content_policy, html},
@@ -105,6 +109,15 @@ fn assertions(record: &TaskRecord) -> &[AssertionResult] {
     record.result.as_ref().map_or(&[], |result| &result.assertions)
 }
 
+fn doubts(record: &TaskRecord) -> &[Doubt] {
+    record.result.as_ref().map_or(&[], |result| &result.doubts)
+}
+
+/// Those that the summary does not already give, hint and all.
+fn untold_doubts(record: &TaskRecord) -> impl Iterator<Item = &Doubt> {
+    doubts(record).iter().filter(|doubt| !summary(record).contains(&doubt.to_string()))
+}
+
 fn limitations(record: &TaskRecord) -> &[String] {
     record.result.as_ref().map_or(&[], |result| &result.limitations)
 }
@@ -119,11 +132,12 @@ fn detail(record: &TaskRecord) -> Option<&str> {
     (!summary(record).contains(message)).then_some(message)
 }
 
-pub(crate) fn standing(assertion: &AssertionResult) -> &'static str {
-    match (assertion.passed, &assertion.observation) {
-        (true, _) => "met",
-        (false, Some(_)) => "not met",
-        (false, None) => "not checked",
+/// How a criterion came out, in the words of every view.
+pub fn standing(assertion: &AssertionResult) -> &'static str {
+    match (assertion.checked, assertion.passed) {
+        (false, _) => "not checked",
+        (true, true) => "met",
+        (true, false) => "not met",
     }
 }
 

@@ -12,16 +12,16 @@ mod index;
 mod rebuild;
 mod reserve;
 mod row;
+mod verdicts;
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     fs::{self, File},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock},
 };
 
 use jiff::Timestamp;
-use tapproof_judge::JUDGE_VERSION;
 use tapproof_model::{
     ids::{Digest, LeaseId, TaskId},
     task::{TaskRecord, TaskResult},
@@ -53,6 +53,8 @@ struct Inner {
     renewals: RwLock<()>,
     /// One `gc` or `check` at a time.
     upkeep: Mutex<()>,
+    /// The tasks that were lately listed.
+    judged: Mutex<HashMap<TaskId, verdicts::Judged>>,
     _locks: [File; 2],
 }
 
@@ -90,8 +92,8 @@ impl Store {
         let stamp = fs::read(dir.join("index-stamp")).ok();
         let (index, is_current) = Index::open(index_dir, stamp.as_deref())?;
         let stripes = std::array::from_fn(|_| Mutex::default());
-        let (marks, renewals, upkeep) = Default::default();
-        let store = Self(Arc::new(Inner { dir, index, marks, stripes, renewals, upkeep, _locks }));
+        let (marks, renewals, upkeep, judged) = Default::default();
+        let store = Self(Arc::new(Inner { dir, index, marks, stripes, renewals, upkeep, judged, _locks }));
         if !is_current {
             store.fill_index()?;
         }
@@ -123,25 +125,18 @@ impl Store {
         Ok(record)
     }
 
-    /// A finished task, refused if its stored verdict no longer follows from its plan, events and screens.
+    /// A finished task, judged again. It is refused if its plan, events or screens have been altered.
     pub fn checked(&self, task_id: &TaskId) -> Result<TaskRecord, StoreError> {
-        let (mut record, events) = {
+        let (record, events) = {
             let _turn = self.turn(task_id);
             (self.load(task_id)?, self.events(task_id)?)
         };
         if !record.status.is_final() {
             return Err(StoreError::Unfinished { task_id: task_id.clone(), status: record.status });
         }
-        // Only an earlier judge is taken at its word: any other number is no reason to skip the check.
-        let earlier = 1..JUDGE_VERSION;
-        if let Some(result) = record.result.as_mut().filter(|result| earlier.contains(&result.judge_version)) {
-            let version = result.judge_version;
-            result.limitations.push(format!("judge version {version} gave this verdict, which was not checked again"));
-            return Ok(record);
-        }
         let result = judging::confirm(&record, &events, |digest| self.blob(digest).ok())
             .map_err(|why| StoreError::Altered { task_id: task_id.clone(), why })?;
-        Ok(TaskRecord { result: Some(result), ..record })
+        Ok(TaskRecord { status: result.status, result: Some(result), ..record })
     }
 
     /// The result that the stored events and screens give. Saving it is up to the caller.
@@ -314,10 +309,10 @@ impl Store {
         }
     }
 
-    /// Makes the index say what the task's file says.
+    /// Makes the index say what the task's files say.
     fn reindex(&self, task_id: &TaskId) -> Result<Option<TaskRecord>, StoreError> {
         let _turn = self.turn(task_id);
-        let record = self.load_if_sound(task_id)?;
+        let record = self.load_if_sound(task_id)?.map(|record| self.for_index(record));
         self.0.index.put(task_id, record.as_ref())?;
         Ok(record)
     }

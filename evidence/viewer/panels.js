@@ -3,11 +3,11 @@
 const LOG_ROWS = 2000;
 
 function detailsPanel(stop) {
-  const checks = stop.checks.filter((check) => check.text);
+  const checks = stop.kind === 'step' ? stop.checks : [];
   return h('div.scroll', null,
     h('p.subject', null, phrase(stop.text)),
     stop.message && h(`p.message.${toneOf(stop.state)}`, null, stop.message),
-    checks.map((check) => h('div.check', null, badge(check.passed ? 'met' : 'not_met'), h('div', null, phrase(check.text), note(check.message)))),
+    checks.map((check) => h('div.check', null, badge(check.state), h('div', null, phrase(check.text), note(`${words(check.state)}: ${check.message}`)))),
     facts([
       ['result', words(stop.state)], ['seen', stop.observed && quoted(stop.observed)], ['device', stop.device_id],
       ['time', ran(stop) && stop.state !== 'running' ? `${time(stop.duration_ms)}, from ${time(stop.started_ms)}` : null],

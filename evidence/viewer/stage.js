@@ -8,7 +8,7 @@ const nameOf = (element) => element.text ?? element.label ?? element.value ?? el
 
 /** Fetches a frame's picture and tree. Either may be absent, and `why` then says so. */
 async function loadFrame(source, taskId, title, frame) {
-  const loaded = { title, screenId: frame.screen };
+  const loaded = { title, marksOf: frame.marks };
   const failed = (why) => void (loaded.why = why.message);
   [loaded.src, loaded.screen] = await Promise.all([
     frame.picture && source.url(taskId, frame.picture).catch(failed),

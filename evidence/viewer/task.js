@@ -120,35 +120,43 @@ function whyNoScreen(stop) {
   return stop.kind === 'step' ? 'This step did not run.' : 'The task stopped before this was judged.';
 }
 
-/** Before and after, for a step that acted; otherwise the one screen that it judged or gave up on. */
+/** Before and after, for a step that acted; otherwise the screen that it judged or gave up on. A frame's picture and tree
+ * belong together, so a picture that shows another moment than that screen stands beside it. */
 function framesOf(stop, stops) {
-  const has = (frame) => frame?.picture || frame?.screen;
-  if (stop.kind === 'criterion') return has(stop.after) ? [['Final screen', stop.after]] : [];
+  const kept = (frames) => frames.filter(([, frame]) => frame?.picture || frame?.screen);
+  const withPicture = (title, frame) => (frame?.screen
+    ? kept([[title, frame], ['Picture, at another moment', !frame.picture && stop.after.picture && stop.after]])
+    : kept([[title, stop.after]]));
+  if (stop.kind === 'criterion') return withPicture('Final screen', stop.judged);
   if (!ran(stop)) return [];
-  if (stop.checks.length) return [['After this checkpoint', { ...stop.after, screen: stop.checks[0].screen ?? stop.after.screen }]];
-  if (stop.state === 'running') return stops.map((own) => own.before).filter((frame) => frame?.picture).slice(-1).map((frame) => ['Latest picture', frame]);
+  if (stop.checks.length) return withPicture('At this checkpoint', stop.judged);
+  if (stop.state === 'running') return stops.flatMap((own) => [own.before, own.after]).filter((frame) => frame?.picture).slice(-1).map((frame) => ['Latest picture', frame]);
   const acted = stop.state === 'executed' || stop.state === 'unknown' || stop.point;
-  const lastSeen = { picture: stop.after.picture, screen: stop.before.screen ?? stop.after.screen };
-  return (acted ? [['Before', stop.before], ['After', stop.after]] : [['Last seen', lastSeen]]).filter(([, frame]) => has(frame));
+  return acted ? kept([['Before', stop.before], ['After', stop.after]]) : withPicture('Last seen', stop.before.marks && stop.before);
 }
 
 function marksOn(frame, stop, isFirst) {
-  const missed = (check) => (/^\w+_absent/.test(check.text ?? stop.text) ? 'still here' : 'closest');
-  const marks = stop.checks.filter((check) => check.screen === frame.screenId).flatMap((check) =>
-    check.elements.map((index) => ({ index, kind: check.passed ? 'met' : 'miss', label: check.passed ? 'met here' : missed(check) })));
-  const actedHere = isFirst && frame.screenId === stop.before?.screen;
+  const label = (check) => (check.state === 'met' ? 'met here' : /^\w+_absent/.test(check.text) ? 'still here' : 'closest');
+  const marks = stop.checks.filter((check) => check.state !== 'not_checked' && check.screen === frame.marksOf).flatMap((check) =>
+    check.elements.map((index) => ({ index, kind: check.state === 'met' ? 'met' : 'miss', label: label(check) })));
+  const actedHere = isFirst && frame.marksOf && frame.marksOf === stop.before?.marks;
   if (actedHere && stop.element != null) marks.push({ index: stop.element, kind: 'target', label: 'target' });
   if (actedHere) marks.push(...(stop.candidates ?? []).map((index) => ({ index, kind: 'miss', label: 'candidates' })));
   return { marks, touch: actedHere ? stop : null };
 }
 
 function verdict(task, attempts) {
-  const { limitations } = task.result;
+  const { limitations, verdicts } = task.result;
+  const reason = reasonOf(task);
+  const isOnlyDoubt = task.doubts.some(({ message, hint }) => reason === `${message}; ${hint}`);
   return h(`header.verdict.${toneOf(task.outcome)}`, null,
     h('div.title', null, h('span.pill', null, badge(task.outcome), task.label), h('h1', null, quoted(task.goal))),
-    h('p.reason', null, reasonOf(task)),
+    !isOnlyDoubt && h('p.reason', null, reason),
     task.detail && h('p.reason', null, task.detail),
     task.hint && h('p.hint', null, h('b', null, 'Try: '), task.hint),
+    task.doubts.length > 0 && h('ul.doubts', { 'aria-label': 'Doubts' }, task.doubts.map(({ message, hint }) =>
+      h('li', null, h('b', null, 'Doubt: '), message, h('p.note', null, `Try: ${hint}`)))),
+    verdicts && facts([['stored', verdicts.stored.summary], ['today', verdicts.current.summary]]),
     limitations.length > 0 && h('details.limits', { open: limitations.length <= 2 ? '' : null },
       h('summary', null, count(limitations.length, 'limitation')), h('ul', null, limitations.map((text) => h('li', null, text)))),
     h('ul.meta', null, [

@@ -116,7 +116,10 @@ fn run(ledger: &Ledger, record: &Record) -> Value {
         "source_line": entry.source.line, "status": record.status, "reason": record.reason,
         "screenshot": record.screenshot().map(|picture| &picture.file),
         "screenshots": baseline.into_iter().chain(record.screenshot()).map(|own| own.file.as_str()).collect::<Value>(),
-        "evidence": {"task_id": task_id, "limitations": record.sighting.as_ref().map(|own| &own.limitations)},
+        "evidence": {
+            "task_id": task_id, "doubts": record.sighting.as_ref().map(|own| &own.doubts),
+            "limitations": record.sighting.as_ref().map(|own| &own.limitations),
+        },
         "execution_gate": gate,
         "traceability": {
             "lane_id": record.lane_id, "target": target, "device": lane.and_then(|lane| lane.device.as_ref()),

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tapproof_model::{
     device::Platform,
+    doubt::Doubt,
     error::{Code, Error},
     ids::{Digest, TaskId},
     routing::ChangedProxy,
@@ -114,6 +115,8 @@ pub(crate) struct Sighting {
     pub(crate) task_id: TaskId,
     pub(crate) screenshot: Option<Picture>,
     pub(crate) exchanges: Vec<Exchange>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) doubts: Vec<Doubt>,
     pub(crate) limitations: Vec<String>,
 }
 

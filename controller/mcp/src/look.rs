@@ -7,7 +7,7 @@ use std::{
 
 use tapproof_model::{
     error::{Code, Error},
-    outline::{Entry, entries, heading},
+    outline::{Entry, doubts, entries, heading},
     screen::{Read, Screen, Tree},
 };
 
@@ -39,7 +39,8 @@ pub(crate) struct Page {
 impl Look {
     pub(crate) fn of(screen: &Screen, refs: &[String]) -> Self {
         let was_read = matches!(screen.read, Read::Available | Read::Empty);
-        Self { heading: heading(screen), was_read, entries: entries(screen), refs: refs.to_vec() }
+        let heading = std::iter::once(heading(screen)).chain(doubts(screen)).collect::<Vec<_>>().join("; ");
+        Self { heading, was_read, entries: entries(screen), refs: refs.to_vec() }
     }
 
     /// Refs are made from the masked screen alone, so those of a stored one are the ones that its node would give.

@@ -120,7 +120,8 @@ impl Scribe<'_> {
     }
 
     async fn step(&mut self, record: &TaskRecord, ran: &StepResult) -> Result<Step, Error> {
-        let mut step = ran.action.clone();
+        // A result hides the password that a step spells out.
+        let mut step = record.spec.steps.get(ran.index).unwrap_or(&ran.action).clone();
         if let Some(own) = app_of(&mut step) {
             *own = own.take().or(record.spec.app_id.clone());
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rmcp::model::ContentBlock;
 use serde_json::{Value, json};
 use tapproof_model::{
+    doubt::Doubt,
     error::Error,
     event::{Event, Fact},
     ids::{DeviceId, Digest},
@@ -70,9 +71,12 @@ fn pending(record: &TaskRecord) -> Value {
 }
 
 fn verdict(result: &TaskResult, ending: &Ending<'_>, screen: Vec<String>) -> Value {
-    let assertion = |AssertionResult { assertion, passed, observed, message, .. }: &AssertionResult| {
+    let assertion = |AssertionResult { assertion, passed, checked, observed, message, .. }: &AssertionResult| {
         let (assertion, message) = (assertion.to_string(), (!passed).then_some(message));
-        terse(json!({ "assertion": assertion, "passed": passed, "observed": observed, "message": message }))
+        let checked = (!checked).then_some(false);
+        terse(
+            json!({ "assertion": assertion, "passed": passed, "checked": checked, "observed": observed, "message": message }),
+        )
     };
     let was_reached = |step: &&StepResult| step.device_id.is_some() || step.status != StepStatus::Skipped;
     let exceptions = result.steps.iter().filter(was_reached).filter(|step| step.status != StepStatus::Executed);
@@ -89,6 +93,8 @@ fn verdict(result: &TaskResult, ending: &Ending<'_>, screen: Vec<String>) -> Val
         terse(json!({ "seen": made.to_string(), "body": made.body.as_ref().map(|body| body.digest.short()) }))
     };
     let exchanges: Vec<_> = result.exchanges.iter().rev().take(LAST_EXCHANGES).rev().map(exchange).collect();
+    let doubt = |Doubt { kind, message, hint, .. }: &Doubt| json!({ "kind": kind, "message": message, "hint": hint });
+    let doubts: Vec<Value> = result.doubts.iter().map(doubt).collect();
     let unsaid = result.limitations.iter().filter(|limitation| !result.summary.contains(*limitation));
     terse(json!({
         "task_id": result.task_id,
@@ -104,6 +110,8 @@ fn verdict(result: &TaskResult, ending: &Ending<'_>, screen: Vec<String>) -> Val
         "assertions": Vec::from_iter(result.assertions.iter().map(assertion)),
         "exchanges": (!exchanges.is_empty()).then_some(exchanges),
         "captured": (!result.captured.is_empty()).then_some(&result.captured),
+        "doubts": (!doubts.is_empty()).then_some(doubts),
+        "verdicts": result.verdicts,
         "limitations": Vec::from_iter(unsaid),
         "evidence": Vec::from_iter(evidence),
         "screen": screen,

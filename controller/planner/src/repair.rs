@@ -34,6 +34,8 @@ impl Planner {
     /// What `redact` names is kept from the model and out of the new selector, on top of what the task masked.
     pub async fn repair(&mut self, record: &TaskRecord, redact: &[Selector]) -> Result<Repair, Error> {
         let (failed, observation) = broken_step(record)?;
+        // A result hides the password that a step spells out.
+        let written = record.spec.steps.get(failed.index).unwrap_or(&failed.action);
         let redact: Vec<Selector> = template::fill(&redact.to_vec(), |_| None)
             .map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?;
         let mut kept = Arc::unwrap_or_clone(kept_screen(&self.client, &record.task_id, observation).await?);
@@ -48,14 +50,14 @@ impl Planner {
         let ask = || prompt::repair(&record.spec, failed.index, failure, &screen);
         let read = |answer: &Value| {
             let element = scene.element(answer.get("element").ok_or("the reply has no `element`")?)?;
-            element.map(|index| retargeted(&failed.action, &Tree::unmasked(&kept, &scene.screen), index)).transpose()
+            element.map(|index| retargeted(written, &Tree::unmasked(&kept, &scene.screen), index)).transpose()
         };
         let Proposal { proposed, reason } = self.insist("repair", ask, read).await?;
         let Some(after) = proposed else {
             let message = format!("the model sees nothing that step {} could mean: {reason}", failed.index + 1);
             return Err(Error::new(Code::ElementNotFound, message).hint("the app may be at fault rather than the plan"));
         };
-        Ok(Repair { index: failed.index, before: failed.action.clone(), after, reason })
+        Ok(Repair { index: failed.index, before: written.clone(), after, reason })
     }
 }
 

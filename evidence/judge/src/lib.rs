@@ -35,6 +35,7 @@ use tapproof_model::{
     error::{Code, Error},
     event::Event,
     ids::Digest,
+    password,
     plan::{Action, Criterion},
     planning::CriteriaSource,
     screen::{Crash, Screen},
@@ -49,7 +50,8 @@ type Screens<'a> = dyn FnMut(&Digest) -> Option<Arc<Screen>> + 'a;
 
 /// Judges a task that has ended.
 pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, finished_at: Timestamp) -> TaskResult {
-    let replay = Replay::of(record, events, screens);
+    let mut replay = Replay::of(record, events, screens);
+    password::hide_all(&mut replay.steps, events, screens);
     let error = first_error(record, &replay);
     let doubts = doubts(record, &replay, error.is_none());
     let (status, verified) =
@@ -120,6 +122,7 @@ pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, f
         started_at,
         finished_at,
         judge_version: JUDGE_VERSION,
+        verdicts: None,
     }
 }
 

@@ -176,7 +176,7 @@ impl<'r> Replay<'r> {
             }
             Fact::Intent(intent) => self.open_intent = Some(intent.clone()),
             Fact::Receipt { delivery } => self.receive(*delivery)?,
-            Fact::Evidence { kind, mime, blob, redacted, after } => {
+            Fact::Evidence { kind, mime, blob, redacted, after, .. } => {
                 self.add_evidence(event, *kind, mime, blob, *redacted);
                 for step in self.steps.iter_mut().filter(|step| after.contains(&step.index)) {
                     step.screenshot = Some(blob.digest.short().to_owned());

@@ -36,20 +36,20 @@ pub(super) struct DigestSet {
     pub(super) sha256: Digest,
 }
 
-/// Nothing signs the envelope itself, so it may hold nothing more than this.
+/// Other tools may add fields and signatures to it, which DSSE says to ignore.
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Envelope {
     payload_type: String,
     payload: String,
-    signatures: [Signature; 1],
+    signatures: Vec<Signature>,
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Signature {
-    /// The key itself, since a bundle is read where no keys are on file.
-    keyid: PublicKey,
+    /// Ours is the key itself, since a bundle is read where no keys are on file. It only says which key to try.
+    #[serde(default)]
+    keyid: Option<String>,
     sig: String,
 }
 
@@ -58,6 +58,7 @@ struct Signature {
 #[serde(into = "String", try_from = "String")]
 pub struct PublicKey(pub [u8; 32]);
 
+const MOST_SIGNATURES: usize = 16;
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 /// Our own, because in-toto's test result has no word for unverified or inconclusive.
@@ -104,17 +105,25 @@ impl Envelope {
         let payload = serde_json::to_vec(statement).expect("a statement has only string keys");
         let sig = (signer.sign)(&signed_bytes(PAYLOAD_TYPE, &payload));
         let sig = BASE64.encode(&HEXLOWER.decode(sig.as_bytes()).unwrap_or_default());
-        let signatures = [Signature { keyid: signer.key, sig }];
+        let signatures = vec![Signature { keyid: Some(signer.key.to_string()), sig }];
         Self { payload_type: PAYLOAD_TYPE.to_owned(), payload: BASE64.encode(&payload), signatures }
     }
 
-    /// The statement, parsed from exactly the bytes that were verified, and the key that signed them.
-    pub(super) fn open(&self) -> Result<(Statement, PublicKey), String> {
-        let [Signature { keyid, sig }] = &self.signatures;
-        let (payload, signature) = (base64(&self.payload)?, base64(sig)?);
-        if !keyid.signed(&signed_bytes(&self.payload_type, &payload), &signature) {
-            return Err("its signature does not match its content".to_owned());
+    /// The statement, parsed from exactly the bytes that were verified, and a key that signed them: one of the `known`
+    /// if any did, else one that a signature names.
+    pub(super) fn open(&self, known: &[PublicKey]) -> Result<(Statement, PublicKey), String> {
+        if self.signatures.len() > MOST_SIGNATURES {
+            return Err(format!("it has more than {MOST_SIGNATURES} signatures"));
         }
+        let payload = base64(&self.payload)?;
+        let message = signed_bytes(&self.payload_type, &payload);
+        let signatures: Vec<Vec<u8>> = self.signatures.iter().filter_map(|own| base64(&own.sig).ok()).collect();
+        let named: Vec<PublicKey> = self.signatures.iter().filter_map(|own| own.keyid.as_ref()?.parse().ok()).collect();
+        let has_signed = |key: &&PublicKey| signatures.iter().any(|signature| key.signed(&message, signature));
+        let signer = *known.iter().chain(&named).find(has_signed).ok_or(match named.is_empty() {
+            true => "no signature is by a known key or names its own; give the signer's key with --trust",
+            false => "its signature does not match its content",
+        })?;
         let statement: Statement = serde_json::from_slice(&payload).map_err(|why| why.to_string())?;
         let types = [
             (&self.payload_type, PAYLOAD_TYPE),
@@ -123,7 +132,7 @@ impl Envelope {
         ];
         match types.iter().find(|(found, known)| found != known) {
             Some((found, known)) => Err(format!("it is a {}, and this version reads only {known}", quote(found))),
-            None => Ok((statement, *keyid)),
+            None => Ok((statement, signer)),
         }
     }
 }

@@ -7,7 +7,6 @@ use std::{
 
 use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
-use tapproof_judge::JUDGE_VERSION;
 use tapproof_model::{
     event::{Blob, Event, Fact, read_chains, seal_message},
     ids::{Digest, TaskId},
@@ -32,8 +31,10 @@ pub struct Audit {
     /// The controller that exported it.
     pub signed_by: PublicKey,
     pub sealed_by: Vec<Sealer>,
-    /// Every one of those keys was given as trusted. Otherwise anyone could have made the bundle.
+    /// Every one of those keys is known. Otherwise anyone could have made the bundle.
     pub trusted: bool,
+    #[serde(default)]
+    pub unknown_signers: Vec<PublicKey>,
     /// Events at the end that no node sealed, as when a node was lost. Never any in a verified task.
     pub unsealed_events: usize,
     pub files: usize,
@@ -46,17 +47,23 @@ pub struct Sealer {
     pub key: PublicKey,
 }
 
+/// The keys that a reader knows. A node's key vouches for its own events, and not for a bundle.
+#[derive(Clone, Debug, Default)]
+pub struct KnownKeys {
+    pub controllers: Vec<PublicKey>,
+    pub nodes: Vec<PublicKey>,
+}
+
 const DOCUMENT_BYTES: u64 = 16 << 20;
 const EVENTS_BYTES: u64 = 64 << 20;
 const LOOKS_BYTES: u64 = 256 << 20;
 const BLOB_BYTES: u64 = 4 << 30;
 
-/// With any `trusted` keys, the controller and every node must be among them.
-pub fn verify(path: &Path, trusted: &[PublicKey]) -> Result<Audit, BundleError> {
+/// A bundle can be sound whoever signed it. Whether they are `known` is in the audit.
+pub fn verify(path: &Path, known: &KnownKeys) -> Result<Audit, BundleError> {
     let mut archive = Archive::open(path)?;
     let envelope: Envelope = parse(STATEMENT, &archive.read(STATEMENT, DOCUMENT_BYTES)?)?;
-    let (statement, signed_by) = envelope.open().map_err(|why| invalid(STATEMENT, why))?;
-    check_trust(STATEMENT, &signed_by, trusted)?;
+    let (statement, signed_by) = envelope.open(&known.controllers).map_err(|why| invalid(STATEMENT, why))?;
 
     let record_json = archive.read(RECORD, DOCUMENT_BYTES)?;
     check_listed(&statement.subject, &Subject::new(RECORD, Digest::of(&record_json)))?;
@@ -64,7 +71,7 @@ pub fn verify(path: &Path, trusted: &[PublicKey]) -> Result<Audit, BundleError> 
     // The chain and its seals are checked before the file's digest, because they can name the line.
     let lines = String::from_utf8(archive.read(EVENTS, EVENTS_BYTES)?).map_err(|why| invalid(EVENTS, why))?;
     let events = read_chains(&record.task_id, lines.split_terminator('\n')).map_err(|why| invalid(EVENTS, why))?;
-    let (sealed_by, unsealed_events) = check_segments(&record, &events, trusted)?;
+    let (sealed_by, unsealed_events) = check_segments(&record, &events)?;
     check_listed(&statement.subject, &Subject::new(EVENTS, Digest::of(lines.as_bytes())))?;
 
     let blobs = blob_files(&events);
@@ -72,26 +79,22 @@ pub fn verify(path: &Path, trusted: &[PublicKey]) -> Result<Audit, BundleError> 
     check_effort(&events, &sizes)?;
     check_nothing_else(&archive, &statement.subject)?;
     let result = judge_again(&mut archive, &record, &events, &blobs)?;
-    if result.verified && unsealed_events > 0 {
+    if record.result.iter().chain([&result]).any(|result| result.verified) && unsealed_events > 0 {
         return Err(invalid(EVENTS, format!("no node sealed its last {unsealed_events} events")));
     }
     if statement.predicate != predicate(&record, &events) {
         return Err(invalid(STATEMENT, "its predicate does not say what the files say"));
     }
     let TaskRecord { task_id, plan_digest, .. } = record;
-    let (trusted, files) = (!trusted.is_empty(), statement.subject.len());
-    Ok(Audit { task_id, plan_digest, result, signed_by, sealed_by, trusted, unsealed_events, files })
+    let unknown_signers: Vec<PublicKey> = (Some(signed_by).filter(|key| !known.controllers.contains(key)).into_iter())
+        .chain(sealed_by.iter().map(|sealer| sealer.key).filter(|key| !known.nodes.contains(key)))
+        .collect();
+    let (trusted, files) = (unknown_signers.is_empty(), statement.subject.len());
+    Ok(Audit { task_id, plan_digest, result, signed_by, sealed_by, trusted, unknown_signers, unsealed_events, files })
 }
 
 fn parse<T: serde::de::DeserializeOwned>(name: &str, json: &[u8]) -> Result<T, BundleError> {
     serde_json::from_slice(json).map_err(|why| invalid(name, why))
-}
-
-fn check_trust(place: &str, key: &PublicKey, trusted: &[PublicKey]) -> Result<(), BundleError> {
-    if trusted.is_empty() || trusted.contains(key) {
-        return Ok(());
-    }
-    Err(invalid(place, format!("it is signed by {key}, which is not a trusted key")))
 }
 
 fn check_listed(subjects: &[Subject], file: &Subject) -> Result<(), BundleError> {
@@ -100,11 +103,7 @@ fn check_listed(subjects: &[Subject], file: &Subject) -> Result<(), BundleError>
 
 /// Binds each segment to this plan, to a device that was leased for it, and to the key that sealed it.
 /// Gives the nodes, and how many events follow the last seal.
-fn check_segments(
-    record: &TaskRecord,
-    events: &[Event],
-    trusted: &[PublicKey],
-) -> Result<(Vec<Sealer>, usize), BundleError> {
+fn check_segments(record: &TaskRecord, events: &[Event]) -> Result<(Vec<Sealer>, usize), BundleError> {
     let (mut sealers, mut unsealed) = (Vec::<Sealer>::new(), 0);
     let mut placement: Option<&Placement> = None;
     for (line, event) in (1..).zip(events) {
@@ -133,7 +132,6 @@ fn check_segments(
                 if !event.prev.as_ref().is_some_and(|head| key.signed(&seal_message(head), &signature)) {
                     return Err(invalid(place(), format!("the seal does not match segment {}", event.segment)));
                 }
-                check_trust(&place(), &key, trusted)?;
                 let sealer = Sealer { node: node.clone(), key };
                 if !sealers.contains(&sealer) {
                     sealers.push(sealer);
@@ -198,10 +196,5 @@ fn judge_again(
     let read = |digest: &Digest| {
         archive.read(names.get(digest)?, DOCUMENT_BYTES).ok().filter(|content| Digest::of(content) == *digest)
     };
-    judging::confirm(record, events, read).map_err(|why| match record.result.as_ref().map(|own| own.judge_version) {
-        Some(version) if version != JUDGE_VERSION => {
-            invalid(RECORD, format!("{why} (it was judged by version {version}, and now by version {JUDGE_VERSION})"))
-        }
-        _ => invalid(RECORD, why),
-    })
+    judging::confirm(record, events, read).map_err(|why| invalid(RECORD, why))
 }

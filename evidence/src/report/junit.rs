@@ -6,7 +6,8 @@ use quick_junit::{NonSuccessKind, Property, Report, TestCase, TestCaseStatus, Te
 use tapproof_model::{task::TaskRecord, text::printable};
 
 use super::{
-    Entry, Outcome, assertions, detail, devices, duration_ms, hint, limitations, standing, steps, summary, wall_ms,
+    Entry, Outcome, assertions, detail, devices, doubts, duration_ms, hint, limitations, standing, steps, summary,
+    untold_doubts, wall_ms,
 };
 
 /// Earlier attempts are Surefire's `flakyFailure` after a pass, and `rerunFailure` otherwise.
@@ -79,7 +80,8 @@ fn rerun(record: &TaskRecord) -> TestRerun {
 fn reason(record: &TaskRecord) -> String {
     let told = [summary(record)].into_iter().chain(detail(record)).flat_map(str::lines).map(str::to_owned);
     let hint = hint(record).map(|hint| format!("hint: {hint}"));
-    lines(told.chain(hint).chain([format!("evidence: tapproof report --task {}", record.task_id)]))
+    let doubts = untold_doubts(record).map(|doubt| format!("doubt: {doubt}"));
+    lines(told.chain(hint).chain(doubts).chain([format!("evidence: tapproof report --task {}", record.task_id)]))
 }
 
 fn transcript(record: &TaskRecord) -> String {
@@ -94,7 +96,8 @@ fn transcript(record: &TaskRecord) -> String {
     let reasons =
         thoughts.filter_map(|own| Some(format!("reason for step {}: {}", own.step?.saturating_add(1), own.reason)));
     let limitations = limitations(record).iter().map(|limitation| format!("limitation: {limitation}"));
-    lines([head].into_iter().chain(steps).chain(reasons).chain(criteria).chain(limitations))
+    let doubts = doubts(record).iter().map(|doubt| format!("doubt: {doubt}"));
+    lines([head].into_iter().chain(steps).chain(reasons).chain(criteria).chain(doubts).chain(limitations))
 }
 
 fn lines(texts: impl Iterator<Item = String>) -> String {

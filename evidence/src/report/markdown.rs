@@ -1,10 +1,10 @@
 //! Markdown for a pull request or a CI summary: which tasks need attention, where they stopped, and why.
 
-use tapproof_model::{task::TaskRecord, text::printable};
+use tapproof_model::text::printable;
 
 use super::{
     Entry, Outcome, assertions, attention_first, detail, devices, duration_ms, hint, limitations, standing, steps,
-    summary, wall_ms,
+    summary, untold_doubts, wall_ms,
 };
 use crate::ByteSize;
 
@@ -109,9 +109,15 @@ fn title(entry: &Entry) -> String {
 fn trouble(entry: &Entry) -> String {
     let record = &entry.record;
     let mut facts: Vec<(&str, String)> = Vec::new();
-    facts.extend(unmet(record).into_iter().map(|criterion| ("Not met", criterion)));
+    let unmet = assertions(record).iter().filter(|own| !own.passed);
+    facts.extend(
+        unmet.map(|own| (if own.checked { "Not met" } else { "Not checked" }, code(&own.assertion.to_string()))),
+    );
     facts.extend(detail(record).map(|detail| ("Why", text(detail))));
     facts.extend(hint(record).map(|hint| ("Try", text(hint))));
+    facts.extend(
+        untold_doubts(record).map(|doubt| ("Doubt", format!("{}; {}", text(&doubt.message), text(&doubt.hint)))),
+    );
     facts.extend((1..).zip(&entry.earlier).map(|(number, attempt)| {
         ("Earlier", format!("attempt {number} ({}) {}", code(attempt.task_id.as_str()), text(summary(attempt))))
     }));
@@ -126,12 +132,6 @@ fn trouble(entry: &Entry) -> String {
     facts.push(("Task", format!("{task_id}, {:.0}, {}", record.created_at, seconds(duration_ms(record)))));
     let facts = list(facts.into_iter().map(|(name, value)| format!("**{name}:** {value}")));
     format!("{}\n\n{facts}", text(summary(record)))
-}
-
-/// The criteria that did not hold. A step that stopped the task is named by the summary.
-fn unmet(record: &TaskRecord) -> Vec<String> {
-    let unmet = assertions(record).iter().filter(|own| !own.passed && own.observation.is_some());
-    unmet.map(|own| code(&own.assertion.to_string())).collect()
 }
 
 fn icon(outcome: Outcome) -> &'static str {

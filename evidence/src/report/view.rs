@@ -6,13 +6,17 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use tapproof_model::{
     event::{Event, Fact},
-    ids::DeviceId,
+    password,
     screen::{Element, Screen, Tree},
     selector::{Selector, Target, suggest_in},
-    task::{EvidenceKind, StepResult, StepStatus, TaskRecord},
+    task::{AssertionResult, StepResult, StepStatus, TaskRecord},
 };
 
-use super::{Entry, Outcome, assertions, attention_first, detail, hint, standing, steps, summary, wall_ms};
+use super::{
+    Entry, Outcome,
+    album::{Album, Frame},
+    assertions, attention_first, detail, doubts, hint, standing, steps, summary, wall_ms,
+};
 use crate::{Store, StoreError, judging::parse_screen};
 
 /// Finding a selector reads the whole screen, so a huge screen gets this many element visits in all.
@@ -22,7 +26,8 @@ const SELECTOR_EFFORT: usize = 500_000;
 pub fn suite(store: &Store, entries: &[Entry]) -> Value {
     let card = |entry: &Entry| {
         let mut card = headline(&entry.record, entry.outcome());
-        card["picture"] = json!(last_picture(&store.events(&entry.record.task_id).unwrap_or_default(), None));
+        let events = store.events(&entry.record.task_id).unwrap_or_default();
+        card["picture"] = json!(Album::of(&events).last(None).and_then(|frame| frame.picture));
         card["earlier"] = entry.earlier.iter().map(|attempt| headline(attempt, Outcome::of(attempt))).collect();
         card
     };
@@ -37,7 +42,7 @@ pub fn task(store: &Store, record: &TaskRecord) -> Result<Value, StoreError> {
     if record.result.is_none() {
         let mut so_far = store.judge(&record, jiff::Timestamp::now())?;
         (so_far.summary, so_far.error) = (summary(&record).to_owned(), None);
-        so_far.limitations.clear();
+        (so_far.doubts, so_far.limitations) = Default::default();
         record.result = Some(so_far);
     }
     let mut view = headline(&record, Outcome::of(&record));
@@ -47,6 +52,8 @@ pub fn task(store: &Store, record: &TaskRecord) -> Result<Value, StoreError> {
     }
     view["stops"] = stops.into();
     view["plan"] = json!(record.spec);
+    // As the result has them, with no password.
+    view["plan"]["steps"] = steps(&record).iter().map(|step| json!(step.action)).collect();
     view["plan_digest"] = json!(record.plan_digest);
     view["decisions"] = json!(record.decisions);
     let exchanges = record.result.iter().flat_map(|result| &result.exchanges).map(|own| {
@@ -88,6 +95,7 @@ fn headline(record: &TaskRecord, outcome: Outcome) -> Value {
         "summary": summary(record),
         "detail": detail(record),
         "hint": hint(record),
+        "doubts": doubts(record),
         "source": record.source,
         "tags": record.spec.tags,
         "created_at": record.created_at,
@@ -97,22 +105,30 @@ fn headline(record: &TaskRecord, outcome: Outcome) -> Value {
 }
 
 fn stops(store: &Store, record: &TaskRecord, events: &[Event]) -> Vec<Value> {
-    let (steps, mut trails) = (steps(record), trails(events));
+    let (steps, mut trails, album) = (steps(record), trails(record, events), Album::of(events));
     let criteria = |step: Option<usize>| assertions(record).iter().filter(move |own| own.step == step);
     let on_same_device = |step: &StepResult, other: &&StepResult| other.device_id == step.device_id;
     let mut stops = Vec::new();
     for (at, step) in steps.iter().enumerate() {
-        let before = steps[..at].iter().rfind(|other| {
+        let earlier = steps[..at].iter().rfind(|other| {
             on_same_device(step, other) && (other.screenshot.is_some() || other.status != StepStatus::Skipped)
         });
-        // A picture has no tree of its own; the next look on that device is the closest to it.
+        let candidates = candidates(store, record, step);
+        let marked: Vec<usize> = step.element.iter().chain(candidates.iter().flatten()).copied().collect();
+        let before = match step.observation.as_deref() {
+            Some(look) => Some(album.showing(store, Some(step.index), look, &marked)),
+            None => earlier.and_then(|earlier| album.after(earlier.index)),
+        };
+        // With no picture, the next look on that device is the closest to what the step led to.
         let later = steps[at + 1..].iter().filter(|other| on_same_device(step, other)).map(|other| &other.observation);
         let last = criteria(None).filter(|own| own.device_id == step.device_id).map(|own| &own.observation);
         let (trail, last_look) = trails.remove(&Some(step.index)).unwrap_or_default();
-        let after = last_look.or_else(|| later.chain(last).find_map(|id| id.clone()));
-        let checks = criteria(Some(step.index)).map(|own| {
-            json!({"text": own.assertion.to_string(), "passed": own.passed, "message": own.message,
-                "screen": own.observation, "elements": own.elements})
+        let next_look = last_look.or_else(|| later.chain(last).find_map(|id| id.clone()));
+        let after = album.after(step.index).or(next_look.as_deref().map(Frame::of_tree));
+        let checks: Vec<&AssertionResult> = criteria(Some(step.index)).collect();
+        let judged = checks.iter().find_map(|own| own.observation.as_deref()).map(|look| {
+            let marked: Vec<usize> = checks.iter().flat_map(|own| &own.elements).copied().collect();
+            album.showing(store, Some(step.index), look, &marked)
         });
         stops.push(json!({
             "kind": "step",
@@ -126,19 +142,20 @@ fn stops(store: &Store, record: &TaskRecord, events: &[Event]) -> Vec<Value> {
             "duration_ms": step.duration_ms,
             "attempts": step.attempts,
             "thought": record.planning.as_ref().and_then(|planning| planning.behind(step.index)),
-            "before": {"picture": before.and_then(|before| before.screenshot.as_ref()), "screen": step.observation},
-            "after": {"picture": step.screenshot, "screen": after},
+            "before": before.unwrap_or_default(),
+            "judged": judged,
+            "after": after.unwrap_or_default(),
             "element": step.element,
-            "candidates": candidates(store, record, step),
+            "candidates": candidates,
             "point": step.point,
             "to": step.to,
-            "checks": checks.collect::<Value>(),
+            "checks": checks.into_iter().map(check).collect::<Value>(),
             "trail": trail,
         }));
     }
     let (trail, _) = trails.remove(&None).unwrap_or_default();
     stops.extend((1..).zip(criteria(None)).map(|(number, own)| {
-        let picture = own.observation.as_ref().and_then(|_| last_picture(events, own.device_id.as_ref()));
+        let look = own.observation.as_deref();
         json!({
             "kind": "criterion",
             "number": number,
@@ -147,12 +164,20 @@ fn stops(store: &Store, record: &TaskRecord, events: &[Event]) -> Vec<Value> {
             "message": own.message,
             "observed": own.observed,
             "device_id": own.device_id,
-            "after": {"picture": picture, "screen": own.observation},
-            "checks": [{"passed": own.passed, "screen": own.observation, "elements": own.elements}],
+            "judged": look.map(|look| album.showing(store, None, look, &own.elements)),
+            "after": look.and_then(|_| album.last(own.device_id.as_ref())).unwrap_or_default(),
+            "checks": [check(own)],
             "trail": trail,
         })
     }));
     stops
+}
+
+fn check(own: &AssertionResult) -> Value {
+    json!({
+        "text": own.assertion.to_string(), "state": standing(own).replace(' ', "_"), "message": own.message,
+        "screen": own.observation, "elements": own.elements,
+    })
 }
 
 /// The judge reads events that break off as a task that broke off. While it runs, what has not ended has no outcome.
@@ -190,23 +215,8 @@ fn candidates(store: &Store, record: &TaskRecord, step: &StepResult) -> Option<V
     Some(if matches.is_empty() { selector.closest(&tree) } else { matches })
 }
 
-/// From the events, because a result lists a repeated picture only where it first appeared.
-fn last_picture<'a>(events: &'a [Event], wanted: Option<&DeviceId>) -> Option<&'a str> {
-    let (mut is_wanted, mut last) = (false, None);
-    for event in events {
-        match &event.fact {
-            Fact::SegmentStarted { device, .. } => is_wanted = wanted.is_none_or(|id| *id == device.id),
-            Fact::Evidence { kind: EvidenceKind::Screenshot, blob, .. } if is_wanted => {
-                last = Some(blob.digest.short())
-            }
-            _ => {}
-        }
-    }
-    last
-}
-
 /// For each step, and under `None` for the wait after them: what the node did, and its last look after acting.
-fn trails(events: &[Event]) -> HashMap<Option<usize>, (Vec<Value>, Option<String>)> {
+fn trails(record: &TaskRecord, events: &[Event]) -> HashMap<Option<usize>, (Vec<Value>, Option<String>)> {
     let mut trails = HashMap::<_, (Vec<Value>, Option<String>)>::new();
     let (mut under_way, mut since) = (None, 0);
     for Event { fact, at_ms, .. } in events {
@@ -224,7 +234,11 @@ fn trails(events: &[Event]) -> HashMap<Option<usize>, (Vec<Value>, Option<String
             }
             Fact::Intent(intent) => {
                 *last_look = None;
-                intent.action.clone()
+                let step = under_way.flatten().and_then(|at| record.spec.steps.get(at).zip(steps(record).get(at)));
+                match step {
+                    Some((written, ran)) => password::hidden_in(&intent.action, written, &ran.action),
+                    None => intent.action.clone(),
+                }
             }
             Fact::Receipt { delivery } => delivery.as_str().replace('_', " "),
             Fact::Captured { name, value } => format!("captured {name} = {value}"),

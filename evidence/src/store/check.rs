@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use tapproof_judge::JUDGE_VERSION;
 use tapproof_model::ids::{Digest, Hasher, TaskId};
 
 use super::{Store, held};
@@ -75,7 +76,14 @@ impl Store {
         if let Some(missing) = blobs.find(|blob| !self.blob_path(&blob.digest).is_file()) {
             return Err(StoreError::NoSuchBlob(missing.digest.clone()));
         }
-        self.checked(task_id).map(drop)
+        // An earlier judge may have been of another mind. Any other verdict that differs was edited.
+        let both = self.checked(task_id)?.result.and_then(|result| result.verdicts);
+        match both.filter(|both| !(1..JUDGE_VERSION).contains(&both.stored.judge_version)) {
+            Some(both) => {
+                Err(StoreError::Altered { task_id: task_id.clone(), why: format!("it is {}", both.current.summary) })
+            }
+            None => Ok(()),
+        }
     }
 }
 

@@ -80,7 +80,10 @@ impl Store {
         if !record.status.is_final() {
             return Err(StoreError::Unfinished { task_id: task_id.clone(), status: record.status });
         }
-        self.write_record(&TaskRecord { pinned, ..record })
+        let record = TaskRecord { pinned, ..record };
+        self.write_record(&record)?;
+        self.index_and_settle(task_id, Some(&self.for_index(record)));
+        Ok(())
     }
 
     pub fn gc(&self, retention: &Retention) -> Result<Collected, StoreError> {

@@ -16,6 +16,7 @@ use std::{
     time::Instant,
 };
 
+use tapproof_judge::JUDGE_VERSION;
 use tapproof_model::{ids::TaskId, task::TaskRecord};
 
 use super::row::{Facet, TaskRow};
@@ -31,8 +32,8 @@ pub(super) struct Index {
 
 pub(super) type Pair = (Vec<u8>, Vec<u8>);
 
-/// Its number rises when keys or rows change, so that an older index is rebuilt.
-const STAMP: &[u8] = b"stamp 1";
+/// Its first number rises when keys or rows change, so that an older index is rebuilt. So is one by another judge.
+const STAMP: &[u8] = &[b's', 2, JUDGE_VERSION as u8];
 const CACHE_BYTES: u64 = 16 << 20;
 /// Never a byte of UTF-8, and above the first byte of any place.
 const END: u8 = 0xff;

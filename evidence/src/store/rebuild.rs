@@ -43,7 +43,7 @@ impl Store {
         let mut all = Vec::new();
         for task_id in task_ids {
             let record = self.unless_unreadable(task_id, self.load_if_sound(task_id))?.flatten();
-            all.extend(record.iter().flat_map(pairs));
+            all.extend(record.into_iter().flat_map(|record| pairs(&self.for_index(record))));
         }
         Ok(all)
     }

@@ -8,7 +8,7 @@ use std::{
 
 use data_encoding::BASE64;
 use serde_json::{Value, json};
-use tapproof_evidence::bundle::{BundleError, Signer, export, verify};
+use tapproof_evidence::bundle::{BundleError, KnownKeys, PublicKey, Signer, export, verify};
 use tapproof_model::{
     error::{Code, Error},
     ids::Digest,
@@ -67,6 +67,10 @@ impl Bundle {
             .iter()
             .map(|(name, content)| json!({"name": name, "digest": {"sha256": Digest::of(content)}}));
         statement["subject"] = subjects.collect();
+        let record: Value = serde_json::from_str(&self.text(1)).unwrap();
+        for key in ["status", "verified", "judge_version"] {
+            statement["predicate"][key] = record["result"][key].clone();
+        }
         let payload = statement.to_string();
         let signature =
             controller().sign(format!("DSSEv1 28 application/vnd.in-toto+json {} {payload}", payload.len()).as_bytes());
@@ -90,7 +94,7 @@ impl Bundle {
         let mut changed = self.clone();
         change(&mut changed);
         changed.pack();
-        let refusal = verify(&self.path, &[]).unwrap_err().to_string();
+        let refusal = verify(&self.path, &KnownKeys::default()).unwrap_err().to_string();
         assert!(refusal.contains(told), "{refusal}");
     }
 }
@@ -101,14 +105,14 @@ fn a_bundle_verifies_with_no_home_and_names_its_signers() {
     let record = lab.run(PASS);
     let mut bundle = Bundle::of(&lab, &record);
     fs::remove_dir_all(lab.home.path().join("evidence")).unwrap();
-    let audit = verify(&bundle.path, &[]).unwrap();
+    let audit = verify(&bundle.path, &KnownKeys::default()).unwrap();
     assert_eq!((Some(audit.result), audit.signed_by, audit.trusted), (record.result, controller().public(), false));
     assert_eq!((audit.sealed_by[0].node.as_str(), audit.sealed_by[0].key), ("rack", Key::node().public()));
 
     // The tests' own signing and packing change nothing, so a refusal below is for the change that was made.
     bundle.sign_again();
     bundle.pack();
-    assert!(verify(&bundle.path, &[]).is_ok());
+    assert!(verify(&bundle.path, &KnownKeys::default()).is_ok());
 }
 
 #[test]
@@ -116,14 +120,60 @@ fn trust_must_cover_the_controller_and_the_node() {
     let lab = Lab::new();
     let path = Bundle::of(&lab, &lab.run(PASS)).path;
     let (controller, node) = (controller().public(), Key::node().public());
-    assert!(verify(&path, &[controller, node]).unwrap().trusted);
-    for (trusted, stranger) in [(controller, node), (node, controller)] {
-        assert!(
-            verify(&path, &[trusted])
-                .unwrap_err()
-                .to_string()
-                .contains(&format!("{stranger}, which is not a trusted key"))
-        );
+    let unknown = |controllers: &[PublicKey], nodes: &[PublicKey]| {
+        let audit = verify(&path, &KnownKeys { controllers: controllers.into(), nodes: nodes.into() }).unwrap();
+        assert!(audit.result.verified && audit.trusted == audit.unknown_signers.is_empty());
+        audit.unknown_signers
+    };
+    assert_eq!(unknown(&[controller], &[node]), []);
+    assert_eq!(unknown(&[controller], &[]), [node]);
+    assert_eq!(unknown(&[], &[controller, node]), [controller]);
+}
+
+#[test]
+fn an_envelope_may_have_more_fields_and_signatures_and_its_keyid_decides_nothing() {
+    let lab = Lab::new();
+    let bundle = Bundle::of(&lab, &lab.run(PASS));
+    let (own, other) = (controller().public(), Key::seeded(3));
+    let opened = |known: PublicKey, change: &dyn Fn(&mut Value)| {
+        let (mut changed, mut envelope) = (bundle.clone(), serde_json::from_str(&bundle.text(0)).unwrap());
+        change(&mut envelope);
+        changed.files[0].1 = Value::to_string(&envelope).into();
+        changed.pack();
+        let known = KnownKeys { controllers: vec![known], nodes: vec![Key::node().public()] };
+        verify(&bundle.path, &known).ok().map(|audit| (audit.signed_by, audit.trusted))
+    };
+    let countersign = |envelope: &mut Value| {
+        let payload =
+            String::from_utf8(BASE64.decode(envelope["payload"].as_str().unwrap().as_bytes()).unwrap()).unwrap();
+        let sig = other.sign(format!("DSSEv1 28 application/vnd.in-toto+json {} {payload}", payload.len()).as_bytes());
+        let sig = BASE64.encode(&data_encoding::HEXLOWER.decode(sig.as_bytes()).unwrap());
+        envelope["note"] = json!("released");
+        let more = [json!({"keyid": "rsa-1", "sig": "AAAA", "cert": ""}), json!({ "sig": sig })];
+        envelope["signatures"].as_array_mut().unwrap().splice(0..0, more);
+    };
+    assert_eq!(opened(own, &countersign), Some((own, true)));
+    assert_eq!(opened(other.public(), &countersign), Some((other.public(), true)));
+
+    let misnamed = |envelope: &mut Value| envelope["signatures"][0]["keyid"] = json!(other.public());
+    assert_eq!((opened(own, &misnamed), opened(other.public(), &misnamed)), (Some((own, true)), None));
+    let with_a_claim = |envelope: &mut Value| {
+        envelope["signatures"].as_array_mut().unwrap().insert(0, json!({"keyid": other.public(), "sig": "AAAA"}));
+    };
+    assert_eq!(opened(other.public(), &with_a_claim), Some((own, false)));
+    assert_eq!(opened(own, &|envelope| envelope["signatures"] = json!([])), None);
+}
+
+#[test]
+fn a_task_with_two_verdicts_is_exported_with_both_and_is_never_signed_as_verified() {
+    let lab = Lab::new();
+    for (run, stored) in [(DECLINED, Status::Completed), (PASS, Status::Failed)] {
+        let record = crate::lab::restated(&lab.run(run), stored, 1);
+        lab.store.save(&record).unwrap();
+        let bundle = Bundle::of(&lab, &record);
+        let result = verify(&bundle.path, &KnownKeys::default()).unwrap().result;
+        assert_eq!((result.verified, result.verdicts.unwrap().stored.status), (false, stored));
+        assert_eq!(serde_json::from_str::<Value>(&bundle.text(1)).unwrap()["result"]["verified"], false);
     }
 }
 
@@ -133,7 +183,7 @@ fn a_task_whose_node_was_lost_still_makes_a_sound_bundle() {
     let (mut record, lines) = lab.start(PASS);
     lab.store.append_events(&record.task_id, &lines[..7]).unwrap();
     record.stopped = Some(Error::new(Code::NodeUnreachable, "rack is out of reach"));
-    let audit = verify(&Bundle::of(&lab, &lab.finish(record)).path, &[]).unwrap();
+    let audit = verify(&Bundle::of(&lab, &lab.finish(record)).path, &KnownKeys::default()).unwrap();
     assert_eq!((audit.result.status, audit.unsealed_events), (Status::Inconclusive, 7));
 }
 
@@ -159,7 +209,7 @@ fn changing_removing_adding_or_reordering_anything_says_where() {
     let packed = fs::read(&bundle.path).unwrap();
     for padded in [[&packed, &b"after"[..]].concat(), [&b"before"[..], &packed].concat()] {
         fs::write(&bundle.path, padded).unwrap();
-        assert!(verify(&bundle.path, &[]).unwrap_err().to_string().contains("the zip: "));
+        assert!(verify(&bundle.path, &KnownKeys::default()).unwrap_err().to_string().contains("the zip: "));
     }
 }
 
@@ -182,8 +232,17 @@ fn a_controller_cannot_sign_a_failure_into_a_pass() {
         .rposition(|(name, content)| name.ends_with(".json") && content.starts_with(b"{\"read"))
         .unwrap();
 
-    lie("where the evidence gives failed and not verified", &|_| {});
-    lie("where the evidence gives failed", &|own| own.replace(1, "\"judge_version\": ", "\"judge_version\": 9"));
+    let mut restated = failed.clone();
+    restated.replace(1, "\"status\": \"failed\"", "\"status\": \"completed\"");
+    restated.replace(1, "\"verified\": false", "\"verified\": true");
+    restated.sign_again();
+    restated.pack();
+    let result = verify(&restated.path, &KnownKeys::default()).unwrap().result;
+    assert_eq!(
+        (result.status, result.verified, result.verdicts.unwrap().stored.verified),
+        (Status::Failed, false, true)
+    );
+
     lie("is not the file that the node recorded", &|own| {
         own.files[observation].1.clone_from(&passed.files[observation].1)
     });
@@ -242,10 +301,10 @@ fn a_hostile_zip_is_refused_and_writes_nothing() {
     }
     for content in [&packed[..], &packed[..packed.len() / 2], b"", &b"PK\x05\x06".repeat(5000)] {
         fs::write(&bundle.path, content).unwrap();
-        assert!(verify(&bundle.path, &[]).unwrap_err().to_string().contains("the zip: "));
+        assert!(verify(&bundle.path, &KnownKeys::default()).unwrap_err().to_string().contains("the zip: "));
     }
     let folder = bundle.path.parent().unwrap();
-    assert!(matches!(verify(folder, &[]), Err(BundleError::Unreadable { .. })));
+    assert!(matches!(verify(folder, &KnownKeys::default()), Err(BundleError::Unreadable { .. })));
     assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
 }
 

@@ -7,7 +7,7 @@ use tapproof_evidence::report::{Entry, html, view};
 
 use crate::{
     lab::{DECLINED, Lab, PASS, RENAMED, Run, entries},
-    report::{nasty, suite},
+    report::{doubted, nasty, suite},
 };
 
 fn embedded(page: &str, id: &str) -> Value {
@@ -50,6 +50,31 @@ fn a_step_has_its_screens_its_target_and_a_selector_for_each_element() {
     assert_eq!(evidence(&tap["after"]["screen"])["elements"][1]["text"], "Order placed");
     assert!(evidence(&tap["after"]["picture"]).as_str().unwrap().starts_with("data:image/png;base64,"));
     assert_eq!((&criterion["state"], &criterion["checks"][0]["elements"]), (&json!("met"), &json!([1])));
+}
+
+#[test]
+fn a_picture_is_paired_only_with_its_own_tree() {
+    let lab = Lab::new();
+    let stops =
+        |change: &dyn Fn(&mut Vec<Value>)| view::task(&lab.store, &lab.run_with(PASS, change)).unwrap()["stops"].take();
+    let usual = stops(&|_| {});
+    assert_eq!(usual[2]["judged"]["picture"], usual[1]["after"]["picture"]);
+
+    // The list was scrolled between the first picture and the look from which the tap was made.
+    let scrolled = stops(&|facts| {
+        let search = [json!({"type": "intent", "purpose": "search", "action": "scroll"}), facts[3].clone()];
+        facts.splice(8..8, search);
+    });
+    assert_eq!((&scrolled[1]["before"]["picture"], &scrolled[0]["after"]), (&Value::Null, &usual[0]["after"]));
+    assert_eq!(scrolled[1]["before"]["screen"], usual[1]["before"]["screen"]);
+
+    // An older node does not say: the first picture lies between two like looks, and the second near none.
+    let older = stops(&|facts| {
+        facts.iter_mut().filter(|fact| fact["kind"] == "screenshot").for_each(|fact| fact["screen"] = Value::Null);
+    });
+    assert_eq!(older[1]["before"], usual[1]["before"]);
+    assert_eq!((&older[1]["after"]["screen"], &older[2]["judged"]["picture"]), (&Value::Null, &Value::Null));
+    assert_eq!(older[2]["after"]["picture"], usual[2]["after"]["picture"]);
 }
 
 #[test]
@@ -98,6 +123,7 @@ fn chromium_draws_the_verdict_the_marks_and_text_as_text() {
         (entries([&lab.run(RENAMED)]), "", vec!["At step 2 of 2", "Last seen", "class=\"mark miss\""]),
         (suite(&lab).split_off(4), "", vec!["Blocked", "com.shop is not an allowed app", "This step did not run"]),
         (suite(&lab), "", vec!["2 of 5 tasks verified", "Needs attention", "Verified on attempt 2"]),
+        (doubted(&lab), "", vec!["Not verified", "Doubt: ", "POST /pay was answered 500", "Try: fix the app"]),
         (nasty(&lab), "", vec!["&lt;/script&gt;&lt;img src=x", "\\u{202e}gpj.exe שלום"]),
     ];
     let unpictured = lab.run(Run { answer: "Order placed again", ..PASS });

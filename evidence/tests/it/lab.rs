@@ -132,6 +132,16 @@ impl Lab {
         self.finish(record)
     }
 
+    /// A finished task whose node's facts were changed before they were sealed.
+    pub(crate) fn run_with(&self, run: Run<'_>, change: impl FnOnce(&mut Vec<Value>)) -> TaskRecord {
+        let (record, lines) = self.start(run);
+        let fact = |line: &String| serde_json::from_str::<Value>(line).unwrap()["event"].take();
+        let mut facts = lines[..lines.len() - 1].iter().map(fact).collect();
+        change(&mut facts);
+        self.store.append_events(&record.task_id, &sealed(&record.task_id, facts, &Key::node())).unwrap();
+        self.finish(record)
+    }
+
     /// A running task whose blobs are stored, and the lines that its node will send.
     pub(crate) fn start(&self, run: Run<'_>) -> (TaskRecord, Vec<String>) {
         start(&self.store, self.submit(run), run)
@@ -165,9 +175,9 @@ pub(crate) fn start(store: &Store, mut record: TaskRecord, run: Run<'_>) -> (Tas
     let cart = store.put_blob(&screen("Your cart", run.pay_id)).unwrap();
     let look = |look: u64, screen: &Blob| json!({"type": "observed", "look": look, "screen": screen});
     let kept = |kind: &str, mime: &str, content: &[u8]| json!({"type": "evidence", "kind": kind, "mime": mime, "blob": store.put_blob(content).unwrap()});
-    let picture = |of: &str, step: usize| {
+    let picture = |of: &str, step: usize, tree: &Blob| {
         let mut fact = kept("screenshot", "image/png", &[&BASE64.decode(PIXEL).unwrap(), of.as_bytes()].concat());
-        fact["after"] = json!([step]);
+        (fact["after"], fact["screen"]) = (json!([step]), json!(tree.digest));
         fact
     };
     let ended = |index: usize, status: &str, message: &str| json!({"type": "step_finished", "index": index, "status": status, "message": message, "attempts": 1});
@@ -178,7 +188,7 @@ pub(crate) fn start(store: &Store, mut record: TaskRecord, run: Run<'_>) -> (Tas
         json!({"type": "intent", "purpose": "step", "action": "launch com.shop"}),
         sent.clone(),
         look(1, &cart),
-        picture("cart", 0),
+        picture("cart", 0, &cart),
         ended(0, "executed", ""),
         json!({"type": "step_started", "index": 1}),
         look(2, &cart),
@@ -189,7 +199,7 @@ pub(crate) fn start(store: &Store, mut record: TaskRecord, run: Run<'_>) -> (Tas
         facts.extend([
             json!({"type": "intent", "purpose": "step", "action": "tap button \"Pay\"", "element": 2, "point": {"x": 200, "y": 730}}),
             sent,
-            picture(run.answer, 1),
+            picture(run.answer, 1, &after),
             ended(1, "executed", ""),
             json!({"type": "verifying"}),
             look(3, &after),
@@ -200,7 +210,7 @@ pub(crate) fn start(store: &Store, mut record: TaskRecord, run: Run<'_>) -> (Tas
     } else {
         let stop = json!({"code": "element_not_found", "message": "no match after 10 s", "hint": "did you mean checkout.submit?"});
         facts.extend([
-            picture("cart", 1),
+            picture("cart", 1, &cart),
             ended(1, "failed", "no match after 10 s"),
             json!({"type": "segment_finished", "stop": stop}),
         ]);
@@ -243,3 +253,11 @@ fn screen(heading: &str, button_id: &str) -> Vec<u8> {
 /// A PNG of one pixel. Bytes after its end make pictures differ.
 const PIXEL: &[u8] =
     b"iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+
+/// Makes a finished task's record give another verdict, as an earlier judge or an editor might have.
+pub(crate) fn restated(record: &TaskRecord, status: Status, judge_version: u32) -> TaskRecord {
+    let mut record = TaskRecord { status, ..record.clone() };
+    let result = record.result.as_mut().unwrap();
+    (result.status, result.verified, result.judge_version) = (status, status == Status::Completed, judge_version);
+    record
+}

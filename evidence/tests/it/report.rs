@@ -25,6 +25,27 @@ pub(crate) fn nasty(lab: &Lab) -> Vec<Entry> {
     entries([&lab.run(Run { goal: NASTY, answer: &format!("Order {NASTY}"), ..PASS })])
 }
 
+pub(crate) fn doubted(lab: &Lab) -> Vec<Entry> {
+    let doubts =
+        [("write_refused", "POST /pay was answered 500", "ask the server"), ("app_error", "it threw", "fix the app")];
+    let fact =
+        |(kind, message, hint)| serde_json::json!({"type": "doubt", "kind": kind, "message": message, "hint": hint});
+    entries([&lab.run_with(PASS, |facts| drop(facts.splice(12..12, doubts.map(fact))))])
+}
+
+#[test]
+fn every_doubt_is_given_with_its_hint_and_a_criterion_that_was_not_checked_says_so() {
+    let lab = Lab::new();
+    let (doubted, mut unchecked) = (doubted(&lab), entries([&lab.run(DECLINED)]));
+    unchecked[0].record.result.as_mut().unwrap().assertions[0].checked = false;
+    for draw in [markdown, junit] {
+        let page = draw(&doubted);
+        assert!(page.contains("answered 500; ask the server") && page.contains("it threw; fix the app"), "{page}");
+        let page = draw(&unchecked);
+        assert!(page.contains("not checked") && !page.to_lowercase().contains("not met"), "{page}");
+    }
+}
+
 #[test]
 fn markdown_says_which_where_and_why() {
     let lab = Lab::new();

@@ -207,11 +207,8 @@ fn a_blob_is_checked_when_read_and_mended_when_stored_again() {
 }
 
 #[test]
-fn an_edited_verdict_plan_event_or_screen_is_refused() {
+fn an_edited_plan_event_or_screen_is_refused() {
     let edits = [
-        ("task.json", "\"status\":\"failed\"", "\"status\":\"completed\"", "where the evidence gives failed"),
-        ("task.json", "\"verified\":false", "\"verified\":true", "says failed and verified"),
-        ("task.json", "\"passed\":false", "\"passed\":true", "criterion 1 met"),
         ("task.json", "Order placed", "Order declined", "its plan has changed"),
         ("events.jsonl", "\"x\":200", "\"x\":201", "event 11 of segment 0 does not follow"),
     ];
@@ -238,19 +235,47 @@ fn edited_wording_is_not_shown() {
 }
 
 #[test]
-fn a_judge_version_that_no_earlier_release_had_escapes_no_check() {
+fn a_task_is_judged_again_whatever_version_it_names_and_two_verdicts_that_differ_verify_nothing() {
     let lab = Lab::new();
-    let record = lab.run(DECLINED);
-    for version in [0, 91] {
-        let mut edited = record.clone();
-        edited.result.as_mut().unwrap().judge_version = version;
-        lab.store.save(&edited).unwrap();
-        assert_eq!(lab.store.checked(&record.task_id).unwrap(), record);
+    let (failed, passed) = (lab.run(DECLINED), lab.run(PASS));
+    for version in [0, 1, 2, 91] {
+        lab.store.save(&crate::lab::restated(&passed, Status::Completed, version)).unwrap();
+        assert_eq!(lab.store.checked(&passed.task_id).unwrap(), passed);
 
-        edited.result.as_mut().unwrap().verified = true;
-        lab.store.save(&edited).unwrap();
-        assert!(matches!(lab.store.checked(&record.task_id), Err(StoreError::Altered { .. })));
+        for (record, stored) in [(&failed, Status::Completed), (&passed, Status::Failed)] {
+            let restated = crate::lab::restated(record, stored, version);
+            lab.store.save(&restated).unwrap();
+            let result = lab.store.checked(&record.task_id).unwrap().result.unwrap();
+            assert_eq!((result.status, result.verified), (record.status, false));
+            assert_eq!(result.doubts.last().unwrap().kind.as_str(), "verdict_differs");
+            let both = result.verdicts.unwrap();
+            assert_eq!((both.stored.status, both.stored.judge_version), (stored, version));
+            assert_eq!((both.current.status, both.current.verified), (record.status, record == &passed));
+            assert_eq!(lab.store.load(&record.task_id).unwrap(), restated);
+        }
+        assert_eq!(lab.store.check().unwrap().damage.len(), if version == 1 { 0 } else { 2 });
     }
+}
+
+#[test]
+fn a_record_that_was_edited_to_say_verified_is_not_listed_or_indexed_so() {
+    let lab = Lab::new();
+    let (failed, passed) = (lab.run(DECLINED), lab.run(PASS));
+    let is_verified = |lab: &Lab, task_id| lab.store.listed(task_id).unwrap().result.unwrap().verified;
+    let forged = serde_json::to_vec(&crate::lab::restated(&failed, Status::Completed, 1)).unwrap();
+    fs::write(lab.file(&failed, "task.json"), forged).unwrap();
+    assert!(!is_verified(&lab, &failed.task_id) && is_verified(&lab, &passed.task_id));
+
+    let verified = Filter { verified: Some(true), ..Filter::default() };
+    lab.store.pin(&failed.task_id, true).unwrap();
+    assert_eq!(lab.listed(&verified), ["task-2"]);
+    let lab = lab.reopened(|home| fs::remove_dir_all(home.join("index")).unwrap());
+    assert_eq!(lab.listed(&verified), ["task-2"]);
+
+    assert!(is_verified(&lab, &passed.task_id));
+    fs::remove_file(lab.store.blob_path(&passed.result.as_ref().unwrap().evidence[0].sha256)).unwrap();
+    assert!(!is_verified(&lab, &passed.task_id));
+    assert_eq!(lab.listed(&verified), [""; 0]);
 }
 
 #[test]

@@ -158,7 +158,8 @@ impl Run<'_> {
         let missing =
             |why: &str| Error::new(Code::EvidenceUnavailable, format!("a screenshot could not be taken: {why}"));
         for _ in 0..3 {
-            let before = self.current().await?.look.screen;
+            let pictured = self.current().await?;
+            let before = pictured.look.screen.clone();
             let shot = self.halt.unless(timeout(settings.read_timeout, self.driver.screenshot())).await?;
             let shot =
                 shot.map_err(|_| missing("the device did not answer"))?.map_err(|error| missing(&error.message))?;
@@ -170,6 +171,7 @@ impl Run<'_> {
             }
             let developed = sight::develop(shot, &later, settings.screenshot_side).await;
             let (picture, redacted) = developed.map_err(|error| missing(&error.message))?;
+            self.keep_tree_of_picture(&pictured)?;
             let blob = Blob::of(&picture.jpeg);
             self.spool.store(&blob, &picture.jpeg[..])?;
             self.record(Fact::Evidence {
@@ -178,10 +180,27 @@ impl Run<'_> {
                 blob,
                 redacted,
                 after,
+                screen: Some(pictured.look.digest),
             });
             return Ok(());
         }
         Err(Error::new(Code::EvidenceUnavailable, sight::UNSAFE_PICTURE))
+    }
+
+    /// It goes on record as evidence and not as a look, so that taking pictures has no bearing on a verdict.
+    fn keep_tree_of_picture(&mut self, sight: &Sight) -> Result<(), Error> {
+        let Some(json) = &sight.unkept else { return Ok(()) };
+        let blob = Blob { digest: sight.look.digest.clone(), bytes: json.len() as u64 };
+        self.spool.store(&blob, &json[..])?;
+        self.record(Fact::Evidence {
+            kind: EvidenceKind::Hierarchy,
+            mime: "application/json".to_owned(),
+            blob,
+            redacted: sight.look.screen.elements.iter().any(|element| element.masked),
+            after: Vec::new(),
+            screen: None,
+        });
+        Ok(())
     }
 
     /// The last screen, picture, logs and video. A task that was halted gets them too, but briefly.
@@ -221,6 +240,7 @@ impl Run<'_> {
             blob,
             redacted,
             after: Vec::new(),
+            screen: None,
         });
         Ok(())
     }
@@ -250,6 +270,7 @@ impl Run<'_> {
             blob,
             redacted: false,
             after: Vec::new(),
+            screen: None,
         });
         Ok(())
     }

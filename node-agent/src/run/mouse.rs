@@ -55,7 +55,7 @@ impl Run<'_> {
             ..Deed::new(format!("scroll {direction}"), Primitive::Wheel { point: aim.point, direction, notches })
         };
         if target.is_some() {
-            return self.gesture(target, deed).await;
+            return self.gesture(target, |aim, _| deed(aim)).await;
         }
         self.clear_the_way().await?;
         let plan = |sight: &Sight| {

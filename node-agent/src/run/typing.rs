@@ -12,7 +12,8 @@ use tapproof_model::{
     doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     event::Fact,
-    screen::{Element, Read},
+    password,
+    screen::{Element, Read, Role},
     selector::Target,
     template::{self, Piece},
     text::quote,
@@ -58,7 +59,9 @@ impl Run<'_> {
         }
         let plan = |sight: &Sight| {
             keeps_focus(sight, locate(sight))?;
-            let verb = format!("type {}{}", quote(&shown), if locate(sight).is_some() { " into" } else { "" });
+            let is_password = locate(sight).is_some_and(|at| sight.real.elements[at].role == Role::SecureTextField);
+            let words = if is_password && secret.is_none() { password::MARKER.to_owned() } else { quote(&shown) };
+            let verb = format!("type {words}{}", if locate(sight).is_some() { " into" } else { "" });
             let control =
                 focused_control(sight).filter(|_| locate(sight).is_none() && text.contains([' ', '\n', '\r']));
             let typing = Deed::on_focus(verb, Primitive::Type { text: text.clone() }, sight, locate(sight).or(control));

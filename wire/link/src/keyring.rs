@@ -76,6 +76,18 @@ impl Keyring {
         Ok(Self(Arc::new(Inner { folder, role, identity, trust, local: Mutex::default() })))
     }
 
+    /// Nothing, and nothing is made, where the folder has no key.
+    pub fn existing(dir: impl AsRef<Path>, role: Role) -> Result<Option<Self>, LinkError> {
+        dir.as_ref().join(KEY).exists().then(|| Self::open(dir, role)).transpose()
+    }
+
+    /// Its key and those that it was rotated from, in hex.
+    pub fn own_keys(&self) -> Vec<String> {
+        let identity = self.identity();
+        let ProvenKey { key, former } = ProvenKey::new(identity.public.clone(), &identity.lineage);
+        std::iter::once(key).chain(former).collect()
+    }
+
     pub fn role(&self) -> Role {
         self.0.role
     }

@@ -82,6 +82,9 @@ pub enum Fact {
         /// For a screenshot, the steps whose outcome it shows. It is taken just before the next one acts.
         #[serde(default, skip_serializing_if = "is_default")]
         after: Vec<usize>,
+        /// For a screenshot, the screen that was read just before it. Another event has that blob.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        screen: Option<Digest>,
     },
     /// Something that keeps the task from being verified, whatever its screens show.
     Doubt(Doubt),

@@ -12,6 +12,7 @@ pub mod geometry;
 pub mod ids;
 pub mod mask;
 pub mod outline;
+pub mod password;
 pub mod plan;
 pub mod planning;
 pub mod policy;

@@ -17,10 +17,16 @@ pub struct Entry {
     pub text: String,
 }
 
-/// The heading, then a line for each entry with its ref in front.
+/// The heading and any doubts, then a line for each entry with its ref in front.
 pub fn outline(observation: &Observation) -> String {
     let lines = entries(&observation.screen).into_iter().map(|entry| entry.line(&observation.refs));
-    std::iter::once(heading(&observation.screen)).chain(lines).collect::<Vec<_>>().join("\n")
+    let top = std::iter::once(heading(&observation.screen)).chain(doubts(&observation.screen));
+    top.chain(lines).collect::<Vec<_>>().join("\n")
+}
+
+/// A line for each thing that this read cannot tell.
+pub fn doubts(screen: &Screen) -> impl Iterator<Item = String> {
+    screen.doubts.iter().map(|doubt| printable(&format!("doubt: {doubt}")))
 }
 
 /// The app in front, the state of the read, and whatever else concerns the whole screen.

@@ -144,6 +144,24 @@ pub struct TaskResult {
     pub finished_at: Timestamp,
     pub metrics: Metrics,
     pub judge_version: u32,
+    /// Both verdicts, where a stored task was given another than its evidence gets today. It is then not verified.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdicts: Option<Box<Verdicts>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdicts {
+    pub stored: Verdict,
+    pub current: Verdict,
+}
+
+/// What one judge said of a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub status: Status,
+    pub verified: bool,
+    pub summary: String,
+    pub judge_version: u32,
 }
 
 /// Screens and pictures are named by their evidence id.

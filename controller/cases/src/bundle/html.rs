@@ -92,13 +92,14 @@ fn cell(record: &Record, folder: &Folder) -> String {
         .sighting
         .as_ref()
         .map(|own| format!("task {}", own.task_id.as_str().split('-').next().unwrap_or_default()));
+    let doubts = record.sighting.iter().flat_map(|own| &own.doubts).map(|doubt| format!("Doubt: {doubt}"));
     format!(
         "<td><p>{} {}</p>{}{}{}{}</td>",
         state(&record.status.to_string()),
         tag("span", "note", &record.id),
         picture(record.screenshot()),
         tag("p", "", &record.said()),
-        list("note", record.precheck.iter().map(ToString::to_string).chain(task)),
+        list("note", doubts.chain(record.precheck.iter().map(ToString::to_string)).chain(task)),
         responses.collect::<String>(),
     )
 }

@@ -37,6 +37,9 @@ fn of_record(ledger: &Ledger, record: &Record) -> TaskRecord {
     let (case, task_id) = (&ledger.cases[record.case], record.sighting.as_ref().map(|own| &own.task_id));
     let summary = format!("{} {}: {}", record.id, record.status, record.said());
     let mut task = stand_in(ledger, task_id, &case.name, status, verified, summary);
+    if let Some((result, sighting)) = task.result.as_mut().zip(record.sighting.as_ref()) {
+        result.doubts.clone_from(&sighting.doubts);
+    }
     // The report tells cases of one name apart by this.
     task.spec.device_id = Some(record.lane_id.clone());
     task.source = Some(case.source.file.clone());
@@ -82,6 +85,7 @@ fn stand_in(
         finished_at,
         metrics: Metrics { duration_ms, ..Metrics::default() },
         judge_version: 0,
+        verdicts: None,
     };
     let plan = Plan { goal: name.to_owned(), ..Plan::default() };
     TaskRecord { status, result: Some(result), ..TaskRecord::new(task_id, plan, started_at) }

@@ -2,6 +2,7 @@
 
 use tapproof_engine::api::Content;
 use tapproof_model::{
+    doubt::Doubt,
     error::{Code, Error},
     event::{Event, Fact, Purpose},
     ids::Digest,
@@ -123,11 +124,12 @@ impl Run {
                 self.folder.put_body(&content.bytes)?;
             }
         }
+        let doubts = result.doubts.iter().map(|own| Doubt { message: redacted(&own.message), ..own.clone() }).collect();
         let limitations = result.limitations.iter().map(|limitation| redacted(limitation)).collect();
         // The node keeps the query values that the case spells out, since its judge must find them.
         let exchanges =
             result.exchanges.iter().map(|own| Exchange { url: redacted(&own.url), ..own.clone() }).collect();
-        Ok(Sighting { task_id: result.task_id.clone(), screenshot, exchanges, limitations })
+        Ok(Sighting { task_id: result.task_id.clone(), screenshot, exchanges, doubts, limitations })
     }
 
     async fn fetch(&self, result: &TaskResult, digest: &Digest) -> Option<Content> {

@@ -117,8 +117,8 @@ impl Verdict {
         match self {
             Self::Crashed | Self::Blank | Self::Garbled => 1,
             Self::Inconclusive => 5,
-            Self::NotApplied => 3,
-            Self::Diverged | Self::Sound => 0,
+            Self::NotApplied | Self::Diverged => 3,
+            Self::Sound => 0,
         }
     }
 }

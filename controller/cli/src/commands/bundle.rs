@@ -1,10 +1,12 @@
-//! `export` and `verify`: a task as one signed zip, and checking such a zip with no home, daemon or network.
+//! `export` and `verify`: a task as one signed zip, and checking such a zip with no daemon or network.
 
 use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
-use tapproof_evidence::bundle::{self, Audit, PublicKey};
+use tapproof_config::Home;
+use tapproof_evidence::bundle::{self, Audit, KnownKeys, PublicKey};
+use tapproof_link::{Keyring, Role};
 use tapproof_model::{error::Error, text::printable};
 
 use super::tasks::TaskChoice;
@@ -24,15 +26,19 @@ pub(crate) struct Export {
 
 #[derive(Args)]
 #[command(
-    after_help = "Exit codes: 0 sound and verified, 3 sound but its task is not verified, 1 not sound, 2 unreadable."
+    after_help = "Exit codes: 0 sound, verified and from known signers, 3 the same but its task is not verified, \
+                  1 not sound or from an unknown signer, 2 unreadable."
 )]
 pub(crate) struct Verify {
     /// A zip that `export` wrote
     #[arg(value_name = "FILE")]
     bundle: PathBuf,
-    /// A public key in hex. With any, the controller's and every node's must be among them (repeatable)
+    /// A public key in hex, in place of those that this home knows: the controller's and every node's (repeatable)
     #[arg(long = "trust", value_name = "KEY", value_delimiter = ',')]
     trusted: Vec<PublicKey>,
+    /// Accept a bundle whoever signed it, though anyone can make keys and a bundle
+    #[arg(long, conflicts_with = "trusted")]
+    any_signer: bool,
 }
 
 impl Export {
@@ -48,19 +54,55 @@ impl Export {
 
 impl Verify {
     pub(crate) fn run(self) -> Result<Answer, Error> {
-        let audit = bundle::verify(&self.bundle, &self.trusted)?;
-        let verified = audit.result.verified;
-        let verdict = if verified { "and its task is verified" } else { "but its task is NOT verified" };
-        let trust = if audit.trusted {
-            "Every signer is trusted."
-        } else {
-            "Anyone can make keys: give --trust the ones that you know."
+        let known = match self.trusted.is_empty() {
+            true => keys_of_home()?,
+            false => KnownKeys { controllers: self.trusted.clone(), nodes: self.trusted },
         };
-        let text = format!("The bundle is sound, {verdict}.\n{}\n{trust}", describe(&audit));
+        let audit = bundle::verify(&self.bundle, &known)?;
+        let (verified, is_accepted) = (audit.result.verified, audit.trusted || self.any_signer);
+        let verdict = match (is_accepted, verified) {
+            (true, true) => "and its task is verified",
+            (true, false) => "but its task is NOT verified",
+            (false, _) => "but it is NOT from known signers, so it proves nothing",
+        };
+        let mut lines = vec![format!("The bundle is sound, {verdict}."), describe(&audit)];
+        lines.extend(audit.unknown_signers.iter().map(|key| format!("  unknown    {key} is not a trusted key")));
+        lines.push(match (audit.trusted, self.any_signer) {
+            (true, _) => "Every signer is trusted.".to_owned(),
+            (false, true) => "Anyone can make keys: give --trust the ones that you know.".to_owned(),
+            (false, false) => {
+                "Give --trust each signer's key, if you got it another way, or pass --any-signer.".to_owned()
+            }
+        });
         let mut json = json!(audit);
         json["verified"] = json!(verified);
-        Ok(Answer::new(json, text).exit_code(if verified { 0 } else { NOT_VERIFIED }))
+        let exit_code = match (is_accepted, verified) {
+            (true, true) => 0,
+            (true, false) => NOT_VERIFIED,
+            (false, _) => UNKNOWN_SIGNER,
+        };
+        Ok(Answer::new(json, lines.join("\n")).exit_code(exit_code))
     }
+}
+
+/// The home's own keys and those of the peers that it is paired with, each in its role. There may be no home.
+fn keys_of_home() -> Result<KnownKeys, Error> {
+    let mut known = KnownKeys::default();
+    let Some(home) = Home::existing() else { return Ok(known) };
+    for (dir, role) in
+        [(home.controller(), Role::Controller), (home.local_node(), Role::Node), (home.agent(), Role::Node)]
+    {
+        let Some(keyring) = Keyring::existing(dir, role)? else { continue };
+        let peers = keyring.peers()?.into_iter().map(|peer| (peer.role, [vec![peer.key], peer.former_keys].concat()));
+        for (role, keys) in peers.chain([(role, keyring.own_keys())]) {
+            let list = match role {
+                Role::Controller => &mut known.controllers,
+                Role::Node => &mut known.nodes,
+            };
+            list.extend(keys.iter().filter_map(|key| key.parse::<PublicKey>().ok()));
+        }
+    }
+    Ok(known)
 }
 
 fn describe(audit: &Audit) -> String {
@@ -74,6 +116,7 @@ fn describe(audit: &Audit) -> String {
     if audit.unsealed_events > 0 {
         lines.push(format!("  unsealed   its last {}", count(audit.unsealed_events, "event")));
     }
+    lines.extend(result.doubts.iter().map(|doubt| format!("  doubt      {}", indented(&doubt.to_string(), 13))));
     let untold = result.limitations.iter().filter(|own| !result.summary.contains(own.as_str()));
     lines.extend(untold.map(|own| format!("  limitation {}", indented(own, 13))));
     lines.join("\n")
@@ -81,3 +124,5 @@ fn describe(audit: &Audit) -> String {
 
 /// Not 0, so that `verify && ship` cannot ship a failure; not 1, so that it is told apart from a forgery.
 const NOT_VERIFIED: u8 = 3;
+/// As for a forgery, which it may be.
+const UNKNOWN_SIGNER: u8 = 1;

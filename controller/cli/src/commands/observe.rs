@@ -95,6 +95,7 @@ pub(crate) fn screen_json(Observation { screen, refs, .. }: &Observation) -> Val
         *element = whole;
     }
     json["app"] = json!(screen.app);
+    json["doubts"] = json!(screen.doubts);
     json["hierarchy_truncated"] = json!(screen.truncated);
     json
 }

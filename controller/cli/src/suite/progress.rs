@@ -17,6 +17,7 @@ use tapproof_evidence::ByteSize;
 use tapproof_model::{
     event::{Event, Fact, Purpose},
     ids::TaskId,
+    password,
     task::{Status, StepStatus, TaskRecord},
     text::printable,
 };
@@ -43,6 +44,8 @@ pub(super) struct TaskView<'a> {
     waiting_for: Option<String>,
     placed: bool,
     step_started_ms: u64,
+    /// The node has hidden what the step under way types.
+    types_password: bool,
     quarters_sent: Option<u64>,
 }
 
@@ -85,6 +88,7 @@ impl Progress {
             line,
             waiting_for: None,
             placed: false,
+            types_password: false,
             step_started_ms: 0,
             quarters_sent: None,
         }
@@ -140,8 +144,8 @@ impl TaskView<'_> {
                 self.detail(&printable(&format!("  on {} ({}), task {:.8}", device.id, device.name, self.task_id)));
             }
             Fact::StepStarted { index } => {
-                self.step_started_ms = *at_ms;
-                self.line.set_message(self.step(*index));
+                (self.step_started_ms, self.types_password) = (*at_ms, false);
+                self.line.set_message(self.step(*index, false));
             }
             Fact::StepFinished { index, status, .. } => {
                 let mark = match status {
@@ -150,11 +154,13 @@ impl TaskView<'_> {
                     trouble => style(trouble.as_str()).red(),
                 };
                 let took = style(duration(at_ms.saturating_sub(self.step_started_ms))).dim();
-                self.detail(&format!("  {} {}  {}", mark.for_stderr(), self.step(*index), took.for_stderr()));
+                let step = self.step(*index, self.types_password);
+                self.detail(&format!("  {} {step}  {}", mark.for_stderr(), took.for_stderr()));
             }
             Fact::Intent(intent) if intent.purpose == Purpose::Dismiss => {
                 self.detail(&format!("  dismissing: {}", printable(&intent.action)));
             }
+            Fact::Intent(intent) => self.types_password |= intent.action.contains(password::MARKER),
             Fact::Progress { message } => self.detail(&format!("  {}", printable(message))),
             Fact::Verifying {} => self.line.set_message("checking the criteria"),
             _ => {}
@@ -162,9 +168,9 @@ impl TaskView<'_> {
     }
 
     /// `2/5 tap "Save"`. The index comes from a node, and may be anything.
-    fn step(&self, index: usize) -> String {
+    fn step(&self, index: usize, types_password: bool) -> String {
         let steps = &self.job.plan.steps;
-        let step = steps.get(index).map(ToString::to_string).unwrap_or_default();
+        let step = steps.get(index).map(|step| password::hidden(step, types_password).to_string()).unwrap_or_default();
         format!("{}/{} {}", index.saturating_add(1), steps.len(), printable(&step))
     }
 

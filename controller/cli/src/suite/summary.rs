@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use console::{StyledObject, style};
 use serde_json::{Value, json};
-use tapproof_evidence::report::Outcome;
+use tapproof_evidence::report::{Outcome, standing};
 use tapproof_model::{
     error::{Code, Error},
-    task::{TaskRecord, TaskResult, worst_exit_code},
+    task::{AssertionResult, TaskRecord, TaskResult, worst_exit_code},
     text::printable,
 };
 
@@ -105,15 +105,24 @@ fn reasons(result: &TaskResult, with_met: bool) -> Vec<String> {
     if let Some(error) = error.filter(|error| !is_told(&error.message) && !is_judged) {
         lines.push(format!("  {}", indented(&error.message, 4)));
     }
-    let checked = result.assertions.iter().filter(|own| own.observation.is_some());
-    for assertion in checked.filter(|own| if own.passed { with_met } else { !is_told(&own.message) }) {
-        let mark = if assertion.passed { style("met").green() } else { style("not met").red() };
+    let is_news = |own: &&AssertionResult| match own.passed {
+        true => with_met,
+        false => !own.checked || !is_told(&own.message),
+    };
+    for assertion in result.assertions.iter().filter(is_news) {
+        let mark = match (assertion.passed, assertion.checked) {
+            (true, _) => style(standing(assertion)).green(),
+            (false, true) => style(standing(assertion)).red(),
+            (false, false) => style(standing(assertion)).dim(),
+        };
         let wanted = printable(&assertion.assertion.to_string());
         lines.push(format!("  {mark} {wanted}: {}", indented(&assertion.message, 4)));
     }
     lines.extend(result.dismissed.iter().map(|own| format!("  dismissed: {}", printable(&own.action))));
     lines.extend(result.captured.iter().map(|(name, value)| printable(&format!("  captured: {name} = {value}"))));
     lines.extend(error.and_then(|error| error.hint.as_ref()).map(|hint| format!("  hint: {}", indented(hint, 8))));
+    let doubts = result.doubts.iter().map(ToString::to_string).filter(|doubt| !is_told(doubt));
+    lines.extend(doubts.map(|doubt| format!("  doubt: {}", indented(&doubt, 4))));
     let untold = result.limitations.iter().filter(|limitation| !is_told(limitation.as_str()));
     lines.extend(untold.map(|limitation| format!("  limitation: {}", indented(limitation, 4))));
     lines

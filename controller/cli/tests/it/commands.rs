@@ -110,7 +110,7 @@ fn a_report_comes_in_each_format_and_makes_its_folders() {
 }
 
 #[test]
-fn a_report_refuses_a_verdict_that_was_edited() {
+fn a_verdict_that_was_edited_is_shown_beside_the_true_one_and_is_verified_nowhere() {
     let lab = Lab::new();
     lab.write("plan.yaml", &crate::harness::failing());
     let task = text(&lab.run(&["run", "plan.yaml", "--json"]).exits(1).json()["task_id"]).to_owned();
@@ -120,5 +120,11 @@ fn a_report_refuses_a_verdict_that_was_edited() {
     record["result"]["status"] = json!("completed");
     record["result"]["verified"] = json!(true);
     lab.write(&file, &record.to_string());
-    lab.run(&["report", &task]).exits(5).says("does not follow from its evidence");
+    let result = lab.json(&["report", &task])["result"].take();
+    assert_eq!([&result["verified"], &result["verdicts"]["stored"]["verified"]], [false, true]);
+    lab.run(&["report", &task, "--format", "markdown"]).exits(0).says("Failed").says("the stored verdict (verified");
+    lab.run(&["store", "check"]).exits(1).says("does not follow from its evidence");
+    assert_eq!((&lab.tasks()[0]["verified"], &lab.tasks()[0]["status"]), (&json!(false), &json!("failed")));
+    lab.run(&["tasks", "--verified"]).says("No tasks");
+    lab.run(&["tasks", "--not-verified"]).says(&task[..8]);
 }

@@ -87,12 +87,16 @@ fn a_bundle_is_checked_with_no_home_and_only_a_trusted_pass_exits_0() {
         Running::start(lab.command(&[&["verify"], arguments].concat()).env("TAPPROOF_HOME", lab.path("none"))).finish()
     };
     let (controller, node) = (text(&audit["signed_by"]), text(&audit["sealed_by"][0]["key"]));
-    verify(&["out/good.zip"]).exits(0).says(controller).says(node).says("--trust");
+    verify(&["out/good.zip"]).exits(1).says("NOT from known signers").says(controller).says(node).says("--trust");
+    let unknown = verify(&["out/good.zip", "--json"]).exits(1).json();
+    assert_eq!([&unknown["trusted"], &unknown["verified"]], [false, true]);
+    verify(&["out/good.zip", "--any-signer"]).exits(0);
+    lab.run(&["verify", "out/good.zip"]).exits(0).says("Every signer is trusted");
     let trusted = verify(&["out/good.zip", "--trust", controller, "--trust", node, "--json"]).exits(0).json();
     assert_eq!([&trusted["trusted"], &trusted["verified"]], [true, true]);
-    verify(&["out/good.zip", "--trust", controller]).exits(1).says("events.jsonl line");
+    verify(&["out/good.zip", "--trust", controller]).exits(1).says(&format!("{node} is not a trusted key"));
     verify(&["out/good.zip", "--trust", &stranger, "--trust", node]).exits(1).says("not a trusted key");
-    verify(&["out/bad.zip"]).exits(3).says("sound, but its task is NOT verified").says("Setings");
+    verify(&["out/bad.zip", "--any-signer"]).exits(3).says("sound, but its task is NOT verified").says("Setings");
     verify(&["out/missing.zip"]).exits(2);
 
     let mut forged = ZipWriter::new(File::create(lab.path("forged.zip")).unwrap());
@@ -136,9 +140,31 @@ fn a_secret_that_the_app_echoes_is_in_neither_home_nor_any_report_or_bundle() {
     let rack = items(&laptop.json(&["nodes"])["nodes"]).iter().find(|own| own["name"] == "rack").cloned().unwrap();
     assert_eq!(audit["sealed_by"], json!([{"node": "rack", "key": rack["fingerprint"]}]));
 
+    laptop.run(&["verify", "task.zip"]).exits(0);
+
     assert!(laptop.read("out/report.html").contains("Welcome, "));
     let on_disk = [&laptop, &node].into_iter().flat_map(|lab| lab.files(""));
     for (name, content) in on_disk.chain(unzip(&laptop.path("task.zip"))) {
         assert!(!String::from_utf8_lossy(&content).contains(SECRET), "{name}");
+    }
+}
+
+#[test]
+fn a_password_that_a_plan_spells_out_is_in_no_list_of_steps() {
+    let lab = Lab::new();
+    let steps = [
+        "tap: {id: home.login}",
+        "input_text: {target: {id: login.user}, text: ann}",
+        "tap: {id: login.password}",
+        "input_text: open-sesame",
+        "tap: {text: Nowhere, timeout_ms: 100}",
+        "input_text: {target: New password, text: never-typed}",
+    ];
+    lab.write("plan.yaml", &format!("goal: Log in\n{}", plan(&steps, "Welcome")));
+    let run = lab.run(&["run", "plan.yaml", "--report", "out"]).exits(1).says("\"ann\"").says("not checked");
+    let result = lab.json(&["report", text(&lab.tasks()[0]["task_id"])])["result"].to_string();
+    let files = ["out/report.html", "out/summary.md", "out/junit.xml"].map(|name| lab.read(name));
+    for shown in files.into_iter().chain([run.to_string(), result]) {
+        assert!(shown.contains("⟦password⟧") && !shown.contains("open-sesame") && !shown.contains("never-typed"));
     }
 }

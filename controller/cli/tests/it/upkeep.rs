@@ -96,7 +96,8 @@ fn a_home_and_a_bundle_of_the_first_format_are_still_read() {
     assert_eq!(listed(&lab, &["--verified", "--pinned"]), [good.as_str()]);
     lab.run(&["store", "check"]).exits(0);
     lab.run(&["report", good, bad, "--format", "html"]).exits(0).says("data:image/jpeg");
-    lab.run(&["verify", "task.zip"]).exits(0);
+    let result = lab.json(&["verify", "task.zip", "--any-signer"])["result"].take();
+    assert!(result["verified"] == true && result["verdicts"].is_null(), "{result}");
 }
 
 #[test]

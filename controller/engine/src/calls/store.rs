@@ -58,7 +58,7 @@ impl Core {
             StoreCall::Pin { task, pinned } => {
                 let task_id = store.resolve(&task)?;
                 store.pin(&task_id, pinned)?;
-                json(TaskSummary::from(&store.load(&task_id)?))
+                json(TaskSummary::from(&store.listed(&task_id)?))
             }
             StoreCall::Gc(retention) => json(store.gc(&retention)?),
             StoreCall::Check => json(store.check()?),

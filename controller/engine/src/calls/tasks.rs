@@ -87,14 +87,21 @@ impl Core {
             let listing = self.store.list(&narrowed, &page)?;
             for row in listing.tasks.iter().filter(|row| text.as_ref().is_none_or(|text| mentions(row, text))) {
                 let live = self.live(&row.task_id).map(|live| TaskSummary::from(&live.view.borrow().record));
-                let status = live.as_ref().map_or(row.status, |live| live.status);
-                if !filter.statuses.is_empty() && !filter.statuses.contains(&status) {
+                let is_wanted = |status: Status| filter.statuses.is_empty() || filter.statuses.contains(&status);
+                if !is_wanted(live.as_ref().map_or(row.status, |live| live.status)) {
                     continue;
                 }
+                // The task's files may have changed behind the index.
+                let task = live.or_else(|| Some(TaskSummary::from(&self.store.listed(&row.task_id).ok()?)));
+                let Some(task) = task.filter(|task| {
+                    is_wanted(task.status) && filter.verified.is_none_or(|verified| task.verified == verified)
+                }) else {
+                    continue;
+                };
                 if tasks.len() == limit {
                     return Ok(TaskPage { next: tasks.last().map(|last| last.task_id.clone()), tasks });
                 }
-                tasks.extend(live.or_else(|| Some(TaskSummary::from(&self.store.load(&row.task_id).ok()?))));
+                tasks.push(task);
             }
             if listing.next.is_none() {
                 return Ok(TaskPage { tasks, next: None });

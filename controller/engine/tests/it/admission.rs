@@ -72,8 +72,8 @@ async fn a_repeated_key_does_not_bring_back_a_verdict_that_was_edited() {
     let mut record = lab.run(keyed.clone()).await;
     record.result.as_mut().unwrap().verified = true;
     lab.store.save(&record).unwrap();
-    let refusal = lab.client.submit(keyed).await.unwrap_err();
-    assert!(refusal.message.contains("does not follow from its evidence"), "{refusal}");
+    let result = lab.client.submit(keyed).await.unwrap().result.unwrap();
+    assert!(!result.verified && result.verdicts.unwrap().stored.verified);
     assert_eq!(node.state().ran.len(), 1);
 }
 

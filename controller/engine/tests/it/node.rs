@@ -272,6 +272,7 @@ impl State {
                     blob,
                     redacted: false,
                     after: Default::default(),
+                    screen: None,
                 },
             );
         }

@@ -130,7 +130,7 @@ fn a_result_lists_what_each_step_did_and_saw() {
     let story = story.launch().wait(100).begin().look("Save").touch(Purpose::Step).look("Saving");
     let story =
         story.say(Fact::StepFinished { index: 1, status: StepStatus::Executed, message: String::new(), attempts: 3 });
-    let picture = Fact::Evidence { kind, mime, blob: blob.clone(), redacted: false, after: vec![1] };
+    let picture = Fact::Evidence { kind, mime, blob: blob.clone(), redacted: false, after: vec![1], screen: None };
     let result = story.say(picture).say(Fact::Limitation { message: "a note".to_owned() }).settle("Saved");
     assert_eq!(result.is_verified().notes("a note").summary, "verified: 2 criteria hold on fresh evidence");
     assert_eq!((result.metrics.steps, result.metrics.retries, result.evidence.len()), (2, 2, 4));

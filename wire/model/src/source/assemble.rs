@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     device::Platform,
-    plan::{Criterion, DeviceRequest, EvidenceLevel, Plan, Step},
+    plan::{Criterion, DeviceRequest, EvidenceLevel, Plan},
     secret::Secrets,
     selector::ALL_PATTERNS_BYTES,
 };
@@ -204,5 +204,7 @@ fn check(plan: &Plan, form: &Form) -> Read<()> {
 /// A goal for a plan that has neither one nor a file.
 fn describe(plan: &Plan) -> String {
     let criterion = plan.success_criteria.first().map(ToString::to_string);
-    criterion.or_else(|| plan.steps.last().map(Step::to_string)).unwrap_or_default()
+    criterion
+        .or_else(|| plan.steps.last().map(|step| crate::password::hidden(step, false).to_string()))
+        .unwrap_or_default()
 }
