@@ -2,7 +2,10 @@
 
 use std::{fmt::Display, io, path::Path};
 
-use tapproof_model::error::{Code, Error};
+use tapproof_model::{
+    error::{Code, Error},
+    secret::url::hide_passwords,
+};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -14,7 +17,7 @@ pub struct ConfigError {
 
 impl ConfigError {
     pub(crate) fn at(place: impl Display, problem: impl Display) -> Self {
-        Self { message: format!("{place}: {problem}"), hint: None }
+        Self { message: hide_passwords(&format!("{place}: {problem}")).into_owned(), hint: None }
     }
 
     pub(crate) fn io(path: &Path, doing: &str, cause: io::Error) -> Self {

@@ -18,7 +18,10 @@ use serde_json::{Value, json};
 use tapproof_model::{saved, text::printable};
 use toml_edit::{ImDocument, TableLike};
 
-use crate::{ConfigError, schema::Schema};
+use crate::{
+    ConfigError,
+    schema::{Schema, dotted},
+};
 
 /// A section's name, then the names below it.
 pub(crate) type Key = [String];
@@ -76,9 +79,9 @@ impl Layer {
         let key: Vec<String> = rest.split("__").map(str::to_ascii_lowercase).collect();
         let origin = Origin::Variable(printable(&name));
         // Whoever launches a client chooses its environment, and that need not be the operator.
-        if key.iter().any(|part| part == "policy") {
-            return Err(ConfigError::at(origin, "policy cannot be set from the environment")
-                .hint("unset the variable, and put the rule under [policy] in config.toml"));
+        if let Some(setting) = schema.operator_only(&key) {
+            return Err(ConfigError::at(origin, format!("`{}` cannot be set from the environment", dotted(setting)))
+                .hint("unset the variable, and put the setting in config.toml in the home"));
         }
         let text = value.to_str().ok_or_else(|| ConfigError::at(&origin, "its value is not UTF-8"))?;
         // A file with CRLF that a shell has read leaves a CR, which would become part of a name or path.

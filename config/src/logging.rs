@@ -1,8 +1,12 @@
 //! Sends `tracing` events to a file in the home, and to stderr if asked.
 
-use std::{io::IsTerminal, sync::Mutex};
+use std::{
+    io::{self, IsTerminal, Write},
+    sync::Mutex,
+};
 
 use serde::{Deserialize, Deserializer, de::Error as _};
+use tapproof_model::secret::url::hide_passwords;
 use tracing_subscriber::{
     EnvFilter, Layer, Registry, filter::LevelFilter, fmt::MakeWriter, layer::SubscriberExt, util::SubscriberInitExt,
 };
@@ -55,10 +59,34 @@ where
     W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
 {
     // A full disk or a closed stderr costs log lines and nothing more.
-    let layer = tracing_subscriber::fmt::layer().with_writer(writer).with_ansi(colour).log_internal_errors(false);
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(WithoutPasswords(writer))
+        .with_ansi(colour)
+        .log_internal_errors(false);
     match format {
         Format::Text => layer.boxed(),
         Format::Json => layer.json().boxed(),
+    }
+}
+
+/// Hides the passwords of URLs, whichever crate logs one. Each event is written in one piece.
+struct WithoutPasswords<W>(W);
+
+impl<'a, W: MakeWriter<'a>> MakeWriter<'a> for WithoutPasswords<W> {
+    type Writer = WithoutPasswords<W::Writer>;
+
+    fn make_writer(&'a self) -> Self::Writer {
+        WithoutPasswords(self.0.make_writer())
+    }
+}
+
+impl<W: Write> Write for WithoutPasswords<W> {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        self.0.write_all(hide_passwords(&String::from_utf8_lossy(event)).as_bytes()).map(|()| event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 
@@ -80,13 +108,13 @@ mod tests {
     use crate::Settings;
 
     #[test]
-    fn events_reach_the_file_in_the_chosen_format() {
+    fn events_reach_the_file_in_the_chosen_format_and_without_passwords() {
         let scratch = tempfile::tempdir().unwrap();
         let home = Home::at(scratch.path()).unwrap();
         let settings = Settings::load(&home, &[("log.format", json!("json"))]).unwrap();
         init_logging(&home, "daemon", settings.section("log").unwrap()).unwrap();
-        tracing::error!(device = "pixel", "lost");
+        tracing::error!(device = "pixel", "lost http://ann:sesame@proxy:3128");
         let line: Value = serde_json::from_slice(&std::fs::read(home.logs().join("daemon.log")).unwrap()).unwrap();
-        assert_eq!(line["fields"], json!({"message": "lost", "device": "pixel"}));
+        assert_eq!(line["fields"], json!({"message": "lost http://ann:⟦url_password⟧@proxy:3128", "device": "pixel"}));
     }
 }

@@ -1,7 +1,7 @@
 //! Which settings there are and what type each has, read from `default.toml` itself.
 //!
 //! A table takes keys of the user's choosing when it lies below a section and is empty, or when its header is
-//! followed by the comment `# free keys`.
+//! followed by the comment `# free keys`. A key or header that is followed by `# operator only` cannot be set by a variable.
 
 use figment::{
     Figment,
@@ -18,6 +18,7 @@ use crate::{
 pub(crate) struct Schema {
     pub(crate) defaults: Value,
     marked_free: Vec<String>,
+    operator_only: Vec<Vec<String>>,
 }
 
 impl Schema {
@@ -27,10 +28,25 @@ impl Schema {
             let header = line.trim().strip_suffix("# free keys")?.trim();
             Some(header.strip_prefix('[')?.strip_suffix(']')?.to_owned())
         };
+        let (mut operator_only, mut table) = (Vec::new(), "");
+        for line in toml.lines() {
+            let header = line.strip_prefix('[').and_then(|rest| Some(rest.split_once(']')?.0));
+            table = header.unwrap_or(table);
+            if line.ends_with("# operator only") {
+                let name = line.split_once(" = ").filter(|_| header.is_none()).map(|(name, _)| name);
+                operator_only.push(table.split('.').chain(name).map(str::to_owned).collect());
+            }
+        }
         Ok(Self {
+            operator_only,
             defaults: defaults.map_err(|error| ConfigError::at(Origin::Default, error.kind))?,
             marked_free: toml.lines().filter_map(marked).collect(),
         })
+    }
+
+    /// The setting that only the operator may change, if a value for this key would be one or could hold one.
+    pub(crate) fn operator_only(&self, key: &Key) -> Option<&Key> {
+        self.operator_only.iter().find(|own| key.starts_with(own) || own.starts_with(key)).map(Vec::as_slice)
     }
 
     /// Checks `value`, which is meant for `key`, and everything inside it.

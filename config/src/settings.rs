@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ffi::OsString};
 use figment::{Figment, providers::Serialized};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tapproof_model::{policy::Policy, text::printable};
+use tapproof_model::{policy::Policy, secret::url::hide_passwords, text::printable};
 
 use crate::{
     ConfigError, DEFAULT_TOML, Home,
@@ -95,7 +95,7 @@ impl Settings {
     fn describe(&self, key: &Key) -> String {
         match self.value(key) {
             Value::Null => "unset".to_owned(),
-            value => format!("{} (from {})", printable(&value.to_string()), self.origins.of(key)),
+            value => format!("{} (from {})", printable(&hide_passwords(&value.to_string())), self.origins.of(key)),
         }
     }
 

@@ -57,7 +57,7 @@ async fn on_bench(
     let (info, settings) = (device.info(), &node.lab.settings);
     let app = trial.plan.app_id.clone().filter(|_| trial.grant.covers(&trial.plan));
     let app = app.ok_or_else(|| Error::new(Code::PolicyDenied, "the grant is for another plan, or for no app"))?;
-    let policies = settings.policies(&node.policy, &peer.name);
+    let policies = settings.policies(&node.policy, peer);
     let guard = Guard::new(&trial.grant, &policies, info.kind);
     guard.check_launch(&app)?;
     guard.check_risk(Risk::UiMutation).map_err(|error| Error { hint: None, ..error })?;

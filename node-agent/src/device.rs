@@ -2,17 +2,17 @@
 
 use std::sync::{Arc, Mutex};
 
-use tapproof_driver::{Driver, Progress, Provider};
+use tapproof_driver::{Driver, Primitive, Progress, Provider, Undelivered};
 use tapproof_judge::Witness;
 use tapproof_link::Peer;
 use tapproof_model::{
-    device::{DeviceInfo, DeviceStatus},
+    device::{DeviceInfo, DeviceStatus, Platform},
     error::{Code, Error},
     ids::{Digest, TaskId},
     mask::Masker,
 };
 use tapproof_vision::Eye;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::{
     NodeSettings,
@@ -112,8 +112,37 @@ impl Device {
         })
     }
 
+    /// Closes the driver for good. The next agent will not know this one's secrets, so the apps that were given one
+    /// are stopped first. A browser ends with its driver.
+    pub(crate) async fn close(&self, settings: &NodeSettings) {
+        let Bench { driver, masker, .. } = &mut *self.bench.lock().await;
+        let DeviceInfo { id, platform, .. } = self.info();
+        if platform != Platform::Web && !masker.apps_with_secrets().is_empty() {
+            let stop = async {
+                lock(&self.state).claim(settings)?;
+                let driver = self.open(driver, &|_| {}).await?;
+                let mut outcome = Ok(());
+                for app in masker.apps_with_secrets() {
+                    if let Err(Undelivered::NotSent(error) | Undelivered::Unknown(error)) =
+                        driver.perform(&Primitive::Terminate { app: app.clone() }).await
+                    {
+                        outcome = Err(error);
+                    }
+                }
+                outcome
+            };
+            let silent = |_| Err(Error::new(Code::Timeout, "the device did not answer in time"));
+            if let Err(error) = timeout(settings.read_timeout, stop).await.unwrap_or_else(silent) {
+                let why = masker.scrub(&error.message);
+                tracing::warn!(%id, "an app that was given a secret was not stopped, and may still show it: {why}");
+            }
+        }
+        *driver = None;
+    }
+
     /// Notes how a use of the device ended. A driver that has lost its device is closed, to be opened afresh.
     pub(crate) fn used(&self, bench: &mut Bench, error: Option<&Error>) {
+        bench.masker.end_plan();
         let mut state = lock(&self.state);
         state.last_used = Instant::now();
         match error {

@@ -58,7 +58,7 @@ impl Lab {
 
     /// A device that is not lent to this controller does not exist for it.
     pub(crate) fn get(&self, id: &DeviceId, peer: &Peer) -> Result<Arc<Device>, Error> {
-        let device = self.find(id).filter(|_| self.settings.lends(id, &peer.name));
+        let device = self.find(id).filter(|_| self.settings.lends(id, peer));
         device.ok_or_else(|| Error::new(Code::DeviceUnavailable, format!("the node lends no device {id}")))
     }
 
@@ -71,8 +71,7 @@ impl Lab {
     pub(crate) fn shown_to(&self, peer: &Peer) -> Vec<DeviceInfo> {
         let shown = |device: &Arc<Device>| {
             let state = lock(&device.state);
-            (state.listed && self.settings.lends(&state.info.id, &peer.name))
-                .then(|| state.shown_to(peer, &self.settings))
+            (state.listed && self.settings.lends(&state.info.id, peer)).then(|| state.shown_to(peer, &self.settings))
         };
         self.all().iter().filter_map(shown).collect()
     }

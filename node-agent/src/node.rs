@@ -225,9 +225,7 @@ impl Node {
         shared.tasks.close();
         shared.tasks.wait().await;
         routing::restore_all(shared).await;
-        for device in shared.lab.all() {
-            device.bench.lock().await.driver = None;
-        }
+        join_all(shared.lab.all().iter().map(|device| device.close(&shared.lab.settings))).await;
         self.network.shutdown().await;
     }
 }

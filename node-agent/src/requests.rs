@@ -69,7 +69,8 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
         Ok(Request::Doctor {}) => async move {
             let Caller { node, peer } = caller;
             let mut checks = join_all(node.lab.providers.iter().map(|provider| provider.doctor())).await;
-            checks.push(node.journal.diagnoses(|device| node.lab.settings.lends(device, &peer.name)));
+            checks.push(node.journal.diagnoses(|device| node.lab.settings.lends(device, &peer)));
+            checks.push(Vec::from_iter(node.lab.settings.unlisted(&peer)));
             checks.push(node.vision.doctor().await);
             Ok(Reply::Diagnoses { checks: checks.concat() })
         }
@@ -208,7 +209,7 @@ impl Caller {
     async fn read_on(&self, device: &Device, bench: &mut Bench, reading: Reading) -> Answer {
         let settings = &self.node.lab.settings;
         device.prepare(bench, &self.peer, settings, &|news| tracing::info!("{news}")).await?;
-        let policies = settings.policies(&self.node.policy, &self.peer.name);
+        let policies = settings.policies(&self.node.policy, &self.peer);
         let Bench { driver: Some(driver), masker, eye, .. } = bench else { return Err(lapsed()) };
         Ok(match reading {
             Reading::Capabilities => Reply::Capabilities { capabilities: driver.capabilities() },
@@ -217,7 +218,9 @@ impl Caller {
                 if policies.iter().any(|policy| !policy.allowed_apps.is_empty()) {
                     sight::observation(&mut **driver, masker, &policies, settings, false, None).await?;
                 }
-                Reply::Logs { entries: sight::logs(&mut **driver, masker, limit).await? }
+                Reply::Logs {
+                    entries: sight::logs(&mut **driver, masker, &self.node.proxy.settings().redact_keys, limit).await?,
+                }
             }
             Reading::Screen { screenshot, vision } => {
                 let lens = vision.then_some(Lens { vision: &self.node.vision, eye });

@@ -37,6 +37,7 @@ use tapproof_model::{
     policy::Guard,
     protocol::Segment,
     screen::Screen,
+    secret::Secrets,
     task::StepStatus,
     template,
 };
@@ -171,7 +172,7 @@ async fn on_bench(
     witness.captured.clone_from(&segment.captured);
     witness.hear(started.0, &started.1);
 
-    let policies = settings.policies(&node.policy, &peer.name);
+    let policies = settings.policies(&node.policy, peer);
     let guard = Guard::new(&segment.grant, &policies, info.kind);
     let run = Run::new(
         (node, device),
@@ -232,7 +233,7 @@ impl<'a> Run<'a> {
         if is_first {
             self.begin().await?;
         }
-        self.learn_secrets()?;
+        self.masker.learn_plan(&self.segment.plan, &self.segment.secrets)?;
         let mut ended = self.steps().await;
         if ended.is_ok() {
             ended = self.conclude().await;
@@ -269,18 +270,13 @@ impl<'a> Run<'a> {
             self.node.vision.require()?;
         }
 
-        let redact = template::fill(&plan.redact, |_| None).map_err(unfilled)?;
-        self.masker.begin(&serde_json::to_string(&(&plan.steps, &plan.success_criteria)).unwrap_or_default(), redact);
+        let redact = self.segment.secrets.with_url_passwords(&plan.redact);
+        self.masker.begin(template::fill(&redact, |_| None).map_err(unfilled)?);
         self.halt.unless(self.driver.begin()).await??;
         self.mend_route().await?;
         self.begin_traffic().await?;
         if plan.evidence == EvidenceLevel::Video {
-            if !plan.redact.is_empty() || !self.segment.secrets.is_empty() {
-                return Err(Error::new(
-                    Code::PolicyDenied,
-                    "video cannot be masked, so it cannot go with secrets or `redact`",
-                ));
-            }
+            self.refuse_video_of_secrets()?;
             self.halt.unless(self.driver.start_video()).await??;
         }
         let mut own = plan.steps.iter().filter(|step| step.device == *device);
@@ -300,13 +296,21 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn learn_secrets(&mut self) -> Result<(), Error> {
-        match self.segment.secrets.iter().find(|(name, value)| !self.masker.learn(&format!("secret.{name}"), value)) {
-            Some((name, _)) => {
-                Err(Error::new(Code::InvalidRequest, format!("the secret {name} is too long to be masked")))
-            }
-            None => Ok(()),
+    /// Video cannot be masked.
+    fn refuse_video_of_secrets(&self) -> Result<(), Error> {
+        let Segment { plan, secrets, .. } = self.segment;
+        let refuse =
+            |what: &str| Error::new(Code::PolicyDenied, format!("video cannot be masked, so it cannot {what}"));
+        let in_urls = Secrets::only_in_urls(plan);
+        if !plan.redact.is_empty() || secrets.iter().any(|(name, _)| !in_urls.contains(name)) {
+            return Err(refuse("go with secrets or `redact`"));
         }
+        if self.masker.knows_typed_secrets() {
+            return Err(refuse("be recorded on a device that may still show an earlier task's secret").hint(
+                "use another device, or restart its agent (on this machine, `tapproof stop`), which stops those apps",
+            ));
+        }
+        Ok(())
     }
 
     async fn steps(&mut self) -> Result<(), Error> {
@@ -354,7 +358,11 @@ impl<'a> Run<'a> {
     }
 
     async fn step(&mut self, index: usize, written: &Step) -> Result<Ended, Error> {
-        let step = self.filled(written)?;
+        // Criteria are judged on the masked screen, so they keep the marker of a URL's password.
+        let step = match written.action {
+            Action::Expect { .. } => self.filled(written)?,
+            _ => self.filled(&self.segment.secrets.with_url_passwords(written))?,
+        };
         self.guard.check_step(&step)?;
         if self.segment.plan.is_chosen(index) {
             self.require(step.action.needs())?;

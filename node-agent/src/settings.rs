@@ -7,8 +7,9 @@ use std::{
 };
 
 use serde::{Deserialize, Deserializer, de::Error as _};
+use tapproof_link::{LOCAL, Peer};
 use tapproof_model::{
-    device::Platform,
+    device::{Diagnosis, Platform},
     ids::DeviceId,
     policy::{Policy, matches_pattern},
     screen::MAX_ELEMENTS,
@@ -48,16 +49,36 @@ pub struct ControllerLimits {
 }
 
 impl NodeSettings {
-    pub(crate) fn lends(&self, device: &DeviceId, controller: &str) -> bool {
-        let patterns = self.controllers.get(controller).map_or(&[][..], |limits| &limits.devices);
-        patterns.is_empty() || patterns.iter().any(|pattern| matches_pattern(pattern, device.as_str()))
+    /// Once the owner has listed any controller, one that is not listed gets nothing.
+    pub(crate) fn lends(&self, device: &DeviceId, controller: &Peer) -> bool {
+        let Some(ControllerLimits { devices, .. }) = self.limits(controller) else {
+            return self.unlisted(controller).is_none();
+        };
+        devices.is_empty() || devices.iter().any(|pattern| matches_pattern(pattern, device.as_str()))
     }
 
     /// The owner's policy, and the same again with this controller's own list of apps.
-    pub(crate) fn policies(&self, owner: &Policy, controller: &str) -> Vec<Policy> {
+    pub(crate) fn policies(&self, owner: &Policy, controller: &Peer) -> Vec<Policy> {
         let narrowed =
             |limits: &ControllerLimits| Policy { allowed_apps: limits.allowed_apps.clone(), ..owner.clone() };
-        std::iter::once(owner.clone()).chain(self.controllers.get(controller).map(narrowed)).collect()
+        std::iter::once(owner.clone()).chain(self.limits(controller).map(narrowed)).collect()
+    }
+
+    /// Why this controller gets nothing, if that is so. The daemon's own agent serves its daemon without an entry.
+    pub(crate) fn unlisted(&self, controller: &Peer) -> Option<Diagnosis> {
+        let name = &controller.name;
+        (!self.controllers.is_empty() && name != LOCAL && self.limits(controller).is_none()).then(|| {
+            Diagnosis::problem(
+                "controllers",
+                format!("the node lends nothing to {name}, which is not in its [node.controllers]"),
+                format!("its owner can add `\"{name}\" = {{}}` there, with any limits"),
+            )
+        })
+    }
+
+    /// Those under its own name, else those under its invite's, since the second to join as `ci` is called `ci-2`.
+    fn limits(&self, controller: &Peer) -> Option<&ControllerLimits> {
+        std::iter::once(&controller.name).chain(&controller.invite).find_map(|name| self.controllers.get(name))
     }
 }
 

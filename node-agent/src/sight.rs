@@ -11,6 +11,7 @@ use tapproof_model::{
     policy::Policy,
     protocol::{Observation, Picture},
     screen::{Read, Screen, Tree},
+    traffic::redact::Redactor,
 };
 use tapproof_vision::{Eye, Vision};
 use tokio::time::timeout;
@@ -35,7 +36,7 @@ pub(crate) async fn read(
     let before = read_tree(driver, settings, &allows).await?;
     // A tree that could not be read does no harm, as long as it is known whose picture this is.
     let is_known = before.app.is_some() || matches!(before.read, Read::Available | Read::Empty);
-    let Some(lens) = lens.filter(|_| is_known && !is_withheld(&before) && !before.size.rect().is_empty()) else {
+    let Some(lens) = lens.filter(|_| is_known && !before.withheld && !before.size.rect().is_empty()) else {
         return Ok(before);
     };
     let silent = |_| Err(Error::new(Code::EvidenceUnavailable, "the device did not give a screenshot in time"));
@@ -43,7 +44,7 @@ pub(crate) async fn read(
     // What appeared while the picture was taken is in it, and only another look can tell.
     let mut screen = read_tree(driver, settings, &allows).await?;
     screen.inherit_news(&before);
-    if is_withheld(&screen) {
+    if screen.withheld {
         return Ok(screen);
     }
     let is_safe = screen.app == before.app && is_safe_to_show(masker, &masker.mask(&before), &masker.mask(&screen));
@@ -69,10 +70,13 @@ async fn read_tree(
         ));
     };
     let mut screen = screen?;
-    screen.truncated |= screen.elements.len() > settings.max_elements;
+    if screen.elements.len() > settings.max_elements {
+        screen.cut_short(format_args!("it has over {} elements (node.max_elements)", settings.max_elements));
+    }
     screen.elements.truncate(settings.max_elements);
     let mut screen = screen.sanitized();
     screen.obscured.clear();
+    screen.withheld = false;
     Ok(withhold(screen, allows))
 }
 
@@ -82,13 +86,9 @@ pub(crate) fn withhold(mut screen: Screen, allows: impl Fn(&AppId) -> bool) -> S
     if let Some(app) = screen.app.as_mut().filter(|app| !allows(&app.app_id)) {
         app.activity = None;
         let Screen { app, size, crashes, .. } = screen;
-        return Screen { app, size, crashes, ..Screen::unread(Read::Empty, WITHHELD) };
+        return Screen { app, size, crashes, withheld: true, ..Screen::unread(Read::Empty, WITHHELD) };
     }
     screen
-}
-
-fn is_withheld(screen: &Screen) -> bool {
-    screen.read_note.as_deref() == Some(WITHHELD)
 }
 
 /// Whether a picture taken between these two masked reads can be shown, with the areas of either painted over.
@@ -101,7 +101,7 @@ pub(crate) fn is_safe_to_show(masker: &Masker, before: &Screen, after: &Screen) 
             && !screen.doubts.iter().any(hides_page)
     };
     let held_still = is_whole(before) && is_whole(after) && mask::areas(before) == mask::areas(after);
-    !is_withheld(before) && !is_withheld(after) && (held_still || !masker.is_watchful())
+    !before.withheld && !after.withheld && (held_still || !masker.is_watchful())
 }
 
 /// A screenshot as a small JPEG with the masked parts of `screen` painted over, and whether there were any.
@@ -152,10 +152,18 @@ pub(crate) async fn observation(
     Ok(Observation { refs: Tree::new(&screen).refs().to_vec(), screen, screenshot })
 }
 
-pub(crate) async fn logs(driver: &mut dyn Driver, masker: &Masker, limit: usize) -> Result<Vec<LogEntry>, Error> {
+/// Apps log their traffic, so a log is redacted as that is. `keys` are the further ones that the owner wants hidden.
+pub(crate) async fn logs(
+    driver: &mut dyn Driver,
+    masker: &Masker,
+    keys: &[String],
+    limit: usize,
+) -> Result<Vec<LogEntry>, Error> {
     let mut entries = driver.logs(limit.min(MOST_LOG_ENTRIES)).await?;
-    for entry in &mut entries {
-        (entry.tag, entry.message) = (masker.scrub(&entry.tag), masker.scrub(&entry.message));
+    masker.scrub_across(&mut entries.iter_mut().map(|entry| &mut entry.message).collect::<Vec<_>>());
+    let redactor = Redactor { masker, keys, patterns: &[] };
+    for LogEntry { timestamp: _, level, tag, message } in &mut entries {
+        (*level, *tag, *message) = (masker.scrub(level), masker.scrub(tag), redactor.log(message));
     }
     Ok(entries)
 }

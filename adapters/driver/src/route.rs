@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tapproof_model::{
     error::{Code, Error},
+    secret::url::hide_passwords,
     text::printable,
 };
 
@@ -157,9 +158,9 @@ impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Off => write!(f, "no proxy"),
-            Self::Manual(address) => write!(f, "the proxy {}", printable(address)),
+            Self::Manual(address) => write!(f, "the proxy {}", printable(&hide_passwords(address))),
             Self::Automatic(url) if url.is_empty() => write!(f, "an automatic proxy"),
-            Self::Automatic(url) => write!(f, "the automatic proxy {}", printable(url)),
+            Self::Automatic(url) => write!(f, "the automatic proxy {}", printable(&hide_passwords(url))),
             Self::Unknown => write!(f, "an unknown setting"),
         }
     }

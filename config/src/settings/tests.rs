@@ -8,7 +8,7 @@ use super::*;
 use crate::LogOptions;
 
 const DEFAULTS: &str = r#"
-[policy]
+[policy] # operator only
 allowed_apps = []
 privileged = "approve_on_physical"
 [web]
@@ -134,6 +134,31 @@ fn policy_comes_from_the_file_and_flags_and_never_the_environment() {
     for name in ["TAPPROOF_POLICY__PRIVILEGED", "TAPPROOF_policy__privileged"] {
         assert!(told(load(file, &[(name, "allow")], &[]).unwrap_err()).contains("cannot be set from the environment"));
     }
+}
+
+#[test]
+fn no_variable_sets_what_only_the_operator_may() {
+    let scratch = tempfile::tempdir().unwrap();
+    let home = Home::at(scratch.path()).unwrap();
+    let load = |name: &str, value: &str| {
+        Settings::layered(DEFAULT_TOML, &home, vec![(format!("TAPPROOF_{name}").into(), value.into())], &[])
+    };
+    let names = "POLICY__PRIVILEGED MCP__ELICIT_RISKS MCP__SECRETS MCP__FOLDERS MCP__ALLOWED_ORIGINS NODE__CONTROLLERS \
+        NODE__CONTROLLERS__CI__DEVICES NODE__DEVICE_PROXY WEB__PRIVATE_ORIGINS PROXY__PRIVATE_ORIGINS PROXY__EXTRA_ROOTS \
+        VISION__URL vision__url DESKTOP__PRIVATE DESKTOP__APPS__SH EXTERNAL__ADAPTERS__A__COMMAND";
+    for name in names.split(' ') {
+        assert!(told(load(name, "x").unwrap_err()).contains("cannot be set from the environment"), "{name}");
+    }
+    assert!(load("MCP__WAIT", "1s").is_ok() && load("NODE__DEVICE_PROXY__KEEP", "1s").is_ok());
+}
+
+#[test]
+fn a_setting_is_shown_without_the_password_of_its_url() {
+    let with_url = load("web.program = 'http://ann:sesame@host/'", &[], &[]).unwrap();
+    let differences = with_url.differences(&load("", &[], &[]).unwrap()).concat();
+    assert!(differences.contains("ann:⟦url_password⟧@host"), "{differences}");
+    let refusal = told(load("policy.privileged = 'http://ann:sesame@host/'", &[], &[]).unwrap_err());
+    assert!(refusal.contains("ann:⟦url_password⟧@host"), "{refusal}");
 }
 
 #[test]

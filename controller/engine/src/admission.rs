@@ -57,9 +57,10 @@ pub(crate) struct Terms {
 
 impl Core {
     pub(crate) async fn submit(self: &Arc<Self>, task_id: TaskId, submission: Submission) -> Result<TaskRecord, Error> {
-        let Submission { plan, secrets, approved, idempotency_key, source, caller, planning, .. } = submission;
+        let Submission { mut plan, mut secrets, approved, idempotency_key, source, caller, planning, .. } = submission;
         let Submission { builds, wait_for_approval, no_wait, wait_for_nodes, session, .. } = submission;
         let terms = Terms { builds, wait_for_approval, no_wait, wait_for_nodes, session };
+        secrets.take_url_passwords(&mut plan);
         let mut record = TaskRecord {
             idempotency_key,
             source,

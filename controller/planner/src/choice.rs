@@ -8,16 +8,16 @@ use tapproof_model::{
     act::{self, Use, read_back::focused_field},
     device::Capability,
     mask::marker,
-    plan::{Direction, Plan, Step},
+    plan::{Action, Direction, Plan, Step},
     screen::Tree,
     secret::Secrets,
-    selector::{Selector, suggest_in},
+    selector::{Selector, Target, suggest_in},
     source::{NoFiles, Options, load_value},
     template,
     text::quote,
 };
 
-use crate::scene::Scene;
+use crate::{Offer, scene::Scene};
 
 pub(crate) enum Choice {
     Step(Box<Step>),
@@ -28,7 +28,7 @@ pub(crate) enum Choice {
 /// What one device can do, and the secrets that may be typed on it.
 pub(crate) struct Repertoire {
     capabilities: Vec<String>,
-    secrets: Vec<String>,
+    offers: Vec<Offer>,
 }
 
 /// Its name, the capabilities of which it needs one, and how it is used.
@@ -55,9 +55,9 @@ const VERBS: &[Verb] = &[
 ];
 
 impl Repertoire {
-    pub(crate) fn new(capabilities: Vec<Capability>, secrets: &Secrets) -> Self {
+    pub(crate) fn new(capabilities: Vec<Capability>, offers: Vec<Offer>) -> Self {
         let usable = capabilities.into_iter().filter(Capability::is_usable).map(|capability| capability.name);
-        Self { capabilities: usable.collect(), secrets: secrets.iter().map(|(name, _)| name.to_owned()).collect() }
+        Self { capabilities: usable.collect(), offers }
     }
 
     /// For the model: a line for each action, then the keys and the secrets.
@@ -66,8 +66,9 @@ impl Repertoire {
         let keys = self.capabilities.iter().filter_map(|name| name.strip_prefix("press_key."));
         let keys = keys.map(|key| if key == "keyboard" { "any character or chord such as ctrl+s" } else { key });
         lines.push(format!("Keys: {}.", keys.collect::<Vec<_>>().join(", ")));
-        if !self.secrets.is_empty() {
-            let names: Vec<String> = self.secrets.iter().map(|name| format!("${{secret.{name}}}")).collect();
+        if !self.offers.is_empty() {
+            let line = |offer: &Offer| format!("${{secret.{}}} into {}", offer.name, offer.place());
+            let names: Vec<String> = self.offers.iter().map(line).collect();
             lines.push(format!("To type a secret, give its placeholder as `text`: {}.", names.join(", ")));
         }
         lines.join("\n")
@@ -96,7 +97,11 @@ impl Repertoire {
             None => Err(format!("there is no action {} here", quote(action))),
             Some(("done", ..)) => Ok(Choice::Done),
             Some(("give_up", ..)) => Ok(Choice::GiveUp),
-            Some(_) => self.load(self.write(action, answer, scene)?).map(|step| Choice::Step(Box::new(step))),
+            Some(_) => {
+                let step = self.load(self.write(action, answer, scene)?)?;
+                Secrets::named_in(&step).iter().try_for_each(|name| self.check_secret(name, &step, scene))?;
+                Ok(Choice::Step(Box::new(step)))
+            }
         }
     }
 
@@ -118,13 +123,15 @@ impl Repertoire {
             "type" | "replace_text" if text()?.contains('\t') => return Err("use press_key for tab".to_owned()),
             "type" | "replace_text" => {
                 let mut step = json!({"text": self.with_placeholders(text()?), "clear_existing": action != "type"});
-                match given()? {
-                    Some(_) => step["target"] = json!(target(Use::Type)?),
-                    // A calculator takes keys and has no field. A secret goes only where it can be masked.
-                    None if focused_field(&scene.screen).is_none() && template::names(&step).is_empty() => {
-                        step["read_back"] = false.into();
+                match (given()?, focused_field(&scene.screen)) {
+                    (Some(_), _) => step["target"] = json!(target(Use::Type)?),
+                    // The focus may have moved by the time that a secret is typed, so its field is named.
+                    (None, Some(field)) if !template::names(&step).is_empty() => {
+                        step["target"] = json!(reachable(&tree, field, Use::Type)?);
                     }
-                    None => {}
+                    (None, Some(_)) => {}
+                    // A calculator takes keys and has no field.
+                    (None, None) => step["read_back"] = false.into(),
                 }
                 json!({"input_text": step})
             }
@@ -154,14 +161,26 @@ impl Repertoire {
 
     /// Through the loader, so that it is checked as any plan's step is.
     fn load(&self, step: Value) -> Result<Step, String> {
-        let mut plan = load(json!({"steps": [step]}))?;
-        if let Some(name) = Secrets::needed_by(&plan).iter().find(|name| !self.secrets.contains(name)) {
-            return Err(format!("there is no secret {}", quote(name)));
-        }
-        let step = plan.steps.pop().ok_or("that is no step")?;
+        let step = load(json!({"steps": [step]}))?.steps.pop().ok_or("that is no step")?;
         match step.action.needs().iter().find(|need| !self.has(need)) {
             Some(need) => Err(format!("this device has no `{need}`")),
             None => Ok(step),
+        }
+    }
+
+    fn check_secret(&self, name: &str, step: &Step, scene: &Scene) -> Result<(), String> {
+        let offers: Vec<&Offer> = self.offers.iter().filter(|offer| offer.name == name).collect();
+        match &step.action {
+            _ if offers.is_empty() => Err(format!("there is no secret {}", quote(name))),
+            Action::InputText { target: Some(Target::Element(target)), .. }
+                if offers.iter().any(|offer| offer.allows(target, &Tree::new(&scene.screen))) =>
+            {
+                Ok(())
+            }
+            _ => Err(format!(
+                "the secret {name} may be typed only into {}, unless the operator offers it as {name}=SELECTOR",
+                offers.iter().map(|offer| offer.place()).collect::<Vec<_>>().join(" or ")
+            )),
         }
     }
 
@@ -169,7 +188,7 @@ impl Repertoire {
     fn with_placeholders(&self, text: String) -> String {
         let replace =
             |text: String, name| text.replace(&marker(&format!("secret.{name}")), &format!("${{secret.{name}}}"));
-        self.secrets.iter().fold(text, replace)
+        self.offers.iter().map(|offer| &offer.name).fold(text, replace)
     }
 
     fn verbs(&self) -> impl Iterator<Item = Verb> {

@@ -7,10 +7,7 @@ use tapproof_model::{
 };
 use url::{Host, Url};
 
-use crate::{
-    dotenv::{self, Spelling, Variables},
-    settings::PlannerSettings,
-};
+use crate::{dotenv::Variables, settings::PlannerSettings};
 
 /// It is neither `Debug` nor `Serialize`, because of its key.
 pub(crate) struct Endpoint {
@@ -36,17 +33,13 @@ pub(crate) enum Provider {
 type Found = Option<(String, bool)>;
 
 impl Endpoint {
-    /// `file` is the text of `.env`. Its unusual spellings count only if there is no model without them, so that
-    /// another program's lines never change a setup that works.
-    pub(crate) fn find(settings: &PlannerSettings, environment: &Variables, file: &str) -> Result<Self, Error> {
-        let reading = |spelling| Self::resolve(settings, environment, &dotenv::parse(file, spelling));
-        match reading(Spelling::Usual) {
-            Err(error) if error.message == NO_MODEL || error.message.ends_with(NOT_SET) => reading(Spelling::Any),
-            usual => usual,
-        }
-    }
-
-    fn resolve(settings: &PlannerSettings, environment: &Variables, file: &Variables) -> Result<Self, Error> {
+    /// `file` is `.env`. It may have come with the folder, and the server sees the screens and chooses the steps. So it
+    /// can name only the provider's own server or one on this machine, and cannot replace what the environment set up.
+    pub(crate) fn resolve(
+        settings: &PlannerSettings,
+        environment: &Variables,
+        file: &Variables,
+    ) -> Result<Self, Error> {
         let set = |value: &str| Some((value.trim().to_owned(), false)).filter(|(value, _)| !value.is_empty());
         let in_file = |name: &str| set(file.get(name)?).map(|(value, _)| (value, true));
         let find =
@@ -62,24 +55,41 @@ impl Endpoint {
         let (base, url_is_from_file) =
             set(&settings.url).or_else(|| find(&provider.variable("BASE_URL"))).unwrap_or((official.to_owned(), false));
         let url = provider.requests_url(&base)?;
-        let is_official = Url::parse(official).is_ok_and(|official| official.origin() == url.origin());
+        let is_official = provider.is_own_server(&url);
 
-        // A `.env` may have come with the folder, so it never decides where the environment's key goes: not by naming
-        // the URL, nor by naming the provider, and with it the key, for a URL that the user meant for another.
-        let picks_the_key = named.is_some_and(|(_, in_file)| in_file) && set(&settings.url).is_some();
-        let is_steered_by_file = (url_is_from_file || picks_the_key) && !is_official;
+        let is_named_by_file = named.is_some_and(|(_, in_file)| in_file);
+        let has_own_url = set(&settings.url).is_some();
+        if is_named_by_file
+            && !has_own_url
+            && !provider.is_set_up_in(environment)
+            && let Some(other) = Provider::implied_by(environment)
+        {
+            let message =
+                format!(".env names another provider than the one of the environment's {}", other.variable("*"));
+            return Err(Error::new(Code::InvalidRequest, message).hint("choose one with --provider"));
+        }
+        let has_own_key = find(&key_name).is_some_and(|(_, in_file)| !in_file);
+        if url_is_from_file && !is_official && (has_own_key || !is_loopback(&url)) {
+            let why =
+                if has_own_key { format!("the environment has {key_name}") } else { "it is another machine".into() };
+            let message = format!(".env cannot choose the server {}, since {why}", url.origin().ascii_serialization());
+            return Err(Error::new(Code::InvalidRequest, message)
+                .hint("if it is to see your screens, name it with --url or `planner.url`; else take it out of .env"));
+        }
+        // Naming the provider would pick the key, for a URL that the user meant for another.
+        let is_steered_by_file = is_named_by_file && has_own_url && !is_official;
         let is_exposed = url.scheme() == "http" && !is_loopback(&url);
         let (key, withheld) = match find(&key_name) {
             Some(_) if is_exposed => (None, Some(format!("{key_name} is not sent to another machine over plain http"))),
             Some((_, false)) if is_steered_by_file => (
                 in_file(&key_name),
-                Some(format!("the environment's {key_name} is not sent to a server that .env chose")),
+                Some(format!("the environment's {key_name} is not sent, since .env chose the provider")),
             ),
             found => (found, None),
         };
         let key = key.map(|(key, _)| tidy_key(&key, &key_name)).transpose()?;
         if key.is_none() && is_official {
-            let error = Error::new(Code::InvalidRequest, format!("{key_name} {NOT_SET}"));
+            let error = Error::new(Code::InvalidRequest, format!("{key_name} is not set"));
             return Err(error.hint("set it in the environment, or in a .env file in this folder; see .env.example"));
         }
 
@@ -121,9 +131,16 @@ impl Provider {
     }
 
     fn implied_by(variables: &Variables) -> Option<Self> {
-        let is_set = |name: String| variables.get(&name).is_some_and(|value| !value.trim().is_empty());
-        let is_meant = |own: &Self| is_set(own.variable("API_KEY")) || is_set(own.variable("BASE_URL"));
-        [Self::Anthropic, Self::OpenAi].into_iter().find(is_meant)
+        [Self::Anthropic, Self::OpenAi].into_iter().find(|own| own.is_set_up_in(variables))
+    }
+
+    fn is_set_up_in(self, variables: &Variables) -> bool {
+        let is_set = |ending| variables.get(&self.variable(ending)).is_some_and(|value| !value.trim().is_empty());
+        is_set("API_KEY") || is_set("BASE_URL")
+    }
+
+    pub(crate) fn is_own_server(self, url: &Url) -> bool {
+        Url::parse(self.official_url()).is_ok_and(|official| official.origin() == url.origin())
     }
 
     pub(crate) fn variable(self, ending: &str) -> String {
@@ -194,14 +211,12 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 fn no_model() -> Error {
-    Error::new(Code::InvalidRequest, NO_MODEL).hint(
+    Error::new(Code::InvalidRequest, "no language model is set up").hint(
         "set ANTHROPIC_API_KEY or OPENAI_API_KEY, in the environment or in .env; \
          or name a local server with --url or `planner.url`",
     )
 }
 
-const NO_MODEL: &str = "no language model is set up";
-const NOT_SET: &str = "is not set";
 const SHORTEST_REAL_KEY: usize = 12;
 
 #[cfg(test)]

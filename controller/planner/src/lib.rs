@@ -9,6 +9,7 @@ mod dotenv;
 mod endpoint;
 mod history;
 mod model;
+mod offer;
 mod pilot;
 mod planner;
 mod prompt;
@@ -19,6 +20,7 @@ mod trail;
 mod wire;
 
 pub use self::{
+    offer::Offer,
     planner::{Consent, Operator, Planner, Proposal, opening_steps},
     repair::{Patch, Repair},
     settings::PlannerSettings,

@@ -2,9 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use reqwest::{
     StatusCode,
-    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER},
+    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
     redirect,
 };
 use serde_json::Value;
@@ -61,7 +62,15 @@ impl Model {
             builder = builder.tls_certs_only([]);
         }
         let http = builder.build().map_err(|error| unavailable(format!("cannot set up HTTPS: {}", cause(error))))?;
-        Ok(Self { dialect: Dialect::of(&endpoint), endpoint, masker, http, settings, operator, spent: 0 })
+        Ok(Self {
+            dialect: Dialect::new(&endpoint, settings.reply_tokens),
+            endpoint,
+            masker,
+            http,
+            settings,
+            operator,
+            spent: 0,
+        })
     }
 
     /// The model's object, or why its reply is none; and the thought that records the call.
@@ -120,10 +129,11 @@ impl Model {
         let endpoint = &self.endpoint;
         let unreached = |error| Setback::Passing(format!("did not answer: {}", cause(error)), None);
         let lasting = |why: String| unavailable(format!("{} {why}", endpoint.name()));
-        let request = self.dialect.request(endpoint, question, self.settings.reply_tokens);
+        let request = self.dialect.request(endpoint, question);
         let mut response = self.http.post(endpoint.url.clone()).json(&request).send().await.map_err(unreached)?;
         let (status, mut bytes) = (response.status(), Vec::new());
-        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let (wait, is_passing) =
+            (asked_wait(response.headers(), Timestamp::now()), is_passing(status, response.headers()));
         while let Some(chunk) = response.chunk().await.map_err(unreached)? {
             bytes.extend(chunk);
             if bytes.len() > MAX_REPLY_BYTES {
@@ -138,19 +148,35 @@ impl Model {
         let said: String = wire::complaint(&body).chars().take(LONGEST_TEXT).collect();
         let trouble = format!("answered {}: {}", status.as_u16(), printable(&said));
         Err(match status {
+            _ if is_passing => Setback::Passing(trouble, wait),
             StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY => Setback::Unfit(trouble),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 let check = || format!("check {}", endpoint.provider.variable("API_KEY"));
                 Setback::Lasting(lasting(trouble).hint(endpoint.withheld.clone().unwrap_or_else(check)))
-            }
-            _ if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
-                Setback::Passing(trouble, seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
             }
             _ => Setback::Lasting(
                 lasting(trouble).hint("check --url, --provider and --model; redirects are not followed"),
             ),
         })
     }
+}
+
+/// Whether another attempt may succeed. Both providers' servers can say so themselves.
+fn is_passing(status: StatusCode, headers: &HeaderMap) -> bool {
+    let said = headers.get("x-should-retry").and_then(|value| value.to_str().ok()?.parse().ok());
+    said.unwrap_or(status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429))
+}
+
+/// In milliseconds, in seconds, or until a date.
+fn asked_wait(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let text = |name: &str| headers.get(name)?.to_str().ok();
+    let number =
+        |name, per_second: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? / per_second).ok();
+    let until_date = || {
+        let date = DateTimeParser::new().parse_timestamp(text("retry-after")?).ok()?;
+        now.duration_until(date).try_into().ok()
+    };
+    number("retry-after-ms", 1000.0).or_else(|| number("retry-after", 1.0)).or_else(until_date)
 }
 
 fn headers(endpoint: &Endpoint) -> HeaderMap {
@@ -183,3 +209,25 @@ const BYTES_PER_TOKEN: usize = 3;
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// Of a reason or a complaint, in characters.
 const LONGEST_TEXT: usize = 500;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn headers(pairs: &[(&'static str, &'static str)]) -> HeaderMap {
+        pairs.iter().map(|&(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))).collect()
+    }
+
+    #[test]
+    fn a_server_is_heeded_on_whether_and_when_to_ask_again() {
+        let wait = |pairs: &[_]| asked_wait(&headers(pairs), "2026-03-02T10:00:00Z".parse().unwrap());
+        assert_eq!(wait(&[("retry-after", "2"), ("retry-after-ms", "250")]), Some(Duration::from_millis(250)));
+        assert_eq!(wait(&[("retry-after", "2"), ("retry-after-ms", "-1")]), Some(Duration::from_secs(2)));
+        assert_eq!(wait(&[("retry-after", "Mon, 02 Mar 2026 10:00:30 GMT")]), Some(Duration::from_secs(30)));
+        assert_eq!(wait(&[("retry-after", "Mon, 02 Mar 2026 09:00:00 GMT")]), None);
+
+        assert!(is_passing(StatusCode::CONFLICT, &headers(&[])) && !is_passing(StatusCode::NOT_FOUND, &headers(&[])));
+        assert!(is_passing(StatusCode::NOT_FOUND, &headers(&[("x-should-retry", "true")])));
+        assert!(!is_passing(StatusCode::TOO_MANY_REQUESTS, &headers(&[("x-should-retry", "false")])));
+    }
+}

@@ -19,7 +19,7 @@ use tapproof_model::{
 };
 
 use crate::{
-    PlannerSettings,
+    Offer, PlannerSettings,
     choice::{self, Choice, Repertoire},
     dotenv,
     endpoint::Endpoint,
@@ -35,6 +35,7 @@ pub struct Planner {
     pub(crate) model: Model,
     pub(crate) operator: Arc<dyn Operator>,
     pub(crate) secrets: Secrets,
+    offers: Vec<Offer>,
     /// The replies that no task has been told of yet.
     pub(crate) thoughts: Vec<Thought>,
 }
@@ -77,7 +78,7 @@ impl Planner {
     ) -> Result<Self, Error> {
         let readable =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let endpoint = Endpoint::find(&settings, &readable.collect(), &dotenv::read(Path::new(".env"))?)?;
+        let endpoint = Endpoint::resolve(&settings, &readable.collect(), &dotenv::read(Path::new(".env"))?)?;
         let mut masker = Masker::default();
         if let Some((name, _)) = secrets.iter().find(|(name, value)| !masker.learn(&format!("secret.{name}"), value)) {
             return Err(Error::new(Code::InvalidRequest, format!("the secret {name} is too long to be masked")));
@@ -85,16 +86,23 @@ impl Planner {
         operator.tell(&format!("asking {}", endpoint.name()));
         endpoint.withheld.iter().for_each(|why| operator.tell(why));
         let model = Model::new(endpoint, masker, settings.clone(), operator.clone())?;
-        Ok(Self { client, settings, model, operator, secrets, thoughts: Vec::new() })
+        Ok(Self { client, settings, model, operator, secrets, offers: Vec::new(), thoughts: Vec::new() })
     }
 
-    /// The secrets that a plan's goal, steps or criteria name.
-    pub fn secrets_named_by(plan: &Plan) -> Vec<String> {
-        let in_goal = template::names(&plan.goal).into_iter();
-        in_goal
-            .filter_map(|name| Some(name.strip_prefix("secret.")?.to_owned()))
-            .chain(Secrets::needed_by(plan))
-            .collect()
+    /// Lets the model type these of its secrets.
+    pub fn offering(self, offers: Vec<Offer>) -> Self {
+        Self { offers, ..self }
+    }
+
+    /// Those that are `listed`, and for password fields any other secret that a plan's goal, steps or criteria name.
+    pub fn offers(plan: &Plan, mut listed: Vec<Offer>) -> Vec<Offer> {
+        let in_urls = Secrets::only_in_urls(plan);
+        for name in [Secrets::named_in(&plan.goal), Secrets::needed_by(plan)].concat() {
+            if !in_urls.contains(&name) && listed.iter().all(|offer| offer.name != name) {
+                listed.push(Offer::for_passwords(name));
+            }
+        }
+        listed
     }
 
     /// From the goal, and from the app's screen if that is in front already. The device is not touched.
@@ -164,7 +172,7 @@ impl Planner {
     }
 
     pub(crate) async fn repertoire(&self, device: DeviceRequest) -> Result<Repertoire, Error> {
-        Ok(Repertoire::new(self.client.capabilities(device).await?.value, &self.secrets))
+        Ok(Repertoire::new(self.client.capabilities(device).await?.value, self.offers.clone()))
     }
 
     /// Asks until a reply can be read, telling the model what was wrong with the last.
@@ -214,9 +222,9 @@ impl Planner {
         };
         let front = screen.app.as_ref().map(|app| &app.app_id);
         let is_own = front.is_some_and(|front| plan.app_id.as_ref().is_none_or(|app| app.is_same_app(front)));
-        let redact = template::fill(&plan.redact, |_| None);
+        let redact = template::fill(&self.secrets.with_url_passwords(&plan.redact), |_| None);
         let mut masker = self.model.masker.clone();
-        masker.begin("", redact.map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?);
+        masker.begin(redact.map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?);
         Ok(is_own.then(|| Scene::new(Arc::new(masker.mask(&screen)), None)))
     }
 }

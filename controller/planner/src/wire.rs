@@ -14,11 +14,12 @@ pub(crate) struct Question {
 
 /// What this server has turned out to take. Models of one provider differ, and only a refusal tells.
 pub(crate) struct Dialect {
-    /// A forced tool call, or a JSON schema.
+    /// It holds replies to a JSON schema.
     constrains: bool,
     /// Hosted models refuse a temperature; small local ones wander without.
     has_temperature: bool,
     limit_key: &'static str,
+    reply_tokens: u64,
 }
 
 pub(crate) struct Reply {
@@ -29,8 +30,11 @@ pub(crate) struct Reply {
 }
 
 impl Dialect {
-    pub(crate) fn of(endpoint: &Endpoint) -> Self {
-        Self { constrains: true, has_temperature: endpoint.is_local(), limit_key: "max_tokens" }
+    pub(crate) fn new(endpoint: &Endpoint, reply_tokens: u64) -> Self {
+        // OpenAI's reasoning models refuse the older name, and many other servers know no other.
+        let is_openai = Provider::OpenAi.is_own_server(&endpoint.url);
+        let limit_key = if is_openai { "max_completion_tokens" } else { "max_tokens" };
+        Self { constrains: true, has_temperature: endpoint.is_local(), limit_key, reply_tokens }
     }
 
     /// Gives up whatever a server's refusal names, and says whether there was such a thing.
@@ -40,29 +44,30 @@ impl Dialect {
             self.limit_key = "max_completion_tokens";
         } else if self.has_temperature && names(&["temperature"]) {
             self.has_temperature = false;
-        } else if self.constrains && names(&["tool_choice", "response_format", "json_schema", "grammar"]) {
+        } else if self.constrains && names(SCHEMA_WORDS) {
             self.constrains = false;
+        } else if self.reply_tokens > SMALL_REPLY && names(&[self.limit_key, "context length", "context size"]) {
+            self.reply_tokens = SMALL_REPLY;
         } else {
             return false;
         }
         true
     }
 
-    pub(crate) fn request(&self, endpoint: &Endpoint, question: &Question, reply_tokens: u64) -> Value {
+    pub(crate) fn request(&self, endpoint: &Endpoint, question: &Question) -> Value {
         let Question { instructions, situation, schema } = question;
         let asked = json!({"role": "user", "content": situation});
         let mut body = match endpoint.provider {
-            Provider::Anthropic => json!({
-                "system": instructions,
-                "messages": [asked],
-                "tools": [{"name": TOOL, "description": "Give your answer.", "input_schema": schema}],
-                "tool_choice": if self.constrains { json!({"type": "tool", "name": TOOL}) } else { json!({"type": "auto"}) },
-            }),
+            Provider::Anthropic => json!({"system": instructions, "messages": [asked]}),
             Provider::OpenAi => json!({"messages": [{"role": "system", "content": instructions}, asked]}),
         };
-        if endpoint.provider == Provider::OpenAi && self.constrains {
-            body["response_format"] =
-                json!({"type": "json_schema", "json_schema": {"name": TOOL, "strict": true, "schema": schema}});
+        match endpoint.provider {
+            _ if !self.constrains => {}
+            Provider::Anthropic => body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema}}),
+            Provider::OpenAi => {
+                body["response_format"] =
+                    json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}});
+            }
         }
         if !endpoint.model.is_empty() {
             body["model"] = json!(endpoint.model);
@@ -70,7 +75,7 @@ impl Dialect {
         if self.has_temperature {
             body["temperature"] = json!(0);
         }
-        body[self.limit_key] = json!(reply_tokens);
+        body[self.limit_key] = json!(self.reply_tokens);
         body
     }
 }
@@ -80,25 +85,28 @@ pub(crate) fn reply(provider: Provider, body: &Value) -> Option<Reply> {
     let tokens = |key: &str| body["usage"][key].as_u64();
     let (answer, ending, input_tokens, output_tokens) = match provider {
         Provider::Anthropic => {
-            let blocks = body["content"].as_array()?;
-            let call = blocks.iter().find(|block| block["type"] == "tool_use").map(|block| block["input"].clone());
-            let text = || object_in(&blocks.iter().filter_map(|block| block["text"].as_str()).collect::<String>());
-            (
-                call.filter(Value::is_object).or_else(text),
-                &body["stop_reason"],
-                tokens("input_tokens"),
-                tokens("output_tokens"),
-            )
+            let text: String = body["content"].as_array()?.iter().filter_map(|block| block["text"].as_str()).collect();
+            (object_in(&text), body["stop_reason"].as_str(), tokens("input_tokens"), tokens("output_tokens"))
         }
         Provider::OpenAi => {
             let choice = body["choices"].get(0)?;
             let answer = choice["message"]["content"].as_str().and_then(object_in);
-            (answer, &choice["finish_reason"], tokens("prompt_tokens"), tokens("completion_tokens"))
+            let declined = choice["message"]["refusal"].as_str().filter(|why| !why.is_empty()).map(|_| "refusal");
+            (
+                answer,
+                declined.or(choice["finish_reason"].as_str()),
+                tokens("prompt_tokens"),
+                tokens("completion_tokens"),
+            )
         }
     };
-    let answer = match ending.as_str() {
-        // Half a tool call can be well-formed, and mean something else than the whole.
+    let answer = match ending {
+        // Half a reply can be well-formed, and mean something else than the whole.
         Some("max_tokens" | "length") => Err("the reply was cut off at `planner.reply_tokens`".to_owned()),
+        Some("model_context_window_exceeded") => {
+            Err("the reply was cut off at the end of the model's context".to_owned())
+        }
+        Some("schema_enforcement_failed") => Err("the server could not hold the reply to its schema".to_owned()),
         Some("refusal" | "content_filter") => Err("the model declined to answer".to_owned()),
         _ => answer.ok_or_else(|| "the reply is not one JSON object".to_owned()),
     };
@@ -123,7 +131,10 @@ fn object_in(text: &str) -> Option<Value> {
     parse(text).or_else(|| parse(said))
 }
 
-const TOOL: &str = "answer";
+const SCHEMA_WORDS: &[&str] =
+    &["output_config", "output format", "structured output", "response_format", "json_schema", "grammar"];
+/// In tokens, for a model that has no room for `planner.reply_tokens`.
+const SMALL_REPLY: u64 = 4096;
 
 #[cfg(test)]
 mod tests {
@@ -143,5 +154,17 @@ mod tests {
             assert!(answer(broken, "stop").is_err(), "{broken}");
         }
         assert!(answer("{\"a\": 1}", "length").is_err());
+    }
+
+    #[test]
+    fn a_reply_that_was_cut_or_declined_is_no_answer_however_whole_it_looks() {
+        let anthropic = |ending: &str| {
+            let content = json!([{"type": "thinking", "thinking": "{no}"}, {"type": "text", "text": "{}"}]);
+            reply(Provider::Anthropic, &json!({"content": content, "stop_reason": ending})).unwrap().answer
+        };
+        assert_eq!(anthropic("end_turn"), Ok(json!({})));
+        assert!(anthropic("model_context_window_exceeded").is_err() && anthropic("schema_enforcement_failed").is_err());
+        let declined = json!({"choices": [{"message": {"content": null, "refusal": "No."}, "finish_reason": "stop"}]});
+        assert!(reply(Provider::OpenAi, &declined).unwrap().answer.unwrap_err().contains("declined"));
     }
 }

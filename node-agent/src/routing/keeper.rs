@@ -47,7 +47,7 @@ pub(crate) async fn restore_all(node: &Shared) {
 }
 
 pub(crate) async fn obey(node: &Shared, peer: &Peer, order: ProxyOrder) -> Result<ProxyReport, Error> {
-    let is_lent = |device: &DeviceId| node.lab.settings.lends(device, &peer.name);
+    let is_lent = |device: &DeviceId| node.lab.settings.lends(device, peer);
     let entries = || node.journal.all().into_iter().filter(|entry| is_lent(&entry.device));
     let mut report = ProxyReport::default();
     let (chosen, forget): (Vec<Entry>, _) = match &order {

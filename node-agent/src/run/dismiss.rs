@@ -35,7 +35,8 @@ impl Run<'_> {
         {
             return Ok(false);
         }
-        let selectors: Vec<Selector> = self.filled(&self.segment.plan.dismiss)?;
+        let selectors: Vec<Selector> =
+            self.filled(&self.segment.secrets.with_url_passwords(&self.segment.plan.dismiss))?;
         let (deed, reference) = {
             let tree = sight.tree();
             let aims = selectors

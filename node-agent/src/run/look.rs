@@ -8,9 +8,12 @@ use tapproof_model::{
     error::{Code, Error},
     event::{Blob, Fact},
     ids::Hasher,
+    mask::hides_url_password,
     plan::EvidenceLevel,
     screen::{Read, Screen, Tree},
+    secret::url,
     task::{EvidenceKind, Status},
+    traffic::redact::HIDDEN,
 };
 use tokio::time::{Instant, timeout};
 
@@ -77,7 +80,7 @@ impl Run<'_> {
                 .for_each(|index| self.masker.learn_field(&real.elements[index], name));
         }
         let mut masked = self.masker.mask(real);
-        if self.masker.is_watchful() {
+        if self.masker.is_watchful() || hides_url_password(&masked) {
             let secret = |name: &str| Some(self.segment.secrets.get(name.strip_prefix("secret.")?)?.to_owned());
             masked.obscured = self.witness.obscured(real, &masked, secret);
         }
@@ -227,12 +230,15 @@ impl Run<'_> {
         if self.require(["logs".to_owned()]).is_err() {
             return Ok(());
         }
-        let entries = self.halt.unless(sight::logs(self.driver, self.masker, sight::MOST_LOG_ENTRIES)).await??;
+        let keys = &self.node.proxy.settings().redact_keys;
+        let entries = self.halt.unless(sight::logs(self.driver, self.masker, keys, sight::MOST_LOG_ENTRIES)).await??;
         if entries.is_empty() {
             return Ok(());
         }
         let json = serde_json::to_vec(&entries).expect("log entries have only string keys");
-        let (blob, redacted) = (Blob::of(&json), self.masker.is_watchful());
+        let is_hidden = |text: &str| text.contains(HIDDEN) || text.contains(url::MARKER);
+        let redacted = self.masker.is_watchful() || entries.iter().any(|entry| is_hidden(&entry.message));
+        let blob = Blob::of(&json);
         self.spool.store(&blob, &json[..])?;
         self.record(Fact::Evidence {
             kind: EvidenceKind::Logs,

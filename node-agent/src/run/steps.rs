@@ -129,7 +129,7 @@ impl Run<'_> {
         let unnamed =
             || Error::new(Code::AppNotFound, "no app is named, and none is in front").hint("give the plan an `app_id`");
         let app = named.or(self.witness.app()).cloned().ok_or_else(unnamed)?;
-        self.guard.check_launch(&app).map(|()| app)
+        self.guard.check_launch(&app).map(|()| self.segment.secrets.app_with_password(app))
     }
 
     async fn install(&mut self, build: &Build) -> Result<String, Error> {

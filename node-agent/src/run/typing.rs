@@ -70,6 +70,9 @@ impl Run<'_> {
         // The masker must know where a secret goes before the first look at it, even if typing breaks off.
         let (_, ready) = self.await_seen(|_| Ok(())).await?;
         self.typing = secret.clone().map(|name| (ready.real.clone(), locate(&ready), name));
+        if let Some(front) = ready.real.app.as_ref().filter(|_| secret.is_some()) {
+            self.masker.learn_app(&front.app_id);
+        }
         if secret.is_some() && locate(&ready).is_none() {
             self.eye.note_unplaced_secret();
         }
@@ -181,7 +184,7 @@ impl Run<'_> {
                     )
                 };
                 value = totp::code(&value, jiff::Timestamp::now().as_second().unsigned_abs()).map_err(unfit)?;
-                self.masker.learn(name, &value);
+                self.masker.learn_code(name, &value);
             }
             text += &value;
             secret.get_or_insert_with(|| name.to_owned());

@@ -110,6 +110,11 @@ impl Lab {
         Controller::join(self.node(), &self.network, name, 3).await
     }
 
+    /// Ends the node in good order.
+    pub(crate) async fn stop(&mut self) {
+        self.node.take().unwrap().stop().await;
+    }
+
     /// Ends the node as a crash would, and starts it again.
     pub(crate) async fn crash_and_restart(&mut self) {
         self.network.unplug(address(1));

@@ -1,6 +1,11 @@
 //! The node checks the grant and its owner's policy against what is really on screen. The stricter side wins.
 
-use tapproof_model::{error::Code, policy::Risk, task::StepStatus};
+use tapproof_model::{
+    error::Code,
+    policy::Risk,
+    protocol::{Reply, Request},
+    task::StepStatus,
+};
 
 use crate::lab::{Lab, assert_ends, assert_verified, plan, plan_on};
 
@@ -84,6 +89,29 @@ async fn the_owner_limits_each_controller_to_its_devices_and_apps() {
     let mut guest = lab.second_controller("guest").await;
     assert_eq!(guest.observe().await.unwrap_err().code, Code::DeviceUnavailable);
     assert!(guest.inventory.devices.is_empty() && !lab.controller.inventory.devices.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_joiner_has_its_invites_limits_and_an_unlisted_controller_gets_nothing() {
+    let lab = Lab::start("[node.controllers]\nlaptop = { allowed_apps = ['com.shop'] }").await;
+    let mut second = lab.second_controller("laptop").await;
+    assert_ends(&second.run(&plan("", "text_present: About")).await, "blocked", "does not allow the app");
+
+    let mut unlisted = Lab::start("[node.controllers]\nci = {}").await;
+    assert_eq!(unlisted.controller.observe().await.unwrap_err().code, Code::DeviceUnavailable);
+    let Ok(Reply::Diagnoses { checks }) = unlisted.controller.ask(Request::Doctor {}).await else { panic!() };
+    assert!(checks.iter().any(|check| !check.ok && check.detail.contains("lends nothing to laptop")));
+    assert_verified(
+        &unlisted.second_controller("ci").await.run(&plan("tap: Settings", "text_present: Dark mode")).await,
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_screen_over_the_owners_limit_names_the_setting() {
+    let mut lab = Lab::start("node.max_elements = 2").await;
+    lab.run(&plan("", "text_present: Demo")).await;
+    let screen = lab.controller.observe().await.unwrap().screen;
+    assert!(screen.truncated && screen.doubts[0].message.contains("over 2 elements (node.max_elements)"), "{screen:?}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -41,6 +41,34 @@ async fn a_secret_that_the_app_echoes_is_masked_and_can_still_be_asserted() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_later_plan_that_spells_a_secret_does_not_uncover_it() {
+    let mut lab = lab().await;
+    lab.controller.secrets = [("USER", "2000"), ("PASSWORD", tapproof_mock::PASSWORD)]
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect();
+    assert_verified(&lab.run(&plan(LOGIN, "text_present: Welcome")).await);
+    lab.controller.secrets = Default::default();
+    lab.run("{platform: mock, steps: [wait: 2s, screenshot]}").await;
+    assert_ends(&lab.run("{platform: mock, success_criteria: [text_absent: '2000']}").await, "failed", "masking");
+    let seen = serde_json::to_string(&lab.controller.observe().await.unwrap().screen).unwrap();
+    assert!(seen.contains("Welcome, ⟦secret⟧") && !sent(&lab).contains("Welcome, 2000"), "{seen}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_app_that_was_given_a_secret_is_stopped_before_the_node_forgets_it() {
+    let (secrets, mut lab) = (lab().await.controller.secrets, Lab::start("node.keep_warm = '1s'").await);
+    lab.controller.secrets = secrets;
+    assert_verified(&lab.run(&plan(LOGIN, "text_present: Welcome")).await);
+    let is_shown = |lab: &Lab| format!("{:?}", lab.phone.screen()).contains(USER);
+    // By now the driver has been closed.
+    sleep(Duration::from_secs(15)).await;
+    assert!(is_shown(&lab));
+    lab.stop().await;
+    assert!(!is_shown(&lab));
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_masking_could_change_is_never_passed() {
     for criterion in
         ["text_absent: zoë.quokka", "element_absent: {contains: quokka}", "element_present: {contains: secret}"]

@@ -239,7 +239,7 @@ fn read_key(folder: &Folder, bytes: Option<&[u8]>, role: Role) -> Result<KeyFile
 }
 
 fn read_trust(folder: &Folder, bytes: Option<&[u8]>) -> Result<Trust, LinkError> {
-    bytes.map_or_else(|| Ok(Trust::default()), |bytes| folder.parse(TRUST, bytes))
+    bytes.map_or_else(|| Ok(Trust::default()), |bytes| folder.parse(TRUST, bytes).map(Trust::with_invite_names))
 }
 
 const KEY: &str = "key.json";

@@ -11,6 +11,9 @@ use crate::{Cause, LinkError, verify_signature};
 pub struct Peer {
     /// Unique among this party's peers, and safe as a file name.
     pub name: String,
+    /// The name on the invite that it joined with, which every joiner of a reusable one shares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub invite: Option<String>,
     pub role: Role,
     /// Fixed by the invite.
     pub labels: BTreeSet<String>,
@@ -33,7 +36,16 @@ pub enum Role {
 
 impl Peer {
     pub(crate) fn new(name: String, role: Role, key: String) -> Self {
-        Self { name, role, key, labels: BTreeSet::new(), former_keys: vec![], ephemeral: false, addresses: vec![] }
+        Self {
+            name,
+            invite: None,
+            role,
+            key,
+            labels: BTreeSet::new(),
+            former_keys: vec![],
+            ephemeral: false,
+            addresses: vec![],
+        }
     }
 
     /// The key with which this peer made the signature, if it did. What it spooled before a rotation has a former one.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Error, geometry::Size, ids::DeviceId, is_default, word::words};
+use crate::{error::Error, geometry::Size, ids::DeviceId, is_default, secret::url::hide_passwords, word::words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
@@ -113,11 +113,11 @@ impl Capability {
 
 impl Diagnosis {
     pub fn ok(name: &str, detail: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), ok: true, detail: detail.into(), remedy: None }
+        Self { name: name.to_owned(), ok: true, detail: hide_passwords(&detail.into()).into_owned(), remedy: None }
     }
 
     pub fn problem(name: &str, detail: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), ok: false, detail: detail.into(), remedy: Some(remedy.into()) }
+        Self { ok: false, remedy: Some(hide_passwords(&remedy.into()).into_owned()), ..Self::ok(name, detail) }
     }
 
     /// A problem whose remedy is the error's hint.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{task::Status, word::words};
+use crate::{secret::url::hide_passwords, task::Status, word::words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -58,6 +58,7 @@ words! {
 }
 
 impl Error {
+    /// A message often quotes a URL, and goes to terminals, logs and records, so it never keeps the password of one.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let retryable = matches!(
             code,
@@ -67,11 +68,11 @@ impl Error {
                 | Code::StaleObservation
                 | Code::AdapterUnavailable
         );
-        Self { code, message: message.into(), retryable, hint: None, details: None }
+        Self { code, message: hide_passwords(&message.into()).into_owned(), retryable, hint: None, details: None }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self { hint: Some(hide_passwords(&hint.into()).into_owned()), ..self }
     }
 
     pub fn details(self, details: serde_json::Value) -> Self {

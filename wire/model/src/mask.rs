@@ -1,40 +1,39 @@
 //! Takes secrets, passwords and redacted elements out of what a node sees, before any of it is written or sent.
 
-use std::sync::OnceLock;
+mod index;
+mod known;
+mod letters;
+mod texts;
 
-use regex::{Regex, RegexBuilder};
+use std::{collections::BTreeSet, ops::Range, sync::LazyLock};
+
+use regex::Regex;
 use serde_json::Value;
 
+use self::{
+    known::{Found, Kind, Known},
+    texts::Texts,
+};
 use crate::{
     act::read_back::same_field,
-    error::Error,
+    error::{Code, Error},
     geometry::Rect,
+    ids::AppId,
+    plan::Plan,
     screen::{Element, Role, Screen, Tree, Visibility, lines},
+    secret::{Secrets, url},
     selector::Selector,
-    text::CUT,
 };
 
 /// What one device's screens must not show. It outlives a task, since an app goes on showing what was typed.
 #[derive(Clone, Default)]
 pub struct Masker {
-    /// Longest first, so that a secret inside another does not leave the rest of it showing.
-    secrets: Vec<Known>,
+    known: Known,
     /// Fields that a secret was typed into, and which may hold any part of it.
     fields: Vec<(Element, String)>,
     redact: Vec<Selector>,
-    /// How many times a secret has been learnt.
-    learnt: usize,
-}
-
-#[derive(Clone)]
-struct Known {
-    value: String,
-    pattern: Regex,
-    /// Finds its start at the end of a text. Few texts are cut, so it is compiled when the first one is.
-    opening: OnceLock<Option<Regex>>,
-    marker: String,
-    /// Higher for one that was learnt later.
-    serial: usize,
+    /// The apps that a secret was typed into.
+    apps: BTreeSet<AppId>,
 }
 
 /// What stands in a record for the value of `${name}`.
@@ -43,31 +42,67 @@ pub fn marker(name: &str) -> String {
 }
 
 impl Masker {
-    /// Starts a task. Earlier tasks' secrets lose their names, and are dropped if this plan spells them out.
-    pub fn begin(&mut self, plan_text: &str, redact: Vec<Selector>) {
-        self.secrets.retain(|known| !known.pattern.is_match(plan_text));
-        let mut serials: Vec<usize> = self.secrets.iter().map(|known| known.serial).collect();
-        serials.sort_unstable();
-        let oldest_kept = serials.iter().rev().nth(REMEMBERED - 1).copied().unwrap_or(0);
-        self.secrets.retain(|known| known.serial >= oldest_kept);
-        self.fields.drain(..self.fields.len().saturating_sub(REMEMBERED));
-        let markers = self.secrets.iter_mut().map(|known| &mut known.marker);
-        markers.chain(self.fields.iter_mut().map(|(_, marker)| marker)).for_each(|old| *old = marker("secret"));
+    /// Starts a task. Earlier tasks' secrets lose their names, and stay masked whatever its plan says.
+    pub fn begin(&mut self, redact: Vec<Selector>) {
+        self.known.begin();
+        self.fields.drain(..self.fields.len().saturating_sub(LATEST));
+        self.fields.iter_mut().for_each(|(_, old)| *old = marker("secret"));
         self.redact = redact;
     }
 
     /// Masks this value from now on. False if it is too long to search for, and so must not be used.
     pub fn learn(&mut self, name: &str, value: &str) -> bool {
-        if value.trim().is_empty() {
-            return true;
+        self.learn_as(Kind::Lasting, name, value)
+    }
+
+    /// The same for a one-time code, which takes no lasting secret's place.
+    pub fn learn_code(&mut self, name: &str, code: &str) {
+        self.learn_as(Kind::OneTimeCode, name, code);
+    }
+
+    /// Learns the secrets that came with a plan.
+    ///
+    /// The password in a URL is often a word such as `admin`. Until [`Self::end_plan`], one that the plan also spells
+    /// out is masked only in URLs and encodings: the record has the word anyway, and criteria must be able to find it.
+    pub fn learn_plan(&mut self, plan: &Plan, secrets: &Secrets) -> Result<(), Error> {
+        if secrets.iter().count() > known::MOST_SECRETS {
+            let message = format!("a plan can have at most {} secrets and URL passwords", known::MOST_SECRETS);
+            return Err(Error::new(Code::InvalidRequest, message));
         }
-        let Some(pattern) = compile(&pattern(value)) else { return false };
-        self.secrets.retain(|known| known.value != value);
-        let place = self.secrets.partition_point(|known| known.value.len() > value.len());
-        self.learnt += 1;
-        let (value, opening) = (value.to_owned(), OnceLock::new());
-        self.secrets.insert(place, Known { value, pattern, opening, marker: marker(name), serial: self.learnt });
-        true
+        let in_urls = if secrets.is_empty() { BTreeSet::new() } else { Secrets::only_in_urls(plan) };
+        for (name, value) in secrets.iter() {
+            let kind = if in_urls.contains(name) { Kind::UrlPassword } else { Kind::Lasting };
+            if !self.learn_as(kind, &format!("secret.{name}"), value) {
+                let message = format!("the secret {name} is too long to be masked: it has over {LONGEST_SECRET} bytes");
+                return Err(Error::new(Code::InvalidRequest, message));
+            }
+        }
+        if self.known.latest_first().any(|secret| secret.kind == Kind::UrlPassword) {
+            self.known.excuse(&url::words_of(plan));
+        }
+        Ok(())
+    }
+
+    pub fn end_plan(&mut self) {
+        self.known.excuse("");
+    }
+
+    fn learn_as(&mut self, kind: Kind, name: &str, value: &str) -> bool {
+        let fits = value.len() <= LONGEST_SECRET;
+        if fits && !value.trim().is_empty() {
+            self.known.learn(name, value, kind);
+        }
+        fits
+    }
+
+    /// A secret is being typed into this app, which may go on showing it.
+    pub fn learn_app(&mut self, app: &AppId) {
+        self.apps.insert(app.clone());
+    }
+
+    /// The apps to stop before this masker is dropped.
+    pub fn apps_with_secrets(&self) -> &BTreeSet<AppId> {
+        &self.apps
     }
 
     /// Masks whatever this field holds from now on.
@@ -84,38 +119,55 @@ impl Masker {
 
     /// Whether something could need masking that a given screen does not show yet.
     pub fn is_watchful(&self) -> bool {
-        !self.secrets.is_empty() || !self.redact.is_empty()
+        !self.known.is_empty() || !self.redact.is_empty()
     }
 
-    /// Text with each secret replaced by its marker. Markers that are there already stay as they are.
+    /// Whether it knows a secret other than the password in a URL, which no page is given to show.
+    pub fn knows_typed_secrets(&self) -> bool {
+        self.known.latest_first().any(|secret| secret.kind != Kind::UrlPassword)
+    }
+
+    /// Text with each secret, and the password of any URL, replaced by a marker. Markers that are there already stay.
     pub fn scrub(&self, text: &str) -> String {
-        self.secrets.iter().fold(self.scrub_cuts(text), |text, known| {
-            if !known.pattern.is_match(&text) {
-                return text;
-            }
-            let mut scrubbed = String::new();
-            for part in text.split_inclusive('⟧') {
-                let (plain, marked) =
-                    part.split_at(part.rfind(OPEN).filter(|_| part.ends_with('⟧')).unwrap_or(part.len()));
-                scrubbed += &known.pattern.replace_all(plain, regex::NoExpand(&known.marker));
-                scrubbed += marked;
-            }
-            scrubbed
-        })
+        replace(text, self.find(text))
     }
 
-    /// Drivers know no secrets, so one that shortens a text may keep only the start of one.
-    fn scrub_cuts(&self, text: &str) -> String {
-        let (mut scrubbed, mut rest) = (String::with_capacity(text.len()), text);
-        while let Some((kept, after)) = rest.split_once(CUT) {
-            let begun = self.secrets.iter().filter_map(|known| Some((known.begins_in(kept)?, &known.marker)));
-            match begun.min_by_key(|&(start, _)| start) {
-                Some((start, marker)) => scrubbed.extend([&kept[..start], marker.as_str(), CUT]),
-                None => scrubbed.extend([kept, CUT]),
-            }
-            rest = after;
+    /// Masks what shows only when these texts are read one after another, as a secret that is split over lines does.
+    /// It gives the places of the texts that it changed.
+    pub fn scrub_across(&self, texts: &mut [&mut String]) -> Vec<usize> {
+        if self.known.is_empty() {
+            return Vec::new();
         }
-        scrubbed + rest
+        let joined = String::from_iter(texts.iter().flat_map(|text| [text.as_str(), "\n"]));
+        let mut found = self.find(&joined);
+        // A short secret could be put together by chance.
+        found.retain(|Found { range, .. }| range.len() >= index::RUN && joined[range.clone()].contains('\n'));
+        let (mut changed, mut start) = (Vec::new(), 0);
+        for (place, text) in texts.iter_mut().enumerate() {
+            let end = start + text.len();
+            let later = &found[found.partition_point(|found| found.range.end <= start)..];
+            let parts = later.iter().take_while(|found| found.range.start < end).map(|Found { range, marker }| Found {
+                range: range.start.max(start) - start..range.end.min(end) - start,
+                marker,
+            });
+            let parts: Vec<Found<'_>> = parts.filter(|part| !part.range.is_empty()).collect();
+            if !parts.is_empty() {
+                **text = replace(text, parts);
+                changed.push(place);
+            }
+            start = end + 1;
+        }
+        changed
+    }
+
+    fn find(&self, text: &str) -> Vec<Found<'_>> {
+        let in_part = |part: Range<usize>| {
+            self.known.find(&text[part.clone()]).into_iter().map(move |Found { range, marker }| Found {
+                range: part.start + range.start..part.start + range.end,
+                marker,
+            })
+        };
+        between_markers(text).flat_map(in_part).collect()
     }
 
     /// A driver's error may quote the screen, or what it was once asked to type.
@@ -137,42 +189,45 @@ impl Masker {
     /// The screen as it may be recorded. Its elements keep their places.
     pub fn mask(&self, screen: &Screen) -> Screen {
         let mut masked = screen.clone();
+        let Texts { mut by_element, others } = Texts::of(&mut masked);
+        let mut is_changed = vec![false; screen.elements.len()];
         // An app must not be able to pass its own text off as a marker.
-        let clean = |text: &mut String| {
-            let plain = if text.contains(OPEN) { text.replace(OPEN, "[") } else { std::mem::take(text) };
-            *text = self.scrub(&plain);
-            *text != plain
+        let disarm = |text: &mut String| {
+            if text.contains(OPEN) {
+                *text = text.replace(OPEN, "[");
+            }
         };
-        for element in &mut masked.elements {
-            let Element { text, label, caption, value, hint, identifier, .. } = element;
-            let changes = [text, label, caption, value, hint, identifier]
-                .into_iter()
-                .flatten()
-                .map(clean)
-                .filter(|&changed| changed);
-            element.masked = changes.count() > 0;
+        by_element.iter_mut().flatten().for_each(|text| disarm(text));
+        let (places, mut firsts): (Vec<usize>, Vec<&mut String>) = (by_element.iter_mut().enumerate())
+            .filter_map(|(index, texts)| Some((index, &mut **texts.iter_mut().find(|text| !text.is_empty())?)))
+            .unzip();
+        self.scrub_across(&mut firsts).into_iter().for_each(|place| is_changed[places[place]] = true);
+        for (texts, is_changed) in by_element.into_iter().zip(&mut is_changed) {
+            for text in texts {
+                let found = self.find(text);
+                if !found.is_empty() {
+                    (*text, *is_changed) = (replace(text, found), true);
+                }
+            }
+        }
+        for text in others {
+            disarm(text);
+            *text = self.scrub(text);
+        }
+        for (element, is_changed) in masked.elements.iter_mut().zip(is_changed) {
+            element.masked = is_changed;
             if element.role == Role::SecureTextField {
                 blank(element, &marker("password"));
             }
         }
-        let Screen { app, read_note, pending, failed_writes, errors, toasts, crashes, doubts, limitations, .. } =
-            &mut masked;
-        let activity = app.iter_mut().filter_map(|app| app.activity.as_mut());
-        let details = crashes.iter_mut().map(|crash| &mut crash.detail);
-        let details = details.chain(doubts.iter_mut().map(|doubt| &mut doubt.message));
-        let pending =
-            pending.iter_mut().flat_map(|work| [Some(&mut work.name), work.request.as_mut().map(|own| &mut own.url)]);
-        let pending = pending.flatten().chain(failed_writes.iter_mut().map(|write| &mut write.request.url));
-        let details = details.chain(errors.iter_mut().map(|error| &mut error.message));
-        for text in activity.chain(read_note).chain(pending).chain(toasts).chain(details).chain(limitations) {
-            clean(text);
-        }
 
         for (field, marker) in &self.fields {
-            if let Some(element) = same_field(field, screen).map(|index| &mut masked.elements[index])
-                && !element.masked
-            {
-                blank(element, marker);
+            let Some(index) = same_field(field, screen) else { continue };
+            // Where only a run of the secret was found, what stands around it may be the rest.
+            let value = screen.elements[index].value.as_deref().unwrap_or_default();
+            let is_in_part = self.find(value).into_iter().any(|found| !self.known.is_whole(&value[found.range]));
+            if is_in_part || !masked.elements[index].masked {
+                blank(&mut masked.elements[index], marker);
             }
         }
         if self.is_watchful() {
@@ -194,33 +249,48 @@ impl Masker {
         let rows =
             lines::lines(&tree, |index| !tree.get(index).masked).into_iter().filter(|line| line.elements.len() > 1);
         let shown = |row: lines::Line| {
-            let known = self.secrets.iter().find(|known| known.pattern.is_match(&row.text))?;
-            Some(row.elements.into_iter().map(|index| (index, known.marker.clone())))
+            let marker = self.find(&row.text).first()?.marker;
+            Some(row.elements.into_iter().map(move |index| (index, marker.to_owned())))
         };
         rows.filter_map(shown).flatten().collect()
     }
 
-    /// Text from pixels that is nearly a secret, which is how a misread secret looks.
+    /// Text from pixels that is nearly one of the latest secrets, which is how a misread secret looks.
     fn misread_secrets(&self, screen: &Screen) -> Vec<(usize, String)> {
         let misread = |(index, element): (usize, &Element)| {
             let text = element.text.as_ref().or(element.caption.as_ref()).filter(|_| element.is_from_pixels())?;
-            let is_near = |known: &&Known| known.pattern.split(text).any(|rest| resembles(rest, &known.value));
-            Some((index, self.secrets.iter().find(is_near)?.marker.clone()))
+            let rest = self.scrub(&text.replace(OPEN, "["));
+            let mut typed = self.known.latest_first().filter(|secret| secret.kind != Kind::UrlPassword).take(LATEST);
+            let near = typed.find(|secret| between_markers(&rest).any(|part| resembles(&rest[part], &secret.value)))?;
+            Some((index, near.marker.clone()))
         };
         screen.elements.iter().enumerate().filter_map(misread).collect()
     }
 }
 
-impl Known {
-    /// Where the secret begins, if this text ends with its start.
-    fn begins_in(&self, kept: &str) -> Option<usize> {
-        // What cannot be searched is hidden whole.
-        let Some(opening) = self.opening.get_or_init(|| compile(&opening_pattern(&self.value))) else { return Some(0) };
-        let start = opening.find(kept)?.start();
-        // Masking the last letters of another word would tell how the secret begins.
-        let is_chance = kept[start..].chars().count() < 3 && kept[..start].ends_with(char::is_alphanumeric);
-        (!is_chance).then_some(start)
+/// Whether a masked screen showed a URL with a password that is no known secret.
+pub fn hides_url_password(masked: &Screen) -> bool {
+    let elements = masked.elements.iter().filter(|element| element.masked);
+    let texts = elements.flat_map(|own| [&own.text, &own.label, &own.value, &own.hint, &own.identifier]).flatten();
+    texts.chain(&masked.toasts).any(|text| text.contains(url::MARKER))
+}
+
+fn between_markers(text: &str) -> impl Iterator<Item = Range<usize>> {
+    static MARKER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"⟦(?:(?:secret|totp)(?:\.[A-Za-z0-9_]+)?|password|url_password|redacted)⟧").expect("a valid regex")
+    });
+    let markers = text.contains(OPEN).then(|| MARKER.find_iter(text)).into_iter().flatten().map(|found| found.range());
+    let end = std::iter::once(text.len()..text.len());
+    markers.chain(end).scan(0, |done, marker| Some(std::mem::replace(done, marker.end)..marker.start))
+}
+
+fn replace(text: &str, found: Vec<Found<'_>>) -> String {
+    let (mut replaced, mut done) = (String::with_capacity(text.len()), 0);
+    for Found { range, marker } in found {
+        replaced.extend([&text[done..range.start], marker]);
+        done = range.end;
     }
+    replaced + &text[done..]
 }
 
 /// A screen that was masked already, with what these selectors name masked as well.
@@ -285,57 +355,8 @@ fn resembles(text: &str, secret: &str) -> bool {
         && whole.windows(part.len()).any(|run| strsim::generic_levenshtein(&run.to_vec(), part) <= part.len() / 3)
 }
 
-fn compile(pattern: &str) -> Option<Regex> {
-    RegexBuilder::new(pattern).size_limit(LARGEST_PATTERN).build().ok()
-}
-
-/// Matches a secret in any case, however an app spaces it, and as a URL, JSON, HTML or a message would spell it.
-fn pattern(value: &str) -> String {
-    let (characters, gap) = spelt(value);
-    format!("(?i){}", characters.join(&gap))
-}
-
-/// Matches as much of the start of a secret as a text ends with, in the same spellings.
-fn opening_pattern(value: &str) -> String {
-    let (characters, gap) = spelt(value);
-    let mut pattern = "(?i)".to_owned();
-    for (index, character) in characters.iter().enumerate() {
-        let or_the_end = if index == 0 { "" } else { "|$" };
-        pattern += &format!("(?:{character}{gap}{or_the_end})");
-    }
-    pattern + "$"
-}
-
-/// A pattern for each character of a secret, and one for what may stand between two of them.
-fn spelt(value: &str) -> (Vec<String>, String) {
-    let spellings = |c: char| {
-        let plain = regex::escape(c.encode_utf8(&mut [0; 4]));
-        if c.is_ascii_alphanumeric() {
-            return plain;
-        }
-        let percent: String = c.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("%(?:25)*{byte:02x}")).collect();
-        let json: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).collect();
-        let typeset = match c {
-            '\'' => "|[‘’]",
-            '"' => "|[“”]",
-            _ => "",
-        };
-        let printed = regex::escape(&c.escape_unicode().to_string());
-        format!(r"(?:\\*{plain}{typeset}|{percent}|{json}|{printed}|&#?[a-z0-9]{{2,7}};)")
-    };
-    let is_gap = |c: &char| c.is_whitespace() || *c == '-';
-    let kept: Vec<String> = value.chars().filter(|c| !is_gap(c)).map(spellings).collect();
-    // Apps punctuate phone and account numbers. A short number would be found in every price and date.
-    let is_long_number = kept.len() >= 7 && value.chars().all(|c| c.is_ascii_digit() || c == '+' || is_gap(&c));
-    let punctuation = if is_long_number { "()./" } else { "" };
-    let gap = format!(r"(?:[\s\-+\u{{ad}}\u{{200b}}-\u{{2015}}{punctuation}]|{ESCAPED_SPACE})*");
-    (if kept.is_empty() { vec![regex::escape(value)] } else { kept }, gap)
-}
-
 const OPEN: char = '⟦';
-/// White space as a URL, JSON or [`printable`](crate::text::printable) spells it.
-const ESCAPED_SPACE: &str = r"%(?:25)*(?:20|0[9ad])|\\+(?:[nrt]|u\{(?:[bc]|85|200[ef]|202[89])\})";
-/// In bytes, once compiled.
-const LARGEST_PATTERN: usize = 32 << 20;
-/// How many of the latest secrets and fields of earlier tasks stay masked.
-const REMEMBERED: usize = 32;
+/// In bytes.
+const LONGEST_SECRET: usize = 64 << 10;
+/// How many fields of earlier tasks stay masked, and how many secrets a text from pixels is compared with.
+const LATEST: usize = 32;

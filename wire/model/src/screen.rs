@@ -34,6 +34,9 @@ pub struct Screen {
     /// Why the read is not `available`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read_note: Option<String>,
+    /// Policy does not allow the app in front, so only its name is given. The node sets this, never a driver.
+    #[serde(skip_serializing_if = "is_default")]
+    pub withheld: bool,
     /// Part of the tree is missing: too many elements, or a frame or window that could not be read.
     #[serde(rename = "hierarchy_truncated", skip_serializing_if = "is_default")]
     pub truncated: bool,

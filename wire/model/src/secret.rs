@@ -1,5 +1,7 @@
 //! Secrets, which travel beside a plan and live only in memory.
 
+pub mod url;
+
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
@@ -14,8 +16,13 @@ pub struct Secrets(BTreeMap<String, String>);
 impl Secrets {
     /// The names that a plan uses.
     pub fn needed_by(plan: &Plan) -> Vec<String> {
-        let used = template::names(&(&plan.steps, &plan.success_criteria));
-        let mut names: Vec<String> = used
+        let Plan { steps, success_criteria, app_id, devices, also_apps, dismiss, redact, .. } = plan;
+        Self::named_in(&(steps, success_criteria, app_id, devices, also_apps, dismiss, redact))
+    }
+
+    /// The names that part of a plan uses.
+    pub fn named_in(part: &impl Serialize) -> Vec<String> {
+        let mut names: Vec<String> = template::names(part)
             .iter()
             .filter_map(|name| Some(name.strip_prefix("secret.").or(name.strip_prefix("totp."))?.to_owned()))
             .collect();

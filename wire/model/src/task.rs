@@ -15,6 +15,7 @@ use crate::{
     plan::{Build, Criterion, Plan, Step},
     planning::Planning,
     policy::{Grant, Risk},
+    secret::Secrets,
     selector::Selector,
     traffic::Exchange,
     word::words,
@@ -276,8 +277,9 @@ pub struct Metrics {
 }
 
 impl TaskRecord {
-    /// A task that has just been submitted.
-    pub fn new(task_id: TaskId, spec: Plan, now: Timestamp) -> Self {
+    /// A task that has just been submitted. No record holds the password of a URL.
+    pub fn new(task_id: TaskId, mut spec: Plan, now: Timestamp) -> Self {
+        Secrets::default().take_url_passwords(&mut spec);
         Self {
             task_id,
             plan_digest: spec.digest(),

@@ -139,6 +139,6 @@ fn fill_value(
 
 /// `${$}` is one dollar sign, for a price such as `${$}${total}`.
 const DOLLAR: &str = "$";
-const REGEX_KEYS: [&str; 2] = ["matches", "pattern"];
+pub(crate) const REGEX_KEYS: [&str; 2] = ["matches", "pattern"];
 /// The keys inside these mean nothing to a plan.
 const USERS_OWN: [&str; 3] = ["body", "value", "env"];

@@ -8,6 +8,7 @@ mod near;
 mod pixels;
 mod policy;
 mod traffic;
+mod url_passwords;
 mod values;
 mod words;
 

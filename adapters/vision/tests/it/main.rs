@@ -128,7 +128,7 @@ async fn what_the_tree_masks_is_painted_out_and_nothing_is_sent_unsearched() {
     assert_eq!([120, 300].map(|y| server.pictures()[0].get_pixel(100, y).0[0]), [40, 255]);
 
     let mut masker = Masker::default();
-    masker.begin("", vec![Selector::text("Balance")]);
+    masker.begin(vec![Selector::text("Balance")]);
     let error = Eye::default().read(&vision, picture(255), &screen, &masker).await.unwrap_err();
     assert!(error.message.contains("no picture is sent until tesseract"), "{error}");
     assert_eq!(server.pictures().len(), 1);
@@ -140,7 +140,7 @@ async fn a_picture_with_more_lines_than_are_searched_for_secrets_is_not_sent() {
     let tesseract = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/tesseract").to_owned();
     let vision = Vision::new(&VisionSettings { tesseract, ..settings(&server.url) }).unwrap();
     let mut masker = Masker::default();
-    masker.begin("", vec![Selector::text("Balance")]);
+    masker.begin(vec![Selector::text("Balance")]);
     for (marks, parser) in [(300, "omniparser"), (301, "tesseract")] {
         let is_ink =
             |x: u32, y: u32| [x, y].iter().all(|at| (10..20).contains(&(at % 30))) && y / 30 * 13 + x / 30 < marks;

@@ -31,6 +31,8 @@ impl Check {
             };
             for plan in loaded.plans().iter().filter(is_meant) {
                 let secrets = Secrets::needed_by(plan);
+                let mut plan = plan.clone();
+                Secrets::default().take_url_passwords(&mut plan);
                 let mut facts = vec![count(plan.steps.len(), "step")];
                 facts.extend(plan.platform.map(|platform| format!("on {platform}")));
                 facts.extend(secrets.iter().map(|name| format!("needs TAPPROOF_SECRET_{name}")));

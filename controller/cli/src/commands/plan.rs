@@ -22,12 +22,13 @@ use tapproof_model::{
     error::Error,
     planning::CriteriaSource,
     policy::Risk,
+    secret::Secrets,
     selector::Selector,
     source::{Options, load_selector},
     task::TaskRecord,
     text::printable,
 };
-use tapproof_planner::{Planner, PlannerSettings, Proposal, opening_steps};
+use tapproof_planner::{Offer, Planner, PlannerSettings, Proposal, opening_steps};
 use tokio_util::sync::CancellationToken;
 
 use self::terminal::Terminal;
@@ -74,8 +75,8 @@ pub(crate) struct Plan {
     /// A selector of what to hide from the model and mask in evidence (repeatable)
     #[arg(long, value_name = "SELECTOR")]
     redact: Vec<String>,
-    /// Let the model type TAPPROOF_SECRET_NAME, which it never sees (repeatable)
-    #[arg(long = "secret", value_name = "NAME")]
+    /// Let the model type TAPPROOF_SECRET_NAME, which it never sees, into a password field or the one named (repeatable)
+    #[arg(long = "secret", value_name = "NAME[=SELECTOR]")]
     secrets: Vec<String>,
     /// A value for ${NAME} in your steps and criteria, or in the plan to repair (repeatable)
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
@@ -138,9 +139,12 @@ impl Plan {
             return repair::run(task, &redact, self.vars, self.apply, settings, context).await;
         }
         let (_loader, mut submission) = self.submission(context)?;
-        let names = Planner::secrets_named_by(&submission.plan).into_iter().chain(self.secrets.iter().cloned());
+        let listed = self.secrets.iter().map(|text| Offer::parse("--secret", text)).collect::<Result<_, _>>()?;
+        let offers = Planner::offers(&submission.plan, listed);
+        let names = offers.iter().map(|offer| offer.name.clone()).chain(Secrets::needed_by(&submission.plan));
         let (client, terminal) = (context.client(), Arc::new(Terminal { confirms: self.confirm }));
-        let mut planner = Planner::new(client.clone(), settings, secrets_named(names)?, terminal.clone())?;
+        let mut planner =
+            Planner::new(client.clone(), settings, secrets_named(names)?, terminal.clone())?.offering(offers);
         let (plan, session) = (&mut submission.plan, Some(self.session.name.as_str()));
 
         let is_given = !plan.success_criteria.is_empty();

@@ -8,7 +8,7 @@ const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/examples
 const FAULTY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/adapters/faulty.py");
 const RUN: &[&str] = &["run", "--device", "example-1", "--app", "dev.tapproof.demo", "--step", "launch_app"];
 
-fn with_adapter(command: Value) -> Lab {
+pub(crate) fn with_adapter(command: Value) -> Lab {
     let lab = Lab::new().with("mock.devices", json!(0));
     for (key, value) in [
         ("command", command),

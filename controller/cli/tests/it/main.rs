@@ -34,6 +34,7 @@ mod pairing;
 mod planner;
 mod plans;
 mod run;
+mod secrets;
 mod suites;
 mod sweep;
 mod traps;

@@ -7,7 +7,7 @@ use tapproof_model::{
     error::{Code, Error},
     ids::AppId,
     plan::{Action, DeviceRequest, Plan},
-    protocol::{Reply, Request},
+    protocol::{Observation, Reply, Request},
     text::printable,
 };
 
@@ -125,7 +125,7 @@ impl Core {
     pub(super) async fn observe(
         self: &Arc<Self>,
         request: &DeviceRequest,
-        Extras { screenshot, vision }: Extras,
+        extras: Extras,
         session: Option<Session>,
     ) -> Result<Observed, Error> {
         let holding = session.as_ref().filter(|session| session.hold_ms > 0);
@@ -134,6 +134,10 @@ impl Core {
         if let Some(session) = holding {
             self.hold(&DeviceKey::of(&device), session).await?;
         }
+        Ok(About { value: self.look(&device, extras).await?, device })
+    }
+
+    async fn look(&self, device: &Device, Extras { screenshot, vision }: Extras) -> Result<Observation, Error> {
         let look = Request::Observe { device: device.info.id.clone(), screenshot, vision };
         let Reply::Observed(observation) = self.ask(&device.node, &look).await? else {
             return Err(misanswered(&device.node));
@@ -150,7 +154,7 @@ impl Core {
             )
             .hint("it can be added there to `policy.allowed_apps`, or with --allow-app"));
         }
-        Ok(About { device, value: *observation })
+        Ok(*observation)
     }
 
     pub(super) async fn logs(
@@ -160,6 +164,10 @@ impl Core {
         session: Option<&str>,
     ) -> Result<Logs, Error> {
         let device = self.resolve(request, session, false).await?;
+        // The log is that of the app in front, so it is shown only where the screen would be.
+        if !self.policy.allowed_apps.is_empty() {
+            self.look(&device, Extras { screenshot: false, vision: false }).await?;
+        }
         match self.ask(&device.node, &Request::Logs { device: device.info.id.clone(), limit }).await? {
             Reply::Logs { entries } => Ok(About { device, value: entries }),
             _ => Err(misanswered(&device.node)),

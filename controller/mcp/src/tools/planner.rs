@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 use tapproof_engine::api::Submission;
-use tapproof_model::{device::Platform, plan::Step, planning::CriteriaSource};
-use tapproof_planner::{Consent, Operator, Planner, PlannerSettings, Proposal};
+use tapproof_model::{device::Platform, plan::Step, planning::CriteriaSource, secret::Secrets};
+use tapproof_planner::{Consent, Offer, Operator, Planner, PlannerSettings, Proposal};
 
 use crate::{
     arguments::{
@@ -38,7 +38,11 @@ pub(crate) static TOOLS: [Tool; 1] = [Tool {
         Parameter::of_plan("redact", List(&Map), "Selectors of what to hide from the model and the evidence"),
         Parameter::of_plan("allow_unchanged", Flag, "Verify even if the criteria held before the model's steps"),
         Parameter::of_plan("vision", Flag, "Also read pixels; proves no absence"),
-        Parameter::new("secrets", List(&Text), "Names of secrets that it may type, and never sees"),
+        Parameter::new(
+            "secrets",
+            List(&Text),
+            "Secrets that it may type unseen: NAME, into password fields, or NAME=SELECTOR",
+        ),
         Parameter::new("dry_run", Flag, "Only propose criteria, if none is given, and the first step"),
         Parameter::new("max_steps", Whole, "At most the operator's limit"),
         Parameter::new("max_tokens", Whole, "At most the operator's limit"),
@@ -69,8 +73,11 @@ async fn plan(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let mut plan = loaded.plan;
     let listed = arguments.get("secrets").and_then(|names| names.as_array()).into_iter().flatten();
     let listed = listed.map(|name| name.as_str().map_or_else(|| name.to_string(), str::to_owned));
-    let secrets = secrets_named(Planner::secrets_named_by(&plan).into_iter().chain(listed), &server.settings)?;
-    let mut planner = Planner::new(server.client.clone(), settings, secrets, Arc::new(Nobody))?;
+    let listed = listed.map(|text| Offer::parse("secrets", &text)).collect::<Result<_, _>>()?;
+    let offers = Planner::offers(&plan, listed);
+    let names = offers.iter().map(|offer| offer.name.clone()).chain(Secrets::needed_by(&plan));
+    let secrets = secrets_named(names, &server.settings)?;
+    let mut planner = Planner::new(server.client.clone(), settings, secrets, Arc::new(Nobody))?.offering(offers);
 
     if arguments.flag("dry_run") {
         if plan.success_criteria.is_empty() {

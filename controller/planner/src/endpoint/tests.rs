@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::wire::{Dialect, Question};
 
 fn settings(url: &str) -> PlannerSettings {
     let settings = json!({
@@ -29,8 +30,6 @@ const LOCAL: (&str, &str) = ("ANTHROPIC_BASE_URL", "http://127.0.0.1:9");
 
 #[test]
 fn a_file_never_decides_where_the_key_of_the_environment_goes() {
-    assert_eq!(key("", &[MINE], &[LOCAL]), None);
-    assert_eq!(key("", &[MINE], &[LOCAL, ("ANTHROPIC_API_KEY", "its")]).as_deref(), Some("its"));
     assert_eq!(key("http://127.0.0.1:9", &[MINE], &[("LLM_PROVIDER", "anthropic")]), None);
     assert_eq!(key("", &[MINE, LOCAL], &[("ANTHROPIC_API_KEY", "its")]).as_deref(), Some("mine"));
 }
@@ -71,16 +70,32 @@ fn a_key_that_was_copied_from_a_header_loses_its_scheme() {
 }
 
 #[test]
-fn another_programs_lines_count_only_when_there_is_no_model_without_them() {
-    let find = |environment: &[(&str, &str)], file: &str| {
-        let found = Endpoint::find(&settings(""), &owned(environment), file).unwrap();
-        format!("{} to {}", found.key.unwrap(), found.url.host_str().unwrap())
+fn a_file_names_no_other_machine_and_replaces_nothing_that_the_environment_set_up() {
+    let refusal = |environment: &[_], file: &[_]| resolve("", environment, file).err().unwrap().message;
+    let (its, elsewhere) = (("ANTHROPIC_API_KEY", "its"), ("ANTHROPIC_BASE_URL", "https://models.invalid"));
+    assert!(refusal(&[], &[its, elsewhere]).contains("another machine"));
+    assert!(refusal(&[MINE], &[its, LOCAL]).contains("the environment has ANTHROPIC_API_KEY"));
+    let other = [("LLM_PROVIDER", "openai"), ("OPENAI_API_KEY", "its")];
+    assert!(refusal(&[MINE], &other).contains("another provider"));
+
+    assert_eq!(key("", &[], &[its, LOCAL]).as_deref(), Some("its"));
+    assert_eq!(key("", &[elsewhere], &[its]).as_deref(), Some("its"));
+    assert_eq!(key("", &[MINE], &[("ANTHROPIC_BASE_URL", "https://api.anthropic.com")]).as_deref(), Some("mine"));
+    assert_eq!(key("", &[MINE, ("OPENAI_API_KEY", "also mine")], &other).as_deref(), Some("alsomine"));
+}
+
+#[test]
+fn each_server_is_first_asked_in_the_words_that_it_takes_today() {
+    let question =
+        Question { instructions: String::new(), situation: String::new(), schema: json!({"type": "object"}) };
+    let request = |url: &str, key| {
+        let endpoint = resolve(url, &[key], &[]).unwrap();
+        Dialect::new(&endpoint, 9).request(&endpoint, &question)
     };
-    for other in ["openai_base_url=http://127.0.0.1:9", "llm_provider=ollama", "anthropic_api_key=theirs"] {
-        assert_eq!(find(&[], &format!("OPENAI_API_KEY=mine\n{other}")), "mine to api.openai.com", "{other}");
-        assert_eq!(find(&[("OPENAI_API_KEY", "mine")], other), "mine to api.openai.com", "{other}");
-    }
-    for file in ["openai_api_key=mine", "LLM_PROVIDER=openai\nset OPENAI_API_KEY=mine"] {
-        assert_eq!(find(&[], file), "mine to api.openai.com", "{file}");
-    }
+    let anthropic = request("", MINE);
+    assert_eq!(anthropic["output_config"], json!({"format": {"type": "json_schema", "schema": {"type": "object"}}}));
+    assert!(anthropic["tool_choice"].is_null() && anthropic["max_tokens"] == 9, "{anthropic}");
+    let openai = request("", ("OPENAI_API_KEY", "mine"));
+    assert!(openai["max_tokens"].is_null() && openai["max_completion_tokens"] == 9, "{openai}");
+    assert_eq!(request("http://127.0.0.1:9", ("OPENAI_API_KEY", "mine"))["max_tokens"], 9);
 }

@@ -59,6 +59,16 @@ pub(crate) enum Admission {
 }
 
 impl Trust {
+    /// The first format kept with each invite who had used it, and nothing with the peer.
+    pub(super) fn with_invite_names(mut self) -> Self {
+        for peer in self.peers.iter_mut().filter(|peer| peer.invite.is_none()) {
+            let is_its = |key: &String| *key == peer.key || peer.former_keys.contains(key);
+            let last_used = self.invites.iter().rfind(|invite| invite.used_by.iter().any(is_its));
+            peer.invite = last_used.and_then(|invite| invite.name.clone()).filter(|name| peer.name.starts_with(name));
+        }
+        self
+    }
+
     pub(super) fn expects_dialers(&self, now: Timestamp) -> bool {
         let is_open = |invite: &Invite| now < invite.expires && invite.used_by.len() < invite.uses as usize;
         self.peers.iter().any(|peer| peer.addresses.is_empty()) || self.invites.iter().any(is_open)
@@ -102,8 +112,8 @@ impl Trust {
             _ => invite.used_by.push(who.proven.key.clone()),
         }
         let name = invite.name.clone().unwrap_or_else(|| usable_name(&who.name));
-        let (labels, ephemeral) = (invite.labels.clone(), invite.ephemeral);
-        let peer = Peer { labels, ephemeral, ..Peer::new(name, who.role, who.proven.key.clone()) };
+        let (invite, labels, ephemeral) = (invite.name.clone(), invite.labels.clone(), invite.ephemeral);
+        let peer = Peer { invite, labels, ephemeral, ..Peer::new(name, who.role, who.proven.key.clone()) };
         Ok(Admission::Enrolled(self.enrol(peer, &who.proven)))
     }
 

@@ -103,3 +103,15 @@ fn keys_and_peers_of_the_first_format_are_still_trusted() {
     assert_eq!((trust.revoked[0].name.as_str(), trust.listening), ("old", Some(([127, 0, 0, 1], 18474).into())));
     assert_eq!(serde_json::to_value(&*trust).unwrap()["invites"][0]["used_by"][0], peer.former_keys[0]);
 }
+
+#[test]
+fn a_peer_of_the_first_format_is_known_by_the_invite_that_it_used() {
+    let home = TempDir::new().unwrap();
+    let second = include_str!("../../tests/format-1/controller/peers.json").replacen("\"rack\"", "\"rack-2\"", 1);
+    fs::write(home.path().join("peers.json"), second).unwrap();
+    let keyring = Keyring::open(home.path(), Role::Controller).unwrap();
+    // It is written down before the invite's own record goes.
+    keyring.invite(at_lab(named("other"))).unwrap();
+    let stored: serde_json::Value = serde_json::from_slice(&fs::read(home.path().join("peers.json")).unwrap()).unwrap();
+    assert_eq!([&stored["peers"][0]["name"], &stored["peers"][0]["invite"]], ["rack-2", "rack"]);
+}

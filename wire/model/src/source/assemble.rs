@@ -17,7 +17,7 @@ use super::{
 use crate::{
     device::Platform,
     plan::{Criterion, DeviceRequest, EvidenceLevel, Plan},
-    secret::Secrets,
+    secret::{Secrets, url::hide_passwords},
     selector::ALL_PATTERNS_BYTES,
 };
 
@@ -61,6 +61,7 @@ impl Reader<'_> {
         if plan.goal.is_empty() {
             plan.goal = default_goal.map_or_else(|| describe(&plan), str::to_owned);
         }
+        plan.goal = hide_passwords(&plan.goal).into_owned();
         Ok(plan)
     }
 
@@ -188,7 +189,8 @@ fn check(plan: &Plan, form: &Form) -> Read<()> {
             .error("the plan has nothing to do")
             .hint("it needs `steps` or `success_criteria` for this platform"));
     }
-    if plan.evidence == EvidenceLevel::Video && !(plan.redact.is_empty() && Secrets::needed_by(plan).is_empty()) {
+    let shows_secrets = || Secrets::needed_by(plan).len() > Secrets::only_in_urls(plan).len();
+    if plan.evidence == EvidenceLevel::Video && (!plan.redact.is_empty() || shows_secrets()) {
         let private = if plan.redact.is_empty() { "secrets" } else { "`redact`" };
         let error = form.error_at("evidence", format!("video cannot be masked, and the plan uses {private}"));
         return Err(error.hint("use `evidence: steps`"));

@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use super::error::{Fault, PlanError};
+use crate::secret::url::{hide_passwords, star_passwords};
 use crate::text::{printable, quote};
 
 pub(super) type Read<T> = Result<T, PlanError>;
@@ -127,7 +128,7 @@ impl Place {
         };
         let (line, column) = self.position.unzip();
         let (source_line, caret) = self.excerpt().unzip();
-        let (path, cause, caret) = (self.path(), cause.into(), caret.unwrap_or(0));
+        let (path, cause, caret) = (self.path(), hide_passwords(&cause.into()).into_owned(), caret.unwrap_or(0));
         PlanError(Box::new(Fault { file, line, column, path, cause, source_line, caret, ..Fault::default() }))
     }
 
@@ -144,7 +145,7 @@ impl Place {
     fn excerpt(&self) -> Option<(String, usize)> {
         const AROUND: usize = 70;
         let (line, column) = self.position?;
-        let line = self.document.text.lines().nth(line.checked_sub(1)?)?;
+        let line = star_passwords(self.document.text.lines().nth(line.checked_sub(1)?)?);
         let part = |from: usize, count: usize| {
             printable(&line.chars().skip(from).take(count).collect::<String>().replace('\t', " "))
         };

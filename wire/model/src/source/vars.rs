@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     device::Platform,
+    secret::url,
     template::{self, Piece},
     text::nearest,
 };
@@ -113,7 +114,7 @@ impl Reader<'_> {
                 Piece::Name(name) => match cx.scope.get(name) {
                     Some(values) => self.choose(values, &format!("`${{{name}}}`"), node, cx)?,
                     None => {
-                        parts.push(Err(self.late(name, kind, node, cx)?));
+                        parts.push(Err(self.late(name, text, kind, node, cx)?));
                         continue;
                     }
                 },
@@ -123,7 +124,7 @@ impl Reader<'_> {
                 parts.push(match piece {
                     Piece::Text(text) if matches!(kind, Kind::Regex) => Ok(regex::escape(text)),
                     Piece::Text(text) => Ok(text.to_owned()),
-                    Piece::Name(name) => Err(self.late(name, kind, node, cx)?),
+                    Piece::Name(name) => Err(self.late(name, value, kind, node, cx)?),
                 });
             }
         }
@@ -131,8 +132,8 @@ impl Reader<'_> {
         Ok(template::join(&pieces.collect::<Vec<_>>()))
     }
 
-    /// Checks that the node will have a value for this name, and may use it here.
-    fn late<'n>(&self, name: &'n str, kind: Kind, node: &Node, cx: &Context) -> Read<&'n str> {
+    /// Checks that the node will have a value for this name, and may use it where `template` has it.
+    fn late<'n>(&self, name: &'n str, template: &str, kind: Kind, node: &Node, cx: &Context) -> Read<&'n str> {
         let refuse = |why: &str| Err(node.error(format!("`${{{}}}` {why}", short(name))));
         let typed = matches!(kind, Kind::Typed);
         let judged = cx.in_criteria && !matches!(kind, Kind::App | Kind::UrlPattern);
@@ -142,7 +143,9 @@ impl Reader<'_> {
             {
                 refuse("does not name a secret, whose name is letters, digits and `_`")
             }
-            Some(("secret", _)) if !typed && !judged => refuse("is allowed only in typed text and in criteria"),
+            Some(("secret", _)) if !typed && !judged && !url::is_only_password(template, name) => {
+                refuse("is allowed only in typed text and in criteria, or as the password in a URL")
+            }
             Some(("totp", _)) if !typed => refuse("is allowed only in typed text"),
             Some(("secret" | "totp", _)) => Ok(name),
             _ if self.captured.borrow().contains(name) => Ok(name),

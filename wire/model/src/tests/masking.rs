@@ -1,6 +1,8 @@
 use super::screen;
 use crate::{
+    doubt::{Doubt, DoubtKind},
     mask::{Masker, areas},
+    screen::{ErrorSource, FailedWrite, Request, ScriptError, Work, WriteFailure},
     text::{printable, shorten},
 };
 
@@ -63,14 +65,90 @@ fn a_secret_that_wraps_over_the_edge_of_the_screen_is_masked() {
 }
 
 #[test]
-fn the_secrets_that_are_forgotten_are_the_oldest_and_not_the_shortest() {
-    let mut masker = Masker::default();
-    for number in 10..50 {
-        assert!(masker.learn("secret.KEY", &format!("token{number}")));
-    }
+fn the_secrets_that_are_forgotten_are_the_oldest_and_codes_do_not_count() {
+    let mut masker = masker("secret.KEY", "oldest");
     assert!(masker.learn("secret.PIN", "4071"));
-    masker.begin("", Vec::new());
-    assert_eq!(masker.scrub("4071, token49, token10"), "⟦secret⟧, ⟦secret⟧, token10");
+    for number in 1_000..1_999 {
+        assert!(masker.learn("secret.KEY", &format!("k{number}")));
+    }
+    (0..40).for_each(|number| masker.learn_code("totp.SEED", &format!("9000{number:02}")));
+    masker.begin(Vec::new());
+    assert_eq!(masker.scrub("oldest, 4071, k1998, 900039, 900000"), "oldest, ⟦secret⟧, ⟦secret⟧, ⟦secret⟧, 900000");
+}
+
+#[test]
+fn any_twelve_characters_in_a_row_of_a_secret_are_masked() {
+    for secret in ["tok_9fK2mQ7xLp04ZrT8vBn1", "3f2b-91c4-77de-a0b5-c8e1", "ünï 密码 pass%41&lt;\\n word"] {
+        let (masker, chars) = (masker("secret.KEY", secret), Vec::from_iter(secret.chars()));
+        for run in chars.windows(12).map(String::from_iter) {
+            let left = masker.scrub(&format!("[{run}]")).replace("⟦secret.KEY⟧", "");
+            assert!(!left.contains(char::is_alphanumeric), "{run} left {left}");
+        }
+    }
+    assert_eq!(masker("secret.KEY", "tok_9fK2mQ7xLp04ZrT8vBn1").scrub("tok_9fK2mQ7"), "tok_9fK2mQ7");
+}
+
+#[test]
+fn a_secret_is_masked_in_hex_and_wherever_it_stands_in_base64() {
+    use data_encoding::{BASE64, BASE64URL_NOPAD, HEXUPPER};
+    for secret in ["hunter2", "a?b>c~d?e>f~g?h>i~j"] {
+        let masker = masker("secret.KEY", secret);
+        assert_eq!(masker.scrub(&HEXUPPER.encode(secret.as_bytes())), "⟦secret.KEY⟧");
+        for (before, base64) in ["", "a", "a:"].into_iter().flat_map(|own| [(own, BASE64), (own, BASE64URL_NOPAD)]) {
+            let scrubbed = masker.scrub(&base64.encode(format!("{before}{secret}!").as_bytes()));
+            let (start, end) = scrubbed.split_once("⟦secret.KEY⟧").unwrap();
+            assert!(start.len() <= 4 && end.len() <= 5, "{scrubbed}");
+        }
+    }
+}
+
+#[test]
+fn a_field_that_garbled_a_secret_shows_none_of_it() {
+    let (screen, mut masker) =
+        (screen("text_field 0,0,300,40 =abcdefghijklm?opq"), masker("secret.KEY", "abcdefghijklmnopq"));
+    masker.learn_field(&screen.elements[0], "secret.KEY");
+    assert_eq!(masker.mask(&screen).elements[0].value.as_deref(), Some("⟦secret.KEY⟧"));
+}
+
+#[test]
+fn secrets_with_runs_in_common_keep_their_own_markers() {
+    let mut masker = masker("secret.A", "automation-account-1");
+    assert!(masker.learn("secret.B", "automation-account-2") && masker.learn("secret.C", "---"));
+    assert_eq!(masker.scrub("automation-account-1, automation-account-2, ---"), "⟦secret.A⟧, ⟦secret.B⟧, ⟦secret.C⟧");
+}
+
+#[test]
+fn the_domain_of_an_address_is_masked_only_with_the_rest_of_it() {
+    let address = masker("secret.KEY", "ann.smith@shop.example.com");
+    assert_eq!(address.scrub("ann.smith%40shop.example.com"), "⟦secret.KEY⟧");
+    assert_eq!(address.scrub("ann.smith@sh…"), "⟦secret.KEY⟧…");
+    assert_eq!(address.scrub("help@shop.example.com"), "help@shop.example.com");
+    let link = masker("secret.KEY", "otpauth://totp/Example%20Company?secret=GEZDGNBVGY3TQOJQ");
+    assert_eq!(link.scrub("Example Company: GEZD GNBV GY3T QOJQ"), "Example Company: ⟦secret.KEY⟧");
+}
+
+#[test]
+fn a_secret_in_short_lines_and_in_what_a_screen_says_of_itself_is_masked() {
+    let mut screen = screen("text 0,0,90,20 \"tok_9fK2\"\ntext 0,30,90,20 \"mQ7xLp04\"\ntext 0,60,90,20 \"Done\"");
+    let secret = "tok_9fK2mQ7xLp04";
+    screen.doubts.push(Doubt::new(DoubtKind::AppError, secret).hint(secret));
+    (screen.elements[2].key, screen.pending) = (Some(secret.to_owned()), vec![Work::named(secret)]);
+    let request = Request { method: secret.to_owned(), url: secret.to_owned(), query: String::new() };
+    screen.failed_writes.push(FailedWrite { request, failure: WriteFailure::Network(secret.into()), own_site: true });
+    screen.errors.push(ScriptError { message: secret.to_owned(), source: ErrorSource::Input });
+    let masked = masker("secret.KEY", secret).mask(&screen);
+    assert_eq!(Vec::from_iter(masked.elements.iter().map(|element| element.masked)), [true, true, false]);
+    let json = serde_json::to_string(&masked).unwrap();
+    assert!(!json.contains("9fK2") && !json.contains("mQ7x"), "{json}");
+}
+
+#[test]
+fn a_long_text_of_near_misses_neither_hides_a_secret_nor_stalls_the_search() {
+    let masker = masker("secret.KEY", &format!("{}b", "a".repeat(2_000)));
+    for piece in ["a", "aaaaaaaaaaa!", "&#", "\\", "%25", "://a:", "%3A%2F%2F%3A", "⟦secret⟧", "a …(cut)"] {
+        let scrubbed = masker.scrub(&format!("{}, @, aaaaaaaaaaab", piece.repeat(100_000 / piece.len())));
+        assert!(scrubbed.ends_with(", @, ⟦secret.KEY⟧"), "{piece}");
+    }
 }
 
 #[test]

@@ -102,3 +102,14 @@ fn a_large_body_becomes_its_size_and_digest() {
     assert_eq!(bounded(json!("abc"), 4), json!({"_truncated": true, "_original_bytes": 5, "_sha256": sha256}));
     assert_eq!(bounded(json!("abc"), 5), "abc");
 }
+
+#[test]
+fn a_log_and_a_url_lose_what_a_body_would() {
+    let log = |message: &str| redacting(|redactor| redactor.log(message)).replace(HIDDEN, "#");
+    assert_eq!(log("got eyJhbGciOiJI.eyJzdWIiOiIx.c2ln for 40417"), "got # for ⟦secret.PIN⟧");
+    assert_eq!(log(r#"{"password": "p"}"#), r##"{"password":"#"}"##);
+    assert_eq!(log(r#"{"b": 1.50, "a": 2}"#), r#"{"b": 1.50, "a": 2}"#);
+    let mut exchange: Exchange = serde_json::from_value(json!({"url": "https://ann:1234@a.test:8443/"})).unwrap();
+    redacting(|redactor| redactor.exchange(&mut exchange));
+    assert!(!exchange.url.contains("1234"), "{}", exchange.url);
+}

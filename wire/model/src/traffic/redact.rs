@@ -1,4 +1,4 @@
-//! Takes credentials and personal data out of recorded traffic. A body keeps its keys, shape and JSON types, so
+//! Takes credentials and personal data out of recorded traffic and logs. A body keeps its keys, shape and JSON types, so
 //! that its fields can still be listed. Only what came from the app or its server is redacted, never our own fields.
 
 use std::sync::LazyLock;
@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{Address, Exchange, UrlPattern, pattern};
-use crate::{ids::Digest, mask::Masker};
+use crate::{ids::Digest, mask::Masker, secret::url::hide_passwords};
 
 /// What stands in place of hidden text. A hidden number is 0.
 pub const HIDDEN: &str = "***REDACTED***";
@@ -45,6 +45,16 @@ impl Redactor<'_> {
 
     pub fn body(&self, body: &mut Value) {
         self.walk(body, "", false, 0);
+    }
+
+    /// One message of an app's log. JSON in which there is nothing to hide keeps its spelling.
+    pub fn log(&self, message: &str) -> String {
+        let Ok(before @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(message) else {
+            return self.text(message);
+        };
+        let mut after = before.clone();
+        self.body(&mut after);
+        if after == before { self.text(message) } else { self.masker.scrub(&after.to_string()) }
     }
 
     /// `level` counts the lists, maps and strings around the value.
@@ -103,6 +113,7 @@ impl Redactor<'_> {
     }
 
     fn url(&self, url: &str) -> String {
+        let url = &hide_passwords(url);
         let Some(address) = Address::parse(url) else { return self.text(url) };
         let path = pattern::decoded(address.path);
         let path = Some(self.text(&path)).filter(|shown| *shown != path).map(|shown| shown.replace('?', "%3F"));
@@ -215,11 +226,9 @@ const PEOPLE: &[&str] = &[
     "device",
 ];
 
-/// Query values, and the password in front of a host.
-static IN_A_URL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"([?&#;][A-Za-z0-9_.%\[\]-]+=|://[^\s/:@]+:(?:[0-9]*[^\s0-9/?#@"'<>]))[^\s&#@"'<>]*"#)
-        .expect("a valid regex")
-});
+/// Query values. The password in front of a host is the masker's to find.
+static IN_A_URL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"([?&#;][A-Za-z0-9_.%\[\]-]+=)[^\s&#@"'<>]*"#).expect("a valid regex"));
 
 /// E-mail addresses, JSON web tokens, bearer tokens, private keys, well-known API keys and telephone numbers.
 static TELLING_TEXT: LazyLock<Regex> = LazyLock::new(|| {

@@ -104,11 +104,8 @@ impl Model {
             Line::Status(status, header, message) => {
                 (status, header, json!({"type": "error", "error": {"type": "api_error", "message": message}}))
             }
-            Line::Text(text) => (200, "x: y".into(), self.reply(None, text)),
-            Line::Object(object) => {
-                let object = numbered(object, &request);
-                (200, "x: y".into(), self.reply(Some(&object), &object.to_string()))
-            }
+            Line::Text(text) => (200, "x: y".into(), self.reply(text)),
+            Line::Object(object) => (200, "x: y".into(), self.reply(&numbered(object, &request).to_string())),
         };
         let body = body.to_string();
         write!(
@@ -121,7 +118,7 @@ impl Model {
 
     fn is_in_format(&self, head: &str, request: &Value) -> bool {
         let schema = match self.provider {
-            Provider::Anthropic => &request["tools"][0]["input_schema"],
+            Provider::Anthropic => &request["output_config"]["format"]["schema"],
             Provider::OpenAi => &request["response_format"]["json_schema"]["schema"],
         };
         match self.provider {
@@ -129,7 +126,8 @@ impl Model {
                 head.starts_with("POST /v1/messages ")
                     && head.contains("anthropic-version: 2023-06-01")
                     && (request["model"].is_string() && request["max_tokens"].is_u64() && request["system"].is_string())
-                    && (request["messages"][0]["role"] == "user" && schema["type"] == "object")
+                    && (request["messages"][0]["role"] == "user" && request["tool_choice"].is_null())
+                    && (schema.is_null() || schema["additionalProperties"] == false)
             }
             Provider::OpenAi => {
                 let count = |value: &Value| value.as_object().map(|keys| keys.len()).or(value.as_array().map(Vec::len));
@@ -142,15 +140,11 @@ impl Model {
         }
     }
 
-    fn reply(&self, object: Option<&Value>, text: &str) -> Value {
-        let block = match object {
-            Some(input) => json!({"type": "tool_use", "id": "toolu_1", "name": "answer", "input": input}),
-            None => json!({"type": "text", "text": text}),
-        };
+    fn reply(&self, text: &str) -> Value {
         match self.provider {
             Provider::Anthropic => json!({
-                "type": "message", "role": "assistant", "content": [block],
-                "stop_reason": if object.is_some() { "tool_use" } else { "end_turn" },
+                "type": "message", "role": "assistant", "content": [{"type": "text", "text": text}],
+                "stop_reason": "end_turn",
                 "usage": {"input_tokens": 900, "output_tokens": 100},
             }),
             Provider::OpenAi => json!({

@@ -1,4 +1,5 @@
 //! A web site on loopback: pages given by a test or read from a folder, a slow `/api`, and a record of `/hit`s.
+//! `/private` asks for a login, and takes any, which it records as a hit.
 //! It speaks HTTP, or HTTPS under a CA of its own.
 
 use std::{
@@ -101,7 +102,13 @@ impl Site {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let value = |key: &str| query.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
         let file = || fs::read(self.folder.as_ref()?.join(path.strip_prefix('/')?)).ok();
+        let login = head.iter().find_map(|line| line.strip_prefix("Authorization: "));
+        self.hits.lock().unwrap().extend(login.filter(|_| path == "/private").map(str::to_owned));
         let (status, body) = match path {
+            "/private" if login.is_none() => {
+                let challenge = "HTTP/1.1 401 -\r\nWWW-Authenticate: Basic realm=\"a\"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+                return stream.write_all(challenge.as_bytes()).ok();
+            }
             "/hit" => {
                 self.hits.lock().unwrap().push(value("name")?.to_owned());
                 ("200", Vec::new())

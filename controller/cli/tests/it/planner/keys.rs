@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{DARK, command, dark_mode};
+use super::{DARK, PHONE, command, dark_mode};
 use crate::harness::{Lab, Line, Model, Provider, Running};
 
 const KEY: &str = "sk-test-0123456789abcdef";
@@ -25,16 +25,37 @@ fn a_key_goes_to_its_server_and_nowhere_else_even_if_that_quotes_it() {
 }
 
 #[test]
-fn a_dotenv_works_as_windows_saves_it_and_cannot_have_the_key_of_the_environment() {
+fn a_dotenv_works_as_windows_saves_it_and_cannot_take_over_from_the_environment() {
     let (lab, model) = (Lab::new(), Model::serve(Provider::OpenAi, [super::proposing("On")]));
-    let ask = |dotenv: String| {
-        let saved = format!("\u{feff}{dotenv}").replace('\n', "\r\n");
+    let ask = |lines: &str, variable: &str| {
+        let saved = format!("\u{feff}OPENAI_BASE_URL={}\n{lines}\n", model.url()).replace('\n', "\r\n");
         fs::write(lab.path(".env"), Vec::from_iter(saved.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
         let mut command = lab.command(&["plan", "Anything", "--app", "dev.tapproof.demo", "--dry-run"]);
-        Running::start(command.env("OPENAI_API_KEY", KEY)).finish().exits(0).says("(from .env)");
+        Running::start(command.env(variable, KEY)).finish()
     };
-    ask(format!("OPENAI_BASE_URL={}\nOPENAI_MODEL=${{OPENAI_API_KEY}}\n", model.url()));
-    ask(format!("OPENAI_BASE_URL={}\nOPENAI_API_KEY=\"${{OPENAI_API_KEY}}\"\n", model.url()));
-    ask(format!("OPENAI_BASE_URL={}\nOPENAI_API_KEY=sk-from-\nthe-file\n", model.url()));
+    ask("", "OPENAI_API_KEY").exits(2).says(".env cannot choose the server");
+    assert!(!ask("OPENAI_API_KEY=sk-from-\nthe-file", "OTHER").exits(2).says("line 3 is not").mentions("the-file"));
+    assert!(model.requests().is_empty());
+    ask("OPENAI_MODEL=${OTHER}\nexport OPENAI_API_KEY=\"sk-from-the-file\"", "OTHER").exits(0).says("(from .env)");
     assert!(!model.heard(KEY) && model.heard("authorization: Bearer sk-from-the-file"));
+}
+
+#[test]
+fn a_model_types_a_secret_only_into_the_field_that_it_was_offered_for() {
+    let lab = Lab::new();
+    let run = |offer: &str, field: Option<&str>| {
+        let typing = Line::act("type", field, Some("${secret.USER}"));
+        let model = Model::serve(Provider::OpenAi, [Line::tap("#home.login"), Line::tap("#login.user"), typing]);
+        let mut command = command(&lab, &model, &["--secret", offer, "--assert-text", "Welcome", "--max-steps", "3"]);
+        let before = lab.acts(PHONE).len();
+        let finished = Running::start(command.env("TAPPROOF_SECRET_USER", "quokka")).finish();
+        (finished, lab.acts(PHONE)[before..].iter().any(|act| act.starts_with("input_text")))
+    };
+    for (offer, field) in
+        [("USER", Some("#login.user")), ("USER", None), ("USER={id: login.user}", Some("#login.password"))]
+    {
+        let (finished, was_typed) = run(offer, field);
+        assert!(finished.mentions("may be typed only into") && !was_typed, "{finished}");
+    }
+    assert!(run("USER={id: login.user}", None).1);
 }

@@ -89,9 +89,14 @@ fn what_a_server_refuses_by_name_is_left_out_from_then_on() {
         plan(&lab, &model, &DARK).exits(0);
         model.requests().pop().unwrap().1
     };
-    let forced = "tool_choice: type \"tool\" and \"any\" are not supported for this model.";
-    let request = last_request(Provider::Anthropic, &[forced, "`temperature` is deprecated for this model."]);
-    assert!(request["tool_choice"]["type"] == "auto" && request["temperature"].is_null(), "{request}");
+    let refusals = [
+        "output_config.format: Extra inputs are not permitted",
+        "`temperature` is deprecated for this model.",
+        "max_tokens: 16000 > 8192, which is the maximum allowed",
+    ];
+    let request = last_request(Provider::Anthropic, &refusals);
+    assert!(request["output_config"].is_null() && request["temperature"].is_null(), "{request}");
+    assert_eq!(request["max_tokens"], 4096);
     let limit =
         "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.";
     let request = last_request(Provider::OpenAi, &[limit, "unknown field response_format"]);

@@ -341,7 +341,8 @@ async fn insist<T, E, F: Future<Output = Result<T, E>>>(call: impl Fn() -> F) ->
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let home = Home::at(folder.path()).unwrap();
-    let config = "queue.node_timeout = '30s'\nnode.controllers.laptop.devices = ['mock-device-1']";
+    let config =
+        "queue.node_timeout = '30s'\nnode.controllers.laptop.devices = ['mock-device-1']\nnode.controllers.ci = {}";
     fs::write(home.config_file(), config).unwrap();
     Settings::load(&home, &[]).unwrap()
 });
