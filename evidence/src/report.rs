@@ -4,6 +4,7 @@
 //! Give them records from [`Store::checked`](crate::Store::checked).
 
 mod album;
+mod attempts;
 mod html;
 mod junit;
 mod markdown;
@@ -16,6 +17,7 @@ use tapproof_model::{
 };
 
 pub use self::{
+    attempts::EarlierInputs,
     html::{MEDIA, VIEWER_CSS, VIEWER_JS, content_policy, html},
     junit::junit,
     markdown::{markdown, text as markdown_text},

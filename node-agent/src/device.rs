@@ -153,6 +153,10 @@ impl Device {
                 state.failures += 1;
                 state.last_failure = bench.masker.scrub(&error.message);
             }
+            Some(error) if error.code == Code::Internal => {
+                state.failures += 1;
+                state.last_failure = bench.masker.scrub(&error.message);
+            }
             Some(error) if error.code == Code::AppNotFound => bench.installed = None,
             Some(_) => {}
             None => state.failures = 0,
@@ -187,7 +191,7 @@ impl State {
             None if self.used_elsewhere => (DeviceStatus::Busy, host_lock::ELSEWHERE.to_owned()),
             None if self.is_set_aside(settings) => (
                 DeviceStatus::Unavailable,
-                format!("set aside until it passes a check, after {} failures in a row", self.failures),
+                format!("quarantined until it passes a check, after {} device errors in a row", self.failures),
             ),
             None => return info,
         };

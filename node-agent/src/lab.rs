@@ -1,11 +1,13 @@
-//! The node's devices: finding them as they come and go, closing idle drivers, and checking those set aside.
+//! The node's devices: finding them as they come and go, closing idle drivers, and checking those in quarantine.
 
 use std::{
     collections::BTreeMap,
+    pin::pin,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use tapproof_driver::Provider;
 use tapproof_link::Peer;
 use tapproof_model::{
@@ -16,7 +18,7 @@ use tapproof_model::{
 };
 use tokio::{
     sync::watch,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{
@@ -115,12 +117,22 @@ impl Lab {
 
     /// Keeps one provider's devices up to date, for as long as it is polled.
     pub(crate) async fn tend(&self, provider: &Arc<dyn Provider>) {
+        // A check can take minutes, so it holds up neither discovery nor another device's check.
+        let mut checks = FuturesUnordered::new();
         loop {
-            tokio::time::sleep(DISCOVERY_INTERVAL).await;
-            self.discover(provider).await;
+            let mut discovery = pin!(async {
+                sleep(DISCOVERY_INTERVAL).await;
+                self.discover(provider).await;
+            });
+            loop {
+                tokio::select! {
+                    () = &mut discovery => break,
+                    Some(()) = checks.next() => {}
+                }
+            }
             for device in self.all().into_iter().filter(|device| Arc::ptr_eq(&device.provider, provider)) {
                 self.rest(&device);
-                self.check(&device).await;
+                checks.push(async move { self.check(&device).await });
             }
         }
     }
@@ -145,7 +157,8 @@ impl Lab {
         }
     }
 
-    /// A device that was set aside comes back once it can be opened and read.
+    /// A quarantined device comes back once it can be opened and read. That does not show that it can act, so its
+    /// next failure quarantines it again.
     async fn check(&self, device: &Device) {
         let Ok(mut bench) = device.bench.try_lock() else { return };
         {
@@ -157,19 +170,24 @@ impl Lab {
         }
         let id = device.info().id;
         let read = async {
-            let mut driver = device.provider.open(&id, &|_| {}).await.ok()?;
-            matches!(driver.observe().await.ok()?.read, Read::Available | Read::Empty).then_some(driver)
+            let mut driver = timeout(LONGEST_START, device.provider.open(&id, &|_| {})).await.ok()?.ok()?;
+            let screen = timeout(self.settings.read_timeout, driver.observe()).await.ok()?.ok()?;
+            matches!(screen.read, Read::Available | Read::Empty).then_some(driver)
         };
         bench.driver = None;
-        bench.driver = timeout(self.settings.read_timeout, read).await.ok().flatten();
+        bench.driver = read.await;
         let mut state = lock(&device.state);
-        tracing::info!(%id, passed = bench.driver.is_some(), failure = state.last_failure, "checked a device that was set aside");
+        tracing::info!(%id, passed = bench.driver.is_some(), failure = state.last_failure, "checked a quarantined device");
         state.last_used = Instant::now();
-        state.failures = if bench.driver.is_some() { 0 } else { state.failures };
+        if bench.driver.is_some() {
+            state.failures = self.settings.set_aside_after - 1;
+        }
         self.changes.send_replace(());
     }
 }
 
+/// A driver's first start can take minutes on iOS.
+pub(crate) const LONGEST_START: Duration = Duration::from_secs(600);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
 const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);

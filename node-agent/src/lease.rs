@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tapproof_link::Peer;
+use tapproof_link::{Keyring, LOCAL, Peer};
 use tapproof_model::{
     error::{Code, Error},
     ids::{Epoch, LeaseId},
@@ -49,6 +49,11 @@ impl Controller {
     /// By key, so that a new controller which is given a revoked one's name inherits nothing.
     pub(crate) fn is(&self, peer: &Peer) -> bool {
         self.key == peer.key || peer.former_keys.contains(&self.key)
+    }
+
+    /// Whether it may still connect. A keyring that cannot be read rules out nobody.
+    pub(crate) fn is_paired(&self, keyring: &Keyring) -> bool {
+        self.name == LOCAL || keyring.peers().map_or(true, |peers| peers.iter().any(|peer| self.is(peer)))
     }
 }
 

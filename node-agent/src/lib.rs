@@ -5,6 +5,7 @@ mod builds;
 mod certify;
 mod cli;
 mod device;
+mod disk;
 mod host_lock;
 mod lab;
 mod lease;

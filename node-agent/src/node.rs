@@ -1,8 +1,8 @@
 //! A running node: the state that its links share, and its start and end.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
-    fs::{self, File},
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    fs::File,
     io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
@@ -32,9 +32,10 @@ use tokio_util::{
 use crate::{
     Lending, NodeSettings,
     builds::Builds,
+    disk::Disk,
     disk_error,
     lab::Lab,
-    lock, providers,
+    providers,
     proxy::{ProxyOptions, ProxyRuntime},
     routing::{self, Change, Journal},
     session,
@@ -68,6 +69,7 @@ pub(crate) struct Shared {
     pub builds: Builds,
     pub proxy: ProxyRuntime,
     pub journal: Journal,
+    pub disk: Disk,
     pub spool_dir: PathBuf,
     pub segments: watch::Sender<Segments>,
     /// Held while a segment is taken on or recalled. A link may still be at the one when its successor does the other.
@@ -75,7 +77,6 @@ pub(crate) struct Shared {
     pub draining: watch::Sender<bool>,
     /// Cancelled to stop every running segment.
     pub stopping: CancellationToken,
-    epochs: Mutex<Epochs>,
     started: Instant,
     alive: CancellationToken,
     tasks: TaskTracker,
@@ -138,9 +139,10 @@ impl Node {
             .into_iter()
             .map(reopen)
             .collect();
+        let disk = Disk::open(&dir, &spool_dir).await.map_err(failed)?;
         let shared = Arc::new(Shared {
             builds: Builds::open(dir.join("builds"), settings.keep_builds).map_err(failed)?,
-            epochs: Mutex::new(Epochs::open(&dir).map_err(failed)?),
+            disk,
             proxy: ProxyRuntime::new(proxy, dir.join("proxy")),
             journal: Journal::open(&dir),
             lab: Lab::new(providers, settings),
@@ -164,6 +166,8 @@ impl Node {
             shared.spawn(async move { node.lab.tend(&provider).await });
         }
         shared.spawn(routing::tend(shared.clone()));
+        let node = shared.clone();
+        shared.spawn(async move { node.disk.tend().await });
         let node = shared.clone();
         shared.spawn(async move {
             while let Some(link) = links.recv().await {
@@ -191,25 +195,40 @@ impl Node {
     /// Grants no new lease, and returns when the last one has ended.
     pub async fn drain(&self) {
         self.shared.draining.send_replace(true);
-        self.idle_for(Duration::ZERO).await;
+        self.await_no_leases(|_| true).await;
     }
 
-    /// Returns once no device has been leased for this long.
-    pub(crate) async fn idle_for(&self, period: Duration) {
+    /// Returns once no device has been leased for this long, and the controllers have collected all their evidence or
+    /// have had `node.delivery_timeout` more to do so.
+    pub(crate) async fn await_idle(&self, period: Duration) {
+        let longest = period.saturating_add(self.shared.lab.settings.delivery_timeout);
+        self.await_no_leases(|idle| idle >= longest || (idle >= period && self.undelivered().is_empty())).await;
+    }
+
+    /// `is_enough` is given the time for which no device has been leased.
+    async fn await_no_leases(&self, is_enough: impl Fn(Duration) -> bool) {
         let (mut changes, mut busy_at) = (self.shared.lab.changes.subscribe(), Instant::now());
         loop {
             if self.shared.lab.has_leases() {
                 busy_at = Instant::now();
-            } else if busy_at.elapsed() >= period {
+            } else if is_enough(busy_at.elapsed()) {
                 return;
             }
             timeout(Duration::from_secs(1), changes.changed()).await.ok();
         }
     }
 
+    /// The tasks whose evidence a paired controller has yet to collect.
+    fn undelivered(&self) -> BTreeSet<TaskId> {
+        let segments = self.shared.segments.borrow();
+        let headers = segments.open.values().map(|open| &open.spool.header);
+        let awaited = headers.filter(|header| header.controller.is_paired(&self.shared.keyring));
+        awaited.map(|header| header.task_id.clone()).collect()
+    }
+
     /// Stops what is running, gives the controllers a moment to collect the evidence, puts back the devices'
-    /// proxy settings, and closes every driver.
-    pub async fn stop(self) {
+    /// proxy settings, and closes every driver. Returns the tasks whose evidence is left on this machine.
+    pub async fn stop(self) -> BTreeSet<TaskId> {
         let shared = &self.shared;
         shared.draining.send_replace(true);
         shared.stopping.cancel();
@@ -227,6 +246,7 @@ impl Node {
         routing::restore_all(shared).await;
         join_all(shared.lab.all().iter().map(|device| device.close(&shared.lab.settings))).await;
         self.network.shutdown().await;
+        self.undelivered()
     }
 }
 
@@ -253,14 +273,6 @@ impl Shared {
     pub(crate) fn ms_at(&self, instant: Instant) -> u64 {
         instant.duration_since(self.started).as_millis() as u64 + 1
     }
-
-    pub(crate) fn last_epoch(&self) -> Epoch {
-        Epoch(lock(&self.epochs).last)
-    }
-
-    pub(crate) fn next_epoch(&self) -> Result<Epoch, Error> {
-        lock(&self.epochs).next().map_err(|error| disk_error("record a lease's epoch", error))
-    }
 }
 
 impl Segments {
@@ -274,33 +286,5 @@ impl Segments {
     pub(crate) fn fate(&self, key: &(TaskId, u32)) -> Option<Fate> {
         let closed = || self.closed.iter().find(|(other, _)| other == key).map(|(_, fate)| *fate);
         self.open.contains_key(key).then_some(Fate::Taken).or_else(closed)
-    }
-}
-
-/// Epochs are reserved on disk in blocks, so that they rise across restarts without a write for each lease.
-struct Epochs {
-    path: PathBuf,
-    last: u64,
-    reserved: u64,
-}
-
-impl Epochs {
-    fn open(dir: &Path) -> io::Result<Self> {
-        let path = dir.join("epoch");
-        let reserved = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
-            text => text?.trim().parse().map_err(|_| io::Error::other("its `epoch` file is not a number"))?,
-        };
-        Ok(Self { path, last: reserved, reserved })
-    }
-
-    fn next(&mut self) -> io::Result<Epoch> {
-        if self.last == self.reserved {
-            let reserved = self.reserved.saturating_add(1_000);
-            tapproof_config::replace_file(&self.path, format!("{reserved}\n").as_bytes())?;
-            self.reserved = reserved;
-        }
-        self.last = self.last.saturating_add(1);
-        Ok(Epoch(self.last))
     }
 }

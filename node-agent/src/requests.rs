@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     certify::certify,
     device::{Bench, Device, not_ready},
+    lab::LONGEST_START,
     lease::{Controller, lapsed},
     lock,
     node::{Fate, Open, Shared},
@@ -101,7 +102,7 @@ impl Caller {
                 return Err(Error::new(Code::DeviceUnavailable, "the node is stopping, and grants no new lease"));
             }
             claimed?;
-            not_ready(&info).map_or_else(|| self.node.next_epoch(), Err)
+            not_ready(&info).map_or_else(|| self.node.disk.next_epoch(), Err)
         };
         let epoch = state.tenancy.take((lease, holder, Duration::from_millis(ttl_ms)), &self.peer, now, admit);
         lab.changes.send_replace(());
@@ -152,7 +153,11 @@ impl Caller {
         }
         let now = Instant::now();
         let device = node.lab.leased(&segment.lease, &self.peer, now)?;
-        let spool = Arc::new(Spool::create(&node.spool_dir, Controller::of(&self.peer), key.0.clone(), key.1)?);
+        let spool = match Spool::create(&node.spool_dir, Controller::of(&self.peer), key.0.clone(), key.1) {
+            Ok(spool) => Arc::new(spool),
+            // The disk is checked before the controller hears, so that it sends nothing more here.
+            Err(error) => return Ok(async move { self.node.disk.check().await }.map(|()| Err(error)).boxed()),
+        };
         let started =
             lock(&device.state).tenancy.start(&segment.lease, segment.epoch, segment.release, &self.peer, now);
         started.inspect_err(|_| spool.discard())?;
@@ -174,7 +179,7 @@ impl Caller {
         let (key, mut known) = ((task_id, segment), false);
         self.node.segments.send_modify(|segments| match segments.fate(&key) {
             Some(Fate::Taken) => known = true,
-            Some(Fate::Recalled(_)) | None => segments.close(key, Fate::Recalled(self.node.last_epoch())),
+            Some(Fate::Recalled(_)) | None => segments.close(key, Fate::Recalled(self.node.disk.last_epoch())),
         });
         Reply::Known { known }
     }
@@ -267,5 +272,3 @@ impl Caller {
 
 /// How long a look outside any task waits for a running task to leave the device.
 const BENCH_WAIT: Duration = Duration::from_secs(10);
-/// A driver's first start can take minutes on iOS.
-const LONGEST_START: Duration = Duration::from_secs(600);

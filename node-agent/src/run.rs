@@ -135,11 +135,14 @@ pub(crate) async fn segment(
         device.used(&mut bench, ended.as_ref().err());
         ended.map_err(|error| bench.masker.scrub_error(error))
     };
-    let stop = work.instrument(span.clone()).await.err();
+    let stop = segment.stop.clone().or(work.instrument(span.clone()).await.err());
     span.in_scope(|| tracing::info!(stop = stop.as_ref().map(|error| error.code.as_str()), "segment finished"));
     // A device that has gone must be known to have before it is free, or the next task would be sent to it.
     if stop.as_ref().is_some_and(|error| error.code == Code::DeviceUnavailable) {
         node.lab.discover(&device.provider).await;
+    }
+    if spool.has_failed() {
+        node.disk.check().await;
     }
     // The device is freed first, so that a controller which has seen the seal can lease it again at once.
     lock(&device.state).tenancy.finish(Instant::now());
@@ -157,6 +160,10 @@ async fn on_bench(
     halt: &Halt,
 ) -> Result<(), Error> {
     let (info, settings) = (device.info(), &node.lab.settings);
+    let is_under_way = bench.task.as_ref().is_some_and(|(task_id, ..)| *task_id == segment.task_id);
+    if segment.stop.is_some() && !(segment.span.closing && is_under_way) {
+        return Err(stopped_elsewhere());
+    }
     let (clock, news) = (node.clone(), spool.clone());
     let progress = move |message| news.append(clock.now_ms(), Fact::Progress { message });
     halt.unless(device.prepare(bench, peer, settings, &progress)).await??;
@@ -230,6 +237,11 @@ impl<'a> Run<'a> {
     }
 
     async fn run(&mut self, is_first: bool) -> Result<(), Error> {
+        if self.segment.stop.is_some() {
+            self.picture_owed.get_or_insert_default();
+            self.gather_evidence(None).await;
+            return Err(stopped_elsewhere());
+        }
         if is_first {
             self.begin().await?;
         }
@@ -431,6 +443,11 @@ impl<'a> Run<'a> {
     fn limitation(&mut self, message: &str) {
         self.record(Fact::Limitation { message: self.masker.scrub(message) });
     }
+}
+
+/// It counts neither for nor against the device.
+fn stopped_elsewhere() -> Error {
+    Error::new(Code::Cancelled, "the task had already stopped")
 }
 
 fn unfilled(error: template::TemplateError) -> Error {

@@ -61,8 +61,10 @@ impl Session {
     async fn send_inventories(&self) -> Result<(), LinkError> {
         let (lab, mut sent) = (&self.node.lab, None);
         let (mut changes, mut draining) = (lab.changes.subscribe(), self.node.draining.subscribe());
+        let mut disk = self.node.disk.fault.subscribe();
         loop {
-            let (devices, labels) = (lab.shown_to(self.link.peer()), lab.settings.labels.clone());
+            let devices = lab.shown_to(self.link.peer()).into_iter().map(|info| self.node.disk.shown(info)).collect();
+            let labels = lab.settings.labels.clone();
             let inventory = Inventory { devices, labels, draining: *draining.borrow_and_update() };
             if sent.as_ref() != Some(&inventory) {
                 self.link.send(Message::inventory(&inventory)).await?;
@@ -71,6 +73,7 @@ impl Session {
             tokio::select! {
                 _ = changes.changed() => {}
                 _ = draining.changed() => {}
+                _ = disk.changed() => {}
             }
         }
     }

@@ -32,6 +32,8 @@ pub struct NodeSettings {
     pub set_aside_after: u32,
     #[serde(with = "humantime_serde")]
     pub keep_spool: Duration,
+    #[serde(with = "humantime_serde")]
+    pub delivery_timeout: Duration,
     pub keep_builds: usize,
     #[serde(deserialize_with = "element_limit")]
     pub max_elements: usize,

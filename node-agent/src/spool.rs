@@ -78,17 +78,22 @@ impl Spool {
     }
 
     /// What an earlier run of the node left. Each segment is ended where it was cut off, and never resumed.
+    /// One is dropped only if it is older than `keep` and its controller is no longer paired.
     pub(crate) fn recover(dir: &Path, keep: Duration, keyring: &Keyring) -> io::Result<Vec<Self>> {
         let mut spools = Vec::new();
-        for path in fs::read_dir(dir)?.flatten().map(|entry| entry.path()) {
-            let age =
-                fs::metadata(&path).and_then(|metadata| metadata.modified()).ok().and_then(|at| at.elapsed().ok());
-            if age.is_some_and(|age| age > keep) {
-                fs::remove_file(&path).ok();
-                continue;
-            }
+        let paths = fs::read_dir(dir)?.flatten().map(|entry| entry.path());
+        for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "spool")) {
+            let metadata = fs::metadata(&path).ok();
+            let age = metadata.as_ref().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
             match Self::reopen(&path) {
+                Ok(spool) if age.is_some_and(|age| age > keep) && !spool.header.controller.is_paired(keyring) => {
+                    let Header { task_id, controller, .. } = &spool.header;
+                    tracing::warn!(%task_id, "dropped the evidence for {}, which is no longer paired", controller.name);
+                    spool.discard();
+                }
                 Ok(spool) => spools.push(spool),
+                // Nothing runs until its first line is synced.
+                Err(_) if metadata.is_some_and(|metadata| metadata.len() == 0) => drop(fs::remove_file(&path)),
                 Err(error) => tracing::warn!("{} is left as it is: {error}", path.display()),
             }
         }
@@ -169,7 +174,15 @@ impl Spool {
         let sync =
             move || folder.iter().try_for_each(|folder| File::open(folder)?.sync_all()).and_then(|()| file.sync_data());
         let synced = tokio::task::spawn_blocking(sync).await.unwrap_or_else(|error| Err(io::Error::other(error)));
-        synced.map_err(|error| disk_error("sync its spool", error))
+        synced.map_err(|error| {
+            lock(&self.writer).fault.get_or_insert_with(|| error.to_string());
+            disk_error("sync its spool", error)
+        })
+    }
+
+    /// Whether a write or a sync has failed.
+    pub(crate) fn has_failed(&self) -> bool {
+        lock(&self.writer).fault.is_some()
     }
 
     /// Ends the segment and signs its chain.

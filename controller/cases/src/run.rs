@@ -11,6 +11,7 @@ mod outcome;
 mod preflight;
 mod prepare;
 mod private;
+mod saving;
 #[cfg(test)]
 mod tests;
 mod way;
@@ -39,6 +40,7 @@ use tapproof_model::{
     task::{Status, TaskRecord, TaskResult},
     traffic::redact::bounded,
 };
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::draft::Draft;
@@ -59,7 +61,7 @@ pub struct Run {
     draft: Draft,
     workspace: Workspace,
     folder: Arc<Folder>,
-    ledger: Mutex<Ledger>,
+    ledger: watch::Sender<Ledger>,
     /// What the operator approved, with the run or when asked.
     approved: Mutex<BTreeSet<Risk>>,
     _lock: RunLock,
@@ -136,7 +138,7 @@ impl Run {
             draft,
             workspace,
             folder,
-            ledger: ledger.into(),
+            ledger: watch::Sender::new(ledger),
             approved,
             _lock: lock,
         })
@@ -148,16 +150,12 @@ impl Run {
 
     /// Runs it to its end, gives the devices back and writes the bundle. It fails only if that cannot be written.
     pub async fn finish(self) -> Result<Ledger, Error> {
-        let phase = match self.prepare().await {
-            Ok(ways) => {
-                self.write(|ledger| ledger.phase = Phase::Running);
-                join_all(ways.iter().enumerate().map(|(place, way)| self.drive(place, way))).await;
-                Phase::Finished
-            }
-            Err(error) => Phase::NotReady(Error { message: redacted(&error.message), details: None, ..error }),
-        };
+        let folder = self.folder.clone();
+        // The last save, which is the bundle's, reports a disk's trouble.
+        let save = move |ledger: &Ledger| drop(folder.save(ledger));
+        let phase = saving::during(self.take_lanes(), self.ledger.subscribe(), save).await;
         let _ = self.client.release(Some(&self.id), None).await;
-        let mut ledger = held(&self.ledger).clone();
+        let mut ledger = self.ledger.borrow().clone();
         ledger.left_changed = self.left_changed(&ledger).await;
         ledger.close(if self.caller.cancel.is_cancelled() { Phase::Interrupted } else { phase });
         let (folder, compares) = (self.folder.clone(), self.draft.order.compares);
@@ -170,6 +168,17 @@ impl Run {
             bundle::publish(&mut ledger, &folder).map(|()| ledger)
         };
         tokio::task::spawn_blocking(publish).await.map_err(|error| Error::new(Code::Internal, error.to_string()))?
+    }
+
+    async fn take_lanes(&self) -> Phase {
+        match self.prepare().await {
+            Ok(ways) => {
+                self.write(|ledger| ledger.phase = Phase::Running);
+                join_all(ways.iter().enumerate().map(|(place, way)| self.drive(place, way))).await;
+                Phase::Finished
+            }
+            Err(error) => Phase::NotReady(Error { message: redacted(&error.message), details: None, ..error }),
+        }
     }
 
     /// Runs one plan on the run's devices. A task that is not a lane's prepares them, and is the one that may ask.
@@ -208,7 +217,7 @@ impl Run {
             cancel.cancel();
         }
         let event = if record.status == Status::TimedOut { "stage_timeout" } else { "stage_finished" };
-        held(&self.ledger).note(event, lane, stage, Some(&task_id));
+        self.write(|ledger| ledger.note(event, lane, stage, Some(&task_id)));
         Ok((record, result))
     }
 
@@ -216,11 +225,16 @@ impl Run {
         Session { name: self.id.clone(), hold_ms: self.caller.settings.hold.as_millis().try_into().unwrap_or(u64::MAX) }
     }
 
-    /// Changes the ledger, and saves it for whoever is following the run. The last save reports a disk's trouble.
+    /// Changes the ledger, which is then saved for whoever is following the run.
     fn write(&self, change: impl FnOnce(&mut Ledger)) {
-        let mut ledger = held(&self.ledger);
-        change(&mut ledger);
-        let _ = self.folder.save(&ledger);
+        self.ledger.send_modify(change);
+    }
+
+    /// Writes to the run's folder, off the threads that the other lanes run on.
+    async fn in_folder(&self, write: impl FnOnce(&Folder) -> Result<(), Error> + Send + 'static) -> Result<(), Error> {
+        let folder = self.folder.clone();
+        let written = tokio::task::spawn_blocking(move || write(&folder)).await;
+        written.map_err(|error| Error::new(Code::Internal, error.to_string()))?
     }
 
     fn say(&self, line: &str) {

@@ -148,14 +148,14 @@ impl Cli {
     pub(crate) async fn run(self) -> Result<Answer, Error> {
         let context = Context::load;
         match self.command {
-            Command::Demo(demo) => demo.run(&context()?).await,
+            Command::Demo(demo) => demo.run().await,
             Command::Init(init) => init.run(),
             Command::Doctor { repair } => Ok(doctor::run(context(), repair).await),
             Command::Devices(choice) => devices::list(choice, &context()?).await,
             Command::Boot(power) => power.boot(&context()?).await,
             Command::Shutdown(power) => power.shutdown(&context()?).await,
             Command::Conformance(conformance) => conformance.run().await,
-            Command::Run(run) => run.run(&context()?).await,
+            Command::Run(run) => run.run().await,
             Command::Plan(plan) => plan.run(&context()?).await,
             Command::Check(check) => check.run(&context()?),
             Command::Cases(cases) => cases.run(&context()?).await,

@@ -4,16 +4,17 @@
 //! devices for, so that other people's tasks get their turn and `--fail-fast` has something left to hold back.
 
 mod job;
+mod lane;
 mod order;
 mod progress;
 mod reports;
 mod summary;
 
-use std::{collections::VecDeque, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
 use clap::Args;
 use tapproof_engine::{api::Submission, client::Client};
-use tapproof_model::{error::Error, plan::DeviceRequest};
+use tapproof_model::error::Error;
 use tokio::{
     task::JoinSet,
     time::{Instant, timeout},
@@ -23,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::summary::verdict_of;
 use self::{
     job::{Done, Job},
+    lane::{LOOK_FOR_DEVICES, Lane, Submitted},
     progress::Progress,
     reports::Reports,
 };
@@ -53,21 +55,18 @@ pub(crate) struct Suite {
     /// Follows, which any daemon can do after a restart.
     follower: Client,
     progress: Progress,
+    submitted: Submitted,
     cancelled: CancellationToken,
-}
-
-/// The jobs that ask for the same devices.
-struct Lane {
-    requests: Vec<DeviceRequest>,
-    waiting: VecDeque<Job>,
-    running: usize,
-    /// How many could run at once, and when the engine was asked. Its answer lists devices, so it is not asked often.
-    room: Option<(usize, Instant)>,
 }
 
 impl SuiteFlags {
     pub(crate) fn with_junit(junit: Option<PathBuf>) -> Self {
         Self { reports: Reports { junit, folder: None }, ..Self::default() }
+    }
+
+    /// A command does this before anything else that can fail, so that no old report passes for this run's.
+    pub(crate) fn remove_old_reports(&self) -> Result<(), Error> {
+        self.reports.make_way()
     }
 }
 
@@ -75,12 +74,11 @@ impl Suite {
     pub(crate) fn new(context: &Context, flags: SuiteFlags, terms: Submission) -> Arc<Self> {
         let (client, follower) = (context.client(), context.any_client());
         let (progress, cancelled) = (Progress::new(), CancellationToken::new());
-        Arc::new(Self { flags, terms, client, follower, progress, cancelled })
+        Arc::new(Self { flags, terms, client, follower, progress, submitted: Submitted::default(), cancelled })
     }
 
     pub(crate) async fn run(self: Arc<Self>, plans: Vec<Loaded>) -> Result<Answer, Error> {
         check_secrets(&plans)?;
-        self.flags.reports.make_way()?;
         let say = |line: &str| self.progress.say(line);
         Interrupts::catch()?.see_through(self.run_to_the_end(plans), &self.cancelled, say).await
     }
@@ -96,7 +94,7 @@ impl Suite {
         self.progress.end();
         done.sort_by_key(|done| done.job.place);
         let took = started.elapsed();
-        self.flags.reports.write(&done, &self.follower).await?;
+        self.flags.reports.write(&done, &not_run, &self.follower).await?;
         summary::answer(done, &not_run, took)
     }
 
@@ -107,12 +105,10 @@ impl Suite {
         let mut failed_fast = false;
         loop {
             for (number, lane) in lanes.iter_mut().enumerate().filter(|(_, lane)| !lane.waiting.is_empty()) {
-                let room = self.room_in(lane).await;
-                while lane.running < room
-                    && !(failed_fast || self.cancelled.is_cancelled())
-                    && let Some(job) = lane.waiting.pop_front()
+                lane.count_devices(&self.follower, &self.submitted).await;
+                while !(failed_fast || self.cancelled.is_cancelled())
+                    && let Some(job) = lane.start_next()
                 {
-                    lane.running += 1;
                     let suite = self.clone();
                     running.spawn(async move { (number, suite.run_job(job).await) });
                 }
@@ -120,7 +116,7 @@ impl Suite {
             match timeout(LOOK_FOR_DEVICES, running.join_next()).await {
                 Ok(Some(joined)) => {
                     let (number, ended) = joined.expect("a job is never aborted, and does not panic");
-                    lanes[number].running -= 1;
+                    lanes[number].end(&ended.job);
                     failed_fast |= self.flags.fail_fast && ended.exit_code() != 0;
                     done.push(ended);
                 }
@@ -129,36 +125,4 @@ impl Suite {
             }
         }
     }
-
-    /// How many of a lane's jobs could run at once. Never none: the engine says why a task has no device.
-    async fn room_in(&self, lane: &mut Lane) -> usize {
-        if let Some((room, _)) = lane.room.filter(|(_, asked)| asked.elapsed() < LOOK_FOR_DEVICES) {
-            return room;
-        }
-        let mut room = lane.waiting.len() + lane.running;
-        for request in &lane.requests {
-            if room > 1 {
-                room = room.min(self.follower.matching(request.clone()).await.map_or(0, |devices| devices.len()));
-            }
-        }
-        lane.room.insert((room.max(1), Instant::now())).0
-    }
 }
-
-impl Lane {
-    fn sort_into(jobs: Vec<Job>) -> Vec<Self> {
-        let mut lanes = Vec::<Self>::new();
-        for job in jobs {
-            let requests = job.plan.device_requests().into_iter();
-            let requests: Vec<_> = requests.map(|(_, request)| DeviceRequest { app_id: None, ..request }).collect();
-            match lanes.iter_mut().find(|lane| lane.requests == requests) {
-                Some(lane) => lane.waiting.push_back(job),
-                None => lanes.push(Self { requests, waiting: VecDeque::from([job]), running: 0, room: None }),
-            }
-        }
-        lanes
-    }
-}
-
-/// How often a suite with plans waiting asks whether more devices have come.
-const LOOK_FOR_DEVICES: Duration = Duration::from_secs(2);

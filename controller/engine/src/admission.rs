@@ -1,10 +1,7 @@
 //! Lets tasks in: new ones, each exactly once, and at the start those that an earlier daemon left unfinished.
 
 use std::{
-    collections::BTreeMap,
-    fs,
     hash::{BuildHasher, RandomState},
-    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -12,12 +9,10 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use tapproof_config::{create_private_folder, replace_file_unsynced};
 use tapproof_evidence::StoreError;
 use tapproof_model::{
     error::{Code, Error},
-    ids::{Digest, TaskId},
+    ids::TaskId,
     plan::Plan,
     secret::Secrets,
     task::{Decision, Ruling, TaskRecord},
@@ -26,14 +21,15 @@ use tapproof_model::{
 use tokio::sync::Mutex;
 
 use crate::{
-    api::{Session, Submission},
+    api::Submission,
     approval::words,
     audit::Entry,
     builds::Builds,
-    engine::{Core, cannot_write},
+    engine::Core,
     held,
     live::Live,
     run::{Origin, Run},
+    terms::{Mark, Terms},
 };
 
 pub(crate) struct Admission {
@@ -43,23 +39,11 @@ pub(crate) struct Admission {
     admitted: AtomicU64,
 }
 
-/// What a task was submitted with, besides what its record holds and its secrets. It is kept in `queue/` until the
-/// task ends, apart from the evidence, which names no path on this machine.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Terms {
-    pub(crate) builds: BTreeMap<Digest, PathBuf>,
-    pub(crate) wait_for_approval: bool,
-    pub(crate) no_wait: bool,
-    pub(crate) wait_for_nodes: bool,
-    pub(crate) session: Option<Session>,
-}
-
 impl Core {
     pub(crate) async fn submit(self: &Arc<Self>, task_id: TaskId, submission: Submission) -> Result<TaskRecord, Error> {
         let Submission { mut plan, mut secrets, approved, idempotency_key, source, caller, planning, .. } = submission;
-        let Submission { builds, wait_for_approval, no_wait, wait_for_nodes, session, .. } = submission;
-        let terms = Terms { builds, wait_for_approval, no_wait, wait_for_nodes, session };
+        let Submission { builds, wait_for_approval, no_wait, wait_for_nodes, avoid, session, .. } = submission;
+        let terms = Terms { builds, wait_for_approval, no_wait, wait_for_nodes, avoid, session, ..Terms::default() };
         secrets.take_url_passwords(&mut plan);
         let mut record = TaskRecord {
             idempotency_key,
@@ -149,42 +133,11 @@ impl Core {
     fn take_on(self: &Arc<Self>, record: TaskRecord, terms: Terms, builds: Builds) -> Run {
         let (order, task_id) = (self.admission.admitted.fetch_add(1, Ordering::Relaxed), record.task_id.clone());
         let live = Arc::new(Live::new(order, record, builds));
+        if terms.marks.contains(&Mark::Cancelled) {
+            live.cancel.cancel();
+        }
         held(&self.tasks).insert(task_id, live.clone());
         Run::new(self.clone(), live, terms)
-    }
-
-    /// Not synced: after a power cut a task may have the default terms, which allow it nothing more.
-    async fn save_terms(&self, task_id: &TaskId, terms: &Terms) -> Result<(), Error> {
-        if *terms == Terms::default() {
-            return Ok(());
-        }
-        let (folder, path, terms) = (self.home.join(FOLDER), self.terms_path(task_id), terms.clone());
-        let write = move || {
-            let write = || {
-                create_private_folder(&folder)?;
-                replace_file_unsynced(&path, &serde_json::to_vec(&terms)?)
-            };
-            write().map_err(|error| cannot_write(&path, error))
-        };
-        self.blocking(write).await
-    }
-
-    fn kept_terms(&self) -> BTreeMap<TaskId, Terms> {
-        let read = |path: PathBuf| {
-            let terms = serde_json::from_slice(&fs::read(&path).ok()?).unwrap_or_default();
-            Some((path.file_stem()?.to_str()?.parse().ok()?, terms))
-        };
-        let entries = fs::read_dir(self.home.join(FOLDER)).into_iter().flatten().flatten();
-        entries.filter_map(|entry| read(entry.path())).collect()
-    }
-
-    /// One that stays behind is cleared at the next start.
-    pub(crate) fn forget_terms(&self, task_id: &TaskId) {
-        let _ = fs::remove_file(self.terms_path(task_id));
-    }
-
-    fn terms_path(&self, task_id: &TaskId) -> PathBuf {
-        self.home.join(FOLDER).join(format!("{task_id}.json"))
     }
 }
 
@@ -222,5 +175,3 @@ fn check_devices(plan: &Plan) -> Result<(), Error> {
         None => Ok(()),
     }
 }
-
-const FOLDER: &str = "queue";

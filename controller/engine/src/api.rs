@@ -45,6 +45,8 @@ pub struct Submission {
     pub no_wait: bool,
     /// Queues even when no known device could meet the request.
     pub wait_for_nodes: bool,
+    /// Devices that it must not be given, each as `NODE/ID`.
+    pub avoid: BTreeSet<String>,
     pub session: Option<Session>,
     /// For a plan with `given_steps`. All of `secrets` is then kept, since any may yet be typed.
     pub planning: Option<Planning>,
@@ -246,6 +248,9 @@ pub struct EngineStatus {
     pub queue: Vec<TaskSummary>,
     /// Connected nodes other than the local one.
     pub remote_nodes: usize,
+    /// The paired nodes that are still expected to reconnect after the daemon's start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaited_nodes: Vec<String>,
     /// Where other machines can reach it.
     pub listening: Option<String>,
 }

@@ -10,7 +10,7 @@ use std::{
 
 use tapproof_config::{Home, Settings};
 use tapproof_evidence::{Store, StoreError};
-use tapproof_link::{LinkSettings, Links, Network};
+use tapproof_link::{Cause, LinkSettings, Links, Network};
 use tapproof_model::{
     error::{Code, Error},
     ids::TaskId,
@@ -101,6 +101,9 @@ impl Engine {
             workers: TaskTracker::new(),
             stopping: CancellationToken::new(),
         });
+        for peer in core.network.keyring().peers().unwrap_or_default() {
+            core.scheduler().fleet.expect(peer.name);
+        }
         core.restore_holds().await;
         core.recover().await?;
         core.spawn(core.clone().accept_links(links));
@@ -198,10 +201,12 @@ impl Core {
     /// Paired nodes have until `patience`; the co-located one has longer, as its drivers may be slow to start.
     pub(crate) async fn await_fleet(&self, patience: Moment, enough: impl Fn(&Scheduler) -> bool) {
         let mut channels = self.channels.subscribe();
-        while self.now() < patience.max(LOCAL_PATIENCE) && !enough(&self.scheduler()) {
+        let local_grace = self.settings.local_grace;
+        while self.now() < patience.max(local_grace) && !enough(&self.scheduler()) {
             let is_heard = |node: &str| self.scheduler().fleet.standing(node).is_some();
             let paired = || self.network.keyring().peers().unwrap_or_default();
-            if is_heard(LOCAL_NODE) && (self.now() >= patience || paired().iter().all(|peer| is_heard(&peer.name))) {
+            let awaits_local = !is_heard(LOCAL_NODE) && self.now() < local_grace;
+            if !awaits_local && (self.now() >= patience || paired().iter().all(|peer| is_heard(&peer.name))) {
                 return;
             }
             let _ = tokio::time::timeout(TICK, channels.changed()).await;
@@ -212,11 +217,39 @@ impl Core {
         self.await_fleet(self.settings.start_grace, |_| false).await;
     }
 
+    /// Waits for the paired nodes that are still expected to reconnect, unless there is `enough` without them.
+    pub(crate) async fn await_reconnections(&self, enough: impl Fn(&Scheduler) -> bool) {
+        let mut channels = self.channels.subscribe();
+        let is_over = |scheduler: &Scheduler| scheduler.fleet.awaited().next().is_none() || enough(scheduler);
+        while !is_over(&self.scheduler()) {
+            let _ = tokio::time::timeout(TICK, channels.changed()).await;
+        }
+    }
+
+    pub(crate) fn is_revoked_by(&self, node: &str) -> bool {
+        self.network.last_failure(node) == Some(Cause::Revoked)
+    }
+
+    /// Stops waiting for the nodes that are not coming: one that has revoked this controller, and after the start one
+    /// that did not answer when it was dialled, or has had its time to dial.
+    fn give_up_on_nodes(&self, now: Moment) {
+        let away = self.scheduler().fleet.away();
+        for node in away {
+            let failure = self.network.last_failure(&node);
+            if failure == Some(Cause::Revoked) {
+                self.scheduler().fleet.forget(&node);
+            } else if failure.is_some() || now >= self.settings.reconnect_grace {
+                self.scheduler().fleet.stop_awaiting(&node);
+            }
+        }
+    }
+
     async fn keep_time(self: Arc<Self>) {
         loop {
             sleep(TICK).await;
             held(&self.clock).tick();
             let now = self.now();
+            self.give_up_on_nodes(now);
             let expired = self.scheduler().tick(now, now.saturating_sub(self.settings.node_timeout));
             if !expired.is_empty() {
                 let core = self.clone();
@@ -231,5 +264,3 @@ impl Core {
 pub(crate) fn cannot_write(path: &Path, error: io::Error) -> Error {
     Error::new(Code::EvidenceUnavailable, format!("cannot write {}: {error}", path.display()))
 }
-
-const LOCAL_PATIENCE: Duration = Duration::from_secs(60);

@@ -20,6 +20,10 @@ use crate::{
 pub(crate) struct Fleet {
     slots: BTreeMap<DeviceKey, Slot>,
     nodes: BTreeMap<String, Standing>,
+    /// The paired nodes whose devices are not known.
+    absent: BTreeSet<String>,
+    /// Those of them that are expected to reconnect, since the daemon has only just started.
+    awaited: BTreeSet<String>,
 }
 
 pub(crate) struct Slot {
@@ -45,6 +49,26 @@ pub(crate) struct Standing {
 }
 
 impl Fleet {
+    /// At the start, for each paired node.
+    pub(crate) fn expect(&mut self, node: String) {
+        self.absent.insert(node.clone());
+        self.awaited.insert(node);
+    }
+
+    pub(crate) fn awaited(&self) -> impl Iterator<Item = &str> {
+        self.awaited.iter().map(String::as_str)
+    }
+
+    pub(crate) fn stop_awaiting(&mut self, node: &str) {
+        self.awaited.remove(node);
+    }
+
+    /// The nodes that are lost or awaited.
+    pub(crate) fn away(&self) -> Vec<String> {
+        let lost = self.nodes.iter().filter(|(_, standing)| matches!(standing.presence, Presence::Lost { .. }));
+        lost.map(|(node, _)| node).chain(&self.awaited).cloned().collect()
+    }
+
     /// `invited` are the labels of the node's invite.
     pub(crate) fn update(&mut self, node: &str, invited: &BTreeSet<String>, inventory: Inventory) {
         self.forget(node);
@@ -65,7 +89,11 @@ impl Fleet {
     pub(crate) fn lose(&mut self, node: &str, now: Moment) {
         let Some(standing) = self.nodes.get_mut(node).filter(|standing| standing.presence == Presence::Connected)
         else {
-            return self.forget(node);
+            if self.nodes.contains_key(node) {
+                self.forget(node);
+                self.absent.insert(node.to_owned());
+            }
+            return;
         };
         standing.presence = Presence::Lost { since: now };
         for slot in self.slots.values_mut().filter(|slot| slot.device.node == node) {
@@ -75,13 +103,15 @@ impl Fleet {
 
     pub(crate) fn forget(&mut self, node: &str) {
         self.nodes.remove(node);
+        self.absent.remove(node);
+        self.awaited.remove(node);
         self.slots.retain(|key, _| key.node != node);
     }
 
     /// Forgets refusals that have run out, and nodes that were lost before `lost_before`.
     pub(crate) fn expire(&mut self, now: Moment, lost_before: Moment) {
         let is_gone = |presence| matches!(presence, Presence::Lost { since } if since < lost_before);
-        self.nodes.retain(|_, standing| !is_gone(standing.presence));
+        self.absent.extend(self.nodes.extract_if(.., |_, standing| is_gone(standing.presence)).map(|(node, _)| node));
         self.slots.retain(|_, slot| {
             slot.refused.take_if(|(_, until)| *until <= now);
             !is_gone(slot.presence)
@@ -153,13 +183,22 @@ impl Fleet {
             return Ok(only);
         }
         let choices = listing(platforms(&|_| true).iter().map(Platform::to_string));
-        Err(Error::new(Code::InvalidRequest, format!("no platform or device is named; the platforms here: {choices}"))
+        let message = format!("no platform or device is named; the platforms here: {choices}{}", self.absent_nodes());
+        Err(Error::new(Code::InvalidRequest, message)
             .hint("set `platform` or `device_id`, or pass --platform or --device"))
+    }
+
+    /// The end of a message that says what is missing. It is empty if every paired node is known.
+    pub(crate) fn absent_nodes(&self) -> String {
+        if self.absent.is_empty() {
+            return String::new();
+        }
+        format!("; paired but not connected: {}", listing(self.absent.iter().map(|node| format!("node {node}"))))
     }
 
     /// Why nothing can meet this want, and what there is instead.
     pub(crate) fn explain_absence(&self, want: &Want) -> Error {
-        let unavailable = |message: String| Error::new(Code::DeviceUnavailable, message);
+        let unavailable = |message: String| Error::new(Code::DeviceUnavailable, message + &self.absent_nodes());
         let described: Vec<_> = self.slots.values().filter(|slot| want.describes(&slot.device)).collect();
         if described.is_empty() {
             let all = listing(self.slots.values().map(Slot::summary));

@@ -27,6 +27,7 @@ mod scheduler;
 pub mod secrets;
 mod settings;
 mod socket;
+mod terms;
 mod want;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

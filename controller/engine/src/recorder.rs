@@ -2,7 +2,7 @@
 //!
 //! Each task that is being heard of has one recorder, whether it is running or long finished. A line is checked as it
 //! comes, stored once its blob is, and acknowledged once it is stored. So what the store holds is always whole, and a
-//! node forgets nothing that a crash here could lose.
+//! node forgets nothing that a crash here could lose. A disk that fails ends the task, and the recorder keeps trying.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -57,6 +57,8 @@ struct Recorder {
     heard_at: Moment,
     /// When to ask for the blob that is holding things up, should it still not be on its way.
     ask_at: Moment,
+    /// The store has failed, and the task has been told.
+    has_store_failed: bool,
 }
 
 impl Core {
@@ -100,6 +102,7 @@ async fn record(core: Arc<Core>, task_id: TaskId, mut inbox: mpsc::Receiver<Hear
         speaker: None,
         heard_at: core.now(),
         ask_at: Moment::ZERO,
+        has_store_failed: false,
         task_id,
         core,
     };
@@ -118,7 +121,9 @@ impl Recorder {
         loop {
             tokio::select! {
                 _ = inbox.recv_many(&mut batch, BATCH) => self.heard_at = self.core.now(),
-                outcome = arrival(&mut missing) => outcome?,
+                outcome = arrival(&mut missing) => if let Err(error) = outcome {
+                    self.note_store_failure(error);
+                },
                 () = sleep(TICK) => if self.retire(inbox) {
                     return Ok(());
                 },
@@ -130,9 +135,19 @@ impl Recorder {
                 }
             }
             // What came before a bad line is as good as ever.
-            missing = self.store().await?;
+            missing = self.store().await.unwrap_or_else(|error| {
+                self.note_store_failure(error);
+                None
+            });
             taken?;
             self.ask_for(missing.as_ref()).await;
+        }
+    }
+
+    fn note_store_failure(&mut self, error: Error) {
+        if !std::mem::replace(&mut self.has_store_failed, true) {
+            tracing::error!("evidence cannot be stored, and stays on its node until it can: {error}");
+            self.show(|view| view.fault = Some(error));
         }
     }
 
@@ -203,15 +218,18 @@ impl Recorder {
     async fn store(&mut self) -> Result<Option<Missing>, Error> {
         let mut blobs = self.pending.iter().enumerate().filter_map(|(at, (_, event))| Some((at, event.fact.blob()?)));
         let (ready, missing) = blobs.find_map(|(at, blob)| Some((at, self.core.missing_blob(&blob.digest)?))).unzip();
-        let (lines, events): (Vec<_>, Vec<_>) = self.pending.drain(..ready.unwrap_or(self.pending.len())).unzip();
-        let Some(&Event { segment, seq, .. }) = events.last() else { return Ok(missing) };
+        let ready = ready.unwrap_or(self.pending.len());
+        let Some(&(_, Event { segment, seq, .. })) = self.pending.range(..ready).last() else { return Ok(missing) };
+        let lines: Vec<_> = self.pending.range(..ready).map(|(line, _)| line.clone()).collect();
         {
-            let _writing = match &self.live {
+            let live = self.live.clone();
+            let _writing = match &live {
                 Some(live) => Some(live.writing.lock().await),
                 None => None,
             };
             let task_id = self.task_id.clone();
             self.core.in_store(move |store| store.append_events(&task_id, &lines)).await?;
+            let events = self.pending.drain(..ready).map(|(_, event)| event).collect();
             self.show_stored(events);
         }
         self.ask_at = self.core.now() + TICK;

@@ -1,6 +1,8 @@
 //! One task from its admission to its verdict. Whatever happens on the way, it ends with a result.
 
+mod finish;
 mod follow;
+mod gather;
 mod place;
 mod steer;
 
@@ -14,18 +16,17 @@ use tapproof_model::{
     ids::TaskId,
     protocol::Segment,
     secret::Secrets,
-    task::{Status, TaskRecord},
+    task::TaskRecord,
 };
 use tracing::Instrument;
 
 use self::follow::{Errand, Halt};
 use crate::{
-    admission::Terms,
     clock::{Moment, millis},
     engine::Core,
-    held,
     live::Live,
     scheduler::{Claim, Demand, Hold, Seat},
+    terms::{Mark, Terms},
     want::DeviceKey,
 };
 
@@ -44,6 +45,8 @@ pub(crate) struct Run {
     patience: Moment,
     /// Why the last device that turned it down did so.
     refusal: Option<Error>,
+    /// How many of its segments a node may have run.
+    segments_sent: u32,
     /// A node may still be running one of its segments.
     is_unsettled: bool,
     /// Its plan grows, and an earlier daemon had its planner.
@@ -83,6 +86,7 @@ impl Run {
             deadline,
             patience,
             refusal: None,
+            segments_sent: 0,
             is_unsettled: false,
             has_lost_planner: false,
         }
@@ -93,6 +97,7 @@ impl Run {
         let whole = async move {
             let panicked = |_| Err(Error::new(Code::Internal, "the controller failed; its log says where"));
             let stopped = AssertUnwindSafe(self.drive(origin)).catch_unwind().await.unwrap_or_else(panicked).err();
+            Box::pin(self.gather_from_other_devices(stopped.as_ref())).await;
             Box::pin(self.leave_devices()).await;
             Box::pin(self.finish(stopped)).await;
         };
@@ -110,6 +115,7 @@ impl Run {
             Origin::Recovered if self.seats.is_empty() => Box::pin(self.requeue()).await?,
             Origin::Recovered => return Box::pin(self.resume()).await,
         };
+        self.keep_off(&mut demand);
         loop {
             let grant = self.wait_for_seats(&mut demand).await?;
             if !Box::pin(self.take_seats(&mut demand, grant)).await? {
@@ -125,6 +131,7 @@ impl Run {
     }
 
     async fn requeue(&mut self) -> Result<Demand, Error> {
+        self.check_marks()?;
         let plan = self.live.record().spec;
         if plan.given_steps.is_some() {
             return Err(steer::lost_planner());
@@ -147,6 +154,15 @@ impl Run {
         self.secrets = Secrets::needed_by(&spec).is_empty().then(Secrets::default);
         self.is_unsettled = true;
         self.core.load_events(&self.task_id, &self.live).await;
+        let unread = {
+            let view = self.live.view.borrow();
+            view.fault.clone().filter(|_| !view.is_loaded)
+        };
+        if let Some(fault) = unread {
+            // Nothing shows how far the earlier daemon got.
+            self.segments_sent = spec.spans().len() as u32;
+            return Err(fault);
+        }
         self.has_lost_planner = spec.given_steps.is_some();
         Ok(self.run_segments(true).await?)
     }
@@ -167,6 +183,7 @@ impl Run {
             let key = DeviceKey { node: placement.node.clone(), id: placement.device.id.clone() };
             let is_last_here = spans[number as usize + 1..].iter().all(|later| later.device != span.device);
             let release = is_last_here && self.hold_time().is_zero();
+            self.segments_sent = number + 1;
             if self.live.view.borrow().segments_stored <= number {
                 let may_be_sent = std::mem::take(&mut is_resumed);
                 let segment = |secrets| Segment {
@@ -181,11 +198,15 @@ impl Run {
                     captured: self.captured(),
                     secrets,
                     release,
+                    stop: None,
                 };
                 let segment = self.may_send(number, may_be_sent).map(segment);
                 self.is_unsettled = true;
                 let followed = self.follow(Errand { number, key: &key, segment, may_be_sent }).await;
                 self.is_unsettled = matches!(followed, Err(Halt::GivenUp(_)));
+                if let Err(Halt::Refused { .. } | Halt::Withheld(_)) = followed {
+                    self.segments_sent = number;
+                }
                 followed?;
             }
             if release && let Some(at) = self.seats.iter().position(|seat| seat.key == key) {
@@ -201,6 +222,7 @@ impl Run {
 
     /// The secrets to send with a segment, or why it must not start if it has not already.
     fn may_send(&self, number: u32, may_be_sent: bool) -> Result<Secrets, Error> {
+        self.check_marks()?;
         if may_be_sent && number == 0 {
             let message = "the controller restarted before the node had the task; the device was not touched";
             return Err(Error::new(Code::Internal, message).hint("run the plan again"));
@@ -212,6 +234,18 @@ impl Run {
             return Err(out_of_time());
         }
         self.secrets.clone().ok_or_else(lost_secrets)
+    }
+
+    /// What an earlier daemon said would not run does not.
+    fn check_marks(&self) -> Result<(), Error> {
+        match self.terms.marks.first() {
+            Some(Mark::Cancelled) => Err(cancelled()),
+            Some(Mark::Ended) => {
+                let message = "the task had ended when the controller restarted, but its result could not be stored";
+                Err(Error::new(Code::EvidenceUnavailable, message))
+            }
+            None => Ok(()),
+        }
     }
 
     fn captured(&self) -> BTreeMap<String, String> {
@@ -248,61 +282,14 @@ impl Run {
             self.core.save_holds().await;
         }
     }
-
-    async fn finish(self, stopped: Option<Error>) {
-        let Self { core, live, task_id, .. } = &self;
-        let writing = live.writing.lock().await;
-        let mut record = TaskRecord { stopped, waiting_for: None, updated_at: Timestamp::now(), ..live.record() };
-        record.trace_uri = url::Url::from_directory_path(core.store.task_dir(task_id)).ok().map(String::from);
-        let mut judged = record.clone();
-        let judge = move |store: &tapproof_evidence::Store| {
-            let result = store.judge(&judged, judged.updated_at)?;
-            (judged.status, judged.result) = (result.status, Some(result));
-            store.save(&judged).map(|()| judged)
-        };
-        let saved = core.in_store(judge).await;
-        let is_saved = saved.is_ok();
-        let record = saved.unwrap_or_else(|error| self.without_store(record, error));
-        tracing::info!(status = %record.status, "the task has ended");
-        held(&core.metrics).count_finished(&record);
-        if is_saved {
-            held(&core.tasks).remove(task_id);
-        }
-        live.view.send_modify(|view| view.record = record.clone());
-        if !is_saved {
-            while self.save_again(&record).await.is_err() {
-                tokio::time::sleep(SAVE_AGAIN).await;
-            }
-            held(&core.tasks).remove(task_id);
-        }
-        drop(writing);
-        core.forget_terms(task_id);
-    }
-
-    /// A verdict that cannot be kept is not given. Its watchers are told from memory.
-    fn without_store(&self, mut record: TaskRecord, error: Error) -> TaskRecord {
-        tracing::error!("the task's result cannot be stored: {error}");
-        record.stopped = Some(Error { code: Code::EvidenceUnavailable, ..error });
-        let events = self.live.view.borrow().events.clone();
-        let mut result = tapproof_judge::judge(&record, &events, &mut |_| None, record.updated_at);
-        (result.status, result.verified) = (Status::Inconclusive, false);
-        TaskRecord { status: result.status, result: Some(result), ..record }
-    }
-
-    async fn save_again(&self, record: &TaskRecord) -> Result<(), Error> {
-        let mut record = record.clone();
-        let save = move |store: &tapproof_evidence::Store| {
-            let fresh = store.judge(&record, record.updated_at).ok();
-            record.result = fresh.filter(|fresh| fresh.status == record.status).or(record.result);
-            store.save(&record)
-        };
-        self.core.in_store(save).await
-    }
 }
 
-/// Whether another device might take a segment that was turned down like this.
+/// Whether another device might take a segment that was turned down like this. A node with a full disk cannot spool it.
 fn is_about_the_device(error: &Error) -> bool {
-    matches!(error.code, Code::DeviceUnavailable | Code::DeviceBusy | Code::AdapterUnavailable)
+    matches!(
+        error.code,
+        Code::DeviceUnavailable | Code::DeviceBusy | Code::AdapterUnavailable | Code::EvidenceUnavailable
+    )
 }
 
 fn cancelled() -> Error {
@@ -320,4 +307,3 @@ fn lost_secrets() -> Error {
 
 /// However little is left of a task's budget, its node has this long to find a controller that has restarted.
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(30);
-const SAVE_AGAIN: Duration = Duration::from_secs(5);

@@ -50,7 +50,7 @@ pub(crate) struct Hold {
     pub(crate) until: Moment,
 }
 
-/// A device that has been set aside, and the lease under which to take it.
+/// A device that has been reserved, and the lease under which to take it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Seat {
     pub(crate) key: DeviceKey,
@@ -126,7 +126,7 @@ impl Scheduler {
             let chosen = choose(demand, &idle, fleet, claims);
             let whole: Option<Vec<&DeviceKey>> = chosen.iter().copied().collect();
             // A task that needs several devices keeps those it could have, or later tasks would starve it.
-            if whole.is_some() || matches!(*line.outlook.borrow(), Outlook::Wait(_) | Outlook::Next) {
+            if whole.is_some() || (chosen.iter().any(Option::is_some) && is_within_reach(demand, fleet)) {
                 idle.retain(|(key, _)| !chosen.contains(&Some(key)));
             }
             let Some(keys) = whole else { continue };
@@ -257,6 +257,16 @@ fn choose<'a>(
         own.into_iter().chain(fitting().filter(|key| !claims.contains_key(key)).take(others)).collect()
     };
     share_out(&demand.wants.iter().map(candidates).collect::<Vec<_>>())
+}
+
+/// Whether connected nodes have all that a demand needs. If not, keeping devices for it would only leave them idle.
+fn is_within_reach(demand: &Demand, fleet: &Fleet) -> bool {
+    let candidates = |want: &Want| {
+        let working = fleet.slots().filter(|(_, slot)| slot.presence == Presence::Connected && slot.could_work());
+        let fitting = working.filter(|(key, slot)| want.accepts(key, &slot.device));
+        fitting.map(|(key, _)| key).take(demand.wants.len()).collect()
+    };
+    share_out(&demand.wants.iter().map(candidates).collect::<Vec<_>>()).iter().all(Option::is_some)
 }
 
 fn held_by<'a>(

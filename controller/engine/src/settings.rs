@@ -19,6 +19,10 @@ pub(crate) struct QueueSettings {
     #[serde(with = "humantime_serde")]
     pub(crate) start_grace: Duration,
     #[serde(with = "humantime_serde")]
+    pub(crate) local_grace: Duration,
+    #[serde(with = "humantime_serde")]
+    pub(crate) reconnect_grace: Duration,
+    #[serde(with = "humantime_serde")]
     pub(crate) max_hold: Duration,
     #[serde(with = "humantime_serde")]
     pub(crate) planner_timeout: Duration,

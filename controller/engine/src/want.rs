@@ -65,6 +65,12 @@ impl Want {
 }
 
 impl DeviceKey {
+    /// From `NODE/ID`.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let (node, id) = name.rsplit_once('/')?;
+        Some(Self { node: node.to_owned(), id: id.parse().ok()? })
+    }
+
     pub(crate) fn of(device: &Device) -> Self {
         Self { node: device.node.clone(), id: device.info.id.clone() }
     }

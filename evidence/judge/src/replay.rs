@@ -96,14 +96,21 @@ impl<'r> Replay<'r> {
             stop: None,
             plan,
         };
-        if let Err(fault) = events.iter().try_for_each(|event| replay.take(event, screens)) {
+        let read = events.iter().try_for_each(|event| {
+            if matches!(event.fact, Fact::SegmentFinished { stop: Some(_) }) {
+                replay.interrupt_watch();
+            }
+            replay.take(event, screens)
+        });
+        if let Err(fault) = &read {
             replay.stop =
                 Some(Error::new(Code::EvidenceUnavailable, format!("the evidence cannot be trusted: {fault}")));
         }
+        let interrupted = replay.step;
+        replay.interrupt_watch();
         replay.break_off();
-        if replay.stop.is_none() && record.stopped.as_ref().is_some_and(|error| error.code == Code::NodeUnreachable) {
-            replay.doubt_the_unheard();
-        }
+        let is_sealed = events.last().is_none_or(|last| matches!(last.fact, Fact::Sealed { .. }));
+        replay.doubt_the_unheard(interrupted, read.is_ok(), is_sealed);
         replay.weigh_faults();
         replay
     }
@@ -386,15 +393,37 @@ impl<'r> Replay<'r> {
         (self.steps[step].status, self.steps[step].message) = (status, message.to_owned());
     }
 
-    /// A node finishes its segment through a broken link, so steps that were never heard of may well have run.
-    fn doubt_the_unheard(&mut self) {
+    /// Criteria that were holding when the task was stopped had no time to last, which is not the app's doing.
+    fn interrupt_watch(&mut self) {
+        let is_holding = |watch: &Watch| matches!(watch.standing(), crate::Standing::Holding { .. });
+        if !self.watch.as_ref().is_some_and(is_holding) {
+            return;
+        }
+        self.end_watch();
+        let message = format!("it held, but the task was stopped before it had held for {} ms", self.plan.stable_ms);
+        for assertion in self.outcomes.last_mut().into_iter().flat_map(|outcome| &mut outcome.assertions) {
+            assertion.message.clone_from(&message);
+        }
+    }
+
+    /// A node runs ahead of what its controller has stored. So a step is skipped only if its segment was read up to
+    /// the seal, or was never sent. `interrupted` is the step that was under way where the reading ended.
+    fn doubt_the_unheard(&mut self, interrupted: Option<usize>, is_trusted: bool, is_sealed: bool) {
         let spans = self.plan.spans();
-        let in_flight = spans.get(spans.len() - self.spans.len() - usize::from(self.segment_open));
-        for index in in_flight.filter(|_| !self.record.placements.is_empty()).map_or(0..0, |span| span.steps.clone()) {
+        let begun = spans.len() - self.spans.len();
+        let whole = if is_trusted && is_sealed { begun } else { begun.saturating_sub(1) };
+        let sent = match self.record.segments_sent {
+            Some(sent) => sent as usize,
+            None if self.record.placements.is_empty() => 0,
+            None if !is_trusted => spans.len(),
+            // A segment is sent once the one before it is sealed, unless that one stopped the task.
+            None => whole + usize::from(!is_sealed || self.stop.is_none()),
+        };
+        for index in spans.iter().take(sent).skip(whole).flat_map(|span| span.steps.clone()) {
             let step = &mut self.steps[index];
-            if step.device_id.is_none() {
+            if step.status == StepStatus::Skipped && (step.device_id.is_none() || interrupted == Some(index)) {
                 (step.status, step.message) =
-                    (StepStatus::Unknown, "the node was out of reach, and may have run it".to_owned());
+                    (StepStatus::Unknown, "the evidence is incomplete, and the node may have run it".to_owned());
             }
         }
     }

@@ -54,7 +54,9 @@ fn case(entry: &Entry, name: &str) -> TestCase {
 
     let mut case = TestCase::new(line(name), status);
     case.set_classname("tapproof.task").set_time(Duration::from_millis(duration_ms(record)));
-    case.set_assertions(assertions(record).len()).set_system_out(transcript(record));
+    // Some CI systems show neither reruns nor properties.
+    let earlier = entry.earlier_inputs().into_iter().map(|inputs| line(&inputs.to_string()) + "\n");
+    case.set_assertions(assertions(record).len()).set_system_out(String::from_iter(earlier) + &transcript(record));
     case.extra.extend(record.source.as_deref().map(|source| ("file".into(), line(source).into())));
     let properties = [
         ("task_id", record.task_id.to_string()),

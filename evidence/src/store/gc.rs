@@ -127,6 +127,10 @@ impl Store {
                 collected.freed.0 += blob.bytes;
             }
         }
+        // Less room than that is soon taken up again by new tasks.
+        if !retention.dry_run && 2 * collected.removed_tasks > tasks.len() {
+            self.0.index.shrink()?;
+        }
         self.keep_reserve();
         let (kept_tasks, kept) = (tasks.len() - collected.removed_tasks, ByteSize(total - collected.freed.0));
         Ok(Collected { kept_tasks, kept, ..collected })

@@ -12,6 +12,7 @@ use std::{
     fs::File,
     panic,
     path::{Path, PathBuf},
+    sync::{PoisonError, RwLock, RwLockReadGuard},
     thread,
     time::Instant,
 };
@@ -26,8 +27,16 @@ use crate::{
 };
 
 pub(super) struct Index {
-    db: sled::Db,
+    /// Only [`Index::shrink`] writes this, and it never queues for the lock, so readers may nest.
+    /// It is empty if the new database could not be made.
+    db: RwLock<Option<sled::Db>>,
     dir: PathBuf,
+}
+
+/// The database, which is not replaced while this lasts.
+struct InUse<'i> {
+    db: sled::Db,
+    _guard: RwLockReadGuard<'i, Option<sled::Db>>,
 }
 
 pub(super) type Pair = (Vec<u8>, Vec<u8>);
@@ -43,23 +52,53 @@ impl Index {
     pub(super) fn open(dir: &Path, stamp: Option<&[u8]>) -> Result<(Self, bool), StoreError> {
         // A kill while sled 0.34 writes a snapshot leaves this file, which it then takes for a corrupt snapshot.
         remove_where(dir, |name| name.ends_with(".generating"))?;
+        let index = |db| Self { db: RwLock::new(Some(db)), dir: dir.to_owned() };
         match open_sled(dir).and_then(|db| Ok((db.get(STAMP)?, db))) {
-            Ok((Some(own), db)) if Some(&*own) == stamp => return Ok((Self { db, dir: dir.to_owned() }, true)),
-            Ok((_, db)) if !db.was_recovered() => return Ok((Self { db, dir: dir.to_owned() }, false)),
+            Ok((Some(own), db)) if Some(&*own) == stamp => return Ok((index(db), true)),
+            Ok((_, db)) if !db.was_recovered() => return Ok((index(db), false)),
             Ok(_) => tracing::info!("rebuilding the task index, which is not that of this evidence folder"),
             Err(error) => tracing::warn!(%error, "rebuilding the task index, which will not open"),
         }
-        remove_where(dir, |name| matches!(name, "conf" | "db" | "blobs") || name.starts_with("snap."))?;
-        Ok((Self { db: open_sled(dir)?, dir: dir.to_owned() }, false))
+        Ok((index(start_afresh(dir)?), false))
+    }
+
+    /// Copies the index into new files, since sled never makes its own smaller. One that stays in use is left alone.
+    pub(super) fn shrink(&self) -> Result<(), StoreError> {
+        let start = Instant::now();
+        let mut slot = loop {
+            match self.db.try_write() {
+                Ok(slot) => break slot,
+                Err(_) if start.elapsed() < files::LOCK_PATIENCE => thread::sleep(files::LOCK_RETRY),
+                Err(_) => return Ok(()),
+            }
+        };
+        let mut pairs = slot.iter().flat_map(|db| db.iter()).collect::<Result<Vec<_>, _>>()?;
+        // With the stamp last, a copy that was cut short is rebuilt at the next open.
+        pairs.sort_by_key(|(key, _)| **key == *STAMP);
+        if slot.take().is_none() {
+            return Ok(());
+        }
+        let db = start_afresh(&self.dir)?;
+        pairs.into_iter().try_for_each(|(key, value)| db.insert(key, value).map(drop))?;
+        *slot = Some(db);
+        drop(slot);
+        self.flush()
+    }
+
+    fn in_use(&self) -> Result<InUse<'_>, StoreError> {
+        let guard = self.db.read().unwrap_or_else(PoisonError::into_inner);
+        let lost = || StoreError::damaged(&self.dir, "it could not be rewritten; restart the daemon to rebuild it");
+        Ok(InUse { db: guard.clone().ok_or_else(lost)?, _guard: guard })
     }
 
     pub(super) fn stamp(&self, stamp: &[u8]) -> Result<(), StoreError> {
-        self.db.insert(STAMP, stamp)?;
+        self.in_use()?.db.insert(STAMP, stamp)?;
         self.flush()
     }
 
     pub(super) fn flush(&self) -> Result<(), StoreError> {
-        self.db.flush()?;
+        let index = self.in_use()?;
+        index.db.flush()?;
         // On Linux sled's flush is `sync_file_range`, which outlives a kill but not a power cut.
         let log = self.dir.join("db");
         File::open(&log).and_then(|log| log.sync_all()).at(&log)
@@ -68,7 +107,8 @@ impl Index {
     /// Replaces all that is known of a task, atomically. The caller keeps other writers of that task out.
     pub(super) fn put(&self, task_id: &TaskId, record: Option<&TaskRecord>) -> Result<(), StoreError> {
         let (mut batch, id_key) = (sled::Batch::default(), id_key(task_id.as_str()));
-        if let Some(place) = self.db.get(&id_key)? {
+        let index = self.in_use()?;
+        if let Some(place) = index.db.get(&id_key)? {
             for facet in self.entry(&place).ok().flatten().map(|(_, facets)| facets).unwrap_or_default() {
                 batch.remove([&facet_prefix(&facet), &*place].concat());
             }
@@ -78,22 +118,24 @@ impl Index {
         for (key, value) in record.map(pairs).unwrap_or_default() {
             batch.insert(key, value);
         }
-        Ok(self.db.apply_batch(batch)?)
+        Ok(index.db.apply_batch(batch)?)
     }
 
     /// Adds the [`pairs`] of tasks that it does not have. In key order each of sled's pages is filled once, rather
     /// than read back for every task.
     pub(super) fn fill(&self, mut pairs: Vec<Pair>) -> Result<(), StoreError> {
         pairs.sort_unstable();
-        Ok(pairs.into_iter().try_for_each(|(key, value)| self.db.insert(key, value).map(drop))?)
+        let index = self.in_use()?;
+        Ok(pairs.into_iter().try_for_each(|(key, value)| index.db.insert(key, value).map(drop))?)
     }
 
     pub(super) fn place_of(&self, task_id: &TaskId) -> Result<sled::IVec, StoreError> {
-        self.db.get(id_key(task_id.as_str()))?.ok_or_else(|| StoreError::NoSuchTask(task_id.to_string()))
+        self.in_use()?.db.get(id_key(task_id.as_str()))?.ok_or_else(|| StoreError::NoSuchTask(task_id.to_string()))
     }
 
     pub(super) fn ids_starting(&self, prefix: &str, limit: usize) -> Result<Vec<TaskId>, StoreError> {
-        let keys = self.db.scan_prefix(id_key(prefix)).keys().take(limit).collect::<Result<Vec<_>, _>>()?;
+        let index = self.in_use()?;
+        let keys = index.db.scan_prefix(id_key(prefix)).keys().take(limit).collect::<Result<Vec<_>, _>>()?;
         Ok(keys.iter().filter_map(|key| str::from_utf8(&key[1..]).ok()?.parse().ok()).collect())
     }
 
@@ -105,12 +147,17 @@ impl Index {
     ) -> impl Iterator<Item = Result<TaskRow, StoreError>> + use<'_> {
         let prefix = facet.map_or_else(|| row_key(&[]), |facet| facet_prefix(&facet.name()));
         let (start, end) = (prefix.len(), [&prefix, before.unwrap_or(&[END])].concat());
-        let row = move |key: sled::Result<sled::IVec>| Ok(self.entry(&key?[start..])?.map(|(row, _)| row));
-        self.db.range(prefix..end).keys().rev().map(row).filter_map(Result::transpose)
+        let (index, failure) = self.in_use().map_or_else(|error| (None, Some(error)), |index| (Some(index), None));
+        let keys = index.as_ref().map(|index| index.db.range(prefix..end).keys().rev());
+        let row = move |key: sled::Result<sled::IVec>| {
+            let _until_the_last_row = &index;
+            Ok(self.entry(&key?[start..])?.map(|(row, _)| row))
+        };
+        failure.map(Err).into_iter().chain(keys.into_iter().flatten().map(row).filter_map(Result::transpose))
     }
 
     fn entry(&self, place: &[u8]) -> Result<Option<(TaskRow, Vec<String>)>, StoreError> {
-        let entry = self.db.get(row_key(place))?.map(|json| serde_json::from_slice(&json));
+        let entry = self.in_use()?.db.get(row_key(place))?.map(|json| serde_json::from_slice(&json));
         entry.transpose().map_err(|why| StoreError::damaged(&self.dir, why))
     }
 }
@@ -124,6 +171,11 @@ pub(super) fn pairs(record: &TaskRecord) -> Vec<Pair> {
     let entry = serde_json::to_vec(&(TaskRow::of(record), facets)).expect("a row has only string keys");
     pairs.extend([(row_key(&place), entry), (id_key(record.task_id.as_str()), place)]);
     pairs
+}
+
+fn start_afresh(dir: &Path) -> Result<sled::Db, StoreError> {
+    remove_where(dir, |name| matches!(name, "conf" | "db" | "blobs") || name.starts_with("snap."))?;
+    Ok(open_sled(dir)?)
 }
 
 fn open_sled(dir: &Path) -> sled::Result<sled::Db> {

@@ -130,3 +130,29 @@ fn check_names_each_damaged_task_and_mends_the_index() {
     assert!(!lab.store.has_blob(&rotten));
     assert_eq!(lab.listed(&Filter::default()), ["task-3", "task-2", "task-1"]);
 }
+
+#[test]
+fn the_index_shrinks_when_most_tasks_are_removed_and_still_finds_the_rest() {
+    let lab = Lab::new();
+    let kept = lab.submit(PASS);
+    for number in 100..400 {
+        let mut record = lab::queued(number, PASS);
+        (record.status, record.source) = (Status::Cancelled, Some("long".repeat(2000)));
+        lab.store.save(&record).unwrap();
+    }
+    let size = |lab: &Lab| bytes_in(&lab.home.path().join("index"));
+    let before = size(&lab);
+    assert_eq!(lab.store.gc(&EVERYTHING).unwrap().removed_tasks, 300);
+    assert!(size(&lab) * 4 < before, "{} of {before} bytes are left", size(&lab));
+    assert_eq!(lab.store.unfinished().unwrap(), [kept]);
+    lab.run(PASS);
+    assert_eq!(lab.reopened(|_| {}).listed(&Filter::default()), ["task-2", "task-1"]);
+}
+
+fn bytes_in(folder: &std::path::Path) -> u64 {
+    let size = |entry: fs::DirEntry| match entry.metadata().unwrap() {
+        inner if inner.is_dir() => bytes_in(&entry.path()),
+        file => file.len(),
+    };
+    fs::read_dir(folder).unwrap().flatten().map(size).sum()
+}

@@ -1,14 +1,15 @@
 //! `run` and `join`: the agent in the foreground, until a signal drains it or it has been idle for long enough.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{collections::BTreeSet, future::pending, net::SocketAddr, time::Duration};
 
 use clap::Args;
 use serde_json::json;
 use tapproof_config::{Home, LogOptions, Settings, init_logging};
-use tapproof_link::{Keyring, Network, Role, Token, host_name};
+use tapproof_link::{Keyring, LinkSettings, Network, Role, Token, host_name};
 use tapproof_model::{
     device::Platform,
     error::{Code, Error},
+    ids::TaskId,
 };
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -82,25 +83,75 @@ pub(super) async fn serve(home: &Home, lend: Lend, token: Option<Token>) -> Resu
     if let Some(address) = lend.listen {
         tracing::info!("listening on {}", node.network().listen(address).await?);
     }
-    if let Some(token) = token {
-        tracing::info!("joined {}", node.network().join(&token, None).await?.name);
-    }
+    let peers = node.network().keyring().peers()?;
+    let is_paired = |token: &Token| {
+        let key = token.listener_key();
+        peers.iter().any(|peer| peer.key == key || peer.former_keys.contains(&key))
+    };
+    let rejoin_with = match token {
+        Some(token) if !is_paired(&token) => {
+            tracing::info!("joined {}", node.network().join(&token, None).await?.name);
+            None
+        }
+        token => token,
+    };
 
+    let pause = settings.section::<LinkSettings>("link")?.backoff_max;
+    let refused = async {
+        if let Some(token) = &rejoin_with {
+            rejoin(node.network(), token, pause).await?;
+        }
+        pending().await
+    };
     let idle = async {
         match lend.exit_when_idle {
-            Some(period) => node.idle_for(period).await,
-            None => std::future::pending().await,
+            Some(period) => node.await_idle(period).await,
+            None => pending().await,
         }
     };
-    let reason = tokio::select! {
-        () = idle => "idle",
-        () = signalled() => "signal",
+    let reason: Result<&str, Error> = tokio::select! {
+        () = idle => Ok(IDLE),
+        () = signalled() => Ok("signal"),
+        refusal = refused => refusal,
     };
-    tracing::info!("stopping ({reason}): running tasks finish first; a second signal stops them");
+    let why = reason.as_ref().map_or("refused", |reason| *reason);
+    tracing::info!("stopping ({why}): running tasks finish first; a second signal stops them");
     tokio::select! {
         _ = tokio::time::timeout(lend.drain_timeout.unwrap_or(Duration::MAX), node.drain()) => {}
         () = signalled() => {}
     }
-    node.stop().await;
+    let (undelivered, reason) = (node.stop().await, reason?);
+    if !undelivered.is_empty() {
+        let error = left_behind(&undelivered, home);
+        if reason == IDLE {
+            return Err(error);
+        }
+        tracing::warn!("{error}");
+    }
     Ok(Said { text: String::new(), json: json!({ "stopped": reason }) })
 }
+
+/// For an agent that is already paired, and so is lending meanwhile: a controller that is away is no error. The token
+/// is still presented, since it may have new addresses, and lets a runner that was forgotten come back.
+async fn rejoin(network: &Network, token: &Token, pause: Duration) -> Result<(), Error> {
+    loop {
+        match network.join(token, None).await.map_err(Error::from) {
+            Ok(controller) => {
+                tracing::info!("joined {}", controller.name);
+                return Ok(());
+            }
+            // The network logs why it has no link.
+            Err(error) if error.code == Code::NodeUnreachable => tokio::time::sleep(pause).await,
+            Err(refusal) => return Err(refusal),
+        }
+    }
+}
+
+fn left_behind(tasks: &BTreeSet<TaskId>, home: &Home) -> Error {
+    let names = tasks.iter().map(TaskId::as_str).collect::<Vec<_>>().join(", ");
+    Error::new(Code::NodeUnreachable, format!("no controller has collected the evidence of these tasks: {names}"))
+        .hint(format!("keep {}, and start the agent again when the controller is back", home.agent().display()))
+        .details(json!({ "undelivered": tasks }))
+}
+
+const IDLE: &str = "idle";

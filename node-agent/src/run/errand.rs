@@ -39,6 +39,7 @@ pub(crate) async fn errand(
         captured: Default::default(),
         secrets: Default::default(),
         release: false,
+        stop: None,
     };
     let scratch = node.builds.scratch().map_err(|error| disk_error("make a scratch folder", error))?;
     let spool = Arc::new(Spool::create(scratch.path(), Controller::nobody(), segment.task_id.clone(), 0)?);

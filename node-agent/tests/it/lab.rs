@@ -239,6 +239,7 @@ impl Controller {
             captured: Default::default(),
             secrets: self.secrets.clone(),
             release: true,
+            stop: None,
             plan,
         };
         self.lines.clear();

@@ -1,12 +1,22 @@
 //! One holder at a time, no segment twice, and no evidence lost to a broken link or a restart.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
+use async_trait::async_trait;
+use tapproof_driver::{Driver, Progress, Provider};
+use tapproof_mock::MockProvider;
 use tapproof_model::{
-    device::DeviceStatus,
-    error::Code,
+    device::{DeviceInfo, DeviceStatus, Diagnosis},
+    error::{Code, Error},
+    ids::DeviceId,
     protocol::{Reply, Request},
-    task::StepStatus,
+    task::{StepStatus, TaskRecord, TaskResult},
 };
 use tokio::time::sleep;
 
@@ -104,17 +114,130 @@ async fn a_release_frees_a_device_whose_action_hangs() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_device_that_keeps_failing_is_set_aside_until_it_passes_a_check() {
+async fn a_device_that_keeps_failing_is_quarantined_until_it_passes_a_check() {
     let mut lab = Lab::start("").await;
     lab.phone.misbehave("lose_reply".parse().unwrap());
     for _ in 0..3 {
         lab.run(&pay()).await;
     }
-    assert!(lab.controller.lease(&pay()).await.err().unwrap().message.contains("set aside"));
+    assert!(lab.controller.lease(&pay()).await.err().unwrap().message.contains("quarantined"));
     lab.phone.behave();
     while lab.controller.inventory.devices[0].status != DeviceStatus::Ready {
         lab.controller.receive().await;
     }
+    assert_verified(&lab.run(&pay()).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_device_that_passes_its_check_and_still_fails_costs_only_one_more_task() {
+    let mut lab = Lab::start("").await;
+    lab.phone.misbehave("lose_reply".parse().unwrap());
+    for _ in 0..3 {
+        lab.run(&pay()).await;
+    }
+    sleep(Duration::from_secs(15)).await;
+    lab.run(&pay()).await;
+    assert!(lab.controller.lease(&pay()).await.err().unwrap().message.contains("quarantined"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_cannot_write_is_quarantined_until_it_can() {
+    let mut lab = Lab::start("").await;
+    let (task, spool) = (lab.controller.lease(&pay()).await.unwrap(), lab.home.path().join("agent/spool"));
+    std::fs::remove_dir(&spool).unwrap();
+    assert_eq!(lab.controller.send(&task).await.unwrap_err().code, Code::EvidenceUnavailable);
+    sleep(Duration::from_secs(30)).await;
+    assert!(lab.controller.lease(&pay()).await.err().unwrap().message.contains("quarantined: the node cannot write"));
+    assert_eq!(lab.controller.inventory.devices[0].status, DeviceStatus::Unavailable);
+
+    std::fs::create_dir(&spool).unwrap();
+    while lab.controller.inventory.devices[0].status != DeviceStatus::Ready {
+        lab.controller.receive().await;
+    }
+    assert_verified(&lab.run(&pay()).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn old_evidence_is_kept_for_as_long_as_its_controller_is_paired() {
+    let mut lab = Lab::start("").await;
+    let (mut revoked, spool) = (lab.second_controller("revoked").await, lab.home.path().join("agent/spool"));
+    let lost = revoked.lease(&pay()).await.unwrap();
+    revoked.send(&lost).await.unwrap();
+    sleep(Duration::from_secs(10)).await;
+    lab.node().network().revoke("revoked").unwrap();
+    let task = lab.controller.lease(&pay()).await.unwrap();
+    lab.controller.send(&task).await.unwrap();
+    sleep(Duration::from_secs(10)).await;
+    let files = || std::fs::read_dir(&spool).unwrap().map(|entry| entry.unwrap().path());
+    assert_eq!(files().count(), 2);
+    files().for_each(|file| std::fs::File::open(file).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap());
+
+    lab.crash_and_restart().await;
+    assert_eq!(files().count(), 1);
+    assert_verified(&lab.controller.result(&task).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn criteria_that_were_holding_when_the_node_died_are_not_said_to_have_flickered() {
+    let mut lab = Lab::start("").await;
+    let task = lab.controller.lease(&(pay() + "stable_ms: 30000")).await.unwrap();
+    lab.controller.send(&task).await.unwrap();
+    sleep(Duration::from_secs(10)).await;
+    lab.crash_and_restart().await;
+    let result = lab.controller.result(&task).await;
+    assert_ends(&result, "inconclusive", "restarted");
+    assert_eq!(result.assertions[0].message, "it held, but the task was stopped before it had held for 30000 ms");
+}
+
+#[tokio::test(start_paused = true)]
+async fn wherever_the_evidence_is_cut_no_step_that_ran_is_skipped() {
+    let mut lab = Lab::start("").await;
+    let task = lab.controller.lease(&pay()).await.unwrap();
+    lab.controller.send(&task).await.unwrap();
+    let events = lab.controller.events(&task).await;
+    let is_honest = |result: TaskResult| result.steps.iter().all(|step| step.status != StepStatus::Skipped);
+    for code in [Code::EvidenceUnavailable, Code::Cancelled, Code::Timeout, Code::Internal, Code::NodeUnreachable] {
+        let record = TaskRecord { stopped: Some(Error::new(code, "stopped")), ..task.record.clone() };
+        for length in 0..events.len() {
+            assert!(is_honest(lab.controller.judge(&record, &events[..length])), "{code} after {length} events");
+        }
+    }
+    lab.controller.blobs.clear();
+    assert!(is_honest(lab.controller.judge(&task.record, &events)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quarantined_device_that_is_slow_to_open_comes_back_and_holds_up_no_discovery() {
+    /// Its drivers take two minutes to open. It counts how often it is asked for its devices.
+    struct Slow(MockProvider, Arc<AtomicUsize>);
+
+    #[async_trait]
+    impl Provider for Slow {
+        async fn devices(&self) -> Vec<DeviceInfo> {
+            self.1.fetch_add(1, Ordering::Relaxed);
+            self.0.devices().await
+        }
+
+        async fn open(&self, device: &DeviceId, progress: &Progress) -> Result<Box<dyn Driver>, Error> {
+            sleep(Duration::from_secs(120)).await;
+            self.0.open(device, progress).await
+        }
+
+        async fn doctor(&self) -> Vec<Diagnosis> {
+            Vec::new()
+        }
+    }
+
+    let listings = Arc::<AtomicUsize>::default();
+    let mut lab = Lab::behind("node.set_aside_after = 1", |mock| Slow(mock, listings.clone())).await;
+    lab.phone.misbehave("lose_reply".parse().unwrap());
+    lab.run(&pay()).await;
+    lab.phone.behave();
+    listings.store(0, Ordering::Relaxed);
+    sleep(Duration::from_secs(100)).await;
+    assert!(lab.controller.lease(&pay()).await.err().unwrap().message.contains("quarantined"));
+    assert!(listings.load(Ordering::Relaxed) > 90);
+    sleep(Duration::from_secs(40)).await;
     assert_verified(&lab.run(&pay()).await);
 }
 

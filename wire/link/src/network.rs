@@ -169,6 +169,11 @@ impl Network {
         self.shared.status()
     }
 
+    /// Why this peer has no link, once one has ended or a dial has failed.
+    pub fn last_failure(&self, name: &str) -> Option<Cause> {
+        lock(&self.shared.roster).last_failure(name)
+    }
+
     /// [`Keyring::revoke`], with the peer's link closed before it returns.
     pub fn revoke(&self, name: &str) -> Result<(), LinkError> {
         self.shared.keyring.revoke(name)?;

@@ -51,7 +51,8 @@ impl Token {
         &self.0.addresses
     }
 
-    pub(crate) fn listener_key(&self) -> String {
+    /// The inviter's public key, in hex.
+    pub fn listener_key(&self) -> String {
         HEXLOWER.encode(&self.0.fingerprint)
     }
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     conformance::Check,
     device::{Capability, DeviceInfo, Diagnosis, LogEntry},
+    error::Error,
     ids::{DeviceId, Digest, Epoch, LeaseId, TaskId},
     is_default,
     plan::{Plan, Span},
@@ -122,6 +123,10 @@ pub struct Segment {
     /// Frees the device as soon as the segment ends, which saves a round trip and outlives a broken link.
     #[serde(default, skip_serializing_if = "is_default")]
     pub release: bool,
+    /// Why the task has stopped, if it has. No step is then run: a closing segment only gathers its device's last
+    /// picture, logs and video, and any other is empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Error>,
 }
 
 /// A look outside any task, masked as a task's would be.

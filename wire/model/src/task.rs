@@ -57,6 +57,9 @@ pub struct TaskRecord {
     /// Why the controller ended it, where the events do not say: policy, no device, a node out of reach.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped: Option<Error>,
+    /// If it ended early: how many of its segments a node may have run. The others never started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub segments_sent: Option<u32>,
     /// How many events it had when it finished, if more came later. Those are kept, and change no verdict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub events_judged: Option<usize>,
@@ -299,6 +302,7 @@ impl TaskRecord {
             placements: Vec::new(),
             planning: None,
             stopped: None,
+            segments_sent: None,
             events_judged: None,
             pinned: false,
         }
@@ -312,6 +316,18 @@ impl Status {
 }
 
 impl TaskResult {
+    /// The input steps that reached the device, or may have.
+    pub fn inputs(&self) -> impl Iterator<Item = &StepResult> {
+        use Code::{ElementAmbiguous, ElementNotFound, ElementNotReady, WrongApp};
+        let code = self.error.as_ref().map(|error| error.code);
+        let had_no_target = matches!(code, Some(ElementNotFound | ElementAmbiguous | ElementNotReady | WrongApp));
+        self.steps.iter().filter(|step| step.action.action.is_input()).filter(move |step| match step.status {
+            StepStatus::Executed | StepStatus::Unknown => true,
+            StepStatus::Failed => step.point.is_some() || !had_no_target,
+            StepStatus::Unsupported | StepStatus::Denied | StepStatus::Skipped => step.point.is_some(),
+        })
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self.status {
             Status::Completed if self.verified => 0,

@@ -116,12 +116,13 @@ impl Run {
             && let Some(content) = self.fetch(result, &sha256).await
         {
             let file = format!("screenshots/{name}.{}", if content.mime == "image/png" { "png" } else { "jpg" });
-            self.folder.put(&file, &content.bytes)?;
+            let name = file.clone();
+            self.in_folder(move |folder| folder.put(&name, &content.bytes)).await?;
             screenshot = Some(Picture { file, sha256 });
         }
         for body in result.exchanges.iter().filter(|own| own.is_changed()).filter_map(|own| own.body.as_ref()) {
             if let Some(content) = self.fetch(result, &body.digest).await {
-                self.folder.put_body(&content.bytes)?;
+                self.in_folder(move |folder| folder.put_body(&content.bytes)).await?;
             }
         }
         let doubts = result.doubts.iter().map(|own| Doubt { message: redacted(&own.message), ..own.clone() }).collect();

@@ -70,7 +70,7 @@ impl Alias {
             Self::Shutdown(power) => Ok(powered(context.client().shutdown(&power.name()).await?)),
             Self::RunDemo { mut demo, flags } => {
                 (demo.platform, demo.device) = (Some(Platform::Ios), flags.device(demo.device.take(), context).await?);
-                demo.run(context).await
+                demo.run().await
             }
         }
     }

@@ -109,7 +109,9 @@ pub(crate) struct Demo {
 }
 
 impl Run {
-    pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
+    pub(crate) async fn run(self) -> Result<Answer, Error> {
+        self.suite.remove_old_reports()?;
+        let context = &Context::load()?;
         let asks_for_mock = self.additions.app.as_deref().is_some_and(is_demo_app);
         let makes_a_plan = self.additions.make_a_plan();
         let loader = Loader::new(self.flags, self.additions.into(), context)?;
@@ -136,7 +138,10 @@ impl Run {
 }
 
 impl Demo {
-    pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
+    pub(crate) async fn run(self) -> Result<Answer, Error> {
+        let flags = SuiteFlags::with_junit(self.junit);
+        flags.remove_old_reports()?;
+        let context = &Context::load()?;
         let is_ios = self.platform == Some(Platform::Ios);
         let is_desktop = self.platform == Some(Platform::Desktop);
         if is_desktop
@@ -162,7 +167,7 @@ impl Demo {
         let options = Options { max_duration_ms: self.timeout_secs.map(millis), ..Options::default() };
         let plan = Loader::new(PlanFlags::default(), options, context)?.load_value(&plan)?;
         let terms = Submission { caller: CALLER.to_owned(), ..Submission::default() };
-        Suite::new(context, SuiteFlags::with_junit(self.junit), terms).run(vec![plan]).await
+        Suite::new(context, flags, terms).run(vec![plan]).await
     }
 }
 

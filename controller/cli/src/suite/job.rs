@@ -1,14 +1,18 @@
 //! One plan on one device: making the jobs of a suite, and taking each through its attempts.
 
+use std::{collections::BTreeSet, time::Duration};
+
 use jiff::Timestamp;
 use tapproof_engine::api::{Device, Submission, Update};
 use tapproof_evidence::report::Entry;
 use tapproof_model::{
     device::Platform,
     error::{Code, Error},
+    event::{Delivery, Event, Fact},
     plan::Plan,
     policy::Risk,
     task::{Ruling, Status, StepStatus, TaskRecord},
+    text::printable,
 };
 
 use super::Suite;
@@ -33,6 +37,9 @@ pub(super) struct Done {
 
 impl Suite {
     pub(super) async fn jobs(&self, plans: Vec<Loaded>) -> Result<Vec<Job>, Error> {
+        if self.flags.each_device || plans.iter().any(|own| matches!(own.reading, Reading::ByPlatform { .. })) {
+            self.await_reconnections().await?;
+        }
         let mut jobs = Vec::new();
         for Loaded { source, reading } in plans {
             for plan in self.for_the_platforms_here(reading).await? {
@@ -81,32 +88,56 @@ impl Suite {
         }
     }
 
+    /// Just after the daemon's start, what devices there are depends on the paired nodes that are reconnecting.
+    async fn await_reconnections(&self) -> Result<(), Error> {
+        let mut awaited = self.client.status().await?.awaited_nodes;
+        let mut is_said = false;
+        while !awaited.is_empty() && !self.terms.no_wait && !self.cancelled.is_cancelled() {
+            if !std::mem::replace(&mut is_said, true) {
+                self.progress.say(&printable(&format!("waiting for node {} to reconnect", awaited.join(", node "))));
+            }
+            tokio::time::sleep(LOOK_FOR_NODES).await;
+            awaited = self.client.status().await?.awaited_nodes;
+        }
+        Ok(())
+    }
+
     pub(super) async fn run_job(&self, job: Job) -> Done {
-        let (mut earlier, mut moves) = (Vec::new(), 0);
-        let (record, lost) = loop {
-            match self.attempt(&job).await {
-                Ok(record) if moves < MOST_MOVES && self.may_move(&job, &record).await => {
-                    self.progress.retrying(&job, &record);
-                    moves += 1;
-                }
-                Ok(record) if earlier.len() < self.flags.retries && self.may_retry(&record) => {
-                    self.progress.retrying(&job, &record);
-                    earlier.push(record);
-                }
-                Ok(record) => break (record, None),
-                Err(error) => break (job.without_a_result(&error), Some(error)),
+        let (mut earlier, mut moved, mut avoid) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let last = loop {
+            let record = match self.attempt(&job, &avoid).await {
+                Ok(record) => record,
+                lost => break lost,
+            };
+            if moved.len() < MOST_MOVES
+                && let Some(devices) = self.devices_to_avoid(&job, &record, &avoid).await
+            {
+                self.progress.retrying(&job, &record);
+                avoid = devices;
+                moved.push(record);
+            } else if earlier.len() < self.flags.retries && self.may_retry(&record) {
+                self.progress.retrying(&job, &record);
+                avoid.clear();
+                earlier.push(record);
+            } else {
+                break Ok(record);
             }
         };
-        let done = Done { job, entry: Entry { record, earlier }, lost };
+        let done = Done::of(job, earlier, moved.pop(), last);
         self.progress.finished(&done);
         done
     }
 
-    async fn attempt(&self, job: &Job) -> Result<TaskRecord, Error> {
+    async fn attempt(&self, job: &Job, avoid: &BTreeSet<String>) -> Result<TaskRecord, Error> {
         let (plan, source, secrets) = (job.plan.clone(), job.source.clone(), secrets_of(&job.plan)?);
-        let mut submission = Submission { plan, source, secrets, ..self.terms.clone() };
+        let mut submission = Submission { plan, source, secrets, avoid: avoid.clone(), ..self.terms.clone() };
         submission.builds.retain(|digest, _| job.plan.builds().any(|build| build.digest == *digest));
+        // It has moved for the sake of a device that is there now. If that goes, it must not wait for ever.
+        submission.wait_for_nodes &= avoid.is_empty();
+        // The other devices may all be running this suite's own tasks.
+        submission.no_wait &= avoid.is_empty();
         let task_id = self.client.submit(submission).await?.task_id;
+        self.submitted.add(task_id.clone(), job);
         let mut watch = self.follower.watch(&task_id);
         let mut view = self.progress.task(job, &task_id);
         let mut cancel_sent = false;
@@ -125,16 +156,34 @@ impl Suite {
         }
     }
 
-    /// A device that has just died may be given a task or two before its node notices. Those never began, so they go
-    /// to another device without counting as an attempt.
-    async fn may_move(&self, job: &Job, record: &TaskRecord) -> bool {
-        let (Some(result), [used]) = (&record.result, record.placements.as_slice()) else { return false };
-        let never_began = result.steps.iter().all(|step| step.status == StepStatus::Skipped)
-            && result.error.as_ref().is_some_and(|error| error.code == Code::DeviceUnavailable);
-        let is_another = |device: &Device| device.node != used.node || device.info.id != used.device.id;
-        never_began
-            && !self.cancelled.is_cancelled()
-            && self.devices_for(&job.plan).await.is_ok_and(|devices| devices.iter().any(is_another))
+    /// A device or host that fails is given a task or two before it is quarantined. Those that it failed before they
+    /// touched it go elsewhere, without counting as an attempt. This gives the devices that such a task is to avoid.
+    async fn devices_to_avoid(
+        &self,
+        job: &Job,
+        record: &TaskRecord,
+        avoided: &BTreeSet<String>,
+    ) -> Option<BTreeSet<String>> {
+        let (Some(result), [used]) = (&record.result, record.placements.as_slice()) else { return None };
+        let is_known = result.steps.iter().all(|step| step.status != StepStatus::Unknown);
+        if result.status != Status::Inconclusive || !is_known || self.cancelled.is_cancelled() {
+            return None;
+        }
+        if has_touched(&self.follower.events(&record.task_id).await.ok()?) {
+            return None;
+        }
+        let devices = self.devices_for(&job.plan).await.ok()?;
+        let (near, far): (Vec<_>, Vec<_>) = devices.iter().partition(|device| device.node == used.node);
+        let is_left = |devices: &[&Device], avoid: &BTreeSet<String>| {
+            devices.iter().any(|device| !avoid.contains(&device.full_name()))
+        };
+        let mut avoid = avoided.clone();
+        // When a second device of one host fails, it is probably the host.
+        if avoid.iter().any(|name| name.starts_with(&format!("{}/", used.node))) && is_left(&far, &avoid) {
+            avoid.extend(near.iter().map(|device| device.full_name()));
+        }
+        avoid.insert(format!("{}/{}", used.node, used.device.id));
+        (is_left(&near, &avoid) || is_left(&far, &avoid)).then_some(avoid)
     }
 
     fn may_retry(&self, record: &TaskRecord) -> bool {
@@ -149,6 +198,11 @@ impl Job {
         self.source.as_deref().unwrap_or(&self.plan.goal)
     }
 
+    /// What reports say of a job that `--fail-fast` or an interrupt held back.
+    pub(super) fn not_run(&self) -> TaskRecord {
+        self.without_a_result(&Error::new(Code::Cancelled, "not run: the suite was stopped before this plan started"))
+    }
+
     fn without_a_result(&self, error: &Error) -> TaskRecord {
         let id = format!("none-{}", self.place + 1).parse().expect("letters and digits make a task id");
         TaskRecord {
@@ -161,6 +215,30 @@ impl Job {
 }
 
 impl Done {
+    /// `moved` is the last task that was given up for another device. A last attempt that never began, or has no result,
+    /// does not take the place of one that has more to tell.
+    fn of(job: Job, mut earlier: Vec<TaskRecord>, moved: Option<TaskRecord>, last: Result<TaskRecord, Error>) -> Self {
+        let mut last_that_ran = || earlier.iter().rposition(|own| !never_began(own)).map(|at| earlier.remove(at));
+        let (told, note) = match &last {
+            Ok(record) if !never_began(record) => (None, String::new()),
+            Ok(record) => {
+                let why = record.result.as_ref().map_or("", |result| &result.summary);
+                let had_no_device = record.placements.is_empty() && record.status == Status::Inconclusive;
+                (last_that_ran().or(moved.filter(|_| had_no_device)), format!("a later attempt ran no step: {why}"))
+            }
+            Err(error) => (last_that_ran(), format!("a later attempt gave no result: {error}")),
+        };
+        let (record, lost) = match (told, last) {
+            (Some(mut record), _) => {
+                record.result.iter_mut().for_each(|result| result.limitations.push(note.clone()));
+                (record, None)
+            }
+            (None, Ok(record)) => (record, None),
+            (None, Err(error)) => (job.without_a_result(&error), Some(error)),
+        };
+        Self { job, entry: Entry { record, earlier }, lost }
+    }
+
     pub(super) fn exit_code(&self) -> u8 {
         match (&self.entry.record.result, &self.lost) {
             (Some(result), _) => result.exit_code(),
@@ -182,5 +260,20 @@ fn is_safe_to_repeat(record: &TaskRecord) -> bool {
     went_wrong && !record.placements.is_empty() && !is_unknown && !had_effects
 }
 
-/// Enough for a node to have set the device aside.
-const MOST_MOVES: usize = 3;
+/// Whether it was stopped, and its record proves that no step ran and no screen was read.
+fn never_began(record: &TaskRecord) -> bool {
+    record.result.as_ref().is_some_and(|result| {
+        let is_untouched = result.steps.iter().all(|step| step.status == StepStatus::Skipped);
+        result.error.is_some() && is_untouched && result.evidence.is_empty() && result.dismissed.is_empty()
+    })
+}
+
+/// Whether any action reached the device, or may have.
+fn has_touched(events: &[Event]) -> bool {
+    let intents = events.iter().filter(|event| matches!(event.fact, Fact::Intent(_))).count();
+    intents > events.iter().filter(|event| event.fact == Fact::Receipt { delivery: Delivery::NotSent }).count()
+}
+
+/// A plan that no device can start is not taken round the whole lab.
+const MOST_MOVES: usize = 5;
+const LOOK_FOR_NODES: Duration = Duration::from_millis(250);

@@ -1,13 +1,13 @@
 //! The files that a run leaves for CI.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::Args;
 use tapproof_engine::client::Client;
 use tapproof_evidence::report::{Entry, junit, markdown};
 use tapproof_model::{error::Error, text::printable};
 
-use super::job::Done;
+use super::job::{Done, Job};
 use crate::answer::{explain, make_way_for, save, tell};
 
 #[derive(Args, Default)]
@@ -23,11 +23,15 @@ pub(super) struct Reports {
 impl Reports {
     pub(super) fn make_way(&self) -> Result<(), Error> {
         let in_folder = self.folder.iter().flat_map(|folder| [HTML, JUNIT, MARKDOWN].map(|name| folder.join(name)));
-        in_folder.chain(self.junit.clone()).try_for_each(|path| make_way_for(&path))
+        // One that cannot be written does not leave the others in place.
+        let outcomes: Vec<_> = in_folder.chain(self.junit.clone()).map(|path| make_way_for(&path)).collect();
+        outcomes.into_iter().collect()
     }
 
-    pub(super) async fn write(&self, done: &[Done], client: &Client) -> Result<(), Error> {
-        let entries: Vec<Entry> = done.iter().map(|done| done.entry.clone()).collect();
+    pub(super) async fn write(&self, done: &[Done], not_run: &[Job], client: &Client) -> Result<(), Error> {
+        let ran = done.iter().map(|done| (done.job.place, done.entry.clone()));
+        let by_place: BTreeMap<_, _> = ran.chain(not_run.iter().map(|job| (job.place, job.not_run().into()))).collect();
+        let entries: Vec<Entry> = by_place.into_values().collect();
         for path in self.folder.iter().map(|folder| folder.join(JUNIT)).chain(self.junit.clone()) {
             save(&path, junit(&entries).as_bytes())?;
         }

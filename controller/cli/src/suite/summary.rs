@@ -56,6 +56,7 @@ fn task_json(Done { job, entry, lost }: &Done) -> Value {
     json["source"] = json!(job.source);
     json["flaky"] = json!(entry.outcome() == Outcome::Flaky);
     json["earlier_attempts"] = entry.earlier.iter().map(|attempt| json!(attempt.task_id)).collect();
+    json["earlier_inputs"] = json!(entry.earlier_inputs());
     json
 }
 
@@ -66,6 +67,7 @@ fn lone_text(done: &Done) -> String {
     if done.entry.outcome() == Outcome::Flaky {
         lines.push(format!("  flaky: it passed after {}", count(done.entry.earlier.len(), "failed attempt")));
     }
+    lines.extend(done.entry.earlier_inputs().iter().map(|inputs| printable(&format!("  {inputs}"))));
     lines.extend(reasons(result, true));
     lines.push(format!("  {}; {}", duration(result.metrics.duration_ms), evidence(result)));
     lines.join("\n")
@@ -87,6 +89,7 @@ fn suite_text(done: &[Done], not_run: usize, took: Duration) -> String {
             lines.extend(reasons(result, false));
             lines.push(format!("  {}", evidence(result)));
         }
+        lines.extend(done.entry.earlier_inputs().iter().map(|inputs| printable(&format!("  {inputs}"))));
         lines.extend(done.lost.iter().map(|error| format!("  {}", explain(error))));
     }
     let counts = counts.iter().rev().map(|(outcome, number)| format!("{number} {}", outcome.label().to_lowercase()));

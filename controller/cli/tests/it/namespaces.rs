@@ -8,7 +8,10 @@ use std::{collections::BTreeMap, fs, path::Path, process::Command};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, Running, eventually, items, plan, signal, text};
+use crate::{
+    harness::{Dialer, Lab, Running, eventually, items, plan, signal, text},
+    pairing::{LEND_MOCK, controller},
+};
 
 #[test]
 #[ignore = "needs root, iproute2 and nftables"]
@@ -35,6 +38,49 @@ fn nothing_is_lost_or_repeated_through_kills_cuts_blocked_udp_and_a_full_disk() 
     a_full_disk_keeps_hands_off_the_phone(&lab, &hosts[1]);
     a_suite_runs_through_all_of_it(&lab, &mut hosts);
     judge(&lab, &hosts);
+}
+
+#[test]
+#[ignore = "needs root and iproute2"]
+fn a_full_disk_on_either_side_misreports_no_payment_and_stops_no_suite() {
+    if !is_isolated("namespaces::a_full_disk_on_either_side_misreports_no_payment_and_stops_no_suite") {
+        return;
+    }
+    system("ip link set lo up");
+    let (lab, sick, healthy) = (controller(), Lab::new(), Lab::new());
+    let disks = [lab.path("home/evidence"), sick.path("home/agent")];
+    disks
+        .iter()
+        .for_each(|disk| system(&format!("mkdir {0}; mount -t tmpfs -o size=16m,mode=700 tmpfs {0}", disk.display())));
+    let fill = |disk: &Path| fs::write(disk.join("filler"), vec![0; 16 << 20]).unwrap_err();
+    let agents = [(&sick, "a"), (&healthy, "b")].map(|(node, name)| lab.pair(node, name, Dialer::Node, LEND_MOCK));
+
+    // The node gets ahead of its controller, which then finds its disk full.
+    let run =
+        lab.start(&["run", &payment(&lab, ".", 0, 2000), "--device", "b/mock-device-1", "--retries", "1", "--json"]);
+    eventually("the plan has begun", || healthy.acts(PHONE).pop());
+    signal(lab.daemon().unwrap(), Signal::STOP);
+    eventually("it has paid", || (healthy.acts(PHONE) == ROUTE).then_some(()));
+    fill(&disks[0]);
+    signal(lab.daemon().unwrap(), Signal::CONT);
+    let result = run.finish().exits(5).json();
+    assert_eq!((text(&result["steps"][4]["status"]), healthy.acts(PHONE).len()), ("unknown", 4), "{result}");
+    fs::remove_file(disks[0].join("filler")).unwrap();
+    let spool = healthy.path("home/agent/spool");
+    eventually("its evidence is delivered", || fs::read_dir(&spool).unwrap().next().is_none().then_some(()));
+    lab.run(&["report", text(&result["task_id"])]).exits(0);
+
+    // A page is left, so the first task begins there, and fails as it stores a screen.
+    fs::write(disks[1].join("page"), "page").unwrap();
+    fill(&disks[1]);
+    fs::remove_file(disks[1].join("page")).unwrap();
+    (1..=8).for_each(|payer| drop(payment(&lab, "suite", payer, 1)));
+    let suite = lab.run(&["run", "suite", "--json"]).json();
+    assert!(items(&suite["tasks"]).iter().filter(|task| task["verified"] == true).count() >= 7, "{suite}");
+    lab.run(&["devices"]).says("quarantined").says("No space left");
+    drop(agents);
+    lab.json(&["stop"]);
+    disks.iter().for_each(|disk| system(&format!("umount {}", disk.display())));
 }
 
 fn an_agent_is_killed_during_a_tap(lab: &Lab, host: &mut Host) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, endless, failing, items, passing, plan, signal, text};
+use crate::harness::{Lab, endless, eventually, failing, items, passing, plan, signal, text};
 
 fn column<'a>(tasks: &'a [Value], key: &str) -> Vec<&'a str> {
     tasks.iter().map(|task| text(&task[key])).collect()
@@ -50,7 +50,12 @@ fn fail_fast_starts_no_more_plans() {
     let lab = Lab::new();
     lab.write("suite/a.yaml", &failing());
     lab.write("suite/b.yaml", &passing());
-    let suite = lab.run(&["run", "suite", "--fail-fast", "--json"]).exits(1).json();
+    let suite = lab.run(&["run", "suite", "--fail-fast", "--json", "--report", "out"]).exits(1).json();
+    let junit = lab.read("out/junit.xml");
+    assert_eq!((junit.matches("<testcase ").count(), junit.matches("<failure ").count()), (2, 2));
+    for report in ["junit.xml", "summary.md", "report.html"] {
+        assert!(lab.read(&format!("out/{report}")).contains("stopped before this plan started"), "{report}");
+    }
     assert_eq!(column(items(&suite["not_run"]), "source"), ["suite/b.yaml"]);
     assert_eq!(lab.tasks().len(), 1);
 }
@@ -116,4 +121,65 @@ fn when_one_of_three_devices_dies_every_plan_ends_and_the_rest_move() {
     let lab = Lab::new().with("mock.devices", json!(3)).with("mock.faults", faults);
     (1..=9).for_each(|number| lab.write(&format!("suite/{number}.yaml"), &passing()));
     lab.run(&["run", "suite"]).exits(5).says("8 verified, 1 inconclusive").says("Inconclusive suite/");
+}
+
+#[test]
+fn a_run_that_cannot_start_leaves_no_old_report() {
+    let lab = Lab::new();
+    lab.write("misspelt.yaml", &plan(&["tapp: Settings"], "Dark mode"));
+    lab.write("secret.yaml", &plan(&["input_text: '${secret.PIN}'"], "Dark mode"));
+    let leaves_none = |command: &[&str]| {
+        lab.write("junit.xml", "<testsuites failures=\"0\"/>");
+        lab.run(&[command, &["--junit", "junit.xml"]].concat()).exits(2);
+        assert!(!lab.path("junit.xml").exists(), "{command:?}");
+    };
+    ["misspelt.yaml", "secret.yaml", "missing.yaml"].into_iter().for_each(|path| leaves_none(&["run", path]));
+    lab.set("queue.no_such_setting", json!(1));
+    leaves_none(&["run", "secret.yaml"]);
+    leaves_none(&["demo"]);
+}
+
+#[test]
+fn a_retry_says_which_inputs_each_earlier_attempt_made() {
+    let lab = Lab::new();
+    lab.write("plan.yaml", &plan(&["tap: {id: home.settings}", "tap: {text: Receipt, timeout_ms: 50}"], "Paid"));
+    let result = lab.run(&["run", "plan.yaml", "--retries", "1", "--junit", "junit.xml", "--json"]).exits(1).json();
+    let inputs = json!([{"index": 1, "action": "tap {id: \"home.settings\"}", "status": "executed"}]);
+    let attempt = json!({"attempt": 1, "task_id": result["earlier_attempts"][0], "inputs": inputs});
+    assert_eq!(result["earlier_inputs"], json!([attempt]));
+    assert!(lab.read("junit.xml").contains("<system-out>attempt 1 made these inputs: tap {id: "));
+    lab.run(&["run", "plan.yaml", "--retries", "1"]).says("attempt 1 made these inputs: tap {id: \"home.settings\"}\n");
+}
+
+#[test]
+fn a_retry_that_gets_no_device_does_not_hide_the_attempt_that_ran() {
+    let lab = Lab::new().with("mock.faults", json!(["unplugged after home.settings"]));
+    lab.write("plan.yaml", &passing());
+    let result = lab.run(&["run", "plan.yaml", "--retries", "1", "--json"]).exits(5).json();
+    assert_eq!((&result["steps"][1]["status"], lab.tasks().len()), (&json!("executed"), 2), "{result}");
+    assert!(result["limitations"].to_string().contains("a later attempt ran no step"), "{result}");
+}
+
+#[test]
+fn a_retry_that_is_refused_does_not_hide_the_attempt_that_ran() {
+    let lab = Lab::new();
+    lab.write("plan.yaml", &plan(&["tap: {id: home.settings}", "tap: {text: Receipt, timeout_ms: 3000}"], "Paid"));
+    lab.json(&["devices"]);
+    // A file in the place of the folder in which a new task's terms go.
+    let (queue, run) = (lab.path("home/queue"), lab.start(&["run", "plan.yaml", "--retries", "1", "--json"]));
+    eventually("the plan has begun", || lab.acts("mock-device-1").pop());
+    std::fs::remove_dir_all(&queue).and_then(|()| std::fs::write(&queue, "")).unwrap();
+    let result = run.finish().exits(1).json();
+    assert_eq!(result["steps"][1]["status"], "executed", "{result}");
+    assert!(result["limitations"].to_string().contains("a later attempt gave no result: cannot write"), "{result}");
+}
+
+#[test]
+fn plans_that_a_device_fails_before_they_touch_it_move_to_another() {
+    let lab =
+        Lab::new().with("mock.devices", json!(2)).with("mock.faults", json!(["mock-device-1: unavailable_reads"]));
+    let steps = "platform: mock\ntimeout_ms: 200\nstable_ms: 0\nsteps: [expect: {text_absent: Paid}]\n";
+    (1..=4).for_each(|number| lab.write(&format!("suite/{number}.yaml"), steps));
+    let suite = lab.run(&["run", "suite", "--json"]).says("retrying").json();
+    assert_eq!(column(items(&suite["tasks"]), "device_id"), ["mock-device-2"; 4]);
 }

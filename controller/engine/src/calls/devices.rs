@@ -64,6 +64,7 @@ impl Core {
         };
         if depends_on_fleet {
             self.await_fleet(patience, |_| false).await;
+            self.await_reconnections(|scheduler| scheduler.fleet.settle(want.clone(), app, usual).is_ok()).await;
         }
         self.scheduler().fleet.settle(want, app, usual)
     }
@@ -94,6 +95,11 @@ impl Core {
         session: Option<&str>,
         any_will_do: bool,
     ) -> Result<Device, Error> {
+        let has_one = |scheduler: &Scheduler| {
+            let want = scheduler.fleet.settle(Want::new(request), request.app_id.as_ref(), None);
+            want.is_ok_and(|want| usable(scheduler, &want).is_ok()) || scheduler.held_by(session).next().is_some()
+        };
+        self.await_reconnections(has_one).await;
         let want = self.settle_request(request, session).await?;
         let scheduler = self.scheduler();
         let mut found = usable(&scheduler, &want)?;

@@ -21,6 +21,7 @@ use crate::{
     held,
     live::{Live, View},
     socket::{Chunk, LONGEST_WAIT, Seen},
+    terms::Mark,
 };
 
 impl Core {
@@ -152,7 +153,15 @@ impl Core {
     pub(super) async fn cancel(&self, task_id: &TaskId) -> Result<TaskRecord, Error> {
         let Some(live) = self.live(task_id) else { return self.task(task_id).await };
         live.cancel.cancel();
+        let marked = self.mark(task_id, Mark::Cancelled).await;
         live.until(|view| !matches!(view.record.status, Status::Queued | Status::AwaitingApproval)).await;
+        if self.live(task_id).is_none() {
+            // It may have ended, and cleared its files, before the mark was made.
+            self.forget_terms(task_id);
+        } else if let Err(error) = marked {
+            let message = format!("the task is being cancelled, but a restart would forget that: {error}");
+            return Err(Error { message, ..error });
+        }
         Ok(live.record())
     }
 
@@ -213,6 +222,7 @@ impl Core {
             status.leases.push(Lease { node: key.node.clone(), device_id: key.id.clone(), task_id, session });
         }
         status.remote_nodes = self.channels.borrow().keys().filter(|node| *node != LOCAL_NODE).count();
+        status.awaited_nodes = self.scheduler().fleet.awaited().map(str::to_owned).collect();
         status.listening = held(&self.listening).last().map(ToString::to_string);
         status
     }

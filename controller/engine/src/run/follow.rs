@@ -158,6 +158,9 @@ impl Run {
             if channel.is_none() && node != LOCAL_NODE && !is_trusted() {
                 return out_of_reach(node, "is no longer trusted");
             }
+            if channel.is_none() && self.core.is_revoked_by(node) {
+                return out_of_reach(node, "has revoked this controller");
+            }
             if let Some(why) = vigil.reason_to_give_up(now, &self.core.settings) {
                 return out_of_reach(node, &why);
             }

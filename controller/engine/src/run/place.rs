@@ -11,7 +11,7 @@ use tapproof_model::{
     task::{Placement, Ruling, Status},
     text::printable,
 };
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Run, cancelled};
 use crate::{
@@ -29,7 +29,7 @@ enum Departure {
     Boot(DeviceKey),
     /// The kind of device that it would get has changed, so policy must rule again.
     RuleAgain,
-    /// It waits for nodes, and all that fit have turned it down. They may have recovered since.
+    /// It is still waiting, and devices that turned it down may have recovered since.
     AskAgain,
 }
 
@@ -48,7 +48,7 @@ impl Run {
                 Departure::Seated => return Ok(clearance.grant),
                 Departure::RuleAgain => {}
                 Departure::AskAgain => {
-                    demand.wants.iter_mut().for_each(|want| want.avoid.clear());
+                    self.keep_off(demand);
                     self.refusal = None;
                 }
                 Departure::Boot(key) if booted.insert(key.clone()) => {
@@ -114,14 +114,18 @@ impl Run {
 
         let holds = !self.hold_time().is_zero();
         let mut ticket = core.scheduler().enqueue(demand, live.order, self.task_id.clone(), holds);
+        let ask_again_at = Instant::now() + ASK_AGAIN;
         let turn = loop {
             let outlook = ticket.outlook.borrow_and_update().clone();
-            let is_shut_out = self.refusal.is_some() && matches!(outlook, Outlook::Never(_));
             match outlook {
                 _ if !ticket.seats.is_empty() => break Ok(Departure::Seated),
                 Outlook::Next => {}
                 Outlook::Wait(_) if self.terms.no_wait => break Err(core.scheduler().explain_busy(demand)),
                 Outlook::Wait(what) => live.waits_for(what),
+                Outlook::Reconnecting { absence, .. } if self.terms.no_wait => {
+                    break Err(self.refusal.clone().unwrap_or(absence));
+                }
+                Outlook::Reconnecting { nodes, .. } => live.waits_for(format!("{nodes} to reconnect")),
                 Outlook::Never(error) if self.terms.wait_for_nodes => {
                     live.waits_for(format!("a node to join: {error}"))
                 }
@@ -137,7 +141,7 @@ impl Run {
                     return Ok(Departure::Seated);
                 }
                 _ = ticket.outlook.changed() => {}
-                () = sleep(ASK_AGAIN), if is_shut_out => break Ok(Departure::AskAgain),
+                () = sleep_until(ask_again_at), if self.refusal.is_some() => break Ok(Departure::AskAgain),
             }
         };
         core.scheduler().withdraw(demand, live.order);
@@ -215,6 +219,12 @@ impl Run {
             record.placements.clear();
         };
         self.live.change(&self.core, requeue).await
+    }
+
+    /// Leaves the demand avoiding just the devices that its caller named.
+    pub(super) fn keep_off(&self, demand: &mut Demand) {
+        let named: BTreeSet<_> = self.terms.avoid.iter().filter_map(|name| DeviceKey::named(name)).collect();
+        demand.wants.iter_mut().for_each(|want| want.avoid.clone_from(&named));
     }
 
     fn avoid(&mut self, demand: &mut Demand, key: DeviceKey, error: Error) {

@@ -22,6 +22,8 @@ pub(crate) enum Outlook {
     Boot(DeviceKey),
     /// It could run if it were allowed on a physical device.
     OnlyPhysical,
+    /// No known device can meet it, but these paired nodes have yet to reconnect since the daemon started.
+    Reconnecting { nodes: String, absence: Error },
     /// No known device can meet it.
     Never(Error),
 }
@@ -43,11 +45,19 @@ impl Scheduler {
         if self.first_unmet(&relaxed).is_none() {
             return Outlook::OnlyPhysical;
         }
-        if self.candidates(unmet).next().is_none() {
-            return Outlook::Never(self.fleet.explain_absence(unmet));
+        let absence = if self.candidates(unmet).next().is_none() {
+            self.fleet.explain_absence(unmet)
+        } else {
+            let message = format!("the plan needs {} devices at once, and no {unmet} is left over", wants.len());
+            let message = message + &self.fleet.absent_nodes();
+            Error::new(Code::DeviceUnavailable, message).hint("`tapproof devices` lists what there is")
+        };
+        let may_have_it = |node: &&str| wants.iter().any(|want| want.node.as_ref().is_none_or(|own| own == node));
+        let awaited: Vec<_> = self.fleet.awaited().filter(may_have_it).map(|node| format!("node {node}")).collect();
+        if awaited.is_empty() {
+            return Outlook::Never(absence);
         }
-        let message = format!("the plan needs {} devices at once, and no {unmet} is left over", wants.len());
-        Outlook::Never(Error::new(Code::DeviceUnavailable, message).hint("`tapproof devices` lists what there is"))
+        Outlook::Reconnecting { nodes: listing(awaited.into_iter()), absence }
     }
 
     /// Whether waiting would get it its devices.

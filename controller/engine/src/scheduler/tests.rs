@@ -109,6 +109,16 @@ fn a_task_that_waits_for_more_nodes_keeps_no_device_from_others() {
 }
 
 #[test]
+fn a_task_that_waits_for_a_lost_node_keeps_no_other_device_idle() {
+    let mut lab = Lab::with(&[phone("a")]);
+    lab.lend("dead", &[phone("b")]);
+    lab.scheduler.fleet.lose("dead", Duration::ZERO);
+    let pair = lab.ask(&[any(), any()]);
+    assert!(matches!(pair.now(), Outlook::Wait(_)));
+    assert_eq!(names(&lab.ask(&[any()]).seated()), ["rack/a"]);
+}
+
+#[test]
 fn a_lost_node_is_waited_for_until_its_time_is_up_and_a_stopping_one_not_at_all() {
     let (mut lab, minute) = (Lab::with(&[phone("a")]), Duration::from_secs(60));
     lab.scheduler.fleet.lose("rack", minute);

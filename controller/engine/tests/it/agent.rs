@@ -5,10 +5,15 @@ use std::time::Duration;
 use serde_json::json;
 use tapproof_engine::api::Submission;
 use tapproof_mock::{Fault, MockProvider, MockSettings};
-use tapproof_model::{error::Code, plan::DeviceRequest, task::Status};
+use tapproof_model::{
+    error::Code,
+    event::Fact,
+    plan::DeviceRequest,
+    task::{EvidenceKind, Status, StepStatus},
+};
 use tokio::time::sleep;
 
-use crate::lab::{Lab, assert_ended, assert_verified, session, until};
+use crate::lab::{Lab, assert_ended, assert_verified, session, step_statuses, until};
 
 async fn lab_with_agent() -> (Lab, MockProvider, tapproof_agent::Node) {
     let (mut lab, _) = Lab::with(&[]).await;
@@ -104,6 +109,56 @@ async fn a_device_whose_install_hangs_is_free_again_though_its_caller_has_gone()
     assert_verified(&lab.run(open_settings(&lab, json!({"wait": 1}))).await);
     assert!(!lab.end_of(&hung).await.result.unwrap().verified);
     assert_eq!(phones.phone(PHONE).taps().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tap_that_the_controller_could_not_store_is_unknown() {
+    let (lab, phones, _agent) = lab_with_agent().await;
+    let task_id = lab.submit(open_settings(&lab, json!({"wait": 1}))).await;
+    until(|| lab.store.load(&task_id).unwrap().status == Status::Running).await;
+    let _never_mended = lab.break_store();
+    let told = lab.client.wait(&task_id, None).await.unwrap();
+    assert_eq!((step_statuses(&told)[2], phones.phone(PHONE).taps().len()), (StepStatus::Unknown, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_that_stops_on_one_device_keeps_the_logs_and_video_of_the_other() {
+    let (mut lab, _) = Lab::with(&[]).await;
+    let phones = MockProvider::new(MockSettings { devices: 2, ..MockSettings::default() });
+    let _agent = lab.add_agent("mac", &phones).await;
+    let on = |id: &str| json!({"device_id": id, "app_id": "dev.tapproof.demo"});
+    let plan = |trouble: serde_json::Value| {
+        lab.plan(json!({
+            "app_id": null,
+            "evidence": "video",
+            "devices": {"alice": on(PHONE), "bob": on("mock-device-2")},
+            "steps": [
+                {"type": "launch_app", "device": "bob"},
+                {"type": "launch_app", "device": "alice"},
+                trouble,
+                {"type": "tap", "target": "Settings", "device": "bob"},
+            ],
+            "success_criteria": [{"type": "text_present", "text": "Dark mode", "device": "bob"}],
+        }))
+    };
+    let failed = lab.run(plan(json!({"type": "tap", "target": "Setings", "device": "alice"}))).await;
+    assert_ended(&failed, Status::Failed, Code::ElementNotFound, "Setings");
+    let slow = lab.submit(plan(json!({"type": "wait", "duration_ms": 60_000, "device": "alice"}))).await;
+    sleep(Duration::from_secs(20)).await;
+    lab.client.cancel(&slow).await.unwrap();
+    let cancelled = lab.end_of(&slow).await;
+    assert_ended(&cancelled, Status::Cancelled, Code::Cancelled, "was cancelled");
+
+    for record in [failed, cancelled] {
+        let kinds = |event: tapproof_model::event::Event| match event.fact {
+            Fact::Evidence { kind, .. } if event.segment > 1 => Some(kind),
+            _ => None,
+        };
+        let of_bob: Vec<_> = lab.store.events(&record.task_id).unwrap().into_iter().filter_map(kinds).collect();
+        assert_eq!(of_bob, [EvidenceKind::Screenshot, EvidenceKind::Logs, EvidenceKind::Video]);
+        assert_eq!(step_statuses(&record)[3], StepStatus::Skipped);
+    }
+    assert!(phones.phone("mock-device-2").taps().is_empty());
 }
 
 const PHONE: &str = "mock-device-1";

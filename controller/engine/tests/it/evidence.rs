@@ -6,11 +6,11 @@ use serde_json::json;
 use tapproof_model::{
     error::{Code, Error},
     event::Fact,
-    task::{EvidenceKind, Status},
+    task::{EvidenceKind, Status, StepStatus},
 };
 use tokio::time::sleep;
 
-use crate::lab::{Lab, assert_ended, assert_verified, emulator, until};
+use crate::lab::{Lab, assert_ended, assert_verified, emulator, step_statuses, until};
 
 #[tokio::test(start_paused = true)]
 async fn nothing_past_a_missing_blob_is_acknowledged_until_it_has_been_asked_for_and_stored() {
@@ -85,9 +85,7 @@ async fn a_store_that_fails_ends_the_task_inconclusive_and_the_node_keeps_its_ev
     node.state().stalls = true;
     let task_id = lab.submit(lab.any()).await;
     lab.started(&task_id).await;
-    // Every blob and record is drafted there.
-    let scratch = lab.home.path().join("evidence/scratch");
-    std::fs::remove_dir(&scratch).unwrap();
+    let mend = lab.break_store();
     node.state().stalls = false;
     let record = lab.client.wait(&task_id, None).await.unwrap();
     assert_ended(&record, Status::Inconclusive, Code::EvidenceUnavailable, "cannot use");
@@ -95,7 +93,40 @@ async fn a_store_that_fails_ends_the_task_inconclusive_and_the_node_keeps_its_ev
     sleep(Duration::from_secs(3)).await;
     assert!(node.state().spool.len() >= 3);
 
-    std::fs::create_dir(&scratch).unwrap();
+    mend();
     until(|| lab.store.checked(&task_id).is_ok_and(|record| record.status == Status::Inconclusive)).await;
+    until(|| node.state().spool.is_empty()).await;
+    assert_eq!(lab.end_of(&task_id).await.status, Status::Inconclusive);
     assert_verified(&lab.run(lab.any()).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_verdict_that_cannot_be_stored_does_not_stop_its_node_from_being_heard() {
+    let (lab, node) = Lab::with(&[emulator("a")]).await;
+    (node.state().stalls, node.state().ignores_cancel) = (true, true);
+    let waits = vec![json!({"wait": 1}); 400];
+    let task_id = lab.submit(lab.plan(json!({"steps": waits, "budgets": {"max_steps": 400}}))).await;
+    lab.started(&task_id).await;
+    let _never_mended = lab.break_store();
+    lab.cut("rack");
+    lab.client.cancel(&task_id).await.unwrap();
+    assert_eq!(step_statuses(&lab.client.wait(&task_id, None).await.unwrap()), [StepStatus::Unknown; 400]);
+
+    node.state().stalls = false;
+    lab.heal("rack");
+    until(|| lab.store.event_lines(&task_id).unwrap().len() > 800).await;
+    assert!(lab.client.doctor().await.unwrap().iter().all(|node| node.checks[0].ok));
+}
+
+#[tokio::test(start_paused = true)]
+async fn steps_that_are_said_not_to_have_run_in_evidence_that_was_refused_are_unknown() {
+    let (mut lab, node) = Lab::with(&[emulator("a"), emulator("b")]).await;
+    let other = lab.add_node("other", &[]).await;
+    node.state().stalls = true;
+    node.state().seals_with = Some(other.network.keyring().clone());
+    let task_id = lab.submit(lab.pair()).await;
+    lab.started(&task_id).await;
+    lab.client.cancel(&task_id).await.unwrap();
+    // The second step is in a segment that was never sent.
+    assert_eq!(step_statuses(&lab.end_of(&task_id).await), [StepStatus::Unknown, StepStatus::Skipped]);
 }

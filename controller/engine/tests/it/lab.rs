@@ -27,7 +27,7 @@ use tapproof_model::{
     error::{Code, Error},
     ids::TaskId,
     source::{self, Limits, Options},
-    task::{Status, TaskRecord},
+    task::{Status, StepStatus, TaskRecord},
 };
 use tempfile::TempDir;
 use tokio::{
@@ -142,6 +142,13 @@ impl Lab {
 
     pub(crate) fn heal(&self, node: &str) {
         self.net.heal(address(0).ip(), self.host(node));
+    }
+
+    /// Every blob and record is drafted in one folder. Without it none can be stored, until the result is called.
+    pub(crate) fn break_store(&self) -> impl FnOnce() + use<> {
+        let scratch = self.home.path().join("evidence/scratch");
+        std::fs::remove_dir(&scratch).unwrap();
+        move || std::fs::create_dir(scratch).unwrap()
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -275,6 +282,10 @@ pub(crate) fn assert_ended(record: &TaskRecord, status: Status, code: Code, word
     let text = format!("{error}; {}", error.hint.as_deref().unwrap_or_default());
     assert_eq!((record.status, error.code, result.verified), (status, code, false), "{text}");
     assert!(text.contains(words), "{text}");
+}
+
+pub(crate) fn step_statuses(record: &TaskRecord) -> Vec<StepStatus> {
+    record.result.iter().flat_map(|result| &result.steps).map(|step| step.status).collect()
 }
 
 /// In the range that is kept for documentation, and only ever on the simulated network.

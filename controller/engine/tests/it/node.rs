@@ -217,7 +217,7 @@ impl State {
         let device = Box::new(self.device(id.as_str()).clone());
         let (plan_digest, span, epoch) = (segment.plan.digest(), segment.span.clone(), segment.epoch);
         self.emit(&mut chain, Fact::SegmentStarted { plan_digest, span, device, epoch });
-        self.ran.push(segment.clone());
+        self.ran.extend(segment.stop.is_none().then(|| segment.clone()));
         self.running.push((segment, chain));
         Reply::Done {}
     }
@@ -226,18 +226,19 @@ impl State {
         for (segment, mut chain) in std::mem::take(&mut self.running) {
             let is_cancelled = self.cancelled.contains(&segment.task_id);
             let lacks_build = segment.plan.builds().any(|build| !self.builds.contains(&build.digest));
-            if (self.stalls || lacks_build) && !is_cancelled {
+            let is_over = is_cancelled || segment.stop.is_some();
+            if (self.stalls || lacks_build) && !is_over {
                 self.running.push((segment, chain));
                 continue;
             }
-            if !is_cancelled {
+            if !is_over {
                 self.perform(&segment, &mut chain);
             }
             if segment.release {
                 self.leases.remove(&segment.lease);
             }
             let stop = is_cancelled.then(|| Error::new(Code::Cancelled, "the task was cancelled"));
-            let stop = stop.or(self.stops_with.clone());
+            let stop = segment.stop.clone().or(stop).or(self.stops_with.clone());
             self.emit(&mut chain, Fact::SegmentFinished { stop });
             let keyring = self.seals_with.as_ref().unwrap_or(keyring);
             let (key, signature) = (keyring.public_key(), keyring.sign(&seal_message(chain.head().unwrap())));

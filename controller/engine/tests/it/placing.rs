@@ -151,3 +151,23 @@ async fn a_build_that_was_overwritten_is_not_installed() {
     assert_ended(&lab.run(install).await, Status::Inconclusive, Code::EvidenceUnavailable, "has changed");
     assert!(node.state().ran.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_device_that_turned_a_task_down_is_asked_again_while_the_others_are_busy() {
+    let (lab, node) = Lab::with(&[emulator("a"), emulator("b")]).await;
+    node.state().stalls = true;
+    lab.started(&lab.submit(lab.any()).await).await;
+    node.state().refuses_run = Some(Error::new(Code::EvidenceUnavailable, "the node cannot spool the segment"));
+    let task_id = lab.submit(lab.any()).await;
+    assert_eq!(lab.waiting_for(&task_id).await, "rack/a, which has earlier tasks");
+    node.state().refuses_run = None;
+    lab.started(&task_id).await;
+    node.state().stalls = false;
+    assert_eq!(assert_verified(&lab.end_of(&task_id).await), "rack/b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_keeps_off_the_devices_that_its_caller_names() {
+    let (lab, _node) = Lab::with(&[emulator("a"), emulator("b")]).await;
+    assert_eq!(assert_verified(&lab.run(Submission { avoid: ["rack/a".into()].into(), ..lab.any() }).await), "rack/b");
+}

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use serde_json::json;
 use tapproof_engine::api::{Submission, Update};
-use tapproof_model::{error::Code, secret::Secrets, task::Status};
+use tapproof_model::{
+    error::Code,
+    secret::Secrets,
+    task::{Status, StepStatus},
+};
 use tokio::time::sleep;
 
-use crate::lab::{Lab, assert_ended, assert_verified, emulator, until};
+use crate::lab::{Lab, assert_ended, assert_verified, emulator, step_statuses, until};
 
 fn with_secret(mut submission: Submission) -> Submission {
     let criterion = &mut submission.plan.success_criteria[0];
@@ -48,7 +52,9 @@ async fn a_task_that_its_node_never_had_is_inconclusive_and_its_device_is_freed(
     until(|| node.state().requests.len() == 2).await;
     node.state().ignores_run = false;
     lab.restart().await;
-    assert_ended(&lab.end_of(&task_id).await, Status::Inconclusive, Code::Internal, "not touched");
+    let record = lab.end_of(&task_id).await;
+    assert_ended(&record, Status::Inconclusive, Code::Internal, "not touched");
+    assert_eq!(step_statuses(&record), [StepStatus::Skipped]);
     assert!(node.state().ran.is_empty());
     assert!(node.state().leases.is_empty());
 }
@@ -106,4 +112,63 @@ async fn whenever_the_kill_comes_the_task_ends_and_no_segment_runs_twice() {
         until(|| node.state().spool.is_empty()).await;
     }
     assert!(verified > 15, "{verified}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_that_had_not_reached_the_node_is_passed_on_after_a_restart() {
+    let (mut lab, node) = Lab::with(&[emulator("a")]).await;
+    node.state().stalls = true;
+    let task_id = lab.submit(lab.any()).await;
+    lab.started(&task_id).await;
+    lab.cut("rack");
+    lab.client.cancel(&task_id).await.unwrap();
+    lab.restart().await;
+    lab.heal("rack");
+    assert_ended(&lab.end_of(&task_id).await, Status::Cancelled, Code::Cancelled, "cancelled");
+    assert_eq!(std::fs::read_dir(lab.home.path().join("queue")).unwrap().count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_was_said_not_to_have_run_while_the_disk_was_full_does_not_run_after_a_restart() {
+    let (mut lab, node) = Lab::with(&[emulator("a")]).await;
+    node.state().stalls = true;
+    let (running, queued) = (lab.submit(lab.any()).await, lab.submit(lab.any()).await);
+    lab.started(&running).await;
+    let mend = lab.break_store();
+    node.state().stalls = false;
+    assert_eq!(step_statuses(&lab.client.wait(&queued, None).await.unwrap()), [StepStatus::Skipped]);
+    lab.kill().await;
+    mend();
+    lab.start().await;
+    assert_ended(&lab.end_of(&queued).await, Status::Inconclusive, Code::EvidenceUnavailable, "had ended");
+    assert_eq!(node.state().ran.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paired_node_that_is_redialling_is_waited_for_by_name() {
+    let (mut lab, _node) = Lab::with(&[emulator("a")]).await;
+    lab.cut("rack");
+    lab.restart().await;
+    let task_id = lab.submit(lab.any()).await;
+    sleep(Duration::from_secs(5)).await;
+    assert_eq!(lab.waiting_for(&task_id).await, "node rack to reconnect");
+    assert_eq!(lab.engine().status().awaited_nodes, ["rack"]);
+    lab.heal("rack");
+    let (with_no_platform, look) =
+        tokio::join!(lab.run(lab.plan(json!({}))), lab.client.observe(Default::default(), false, None));
+    assert_verified(&with_no_platform);
+    assert_eq!(look.unwrap().device.node, "rack");
+    assert_verified(&lab.end_of(&task_id).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paired_node_that_stays_away_is_named() {
+    let (mut lab, _node) = Lab::with(&[emulator("a")]).await;
+    lab.cut("rack");
+    lab.restart().await;
+    let impatient = lab.run(Submission { no_wait: true, ..lab.any() }).await;
+    assert_eq!(lab.engine().status().awaited_nodes, ["rack"]);
+    for record in [impatient, lab.run(lab.any()).await] {
+        assert_ended(&record, Status::Inconclusive, Code::DeviceUnavailable, "paired but not connected: node rack");
+    }
 }

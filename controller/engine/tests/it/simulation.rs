@@ -6,6 +6,7 @@
 
 mod cable;
 mod promises;
+mod queue;
 mod script;
 mod world;
 
@@ -73,6 +74,37 @@ fn a_step_that_outlasts_its_lease_keeps_another_controller_waiting() {
     let errands = [Party::Ci, Party::Laptop].map(|by| Errand::new(Kind::Pay, by, Some("rack/mock-device-1")));
     let script = Script::calm(errands.into(), [Strike::new(Mishap::Phone(0, slow), 120)]);
     assert_eq!(play(&script), Ok(vec![Status::Completed; 2]));
+}
+
+#[test]
+fn a_host_that_fails_fast_is_quarantined_and_the_others_do_the_rest() {
+    let lost_to = |mishap| {
+        let errands = (0..20).map(|_| Errand::new(Kind::Pay, Party::Ci, None)).collect();
+        let statuses = play(&Script::calm(errands, [Strike::new(mishap, 120)])).unwrap();
+        statuses.into_iter().filter(|status| *status != Status::Completed).count()
+    };
+    assert_eq!(lost_to(Mishap::FailFast(Party::Mac)), 3, "node.set_aside_after");
+    assert_eq!(lost_to(Mishap::StaysFull(Party::Mac, false)), 0);
+}
+
+#[test]
+fn tasks_that_come_just_after_a_restart_wait_for_nodes_that_are_slow_to_redial() {
+    let mut errands = [None, Some("mac/mock-device-1")].map(|device| Errand::new(Kind::Pay, Party::Ci, device));
+    errands.iter_mut().for_each(|errand| (errand.delay, errand.waits_for_nodes) = (Duration::from_secs(1), false));
+    let script = Script::calm(errands.into(), [Strike::new(Mishap::SlowRedial(Duration::from_secs(5)), 40)]);
+    assert_eq!(play(&script), Ok(vec![Status::Completed; 2]));
+}
+
+#[test]
+fn a_task_across_two_phones_that_waits_for_a_dead_node_holds_up_no_other() {
+    let errand =
+        |kind, device, seconds| Errand { delay: Duration::from_secs(seconds), ..Errand::new(kind, Party::Ci, device) };
+    let errands =
+        vec![errand(Kind::Across, Some("mac/mock-device-1"), 1), errand(Kind::Pay, Some("rack/mock-device-1"), 2)];
+    assert_eq!(
+        play(&Script::calm(errands, [Strike::new(Mishap::Kill(Party::Mac), 60)])),
+        Ok(vec![Status::Completed; 2])
+    );
 }
 
 #[test]

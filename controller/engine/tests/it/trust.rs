@@ -40,3 +40,16 @@ async fn doctor_asks_every_node_and_names_the_one_that_is_away() {
     assert_eq!(healthy, [("local", true), ("rack", true), ("away", false)]);
     assert_eq!(lab.client.devices().await.unwrap().len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_revokes_its_controller_is_not_waited_for() {
+    let (lab, node) = Lab::with(&[emulator("a")]).await;
+    node.state().stalls = true;
+    let (running, queued) = (lab.submit(lab.any()).await, lab.submit(lab.any()).await);
+    lab.started(&running).await;
+    let revoked_at = tokio::time::Instant::now();
+    node.network.revoke("controller").unwrap();
+    assert_ended(&lab.end_of(&running).await, Status::Inconclusive, Code::NodeUnreachable, "revoked this controller");
+    assert_eq!(lab.end_of(&queued).await.status, Status::Inconclusive);
+    assert!(revoked_at.elapsed().as_secs() < 5, "on the paused clock");
+}

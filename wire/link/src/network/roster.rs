@@ -45,6 +45,10 @@ impl Roster {
         self.seats.values().filter_map(|seat| seat.link.as_ref())
     }
 
+    pub(super) fn last_failure(&self, name: &str) -> Option<Cause> {
+        Some(self.seats.get(name)?.last_error.as_ref()?.cause)
+    }
+
     /// Also ends the dialer of an earlier pairing, which may be sitting out a long pause.
     pub(super) fn joined(&mut self, name: &str, secret: Secret) {
         let seat = self.seat(name);

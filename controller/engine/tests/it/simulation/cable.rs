@@ -1,14 +1,17 @@
 //! What lies between a node and its mock phones. Each call takes a beat to get there and a beat to come back, so a
 //! strike can fall before an action lands, or between that and its receipt.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use async_trait::async_trait;
 use tapproof_driver::{Driver, Primitive, Progress, Provider, Undelivered};
 use tapproof_mock::{MockProvider, Phone};
 use tapproof_model::{
     device::{Capability, DeviceInfo, Diagnosis, LogEntry},
-    error::Error,
+    error::{Code, Error},
     ids::DeviceId,
     screen::Screen,
 };
@@ -20,6 +23,8 @@ use super::BEAT;
 pub(super) struct Hub {
     pub(super) phones: MockProvider,
     pub(super) meter: Arc<Meter>,
+    /// While this is above zero its phones can be opened and read, and no task can begin on them.
+    pub(super) breakages: Arc<AtomicUsize>,
 }
 
 #[derive(Default)]
@@ -33,7 +38,7 @@ pub(super) struct Meter {
 struct Cable {
     driver: Box<dyn Driver>,
     phone: Phone,
-    meter: Arc<Meter>,
+    hub: Hub,
 }
 
 /// The errand that an action came from.
@@ -53,7 +58,7 @@ impl Provider for Hub {
 
     async fn open(&self, device: &DeviceId, progress: &Progress) -> Result<Box<dyn Driver>, Error> {
         let driver = self.phones.open(device, progress).await?;
-        Ok(Box::new(Cable { driver, phone: self.phones.phone(device.as_str()), meter: self.meter.clone() }))
+        Ok(Box::new(Cable { driver, phone: self.phones.phone(device.as_str()), hub: self.clone() }))
     }
 
     async fn doctor(&self) -> Vec<Diagnosis> {
@@ -76,11 +81,14 @@ impl Driver for Cable {
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
+        if self.hub.breakages.load(Ordering::Relaxed) > 0 {
+            return Err(Error::new(Code::AdapterUnavailable, "the hub is broken"));
+        }
         self.driver.begin().await
     }
 
     async fn observe(&mut self) -> Result<Screen, Error> {
-        self.meter.call().await;
+        self.hub.meter.call().await;
         self.driver.observe().await
     }
 
@@ -89,10 +97,10 @@ impl Driver for Cable {
     }
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
-        self.meter.call().await;
+        self.hub.meter.call().await;
         let before = self.phone.payments();
         let outcome = self.driver.perform(primitive).await;
-        self.meter.payments.lock().unwrap().extend((before..self.phone.payments()).map(|_| mark_of(primitive)));
+        self.hub.meter.payments.lock().unwrap().extend((before..self.phone.payments()).map(|_| mark_of(primitive)));
         sleep(BEAT).await;
         outcome
     }

@@ -5,7 +5,8 @@ use tapproof_mock::{Act, Fault};
 use tapproof_model::{
     error::Code,
     event::Fact,
-    task::{Status, TaskRecord},
+    plan::Action,
+    task::{Status, StepStatus, TaskRecord, TaskResult},
 };
 use tempfile::TempDir;
 
@@ -24,6 +25,8 @@ pub(super) struct Aftermath {
     pub(super) payments: Vec<Option<usize>>,
     /// Every node has had all its evidence acknowledged, and has dropped it.
     pub(super) is_delivered: bool,
+    /// The first task that waited while phones that it fits were healthy and idle.
+    pub(super) kept_waiting: Option<String>,
     /// Every task had ended before the last strike came.
     pub(super) struck_too_late: bool,
     pub(super) _folder: TempDir,
@@ -57,6 +60,7 @@ impl Aftermath {
             })
         };
         let statuses = script.errands.iter().enumerate().map(check).collect::<Result<_, _>>()?;
+        self.kept_waiting.clone().map_or(Ok(()), Err)?;
         promise!(self.is_delivered, "a node still has evidence that no controller has acknowledged");
         Ok(statuses)
     }
@@ -85,7 +89,7 @@ impl Aftermath {
         promise!(is_kept || code == Some(Code::EvidenceUnavailable), "its verdict changed to {}", result.summary);
         promise!(!said.summary.contains("the controller failed"), "the controller panicked");
 
-        let phones = if errand.kind == Kind::Across { 2 } else { 1 };
+        let phones = errand.phones();
         let paid = self.payments.iter().filter(|payer| **payer == Some(mark)).count();
         let is_in_order = visits.iter().all(|visit| ROUTE.starts_with(&visit.acts));
         promise!(is_in_order && visits.len() <= phones && paid <= visits.len(), "an action was done twice, or astray");
@@ -106,6 +110,25 @@ impl Aftermath {
         let may_fail = swallows || errand.kind == Kind::Mistaken;
         promise!(may_fail || result.status != Status::Failed, "the app was blamed for what the lab did");
 
+        check_steps(said, &stored, visits).map_err(|broken| format!("its caller was told that {broken}"))?;
+        check_steps(result, &stored, visits).map_err(|broken| format!("its stored result says that {broken}"))?;
+
+        // A controller's restart takes no phone away, though its nodes need time to find it again.
+        let is_restart =
+            |mishap: &Mishap| matches!(mishap, Mishap::Kill(Party::Ci | Party::Laptop) | Mishap::SlowRedial(_));
+        let is_sound = |phone| {
+            script
+                .strikes
+                .iter()
+                .all(|strike| is_restart(&strike.mishap) || !strike.mishap.comes_between(errand.by, phone))
+        };
+        let had_no_phone = told.placements.is_empty() && said.status == Status::Inconclusive;
+        // On a network that loses datagrams, any number of dials in a row can fail.
+        promise!(
+            !had_no_phone || script.network.loss > 0.0 || !errand.fits(is_sound),
+            "it was given no phone, and one was sound"
+        );
+
         self.check_evidence(mark, &stored, visits.iter().map(|visit| visit.acts.len()).sum())?;
         Ok(result.status)
     }
@@ -125,4 +148,27 @@ impl Aftermath {
         }
         Ok(())
     }
+}
+
+/// Holds what a result says of each action against the record of the phone that it was meant for.
+fn check_steps(result: &TaskResult, task: &TaskRecord, visits: &[&Visit]) -> Result<(), String> {
+    let actions = || result.steps.iter().filter(|step| !matches!(step.action.action, Action::Capture { .. }));
+    for step in actions() {
+        let device = &step.action.device;
+        let placement = task.placements.iter().find(|on| on.name == *device);
+        let phone = placement.map(|on| format!("{}/{}", on.node, on.device.id));
+        let taken =
+            visits.iter().find(|visit| Some(visit.phone) == phone.as_deref()).map_or(0, |visit| visit.acts.len());
+        let was_taken =
+            actions().filter(|other| other.action.device == *device && other.index < step.index).count() < taken;
+        let is_true = match step.status {
+            StepStatus::Executed => was_taken,
+            StepStatus::Skipped | StepStatus::Denied | StepStatus::Unsupported => !was_taken,
+            StepStatus::Failed | StepStatus::Unknown => true,
+        };
+        promise!(is_true, "step {} is {}: {}", step.index + 1, step.status, step.message);
+        let is_listed = result.inputs().any(|input| input.index == step.index);
+        promise!(is_listed || !was_taken || !step.action.action.is_input(), "step {} made no input", step.index + 1);
+    }
+    Ok(())
 }

@@ -31,7 +31,7 @@ pub(super) enum Party {
 pub(super) struct Errand {
     pub(super) kind: Kind,
     pub(super) by: Party,
-    device: Option<&'static str>,
+    pub(super) device: Option<&'static str>,
     pub(super) delay: Duration,
     pub(super) waits_for_nodes: bool,
     pub(super) cancel_after: Option<Duration>,
@@ -71,6 +71,12 @@ pub(super) enum Mishap {
     /// `Mac` gets another address.
     Move,
     FullDisk(Party),
+    /// A disk is full until no task can get any further. With `true`, its party is then restarted before it has room.
+    StaysFull(Party, bool),
+    /// Every task on a node fails at once, before its first step.
+    FailFast(Party),
+    /// `Ci` is away until its nodes dial it only rarely, and once it is back it stays out of their reach for this long.
+    SlowRedial(Duration),
     /// By its place in [`PHONES`].
     Phone(usize, Fault),
 }
@@ -121,6 +127,17 @@ impl Errand {
         }
     }
 
+    /// Whether it could run on just the phones, by their places in [`PHONES`], that `is_there` picks.
+    pub(super) fn fits(&self, is_there: impl Fn(usize) -> bool) -> bool {
+        let lent = if self.by == Party::Ci { PHONES.len() } else { 1 };
+        let phones: Vec<_> = (0..lent).filter(|&phone| is_there(phone)).map(|phone| PHONES[phone]).collect();
+        phones.len() >= self.phones() && self.device.is_none_or(|named| phones.contains(&named))
+    }
+
+    pub(super) fn phones(&self) -> usize {
+        if self.kind == Kind::Across { 2 } else { 1 }
+    }
+
     /// The mark is the launch's argument, and one less than the milliseconds for which each tap is held.
     pub(super) fn plan(&self, mark: usize) -> Value {
         let tap = |target: Value| json!({"type": "tap", "target": target, "duration_ms": mark + 1});
@@ -166,6 +183,33 @@ impl Errand {
     }
 }
 
+impl Mishap {
+    /// Whether it can keep this controller from the phone at this place in [`PHONES`].
+    pub(super) fn comes_between(&self, controller: Party, phone: usize) -> bool {
+        // One controller's trouble can leave its lease on the phone that both use.
+        let concerns = |troubled: Party| troubled == controller || phone == 0;
+        match *self {
+            Self::Kill(party)
+            | Self::Stop(party)
+            | Self::FullDisk(party)
+            | Self::StaysFull(party, _)
+            | Self::FailFast(party) => match party {
+                Party::Ci | Party::Laptop => concerns(party),
+                Party::Rack | Party::Mac => party == node_of(phone),
+            },
+            Self::SlowRedial(_) => concerns(Party::Ci),
+            Self::Cut(troubled, node) => concerns(troubled) && node == node_of(phone),
+            Self::Loss(_) => true,
+            Self::Move => node_of(phone) == Party::Mac,
+            Self::Phone(place, _) => place == phone,
+        }
+    }
+}
+
+fn node_of(phone: usize) -> Party {
+    if PHONES[phone].starts_with("rack/") { Party::Rack } else { Party::Mac }
+}
+
 impl Strike {
     /// From the start, for this many seconds.
     pub(super) fn new(mishap: Mishap, seconds: u64) -> Self {
@@ -185,13 +229,19 @@ impl Strike {
             Fault::Refuse(1, On::ANY),
             Fault::Ignore("pay.button".into()),
         ];
-        let mishap = match random.u8(..16) {
+        let mishap = match random.u8(..20) {
             0..5 => Mishap::Kill(party),
             5 => Mishap::Stop(node),
             6..9 => Mishap::Cut(controller, node),
             9 => Mishap::Loss(0.3),
             10 => Mishap::Move,
             11..13 => Mishap::FullDisk(party),
+            13..15 => Mishap::StaysFull(party, random.bool()),
+            15 => Mishap::FailFast(node),
+            16 => {
+                let (mishap, lasts) = (Mishap::SlowRedial(millis(random, 5_000)), millis(random, 45_000));
+                return Self { mishap, calls: 0, delay: millis(random, 1_000), lasts: BEAT + lasts };
+            }
             _ => Mishap::Phone(phone, pick(random, &faults)),
         };
         // Shorter than a link's patience, longer than that, and longer than the controller's.

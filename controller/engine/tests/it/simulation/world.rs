@@ -5,14 +5,19 @@ use std::{
     fs,
     net::SocketAddr,
     path::PathBuf,
-    sync::{Arc, LazyLock, Mutex},
+    sync::{Arc, LazyLock, Mutex, atomic::Ordering},
     time::Duration,
 };
 
 use futures_util::future::join_all;
 use tapproof_agent::{Node, NodeOptions};
 use tapproof_config::{Home, Settings};
-use tapproof_engine::{Engine, api::Submission, client::Client, files::LocalFiles};
+use tapproof_engine::{
+    Engine,
+    api::{EngineStatus, Submission},
+    client::Client,
+    files::LocalFiles,
+};
 use tapproof_evidence::Store;
 use tapproof_link::{
     InviteOptions, Keyring, LinkSettings, Network, Role,
@@ -35,6 +40,7 @@ use super::{
     BEAT,
     cable::{Hub, Meter},
     promises::Aftermath,
+    queue::kept_waiting,
     script::{Errand, Kind, LINKS, Mishap, PHONES, Party, Script, Strike},
 };
 use crate::lab::connect;
@@ -46,8 +52,17 @@ pub(super) struct World {
     /// Of each errand, once it is admitted.
     task_ids: RefCell<Vec<Option<TaskId>>>,
     unfinished: watch::Sender<usize>,
+    /// Of each strike.
+    pub(super) stages: Vec<Cell<Stage>>,
     struck_too_late: Cell<bool>,
     folder: TempDir,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    ToCome,
+    UnderWay,
+    Over,
 }
 
 struct Host {
@@ -80,11 +95,21 @@ impl World {
             let world = Self::new(script);
             world.pair().await;
             world.net.set_conditions(script.network);
-            let strikes = join_all(script.strikes.iter().map(|strike| world.strike(strike, script.network)));
+            let strikes = script.strikes.iter().zip(&world.stages);
+            let strikes = join_all(strikes.map(|(strike, stage)| world.strike(strike, stage, script.network)));
             let callers = script.errands.iter().enumerate().map(|(mark, errand)| world.call(mark, errand));
             let callers = join_all(callers.map(|caller| timeout(PATIENCE, caller)));
-            let (_, told) = tokio::join!(biased; strikes, callers);
-            let is_delivered = world.deliver_the_rest(script).await;
+            let mut waited = None;
+            let watch = async {
+                waited = Some(kept_waiting(&world, script).await);
+                std::future::pending().await
+            };
+            let (_, told) = tokio::select! {
+                biased;
+                played = async { tokio::join!(biased; strikes, callers) } => played,
+                never = watch => never,
+            };
+            let is_delivered = world.deliver_the_rest().await;
             let stores = script.errands.iter().map(|errand| world.controller(errand.by).0.clone());
             Aftermath {
                 told: told.into_iter().map(Result::ok).collect(),
@@ -92,6 +117,7 @@ impl World {
                 records: (0..PHONES.len()).map(|phone| world.phone(phone).record()).collect(),
                 payments: std::mem::take(&mut world.meter.payments.lock().unwrap()),
                 is_delivered,
+                kept_waiting: waited,
                 struck_too_late: world.struck_too_late.get(),
                 _folder: world.folder,
             }
@@ -112,7 +138,8 @@ impl World {
             } else {
                 let devices = PHONES.iter().filter(|phone| phone.starts_with(&name(party))).count() as u16;
                 let phones = MockProvider::new(MockSettings { devices, ..MockSettings::default() });
-                Program::Node { hub: Hub { phones, meter: meter.clone() }, node: RefCell::default() }
+                let hub = Hub { phones, meter: meter.clone(), breakages: Arc::default() };
+                Program::Node { hub, node: RefCell::default() }
             };
             // In the range that is kept for documentation, and only ever on the simulated network.
             let address = Cell::new(([192, 0, 2, 1 + party as u8], 7000).into());
@@ -123,6 +150,7 @@ impl World {
             hosts: [Party::Ci, Party::Laptop, Party::Rack, Party::Mac].map(host),
             task_ids: RefCell::new(vec![None; script.errands.len()]),
             unfinished: watch::Sender::new(script.errands.len()),
+            stages: vec![Cell::new(Stage::ToCome); script.strikes.len()],
             struck_too_late: Cell::new(false),
             meter,
             folder,
@@ -194,13 +222,14 @@ impl World {
         record
     }
 
-    async fn strike(&self, Strike { mishap, calls, delay, lasts }: &Strike, usual: Conditions) {
+    async fn strike(&self, Strike { mishap, calls, delay, lasts }: &Strike, stage: &Cell<Stage>, usual: Conditions) {
         let mut counted = self.meter.calls.subscribe();
         let _ = timeout(Duration::from_secs(5), counted.wait_for(|counted| counted >= calls)).await;
         if !delay.is_zero() {
             sleep(*delay).await;
         }
         self.struck_too_late.set(*self.unfinished.borrow() == 0);
+        stage.set(Stage::UnderWay);
         match mishap {
             Mishap::Kill(party) => self.restart(*party, false, *lasts).await,
             Mishap::Stop(party) => self.restart(*party, true, *lasts).await,
@@ -220,12 +249,48 @@ impl World {
                 let next = SocketAddr::new(address.get().ip(), address.get().port() + 1);
                 self.net.readdress(address.replace(next), next);
             }
-            Mishap::FullDisk(party) => self.fill_disk(*party, *lasts).await,
+            Mishap::FullDisk(party) => self.fill_disk(*party, self.endure(*lasts)).await,
+            Mishap::StaysFull(party, restarts) => {
+                let meanwhile = async {
+                    self.standstill().await;
+                    if *restarts {
+                        self.restart(*party, false, BEAT).await;
+                    }
+                };
+                self.fill_disk(*party, meanwhile).await;
+            }
+            Mishap::FailFast(party) => {
+                let Program::Node { hub, .. } = &self.host(*party).program else { panic!("{party:?} is no node") };
+                hub.breakages.fetch_add(1, Ordering::Relaxed);
+                self.endure(*lasts).await;
+                hub.breakages.fetch_sub(1, Ordering::Relaxed);
+            }
+            Mishap::SlowRedial(unreachable) => {
+                let [ci, nodes @ ..] =
+                    [Party::Ci, Party::Rack, Party::Mac].map(|own| self.host(own).address.get().ip());
+                nodes.iter().for_each(|node| self.net.partition(ci, *node));
+                self.restart(Party::Ci, false, *lasts).await;
+                self.endure(*unreachable).await;
+                nodes.iter().for_each(|node| self.net.heal(ci, *node));
+            }
             Mishap::Phone(phone, fault) => {
                 self.phone(*phone).misbehave(fault.clone());
                 self.endure(*lasts).await;
                 self.phone(*phone).behave();
             }
+        }
+        stage.set(Stage::Over);
+    }
+
+    /// Returns once every task has been submitted, and those that were admitted have ended or wait for a new node.
+    async fn standstill(&self) {
+        let is_stuck = |party| {
+            let waits = |what: &String| what.starts_with("a node to join");
+            self.status(party).is_some_and(|status| status.queue.iter().all(|task| task.waiting_for.iter().any(waits)))
+        };
+        self.endure(Duration::from_secs(2)).await;
+        while !(is_stuck(Party::Ci) && is_stuck(Party::Laptop)) {
+            sleep(Duration::from_secs(1)).await;
         }
     }
 
@@ -246,7 +311,7 @@ impl World {
                 let engine = engine.lock().unwrap().take().unwrap();
                 engine.stop().await;
             }
-            Program::Node { node, .. } if in_good_order => node.take().unwrap().stop().await,
+            Program::Node { node, .. } if in_good_order => drop(node.take().unwrap().stop().await),
             Program::Node { node, .. } => drop(node.take()),
         }
         self.endure(away).await;
@@ -255,45 +320,44 @@ impl World {
 
     /// No new file can be made where it matters: a controller's records and blobs, or a node's spools.
     /// Files that are open can still grow; the tests with real processes fill a real file system.
-    async fn fill_disk(&self, party: Party, lasts: Duration) {
+    async fn fill_disk(&self, party: Party, meanwhile: impl Future<Output = ()>) {
         let host = self.host(party);
         let _disk = host.disk.lock().await;
         if let Program::Controller { .. } = host.program {
             let (scratch, aside) = (self.dir(party).join("evidence/scratch"), self.dir(party).join("aside"));
             fs::rename(&scratch, &aside).unwrap();
-            self.endure(lasts).await;
+            meanwhile.await;
             return fs::rename(aside, scratch).unwrap();
         }
-        let mut blocked = Vec::new();
+        let mut blocked = vec![self.dir(party).join("spool/probe")];
+        // The node's own check has this name for a moment, on another thread.
+        while fs::create_dir(&blocked[0]).is_err() {
+            sleep(BEAT).await;
+        }
         let block = async {
             loop {
                 for task_id in self.task_ids.borrow().iter().flatten() {
-                    let spools = (0..4).map(|segment| self.dir(party).join(format!("spool/{task_id}.{segment}.spool")));
+                    let spools = (0..6).map(|segment| self.dir(party).join(format!("spool/{task_id}.{segment}.spool")));
                     blocked.extend(spools.filter(|spool| fs::create_dir(spool).is_ok()));
                 }
                 let is_all_known = self.task_ids.borrow().iter().all(Option::is_some);
-                sleep(if is_all_known { lasts } else { BEAT }).await;
+                sleep(if is_all_known { PATIENCE } else { BEAT }).await;
             }
         };
         tokio::select! {
             () = block => {}
-            () = self.endure(lasts) => {}
+            () = meanwhile => {}
         }
         blocked.iter().for_each(|spool| fs::remove_dir(spool).unwrap());
     }
 
-    /// Whether the nodes come to have nothing left that a controller has not acknowledged.
-    async fn deliver_the_rest(&self, script: &Script) -> bool {
-        for strike in &script.strikes {
-            // What a controller could not store comes again only on its next link.
-            if let Mishap::FullDisk(party @ (Party::Ci | Party::Laptop)) = strike.mishap {
-                sleep(Duration::from_secs(6)).await;
-                self.restart(party, false, BEAT).await;
-            }
-        }
+    /// Whether the controllers come to have stored every verdict, and the nodes to have nothing left that a controller
+    /// has not acknowledged.
+    async fn deliver_the_rest(&self) -> bool {
+        let is_stored = |party| self.controller(party).0.unfinished().unwrap().is_empty();
         let is_empty = |party| fs::read_dir(self.dir(party).join("spool")).unwrap().next().is_none();
         let delivered = async {
-            while !(is_empty(Party::Rack) && is_empty(Party::Mac)) {
+            while !(is_empty(Party::Rack) && is_empty(Party::Mac) && is_stored(Party::Ci) && is_stored(Party::Laptop)) {
                 sleep(Duration::from_millis(250)).await;
             }
         };
@@ -308,7 +372,17 @@ impl World {
         self.folder.path().join(name(party))
     }
 
-    fn controller(&self, party: Party) -> (&Store, &Client) {
+    /// Nothing while the controller is away.
+    pub(super) fn status(&self, party: Party) -> Option<EngineStatus> {
+        let Program::Controller { engine, .. } = &self.host(party).program else { panic!("{party:?} is a node") };
+        engine.lock().unwrap().as_ref().map(Engine::status)
+    }
+
+    pub(super) fn mark_of(&self, task_id: &TaskId) -> Option<usize> {
+        self.task_ids.borrow().iter().position(|own| own.as_ref() == Some(task_id))
+    }
+
+    pub(super) fn controller(&self, party: Party) -> (&Store, &Client) {
         let Program::Controller { store, client, .. } = &self.host(party).program else {
             panic!("{party:?} is a node")
         };
@@ -342,7 +416,8 @@ static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let home = Home::at(folder.path()).unwrap();
     let config =
-        "queue.node_timeout = '30s'\nnode.controllers.laptop.devices = ['mock-device-1']\nnode.controllers.ci = {}";
+        "queue = { node_timeout = '30s', local_grace = '0s' }\n\
+         node.controllers = { laptop.devices = ['mock-device-1'], ci = {} }";
     fs::write(home.config_file(), config).unwrap();
     Settings::load(&home, &[]).unwrap()
 });
