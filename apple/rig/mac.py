@@ -74,7 +74,7 @@ def main(root: Path) -> None:
         (root / folder).mkdir(parents=True)
     (root / "wda/WebDriverAgentLib/Routing/FBWebServer.m").write_text(WEB_SERVER)
     for name in ("xcrun", "xcodebuild", "xcode-select", "xcodegen", "networksetup"):
-        command = [sys.executable, "-IS", str(Path(__file__).with_name("tool.py")), str(root / "tools"), name]
+        command = [sys.executable, "-IS", str(Path(__file__).resolve().with_name("tool.py")), str(root / "tools"), name]
         (root / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         (root / "bin" / name).chmod(0o755)
 

@@ -25,8 +25,13 @@ impl Mac {
     pub(crate) fn start() -> Self {
         // A socket's path must be short.
         let root = tempfile::tempdir_in("/tmp").unwrap();
+        // The simulator's requests come from this process, so it has the name that they are known by.
+        let script = root.path().join(SIMULATOR).join("launchd_sim");
+        std::fs::create_dir(root.path().join(SIMULATOR)).unwrap();
+        std::os::unix::fs::symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../apple/rig/mac.py"), &script)
+            .unwrap();
         let mut python = Command::new("python3");
-        python.arg("-B").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../apple/rig/mac.py")).arg(root.path());
+        python.env("PYTHONDONTWRITEBYTECODE", "1").arg(script).arg(root.path());
         let mut child = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("python3 is needed");
         let replies = BufReader::new(child.stdout.take().unwrap());
         let mac = Self { process: Mutex::new((child, replies)), root };

@@ -9,6 +9,7 @@ pub mod origins;
 pub mod output;
 pub mod picture;
 mod primitive;
+pub mod process;
 pub mod route;
 pub mod shell;
 
@@ -104,6 +105,12 @@ pub trait Driver: Send {
     /// direct again. `None` comes at the end of every task, so it must cost nothing when no proxy is in use.
     async fn use_proxy(&mut self, listener: Option<&Listener>) -> Result<(), Error> {
         listener.map_or(Ok(()), |_| Err(unsupported("this device cannot use the proxy")))
+    }
+
+    /// For a device that is told of a key and not of a CA: the one, as PKCS #8, with which the proxy is to pose as
+    /// servers to this device and no other.
+    fn proxy_key(&self) -> Option<Vec<u8>> {
+        None
     }
 
     /// Another controller is about to get the device: undo what the last one set (orientation, location,

@@ -17,7 +17,7 @@ use tapproof_model::{
     text::printable,
 };
 
-use crate::unsupported;
+use crate::{process::Process, unsupported};
 
 /// How one device's proxy is set.
 pub enum ProxyAccess {
@@ -30,17 +30,32 @@ pub enum ProxyAccess {
 }
 
 /// The proxy's listener for one device.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Listener {
     pub address: SocketAddr,
     /// The certificate of the node's CA, as PEM.
     pub certificate: String,
+    /// The `Proxy-Authorization` by which the device's requests are told from those of other programs.
+    pub credentials: String,
+}
+
+/// The program on this host that a device's connections come from, or from whose children they come.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Carrier {
+    pub program: &'static str,
+    /// What its command holds, where each device has such a program of its own.
+    pub mentions: Option<String>,
 }
 
 /// One device's lasting proxy setting. Any call may be repeated, and may follow one that was cut short.
 #[async_trait]
 pub trait ProxySettings: Send {
     fn reach(&self) -> Reach;
+
+    /// For a device that is not on the [LAN](Reach::Lan), and so has no address of its own.
+    fn carrier(&self) -> Option<Carrier> {
+        None
+    }
 
     /// How a person sets it to this proxy, or switches it off.
     fn by_hand(&self, proxy: Option<SocketAddr>) -> String;
@@ -124,6 +139,12 @@ pub enum Setting {
     Automatic(String),
     /// The platform does not tell.
     Unknown,
+}
+
+impl Carrier {
+    pub fn is(&self, process: &Process) -> bool {
+        process.runs(self.program) && self.mentions.as_ref().is_none_or(|text| process.command.contains(text))
+    }
 }
 
 impl Tunnel {

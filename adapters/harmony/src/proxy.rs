@@ -8,7 +8,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use tapproof_driver::{
     Undelivered,
-    route::{ProxySettings, Reach, Setting, Snapshot, Tunnel},
+    route::{Carrier, ProxySettings, Reach, Setting, Snapshot, Tunnel},
     unsupported,
 };
 use tapproof_model::error::{Code, Error};
@@ -21,6 +21,10 @@ pub(crate) struct WifiProxy(pub Arc<Phone>);
 impl ProxySettings for WifiProxy {
     fn reach(&self) -> Reach {
         Reach::Tunnel
+    }
+
+    fn carrier(&self) -> Option<Carrier> {
+        Some(Carrier { program: "hdc", mentions: None })
     }
 
     fn by_hand(&self, proxy: Option<SocketAddr>) -> String {

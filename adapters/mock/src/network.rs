@@ -20,7 +20,7 @@ pub(crate) fn client(listener: &Listener, distrustful: bool) -> Result<Client, B
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    let proxy = Proxy::all(format!("http://{}", listener.address))?;
+    let proxy = Proxy::all(format!("http://{}", listener.address))?.custom_http_auth(listener.credentials.parse()?);
     Ok(Client::builder().tls_backend_preconfigured(tls).proxy(proxy).timeout(PATIENCE).build()?)
 }
 

@@ -27,10 +27,12 @@ use crate::{cryptography, lock};
 
 pub(crate) struct Authority {
     pub pem: String,
-    certificate: CertificateDer<'static>,
     issuer: Issuer<'static, KeyPair>,
-    hosts: Mutex<HashMap<String, Arc<ServerConfig>>>,
+    hosts: Mutex<HashMap<Guise, Arc<ServerConfig>>>,
 }
+
+/// A host, and the key to pose as it with if the device asks for one.
+type Guise = (String, Option<Vec<u8>>);
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -50,14 +52,15 @@ impl Authority {
     fn parse(saved: &str) -> Result<Self, Failure> {
         let start = saved.find("-----BEGIN CERTIFICATE").ok_or("it has no certificate")?;
         let (key, certificate) = (KeyPair::from_pem(&saved[..start])?, &saved.as_bytes()[start..]);
-        let certificate = CertificateDer::from_pem_slice(certificate)?;
+        CertificateDer::from_pem_slice(certificate)?;
         let issuer = Issuer::new(own_params(&key), key);
-        Ok(Self { pem: saved[start..].to_owned(), certificate, issuer, hosts: Mutex::default() })
+        Ok(Self { pem: saved[start..].to_owned(), issuer, hosts: Mutex::default() })
     }
 
-    /// How to answer a handshake as this host.
-    pub(crate) fn posing_as(&self, host: &str) -> Result<Arc<ServerConfig>, Failure> {
-        if let Some(known) = lock(&self.hosts).get(host) {
+    /// How to answer a handshake as this host, with this key or else a new one.
+    pub(crate) fn posing_as(&self, host: &str, key: Option<Vec<u8>>) -> Result<Arc<ServerConfig>, Failure> {
+        let guise = (host.to_owned(), key);
+        if let Some(known) = lock(&self.hosts).get(&guise) {
             return Ok(Arc::clone(known));
         }
         // Apple refuses a server certificate that lasts longer than 398 days.
@@ -65,9 +68,8 @@ impl Authority {
         params.distinguished_name = named("tapproof proxy");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
-        // The CA goes along, since that is where a browser that was told its key looks for it.
-        let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone(), self.certificate.clone()];
+        let key = guise.1.as_deref().map_or_else(KeyPair::generate, KeyPair::try_from)?;
+        let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
         let mut config = ServerConfig::builder_with_provider(cryptography())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
@@ -77,7 +79,7 @@ impl Authority {
         if hosts.len() >= REMEMBERED_HOSTS {
             hosts.clear();
         }
-        Ok(Arc::clone(hosts.entry(host.to_owned()).or_insert(Arc::new(config))))
+        Ok(Arc::clone(hosts.entry(guise).or_insert(Arc::new(config))))
     }
 }
 

@@ -56,6 +56,7 @@ pub(crate) async fn gather(mut body: Incoming, most: usize, patience: Duration) 
                 Err(trailers) => break (Ok(()), Some(Ok(trailers))),
             },
             Ok(None) => {
+                bytes.shrink_to_fit();
                 let bytes = Bytes::from(bytes);
                 return (Ok(bytes.clone()), whole(bytes));
             }
@@ -93,6 +94,7 @@ pub(crate) fn decode(mut bytes: Bytes, encodings: &str, most: usize) -> Result<B
         if outcome.map_err(|error| format!("it is not sound {encoding}: {error}"))? > most {
             return Err(too_large(most));
         }
+        decoded.shrink_to_fit();
         bytes = decoded.into();
     }
     Ok(bytes)

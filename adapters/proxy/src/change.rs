@@ -1,17 +1,25 @@
-//! What a rule makes of a body. Places are found in the parsed JSON, and the edits then [spliced](crate::splice)
-//! into its text.
+//! What a rule makes of a body. Each change is one pass over its text, with the edits [spliced](crate::splice) in as
+//! their places are met.
+
+use std::{
+    collections::HashSet,
+    ops::ControlFlow::{Break, Continue},
+};
 
 use bytes::Bytes;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tapproof_model::{
     plan::{Change, ChangeAction},
-    traffic::{FieldChange, FieldPath, Found, Part, Reason, spell},
+    traffic::{
+        FieldChange, FieldPath, Found, Part, Reason,
+        json::{Json, Kind, Member},
+        query::{Place, Scope, TooDeep},
+        redact::field_value,
+        spell,
+    },
 };
 
-use crate::{
-    lease::Rule,
-    splice::{Edit, splice},
-};
+use crate::{lease::Rule, splice::Splice};
 
 #[derive(Default)]
 pub(crate) struct Outcome {
@@ -26,7 +34,7 @@ pub(crate) struct Outcome {
 }
 
 /// `original` is the server's body, decoded: nothing if it is a stream, an error if it could not be read.
-/// A change that could leave it longer than `most` bytes is not made.
+/// A change that would leave it longer than one and a half times `most` bytes is not made.
 pub(crate) fn outcome(rule: &Rule, original: Result<Option<Bytes>, String>, most: usize) -> Outcome {
     let unreadable = original.as_ref().err().cloned();
     let original = original.ok().flatten();
@@ -43,15 +51,16 @@ pub(crate) fn outcome(rule: &Rule, original: Result<Option<Bytes>, String>, most
     };
     for (index, (change, path)) in intercept.changes.iter().zip(paths).enumerate() {
         let text = outcome.content.as_deref().and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default();
-        let (records, changed) = apply(text.trim_start_matches('\u{feff}'), index, change, path, most);
+        let (records, changed) =
+            apply(text.trim_start_matches('\u{feff}'), index, change, path, most.saturating_add(most / 2));
         outcome.changes.extend(records);
         if let Some(changed) = changed {
             (outcome.content, outcome.is_new) = (Some(changed.into()), true);
         }
     }
-    // Changes may undo each other.
+    // Changes may undo each other, or alter only a key that a later one of the same name overrides.
     let is_undone = || original.as_ref().zip(outcome.content.as_ref()).is_some_and(|(old, new)| same_text(old, new));
-    if paths.len() + usize::from(intercept.body.is_some()) > 1 && is_undone() {
+    if outcome.changes.iter().any(|record| record.applied) && is_undone() {
         outcome.replaced = false;
         for record in outcome.changes.iter_mut().filter(|record| record.applied) {
             (record.applied, record.reason) = (false, Some(Reason::Unchanged));
@@ -68,7 +77,177 @@ fn apply(
     path: &FieldPath,
     most: usize,
 ) -> (Vec<FieldChange>, Option<String>) {
-    let record = |path: String, reason| FieldChange {
+    let nowhere = |reason| record(index, change, change.path.clone(), Some(reason));
+    let Some(document) = Json::parse(text) else { return (vec![nowhere(Reason::NonJsonResponse)], None) };
+    let (found, scope) = match change.action.creates() {
+        true => (Ok(Found::Exactly(path.query().clone())), Scope::OutermostOrMissing),
+        false => (path.resolve(document), Scope::Outermost),
+    };
+    let (query, how) = match found {
+        Ok(Found::Exactly(query)) => (query, None),
+        Ok(Found::BySuffix(query)) => (query, Some(Reason::ResolvedByUniqueSuffix)),
+        Ok(Found::Ambiguous(places)) => {
+            let candidates = places.iter().map(|place| spell(place)).collect();
+            return (vec![FieldChange { candidates, ..nowhere(Reason::AmbiguousSuffix) }], None);
+        }
+        Err(TooDeep) => return (vec![nowhere(Reason::TooDeep)], None),
+    };
+    let new = written(change);
+    let mut pass =
+        Pass { index, change, how, splice: Splice::new(text), records: Vec::new(), altered: 0, unaltered: 0 };
+    let searched = query.search(document, scope, |place| {
+        pass.visit(&place, &new);
+        if pass.splice.length() > most { Break(()) } else { Continue(()) }
+    });
+    let Pass { splice, mut records, altered, .. } = pass;
+    match (searched, records.last_mut()) {
+        (Err(TooDeep), _) => (vec![nowhere(Reason::TooDeep)], None),
+        _ if splice.length() > most => (vec![nowhere(Reason::TooLarge)], None),
+        (Ok(()), None) => (vec![nowhere(Reason::PathNotFound)], None),
+        (Ok(()), Some(last)) => {
+            last.more = altered.saturating_sub(MOST_LISTED);
+            (records, (altered > 0).then(|| splice.finish()))
+        }
+    }
+}
+
+/// One change on its way through a body.
+struct Pass<'a, 't> {
+    index: usize,
+    change: &'a Change,
+    /// The reason that an applied record has.
+    how: Option<Reason>,
+    splice: Splice<'t>,
+    records: Vec<FieldChange>,
+    altered: usize,
+    unaltered: usize,
+}
+
+/// The way to a field: through members that are there, then through further keys.
+#[derive(Clone, Copy)]
+struct Way<'a, 't> {
+    trail: &'a [Member<'t>],
+    keys: &'a [&'a str],
+}
+
+/// JSON that is to be written.
+struct New {
+    json: String,
+    fingerprint: Option<u64>,
+}
+
+impl<'t> Pass<'_, 't> {
+    fn visit(&mut self, place: &Place<'_, 't>, new: &New) {
+        let (way, old, Change { action, value, .. }) =
+            (Way { trail: place.trail, keys: place.missing }, place.value, self.change);
+        if !place.missing.is_empty() {
+            self.splice.add(old, old.length(), place.missing, &new.json);
+            return self.note(way, None, Ok(Some(&new.json)));
+        }
+        match (action, value) {
+            (ChangeAction::Missing, _) => {
+                match place.trail.last() {
+                    Some(member) => self.splice.remove(member),
+                    None => self.splice.replace(old, ""),
+                }
+                self.note(way, Some(old), Ok(None));
+            }
+            (ChangeAction::Merge | ChangeAction::MergeMissing, Some(Value::Object(keys)))
+                if old.kind() == Kind::Object =>
+            {
+                self.merge(way, old, keys);
+            }
+            (ChangeAction::Merge, _) | (ChangeAction::MergeMissing, Some(Value::Object(_))) => {
+                self.note(way, Some(old), Err(Reason::MergeRequiresObjects));
+            }
+            (ChangeAction::MergeMissing, _) => self.note(way, Some(old), Err(Reason::Unchanged)),
+            (ChangeAction::WrongType, _) if old.kind() == Kind::String => self.write(way, old, &New::of(&json!(12345))),
+            _ => self.write(way, old, new),
+        }
+    }
+
+    fn write(&mut self, way: Way<'_, 't>, old: Json<'t>, new: &New) {
+        if Some(old.fingerprint()) == new.fingerprint {
+            return self.note(way, Some(old), Err(Reason::Unchanged));
+        }
+        self.splice.replace(old, &new.json);
+        self.note(way, Some(old), Ok(Some(&new.json)));
+    }
+
+    fn merge(&mut self, way: Way<'_, 't>, object: Json<'t>, new: &Map<String, Value>) {
+        if new.is_empty() {
+            return self.note(way, Some(object), Err(Reason::Unchanged));
+        }
+        let mut met = HashSet::new();
+        let length = object.members(|member| {
+            let old = member.value;
+            if let Some((key, value)) = member.name().and_then(|name| new.get_key_value(name.as_ref())) {
+                met.insert(key);
+                let way = Way { keys: &[way.keys, &[key.as_str()]].concat(), ..way };
+                match value {
+                    Value::Object(inner) if old.kind() == Kind::Object => self.merge(way, old, inner),
+                    _ if self.change.action == ChangeAction::Merge => self.write(way, old, &New::of(value)),
+                    _ => self.note(way, Some(old), Err(Reason::Unchanged)),
+                }
+            }
+            old.length()
+        });
+        for (key, value) in new.iter().filter(|(key, _)| !met.contains(key)) {
+            let json = value.to_string();
+            self.splice.add(object, length, &[key], &json);
+            self.note(Way { keys: &[way.keys, &[key.as_str()]].concat(), ..way }, None, Ok(Some(&json)));
+        }
+    }
+
+    /// `after` is what is there now, or else why it is what was there before.
+    fn note(&mut self, way: Way<'_, 't>, before: Option<Json<'t>>, after: Result<Option<&str>, Reason>) {
+        let count = if after.is_ok() { &mut self.altered } else { &mut self.unaltered };
+        *count += 1;
+        if *count > MOST_LISTED {
+            return;
+        }
+        let keys = way.keys.iter().map(|key| Part::Key((*key).to_owned()));
+        let path = spell(&way.trail.iter().map(Member::part).chain(keys).collect::<Vec<_>>());
+        let before = before.map(Json::text);
+        self.records.push(FieldChange {
+            applied: after.is_ok(),
+            before: before.map(field_value),
+            after: after.unwrap_or(before).map(field_value),
+            ..record(self.index, self.change, path, after.err().or(self.how))
+        });
+    }
+}
+
+impl New {
+    fn of(value: &Value) -> Self {
+        Self::spelt(value.to_string())
+    }
+
+    fn spelt(json: String) -> Self {
+        Self { fingerprint: Json::parse(&json).map(Json::fingerprint), json }
+    }
+}
+
+/// What the change puts in a place, unless that depends on what is there.
+fn written(change: &Change) -> New {
+    let value = change.value.as_ref().unwrap_or(&Value::Null);
+    New::of(&match change.action {
+        ChangeAction::Set | ChangeAction::Upsert | ChangeAction::Merge | ChangeAction::MergeMissing => value.clone(),
+        ChangeAction::Empty => json!(""),
+        ChangeAction::EmptyArray => json!([]),
+        ChangeAction::EmptyObject => json!({}),
+        ChangeAction::LongText => LONG.repeat(value.as_u64().unwrap_or(500).min(Change::LONGEST_TEXT) as usize).into(),
+        ChangeAction::Emoji => json!("😀🎉👩‍👩‍👧‍👦👍🏽"),
+        ChangeAction::SpecialChar => json!(r##"<>&"'`\/%$#@!?*(){}[]|;:~^+=_-.,"##),
+        ChangeAction::ImageUnreachable => json!("https://invalid.localhost/unreachable.png"),
+        ChangeAction::Null | ChangeAction::Missing => Value::Null,
+        ChangeAction::WrongType => json!("wrong type"),
+        ChangeAction::HugeNumber => return New::spelt(HUGE.to_owned()),
+    })
+}
+
+fn record(index: usize, change: &Change, path: String, reason: Option<Reason>) -> FieldChange {
+    FieldChange {
         change: index,
         path,
         action: change.action,
@@ -78,145 +257,11 @@ fn apply(
         reason,
         candidates: Vec::new(),
         more: 0,
-    };
-    let nowhere = |reason| record(change.path.clone(), Some(reason));
-    let Ok(document) = serde_json::from_str::<Value>(text) else {
-        return (vec![nowhere(Reason::NonJsonResponse)], None);
-    };
-    let found =
-        if change.action.creates() { Found::Exactly(path.find_or_foresee(&document)) } else { path.find(&document) };
-    let (mut places, how) = match found {
-        Found::Exactly(places) => (places, None),
-        Found::BySuffix(places) => (places, Some(Reason::ResolvedByUniqueSuffix)),
-        Found::Ambiguous(places) => {
-            let candidates = places.iter().map(|place| spell(place)).collect();
-            return (vec![FieldChange { candidates, ..nowhere(Reason::AmbiguousSuffix) }], None);
-        }
-    };
-    // A place inside another goes with that one.
-    places.sort();
-    places.dedup_by(|inner, outer| inner.starts_with(outer));
-    places.retain(|place| can_hold(&document, place));
-    let each = match change.action {
-        ChangeAction::LongText => LONG.len() * length(change),
-        _ => change.value.as_ref().map_or(0, |value| value.to_string().len()),
-    };
-    if each > 0 && text.len().saturating_add(each.saturating_mul(places.len())) > most {
-        return (vec![nowhere(Reason::TooLarge)], None);
-    }
-
-    let mut writes = Vec::new();
-    places.into_iter().for_each(|place| plan(change, at(&document, &place), place, &mut writes));
-    let (mut records, mut edits, mut unaltered) = (Vec::new(), Vec::new(), 0);
-    for (place, wanted) in writes {
-        let before = at(&document, &place);
-        let reason = match &wanted {
-            Err(reason) => Some(*reason),
-            Ok(after) => before.zip(after.as_ref()).is_some_and(|(a, b)| same(a, b)).then_some(Reason::Unchanged),
-        };
-        let after = wanted.unwrap_or_else(|_| before.cloned());
-        if reason.map_or(edits.len(), |_| unaltered) < MOST_LISTED {
-            let (applied, before, after) = (reason.is_none(), before.cloned(), after.clone());
-            records.push(FieldChange { applied, before, after, ..record(spell(&place), reason.or(how)) });
-        }
-        match reason {
-            Some(_) => unaltered += 1,
-            None if change.action == ChangeAction::HugeNumber => {
-                edits.push(Edit { place, text: Some(HUGE.to_owned()) })
-            }
-            None => edits.push(Edit { place, text: after.map(|after| after.to_string()) }),
-        }
-    }
-    match records.last_mut() {
-        Some(last) => last.more = edits.len().saturating_sub(MOST_LISTED),
-        None => records.push(nowhere(Reason::PathNotFound)),
-    }
-    if edits.is_empty() {
-        return (records, None);
-    }
-    match splice(text, edits) {
-        Some(changed) => (records, Some(changed)),
-        None => (vec![nowhere(Reason::NonJsonResponse)], None),
-    }
-}
-
-/// A place, and what is to be there: a value, nothing, or whatever is there now, for this reason.
-type Write = (Vec<Part>, Result<Option<Value>, Reason>);
-
-fn plan(change: &Change, before: Option<&Value>, place: Vec<Part>, writes: &mut Vec<Write>) {
-    let value = change.value.as_ref().unwrap_or(&Value::Null);
-    let after = match change.action {
-        ChangeAction::Missing => return writes.push((place, Ok(None))),
-        ChangeAction::Merge | ChangeAction::MergeMissing => {
-            let overwrites = change.action == ChangeAction::Merge;
-            if before.is_some_and(|before| !(before.is_object() && value.is_object())) {
-                let reason =
-                    if overwrites || value.is_object() { Reason::MergeRequiresObjects } else { Reason::Unchanged };
-                return writes.push((place, Err(reason)));
-            }
-            return merge(value, before, place, overwrites, writes);
-        }
-        ChangeAction::Set | ChangeAction::Upsert => value.clone(),
-        ChangeAction::Empty => json!(""),
-        ChangeAction::EmptyArray => json!([]),
-        ChangeAction::EmptyObject => json!({}),
-        ChangeAction::LongText => LONG.repeat(length(change)).into(),
-        ChangeAction::Emoji => json!("😀🎉👩‍👩‍👧‍👦👍🏽"),
-        ChangeAction::SpecialChar => json!(r##"<>&"'`\/%$#@!?*(){}[]|;:~^+=_-.,"##),
-        ChangeAction::ImageUnreachable => json!("https://invalid.localhost/unreachable.png"),
-        ChangeAction::Null => Value::Null,
-        ChangeAction::WrongType if before.is_some_and(Value::is_string) => json!(12345),
-        ChangeAction::WrongType => json!("wrong type"),
-        ChangeAction::HugeNumber => serde_json::from_str(HUGE).unwrap_or_default(),
-    };
-    writes.push((place, Ok(Some(after))));
-}
-
-/// Of a `long_text`, in characters.
-fn length(change: &Change) -> usize {
-    change.value.as_ref().and_then(Value::as_u64).unwrap_or(500).min(Change::LONGEST_TEXT) as usize
-}
-
-fn merge(value: &Value, before: Option<&Value>, place: Vec<Part>, overwrites: bool, writes: &mut Vec<Write>) {
-    match (value, before) {
-        (Value::Object(new), Some(Value::Object(old))) if !new.is_empty() => {
-            for (key, value) in new {
-                merge(value, old.get(key), [&place[..], &[Part::Key(key.clone())]].concat(), overwrites, writes);
-            }
-        }
-        (Value::Object(_), Some(Value::Object(_))) => writes.push((place, Err(Reason::Unchanged))),
-        (_, Some(_)) if !overwrites => writes.push((place, Err(Reason::Unchanged))),
-        _ => writes.push((place, Ok(Some(value.clone())))),
-    }
-}
-
-fn at<'v>(document: &'v Value, place: &[Part]) -> Option<&'v Value> {
-    place.iter().try_fold(document, |value, part| match part {
-        Part::Key(key) => value.get(key),
-        Part::Index(index) => value.get(index),
-    })
-}
-
-/// The place is there, or all that it lacks is keys of an object.
-fn can_hold(document: &Value, place: &[Part]) -> bool {
-    let deepest = (0..=place.len()).rev().find_map(|depth| Some((depth, at(document, &place[..depth])?)));
-    deepest.is_some_and(|(depth, value)| depth == place.len() || value.is_object())
-}
-
-/// An app cannot tell `1.0` from `1`.
-fn same(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
-        (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
-        }
-        _ => a == b,
     }
 }
 
 fn same_text(a: &[u8], b: &[u8]) -> bool {
-    a == b || matches!((serde_json::from_slice(a), serde_json::from_slice(b)), (Ok(a), Ok(b)) if same(&a, &b))
+    a == b || Json::of_body(a).zip(Json::of_body(b)).is_some_and(|(a, b)| a.fingerprint() == b.fingerprint())
 }
 
 const LONG: &str = "测";

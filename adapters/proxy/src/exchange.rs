@@ -12,7 +12,10 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
-use tapproof_model::traffic::{Address, Exchange, Fault, FaultKind};
+use tapproof_model::{
+    plan::Intercept,
+    traffic::{Address, Exchange, Fault, FaultKind},
+};
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -21,11 +24,13 @@ use crate::{
     change::{self, Outcome},
     lease::{Log, Rule},
     listener::Caller,
+    sender::Sender,
 };
 
 /// An exchange under way. However it ends, even by the device hanging up, it goes into the log.
 struct Record {
     log: Arc<Log>,
+    sender: Sender,
     exchange: Exchange,
     requested: Instant,
     body: Option<Bytes>,
@@ -33,7 +38,7 @@ struct Record {
 
 /// An error breaks the connection, or on HTTP/2 the stream.
 pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io::Result<Response<Body>> {
-    let (uri, method, headers) = (request.uri(), request.method(), request.headers());
+    let (uri, method, headers) = (request.uri().clone(), request.method(), request.headers());
     let secure = uri.scheme_str() == Some("https");
     let (host, port) = (uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(if secure { 443 } else { 80 }));
     let address = Address { secure, host, port, path: uri.path(), query: uri.query().unwrap_or_default() };
@@ -46,12 +51,12 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
     let Some((rule, log)) = bound else {
         return Ok(match forward(&caller, request).await {
             Ok(response) => response.map(BodyExt::boxed_unsync),
-            Err(fault) => body::failure(&fault),
+            Err(fault) => caller.failure(&address, fault),
         });
     };
     let (method, url, client) = (method.to_string(), address.url(), caller.address.to_string());
     let exchange = Exchange { method, url, client, step: rule.step, ..Exchange::default() };
-    let mut record = Record { log, exchange, requested: Instant::now(), body: None };
+    let mut record = Record { log, sender: caller.sender, exchange, requested: Instant::now(), body: None };
     let intercept = rule.effect.as_ref().map(|(intercept, _)| intercept);
     let delay_ms = intercept.and_then(|intercept| intercept.delay_ms).unwrap_or(0);
     if intercept.is_some_and(|intercept| intercept.drop) {
@@ -66,16 +71,25 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
         request.headers_mut().remove(header::IF_NONE_MATCH);
         request.headers_mut().remove(header::IF_MODIFIED_SINCE);
     }
-    let stands_in = intercept.is_some_and(|intercept| intercept.status.is_some() || intercept.body.is_some());
-    let (mut head, sent) = match forward(&caller, request).await {
-        Ok(response) => {
+    let stands_in = intercept.is_some_and(Intercept::answers);
+    let answered = if intercept.is_some_and(|intercept| intercept.withholds(&record.exchange.method)) {
+        // An app that is answered while it is still sending sees a broken connection, and not the answer.
+        while request.body_mut().frame().await.transpose().map_err(io::Error::other)?.is_some() {}
+        record.exchange.not_forwarded = true;
+        Ok(None)
+    } else {
+        match forward(&caller, request).await {
+            Err(fault) if stands_in && fault.kind == FaultKind::ServerUnreachable => Ok(None),
+            answered => answered.map(Some),
+        }
+    };
+    let (mut head, sent) = match answered {
+        Ok(Some(response)) => {
             record.exchange.server_status = Some(response.status().as_u16());
             let (head, body) = response.into_parts();
             (head, Some(body))
         }
-        Err(fault) if stands_in && fault.kind == FaultKind::ServerUnreachable => {
-            (Response::new(()).into_parts().0, None)
-        }
+        Ok(None) => (Response::new(()).into_parts().0, None),
         Err(fault) => {
             let response = body::failure(&fault);
             (record.exchange.status, record.exchange.fault) = (Some(response.status().as_u16()), Some(fault));
@@ -92,12 +106,14 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
 
     let most = caller.port.core.settings.response_bytes;
     let encodings = header_text(&head.headers, header::CONTENT_ENCODING);
+    let could_be_json = looks_like_json(&header_text(&head.headers, header::CONTENT_TYPE));
     let is_slow = matches!(&original, Ok(Some(bytes)) if !encodings.is_empty() || bytes.len() > QUICK_BYTES);
     let work = {
         let rule = Arc::clone(&rule);
         move || {
             let original = original.and_then(|b| b.map(|b| body::decode(b, &encodings, most)).transpose());
-            change::outcome(&rule, original, most)
+            // A download that a wide pattern happens to name was never going to be changed.
+            change::outcome(&rule, if could_be_json { original } else { original.or(Ok(None)) }, most)
         }
     };
     let Outcome { content, is_new, replaced, changes, unreadable } =
@@ -201,14 +217,17 @@ async fn forward(caller: &Caller, mut request: Request<Incoming>) -> Result<Resp
 async fn read(caller: &Caller, rule: &Rule, head: &Parts, body: Incoming) -> (Result<Option<Bytes>, String>, Body) {
     let (kind, settings) = (header_text(&head.headers, header::CONTENT_TYPE), &caller.port.core.settings);
     let edits = rule.effect.as_ref().is_some_and(|(own, _)| !own.changes.is_empty() || own.body.is_some());
-    let looks_like_json = kind.contains("json") || kind.starts_with("text/plain") || kind.is_empty();
     let is_stream = head.status.is_informational() || STREAMS.iter().any(|stream| kind.contains(stream));
-    if is_stream || !(edits || looks_like_json) {
+    if is_stream || !(edits || looks_like_json(&kind)) {
         return (Ok(None), body.boxed_unsync());
     }
     let patience = if edits { settings.server_timeout } else { WATCHING };
     let (gathered, body) = body::gather(body, settings.response_bytes, patience).await;
     (gathered.map(Some), body)
+}
+
+fn looks_like_json(content_type: &str) -> bool {
+    content_type.contains("json") || content_type.starts_with("text/plain") || content_type.is_empty()
 }
 
 /// Makes the headers fit a new body, which is sent uncompressed.
@@ -256,7 +275,7 @@ impl Drop for Record {
             let message = "the device stopped waiting for a response".to_owned();
             exchange.fault = Some(Fault { kind: FaultKind::Abandoned, message });
         }
-        self.log.add(Recorded { exchange, requested: self.requested, body: self.body.take() });
+        self.log.add(Recorded { exchange, requested: self.requested, body: self.body.take() }, self.sender);
     }
 }
 

@@ -17,7 +17,7 @@ use tokio::{
     time::Instant,
 };
 
-use crate::lock;
+use crate::{lock, sender::Sender};
 
 /// Dropping it lifts its rules.
 pub struct Lease {
@@ -32,6 +32,19 @@ pub struct Recorded {
     pub requested: Instant,
     /// What the device got, decoded, if it could be JSON.
     pub body: Option<Bytes>,
+}
+
+/// What there is to know of a lease's requests beyond those that were recorded.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    /// Left out, as they were just like many that were recorded, some of them since the last input.
+    pub repeats: u64,
+    /// Left out, as the log was full.
+    pub overflow: u64,
+    /// Left out, as another program sent them.
+    pub from_strangers: u64,
+    /// Recorded, though nothing shows that the device sent them.
+    pub from_unknown: u64,
 }
 
 #[derive(Clone, Default)]
@@ -66,7 +79,7 @@ struct Entries {
     steps_changed: HashSet<Option<usize>>,
     kept: usize,
     body_bytes: usize,
-    omitted: u64,
+    tally: Tally,
 }
 
 /// What the device has made of our certificates during this lease, by `host:port`.
@@ -115,9 +128,15 @@ impl Lease {
         self.log.news.notified().await;
     }
 
-    /// How many exchanges were served like the rest, and left out of the log.
-    pub fn omitted(&self) -> u64 {
-        lock(&self.log.entries).omitted
+    pub fn tally(&self) -> Tally {
+        lock(&self.log.entries).tally
+    }
+
+    /// The device is about to be touched. What that leads to is recorded, however often the same has come before.
+    pub fn note_input(&self) {
+        let entries = &mut *lock(&self.log.entries);
+        entries.alike.values_mut().for_each(|count| *count = (*count).min(MOST_ALIKE - ALIKE_AFTER_INPUT));
+        entries.steps_changed.clear();
     }
 
     /// A step's rule takes the place of an earlier one for the same requests.
@@ -175,16 +194,24 @@ impl Rules {
 }
 
 impl Log {
-    /// An app that polls must not crowd out the rest, and the first response that a step changed always has room.
-    pub(crate) fn add(&self, mut recorded: Recorded) {
+    /// An app that polls must not crowd out the rest, and the first response that a step changed since an input
+    /// always has room.
+    pub(crate) fn add(&self, mut recorded: Recorded, sender: Sender) {
         let (exchange, entries) = (&recorded.exchange, &mut *lock(&self.entries));
+        match sender {
+            Sender::Device => {}
+            Sender::Unknown => entries.tally.from_unknown += 1,
+            Sender::Stranger => return entries.tally.from_strangers += 1,
+        }
         let is_first_change = exchange.is_changed() && entries.steps_changed.insert(exchange.step);
-        let outcome = (exchange.status, exchange.changes.iter().filter(|change| change.applied).count());
+        let applied: Vec<usize> = exchange.changes.iter().filter(|own| own.applied).map(|own| own.change).collect();
+        let outcome = (exchange.status, applied, exchange.fault.as_ref().map(|fault| fault.kind.as_str()));
         let kind = entries.hasher.hash_one((exchange.step, &exchange.method, &exchange.url, outcome));
-        let is_full = entries.kept >= self.most || entries.alike.get(&kind).is_some_and(|&count| count >= MOST_ALIKE);
-        if is_full && !is_first_change {
-            entries.omitted += 1;
-            return;
+        if !is_first_change && entries.alike.get(&kind).is_some_and(|&count| count >= MOST_ALIKE) {
+            return entries.tally.repeats += 1;
+        }
+        if !is_first_change && entries.kept >= self.most {
+            return entries.tally.overflow += 1;
         }
         *entries.alike.entry(kind).or_default() += 1;
         recorded.body.take_if(|body| entries.body_bytes + body.len() > MOST_BODY_BYTES && !is_first_change);
@@ -205,5 +232,7 @@ fn unusable(what: &str, text: &str, why: String) -> Error {
 
 /// Of exchanges with the same request and the same outcome.
 const MOST_ALIKE: usize = 20;
+/// More than one, since some that were under way at the input may end first.
+const ALIKE_AFTER_INPUT: usize = 3;
 /// Of all the bodies that one task records.
 const MOST_BODY_BYTES: usize = 128 << 20;

@@ -9,6 +9,7 @@ mod change;
 mod exchange;
 mod lease;
 mod listener;
+mod sender;
 mod splice;
 mod tunnel;
 mod upstream;
@@ -26,8 +27,9 @@ use tapproof_model::error::{Code, Error};
 
 use self::{authority::Authority, upstream::Upstream};
 pub use self::{
-    lease::{Lease, Recorded},
+    lease::{Lease, Recorded, Tally},
     listener::{Listener, OWN_HOST},
+    sender::Recognition,
 };
 
 /// The proxy's part of the `[proxy]` section of the settings.

@@ -22,20 +22,24 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::conn::auto,
 };
+use tapproof_driver::process::{self, Process};
+use tapproof_model::traffic::{Address, Exchange, Fault, FaultKind, TUNNEL};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    Core, Lease,
+    Core, Lease, Recorded,
     body::{self, Body},
-    exchange,
-    lease::Rules,
-    lock, tunnel,
+    cryptography, exchange,
+    lease::{Log, Rules},
+    lock,
+    sender::{Recognition, Recognizer, Sender},
+    tunnel,
 };
 
 /// Dropping it closes the port and every connection.
@@ -49,17 +53,22 @@ pub(crate) struct Port {
     pub rules: watch::Sender<Arc<Rules>>,
     address: SocketAddr,
     device: Mutex<IpAddr>,
+    recognizer: Mutex<Recognizer>,
+    credentials: String,
     /// The path of the request that will show where the device is.
     knock: Mutex<Option<(String, oneshot::Sender<()>)>>,
     requests: AtomicU64,
     closed: CancellationToken,
 }
 
-/// One of the device's connections. It counts against the limit for as long as any clone lives.
+/// One connection. It counts against the limit for as long as any clone lives.
 #[derive(Clone)]
 pub(crate) struct Caller {
     pub port: Arc<Port>,
     pub address: IpAddr,
+    /// Of the request that is being answered, or of the one that opened the tunnel that it came through.
+    pub sender: Sender,
+    lineage: Arc<[Process]>,
     _counted: Arc<OwnedSemaphorePermit>,
 }
 
@@ -67,12 +76,15 @@ impl Listener {
     pub(crate) async fn start(core: Arc<Core>, address: SocketAddr, device: IpAddr) -> io::Result<Self> {
         let socket = TcpListener::bind(address).await?;
         let (address, device, closed) = (socket.local_addr()?, Mutex::new(device), CancellationToken::new());
-        let rules = watch::Sender::default();
+        let (rules, mut random) = (watch::Sender::default(), [0; 16]);
+        cryptography().secure_random.fill(&mut random).map_err(|_| io::Error::other("no random numbers"))?;
         let port = Arc::new(Port {
             core,
             rules,
             address,
             device,
+            recognizer: Mutex::default(),
+            credentials: format!("Bearer {:032x}", u128::from_ne_bytes(random)),
             knock: Mutex::default(),
             requests: AtomicU64::new(0),
             closed: closed.clone(),
@@ -83,6 +95,15 @@ impl Listener {
 
     pub fn address(&self) -> SocketAddr {
         self.port.address
+    }
+
+    pub fn recognize_by(&self, recognition: Recognition) {
+        *lock(&self.port.recognizer) = Recognizer { recognition, knocker: None };
+    }
+
+    /// A value for `Proxy-Authorization`, which only the device's driver is to be given.
+    pub fn credentials(&self) -> &str {
+        &self.port.credentials
     }
 
     /// Whoever next asks the proxy itself for `path`, which must be too hard to guess, is the device from then on.
@@ -110,6 +131,14 @@ impl Port {
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(work));
     }
 
+    /// The key that the device accepts in place of the CA, if it has one.
+    pub(crate) fn device_key(&self) -> Option<Vec<u8>> {
+        match &lock(&self.recognizer).recognition {
+            Recognition::Credentials { key } => key.clone(),
+            Recognition::Address | Recognition::Carrier(_) => None,
+        }
+    }
+
     fn serves(&self, address: IpAddr) -> bool {
         *lock(&self.device) == address
     }
@@ -119,10 +148,11 @@ impl Port {
     }
 
     /// Whether this is the knock that is awaited.
-    fn hears_knock(&self, path: &str, from: IpAddr) -> bool {
+    fn hears_knock(&self, path: &str, from: &Caller) -> bool {
         let awaited = lock(&self.knock).take_if(|(own, sender)| own == path && !sender.is_closed());
         let Some((_, sender)) = awaited else { return false };
-        *lock(&self.device) = from;
+        *lock(&self.device) = from.address;
+        lock(&self.recognizer).knocker = from.lineage.first().map(|process| process.id);
         sender.send(()).is_ok()
     }
 }
@@ -142,7 +172,9 @@ async fn accept(port: Arc<Port>, socket: TcpListener) {
         }
         match Arc::clone(&room).try_acquire_owned() {
             Ok(counted) => {
-                port.spawn(Caller { port: Arc::clone(&port), address, _counted: counted.into() }.greet(stream))
+                let (sender, lineage) = (Sender::Stranger, Arc::default());
+                let caller = Caller { port: Arc::clone(&port), address, sender, lineage, _counted: counted.into() };
+                port.spawn(caller.greet(stream, from));
             }
             Err(_) => {
                 let _ = timeout(Duration::from_millis(10), pin!(stream).write_all(FULL)).await;
@@ -152,8 +184,12 @@ async fn accept(port: Arc<Port>, socket: TcpListener) {
 }
 
 impl Caller {
-    async fn greet(self, stream: TcpStream) {
+    async fn greet(mut self, stream: TcpStream, from: SocketAddr) {
         let _ = stream.set_nodelay(true);
+        let has_carrier = matches!(lock(&self.port.recognizer).recognition, Recognition::Carrier(_));
+        if has_carrier {
+            self.lineage = process::behind(from, self.port.address).await.into();
+        }
         self.serve(stream, None, std::future::pending()).await;
     }
 
@@ -184,14 +220,14 @@ impl Caller {
     }
 
     async fn answer(
-        self,
+        mut self,
         mut request: Request<Incoming>,
         origin: Option<(Scheme, Authority)>,
     ) -> io::Result<Response<Body>> {
         let uri = request.uri();
         let is_ours = |host: &Authority| host.host() == OWN_HOST || host.as_str().parse() == Ok(self.port.address);
         let is_for_us = origin.is_none() && request.method() != Method::CONNECT && uri.authority().is_none_or(is_ours);
-        if is_for_us && self.port.hears_knock(uri.path(), self.address) {
+        if is_for_us && self.port.hears_knock(uri.path(), &self) {
             return Ok(body::plain(StatusCode::OK, "this device has reached the tapproof proxy"));
         }
         if !self.port.serves(self.address) {
@@ -200,7 +236,12 @@ impl Caller {
         if is_for_us {
             return Ok(self.own_page(uri.path()));
         }
-        self.port.requests.fetch_add(1, Ordering::Relaxed);
+        if origin.is_none() {
+            self.sender = lock(&self.port.recognizer).sender(&self.lineage, request.headers(), &self.port.credentials);
+        }
+        if self.sender != Sender::Stranger {
+            self.port.requests.fetch_add(1, Ordering::Relaxed);
+        }
         if request.method() == Method::CONNECT && origin.is_none() {
             return Ok(tunnel::open(self, request).await);
         }
@@ -214,6 +255,24 @@ impl Caller {
             return Ok(body::plain(StatusCode::BAD_REQUEST, "the tapproof proxy serves http and https"));
         }
         exchange::serve(self, request).await
+    }
+
+    /// The answer to a request that no rule names, and that failed. One that the proxy itself refused is recorded,
+    /// without its path, since the app would not have met that refusal otherwise.
+    pub(crate) fn failure(&self, address: &Address<'_>, fault: Fault) -> Response<Body> {
+        let response = body::failure(&fault);
+        if fault.kind != FaultKind::ServerUnreachable
+            && let Some(log) = &self.port.rules.borrow().log
+        {
+            self.record_fault(log, address, fault, Instant::now());
+        }
+        response
+    }
+
+    pub(crate) fn record_fault(&self, log: &Log, address: &Address<'_>, fault: Fault, requested: Instant) {
+        let (method, url, client) = (TUNNEL.to_owned(), address.origin(), self.address.to_string());
+        let exchange = Exchange { method, url, client, fault: Some(fault), ..Exchange::default() };
+        log.add(Recorded { exchange, requested, body: None }, self.sender);
     }
 
     fn own_page(&self, path: &str) -> Response<Body> {

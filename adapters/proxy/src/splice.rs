@@ -1,104 +1,74 @@
 //! Edits JSON as text, so that everything else keeps its order, its digits, its escapes and its spacing.
 
-use std::{fmt, ops::Range};
+use serde_json::Value;
+use tapproof_model::traffic::json::{Json, Member};
 
-use serde::{
-    Deserializer,
-    de::{MapAccess, SeqAccess, Visitor},
-};
-use serde_json::{Value, value::RawValue};
-use tapproof_model::traffic::Part;
-
-pub(crate) struct Edit {
-    pub place: Vec<Part>,
-    /// The JSON to put there, making the keys that lead to it; or nothing, to delete it.
-    pub text: Option<String>,
+/// A copy of a document that is written as the edits come, which must be in the order of its text.
+pub(crate) struct Splice<'t> {
+    source: &'t str,
+    /// How much of the source has been copied or passed over.
+    done: usize,
+    copy: String,
+    /// Where the object ends to which a key was last added.
+    extended: Option<usize>,
 }
 
-/// No edit's place may be inside another's. Nothing if the text is not JSON.
-pub(crate) fn splice(text: &str, mut edits: Vec<Edit>) -> Option<String> {
-    edits.sort_by(|a, b| a.place.cmp(&b.place));
-    let mut out = String::with_capacity(text.len());
-    rewrite(text, &edits, 0, &mut out).map(|()| out)
-}
-
-/// A key with its value, or an item.
-struct Member {
-    part: Part,
-    start: usize,
-    value: Range<usize>,
-}
-
-/// Writes one value. The edits are sorted, and all lead to it with their first `depth` parts.
-fn rewrite(text: &str, edits: &[Edit], depth: usize, out: &mut String) -> Option<()> {
-    if edits.first()?.place.len() == depth {
-        out.push_str(edits[0].text.as_deref().unwrap_or_default());
-        return Some(());
+impl<'t> Splice<'t> {
+    pub(crate) fn new(source: &'t str) -> Self {
+        Self { source, done: 0, copy: String::new(), extended: None }
     }
-    let members = serde_json::Deserializer::from_str(text).deserialize_any(Members(text)).ok()?;
-    let groups: Vec<&[Edit]> = edits.chunk_by(|a, b| a.place[depth] == b.place[depth]).collect();
-    let mut unplaced = vec![true; groups.len()];
-    let closing = text.trim_end().len().checked_sub(1)?;
-    let mut end = members.first().map_or(closing, |first| first.start);
-    out.push_str(&text[..end]);
-    let mut is_first = true;
-    for member in &members {
-        let joint = &text[std::mem::replace(&mut end, member.value.end)..member.start];
-        let group = groups.binary_search_by(|group| group[0].place[depth].cmp(&member.part)).ok();
-        let group = group.inspect(|&index| unplaced[index] = false).map(|index| groups[index]);
-        if group.is_some_and(|group| group[0].place.len() == depth + 1 && group[0].text.is_none()) {
-            continue;
+
+    pub(crate) fn replace(&mut self, value: Json<'t>, json: &str) {
+        let start = value.offset_in(self.source);
+        self.copy_to(start);
+        self.copy.push_str(json);
+        self.done = start + value.length();
+    }
+
+    /// The comma before it goes too, or for the first that is left, the one after.
+    pub(crate) fn remove(&mut self, member: &Member<'t>) {
+        let start = member.key.unwrap_or(member.value).offset_in(self.source);
+        let end = member.value.offset_in(self.source) + member.value.length();
+        if let Some(before) = self.source[self.done..start].trim_ascii_end().strip_suffix(',') {
+            self.copy_to(self.done + before.trim_ascii_end().len());
+            self.done = end;
+            return;
         }
-        if !std::mem::take(&mut is_first) {
-            out.push_str(joint);
+        self.copy_to(start);
+        let next = self.source[end..].trim_ascii_start().strip_prefix(',');
+        self.done = next.map_or(end, |next| self.source.len() - next.trim_ascii_start().len());
+    }
+
+    /// Puts a value at the end of an object that is `length` bytes long, under these keys, one inside the other.
+    pub(crate) fn add(&mut self, object: Json<'t>, length: usize, keys: &[&str], json: &str) {
+        let closing = object.offset_in(self.source) + length - 1;
+        let mut opening = ",";
+        if self.extended.replace(closing) != Some(closing) {
+            let members = self.source[..closing].trim_ascii_end();
+            opening = if members.ends_with('{') { "" } else { "," };
+            self.copy_to(members.len());
         }
-        out.push_str(&text[member.start..member.value.start]);
-        match group {
-            Some(group) => rewrite(&text[member.value.clone()], group, depth + 1, out)?,
-            None => out.push_str(&text[member.value.clone()]),
+        for key in keys {
+            self.copy.extend([std::mem::replace(&mut opening, "{"), &Value::from(*key).to_string(), ":"]);
         }
-    }
-    for (group, _) in groups.iter().zip(unplaced).filter(|(_, unplaced)| *unplaced) {
-        let Part::Key(key) = &group[0].place[depth] else { return None };
-        out.push_str(if std::mem::take(&mut is_first) { "" } else { "," });
-        out.push_str(&format!("{}:", Value::from(key.as_str())));
-        rewrite("{}", group, depth + 1, out)?;
-    }
-    out.push_str(&text[end..]);
-    Some(())
-}
-
-/// Lists the members of the object or array that is this text.
-struct Members<'t>(&'t str);
-
-impl Members<'_> {
-    fn span(&self, raw: &RawValue) -> Range<usize> {
-        let start = raw.get().as_ptr().addr() - self.0.as_ptr().addr();
-        start..start + raw.get().len()
-    }
-}
-
-impl<'t> Visitor<'t> for Members<'t> {
-    type Value = Vec<Member>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object or an array")
+        self.copy.push_str(json);
+        self.copy.extend(keys.iter().skip(1).map(|_| '}'));
     }
 
-    fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = Vec::new();
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            let part = Part::Key(serde_json::from_str(key.get()).map_err(serde::de::Error::custom)?);
-            members.push(Member { part, start: self.span(key).start, value: self.span(value) });
-        }
-        Ok(members)
+    /// How long the copy would be with no further edit.
+    pub(crate) fn length(&self) -> usize {
+        self.copy.len() + self.source.len() - self.done
     }
 
-    fn visit_seq<A: SeqAccess<'t>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        let mut members = Vec::new();
-        while let Some(value) = items.next_element::<&RawValue>()?.map(|raw| self.span(raw)) {
-            members.push(Member { part: Part::Index(members.len()), start: value.start, value });
-        }
-        Ok(members)
+    pub(crate) fn finish(mut self) -> String {
+        self.copy.reserve_exact(self.source.len() - self.done);
+        self.copy_to(self.source.len());
+        self.copy.shrink_to_fit();
+        self.copy
+    }
+
+    fn copy_to(&mut self, end: usize) {
+        self.copy.push_str(&self.source[self.done..end]);
+        self.done = end;
     }
 }

@@ -11,7 +11,7 @@ use hyper::{
     upgrade::{OnUpgrade, Upgraded},
 };
 use hyper_util::rt::TokioIo;
-use tapproof_model::traffic::{Address, Exchange, Fault, FaultKind, TUNNEL};
+use tapproof_model::traffic::{Address, Fault, FaultKind};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, copy_bidirectional},
     net::TcpStream,
@@ -20,11 +20,11 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    Recorded,
     body::{self, Body},
     lease::{Log, Rules},
     listener::{Caller, Port},
     lock,
+    sender::Sender,
 };
 
 struct Tunnel {
@@ -48,11 +48,14 @@ async fn answer(caller: Caller, mut request: Request<Incoming>) -> Response<Body
         return body::plain(StatusCode::BAD_REQUEST, "CONNECT needs a host and a port");
     };
     let mut server = None;
-    let is_named = caller.port.rules.borrow().concern(target.host(), port);
+    let is_named = caller.sender != Sender::Stranger && caller.port.rules.borrow().concern(target.host(), port);
     if !is_named {
         match caller.port.core.upstream.connect(target.host(), port).await {
             Ok(stream) => server = Some(stream),
-            Err(fault) => return body::failure(&fault),
+            Err(fault) => {
+                let address = Address { secure: port != 80, host: target.host(), port, path: "", query: "" };
+                return caller.failure(&address, fault);
+            }
         }
     }
     let tunnel = Tunnel { caller: caller.clone(), target, port, log: None, opened: Instant::now() };
@@ -72,7 +75,8 @@ impl Tunnel {
         let mut stream = BufReader::new(TokioIo::new(upgrade.await.map_err(io::Error::other)?));
         let (host, port) = (self.target.host(), self.port);
         if let Some(server) = server {
-            return self.relay(stream, server, |rules| rules.concern(host, port)).await;
+            let is_device = self.caller.sender != Sender::Stranger;
+            return self.relay(stream, server, |rules| is_device && rules.concern(host, port)).await;
         }
         let (decrypts, is_tls, is_http) = match timeout(FIRST_BYTES, stream.fill_buf()).await {
             Ok(Ok([]) | Err(_)) => return Ok(()),
@@ -115,7 +119,8 @@ impl Tunnel {
 
     async fn decrypt(&self, stream: Stream) -> io::Result<()> {
         let (host, core) = (self.target.host(), &self.caller.port.core);
-        let acceptor = TlsAcceptor::from(core.authority.posing_as(host).map_err(io::Error::other)?);
+        let posing = core.authority.posing_as(host, self.caller.port.device_key());
+        let acceptor = TlsAcceptor::from(posing.map_err(io::Error::other)?);
         let stream = match timeout(core.settings.server_timeout, acceptor.accept(stream)).await? {
             Ok(stream) => stream,
             Err(error) => {
@@ -134,7 +139,8 @@ impl Tunnel {
 
     /// Records why the device would not talk to us, given how the handshake failed, if it did.
     async fn refused(&self, handshake: Option<&io::Error>) {
-        let Some(log) = &self.log else { return };
+        // A browser takes its own key whatever else it pins, and hangs up only on connections that it has no use for.
+        let Some(log) = self.log.as_ref().filter(|_| self.caller.port.device_key().is_none()) else { return };
         let alert = match handshake.and_then(|error| error.get_ref()?.downcast_ref()) {
             Some(rustls::Error::AlertReceived(alert)) => format!(" with the alert {alert:?}"),
             // OpenSSL sends its alert before it has switched keys, so that it cannot be read.
@@ -162,14 +168,9 @@ impl Tunnel {
             Some(_) => (FaultKind::CaDistrusted, format!("refused the proxy's certificate for {target}{alert}")),
         };
         let advice = if kind == FaultKind::CertificatePinned { PINNED } else { DISTRUSTED };
-        let exchange = Exchange {
-            method: TUNNEL.to_owned(),
-            url: Address { secure: true, host: self.target.host(), port: self.port, path: "", query: "" }.origin(),
-            client: self.caller.address.to_string(),
-            fault: Some(Fault { kind, message: format!("the device {what}; {advice}") }),
-            ..Exchange::default()
-        };
-        log.add(Recorded { exchange, requested: self.opened, body: None });
+        let address = Address { secure: true, host: self.target.host(), port: self.port, path: "", query: "" };
+        let fault = Fault { kind, message: format!("the device {what}; {advice}") };
+        self.caller.record_fault(log, &address, fault, self.opened);
     }
 }
 

@@ -6,6 +6,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use serde::Deserialize;
@@ -14,6 +15,7 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::unix::pipe,
     sync::{mpsc, oneshot},
+    time::{sleep, timeout},
 };
 
 #[derive(Clone)]
@@ -26,12 +28,16 @@ pub(crate) struct Cdp {
 struct Calls {
     count: i32,
     waiting: HashMap<i32, oneshot::Sender<Result<Value, Fault>>>,
+    /// The methods of the calls whose refusal is to be an event.
+    required: HashMap<i32, &'static str>,
+    /// The browser has stopped answering, and is asked nothing more.
+    is_frozen: bool,
 }
 
 /// Why a call has no answer.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Fault {
-    #[error("the browser is gone")]
+    #[error("the browser is gone, or has stopped responding")]
     Gone,
     #[error("the browser refused: {0}")]
     Refused(String),
@@ -92,8 +98,51 @@ impl Cdp {
         method: &str,
         params: Value,
     ) -> impl Future<Output = Result<Value, Fault>> + Send + use<> {
-        let (answer, answered) = oneshot::channel();
+        let answered = self.send(&mut self.calls(), session, method, params);
+        async { answered.await.unwrap_or(Err(Fault::Gone)) }
+    }
+
+    /// A call whose answer does not matter.
+    pub(crate) fn post(&self, session: &str, method: &str, params: Value) {
+        drop(self.call(session, method, params));
+    }
+
+    /// A call that must not fail, and that nobody can wait for. Its refusal comes as the event [`REFUSED`].
+    pub(crate) fn require(&self, session: &str, method: &'static str, params: Value) {
+        let calls = &mut *self.calls();
+        drop(self.send(calls, session, method, params));
+        calls.required.insert(calls.count, method);
+    }
+
+    /// Asks the browser's own process for a sign of life while any call waits. Once it has given none for `patience`,
+    /// every call fails as if it were gone. A page that hangs does not hold up that answer.
+    pub(crate) async fn watch(self, patience: Duration) {
+        let mut silence = Duration::ZERO;
+        while silence < patience {
+            sleep(PULSE).await;
+            if self.calls().waiting.values().all(oneshot::Sender::is_closed) {
+                continue;
+            }
+            let mut sign = std::pin::pin!(self.call(BROWSER, "Browser.getVersion", json!({})));
+            // It is counted in pulses, so that time in which this process itself did not run is not held against it.
+            silence = Duration::ZERO;
+            while silence < patience && timeout(PULSE, &mut sign).await.is_err() {
+                silence += PULSE;
+            }
+        }
         let mut calls = self.calls();
+        calls.is_frozen = true;
+        calls.waiting.clear();
+    }
+
+    fn send(
+        &self,
+        calls: &mut Calls,
+        session: &str,
+        method: &str,
+        params: Value,
+    ) -> oneshot::Receiver<Result<Value, Fault>> {
+        let (answer, answered) = oneshot::channel();
         calls.count = calls.count % i32::MAX + 1;
         let id = calls.count;
         tracing::trace!(id, method, script = text(&params["expression"]).split('(').next(), "call");
@@ -106,16 +155,12 @@ impl Cdp {
         // A closed tab never answers what it was asked.
         if calls.waiting.len() >= OUTBOX {
             calls.waiting.retain(|_, answer| !answer.is_closed());
+            calls.required.retain(|&earlier, _| id.abs_diff(earlier) as usize <= OUTBOX);
         }
-        if self.outbox.try_send(bytes).is_ok() {
+        if !calls.is_frozen && self.outbox.try_send(bytes).is_ok() {
             calls.waiting.insert(id, answer);
         }
-        async { answered.await.unwrap_or(Err(Fault::Gone)) }
-    }
-
-    /// A call whose answer does not matter.
-    pub(crate) fn post(&self, session: &str, method: &str, params: Value) {
-        drop(self.call(session, method, params));
+        answered
     }
 
     async fn read(&self, replies: pipe::Receiver, mut on_event: impl FnMut(&Self, Event)) {
@@ -134,6 +179,11 @@ impl Cdp {
                 );
                 continue;
             };
+            let required = self.calls().required.remove(&id);
+            if let Some((method, error)) = required.zip(incoming.error.as_ref()) {
+                let params = format!("the browser refused {method}: {}", text(&error["message"])).into();
+                on_event(self, Event { session: incoming.session_id, method: REFUSED.to_owned(), params });
+            }
             if let Some(answer) = self.calls().waiting.remove(&id) {
                 let refusal = incoming.error.map(|error| Fault::Refused(text(&error["message"]).to_owned()));
                 let _ = answer.send(refusal.map_or(Ok(incoming.result), Err));
@@ -178,6 +228,9 @@ fn parse(mut bytes: Vec<u8>) -> Option<Incoming> {
 
 /// The session of the browser itself.
 pub(crate) const BROWSER: &str = "";
+/// An event of our own, whose parameters are a sentence.
+pub(crate) const REFUSED: &str = "tapproof.refused";
+const PULSE: Duration = Duration::from_secs(1);
 const OUTBOX: usize = 4096;
 const MAX_MESSAGE: u64 = 256 << 20;
 

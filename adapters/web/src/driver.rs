@@ -5,7 +5,7 @@ mod camera;
 mod controls;
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -17,7 +17,7 @@ use tapproof_model::{
     device::{Capability, LogEntry},
     error::{Code, Error},
     plan::Key,
-    screen::Screen,
+    screen::{Read, Screen},
 };
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -25,7 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::camera::Camera;
 use crate::{
     WebSettings,
-    browser::{self, Browser},
+    browser::{self, Browser, Failure},
     cdp::{Cdp, Fault, text},
     fence::Fence,
     gesture::{Hand, mouse},
@@ -46,31 +46,47 @@ pub(crate) struct WebDriver {
     recipe: Recipe,
     /// The state's count of changes when the last read began.
     seen: u64,
+    /// Such as `Chrome/156.0.8078.159`.
+    product: String,
     _pump: AbortOnDropHandle<()>,
-    _browser: Browser,
+    _watch: Option<AbortOnDropHandle<()>>,
+    browser: Browser,
 }
 
 /// How a browser is started.
 #[derive(Clone)]
 pub(crate) struct Recipe {
-    pub program: PathBuf,
+    /// The first is used whose sandbox works.
+    pub programs: Vec<PathBuf>,
     pub settings: WebSettings,
     pub scratch_dir: PathBuf,
     pub lent: bool,
-    /// That of the node's CA, once a task has needed the proxy.
-    pub trusted_key: Option<String>,
 }
 
 impl WebDriver {
-    pub(crate) async fn start(recipe: Recipe) -> Result<Self, Error> {
-        let Recipe { program, settings, scratch_dir, lent, trusted_key } = &recipe;
+    pub(crate) async fn start(recipe: &Recipe) -> Result<Self, Error> {
+        let mut first_error = None;
+        for program in &recipe.programs {
+            match Self::start_program(recipe, program).await {
+                Ok(driver) => return Ok(driver),
+                Err(Failure { error, is_of_sandbox: false }) if first_error.is_none() => return Err(error),
+                Err(Failure { error, .. }) => first_error = first_error.or(Some(error)),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| Error::new(Code::DeviceUnavailable, "there is no browser to start")))
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        format!("{} at {}", self.product.replace('/', " "), self.browser.program.display())
+    }
+
+    async fn start_program(recipe: &Recipe, program: &Path) -> Result<Self, Failure> {
+        let Recipe { settings, scratch_dir, lent, .. } = recipe;
         let failed = |error: std::io::Error| Error::new(Code::DeviceUnavailable, error.to_string());
-        let listed = lent.then(|| settings.private_origins.clone());
-        let fence =
-            if *lent || trusted_key.is_some() { Some(Fence::start(listed).await.map_err(failed)?) } else { None };
-        let proxy = fence.as_ref().map(|fence| fence.address);
+        let fence = Fence::start(lent.then(|| settings.private_origins.clone())).await.map_err(failed)?;
         let (mut browser, commands, replies) =
-            Browser::start(program, scratch_dir, proxy, trusted_key.as_deref()).map_err(failed)?;
+            Browser::start(program, scratch_dir, fence.address, *lent).map_err(failed)?;
+        browser.id().into_iter().for_each(|id| fence.belongs_to(id));
         let state = Arc::new(watch::Sender::new(State::default()));
         let heard = Arc::clone(&state);
         let (cdp, pump) = Cdp::connect(commands, replies, move |cdp, event| {
@@ -81,8 +97,10 @@ impl WebDriver {
         let Ok(about) = pages.browser("Browser.getVersion", json!({})).await else {
             return Err(browser.failure().await);
         };
-        let version = text(&about["product"]).split(['/', '.']).nth(1).unwrap_or_default();
-        pages.state.send_modify(|state| state.emulation.version = version.to_owned());
+        browser.note_started();
+        let product = text(&about["product"]).to_owned();
+        let version = browser::version_of(&product)?;
+        pages.state.send_modify(|state| state.emulation.version = version.to_string());
         let attach = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true});
         pages.browser("Target.setAutoAttach", attach).await.map_err(Fault::error)?;
         let mut driver = Self {
@@ -91,25 +109,36 @@ impl WebDriver {
             reader: Reader::default(),
             hand: Hand::default(),
             camera: Camera::default(),
-            recipe,
+            recipe: recipe.clone(),
             seen: 0,
+            product,
             _pump: pump,
-            _browser: browser,
+            _watch: None,
+            browser,
         };
-        driver.tidy().await?;
+        driver.reset().await?;
+        // Starting may keep it busy for long, so it is watched only from here.
+        let watch = driver.pages.cdp.clone().watch(settings.hang_timeout.max(SHORTEST_FREEZE));
+        driver._watch = Some(AbortOnDropHandle::new(tokio::spawn(watch)));
         Ok(driver)
     }
 
-    /// Chromium takes a CA only as it starts. The new process gets the cookies, so that a login lasts.
-    async fn restart_trusting(&mut self, trusted_key: Option<String>) -> Result<(), Error> {
-        let context = |pages: &Pages| json!({"browserContextId": pages.state().context});
-        let mut jar = self.pages.browser("Storage.getCookies", context(&self.pages)).await.map_err(Fault::error)?;
-        let fresh = Self::start(Recipe { trusted_key, ..self.recipe.clone() }).await?;
-        let mut cookies = context(&fresh.pages);
-        cookies["cookies"] = jar["cookies"].take();
-        fresh.pages.browser("Storage.setCookies", cookies).await.map_err(Fault::error)?;
-        fresh.pages.state.send_modify(|state| state.emulation = self.pages.state().emulation.clone());
-        *self = fresh;
+    /// A browser that died or froze between tasks does not cost the next one its run.
+    async fn replace_if_gone(&mut self) -> Result<(), Error> {
+        if self.pages.check_alive().await.is_err() {
+            tracing::warn!("the browser is gone or has stopped responding, so another is started");
+            *self = Self::start(&self.recipe).await?;
+        }
+        Ok(())
+    }
+
+    async fn reset(&mut self) -> Result<(), Error> {
+        navigate::wipe(&self.pages).await.map_err(Fault::error)?;
+        (self.reader, self.hand) = Default::default();
+        self.pages.state.send_modify(|state| {
+            (state.emulation.size, state.emulation.locale, state.emulation.location) =
+                (self.recipe.settings.viewport, None, None);
+        });
         Ok(())
     }
 
@@ -175,7 +204,7 @@ impl Driver for WebDriver {
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
-        self.pages.browser("Browser.getVersion", json!({})).await.map_err(Fault::error)?;
+        self.replace_if_gone().await?;
         self.pages.state.send_modify(|state| {
             state.logs.clear();
             state.crashes.clear();
@@ -187,7 +216,12 @@ impl Driver for WebDriver {
     async fn observe(&mut self) -> Result<Screen, Error> {
         self.hand.let_go(&self.pages);
         self.seen = self.pages.state().changes;
-        self.reader.observe(&self.pages).await.map_err(Fault::error)
+        let screen = self.reader.observe(&self.pages).await.map_err(Fault::error)?;
+        // Such a screen is made from what the browser last said, without asking it anything.
+        if screen.read != Read::Available || self.pages.state().has_dialog() {
+            self.pages.check_alive().await.map_err(Fault::error)?;
+        }
+        Ok(screen)
     }
 
     async fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
@@ -214,14 +248,7 @@ impl Driver for WebDriver {
     }
 
     async fn use_proxy(&mut self, listener: Option<&Listener>) -> Result<(), Error> {
-        if let Some(listener) = listener {
-            let unreadable = || Error::new(Code::Internal, "the certificate of the proxy's CA cannot be read");
-            let key = Some(browser::key_digest(&listener.certificate).ok_or_else(unreadable)?);
-            if key != self.recipe.trusted_key {
-                self.restart_trusting(key).await?;
-            }
-        }
-        self.navigator.fence.iter().for_each(|fence| fence.lead_to(listener.map(|listener| listener.address)));
+        self.navigator.fence.lead_to(listener.cloned());
         self.pages.state.send_if_modified(|state| {
             if std::mem::replace(&mut state.emulation.uncached, listener.is_some()) != listener.is_some() {
                 state.tabs.iter().for_each(|tab| state.emulation.set_cache(&self.pages.cdp, &tab.session));
@@ -231,13 +258,13 @@ impl Driver for WebDriver {
         Ok(())
     }
 
+    fn proxy_key(&self) -> Option<Vec<u8>> {
+        Some(self.browser.trusted_key.serialize_der())
+    }
+
     async fn tidy(&mut self) -> Result<(), Error> {
-        navigate::wipe(&self.pages).await.map_err(Fault::error)?;
-        (self.reader, self.hand) = Default::default();
-        self.pages.state.send_modify(|state| {
-            (state.emulation.size, state.emulation.locale, state.emulation.location) =
-                (self.recipe.settings.viewport, None, None);
-        });
+        self.replace_if_gone().await?;
+        self.reset().await?;
         self.begin().await
     }
 }
@@ -272,6 +299,9 @@ impl Drop for Action {
         });
     }
 }
+
+/// However short `hang_timeout` is. On a busy machine a sound browser may not get to run for a second or two.
+const SHORTEST_FREEZE: Duration = Duration::from_secs(5);
 
 const CAPABILITIES: &str = "observe screenshot logs launch_app launch_app.clear_state launch_app.resume \
     launch_app.locale terminate_app open_url tap tap.times long_press input_text press_key swipe scroll_to \

@@ -1,23 +1,27 @@
 //! The browser's one way out, a SOCKS5 proxy, through which redirects, WebSockets and workers all go alike. It keeps
 //! a lent browser out of its host's own networks, and it can turn a running browser towards the node's proxy and back.
 
+mod onward;
+
 use std::{
-    io,
+    fmt, io,
     net::{Ipv4Addr, SocketAddr},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::Duration,
 };
 
-use tapproof_driver::origins;
-use tapproof_model::error::{Code, Error};
+use hyper_util::client::proxy::matcher::Matcher;
+use tapproof_driver::{origins, process, route::Listener};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
     sync::watch,
     task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
+
+use self::onward::HostProxies;
 
 pub(crate) struct Fence {
     pub(crate) address: SocketAddr,
@@ -26,30 +30,52 @@ pub(crate) struct Fence {
 }
 
 struct Rules {
-    /// Only for a browser that is lent.
-    private_origins: Option<Vec<String>>,
-    proxy: watch::Sender<Option<SocketAddr>>,
-    last_denied: Mutex<Option<String>>,
+    outside: Outside,
+    proxy: watch::Sender<Option<Listener>>,
+    /// Its process. Any program on the host can reach the fence, and only this one's requests are the device's.
+    browser: OnceLock<u32>,
+    last_failure: Mutex<Option<(Place, io::Error)>>,
 }
 
+/// How servers are reached while no task needs the node's proxy.
+enum Outside {
+    Lent { private_origins: Vec<String> },
+    Own(Box<HostProxies>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Place {
+    host: String,
+    port: u16,
+}
+
+type Stream = BufReader<TcpStream>;
+
 impl Fence {
+    /// `private_origins` is for a browser that is lent.
     pub(crate) async fn start(private_origins: Option<Vec<String>>) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let rules = Arc::new(Rules { private_origins, proxy: watch::Sender::default(), last_denied: Mutex::default() });
-        let address = listener.local_addr()?;
+        let outside = match private_origins {
+            Some(private_origins) => Outside::Lent { private_origins },
+            None => Outside::Own(Box::new(HostProxies(Matcher::from_env()))),
+        };
+        let (proxy, browser, last_failure) = Default::default();
+        let (address, rules) = (listener.local_addr()?, Arc::new(Rules { outside, proxy, browser, last_failure }));
         Ok(Self { address, _server: AbortOnDropHandle::new(tokio::spawn(serve(listener, Arc::clone(&rules)))), rules })
     }
 
+    pub(crate) fn belongs_to(&self, browser: u32) {
+        self.rules.browser.get_or_init(|| browser);
+    }
+
     /// Sends new connections through this proxy, and breaks those that go round it. With none, new ones go direct.
-    pub(crate) fn lead_to(&self, proxy: Option<SocketAddr>) {
+    pub(crate) fn lead_to(&self, proxy: Option<Listener>) {
         self.rules.proxy.send_replace(proxy);
     }
 
-    /// The latest refusal since the last call.
-    pub(crate) fn take_denial(&self) -> Option<Error> {
-        let place = self.rules.last_denied.lock().unwrap_or_else(PoisonError::into_inner).take()?;
-        let error = Error::new(Code::PolicyDenied, format!("this browser is lent, and {place} is a private address"));
-        Some(error.hint("the node's owner can list the origin in `web.private_origins`"))
+    /// The latest connection that could not be made since the last call. The browser learns only that one failed.
+    pub(crate) fn take_failure(&self) -> Option<(Place, io::Error)> {
+        self.rules.last_failure.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
 
@@ -70,22 +96,24 @@ async fn serve(listener: TcpListener, rules: Arc<Rules>) {
 }
 
 async fn relay(mut client: TcpStream, rules: Arc<Rules>) -> io::Result<()> {
-    let (host, port) = timeout(DEADLINE, destination(&mut client)).await??;
-    let mut news = rules.proxy.subscribe();
-    let proxy = *news.borrow();
-    let dialled = timeout(DEADLINE, rules.dial(&host, port, proxy)).await?;
-    client.write_all(&[5, u8::from(dialled.is_err()), 0, 1, 0, 0, 0, 0, 0, 0]).await?;
-    let mut server = dialled?;
+    let place = timeout(DEADLINE, destination(&mut client)).await??;
     client.set_nodelay(true)?;
+    let (mut client, mut news) = (BufReader::new(client), rules.proxy.subscribe());
+    let proxy = news.borrow().clone();
+    let carry = async {
+        let mut server = rules.connect(&mut client, &place, proxy.as_ref()).await?;
+        tokio::io::copy_bidirectional(&mut client, &mut server).await.ok()
+    };
+    let is_bypassed = async { news.wait_for(|now| now.is_some() && *now != proxy).await.is_ok() };
     tokio::select! {
         biased;
-        _ = news.wait_for(|now| now.is_some() && *now != proxy) => Ok(()),
-        copied = tokio::io::copy_bidirectional(&mut client, &mut server) => copied.map(drop),
+        _ = is_bypassed => Ok(()),
+        _ = carry => Ok(()),
     }
 }
 
 /// Chromium always asks to connect to a name, even where that is an address.
-async fn destination(client: &mut TcpStream) -> io::Result<(String, u16)> {
+async fn destination(client: &mut TcpStream) -> io::Result<Place> {
     async fn counted(client: &mut TcpStream, start: &[u8]) -> io::Result<Vec<u8>> {
         let mut head = vec![0; start.len()];
         client.read_exact(&mut head).await?;
@@ -98,34 +126,51 @@ async fn destination(client: &mut TcpStream) -> io::Result<(String, u16)> {
     counted(client, &[5]).await?;
     client.write_all(&[5, 0]).await?;
     let host = counted(client, &[5, 1, 0, 3]).await?;
-    Ok((String::from_utf8_lossy(&host).trim_matches(['[', ']']).to_owned(), client.read_u16().await?))
+    // It goes into a request's head, where a space or a line break would end it.
+    let host = String::from_utf8(host).ok().filter(|host| host.bytes().all(|byte| byte.is_ascii_graphic()));
+    let host = host.ok_or(io::ErrorKind::InvalidData)?.trim_matches(['[', ']']).to_owned();
+    Ok(Place { host, port: client.read_u16().await? })
 }
 
 impl Rules {
-    async fn dial(&self, host: &str, port: u16, proxy: Option<SocketAddr>) -> io::Result<BufReader<TcpStream>> {
-        let dialled = match proxy {
-            Some(proxy) => tunnel(proxy, host, port).await,
-            None => origins::dial(host, port, self.private_origins.as_deref()).await.map(BufReader::new),
+    /// Also tells the client how it went. A failure is noted first, so that it is known by the time a load fails.
+    async fn connect(&self, client: &mut Stream, place: &Place, proxy: Option<&Listener>) -> Option<Stream> {
+        let reply = |has_failed: bool| [5, u8::from(has_failed), 0, 1, 0, 0, 0, 0, 0, 0];
+        let note = |error| {
+            *self.last_failure.lock().unwrap_or_else(PoisonError::into_inner) = Some((place.clone(), error));
         };
-        if dialled.as_ref().is_err_and(origins::is_denial) {
-            *self.last_denied.lock().unwrap_or_else(PoisonError::into_inner) = Some(format!("{host}:{port}"));
-        }
-        dialled
+        let dialled = match (proxy, &self.outside) {
+            (Some(proxy), _) => {
+                let is_browser = self.is_browser(client.get_ref()).await;
+                timeout(DEADLINE, onward::through_listener(proxy, place, is_browser)).await
+            }
+            (None, Outside::Own(proxies)) if proxies.may_take(place) => {
+                client.write_all(&reply(false)).await.ok()?;
+                return proxies.connect(client, place).await.map_err(note).ok();
+            }
+            (None, Outside::Own(_)) => timeout(DEADLINE, place.dial(None)).await,
+            (None, Outside::Lent { private_origins }) => timeout(DEADLINE, place.dial(Some(private_origins))).await,
+        };
+        let server = dialled.unwrap_or_else(|late| Err(late.into())).map_err(note).ok();
+        client.write_all(&reply(server.is_none())).await.ok().and(server)
+    }
+
+    async fn is_browser(&self, client: &TcpStream) -> bool {
+        let (Ok(from), Ok(to)) = (client.peer_addr(), client.local_addr()) else { return false };
+        process::behind(from, to).await.iter().any(|process| Some(&process.id) == self.browser.get())
     }
 }
 
-/// A lent node's proxy keeps to its owner's list by itself.
-async fn tunnel(proxy: SocketAddr, host: &str, port: u16) -> io::Result<BufReader<TcpStream>> {
-    let target = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-    let mut stream = BufReader::new(TcpStream::connect(proxy).await?);
-    stream.get_ref().set_nodelay(true)?;
-    stream.write_all(format!("CONNECT {target} HTTP/1.1\r\nhost: {target}\r\n\r\n").as_bytes()).await?;
-    let mut head = String::new();
-    while stream.read_line(&mut head).await? > "\r\n".len() {}
-    match head.split(' ').nth(1) {
-        Some("200") => Ok(stream),
-        Some("403") => Err(origins::denial()),
-        _ => Err(io::ErrorKind::ConnectionRefused.into()),
+impl Place {
+    async fn dial(&self, private_origins: Option<&[String]>) -> io::Result<Stream> {
+        origins::dial(&self.host, self.port, private_origins).await.map(BufReader::new)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
     }
 }
 

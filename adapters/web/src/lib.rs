@@ -17,7 +17,7 @@ use std::{path::PathBuf, time::Duration};
 
 use async_trait::async_trait;
 use serde::Deserialize;
-use tapproof_driver::{Driver, Progress, Provider, child};
+use tapproof_driver::{Driver, Progress, Provider};
 use tapproof_model::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
@@ -73,8 +73,13 @@ impl WebProvider {
         (1..=self.settings.devices).filter_map(|number| format!("web-{number}").parse().ok())
     }
 
-    /// The browser to start, if the settings allow starting one.
-    fn program(&self) -> Result<PathBuf, Error> {
+    async fn start(&self) -> Result<WebDriver, Error> {
+        let (settings, scratch_dir) = (self.settings.clone(), self.scratch_dir.clone());
+        WebDriver::start(&Recipe { programs: self.programs()?, settings, scratch_dir, lent: self.lent }).await
+    }
+
+    /// The browsers to try, if the settings allow starting one.
+    fn programs(&self) -> Result<Vec<PathBuf>, Error> {
         let Size { width, height } = self.settings.viewport;
         if ![width, height].iter().all(|side| (100..=8192).contains(side)) {
             let error = Error::new(Code::DeviceUnavailable, format!("`web.viewport` is {width}x{height}"));
@@ -87,7 +92,7 @@ impl WebProvider {
 #[async_trait]
 impl Provider for WebProvider {
     async fn devices(&self) -> Vec<DeviceInfo> {
-        let note = self.program().err().map(|error| format!("{error}; {}", error.hint.as_deref().unwrap_or_default()));
+        let note = self.programs().err().map(|error| format!("{error}; {}", error.hint.as_deref().unwrap_or_default()));
         let device = |id| DeviceInfo {
             id,
             platform: Platform::Web,
@@ -108,32 +113,19 @@ impl Provider for WebProvider {
             let error = Error::new(Code::DeviceUnavailable, format!("there is no browser {device}"));
             return Err(error.hint("`web.devices` sets how many there are"));
         }
-        let (settings, scratch_dir) = (self.settings.clone(), self.scratch_dir.clone());
-        let recipe = Recipe { program: self.program()?, settings, scratch_dir, lent: self.lent, trusted_key: None };
-        Ok(Box::new(WebDriver::start(recipe).await?))
+        Ok(Box::new(self.start().await?))
     }
 
     async fn doctor(&self) -> Vec<Diagnosis> {
-        let Some(first) = self.ids().next() else { return Vec::new() };
-        let program = match self.program() {
-            Ok(program) => program,
-            Err(error) => return vec![Diagnosis::problem("browser", error.message, error.hint.unwrap_or_default())],
-        };
-        let mut command = child::command(&program);
-        command.arg("--version");
-        let trouble = match child::run(command, Duration::from_secs(20)).await {
-            Ok(output) if output.status.success() => {
-                // Only starting it shows whether its sandbox works for this user.
-                if let Err(error) = self.open(&first, &drop).await {
-                    let remedy = error.hint.unwrap_or_else(|| browser::REMEDY.to_owned());
-                    return vec![Diagnosis::problem("browser", error.message, remedy)];
-                }
-                let version = String::from_utf8_lossy(&output.stdout);
-                return vec![Diagnosis::ok("browser", format!("{} at {}", version.trim(), program.display()))];
+        if self.ids().next().is_none() {
+            return Vec::new();
+        }
+        // Only starting it shows whether its sandbox works for this user.
+        vec![match self.start().await {
+            Ok(driver) => Diagnosis::ok("browser", driver.describe()),
+            Err(error) => {
+                Diagnosis::problem("browser", error.message, error.hint.as_deref().unwrap_or(browser::REMEDY))
             }
-            Ok(output) => format!("{} ended with {}: {}", program.display(), output.status, output.stderr),
-            Err(error) => error.to_string(),
-        };
-        vec![Diagnosis::problem("browser", trouble, browser::REMEDY)]
+        }]
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tapproof_driver::Undelivered;
+use tapproof_driver::{Undelivered, origins};
 use tapproof_model::{
     error::{Code, Error},
     ids::AppId,
@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub(crate) struct Navigator {
-    pub(crate) fence: Option<Fence>,
+    pub(crate) fence: Fence,
     pub(crate) load_timeout: Duration,
 }
 
@@ -55,24 +55,34 @@ impl Navigator {
     pub(crate) async fn open(&self, pages: &Pages, url: &str) -> Result<(), Undelivered> {
         let url = web_address(url)?;
         let tab = match pages.front() {
-            Ok(tab) => tab,
-            Err(_) => new_tab(pages).await.map_err(|fault| Undelivered::NotSent(fault.error()))?,
+            Ok(tab) if tab.refusal.is_none() => tab,
+            _ => new_tab(pages).await.map_err(Undelivered::NotSent)?,
         };
         let unreachable = |why: &str| {
+            let why = match self.fence.take_failure().filter(|_| HIDING_ERRORS.iter().any(|own| why.contains(own))) {
+                Some((place, error)) if origins::is_denial(&error) => {
+                    let message = format!("this browser is lent, and {place} is a private address");
+                    let hint = "the node's owner can list the origin in `web.private_origins`";
+                    return Undelivered::NotSent(Error::new(Code::PolicyDenied, message).hint(hint));
+                }
+                Some((place, error)) => format!("no connection to {place}: {error}"),
+                None => why.to_owned(),
+            };
             let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
-            let denial = self.fence.as_ref().and_then(Fence::take_denial).filter(|_| why.contains("SOCKS"));
-            Undelivered::NotSent(denial.unwrap_or_else(|| {
-                Error::new(Code::AppNotFound, format!("cannot load {place}: {why}"))
-                    .hint("check that its server is running, and can be reached from the machine that runs the browser")
-            }))
+            Undelivered::NotSent(
+                Error::new(Code::AppNotFound, format!("cannot load {place}: {why}")).hint(
+                    "check that its server is running, and can be reached from the machine that runs the browser",
+                ),
+            )
         };
-        self.fence.as_ref().and_then(Fence::take_denial);
+        self.fence.take_failure();
         let arrived = tokio::select! {
             arrived = pages.cdp.call(&tab.session, "Page.navigate", json!({"url": url.as_str()})) => arrived,
             has_dialog = pages.until(self.load_timeout, State::has_dialog) => {
                 if has_dialog {
                     return Ok(());
                 }
+                pages.check_alive().await.map_err(Fault::unknown)?;
                 pages.cdp.post(&tab.session, "Page.stopLoading", json!({}));
                 return Err(unreachable(&format!("no answer within {:?}", self.load_timeout)));
             }
@@ -141,17 +151,39 @@ pub(crate) async fn wipe(pages: &Pages) -> Result<(), Fault> {
     Ok(())
 }
 
-async fn new_tab(pages: &Pages) -> Result<Tab, Fault> {
+/// A tab can be given a spare renderer that has died unnoticed. Its set-up is then lost, and whatever it loaded
+/// later would run unwatched, so another takes its place.
+async fn new_tab(pages: &Pages) -> Result<Tab, Error> {
+    let mut why = String::new();
+    for _ in 0..3 {
+        let tab = blank_tab(pages).await.map_err(Fault::error)?;
+        if !tab.crashed && tab.refusal.is_none() {
+            return Ok(tab);
+        }
+        pages.state.send_modify(|state| {
+            state.close_tabs(&pages.cdp, |other| other.id == tab.id);
+            state.crashes.retain(|crash| !shows(&tab, &crash.app_id));
+        });
+        why = tab.refusal.unwrap_or_else(|| "its renderer crashed".to_owned());
+    }
+    Err(Error::new(Code::DeviceUnavailable, format!("a new tab could not be set up: {why}")))
+}
+
+/// As it is once its set-up has been answered, so that a page is a phone's from its first request.
+async fn blank_tab(pages: &Pages) -> Result<Tab, Fault> {
     let params = json!({"url": "about:blank", "browserContextId": pages.state().context});
     let created = pages.browser("Target.createTarget", params).await?;
     let find = |state: &State| state.tabs.iter().find(|tab| tab.id == text(&created["targetId"])).cloned();
     pages.until(pages.patience, |state| find(state).is_some()).await;
+    let session = find(&pages.state()).ok_or(Fault::Gone)?.session;
+    let answer = tokio::select! {
+        answer = pages.call(&session, "Page.getFrameTree", json!({})) => answer.map(drop),
+        true = pages.until(pages.load_timeout, |state| find(state).is_none_or(|tab| tab.crashed)) => Ok(()),
+    };
     let tab = find(&pages.state()).ok_or(Fault::Gone)?;
-    // Answered after the set-up, so that the page is a phone's from its first request.
-    match pages.answer(&tab.id, pages.cdp.call(&tab.session, "Page.getFrameTree", json!({}))).await {
-        Err(Fault::Gone) => Err(Fault::Gone),
-        // A blank tab whose renderer has died gets another when it loads a page.
-        _ => Ok(tab),
+    match answer {
+        Err(Fault::Refused(why)) => Ok(Tab { refusal: tab.refusal.clone().or(Some(why)), ..tab }),
+        answer => answer.map(|()| tab),
     }
 }
 
@@ -174,3 +206,5 @@ pub(crate) fn web_address(url: &str) -> Result<Url, Undelivered> {
 
 /// How long opening a page waits for its load. What is left after that is pending work.
 const LOAD: Duration = Duration::from_secs(2);
+/// What Chromium makes of a connection that the fence could not carry on.
+const HIDING_ERRORS: [&str; 3] = ["ERR_SOCKS", "ERR_CONNECTION", "ERR_EMPTY_RESPONSE"];

@@ -48,13 +48,22 @@ impl Pages {
         frame: &str,
         call: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
+        let why_not = async {
+            if self.until(self.patience, |state| !state.answers(frame)).await {
+                return Fault::Interrupted;
+            }
+            // The page is to blame only if the browser, which carries its answers, is not.
+            self.check_alive().await.err().unwrap_or(Fault::Silent)
+        };
         tokio::select! {
             biased;
             answer = call => answer,
-            stopped = self.until(self.patience, |state| !state.answers(frame)) => {
-                Err(if stopped { Fault::Interrupted } else { Fault::Silent })
-            }
+            fault = why_not => Err(fault),
         }
+    }
+
+    pub(crate) async fn check_alive(&self) -> Result<(), Fault> {
+        self.browser("Browser.getVersion", json!({})).await.map(drop)
     }
 
     pub(crate) async fn ask(&self, world: &World, method: &str, params: Value) -> Result<Value, Fault> {

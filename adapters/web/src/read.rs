@@ -56,7 +56,10 @@ struct Document {
     unread: Vec<Rect>,
     closed_roots: usize,
     body: Option<u64>,
+    /// It has more elements than it was allowed.
     truncated: bool,
+    /// Which other limits it met.
+    cuts: Vec<String>,
     settled: bool,
     animating: bool,
 }
@@ -106,9 +109,12 @@ impl Reader {
                 return Ok(Screen::unread(Read::Empty, "no page is open"));
             };
             let app = app_of(&tab.url).map(|app_id| Foreground { app_id, activity: None });
-            let unread = |read, why| Ok(Screen { app: app.clone(), ..Screen::unread(read, why) });
+            let unread = |read, why: &str| Ok(Screen { app: app.clone(), ..Screen::unread(read, why) });
             if tab.crashed {
                 return unread(Read::Unavailable, "the page crashed");
+            }
+            if let Some(why) = &tab.refusal {
+                return unread(Read::Unavailable, why);
             }
             if pages.state().has_dialog() {
                 let is_same = self.last.app.as_ref().map(|last| &last.app_id) == app.as_ref().map(|app| &app.app_id);
@@ -168,7 +174,8 @@ impl Reader {
                 frame.scroll = document.scroll.filter(|scroll| index == 0 || has_room(scroll));
                 frame.focused = false;
             }
-            screen.truncated |= document.truncated;
+            let too_many = document.truncated.then(|| format!("it has over {MAX_ELEMENTS} elements"));
+            too_many.iter().chain(&document.cuts).for_each(|why| screen.cut_short(why));
             screen.settled &= document.settled;
             self.animating |= document.animating || !document.settled;
             screen.elements.extend(document.elements.into_iter().map(|element| Element {

@@ -56,6 +56,8 @@ pub(crate) struct Tab {
     pub(crate) session: String,
     pub(crate) url: String,
     pub(crate) crashed: bool,
+    /// Why its set-up, or that of one of its frames, is not whole.
+    pub(crate) refusal: Option<String>,
 }
 
 #[derive(Default)]
@@ -120,6 +122,7 @@ impl State {
             "Target.detachedFromTarget" => self.detached(cdp, text(&params["sessionId"])),
             "Fetch.requestPaused" => return self.paused(cdp, &session, &params, now),
             _ if !self.sessions.contains_key(&session) => return,
+            crate::cdp::REFUSED => self.setup_refused(&session, text(&params)),
             "Inspector.targetCrashed" => self.crashed(&session),
             "Runtime.executionContextCreated" => self.world_created(&session, &params["context"]),
             "Runtime.executionContextDestroyed" => {
@@ -169,7 +172,13 @@ impl State {
             self.sessions.insert(session.to_owned(), tab);
             if kind == "page" {
                 let url = "about:blank".to_owned();
-                self.tabs.push(Tab { id: id.to_owned(), session: session.to_owned(), url, crashed: false });
+                self.tabs.push(Tab {
+                    id: id.to_owned(),
+                    session: session.to_owned(),
+                    url,
+                    crashed: false,
+                    refusal: None,
+                });
             }
             if kind == "page" || kind == "iframe" {
                 let frame = self.frame(id, session);

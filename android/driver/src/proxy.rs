@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 use async_trait::async_trait;
 use tapproof_driver::{
     Undelivered,
-    route::{ProxySettings, Reach, Setting, Snapshot, Tunnel},
+    route::{Carrier, ProxySettings, Reach, Setting, Snapshot, Tunnel},
     unsupported,
 };
 use tapproof_model::error::{Code, Error};
@@ -32,6 +32,10 @@ pub(crate) struct GlobalProxy {
 impl ProxySettings for GlobalProxy {
     fn reach(&self) -> Reach {
         if self.is_server_here { Reach::Tunnel } else { Reach::Lan }
+    }
+
+    fn carrier(&self) -> Option<Carrier> {
+        self.is_server_here.then_some(Carrier { program: "adb", mentions: None })
     }
 
     fn by_hand(&self, proxy: Option<SocketAddr>) -> String {

@@ -106,6 +106,7 @@ impl Case {
             body: body.map(Value::String).or(mocked).map(literal_json),
             delay_ms,
             drop,
+            forward: false,
         }
     }
 

@@ -14,7 +14,7 @@ use tapproof_model::{
     task::Status,
     text::quote,
 };
-use tapproof_proxy::{Listener, OWN_HOST};
+use tapproof_proxy::{Listener, OWN_HOST, Recognition};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -35,7 +35,7 @@ pub(crate) struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// Points the device at its listener, and returns that, with any doubt that the task should report.
+    /// Points the device at its listener, and returns that, with any limitation that the task should report.
     pub(crate) async fn apply(&mut self) -> Result<(Arc<Listener>, Option<String>), Error> {
         let applied = self.point_at_listener().await;
         self.setting.leave().await;
@@ -127,6 +127,7 @@ impl Change<'_> {
             Reach::Tunnel | Reach::Host => self.proxy.listener(&self.device.id, LOOPBACK).await?,
             Reach::Lan => lan::find((&self.device.id, &mut *self.setting), self.proxy, &self.node.device_proxy).await?,
         };
+        listener.recognize_by(self.setting.carrier().map_or(Recognition::Address, Recognition::Carrier));
         let tunnel = Tunnel { device_port: self.node.device_proxy.device_port, host_port: listener.address().port() };
         let tunnel = Some(tunnel).filter(|_| reach == Reach::Tunnel);
         let proxy = tunnel.map_or(listener.address(), |_| self.tunnel_mouth());

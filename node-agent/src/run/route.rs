@@ -8,7 +8,7 @@ use tapproof_driver::{
     route::{self, ProxyAccess},
 };
 use tapproof_model::{error::Error, event::Fact};
-use tapproof_proxy::Listener;
+use tapproof_proxy::{Listener, Recognition};
 use tokio::time::timeout;
 
 use super::Run;
@@ -38,12 +38,17 @@ impl Run<'_> {
             Some(mut change) => Some(self.halt.unless(change.apply()).await??),
             None => None,
         };
-        if let Some((listener, doubt)) = applied {
-            doubt.iter().for_each(|doubt| self.limitation(doubt));
+        if let Some((listener, limitation)) = applied {
+            limitation.iter().for_each(|limitation| self.limitation(limitation));
             return Ok(listener);
         }
         let listener = node.proxy.listener(&id, LOOPBACK).await?;
-        let given = route::Listener { address: listener.address(), certificate: node.proxy.certificate()? };
+        listener.recognize_by(Recognition::Credentials { key: self.driver.proxy_key() });
+        let given = route::Listener {
+            address: listener.address(),
+            certificate: node.proxy.certificate()?,
+            credentials: listener.credentials().to_owned(),
+        };
         self.halt.unless(self.driver.use_proxy(Some(&given))).await?.map(|()| listener)
     }
 

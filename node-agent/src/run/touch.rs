@@ -155,8 +155,8 @@ impl Run<'_> {
 
     /// A halt gives the action a moment to finish, so that a cancel need not leave its outcome unknown.
     async fn deliver(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
-        if let (Primitive::Launch { .. }, Some(traffic)) = (primitive, &mut self.traffic) {
-            traffic.note_launch();
+        if let Some(traffic) = &mut self.traffic {
+            traffic.note_touch(primitive);
         }
         let limit = match primitive {
             Primitive::Install { .. } => super::LONGEST_BUDGET,

@@ -3,18 +3,18 @@
 
 use std::{sync::Arc, time::Duration};
 
+use tapproof_driver::Primitive;
 use tapproof_model::{
+    device::Platform,
+    doubt::{Doubt, DoubtKind},
     error::{Code, Error},
     event::{Blob, Fact},
     plan::Action,
     policy::Risk,
     template,
-    traffic::{
-        UrlPattern,
-        redact::{Redactor, bounded},
-    },
+    traffic::{Address, Exchange, FaultKind, UrlPattern, json::Json, redact::Redactor},
 };
-use tapproof_proxy::{Lease, Listener, Recorded};
+use tapproof_proxy::{Lease, Listener, Recorded, Tally};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Run, unfilled};
@@ -27,11 +27,18 @@ pub(crate) struct Traffic {
     patterns: Vec<UrlPattern>,
     /// Earlier requests are those of an app that the task began by restarting. Nothing until it has.
     since: Option<Instant>,
+    /// The faults that have been given as doubts.
+    doubted: Vec<String>,
+    /// A response reached the app without the change that the plan is about, so there is nothing left to wait for.
+    unchangeable: Option<Error>,
 }
 
 impl Traffic {
-    pub(super) fn note_launch(&mut self) {
-        self.since.get_or_insert_with(Instant::now);
+    pub(super) fn note_touch(&mut self, primitive: &Primitive) {
+        if matches!(primitive, Primitive::Launch { .. }) {
+            self.since.get_or_insert_with(Instant::now);
+        }
+        self.lease.note_input();
     }
 }
 
@@ -59,7 +66,15 @@ impl Run<'_> {
         let opening = plan.steps.iter().find(|step| step.device.as_deref() == device && !prepares(&step.action));
         let restarts = opening.is_some_and(|step| matches!(&step.action, Action::LaunchApp(launch) if !launch.resume));
         let since = (!restarts).then_some(began);
-        self.traffic = Some(Traffic { lease, listener, requests_before, patterns, since });
+        self.traffic = Some(Traffic {
+            lease,
+            listener,
+            requests_before,
+            patterns,
+            since,
+            doubted: Vec::new(),
+            unchangeable: None,
+        });
         Ok(())
     }
 
@@ -76,8 +91,14 @@ impl Run<'_> {
         Ok("it is in force".to_owned())
     }
 
-    /// Puts on record the exchanges that have ended.
+    /// Puts on record the exchanges that have ended. One that could not be changed ends the task.
     pub(super) fn record_traffic(&mut self) -> Result<(), Error> {
+        self.record_exchanges()?;
+        let unchangeable = self.traffic.as_ref().and_then(|traffic| traffic.unchangeable.clone());
+        unchangeable.filter(|_| !self.is_over).map_or(Ok(()), Err)
+    }
+
+    fn record_exchanges(&mut self) -> Result<(), Error> {
         let Some(traffic) = &mut self.traffic else { return Ok(()) };
         let mut ended = traffic.lease.take();
         ended.retain(|recorded| traffic.since.is_some_and(|since| recorded.requested >= since));
@@ -92,15 +113,46 @@ impl Run<'_> {
             let redactor = Redactor { masker: self.masker, keys: &settings.redact_keys, patterns: &patterns };
             redactor.exchange(&mut exchange);
             exchange.requested_ms = self.node.ms_at(requested);
-            let json = body.as_deref().map(|body| body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body));
-            if let Some(mut json) = json.and_then(|json| serde_json::from_slice(json).ok()) {
-                redactor.body(&mut json);
-                let json = bounded(json, settings.recorded_body_bytes).to_string();
+            if let Some(json) = body.as_deref().and_then(Json::of_body) {
+                let json = redactor.recorded(json, settings.recorded_body_bytes);
                 self.spool.store(exchange.body.insert(Blob::of(json.as_bytes())), json.as_bytes())?;
             }
+            self.weigh_fault(&exchange);
             self.record(Fact::Exchange(Box::new(exchange)));
         }
         Ok(())
+    }
+
+    /// Where the proxy failed the app, the screen may be showing that and not what the plan tests.
+    fn weigh_fault(&mut self, exchange: &Exchange) {
+        let (Some(fault), Some(traffic)) = (&exchange.fault, &mut self.traffic) else { return };
+        let is_ignored = || {
+            let mut patterns =
+                self.segment.plan.ignore_requests.iter().filter_map(|url| url.parse::<UrlPattern>().ok());
+            Address::parse(&exchange.url).is_some_and(|address| patterns.any(|pattern| pattern.matches(&address)))
+        };
+        let hint = match fault.kind {
+            FaultKind::BodyUnreadable => {
+                let hint = "raise `proxy.response_bytes`, or replace the whole response with `body`";
+                let message = format!("{} {} could not be changed: {}", exchange.method, exchange.url, fault.message);
+                traffic.unchangeable.get_or_insert(Error::new(Code::EvidenceUnavailable, message).hint(hint));
+                hint
+            }
+            // A browser is on the node's own network, and its driver reports a write that failed.
+            FaultKind::ServerUnreachable if self.device.info().platform == Platform::Web => return,
+            FaultKind::Abandoned => return,
+            _ if is_ignored() => return,
+            FaultKind::CaDistrusted
+            | FaultKind::CertificatePinned
+            | FaultKind::ServerCertificate
+            | FaultKind::ServerUnreachable => "if that host is no part of the test, name it in `ignore_requests`",
+            FaultKind::OriginDenied => "run the plan again once the origin is listed",
+        };
+        if traffic.doubted.len() < MOST_DOUBTS && !traffic.doubted.contains(&fault.message) {
+            traffic.doubted.push(fault.message.clone());
+            let message = format!("the proxy could not serve {} {} ({fault})", exchange.method, exchange.url);
+            self.doubt(Doubt::new(DoubtKind::Traffic, message).hint(hint));
+        }
     }
 
     /// Waits for each `intercept` to be applied, since a screen from before then says nothing about the change.
@@ -127,19 +179,40 @@ impl Run<'_> {
 
     /// The task is over on this device: its rules are lifted.
     pub(super) fn end_traffic(&mut self) {
-        if let Err(error) = self.record_traffic() {
-            self.limitation(&format!("some evidence is missing: {error}"));
+        let doubt = |message: String, hint| Doubt::new(DoubtKind::Traffic, message).hint(hint);
+        if let Err(error) = self.record_exchanges() {
+            self.doubt(doubt(format!("some requests were not recorded: {error}"), "run the plan again"));
         }
-        if self.traffic.as_ref().is_some_and(|traffic| traffic.listener.requests() == traffic.requests_before) {
-            self.limitation(
-                "no request from the device came through the proxy: the app sent none, reads the setting only as it \
-                 starts, or ignores it",
-            );
+        let Some(traffic) = self.traffic.take() else { return };
+        let Tally { repeats, overflow, from_strangers, from_unknown } = traffic.lease.tally();
+        if overflow > 0 {
+            let message =
+                format!("{overflow} requests were not recorded, as they were past `proxy.recorded_exchanges`");
+            self.doubt(doubt(message, "narrow the plan's URL patterns, or raise that setting"));
         }
-        if let Some(omitted @ 1..) = self.traffic.take().map(|traffic| traffic.lease.omitted()) {
-            self.limitation(&format!(
-                "{omitted} more requests were served and not recorded, as repeats or past `proxy.recorded_exchanges`"
-            ));
+        if from_unknown > 0 {
+            let message = format!("{from_unknown} requests came from a program that the node cannot see");
+            self.doubt(doubt(message, "run the adb or hdc server as the node's user, and in the same container"));
+        }
+        if traffic.listener.requests() == traffic.requests_before {
+            let message = "no request from the device came through the proxy: the app sent none, reads the setting \
+                           only as it starts, or ignores it";
+            // No criterion holds for want of a request, and an `intercept` that met none was never applied. But a
+            // phone's refused writes are known only from what is watched, and its app can go round the proxy.
+            let mut steps = self.segment.plan.steps.iter().filter(|step| step.device == self.segment.span.device);
+            let watches = steps.any(|step| matches!(step.action, Action::WatchTraffic { .. }));
+            if watches && !matches!(self.device.info().platform, Platform::Web | Platform::Mock) {
+                let hint = "begin with `launch_app`; if the app sends nothing here, take `watch_traffic` out";
+                self.doubt(doubt(message.to_owned(), hint));
+            } else {
+                self.limitation(message);
+            }
+        }
+        if from_strangers > 0 {
+            self.limitation(&format!("{from_strangers} requests came from other programs, and do not count"));
+        }
+        if repeats > 0 {
+            self.limitation(&format!("{repeats} more requests were served and not recorded, as repeats"));
         }
     }
 }
@@ -156,3 +229,6 @@ fn prepares(action: &Action) -> bool {
                 | Action::SetLocation { .. }
         )
 }
+
+/// Of faults on the way. The result's `exchanges` have them all.
+const MOST_DOUBTS: usize = 5;

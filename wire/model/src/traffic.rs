@@ -2,7 +2,9 @@
 //! these records, the node [redacts](redact) them, and the judge reads them. Nothing here speaks HTTP.
 
 mod field;
+pub mod json;
 mod pattern;
+pub mod query;
 pub mod redact;
 
 use std::fmt;
@@ -26,7 +28,7 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Exchange {
-    /// [`TUNNEL`] for a connection that broke down before any request could be read.
+    /// [`TUNNEL`] for a connection that broke down before any request that the plan names could be read.
     pub method: String,
     /// In full, with the query values hidden that the plan does not spell out. [`Address::parse`] takes it apart.
     pub url: String,
@@ -46,6 +48,9 @@ pub struct Exchange {
     /// What the server answered; none if it did not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server_status: Option<u16>,
+    /// The proxy answered a write by itself, and the server never got it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub not_forwarded: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub changes: Vec<FieldChange>,
     /// The step's `body` took the place of a different one.
@@ -97,8 +102,10 @@ words! {
         Unchanged = "unchanged",
         MergeRequiresObjects = "merge_requires_objects",
         NonJsonResponse = "non_json_response",
-        /// The body would have grown past `proxy.response_bytes`.
+        /// The body would have grown to over one and a half times `proxy.response_bytes`.
         TooLarge = "too_large",
+        /// The path leads under more than 127 lists and objects.
+        TooDeep = "too_deep",
     }
 }
 
@@ -130,7 +137,8 @@ words! {
 pub const TUNNEL: &str = "CONNECT";
 
 impl Exchange {
-    /// The device got something other than what the server would have given it, or got it later.
+    /// The device got something other than the server's answer, or got it later. An answer that the proxy gave
+    /// without the server is never the server's.
     pub fn is_changed(&self) -> bool {
         let other_status = self.status != self.server_status && self.fault.is_none();
         let other_body = self.replaced || self.changes.iter().any(|change| change.applied);
@@ -150,6 +158,7 @@ impl fmt::Display for Exchange {
         const SHOWN: usize = 3;
         let status = match (self.status, self.server_status) {
             _ if self.dropped => "dropped".to_owned(),
+            (Some(got), _) if self.not_forwarded => format!("{got} without asking the server"),
             (Some(got), Some(sent)) if got != sent => format!("{got} in place of {sent}"),
             (Some(got), _) => got.to_string(),
             (None, _) => "no response".to_owned(),

@@ -56,6 +56,9 @@ async fn paths_reach_every_place_that_they_name() {
         (r#"{"商品":{"unit-price":1}}"#, "商品.unit-price", "null", r#"{"商品":{"unit-price":null}}"#),
         (r#"{"d":{"a":[{"n":1},{"n":5}]}}"#, "a[*].n", "missing", r#"{"d":{"a":[{},{}]}}"#),
         (r#"{"a":1,"\u0061":2,"b":3}"#, "a", "missing", r#"{"b":3}"#),
+        (r#"{"a":[1],"b":[ 2 , 3 ],"c":4}"#, "$['a','b'][?@ != 3]", "missing", r#"{"a":[],"b":[ 3 ],"c":4}"#),
+        (r#"{"k":"]\"}","a":"\ud83d"}"#, "a", "null", r#"{"k":"]\"}","a":null}"#),
+        (r#"{"m":2,"a":[1,2,3]}"#, "$.a[?@ >= $.m]", "null", r#"{"m":2,"a":[1,null,null]}"#),
         ("\u{feff}{\"a\":1}", "$", "empty_array", "[]"),
     ] {
         assert_eq!(changed(&world, body, json!([{"path": path, "action": action}])).await.0, wanted, "{path}");
@@ -90,6 +93,9 @@ async fn a_change_that_matches_or_alters_nothing_is_not_applied_and_says_why() {
         (body, json!([{"path": "$.x", "action": "null"}]), Reason::PathNotFound),
         (body, json!([{"path": "x", "action": "null"}]), Reason::AmbiguousSuffix),
         (body, json!([{"path": "n", "action": "merge", "value": {"k": 1}}]), Reason::MergeRequiresObjects),
+        (r#"{"a":1,"a":null}"#, json!([{"path": "a", "action": "null"}]), Reason::Unchanged),
+        (body, json!([set("$", json!({"b": {"x": 2.0}, "a": {"x": 1}, "n": 1, "s": ""}))]), Reason::Unchanged),
+        (&("[".repeat(200) + &"]".repeat(200)), json!([{"path": "$..a", "action": "null"}]), Reason::TooDeep),
         ("<html>", json!([{"path": "$", "action": "null"}]), Reason::NonJsonResponse),
         (&"[".repeat(50_000), json!([{"path": "$", "action": "null"}]), Reason::NonJsonResponse),
     ] {

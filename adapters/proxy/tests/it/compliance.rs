@@ -1,17 +1,15 @@
 //! The public JSONPath Compliance Test Suite, through our own reading of paths and spelling of places.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
 use serde_json::Value;
-use tapproof_model::traffic::{FieldPath, Found, Part, spell};
+use tapproof_model::traffic::{FieldPath, Part, spell};
 
 fn places(path: &str, document: &Value) -> Result<Vec<Vec<Part>>, String> {
-    match path.parse::<FieldPath>()?.find(document) {
-        Found::Exactly(places) => Ok(places),
-        other => Err(format!("{other:?}")),
-    }
+    Ok(path.parse::<FieldPath>()?.places(document))
 }
 
+/// A change is made once in each place, so neither the order of the results nor their repeats count.
 fn fault(case: &Value) -> Option<String> {
     let (document, found) = (&case["document"], places(case["selector"].as_str()?, &case["document"]));
     let value = |place: &Vec<Part>| {
@@ -22,9 +20,16 @@ fn fault(case: &Value) -> Option<String> {
         assert_eq!(places(&spell(place), document), Ok(vec![place.clone()]));
         place.iter().fold(document.clone(), |value, part| follow(&value, part))
     };
-    let is_right = match found.as_ref().map(|places| places.iter().map(value).collect::<Value>()) {
-        Err(_) => case["invalid_selector"] == true,
-        Ok(values) => case["result"] == values || case["results"].as_array().is_some_and(|all| all.contains(&values)),
+    let wanted = |one: &str, any_of: &str| case[one].as_array().or(case[any_of][0].as_array());
+    let is_right = match (&found, wanted("result", "results")) {
+        (Ok(places), Some(values)) => {
+            let found: Vec<Value> = places.iter().map(value).collect();
+            let paths = wanted("result_paths", "results_paths").map(|paths| paths.iter().collect::<HashSet<_>>());
+            found.iter().all(|own| values.contains(own))
+                && values.iter().all(|own| found.contains(own))
+                && paths.is_none_or(|paths| paths.len() == places.len())
+        }
+        (found, _) => found.is_err() && case["invalid_selector"] == true,
     };
     (!is_right).then(|| format!("{} ({}): {found:?}", case["name"], case["selector"]))
 }

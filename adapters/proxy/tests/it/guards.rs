@@ -3,8 +3,9 @@
 use std::{os::unix::fs::PermissionsExt, sync::atomic::Ordering};
 
 use serde_json::json;
-use tapproof_model::traffic::FaultKind;
-use tapproof_proxy::{Proxy, ProxySettings};
+use tapproof_driver::route::Carrier;
+use tapproof_model::traffic::{FaultKind, TUNNEL};
+use tapproof_proxy::{Proxy, ProxySettings, Recognition};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::world::{World, send, text};
@@ -33,6 +34,11 @@ async fn a_server_whose_certificate_does_not_verify_gets_no_request() {
     assert_eq!((response.status().as_u16(), world.requests.load(Ordering::SeqCst)), (502, 0));
     let exchange = world.exchange().await;
     assert_eq!((exchange.is_changed(), exchange.fault.unwrap().kind), (false, FaultKind::ServerCertificate));
+
+    // The app is failed just as much in a request that no rule names.
+    send(world.decrypted("http/1.1").await, world.request("https", "/other")).await.unwrap();
+    let exchange = world.exchange().await;
+    assert_eq!((exchange.method.as_str(), exchange.fault.unwrap().kind), (TUNNEL, FaultKind::ServerCertificate));
 }
 
 #[tokio::test]
@@ -112,4 +118,41 @@ async fn the_ca_lasts_its_key_stays_private_and_a_device_can_fetch_it() {
     std::fs::write(&file, "torn").unwrap();
     let error = Proxy::open(ProxySettings::default(), world.dir.path(), false).err().unwrap();
     assert!(error.message.contains("authority.pem") && std::fs::read(&file).unwrap() == b"torn");
+}
+
+#[tokio::test]
+async fn without_the_devices_credentials_nothing_is_recorded_or_decrypted() {
+    let world = World::new().await;
+    world.listener.recognize_by(Recognition::Credentials { key: None });
+    world.lease.watch(None, "127.0.0.1", None).unwrap();
+    for (credentials, recorded) in [("Bearer guess", 0), (world.listener.credentials(), 1)] {
+        let mut request = world.request("http", "/api");
+        request.headers_mut().insert("proxy-authorization", credentials.parse().unwrap());
+        assert_eq!(send(world.dial().await, request).await.unwrap().status(), 200);
+        assert_eq!((world.lease.take().len(), world.listener.requests()), (recorded, recorded as u64));
+    }
+    world.tls("127.0.0.1", &world.server_ca, "http/1.1").await.unwrap();
+    assert_eq!(world.lease.tally().from_strangers, 1);
+}
+
+#[tokio::test]
+async fn on_loopback_only_the_program_that_carries_the_devices_traffic_counts() {
+    let world = World::new().await;
+    world.lease.watch(None, "*", None).unwrap();
+    let this = std::env::args().next().unwrap().rsplit('/').next().unwrap().to_owned().leak();
+    let recorded = async || {
+        assert_eq!(world.get("/api").await.status(), 200);
+        world.lease.take().len()
+    };
+    for (program, mentions, wanted) in [(&*this, None, 1), (this, Some("another device"), 0), ("no-such-adb", None, 0)]
+    {
+        world.listener.recognize_by(Recognition::Carrier(Carrier { program, mentions: mentions.map(str::to_owned) }));
+        assert_eq!(recorded().await, wanted, "{program}");
+    }
+
+    // Whatever brings the device's knock brings its requests too.
+    let (_knocked, mut knock) = (world.listener.await_knock("/knock/abc"), world.request("http", ""));
+    *knock.uri_mut() = "/knock/abc".parse().unwrap();
+    send(world.dial().await, knock).await.unwrap();
+    assert_eq!((recorded().await, world.lease.tally().from_unknown), (1, 0));
 }

@@ -8,7 +8,10 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::{Method, body::Frame};
 use serde_json::json;
 use tapproof_model::traffic::FaultKind;
-use tokio::{io::AsyncWriteExt, sync::oneshot};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    sync::oneshot,
+};
 
 use crate::world::{World, reply, send, text};
 
@@ -105,7 +108,7 @@ async fn a_polling_app_is_served_past_the_end_of_the_log_and_rules_end_with_thei
         assert_eq!(world.get(path).await.status(), status);
     }
     let statuses: Vec<_> = world.lease.take().iter().filter_map(|recorded| recorded.exchange.status).collect();
-    assert_eq!((statuses, world.lease.omitted()), (vec![200, 200, 500], 2));
+    assert_eq!((statuses, world.lease.tally().overflow), (vec![200, 200, 500], 2));
     world.lease = world.listener.lease();
     assert_eq!(world.get("/api").await.status(), 200);
 }
@@ -134,4 +137,48 @@ async fn a_forged_response_that_is_held_back_does_not_outlive_its_task() {
         world.listener.lease()
     });
     assert!(!response.is_ok_and(|response| response.status() == 500));
+}
+
+#[tokio::test]
+async fn a_write_whose_answer_is_faked_reaches_the_server_only_if_the_step_says_so() {
+    let (world, upload) = (World::new().await, "x".repeat(4 << 20));
+    for (step, (rule, method, status, reaches)) in [
+        (json!({"status": 500}), "POST", 500, false),
+        (json!({"body": {"error": "declined"}}), "DELETE", 200, false),
+        (json!({"status": 500, "forward": true}), "POST", 500, true),
+        (json!({"status": 500}), "GET", 500, true),
+        (json!({"changes": [{"path": "a", "action": "null"}]}), "POST", 200, true),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        world.intercept(step, rule.clone());
+        let (mut stream, before) = (world.dial().await, world.requests.load(Ordering::SeqCst));
+        let (body, mut answer) = (if reaches { "" } else { &upload }, String::new());
+        let head = format!("{method} http://{}/api HTTP/1.1\r\ncontent-length: {}", world.server, body.len());
+        stream.write_all(format!("{head}\r\nconnection: close\r\n\r\n{body}").as_bytes()).await.unwrap();
+        stream.read_to_string(&mut answer).await.unwrap();
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{answer}");
+
+        let (exchange, sent) = (world.exchange().await, world.requests.load(Ordering::SeqCst) - before);
+        assert_eq!((sent, exchange.not_forwarded), (usize::from(reaches), !reaches), "{rule}");
+        assert_eq!(exchange.server_status.is_some(), reaches);
+        let mut intercept = rule;
+        intercept["url"] = "/api".into();
+        let intercept = serde_json::from_value(intercept).unwrap();
+        assert_eq!(tapproof_judge::unapplied(step, &intercept, &[exchange]), None);
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_was_left_out_as_a_repeat_is_recorded_again_after_an_input() {
+    let world = World::new().await;
+    world.lease.watch(None, "*", None).unwrap();
+    for _ in 0..21 {
+        world.get("/api").await;
+    }
+    assert_eq!((world.lease.take().len(), world.lease.tally().repeats), (20, 1));
+    world.lease.note_input();
+    world.get("/api").await;
+    assert_eq!(world.lease.take().len(), 1);
 }

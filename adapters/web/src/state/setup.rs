@@ -3,6 +3,7 @@
 use serde_json::json;
 use tapproof_model::geometry::Size;
 
+use super::State;
 use crate::cdp::Cdp;
 
 #[derive(Clone, Default)]
@@ -39,8 +40,22 @@ impl Emulation {
     }
 }
 
+impl State {
+    pub(super) fn setup_refused(&mut self, session: &str, why: &str) {
+        let tab = self.tabs.iter_mut().find(|tab| self.sessions.get(session) == Some(&tab.id));
+        if let Some(tab) = tab {
+            tab.refusal.get_or_insert_with(|| why.to_owned());
+        }
+    }
+}
+
 pub(super) fn prepare(cdp: &Cdp, session: &str, kind: &str, emulation: &Emulation) {
-    let post = |method, params| cdp.post(session, method, params);
+    // A document that missed any of this would be read or waited for wrongly. Not every kind of worker takes it all.
+    let is_document = kind == "page" || kind == "iframe";
+    let post = |method, params| match is_document {
+        true => cdp.require(session, method, params),
+        false => cdp.post(session, method, params),
+    };
     post("Runtime.enable", json!({}));
     post("Network.enable", json!({"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 0}));
     if emulation.uncached {
@@ -52,7 +67,7 @@ pub(super) fn prepare(cdp: &Cdp, session: &str, kind: &str, emulation: &Emulatio
             ["Document", "XHR", "Fetch"].map(|kind| json!({"resourceType": kind, "requestStage": "Response"}));
         post("Fetch.enable", json!({"patterns": answers}));
     }
-    if kind != "page" && kind != "iframe" {
+    if !is_document {
         return;
     }
     post("Page.enable", json!({}));
@@ -63,6 +78,8 @@ pub(super) fn prepare(cdp: &Cdp, session: &str, kind: &str, emulation: &Emulatio
     post("Page.addScriptToEvaluateOnNewDocument", world);
     post("Page.addScriptToEvaluateOnNewDocument", json!({"source": include_str!("../permission.js")}));
     post("Page.addScriptToEvaluateOnNewDocument", json!({"source": include_str!("../timers.js")}));
+    // A frame or a new tab that shares its process with another may be refused what that one has been given already.
+    let post = |method, params| cdp.post(session, method, params);
     post("Page.setInterceptFileChooserDialog", json!({"enabled": true, "cancel": true}));
     post("Emulation.setTouchEmulationEnabled", json!({"enabled": true, "maxTouchPoints": 5}));
     post("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));

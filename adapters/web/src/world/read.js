@@ -174,12 +174,12 @@ function read(outer, { size, prefix, limit, hasFrames }) {
   };
   const { view } = place;
   const status = performance.getEntriesByType('navigation')[0]?.responseStatus ?? 0;
-  const result = { elements: [], frames: [], origin, href: location.href, status, closedRoots: 0, truncated: false };
+  const result = { elements: [], frames: [], origin, href: location.href, status, closedRoots: 0, truncated: false, cuts: [] };
   listed = new Map();
   if (!document.documentElement) return { ...result, ...watch([document]) };
   let clip = { ...mapBox(toClient, view, place.clip), shut: place.clip.shut };
   if (outer) clip = narrow(clip, { l: 0, t: 0, r: innerWidth, b: innerHeight });
-  const walk = new Walk({ ...place, hasFrames }, clip);
+  const walk = new Walk({ ...place, hasFrames }, clip, limit);
   for (const veil of place.veils.filter(veil => veil.paints)) {
     walk.painting.add({ box: meet(mapBox(toClient, view, veil.box), clip), order: [Infinity], alpha: 1, colour: null });
   }
@@ -194,6 +194,7 @@ function read(outer, { size, prefix, limit, hasFrames }) {
     fields.key = `${prefix}:${item.key}`;
     fields.bounds = screenRect(view, fields.scroll && overlaps(box, item.clip) ? meet(box, item.clip) : box);
     if (fields.label === fields.text) fields.label = undefined;
+    if (fields.visibility === 'visible' && walk.missedCoverOf(item)) fields.visibility = 'covered';
     const isTarget = fields.clickable || item.control || fields.text || fields.label || fields.identifier;
     const mayBeTouched = fields.visibility === 'visible' || (fields.visibility === 'transparent' && fields.clickable);
     if (isTarget && mayBeTouched) findTouch(item, place, fields.bounds);
@@ -209,7 +210,8 @@ function read(outer, { size, prefix, limit, hasFrames }) {
   result.unread = unreadAreas(walk, view);
   for (const item of items) list(item, undefined);
   for (const { control, fields } of listed.values()) if (control) fields.label_for = places.get(control);
-  result.truncated ||= walk.truncated;
+  result.truncated ||= walk.hasPassedLimit;
+  result.cuts = [...walk.cuts];
   const tops = [...childNodesOf(document.documentElement)].filter(node => node instanceof Element && !UNDRAWN.has(node.localName));
   lastBody = tops.length === 1 && tops[0] instanceof HTMLBodyElement ? tops[0] : null;
   result.body = lastBody && handleOf(lastBody);

@@ -2,24 +2,40 @@
 //
 // A context is what an element hands down: opacity, the layers it paints into, and one clip for each way of
 // positioning, since an overflow clip binds only the descendants whose containing block is inside it.
+//
+// Once the walk is full it costs little more, however long the document. It then only looks for what may lie over the
+// part that it has read: through the last children of each box, and only into those that are in view.
 
 const LEAVES = new Set(['input', 'textarea', 'select', 'img', 'canvas', 'video', 'audio', 'iframe', 'frame', 'embed', 'progress', 'meter']);
 const PICTURES = new Set(['img', 'canvas', 'video', 'iframe', 'frame', 'embed', 'object']);
 const UNDRAWN = new Set(['head', 'script', 'noscript', 'style', 'template', 'title', 'desc', 'defs', 'symbol', 'clipPath', 'mask']);
 const MAX_DEPTH = 600;
+// Elements and texts that are drawn, whether or not they are listed.
+const MAX_NODES = 80000;
+const LAST_CHILDREN = 100;
+const NODES_WHEN_FULL = 5000;
 const OUT_OF_SIGHT = { l: -2e8, t: -2e8, r: -1e8, b: -1e8 };
 
 class Walk {
   count = 0;
   closedRoots = 0;
-  truncated = false;
+  // The limits that it met, other than that of the listed elements.
+  cuts = new Set();
+  // No more than the elements that will be listed: it counts runs of text, and controls that hold none.
+  listed = 0;
+  nodes = 0;
+  // How many nodes it had met when it became full.
+  fullAt = Infinity;
+  hasPassedLimit = false;
+  visited = new Set();
   roots = [document];
   // Whatever takes touches on the screen, kept only to find what lies over a frame.
   surfaces = [];
   canvases = [];
   lastPiece = null;
 
-  constructor(place, clip) {
+  constructor(place, clip, limit) {
+    this.limit = limit;
     const html = document.documentElement;
     const styles = [html, document.body].filter(Boolean).map(element => getComputedStyle(element));
     // The root's background and overflow, or else the body's, belong to the viewport.
@@ -47,11 +63,14 @@ class Walk {
     const style = getComputedStyle(element);
     const { display } = style;
     if (display === 'none') return;
+    this.nodes++;
     if (tag === 'br') return flow.lineBreak();
-    if (outer.depth > MAX_DEPTH) return void (this.truncated = true);
+    if (outer.depth > MAX_DEPTH) return void this.cuts.add(`its elements are nested more than ${MAX_DEPTH} deep`);
 
-    const role = roleOf(element);
     const box = boxOf(element.getBoundingClientRect());
+    if (this.fullAt < Infinity && !isEmpty(box) && !overlaps(box, this.top.clip)) return flow.end();
+    this.visited.add(element);
+    const role = roleOf(element);
     const context = display === 'contents' ? { ...outer } : this.enter(element, style, box, outer);
     const shown = style.visibility === 'visible';
     // An accessibility layer hides itself from the eye, and stands for what the canvas under it draws.
@@ -81,6 +100,7 @@ class Walk {
     if (!inSentence && !outOfFlow) flow.end();
     flow.node.children.push(node);
     if (isLeaf) {
+      if (shown && clickable) this.listed++;
       const caption = role === 'button' && shown && captionOf(element);
       if (caption) new Flow(this, node).generated(caption, element, style, context, box);
       return;
@@ -99,11 +119,40 @@ class Walk {
     const isFolded = element instanceof HTMLDetailsElement && !element.open;
     const children = isFolded ? element.querySelectorAll(':scope > summary:first-of-type') : childrenOf(element);
     this.pseudo(node, '::before', context, flow);
-    for (const child of children) {
+    for (let index = 0; index < children.length; index++) {
+      if (this.isFull() && index < children.length - LAST_CHILDREN) {
+        index = children.length - LAST_CHILDREN;
+        flow.end();
+      }
+      if (this.nodes > this.fullAt + NODES_WHEN_FULL) return;
+      const child = children[index];
       if (child instanceof Element) this.visit(child, context, flow);
-      else if (child instanceof Text && node.shown) flow.text(child, element, style, context);
+      else if (child instanceof Text && node.shown) this.text(child, element, style, context, flow);
     }
     this.pseudo(node, '::after', context, flow);
+  }
+
+  text(node, element, style, context, flow) {
+    flow.text(node, element, style, context);
+    if (this.lastPiece?.node !== node) return;
+    this.nodes++;
+    if (this.lastPiece.run.pieces.length === 1) this.listed++;
+  }
+
+  isFull() {
+    if (this.fullAt < Infinity) return true;
+    if (this.listed > this.limit) this.hasPassedLimit = true;
+    else if (this.nodes > MAX_NODES) this.cuts.add(`a document draws over ${MAX_NODES} nodes`);
+    else return false;
+    this.fullAt = this.nodes;
+    return true;
+  }
+
+  // Whether something that the walk passed over takes the touches meant for this item, and so may hide it.
+  missedCoverOf({ boxes, clip }) {
+    const shown = this.fullAt < Infinity && boxes.map(box => meet(box, clip)).find(box => !isEmpty(box));
+    const hit = shown && hitAt(centre(shown));
+    return Boolean(hit) && !this.visited.has(hit);
   }
 
   // The context inside a box. `ownClip`, `order` and `scroll` are about the box itself.

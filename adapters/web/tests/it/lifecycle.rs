@@ -1,6 +1,11 @@
 //! Starting, wiping, crashing, and what a lent browser may reach.
 
-use std::time::Duration;
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use tapproof_driver::{
     Primitive, Provider,
@@ -10,6 +15,20 @@ use tapproof_model::{device::DeviceStatus, error::Code, plan::Launch};
 use tapproof_web::{WebProvider, WebSettings};
 
 use crate::phone::{Phone, Site, patient, refused};
+
+fn script(folder: &Path, name: &str, lines: &str) -> PathBuf {
+    let path = folder.join(name);
+    fs::write(&path, format!("#!/bin/sh\n{lines}\n")).unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    path
+}
+
+/// The real browser, after these lines and with these further flags.
+async fn wrapped(folder: &Path, lines: &str, flags: &str, settings: WebSettings) -> Phone {
+    let real = tapproof_driver::child::find_program(["chromium", "chromium-browser", "google-chrome"]).unwrap();
+    let browser = script(folder, "browser", &format!("{lines}\nexec {} {flags} \"$@\"", real.display()));
+    Phone::with(Site::start().await, WebSettings { browser, ..settings }, false).await
+}
 
 #[tokio::test]
 async fn a_missing_browser_is_listed_with_the_remedy() {
@@ -59,6 +78,9 @@ async fn launch_keeps_storage_until_it_is_cleared() {
 
     let missing = format!("{}/missing", phone.site.origin());
     assert_eq!(refused(phone.launch(&missing, Launch::default()).await).0, Code::AppNotFound);
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let (_, message) = refused(phone.launch(&format!("http://{closed}/"), Launch::default()).await);
+    assert!(message.contains("Connection refused"), "{message}");
     let app = phone.until(|screen| screen.pending.is_empty() && screen.app.is_some()).await.app.unwrap().app_id;
     assert_ne!(app.as_str(), phone.site.origin(), "the browser's error page is not the app");
 }
@@ -136,4 +158,51 @@ async fn a_dead_renderer_is_a_crash_and_can_be_launched_again() {
     assert!(!crashes[0].hang && crashes[0].app_id.as_str() == phone.site.origin());
     phone.launch(&phone.site.page("Back"), Launch::default()).await.unwrap();
     phone.sees("Back").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_tab_whose_renderer_died_before_its_set_up_is_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let doomed = folder.path().join("doomed");
+    // The first renderer lasts just long enough to be sent the set-up.
+    let lines = format!("rm {} 2>/dev/null && sleep 1 && kill -9 $$\nexec \"$@\"", doomed.display());
+    let flag = format!("--renderer-cmd-prefix={}", script(folder.path(), "renderer", &lines).display());
+    let mut phone = wrapped(folder.path(), "", &flag, patient()).await;
+    fs::write(&doomed, "").unwrap();
+    phone.launch(&phone.site.page("Back"), Launch::default()).await.unwrap();
+    let first = phone.read().await;
+    phone.sees("Back").await;
+    assert_eq!((doomed.exists(), first.crashes), (false, vec![]));
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_frozen_browser_is_no_fault_of_the_app_and_is_replaced_for_the_next_task() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let folder = tempfile::tempdir().unwrap();
+    let (id, settings) = (folder.path().join("id"), WebSettings { hang_timeout: Duration::from_secs(5), ..patient() });
+    let mut phone = wrapped(folder.path(), &format!("echo $$ >{}", id.display()), "", settings).await;
+    phone.show("Alive").await;
+    let id = fs::read_to_string(id).unwrap().trim().parse().unwrap();
+    kill_process(Pid::from_raw(id).unwrap(), Signal::STOP).unwrap();
+    assert_eq!(phone.driver.observe().await.unwrap_err().code, Code::DeviceUnavailable);
+
+    phone.driver.begin().await.unwrap();
+    phone.launch(&phone.site.page("Back"), Launch::default()).await.unwrap();
+    assert_eq!(phone.sees("Back").await.crashes, []);
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_browser_leaves_nothing_in_the_temporary_directory_however_it_ends() {
+    // A socket's path must be short.
+    let (folder, temporary) = (tempfile::tempdir().unwrap(), tempfile::tempdir_in("/tmp").unwrap());
+    let lines = format!("export TMPDIR={}", temporary.path().display());
+    let mut phone = wrapped(folder.path(), &lines, "", patient()).await;
+    phone.show("Alive").await;
+    // It is still running, so this is what a kill would leave.
+    let entries = fs::read_dir(temporary.path()).unwrap().map(|entry| entry.unwrap().path());
+    assert_eq!(entries.filter(|entry| entry.is_dir()).collect::<Vec<_>>(), [] as [PathBuf; 0]);
 }

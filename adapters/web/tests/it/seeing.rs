@@ -96,3 +96,32 @@ async fn frames_are_placed_clipped_and_covered_by_their_parent() {
         assert!(named(&shielded, "Save").shielded && texts(&shielded) == "Save|>Deep");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_read_stops_at_its_limits_names_them_and_still_finds_what_covers_the_page() {
+    let mut phone = Phone::start().await;
+    let rows = |row: &str, count: usize| {
+        format!("<script>document.write(Array.from({{length: {count}}}, (_, n) => `{row}`).join(''))</script>")
+    };
+    let (many, veil) = (rows("<div>Row ${n}</div>", 21_000), "<div class=cover style='pointer-events:none'></div>");
+    // The walk would name this limit too if it went on.
+    let deep = "<div id=top></div><script>for (let n = 0, box = document.getElementById('top'); n < 700; n++)
+        (box = box.appendChild(document.createElement('div'))).append('Level')</script>";
+    let more = rows("<div>More</div>", 500);
+    for (rest, limit, visibility) in [
+        (format!("{many}{deep}{more}"), "over 20000 elements", Visibility::Visible),
+        (format!("{many}{veil}"), "over 20000 elements", Visibility::Covered),
+        (format!("{many}<div class=cover></div>{more}"), "over 20000 elements", Visibility::Covered),
+        (rows("<br>", 81_000), "over 80000 nodes", Visibility::Visible),
+        (deep.to_owned(), "more than 600 deep", Visibility::Visible),
+    ] {
+        let url = phone.site.page(&format!("<p>Top</p>{rest}"));
+        phone.act(tapproof_driver::Primitive::OpenUrl { url }).await;
+        let screen = phone.until(|screen| screen.truncated && screen.pending.is_empty()).await;
+        let cuts = screen.doubts.iter().filter(|doubt| doubt.kind == tapproof_model::doubt::DoubtKind::CutShort);
+        let cuts: Vec<&str> = cuts.map(|doubt| doubt.message.as_str()).collect();
+        assert!(cuts.len() == 1 && cuts[0].contains(limit), "{cuts:?}");
+        assert_eq!((named(&screen, "Top").visibility, screen.crashes.len()), (visibility, 0), "{limit}");
+    }
+}

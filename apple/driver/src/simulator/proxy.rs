@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use tapproof_driver::{
     Undelivered,
     child::{self, find_program},
-    route::{ProxySettings, Reach, Setting, Snapshot},
+    route::{Carrier, ProxySettings, Reach, Setting, Snapshot},
     unsupported,
 };
 use tapproof_model::error::{Code, Error};
@@ -22,6 +22,11 @@ pub(crate) struct MacProxy(pub Simulator);
 impl ProxySettings for MacProxy {
     fn reach(&self) -> Reach {
         Reach::Host
+    }
+
+    fn carrier(&self) -> Option<Carrier> {
+        // Every process of a simulator descends from this one, which is given a file in the simulator's folder.
+        Some(Carrier { program: "launchd_sim", mentions: Some(self.0.udid.to_string()) })
     }
 
     fn by_hand(&self, proxy: Option<SocketAddr>) -> String {

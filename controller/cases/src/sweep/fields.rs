@@ -12,7 +12,7 @@ use serde_json::Value;
 use tapproof_model::{
     error::Error,
     plan::{Action, Change, ChangeAction, Check, Intercept, Plan},
-    traffic::{Address, Exchange, FieldPath, Found, Part, redact::HIDDEN, spell},
+    traffic::{Address, Exchange, FieldPath, Part, redact::HIDDEN, spell},
 };
 
 use crate::{
@@ -118,10 +118,7 @@ impl<'a> Survey<'a> {
             _ if !exchange.status.is_some_and(|status| (200..300).contains(&status)) => "it failed as it is".to_owned(),
             (Some(body), None) if body["_truncated"] == true => "its body is past proxy.recorded_body_bytes".to_owned(),
             (Some(body), None) => {
-                let places = |paths: &[FieldPath]| {
-                    let found = paths.iter().map(|path| path.find(body));
-                    found.flat_map(|(Found::Exactly(own) | Found::BySuffix(own) | Found::Ambiguous(own))| own).collect()
-                };
+                let places = |paths: &[FieldPath]| paths.iter().flat_map(|path| path.places(body)).collect();
                 let walk = Walk {
                     method: &exchange.method,
                     url: &url,

@@ -60,6 +60,11 @@ fn android_is_routed_for_the_task_alone_and_a_proxy_of_its_owner_is_left_alone()
     assert_eq!((&state["settings"], &state["tunnels"]), (&untouched, &json!([])));
     bench.lab.run(&["proxy", "status"]).exits(0).says("listening for Rig_Phone").says("no device's setting is changed");
 
+    // A write that went round the proxy and was refused would look just like this.
+    let steps = ["--step", "watch_traffic: /order.json", "--step", "launch_app", "--assert-text", "Order"];
+    let device = ["run", "--device", &format!("rack/{AVD}"), "--app", android::APP, "--approve", "privileged"];
+    bench.lab.run(&[&device[..], &steps].concat()).exits(3).says("no request from the device came through");
+
     phone.tell("fault settings_denied");
     bench.run(AVD).finish().exits(4).says("USB debugging (Security settings)");
     assert_eq!((&phone.tell("mend settings_denied")["tunnels"], bench.changed()), (&json!([]), vec![]));

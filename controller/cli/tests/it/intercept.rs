@@ -1,8 +1,13 @@
 //! Responses changed on purpose, over HTTPS: on the mock phone, which makes real requests, and in Chromium.
 
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
+
 use serde_json::{Value, json};
 
-use crate::harness::{Dialer, Finished, Lab, Site, items, one_browser_at_a_time, text};
+use crate::harness::{Dialer, Finished, Lab, Site, eventually, items, one_browser_at_a_time, text};
 
 const CART: &str = r#"{"items": [{"title": "Tea", "price": 3.10}], "total": 3.10, "note": "",
     "user": {"name": "Ada Byron", "apiKey": "k-12345"}, "help": "mail ada@example.com"}"#;
@@ -119,8 +124,14 @@ fn a_lent_proxy_reaches_no_private_origin_that_its_owner_did_not_list() {
     let (laptop, node) = (Lab::new().with("mock.devices", json!(0)), Lab::new().trusting(&site));
     let _agent = laptop.pair(&node, "rack", Dialer::Controller, &["--platform", "mock"]);
     let criteria = json!([{"text_present": "Request failed: 403"}, {"request_seen": "/api/cart"}]);
-    let result = fetch_cart(&laptop, &site, json!([]), criteria).exits(0).json();
+    let result = fetch_cart(&laptop, &site, json!([]), criteria).exits(3).json();
     assert_eq!(result["exchanges"][0]["fault"]["kind"], "origin_denied");
+    assert_eq!(result["doubts"][0]["kind"], "traffic", "the refusal on the screen is the proxy's");
+
+    let mut plan: Value = serde_json::from_str(&laptop.read("plan.json")).unwrap();
+    plan["ignore_requests"] = json!([site.origin()]);
+    laptop.write("plan.json", &plan.to_string());
+    laptop.run(&["run", "plan.json"]).exits(0);
 }
 
 #[test]
@@ -142,6 +153,25 @@ fn the_refusal_of_a_lent_proxy_is_not_taken_for_the_app() {
     assert!(text(&launched["error"]["hint"]).contains("proxy.private_origins"), "{launched}");
     // The refusal is still on the screen.
     run(json!([])).exits(1);
+}
+
+#[test]
+fn a_response_that_is_too_large_to_change_ends_the_task_without_a_wait() {
+    let site = cart_site();
+    let lab = Lab::new().trusting(&site).with("proxy.response_bytes", json!(16));
+    let intercept = "intercept: {url: /api/cart, changes: [{path: total, action: null}]}";
+    let steps = format!("[launch_app, {intercept}, open_url: {}/api/cart]", site.origin());
+    let rest = "timeout_ms: 1h\nsuccess_criteria: [text_present: 'total: null']";
+    lab.write("plan.yaml", &format!("platform: mock\napp_id: dev.tapproof.demo\nsteps: {steps}\n{rest}"));
+    lab.run(&["run", "plan.yaml"]).exits(5).says("could not be changed").says("proxy.response_bytes");
+}
+
+#[test]
+fn requests_that_did_not_fit_in_the_record_are_a_doubt() {
+    let site = cart_site();
+    let lab = Lab::new().trusting(&site).with("proxy.recorded_exchanges", json!(0));
+    let result = fetch_cart(&lab, &site, json!([{"watch_traffic": "*"}]), json!([{"text_present": "Tea"}]));
+    assert!(text(&result.exits(3).json()["doubts"][0]["message"]).contains("proxy.recorded_exchanges"));
 }
 
 fn in_browser(lab: &Lab, site: &Site, steps: Value, criteria: Value) -> Value {
@@ -196,4 +226,55 @@ fn swagger_ui_shows_the_specification_as_it_was_changed() {
         {"text_present": "Zoo"}, {"text_present": "No operations defined"}, {"response_changed": "/openapi.json"},
     ]);
     assert_eq!(in_browser(&lab, &site, steps, criteria)["verified"], true);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_proxy_costs_a_browser_neither_its_storage_nor_its_checks_of_certificates() {
+    let (_turn, site, lab) = (one_browser_at_a_time(), Site::serve(None), Lab::new().with("web.devices", json!(1)));
+    let count =
+        "<body><script>document.body.append(`Visit ${localStorage.n = Number(localStorage.n ?? 0) + 1}`)</script>";
+    site.put("/", count.to_owned());
+    in_browser(&lab, &site, json!(["launch_app"]), json!([{"text_present": "Visit 1"}]));
+    in_browser(&lab, &site, json!([{"watch_traffic": "/api"}, "launch_app"]), json!([{"text_present": "Visit 2"}]));
+
+    let impostor = Site::serve_https_sending(None, &lab.run(&["proxy", "certificate"]).exits(0).stdout);
+    impostor.put("/", "<p>Bank".to_owned());
+    let launch = ["run", "--platform", "web", "--app", &impostor.origin(), "--step", "launch_app"];
+    lab.run(&launch).exits(1).says("ERR_CERT_AUTHORITY_INVALID");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+#[cfg(target_os = "linux")]
+fn another_programs_request_satisfies_no_criterion() {
+    let (_turn, site, lab) = (one_browser_at_a_time(), Site::serve(None), Lab::new().with("web.devices", json!(1)));
+    let page = "<p>Waiting<script>fetch('/hit?name=page');
+        setInterval(async () => (await fetch('/go')).ok && (document.body.textContent = 'Over'), 200)</script>";
+    site.put("/", page.to_owned());
+    let plan = json!({
+        "platform": "web", "app_id": site.origin(), "timeout_ms": 1000,
+        "steps": [{"launch_app": {}, "timeout_ms": 60_000}, {"expect": {"text_present": "Over"}, "timeout_ms": 60_000}],
+        "success_criteria": [{"request_seen": {"url": "/hit?name=pay", "method": "POST"}}],
+    });
+    lab.write("plan.json", &plan.to_string());
+    let run = lab.start(&["run", "plan.json", "--json"]);
+    eventually("the page is open", || site.hits().pop());
+
+    let listener = text(&lab.json(&["proxy", "status"])["nodes"][0]["listeners"][0]["address"]).to_owned();
+    let home = lab.path("home").canonicalize().unwrap().display().to_string();
+    let fence = std::fs::read_dir("/proc").unwrap().flatten().find_map(|process| {
+        let line = std::fs::read_to_string(process.path().join("cmdline")).ok().filter(|line| line.contains(&home))?;
+        Some(line.split_once("--proxy-server=socks5://")?.1.split(['\0', ' ']).next()?.to_owned())
+    });
+    let socks = [&[5, 1, 0, 5, 1, 0, 3, 9], &b"127.0.0.1"[..], &site.port.to_be_bytes()].concat();
+    for (port, opening, origin) in [(listener, Vec::new(), site.origin()), (fence.unwrap(), socks, String::new())] {
+        let request = format!("POST {origin}/hit?name=pay HTTP/1.1\r\nconnection: close\r\n\r\n");
+        let mut stream = TcpStream::connect(port).unwrap();
+        stream.write_all(&[&opening, request.as_bytes()].concat()).unwrap();
+        stream.read_to_end(&mut Vec::new()).unwrap();
+    }
+    assert_eq!(site.hits(), ["page", "pay", "pay"]);
+    site.put("/go", String::new());
+    run.finish().exits(1).says("no such request was seen").says("from other programs");
 }

@@ -199,3 +199,34 @@ fn files_in(folder: &Path) -> Box<dyn Iterator<Item = Vec<u8>>> {
 const EMAIL: &str = "quokka@shop.example";
 const PASSWORD: &str = "correct horse";
 const SEED: &str = "JBSWY3DPEHPK3PXP";
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_browser_whose_sandbox_fails_gives_way_to_the_next_that_is_installed() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let (_turn, lab, path) = (one_browser_at_a_time(), with_browser(), std::env::var("PATH").unwrap());
+    let mut folders = std::env::split_paths(&path);
+    let real = folders.find_map(|folder| {
+        ["chromium", "google-chrome"].map(|name| folder.join(name)).into_iter().find(|own| own.exists())
+    });
+    lab.write("bin/chromium", "#!/bin/sh\necho '[1:1:FATAL:zygote_host_impl_linux.cc] No usable sandbox!' >&2\nexit 1");
+    fs::set_permissions(lab.path("bin/chromium"), fs::Permissions::from_mode(0o755)).unwrap();
+    symlink(real.unwrap(), lab.path("bin/chromium-browser")).unwrap();
+    let mut doctor = lab.command(&["doctor"]);
+    doctor.env("PATH", format!("{}:{path}", lab.path("bin").display()));
+    let report = Running::start(&mut doctor).finish().says("bin/chromium-browser");
+    assert!(!report.mentions("sandbox"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_browser_that_is_not_lent_uses_the_proxy_that_the_environment_names() {
+    // The site stands in for the proxy: it is asked for the whole URL.
+    let (_turn, lab, proxy) = (one_browser_at_a_time(), with_browser(), Site::serve(None));
+    proxy.put("http://shop.invalid:80/", "<p>Through the proxy".to_owned());
+    let launch = ["run", "--platform", "web", "--app", "http://shop.invalid/", "--step", "launch_app"];
+    let mut command = lab.command(&[&launch[..], &["--assert-text", "Through the proxy"]].concat());
+    command.env("HTTP_PROXY", proxy.origin()).env("NO_PROXY", "");
+    Running::start(&mut command).finish().exits(0);
+}

@@ -28,6 +28,9 @@ pub struct Intercept {
     /// Break the connection. The request does not reach the server.
     #[serde(skip_serializing_if = "is_default")]
     pub drop: bool,
+    /// Send a write to the server even though `status` or `body` replaces its answer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub forward: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,9 +71,19 @@ words! {
 }
 
 impl Intercept {
+    /// It has an answer of its own to give.
+    pub fn answers(&self) -> bool {
+        self.status.is_some() || self.body.is_some()
+    }
+
+    /// Whether a request with this method is kept from its server: a payment that is made to fail must not be made.
+    pub fn withholds(&self, method: &str) -> bool {
+        self.answers() && !self.forward && !matches!(method, "GET" | "HEAD" | "OPTIONS")
+    }
+
     /// It does nothing but hold the response back.
     pub fn only_delays(&self) -> bool {
-        self.changes.is_empty() && self.status.is_none() && self.body.is_none() && !self.drop
+        self.changes.is_empty() && !self.answers() && !self.drop
     }
 }
 
@@ -108,7 +121,8 @@ impl fmt::Display for Intercept {
             .chain(self.status.map(|status| format!("status {status}")))
             .chain(self.body.as_ref().map(|_| "another body".to_owned()))
             .chain(self.delay_ms.map(|ms| format!("{ms} ms late")))
-            .chain(self.drop.then(|| "dropped".to_owned()));
+            .chain(self.drop.then(|| "dropped".to_owned()))
+            .chain(self.forward.then(|| "forwarded".to_owned()));
         write!(f, "{} ({})", requests(&self.url, self.method.as_deref()), parts.collect::<Vec<_>>().join(", "))
     }
 }

@@ -55,9 +55,16 @@ impl Reader<'_> {
 
 /// Refuses an `intercept` that does nothing, or things that rule each other out.
 pub(super) fn check(intercept: &Intercept, form: &Form) -> Read<()> {
-    let answers = !intercept.changes.is_empty() || intercept.status.is_some() || intercept.body.is_some();
-    if intercept.drop && answers {
+    if intercept.drop && (intercept.answers() || !intercept.changes.is_empty()) {
         return Err(form.error_at("drop", "a dropped request has no response to change"));
+    }
+    if intercept.drop && intercept.forward {
+        return Err(form.error_at("forward", "a dropped request is never forwarded"));
+    }
+    let is_withheld = intercept.method.as_deref().is_some_and(|method| intercept.withholds(method));
+    if is_withheld && intercept.body.is_none() && !intercept.changes.is_empty() {
+        let error = form.error_at("changes", "a write with a `status` is not sent, so it has no body to change");
+        return Err(error.hint("give a `body`, or set `forward: true` to let the server carry out the request"));
     }
     if intercept.only_delays() && intercept.delay_ms.is_none() {
         let error = form.node.error("intercept needs `changes`, `status`, `body`, `delay_ms` or `drop`");

@@ -297,6 +297,7 @@ pub(super) const STEPS: &[Term] = &[
             field("body", Json, "In place of the server's: text as it is, anything else as JSON"),
             field("delay_ms", Millis(1), "Hold the response back").or(&["delay"]),
             field("drop", Flag, "Break the connection; the server is not asked"),
+            field("forward", Flag, "Send a write to the server despite status or body"),
         ],
     ),
     step("watch_traffic", "Record requests and their JSON from now on", &[REQUESTS, METHOD]),

@@ -4,6 +4,7 @@ use crate::{
     mask::Masker,
     traffic::{
         Address, Exchange, UrlPattern,
+        json::Json,
         redact::{HIDDEN, Redactor, bounded},
     },
 };
@@ -112,4 +113,14 @@ fn a_log_and_a_url_lose_what_a_body_would() {
     let mut exchange: Exchange = serde_json::from_value(json!({"url": "https://ann:1234@a.test:8443/"})).unwrap();
     redacting(|redactor| redactor.exchange(&mut exchange));
     assert!(!exchange.url.contains("1234"), "{}", exchange.url);
+}
+
+#[test]
+fn a_body_that_is_too_large_to_keep_has_the_digest_of_its_redacted_text() {
+    let text = r#" { "token": "t", "n": [1.50, "40417"], "a@b.example": 1, "c@d.example": 2 } "#;
+    let recorded = |most| redacting(|redactor| redactor.recorded(Json::parse(text).unwrap(), most));
+    let whole = recorded(usize::MAX);
+    assert_eq!(whole.replace(HIDDEN, "#"), r##"{"token":"#","n":[1.5,"⟦secret.PIN⟧"],"#":1,"#3":2}"##);
+    assert_eq!(recorded(whole.len()), whole);
+    assert_eq!(recorded(9), bounded(serde_json::from_str(&whole).unwrap(), 9).to_string());
 }

@@ -1,17 +1,21 @@
 //! Field paths: RFC 9535 JSONPath, or dotted paths with no root, which may also name the end of a longer one.
 
-use std::{collections::HashSet, str::FromStr};
+use std::{
+    ops::ControlFlow::{Break, Continue},
+    str::FromStr,
+};
 
 use serde_json::Value;
-use serde_json_path::{JsonPath, PathElement};
+
+use super::{
+    json::{Json, Member},
+    query::{Query, Scope, TooDeep},
+};
 
 #[derive(Clone, Debug)]
 pub struct FieldPath {
-    query: JsonPath,
-    /// For a rootless path: where its first name occurs at any depth, and the rest of it.
-    suffix: Option<(JsonPath, JsonPath)>,
-    /// The names that it ends with, and what leads to them.
-    ending: Option<(JsonPath, Vec<String>)>,
+    query: Query,
+    is_rootless: bool,
 }
 
 /// One step on the way to a place in a document.
@@ -21,43 +25,59 @@ pub enum Part {
     Index(usize),
 }
 
-#[derive(Debug, PartialEq)]
+/// What a path comes to in one document.
+#[derive(Debug)]
 pub enum Found {
-    /// In the order that the RFC gives, repeats included. Empty if it leads nowhere.
-    Exactly(Vec<Vec<Part>>),
-    BySuffix(Vec<Vec<Part>>),
+    /// It may lead nowhere.
+    Exactly(Query),
+    BySuffix(Query),
     /// It is the end of several paths, of which these are some.
     Ambiguous(Vec<Vec<Part>>),
 }
 
 impl FieldPath {
-    pub fn find(&self, document: &Value) -> Found {
-        let exact = places(&self.query, document, &[]);
-        let Some((anchors, rest)) = self.suffix.as_ref().filter(|_| exact.is_empty()) else {
-            return Found::Exactly(exact);
-        };
-        let below = |anchor: serde_json_path::LocatedNode<'_>| places(rest, anchor.node(), &parts(anchor.location()));
-        let mut found: Vec<_> =
-            anchors.query_located(document).into_iter().map(below).filter(|found| !found.is_empty()).take(10).collect();
-        match found.len() {
-            0 => Found::Exactly(Vec::new()),
-            1 => Found::BySuffix(found.remove(0)),
-            _ => Found::Ambiguous(found.into_iter().map(|mut places| places.swap_remove(0)).collect()),
-        }
+    /// As it is written, and never as the end of a longer one.
+    pub fn query(&self) -> &Query {
+        &self.query
     }
 
-    /// The places that it names, counting those that would be there if the keys at its end were.
-    pub fn find_or_foresee(&self, document: &Value) -> Vec<Vec<Part>> {
-        let mut all = places(&self.query, document, &[]);
-        if let Some((start, names)) = &self.ending {
-            let names = || names.iter().cloned().map(Part::Key);
-            all.extend(
-                places(start, document, &[]).into_iter().map(|place| place.into_iter().chain(names()).collect()),
-            );
+    pub fn resolve(&self, document: Json<'_>) -> Result<Found, TooDeep> {
+        let exactly = || Found::Exactly(self.query.clone());
+        let Some((anchors, rest)) = self.query.split_at_first_key().filter(|_| self.is_rootless) else {
+            return Ok(exactly());
+        };
+        if first_place(&self.query, document)?.is_some() {
+            return Ok(exactly());
         }
-        let mut seen = HashSet::new();
-        all.retain(|place| seen.insert(place.clone()));
-        all
+        let (mut found, mut searched) = (Vec::new(), Ok(()));
+        anchors.search(document, Scope::All, |anchor| {
+            let below = first_place(&rest, anchor.value);
+            searched = below.map(|below| found.extend(below.map(|below| [parts(anchor.trail), below].concat())));
+            if searched.is_ok() && found.len() < MOST_CANDIDATES { Continue(()) } else { Break(()) }
+        })?;
+        searched.map(|()| match found.len() {
+            0 => exactly(),
+            1 => Found::BySuffix(anchors.followed_by(&rest)),
+            _ => Found::Ambiguous(found),
+        })
+    }
+
+    /// Every place that it names, or if it is ambiguous, some that it could mean.
+    pub fn places(&self, document: &Value) -> Vec<Vec<Part>> {
+        let (text, mut places) = (document.to_string(), Vec::new());
+        let Some(document) = Json::parse(&text) else { return places };
+        // What is too deep to search could not have been parsed into a value.
+        let _ = self.resolve(document).and_then(|found| match found {
+            Found::Exactly(query) | Found::BySuffix(query) => query.search(document, Scope::All, |place| {
+                places.push(parts(place.trail));
+                Continue(())
+            }),
+            Found::Ambiguous(some) => {
+                places = some;
+                Ok(())
+            }
+        });
+        places
     }
 }
 
@@ -71,30 +91,13 @@ impl FromStr for FieldPath {
         if nesting(text) > DEEPEST {
             return Err(format!("its brackets are nested deeper than {DEEPEST}"));
         }
-        let compile = |segments: &[Segment]| {
-            let query: String = std::iter::once("$").chain(segments.iter().map(|part| &*part.query)).collect();
-            JsonPath::parse(&query).map_err(|error| error.message().to_owned())
+        let is_rootless = !text.starts_with('$');
+        let query = match is_rootless {
+            false => Query::parse(text, |error| error.to_string())?,
+            true if text.is_empty() || text.trim() != text => return Err("it is blank at one end".to_owned()),
+            true => Query::parse(&rooted(text)?, |error| error.message().to_owned())?,
         };
-        let (query, segments) = match text.strip_prefix('$') {
-            Some(rest) => {
-                (JsonPath::parse(text).map_err(|error| error.to_string())?, segments(rest).unwrap_or_default())
-            }
-            None if text.is_empty() || text.trim() != text => return Err("it is blank at one end".to_owned()),
-            None => {
-                let segments = segments(text)?;
-                (compile(&segments)?, segments)
-            }
-        };
-        let suffix = match segments.split_first() {
-            Some((first, rest)) if first.name.is_some() && !text.starts_with('$') => {
-                Some((compile(&[Segment { query: format!("..{}", first.query), name: None }])?, compile(rest)?))
-            }
-            _ => None,
-        };
-        let (start, names) = segments.split_at(segments.iter().rposition(|s| s.name.is_none()).map_or(0, |at| at + 1));
-        let names: Vec<String> = names.iter().filter_map(|segment| segment.name.clone()).collect();
-        let ending = compile(start).ok().filter(|_| !names.is_empty()).map(|start| (start, names));
-        Ok(Self { query, suffix, ending })
+        Ok(Self { query, is_rootless })
     }
 }
 
@@ -111,45 +114,29 @@ pub fn spell(place: &[Part]) -> String {
     std::iter::once("$".to_owned()).chain(spelt).collect()
 }
 
-struct Segment {
-    /// As the RFC writes it.
-    query: String,
-    /// The one key that it selects, if that is all it does.
-    name: Option<String>,
-}
-
-fn segments(mut rest: &str) -> Result<Vec<Segment>, String> {
-    let mut segments = Vec::new();
+/// A rootless path as the RFC writes it.
+fn rooted(mut rest: &str) -> Result<String, String> {
+    let mut query = "$".to_owned();
     while !rest.is_empty() {
-        let descent = if rest.starts_with("..") { ".." } else { "" };
+        query += if rest.starts_with("..") { ".." } else { "" };
         rest = rest.strip_prefix("..").or(rest.strip_prefix('.')).unwrap_or(rest);
         let end = match rest.starts_with('[') {
             true => brackets(rest).find(|&(_, depth)| depth == 0).ok_or("a `[` is never closed")?.0 + 1,
             false => rest.find(['.', '[']).unwrap_or(rest.len()),
         };
-        let (query, name) = match &rest[..end] {
+        query += &match &rest[..end] {
             "" => return Err("a name is missing after a dot".to_owned()),
-            "*" | "[]" => ("[*]".to_owned(), None),
-            bracketed if bracketed.starts_with('[') => (bracketed.to_owned(), lone_name(bracketed)),
+            "*" | "[]" => "[*]".to_owned(),
+            bracketed if bracketed.starts_with('[') => bracketed.to_owned(),
             // `items.0` may be an item or a key.
             number if number.parse::<u32>().is_ok_and(|index| index.to_string() == number) => {
-                (format!("['{number}',{number}]"), None)
+                format!("['{number}',{number}]")
             }
-            name => (format!("[{}]", quoted(name)), Some(name.to_owned())),
+            name => format!("[{}]", quoted(name)),
         };
-        segments.push(Segment { query: format!("{descent}{query}"), name: name.filter(|_| descent.is_empty()) });
         rest = &rest[end..];
     }
-    Ok(segments)
-}
-
-/// The key of `['key']`.
-fn lone_name(bracketed: &str) -> Option<String> {
-    let inner = bracketed[1..bracketed.len() - 1].trim();
-    match inner.strip_prefix('\'').and_then(|inner| inner.strip_suffix('\'')) {
-        Some(name) => (!name.contains(['\'', '\\'])).then(|| name.to_owned()),
-        None => serde_json::from_str(inner).ok(),
-    }
+    Ok(query)
 }
 
 /// Each bracket that is not in quotes: where it is, and how many are open after it.
@@ -184,18 +171,20 @@ fn quoted(key: &str) -> String {
     format!("'{}'", key.chars().map(escape).collect::<String>())
 }
 
-fn places(query: &JsonPath, document: &Value, above: &[Part]) -> Vec<Vec<Part>> {
-    query.query_located(document).locations().map(|found| [above, &parts(found)].concat()).collect()
+fn first_place(query: &Query, start: Json<'_>) -> Result<Option<Vec<Part>>, TooDeep> {
+    let mut first = None;
+    query.search(start, Scope::All, |place| {
+        first = Some(parts(place.trail));
+        Break(())
+    })?;
+    Ok(first)
 }
 
-fn parts(location: &serde_json_path::NormalizedPath<'_>) -> Vec<Part> {
-    let part = |element: &PathElement<'_>| match element {
-        PathElement::Name(key) => Part::Key((*key).to_owned()),
-        PathElement::Index(index) => Part::Index(*index),
-    };
-    location.iter().map(part).collect()
+fn parts(trail: &[Member<'_>]) -> Vec<Part> {
+    trail.iter().map(Member::part).collect()
 }
 
+const MOST_CANDIDATES: usize = 10;
 const LONGEST: usize = 1024;
 /// The parser backtracks, so its time multiplies with each level.
 const DEEPEST: usize = 6;

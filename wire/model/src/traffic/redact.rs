@@ -1,13 +1,21 @@
 //! Takes credentials and personal data out of recorded traffic and logs. A body keeps its keys, shape and JSON types, so
 //! that its fields can still be listed. Only what came from the app or its server is redacted, never our own fields.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, collections::HashMap, sync::LazyLock};
 
 use regex::Regex;
-use serde_json::{Value, json};
+use serde_json::{Number, Value, json};
 
-use super::{Address, Exchange, UrlPattern, pattern};
-use crate::{ids::Digest, mask::Masker, secret::url::hide_passwords};
+use super::{
+    Address, Exchange, UrlPattern,
+    json::{Json, Kind},
+    pattern,
+};
+use crate::{
+    ids::{Digest, Hasher},
+    mask::Masker,
+    secret::url::hide_passwords,
+};
 
 /// What stands in place of hidden text. A hidden number is 0.
 pub const HIDDEN: &str = "***REDACTED***";
@@ -33,7 +41,7 @@ impl Redactor<'_> {
             let (hidden, key) = keys.fold((false, ""), |(hidden, above), key| (hidden || self.hides(above, key), key));
             // What an action makes up is nobody's secret, and is the point of the record.
             let after = change.after.as_mut().filter(|_| change.action.writes_value() || !change.applied);
-            change.before.iter_mut().chain(after).for_each(|value| self.walk(value, key, hidden, 0));
+            change.before.iter_mut().chain(after).for_each(|value| self.value(value, key, hidden));
             for value in change.before.iter_mut().chain(&mut change.after) {
                 let most = if depth(value) > DEEPEST_VALUE { 0 } else { LONGEST_VALUE };
                 *value = bounded(value.take(), most);
@@ -44,7 +52,7 @@ impl Redactor<'_> {
     }
 
     pub fn body(&self, body: &mut Value) {
-        self.walk(body, "", false, 0);
+        self.value(body, "", false);
     }
 
     /// One message of an app's log. JSON in which there is nothing to hide keeps its spelling.
@@ -57,36 +65,19 @@ impl Redactor<'_> {
         if after == before { self.text(message) } else { self.masker.scrub(&after.to_string()) }
     }
 
-    /// `level` counts the lists, maps and strings around the value.
-    fn walk(&self, value: &mut Value, key: &str, hidden: bool, level: usize) {
-        match value {
-            Value::String(text) if (hidden || level > DEEPEST_TEXT) && !text.is_empty() => HIDDEN.clone_into(text),
-            Value::String(text) => match serde_json::from_str(text) {
-                // Some APIs wrap JSON in a string.
-                Ok(mut inner @ (Value::Object(_) | Value::Array(_))) => {
-                    self.walk(&mut inner, key, false, level + 1);
-                    // Each wrapping doubles the backslashes, so a few dozen could fill the memory.
-                    let is_overwrapped = |own: &String| own.contains(OVERWRAPPED);
-                    *text = Some(inner.to_string()).filter(|own| !is_overwrapped(own)).unwrap_or(HIDDEN.to_owned());
-                }
-                _ => *text = self.text(text),
-            },
-            Value::Number(number) => {
-                let digits = number.to_string();
-                if hidden || self.masker.scrub(&digits) != digits {
-                    *value = 0.into();
-                }
-            }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item, key, hidden, level + 1)),
-            Value::Object(map) => {
-                for (name, mut item) in std::mem::take(map) {
-                    self.walk(&mut item, &name, hidden || self.hides(key, &name), level + 1);
-                    let shown = self.text(&name);
-                    map.insert(if map.contains_key(&shown) { format!("{shown}{}", map.len()) } else { shown }, item);
-                }
-            }
-            Value::Null | Value::Bool(_) => {}
+    /// A body as it is recorded: compact JSON, or if that is longer than `most` bytes, a [marker](bounded).
+    pub fn recorded(&self, body: Json<'_>, most: usize) -> String {
+        let mut copy = Redaction::new(self, most);
+        copy.write(body, "", false, 0);
+        copy.finish()
+    }
+
+    fn value(&self, value: &mut Value, key: &str, hidden: bool) {
+        let (text, mut copy) = (value.to_string(), Redaction::new(self, usize::MAX));
+        if let Some(json) = Json::parse(&text) {
+            copy.write(json, key, hidden, 0);
         }
+        *value = serde_json::from_str(&copy.finish()).unwrap_or_else(|_| HIDDEN.into());
     }
 
     /// Whether everything under this key, which is itself under `above`, is to be hidden.
@@ -131,13 +122,154 @@ impl Redactor<'_> {
     }
 }
 
+/// A redacted copy of one body, which is written as the body is read.
+struct Redaction<'a> {
+    redactor: &'a Redactor<'a>,
+    most: usize,
+    text: String,
+    /// Of what has been let go from `text`, once that was longer than `most`: its hash and its length.
+    overflow: Option<(Hasher, usize)>,
+    /// By the key above and the key itself. A list repeats the same few, and working one out takes several regexes.
+    keys: HashMap<(String, String), Key>,
+}
+
+#[derive(Clone)]
+struct Key {
+    /// What stands in its place, if it must not show itself.
+    shown: Option<String>,
+    hides: bool,
+}
+
+impl<'a> Redaction<'a> {
+    fn new(redactor: &'a Redactor<'a>, most: usize) -> Self {
+        Self { redactor, most, text: String::new(), overflow: None, keys: HashMap::new() }
+    }
+
+    /// Gives the value's length. `level` counts the lists and maps around it.
+    fn write(&mut self, value: Json<'_>, key: &str, hidden: bool, level: usize) -> usize {
+        let brackets = match value.kind() {
+            Kind::Array if level < Json::DEEPEST => ["[", "]"],
+            Kind::Object if level < Json::DEEPEST => ["{", "}"],
+            _ => {
+                let shown = self.leaf(value, key, hidden, level);
+                self.push(&shown);
+                return value.length();
+            }
+        };
+        self.push(brackets[0]);
+        let mut has_altered_key = false;
+        let length = value.members(|member| {
+            self.push(if member.index == 0 { "" } else { "," });
+            let Some(name) = member.key.map(|name| readable(name).unwrap_or(Cow::Borrowed(HIDDEN))) else {
+                return self.write(member.value, key, hidden, level + 1);
+            };
+            let Key { shown, hides } = self.key(key, &name);
+            // Keys that were hidden alike must still differ.
+            let shown = shown.map(|shown| match std::mem::replace(&mut has_altered_key, true) {
+                true => format!("{shown}{}", member.index),
+                false => shown,
+            });
+            self.push(&quoted(shown.as_deref().unwrap_or(&name)));
+            self.push(":");
+            // It is looked at again for each key under it.
+            let above = &name[..name.floor_char_boundary(LONGEST_KEY)];
+            self.write(member.value, above, hidden || hides, level + 1)
+        });
+        self.push(brackets[1]);
+        length
+    }
+
+    fn leaf<'t>(&self, value: Json<'t>, key: &str, hidden: bool, level: usize) -> Cow<'t, str> {
+        let masker = self.redactor.masker;
+        match value.kind() {
+            Kind::Word => value.text().into(),
+            Kind::Number => {
+                let digits = value.text().parse::<Number>().ok().filter(|_| !hidden).map(|number| number.to_string());
+                digits.filter(|own| !masker.is_watchful() || masker.scrub(own) == *own).map_or("0".into(), Cow::Owned)
+            }
+            Kind::String => match readable(value).filter(|text| !hidden || text.is_empty()) {
+                Some(text) => quoted(&self.string(&text, key, level)).into(),
+                None => quoted(HIDDEN).into(),
+            },
+            Kind::Array | Kind::Object => quoted(HIDDEN).into(),
+        }
+    }
+
+    /// Some APIs wrap JSON in a string.
+    fn string(&self, text: &str, key: &str, level: usize) -> String {
+        let wrapped = text.trim_start().starts_with(['[', '{']).then(|| Json::parse(text)).flatten();
+        let Some(wrapped) = wrapped else { return self.redactor.text(text) };
+        let mut copy = Redaction::new(self.redactor, usize::MAX);
+        copy.write(wrapped, key, false, level + LEVELS_OF_A_WRAPPING);
+        // Each wrapping doubles the backslashes, so a few dozen could fill the memory.
+        Some(copy.finish()).filter(|own| !own.contains(OVERWRAPPED)).unwrap_or_else(|| HIDDEN.to_owned())
+    }
+
+    fn key(&mut self, above: &str, name: &str) -> Key {
+        let redactor = self.redactor;
+        // A key that is too long to read may be any.
+        let work_out = || Key {
+            shown: Some(redactor.text(name)).filter(|shown| shown != name || name == HIDDEN),
+            hides: name == HIDDEN || redactor.hides(above, name),
+        };
+        if name.len() > LONGEST_KEY {
+            return work_out();
+        }
+        if self.keys.len() == REMEMBERED_KEYS {
+            self.keys.clear();
+        }
+        self.keys.entry((above.to_owned(), name.to_owned())).or_insert_with(work_out).clone()
+    }
+
+    fn push(&mut self, text: &str) {
+        self.text.push_str(text);
+        if self.text.len() > self.most {
+            self.let_go();
+        }
+    }
+
+    fn let_go(&mut self) {
+        let (hasher, length) = self.overflow.get_or_insert_default();
+        hasher.update(self.text.as_bytes());
+        *length += self.text.len();
+        self.text.clear();
+    }
+
+    fn finish(mut self) -> String {
+        if self.overflow.is_some() {
+            self.let_go();
+        }
+        self.overflow.map_or(self.text, |(hasher, length)| marker(length, hasher.finish()).to_string())
+    }
+}
+
+/// What a string says, unless it is too long to be searched for what must not show.
+fn readable(string: Json<'_>) -> Option<Cow<'_, str>> {
+    (string.length() <= LONGEST_TEXT).then(|| string.string()).flatten()
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::to_string(text).expect("any text can be a JSON string")
+}
+
 /// The value, or if its JSON is longer than `most` bytes, a marker with that length and its SHA-256.
 pub fn bounded(value: Value, most: usize) -> Value {
     let json = value.to_string();
     if json.len() <= most {
         return value;
     }
-    json!({"_truncated": true, "_original_bytes": json.len(), "_sha256": Digest::of(json.as_bytes())})
+    marker(json.len(), Digest::of(json.as_bytes()))
+}
+
+/// A value before or after a change, as it stands in an exchange. One that is too long for that is never parsed, and
+/// so never redacted. Its marker has no digest, against which a guess at a secret could be checked.
+pub fn field_value(json: &str) -> Value {
+    let parsed = (json.len() <= LONGEST_VALUE).then(|| serde_json::from_str(json).ok()).flatten();
+    parsed.unwrap_or_else(|| json!({"_truncated": true, "_original_bytes": json.len()}))
+}
+
+fn marker(length: usize, digest: Digest) -> Value {
+    json!({"_truncated": true, "_original_bytes": length, "_sha256": digest})
 }
 
 fn depth(value: &Value) -> usize {
@@ -159,8 +291,13 @@ fn words(key: &str) -> Vec<String> {
 const LONGEST_VALUE: usize = 2048;
 /// An event that nests too deep could not be read back.
 const DEEPEST_VALUE: usize = 16;
-/// The parser's own bound on nesting starts afresh in each wrapped string, so it does not protect the stack.
-const DEEPEST_TEXT: usize = 128;
+/// Each wrapping holds a copy of its text while that is read, so few are allowed.
+const LEVELS_OF_A_WRAPPING: usize = 16;
+/// In bytes. Searching a text takes several copies of it.
+const LONGEST_TEXT: usize = 1 << 20;
+/// In bytes, of a key that is remembered or that bears on those under it.
+const LONGEST_KEY: usize = 128;
+const REMEMBERED_KEYS: usize = 1024;
 
 /// These tell wherever they stand in a key, however it is divided into words.
 const TELLING_PARTS: &[&str] = &[

@@ -13,7 +13,10 @@ use std::{
 };
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
+use rustls::{
+    ServerConfig, ServerConnection, StreamOwned,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 
 use super::Lab;
 
@@ -35,17 +38,24 @@ impl Site {
 
     /// A browser reaches it only through the proxy of a lab that [trusts](Lab::trusting) it.
     pub(crate) fn serve_https(folder: Option<PathBuf>) -> Self {
+        Self::serve_https_sending(folder, "")
+    }
+
+    /// It sends these certificates, given as PEM, after its own.
+    pub(crate) fn serve_https_sending(folder: Option<PathBuf>, others: &str) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "a test's CA");
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let (names, key) = (["127.0.0.1", "localhost"].map(str::to_owned), KeyPair::generate().unwrap());
         let certificate = CertificateParams::new(names).unwrap().signed_by(&key, &authority).unwrap();
+        let others = CertificateDer::pem_slice_iter(others.as_bytes()).map(Result::unwrap);
+        let chain = std::iter::once(certificate.der().clone()).chain(others).collect();
         let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
-            .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()));
+            .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()));
         Self::start(folder, Some((Arc::new(config.unwrap()), authority.pem())))
     }
 

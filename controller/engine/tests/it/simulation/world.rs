@@ -415,8 +415,7 @@ async fn insist<T, E, F: Future<Output = Result<T, E>>>(call: impl Fn() -> F) ->
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let home = Home::at(folder.path()).unwrap();
-    let config =
-        "queue = { node_timeout = '30s', local_grace = '0s' }\n\
+    let config = "queue = { node_timeout = '30s', local_grace = '0s' }\n\
          node.controllers = { laptop.devices = ['mock-device-1'], ci = {} }";
     fs::write(home.config_file(), config).unwrap();
     Settings::load(&home, &[]).unwrap()

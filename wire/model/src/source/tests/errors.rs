@@ -54,3 +54,10 @@ fn it_becomes_an_invalid_request_with_its_place_in_the_details() {
     );
     assert_eq!(error.hint.as_deref(), Some("did you mean `tap`?"));
 }
+
+#[test]
+fn changes_to_the_answer_of_a_write_that_is_never_sent_are_refused() {
+    let step = "intercept: {url: /pay, method: post, status: 500, changes: [{path: a, action: empty}]}";
+    let error = Error::from(refusal(&format!("steps:\n  - {step}")));
+    assert!(error.hint.unwrap().contains("forward: true"), "{}", error.message);
+}

@@ -51,7 +51,7 @@ steps:
   - pinch: {scale: 0.5, target: TEXT, duration_ms: 300}
   - capture: {target: TEXT, as: code, pattern: "[0-9]+"}
   - intercept: {url: "/api/*", method: GET, changes: [{path: a.b, action: "null"}, {path: "$.c", action: set, value: null}]}
-  - intercept: {url: a.example/b, status: 500, body: {a: [1, "1", 1.5, true, "true", null, TEXT]}, delay_ms: 9}
+  - intercept: {url: a.example/b, status: 500, body: {a: [1, "1", 1.5, true, "true", null, TEXT]}, delay_ms: 9, forward: true}
   - intercept: {url: https://a.example/b, drop: true}
   - watch_traffic: {url: "*", method: POST}
 success_criteria:
