@@ -137,7 +137,7 @@ impl Pending {
         });
         let (exact, loose) = work.source.map_or((0, 0), |own| self.polling.count(own, self.acting.is_some(), now));
         let chained = self.cause_of(&work, now);
-        let is_blamed = is_write && self.blames_input(&work, chained == Some(Cause::Input));
+        let is_blamed = is_write && self.blames_input(&work, chained == Some(Cause::Input), exact >= 3);
         let cause = match (is_blamed, chained) {
             // An input's handler may well send the very write that the page also sends by itself.
             (true, Some(Cause::Input)) if self.acting.is_some() => chained,
@@ -159,13 +159,13 @@ impl Pending {
 
     /// After an input, each write to the app's own site is an input's, however long the way from one to the other,
     /// unless the page also sends it by itself.
-    fn blames_input(&mut self, work: &Work, is_chained: bool) -> bool {
+    fn blames_input(&mut self, work: &Work, is_chained: bool, repeats: bool) -> bool {
         let habit = work.source.unwrap_or_default().habit;
         if !self.has_input || matches!(work.caller, Caller::Timer(id) if self.early_timers.contains(&id)) {
             remember(&mut self.habits, habit);
             return false;
         }
-        let is_handler = is_chained && (self.acting.is_some() || work.caller != Caller::Unknown);
+        let is_handler = is_chained && !repeats && (self.acting.is_some() || work.caller != Caller::Unknown);
         is_handler || ((is_chained || work.own_site) && !self.habits.contains(&habit))
     }
 

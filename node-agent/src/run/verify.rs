@@ -3,7 +3,13 @@
 use std::time::Duration;
 
 use tapproof_judge::{Dismiss, PENDING_GRACE_MS, Standing, Watch};
-use tapproof_model::{error::Error, event::Fact, plan::Criterion, policy::Risk};
+use tapproof_model::{
+    error::Error,
+    event::Fact,
+    plan::Criterion,
+    policy::Risk,
+    screen::{Read, Work},
+};
 use tokio::time::Instant;
 
 use super::{Run, act::Failure, dismiss::Dismisser, motion::STILL_FOR};
@@ -67,8 +73,10 @@ impl Run<'_> {
                 deadline = deadline.max(Instant::now() + self.patience.min(SLACK));
                 continue;
             }
+            // The browser itself holds the next page back for a write, which is no reason to give up on that page.
+            let is_held = sight.real.read == Read::Unavailable && sight.real.pending.iter().any(Work::is_write);
             let limit = match standing {
-                Standing::Unmet if !dismisser.is_near => deadline,
+                Standing::Unmet if !dismisser.is_near && !is_held => deadline,
                 Standing::AwaitingWork => deadline.max(grace),
                 _ => deadline.max(grace) + overtime,
             };
@@ -86,7 +94,7 @@ impl Run<'_> {
                 Standing::Holding { until_ms } => {
                     Instant::now() + Duration::from_millis(until_ms.saturating_sub(self.node.now_ms()) + 1)
                 }
-                Standing::Unmet if !dismisser.is_near => deadline,
+                Standing::Unmet if !dismisser.is_near && !is_held => deadline,
                 Standing::Unmet | Standing::AwaitingWork => Instant::now() + STILL_FOR,
             };
             self.await_change(until).await?;

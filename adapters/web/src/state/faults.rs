@@ -138,7 +138,7 @@ impl State {
 const RELEASE: &str = "Fetch.continueRequest";
 /// A page may draw its hopeful answer a few frames after it has sent the request.
 const SETTLES_IN: Duration = Duration::from_millis(80);
-const LONGEST_HOLD: Duration = Duration::from_secs(3);
+const LONGEST_HOLD: Duration = Duration::from_secs(2);
 const MOST_HELD: usize = 64;
 /// Of each source.
 const MOST_ERRORS: usize = 50;

@@ -43,7 +43,7 @@ fn everything_kept(lab: &Lab) -> BTreeMap<String, String> {
         for index in 0..bundle.len() {
             let (mut file, mut content) = (bundle.by_index(index).unwrap(), Vec::new());
             file.read_to_end(&mut content).unwrap();
-            kept.insert(format!("{} in the bundle of {id}", file.name()), content);
+            kept.insert(format!("{} in the bundle of {id}", file.name().unwrap()), content);
         }
     }
     let all = kept.into_iter().chain(lab.files("home"));

@@ -55,11 +55,11 @@ impl<'a> Texts<'a> {
             others.push(name);
             requests.extend(request);
         }
-        for FailedWrite { request, failure, own_site: _ } in failed_writes {
+        for FailedWrite { request, failure, own_site: _, page_left: _ } in failed_writes {
             requests.push(request);
             match failure {
                 WriteFailure::Network(why) => others.push(why),
-                WriteFailure::Status(_) | WriteFailure::CutOff => {}
+                WriteFailure::Status(_) | WriteFailure::Aborted => {}
             }
         }
         for Request { method, url, query } in requests {
@@ -80,11 +80,13 @@ impl<'a> Texts<'a> {
                 role: _,
                 text,
                 continues: _,
+                inline: _,
                 text_source: _,
                 label,
                 caption,
                 drawn_before: _,
                 value,
+                value_alias: _,
                 hint,
                 identifier,
                 bounds: _,

@@ -134,7 +134,12 @@ fn a_secret_in_short_lines_and_in_what_a_screen_says_of_itself_is_masked() {
     screen.doubts.push(Doubt::new(DoubtKind::AppError, secret).hint(secret));
     (screen.elements[2].key, screen.pending) = (Some(secret.to_owned()), vec![Work::named(secret)]);
     let request = Request { method: secret.to_owned(), url: secret.to_owned(), query: String::new() };
-    screen.failed_writes.push(FailedWrite { request, failure: WriteFailure::Network(secret.into()), own_site: true });
+    screen.failed_writes.push(FailedWrite {
+        request,
+        failure: WriteFailure::Network(secret.into()),
+        own_site: true,
+        page_left: false,
+    });
     screen.errors.push(ScriptError { message: secret.to_owned(), source: ErrorSource::Input });
     let masked = masker("secret.KEY", secret).mask(&screen);
     assert_eq!(Vec::from_iter(masked.elements.iter().map(|element| element.masked)), [true, true, false]);
