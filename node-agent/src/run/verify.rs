@@ -20,7 +20,9 @@ impl Run<'_> {
         let Some(watch) = &self.watch else { return Ok(String::new()) };
         match watch.failure(&self.witness) {
             Some(error) => Err(Failure { error, is_absence: watch.saw_the_app(&self.witness) }),
-            None => Ok("the criteria hold".to_owned()),
+            None => Ok(watch
+                .why_unmet(&self.witness)
+                .map_or("the criteria hold".to_owned(), |why| format!("in doubt: {why}"))),
         }
     }
 

@@ -168,7 +168,7 @@ fn steps_taken(result: &TaskResult) -> usize {
 
 /// Any criterion fails on a crash or an empty screen, so those need none of their own.
 fn reproduction(trial: &Trial, plan: &Plan, steps: usize, absent: Option<&str>) -> Plan {
-    let absent = absent.map(|text| Check::TextAbsent { text: literal(text), within: None, scroll: Some(false) });
+    let absent = absent.map(|text| Check::TextAbsent { text: literal(text), within: None, scroll: None });
     let mut plan = Plan {
         success_criteria: [trial.was_applied()].into_iter().chain(absent).map(Into::into).collect(),
         // With the plan's own criteria gone, only time shows that the app has drawn what it got.

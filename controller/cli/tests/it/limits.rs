@@ -72,8 +72,8 @@ fn a_screen_with_too_many_elements_is_cut_short_and_proves_no_absence() {
     lab.write("plan.yaml", "{platform: mock, app_id: dev.tapproof.demo, evidence: final, steps: [launch_app]}");
     lab.set("node.max_elements", json!(50));
     run(&lab, &["run", "plan.yaml", "--step", "expect: {criteria: [text_absent: Nowhere], timeout_ms: 1}"])
-        .exits(1)
-        .says("cut short");
+        .exits(3)
+        .says("over 50 elements (node.max_elements)");
     let screen = run(&lab, &["observe", "-p", "mock", "--json"]).exits(0).json();
     assert_eq!((items(&screen["elements"]).len(), &screen["hierarchy_truncated"]), (50, &json!(true)));
 

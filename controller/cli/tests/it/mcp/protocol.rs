@@ -118,14 +118,13 @@ fn a_call_is_answered_before_a_client_would_give_up_on_it() {
 #[test]
 fn the_set_up_carries_the_home_and_tools_and_names_secrets_without_their_values() {
     let lab = Lab::new();
+    for folder in ["user/data/tapproof", "user/Library/Application Support/tapproof"] {
+        lab.write(&format!("{folder}/config.toml"), "mcp.secrets = ['PIN']");
+    }
     let entry = |client: &str| {
         let mut command = lab.command(&["mcp", "config", client, "--tools", "all"]);
         command.env_remove("TAPPROOF_HOME").env("HOME", lab.path("user")).env("XDG_DATA_HOME", lab.path("user/data"));
-        command.envs([
-            ("ANDROID_HOME", "/sdk"),
-            ("TAPPROOF_MCP__SECRETS", r#"["PIN"]"#),
-            ("TAPPROOF_SECRET_PIN", "sesame"),
-        ]);
+        command.envs([("ANDROID_HOME", "/sdk"), ("TAPPROOF_SECRET_PIN", "sesame")]);
         let printed = Running::start(&mut command).finish().exits(0).says("TAPPROOF_SECRET_PIN").says("OPENAI_API_KEY");
         assert!(!printed.mentions("sesame"), "{printed}");
         printed
