@@ -121,10 +121,10 @@ fn where_hidden_things_may_be_in_the_tree_only_what_an_input_added_is_present() 
 
 #[test]
 fn words_that_may_be_a_fields_hint_or_its_content_are_neither_absent_nor_its_value() {
-    let field = || "text_field #city =Tea".with(|screen| screen.elements[0].hint = Some("Tea".to_owned()));
+    let field = || "text_field #city =Tea:".with(|screen| screen.elements[0].hint = Some("Tea".to_owned()));
     judged("Tea", "text_absent: Tea", field()).has_doubt("unchecked_value", "only its hint");
     judged("Milk", "text_absent: Milk", field()).is_verified();
     let value = "element_value_equals: {id: city, value: Tea}";
     judged("Save", value, field()).fails("only its hint");
-    judged("Save", value, "text_field #city =Tea").is_verified();
+    judged("Save", value, "text_field #city =Tea:").is_verified();
 }

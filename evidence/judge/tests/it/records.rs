@@ -65,7 +65,7 @@ fn a_step_that_may_have_landed_is_unknown() {
     assert_eq!(result.ends("inconclusive", "which may have happened").steps[0].status, StepStatus::Unknown);
     let stopped = |code| {
         let stop = Some(Error { retryable: true, ..Error::new(code, "it stopped") });
-        lost().say(Fact::SegmentFinished { stop }).judge().error.unwrap()
+        lost().seal(stop).judge().error.unwrap()
     };
     let gone = stopped(Code::DeviceUnavailable);
     assert_eq!((gone.code, gone.retryable), (Code::DeviceUnavailable, false));
@@ -118,7 +118,7 @@ fn an_optional_step_is_skipped_only_on_a_screen_that_lacks_its_target() {
 #[test]
 fn a_criterion_that_was_never_looked_for_says_so() {
     let stop = Some(Error::new(Code::ElementNotFound, "nothing matches"));
-    let result = saving().begin().look("Shop").end_as(StepStatus::Failed).say(Fact::SegmentFinished { stop }).judge();
+    let result = saving().begin().look("Shop").end_as(StepStatus::Failed).seal(stop).judge();
     let assertion = &result.fails("failed at step 1 of 1 (tap \"Save\"): nothing matches").assertions[0];
     assert!(!assertion.checked && !assertion.passed && assertion.message.contains("not checked"));
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tapproof_judge::{Look, Watch, Witness, judge};
 use tapproof_model::{
+    error::Error,
     event::{Blob, Chain, Delivery, Event, Fact, Intent, Purpose},
     ids::Digest,
     plan::Plan,
@@ -151,12 +152,16 @@ impl Story {
         self.verifying().rest(screen).finish()
     }
 
+    pub(crate) fn seal(self, stop: Option<Error>) -> Self {
+        self.say(Fact::SegmentFinished { stop }).say(Fact::Sealed { key: String::new(), signature: String::new() })
+    }
+
     pub(crate) fn next_segment(self) -> Self {
-        self.say(Fact::SegmentFinished { stop: None }).open_segment()
+        self.seal(None).open_segment()
     }
 
     pub(crate) fn finish(self) -> TaskResult {
-        self.say(Fact::SegmentFinished { stop: None }).judge()
+        self.seal(None).judge()
     }
 
     pub(crate) fn judge(&self) -> TaskResult {
