@@ -28,12 +28,23 @@ pub(crate) struct Lease {
     /// Whom the controller took it for.
     pub holder: String,
     epoch: Epoch,
+    /// The link over which it was last asked for.
+    link: u64,
     ttl: Duration,
     deadline: Instant,
     /// While a segment runs the lease cannot expire, however long a step takes; the segment's budget bounds it.
     running: bool,
     /// It ends with the running segment.
     released: bool,
+}
+
+/// A request for a lease.
+pub(crate) struct Application {
+    pub id: LeaseId,
+    pub holder: String,
+    pub ttl: Duration,
+    /// The link that it came over. Later links have higher numbers.
+    pub link: u64,
 }
 
 impl Controller {
@@ -71,22 +82,34 @@ impl Tenancy {
     /// Renews this lease, or takes the device if it is free and `admit` gives an epoch.
     pub(crate) fn take(
         &mut self,
-        (id, holder, ttl): (LeaseId, String, Duration),
+        Application { id, holder, ttl, link }: Application,
         peer: &Peer,
         now: Instant,
         admit: impl FnOnce() -> Result<Epoch, Error>,
     ) -> Result<Epoch, Error> {
         let ttl = ttl.min(LONGEST);
         if let Some(lease) = self.held(&id, peer, now).filter(|lease| !lease.released) {
-            (lease.ttl, lease.deadline, lease.holder) = (ttl, now + ttl, holder);
+            (lease.ttl, lease.deadline, lease.holder, lease.link) = (ttl, now + ttl, holder, link);
             return Ok(lease.epoch);
         }
-        if let Some(other) = self.current(now) {
+        // A controller keeps one lease on a device. If it comes back and asks for another, it has lost the first in a
+        // restart. On one link, the request might only have been overtaken.
+        let is_forgotten = |lease: &Lease| lease.controller.is(peer) && lease.link < link && !lease.running;
+        if let Some(other) = self.current(now).filter(|lease| !is_forgotten(lease)) {
             return Err(other.busy());
         }
         let (controller, epoch) = (Controller::of(peer), admit()?);
-        self.0 =
-            Some(Lease { id, controller, holder, epoch, ttl, deadline: now + ttl, running: false, released: false });
+        self.0 = Some(Lease {
+            id,
+            controller,
+            holder,
+            epoch,
+            link,
+            ttl,
+            deadline: now + ttl,
+            running: false,
+            released: false,
+        });
         Ok(epoch)
     }
 

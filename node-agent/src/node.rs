@@ -170,8 +170,9 @@ impl Node {
         shared.spawn(async move { node.disk.tend().await });
         let node = shared.clone();
         shared.spawn(async move {
-            while let Some(link) = links.recv().await {
-                node.spawn(session::serve(node.clone(), link));
+            for number in 0.. {
+                let Some(link) = links.recv().await else { break };
+                node.spawn(session::serve(node.clone(), link, number));
             }
         });
         Ok(Self { _alive: shared.alive.clone().drop_guard(), shared, network, _only_one: only_one })

@@ -20,7 +20,7 @@ use crate::{
     certify::certify,
     device::{Bench, Device, not_ready},
     lab::LONGEST_START,
-    lease::{Controller, lapsed},
+    lease::{Application, Controller, lapsed},
     lock,
     node::{Fate, Open, Shared},
     routing, run,
@@ -33,7 +33,7 @@ type Answer = Result<Reply, Error>;
 
 /// Does at once whatever must happen in the order of the requests, and returns the rest of the work.
 pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> {
-    let caller = Caller { node: session.node.clone(), peer: session.link.peer().clone() };
+    let caller = Caller { node: session.node.clone(), peer: session.link.peer().clone(), link: session.number };
     let now = |answer: Answer| ready(answer).boxed();
     match Message::read_request(json) {
         Err(error) => now(Err(error)),
@@ -68,7 +68,7 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
         }
         .boxed(),
         Ok(Request::Doctor {}) => async move {
-            let Caller { node, peer } = caller;
+            let Caller { node, peer, .. } = caller;
             let mut checks = join_all(node.lab.providers.iter().map(|provider| provider.doctor())).await;
             checks.push(node.journal.diagnoses(|device| node.lab.settings.lends(device, &peer)));
             checks.push(Vec::from_iter(node.lab.settings.unlisted(&peer)));
@@ -82,6 +82,7 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
 struct Caller {
     node: Arc<Shared>,
     peer: Peer,
+    link: u64,
 }
 
 enum Reading {
@@ -104,7 +105,8 @@ impl Caller {
             claimed?;
             not_ready(&info).map_or_else(|| self.node.disk.next_epoch(), Err)
         };
-        let epoch = state.tenancy.take((lease, holder, Duration::from_millis(ttl_ms)), &self.peer, now, admit);
+        let application = Application { id: lease, holder, ttl: Duration::from_millis(ttl_ms), link: self.link };
+        let epoch = state.tenancy.take(application, &self.peer, now, admit);
         lab.changes.send_replace(());
         Ok(Reply::Leased { epoch: epoch?, device: info })
     }

@@ -26,16 +26,18 @@ use crate::{
 pub(crate) struct Session {
     pub node: Arc<Shared>,
     pub link: Link,
+    /// Its place among the links that the node has had.
+    pub number: u64,
     /// The builds that the controller was told to send. No other blob is taken.
     wanted: Mutex<HashSet<Digest>>,
     /// Why a build could not be stored, until the controller next asks after it.
     unstored: Mutex<HashMap<Digest, Error>>,
 }
 
-pub(crate) async fn serve(node: Arc<Shared>, link: Link) {
+pub(crate) async fn serve(node: Arc<Shared>, link: Link, number: u64) {
     let name = link.peer().name.clone();
     tracing::info!("controller {name} is connected");
-    let session = Arc::new(Session { node, link, wanted: Mutex::default(), unstored: Mutex::default() });
+    let session = Arc::new(Session { node, link, number, wanted: Mutex::default(), unstored: Mutex::default() });
     let ended = tokio::select! {
         biased;
         Err(ended) = session.send_inventories() => ended,

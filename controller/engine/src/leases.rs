@@ -152,7 +152,7 @@ impl Core {
 }
 
 const FILE: &str = "holds.json";
-/// Time to save the task and send its segment. It is also how long a crash in between leaves the device taken.
+/// Time to save the task and send its segment. A crash in between keeps other controllers waiting until it runs out.
 const MARGIN: Duration = Duration::from_secs(20);
 /// How long a task's end waits for a node to confirm that its device is free.
 const RELEASE_WAIT: Duration = Duration::from_secs(3);

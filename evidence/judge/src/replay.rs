@@ -1,6 +1,9 @@
 //! Goes through a task's events once, and gathers what each step did and how each wait for criteria came out.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -96,8 +99,9 @@ impl<'r> Replay<'r> {
             stop: None,
             plan,
         };
-        let read = events.iter().try_for_each(|event| {
-            if matches!(event.fact, Fact::SegmentFinished { stop: Some(_) }) {
+        let interruptions = interruptions(events);
+        let read = events.iter().enumerate().try_for_each(|(at, event)| {
+            if interruptions.contains(&at) {
                 replay.interrupt_watch();
             }
             replay.take(event, screens)
@@ -448,6 +452,23 @@ impl<'r> Replay<'r> {
             step: self.step,
         });
     }
+}
+
+/// The places of the events that end a wait from outside: a segment's stop, and the step that it cut short.
+fn interruptions(events: &[Event]) -> BTreeSet<usize> {
+    let (mut places, mut unfinished_step) = (BTreeSet::new(), None);
+    for (at, event) in events.iter().enumerate() {
+        match &event.fact {
+            Fact::SegmentStarted { .. } | Fact::Verifying {} => unfinished_step = None,
+            Fact::StepFinished { status, .. } => unfinished_step = (*status != StepStatus::Executed).then_some(at),
+            Fact::SegmentFinished { stop: Some(stop) } => {
+                places.insert(at);
+                places.extend(unfinished_step.filter(|_| stop.code != Code::VerificationFailed));
+            }
+            _ => {}
+        }
+    }
+    places
 }
 
 fn not_run(index: usize, action: tapproof_model::plan::Step) -> StepResult {

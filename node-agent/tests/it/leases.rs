@@ -57,6 +57,24 @@ async fn a_lapsed_lease_runs_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_controller_that_comes_back_without_its_lease_does_not_wait_for_that_to_lapse() {
+    let mut lab = Lab::start("").await;
+    let forgotten = lab.controller.lease(&pay()).await.unwrap();
+    assert_eq!(lab.controller.lease(&pay()).await.err().unwrap().code, Code::DeviceBusy);
+    let mut other = lab.second_controller("other").await;
+    assert_eq!(other.lease(&pay()).await.err().unwrap().code, Code::DeviceBusy);
+
+    lab.controller.reconnect().await;
+    lab.phone.misbehave("slow_action 60s on pay.button".parse().unwrap());
+    let task = lab.controller.lease(&pay()).await.unwrap();
+    assert_eq!(lab.controller.send(&forgotten).await.unwrap_err().code, Code::DeviceUnavailable);
+    lab.controller.send(&task).await.unwrap();
+    lab.controller.reconnect().await;
+    assert_eq!(lab.controller.lease(&pay()).await.err().unwrap().code, Code::DeviceBusy, "this one is in use");
+    assert_verified(&lab.controller.result(&task).await);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_segment_is_finished_through_a_broken_link_and_never_run_twice() {
     let mut lab = Lab::start("").await;
     let mut task = lab.controller.lease(&pay()).await.unwrap();
@@ -186,6 +204,19 @@ async fn criteria_that_were_holding_when_the_node_died_are_not_said_to_have_flic
     lab.crash_and_restart().await;
     let result = lab.controller.result(&task).await;
     assert_ends(&result, "inconclusive", "restarted");
+    assert_eq!(result.assertions[0].message, "it held, but the task was stopped before it had held for 30000 ms");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_checkpoint_that_was_holding_when_it_was_cancelled_is_not_said_to_have_flickered() {
+    let mut lab = Lab::start("").await;
+    let plan = plan_on("pay", "expect: {text_present: 'Payments: 0'}", "text_present: 'Payments: 0'");
+    let task = lab.controller.lease(&(plan + "stable_ms: 30000")).await.unwrap();
+    lab.controller.send(&task).await.unwrap();
+    sleep(Duration::from_secs(10)).await;
+    lab.controller.ask(Request::Cancel { task_id: task.record.task_id.clone() }).await.unwrap();
+    let result = lab.controller.result(&task).await;
+    assert_ends(&result, "cancelled", "cancelled");
     assert_eq!(result.assertions[0].message, "it held, but the task was stopped before it had held for 30000 ms");
 }
 

@@ -124,7 +124,7 @@ async fn a_tap_that_the_controller_could_not_store_is_unknown() {
 #[tokio::test(start_paused = true)]
 async fn a_plan_that_stops_on_one_device_keeps_the_logs_and_video_of_the_other() {
     let (mut lab, _) = Lab::with(&[]).await;
-    let phones = MockProvider::new(MockSettings { devices: 2, ..MockSettings::default() });
+    let phones = MockProvider::new(MockSettings { devices: 2, video_bytes: 1000, ..MockSettings::default() });
     let _agent = lab.add_agent("mac", &phones).await;
     let on = |id: &str| json!({"device_id": id, "app_id": "dev.tapproof.demo"});
     let plan = |trouble: serde_json::Value| {
@@ -155,7 +155,10 @@ async fn a_plan_that_stops_on_one_device_keeps_the_logs_and_video_of_the_other()
             _ => None,
         };
         let of_bob: Vec<_> = lab.store.events(&record.task_id).unwrap().into_iter().filter_map(kinds).collect();
-        assert_eq!(of_bob, [EvidenceKind::Screenshot, EvidenceKind::Logs, EvidenceKind::Video]);
+        assert_eq!(
+            of_bob,
+            [EvidenceKind::Hierarchy, EvidenceKind::Screenshot, EvidenceKind::Logs, EvidenceKind::Video]
+        );
         assert_eq!(step_statuses(&record)[3], StepStatus::Skipped);
     }
     assert!(phones.phone("mock-device-2").taps().is_empty());

@@ -251,7 +251,8 @@ impl State {
         for index in segment.span.steps.clone() {
             self.emit(chain, Fact::StepStarted { index });
             if let Action::Capture { name, .. } = &segment.plan.steps[index].action {
-                self.emit(chain, Fact::Captured { name: name.clone(), value: "4711".into() });
+                self.look(chain);
+                self.emit(chain, Fact::Captured { name: name.clone(), value: "Welcome".into() });
             }
             self.emit(
                 chain,
@@ -260,8 +261,7 @@ impl State {
         }
         if segment.span.closing {
             self.emit(chain, Fact::Verifying {});
-            let screen = self.keep(screen().to_string().into_bytes());
-            self.emit(chain, Fact::Observed { look: 1, requested_ms: chain.seq() + 1, screen });
+            self.look(chain);
         }
         if let Some(video) = self.video.clone() {
             let blob = self.keep(video);
@@ -277,6 +277,11 @@ impl State {
                 },
             );
         }
+    }
+
+    fn look(&mut self, chain: &mut Chain) {
+        let screen = self.keep(screen().to_string().into_bytes());
+        self.emit(chain, Fact::Observed { look: 1, requested_ms: chain.seq() + 1, screen });
     }
 
     fn keep(&mut self, content: Vec<u8>) -> Blob {

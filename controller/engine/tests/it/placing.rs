@@ -117,7 +117,7 @@ async fn a_plan_across_two_nodes_passes_values_on_and_keeps_no_device_while_it_w
     assert_verified(&lab.end_of(&task_id).await);
     let bob = shelf.state().ran.clone();
     assert_eq!(bob.iter().map(|ran| (ran.number, ran.release)).collect::<Vec<_>>(), [(1, false), (3, true)]);
-    assert_eq!(bob[0].captured["code"], "4711");
+    assert_eq!(bob[0].captured["code"], "Welcome");
     assert!(bob[0].budget_ms < 295_000 && rack.state().leases.is_empty() && shelf.state().leases.is_empty());
 }
 
