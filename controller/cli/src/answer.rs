@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tapproof_model::{
     error::{Code, Error},
+    secret::url::hide_passwords,
     text::printable,
 };
 
@@ -90,7 +91,7 @@ pub(crate) fn indented(text: &str, by: usize) -> String {
 
 /// Writes a line to stderr. Nobody may be listening there, which is no reason to stop.
 pub(crate) fn tell(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", with_short_lines(line));
+    let _ = writeln!(io::stderr(), "{}", with_short_lines(&hide_passwords(line)));
 }
 
 fn with_short_lines(text: &str) -> String {

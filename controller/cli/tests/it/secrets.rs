@@ -1,7 +1,7 @@
 //! No secret reaches a home, a report or a terminal, whatever an app makes of it.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap},
     io::{Cursor, Read},
 };
 
@@ -16,6 +16,8 @@ use crate::{
 
 const ECHO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/adapters/echo.py");
 const RUN: usize = 12;
+/// The length of the lines into which `echo.py` splits a secret.
+const LINE: usize = 8;
 
 /// From 26 to 57 characters, some of which need escaping.
 fn random_secret(seed: u64) -> String {
@@ -78,11 +80,17 @@ fn no_run_of_a_random_secret_is_left_in_either_home_or_any_report() {
     // Most files are JSON. The lines of a secret that was split are shorter than a run, and must be gone all the same.
     let spellings = echoes.iter().flat_map(|echo| [echo.clone(), json!(echo).to_string().trim_matches('"').to_owned()]);
     let spellings: Vec<Vec<char>> = spellings.map(|spelling| spelling.chars().collect()).collect();
-    let runs: HashSet<String> = spellings.iter().flat_map(|own| own.windows(RUN)).map(String::from_iter).collect();
-    let lines: Vec<&String> = echoes.iter().filter(|echo| echo.chars().count() == 8).collect();
+    let runs = spellings.iter().flat_map(|own| own.windows(RUN)).map(String::from_iter);
+    let lines = echoes.iter().filter(|echo| echo.chars().count() == LINE).cloned();
+    let mut by_start = HashMap::<Vec<u8>, Vec<String>>::new();
+    runs.chain(lines).for_each(|run| by_start.entry(run.as_bytes()[..LINE].to_vec()).or_default().push(run));
     let of_node = node.files("home").into_iter().map(|(name, bytes)| (name, String::from_utf8_lossy(&bytes).into()));
     for (name, content) in everything_kept(&lab).into_iter().chain(of_node).chain([("the output".into(), said)]) {
-        let left = runs.iter().chain(lines.iter().copied()).find(|run| content.contains(*run));
+        // Most of the index is zeros.
+        let left = content.split('\0').map(str::as_bytes).find_map(|part| {
+            let mut starts = part.windows(LINE).enumerate().filter_map(|(at, start)| Some((at, by_start.get(start)?)));
+            starts.find_map(|(at, runs)| runs.iter().find(|run| part[at..].starts_with(run.as_bytes())))
+        });
         assert_eq!(left, None, "in {name}");
     }
 }
