@@ -212,6 +212,8 @@ function read(outer, { size, prefix, limit, hasFrames }) {
   for (const { control, fields } of listed.values()) if (control) fields.label_for = places.get(control);
   result.truncated ||= walk.hasPassedLimit;
   result.cuts = [...walk.cuts];
+  // Rows that the walk passed over look like rows that a list has yet to draw.
+  if (walk.fullAt < Infinity) for (const { scroll } of [result, ...result.elements]) if (scroll) scroll.recycled = false;
   const tops = [...childNodesOf(document.documentElement)].filter(node => node instanceof Element && !UNDRAWN.has(node.localName));
   lastBody = tops.length === 1 && tops[0] instanceof HTMLBodyElement ? tops[0] : null;
   result.body = lastBody && handleOf(lastBody);

@@ -101,24 +101,24 @@ async fn frames_are_placed_clipped_and_covered_by_their_parent() {
 #[ignore = "needs Chromium"]
 async fn a_read_stops_at_its_limits_names_them_and_still_finds_what_covers_the_page() {
     let mut phone = Phone::start().await;
-    let rows = |row: &str, count: usize| {
-        format!("<script>document.write(Array.from({{length: {count}}}, (_, n) => `{row}`).join(''))</script>")
-    };
-    let (many, veil) = (rows("<div>Row ${n}</div>", 21_000), "<div class=cover style='pointer-events:none'></div>");
-    // The walk would name this limit too if it went on.
-    let deep = "<div id=top></div><script>for (let n = 0, box = document.getElementById('top'); n < 700; n++)
-        (box = box.appendChild(document.createElement('div'))).append('Level')</script>";
-    let more = rows("<div>More</div>", 500);
+    let (rows, breaks) = ("${'<div>Row</div>'.repeat(21000)}", "${'<br>'.repeat(81000)}");
+    let more = "${'<div>More</div>'.repeat(500)}";
+    let veil = "<div class=cover style='pointer-events:none'></div>";
+    // The walk would name this limit too if it went on past the rows.
+    let deep = "<div id=deep></div>";
+    let deepen = "for (let n = 0, box = document.getElementById('deep'); box && n < 700; n++)
+        (box = box.appendChild(document.createElement('div'))).append('Level')";
     for (rest, limit, visibility) in [
-        (format!("{many}{deep}{more}"), "over 20000 elements", Visibility::Visible),
-        (format!("{many}{veil}"), "over 20000 elements", Visibility::Covered),
-        (format!("{many}<div class=cover></div>{more}"), "over 20000 elements", Visibility::Covered),
-        (rows("<br>", 81_000), "over 80000 nodes", Visibility::Visible),
+        (format!("{rows}{deep}{more}"), "over 20000 elements", Visibility::Visible),
+        (format!("{breaks}{veil}"), "over 80000 nodes", Visibility::Covered),
+        (format!("{breaks}<div class=cover></div>{more}"), "over 80000 nodes", Visibility::Covered),
         (deep.to_owned(), "more than 600 deep", Visibility::Visible),
     ] {
-        let url = phone.site.page(&format!("<p>Top</p>{rest}"));
+        let url = phone.site.page(&format!("<script>document.body.innerHTML = `<p>Top</p>{rest}`; {deepen}</script>"));
         phone.act(tapproof_driver::Primitive::OpenUrl { url }).await;
-        let screen = phone.until(|screen| screen.truncated && screen.pending.is_empty()).await;
+        let screen = phone.until(|screen| screen.truncated).await;
+        let mut scrolls = screen.elements.iter().filter_map(|element| element.scroll);
+        assert!(scrolls.all(|scroll| !scroll.recycled), "{limit}");
         let cuts = screen.doubts.iter().filter(|doubt| doubt.kind == tapproof_model::doubt::DoubtKind::CutShort);
         let cuts: Vec<&str> = cuts.map(|doubt| doubt.message.as_str()).collect();
         assert!(cuts.len() == 1 && cuts[0].contains(limit), "{cuts:?}");

@@ -152,7 +152,7 @@ fn the_refusal_of_a_lent_proxy_is_not_taken_for_the_app() {
     let launched = run(json!([{"watch_traffic": format!("{}/*", site.origin())}, "launch_app"])).exits(4).json();
     assert!(text(&launched["error"]["hint"]).contains("proxy.private_origins"), "{launched}");
     // The refusal is still on the screen.
-    run(json!([])).exits(1);
+    run(json!([])).exits(3).says("does not lend");
 }
 
 #[test]
