@@ -124,7 +124,7 @@ fn the_set_up_carries_the_home_and_tools_and_names_secrets_without_their_values(
     let entry = |client: &str| {
         let mut command = lab.command(&["mcp", "config", client, "--tools", "all"]);
         command.env_remove("TAPPROOF_HOME").env("HOME", lab.path("user")).env("XDG_DATA_HOME", lab.path("user/data"));
-        command.envs([("ANDROID_HOME", "/sdk"), ("TAPPROOF_SECRET_PIN", "sesame")]);
+        command.envs([("ANDROID_HOME", "/sdk"), ("TAPPROOF_SECRET_PIN", "sesame"), ("TAPPROOF_MCP__WAIT", "5s")]);
         let printed = Running::start(&mut command).finish().exits(0).says("TAPPROOF_SECRET_PIN").says("OPENAI_API_KEY");
         assert!(!printed.mentions("sesame"), "{printed}");
         printed
@@ -135,7 +135,7 @@ fn the_set_up_carries_the_home_and_tools_and_names_secrets_without_their_values(
     let codex = &codex["mcp_servers"]["tapproof"];
     assert_eq!([env["ANDROID_HOME"].as_str(), codex["env"]["ANDROID_HOME"].as_str()], [Some("/sdk"); 2]);
     let passed = Vec::from_iter(codex["env_vars"].as_array().unwrap().iter().filter_map(|name| name.as_str()));
-    assert!(["TAPPROOF_SECRET_PIN", "TAPPROOF_MCP__SECRETS"].iter().all(|name| passed.contains(name)), "{passed:?}");
+    assert!(["TAPPROOF_SECRET_PIN", "TAPPROOF_MCP__WAIT"].iter().all(|name| passed.contains(name)), "{passed:?}");
 }
 
 #[test]
