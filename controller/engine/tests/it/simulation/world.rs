@@ -11,7 +11,7 @@ use std::{
 
 use futures_util::future::join_all;
 use tapproof_agent::{Node, NodeOptions};
-use tapproof_config::{Home, Settings};
+use tapproof_config::{Home, Settings, create_private_folder};
 use tapproof_engine::{
     Engine,
     api::{EngineStatus, Submission},
@@ -90,7 +90,8 @@ enum Program {
 
 impl World {
     pub(super) fn play(script: &Script) -> Aftermath {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
+        // With no I/O driver there can be no real socket, and a step of the clock makes no system call.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         runtime.block_on(async {
             let world = Self::new(script);
             world.pair().await;
@@ -131,7 +132,10 @@ impl World {
         let host = |party: Party| {
             let program = if let Party::Ci | Party::Laptop = party {
                 let home = Home::at(folder.path().join(name(party))).unwrap();
-                let store = Store::open(&home.path().join("evidence"), &home.index()).unwrap();
+                let evidence = home.path().join("evidence");
+                // No disk here runs out of bytes, and setting megabytes aside for that would slow every play.
+                create_private_folder(&evidence).and_then(|()| fs::write(evidence.join("reserve"), "")).unwrap();
+                let store = Store::open(&evidence, &home.index()).unwrap();
                 let engine = Arc::<Mutex<Option<Engine>>>::default();
                 let running = engine.clone();
                 Program::Controller { home, store, engine, client: Client::new(move || connect(running.clone())) }
