@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     blind_spot,
-    finding::{Holds, Scene, reveal},
+    finding::{Finding, Holds, Scene, reveal},
     lists, pixels,
     watch::{Ending, Judged, Watch},
     witness::{Aid, Look, Witness},
@@ -96,9 +96,16 @@ impl Input {
             screens.map(|screen| Scene { typed, until_ms: *at_ms, ..witness.scene(screen) }).collect();
         let is_refuted = |leaf: &Check, scene: &Scene<'_>| {
             let finding = scene.examine(leaf);
+            // "Are you sure?" may hide the row that it is about, which the last screen without it then has.
+            let is_hidden =
+                |finding: &Finding| finding.doubt.as_ref().is_some_and(|own| own.kind == DoubtKind::HiddenTree);
+            let earlier = witness.before_inputs.iter().rev().filter(|earlier| earlier.number < look.number);
+            let mut findings =
+                std::iter::once(finding).chain(earlier.map(|own| witness.scene(&own.screen).examine(leaf)));
+            let Some(finding) = findings.find(|finding| !is_hidden(finding)) else { return false };
             let too_few = matches!(leaf, Check::ElementCount { count, .. } if finding.elements.len() <= *count);
             // Rows that were out of the tree may have made up the count.
-            let is_partial = || witness.must_search(leaf, &scene.tree) && !scene.tree.lists().is_empty();
+            let is_partial = || !scene.tree.lists().is_empty() && witness.must_search(leaf, &scene.tree);
             finding.holds == Holds::No && !(too_few && is_partial())
         };
         // A clock changes the screen too, so `screen_changed` never shows what an input did.

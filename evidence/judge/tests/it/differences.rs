@@ -138,3 +138,14 @@ fn a_planner_must_have_begun_where_the_criteria_did_not_hold() {
     planned("Saved", "").has_doubt("no_effect", "planner's first step");
     planned("Saved", "allow_unchanged: true").is_verified();
 }
+
+#[test]
+fn a_row_under_a_dialog_that_hides_it_is_known_from_the_screen_before() {
+    let confirmed = |first: Screen| {
+        let story = Story::of("steps: [tap: Delete, tap: OK]\nsuccess_criteria: [text_absent: Tea]").act(first);
+        story.act("Sure?".doubting(DoubtKind::HiddenTree, None)).settle("Shop")
+    };
+    confirmed(show("Shop; Tea")).is_verified();
+    confirmed(show("Shop")).has_doubt("no_effect", "step 2");
+    confirmed("Shop".doubting(DoubtKind::HiddenTree, None)).has_doubt("no_effect", "step 2");
+}
