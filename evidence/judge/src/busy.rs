@@ -55,14 +55,9 @@ impl Witness {
                 let background = element.visibility == Visibility::OffScreen;
                 work.push(Work { lingering: true, background, ..Work::named(name) });
             }
-            if work.len() > MOST_LISTED {
-                break;
-            }
         }
         // Nothing is an input's work until there has been one, whatever a driver says.
         work.iter_mut().for_each(|work| work.background |= self.permanent_signs.is_none());
         work
     }
 }
-
-const MOST_LISTED: usize = 32;

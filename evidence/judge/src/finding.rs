@@ -81,7 +81,9 @@ impl Scene<'_> {
     fn examine_tree(&self, check: &Check) -> Finding {
         let screen = self.tree.screen;
         if screen.obscured.contains(&check.to_string()) {
-            return Finding::new(Holds::Undecided, "it cannot be judged, because masking hides text that bears on it");
+            let why = "it cannot be judged, because masking hides text that bears on it; where that is a secret of an \
+                       earlier task, write it as ${secret.NAME}, or restart the device's agent";
+            return Finding::new(Holds::Undecided, why);
         }
         match screen.read {
             Read::Available => {}

@@ -6,7 +6,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use tapproof_judge::judge;
-use tapproof_model::{event::Event, ids::Digest, screen::Screen, task::TaskRecord, };
+use tapproof_model::{event::Event, ids::Digest, screen::Screen, task::TaskRecord};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut lines = input.split(|&byte| byte == b'\n');

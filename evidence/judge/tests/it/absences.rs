@@ -128,3 +128,12 @@ fn words_that_may_be_a_fields_hint_or_its_content_are_neither_absent_nor_its_val
     judged("Save", value, field()).fails("only its hint");
     judged("Save", value, "text_field #city =Tea:").is_verified();
 }
+
+#[test]
+fn only_the_share_of_a_canvas_that_lies_in_a_scope_counts_against_it() {
+    let strip = |width| Some(Rect::new(0, 0, width, 800));
+    judged("Tea", ABSENCES[0], "Shop".doubting(UnreadArea, strip(120))).has_doubt("unread_area", "");
+    judged(CART, IN_CART[0], EMPTY_CART.doubting(UnreadArea, rows(40, 90))).has_doubt("unread_area", "");
+    judged("Tea", ABSENCES[0], "Shop; image =Tea:").is_verified();
+    judged("".read(Read::Empty), "element_count: {text: Tea, count: 1}", "Tea").has_doubt("no_effect", "");
+}

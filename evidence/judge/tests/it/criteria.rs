@@ -211,3 +211,22 @@ fn the_node_keeps_each_look_that_the_judge_will_need() {
     assert!(unnamed().begin().witness.wants(&show("Shop")) && unnamed().verifying().witness.wants(&show("Shop")));
     assert!(!unnamed().begin().look("Shop").witness.wants(&show("Shop")));
 }
+
+#[test]
+fn a_result_says_how_each_criterion_stood() {
+    let fleeting = tap("Save", SAVED).verifying().look("Saved").finish();
+    assert!(!fleeting.assertions[0].passed && fleeting.assertions[0].message.contains("never for"));
+    assert!(judged("Save", &format!("{SAVED}, text_present: Done"), "Saved").assertions[0].passed);
+    assert!(judged("Save", SAVED, "pixels: Saved".by_pixels()).assertions[0].message.ends_with("read from pixels"));
+    on("Tea; covered: Tea; covered: Tea", "element_count: {text: Tea, count: 2}", Some("1 are in view and 2 are"));
+    on("button: Pay; button: Pay", "element_enabled: Pay", Some("2 elements match"));
+    on("#it: Ann; text_field =Bob:", "element_value_equals: {id: it, value: Ann}", None);
+    judged("Save".cut(), SAVED, "Saved").has_doubt("cut_short", "may have held before the last input too");
+}
+
+#[test]
+fn text_that_was_in_a_field_before_the_task_typed_there_was_present_then() {
+    let story = Story::of("steps: [input_text: '!']\nsuccess_criteria: [text_present: Tea]").begin();
+    let story = story.look("text_field #a =Tea:").touch(Purpose::Step).look("text_field #a =Tea!:");
+    story.say(Fact::Typed { fields: vec![0] }).end().settle("text_field #a =Tea!:; Tea").has_doubt("no_effect", "");
+}

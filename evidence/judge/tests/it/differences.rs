@@ -123,6 +123,9 @@ fn a_row_that_was_scrolled_to_is_new_only_in_a_list_that_changed() {
     scrolled(same(), "text_absent: {text: Ann, scroll: false}", "Shop").has_doubt("interference", "a search");
     scrolled(same(), SAVED, "Saved").is_verified();
     scrolled("Shop".list("people", &["Ann", "Bob", "X", "Y", "Z"], 0), "text_present: Hal", "Shop").is_verified();
+    let mostly = ["Ann", "Bob", "Cy", "Y", "Z"];
+    scrolled("Shop".list("people", &mostly, 0), "text_present: Hal", "Shop").has_doubt("interference", "");
+    scrolled("Shop".list("people", &["Ann", "Ann", "Ann", "X", "Z"], 0), "text_present: Hal", "Shop").is_verified();
     scrolled(show("Menu"), "text_present: Hal", "Shop").is_verified();
     scrolled(show("off_screen: Hal"), "text_present: Hal", "Shop").has_doubt("no_effect", "");
 }

@@ -27,6 +27,8 @@ fn a_write_that_a_server_fails_is_a_doubt_wherever_it_went_and_whenever_the_crit
         story.rest("Saved").finish().has_doubt("write_refused", "POST http://shop.test/save was answered 500");
     }
     let failed = judged("Save", SAVED, "Save".refused(Status(503), true));
+    let unread = judged("Save", SAVED, "".read(tapproof_model::screen::Read::Timeout).refused(Status(503), true));
+    assert!(!unread.ends("inconclusive", "timed out").summary.contains("503") && unread.doubts.len() == 1);
     failed.fails("; also, POST http://shop.test/save was answered 503");
 }
 
@@ -58,6 +60,8 @@ fn a_refusal_is_not_tested_by_criteria_that_had_held_before_it() {
     refused("text_absent: Old, text_present: Wrong", "Save", "Wrong").is_verified();
     refused("text_absent: Old, text_present: Save", "Save; Old", "Save").is_verified();
     let flashed = tap("Save", "text_seen: Saved").verifying().look("Saved").look("Save".refused(Status(409), true));
+    let toast = "Save".with(|screen| screen.toasts.push("Saved".to_owned())).refused(Status(409), true);
+    tap("Save", "text_seen: Saved").verifying().look(toast).finish().has_doubt("write_refused", "409");
     flashed.finish().has_doubt("write_refused", "409");
 }
 

@@ -163,3 +163,71 @@ fn the_node_is_told_what_to_search_for_and_when_it_has_found_it() {
     let searching = (true, (true, false, false));
     assert_eq!(told[1..], [searching, searching, (true, (true, true, false)), (false, (false, false, true))]);
 }
+
+/// Whether an absence is verified once the first list has been searched, with a second one that `change` has altered.
+fn is_alone(change: fn(&mut Screen)) -> bool {
+    let orders =
+        |first| "Shop".list("orders", &ROWS[1..6], first).list("other", &["A", "B", "C", "D", "E"], 0).with(change);
+    let story =
+        tap(orders(0), "text_absent: {text: Zed, scroll: true}\nallow_unchanged: true").verifying().rest(orders(0));
+    story.say(Fact::ScanStarted {}).look(orders(0)).look(orders(1)).say(Fact::ScanFinished {}).finish().verified
+}
+
+#[test]
+fn only_a_recycled_list_beside_the_one_searched_and_on_its_axis_is_a_rival() {
+    assert!(!is_alone(|_| {}));
+    assert!(is_alone(|screen| screen.elements[6].scroll.as_mut().unwrap().recycled = false));
+    assert!(is_alone(|screen| screen.elements[6].parent = Some(1)));
+    assert!(is_alone(|screen| {
+        let scroll = screen.elements[6].scroll.as_mut().unwrap();
+        (scroll.down, scroll.right) = (Some(false), Some(true));
+    }));
+    assert!(is_alone(|screen| {
+        screen.elements[0].scroll = screen.elements[6].scroll.take();
+        screen.elements[1].parent = Some(0);
+    }));
+}
+
+#[test]
+fn a_list_is_the_same_one_while_over_half_of_it_is_in_the_same_place() {
+    let moved =
+        |top: i32| judged(page(&ROWS, 0), GONE, page(LEFT, 0).with(|screen| screen.elements[1].bounds.y += top));
+    moved(60).has_doubt("unsearched_list", "");
+    moved(100).is_verified();
+}
+
+#[test]
+fn a_count_in_a_list_that_is_not_searched_shows_a_difference_and_rows_are_told_apart_by_place() {
+    let ticks =
+        |rows: &[&str]| page(rows, 0).with(|screen| screen.elements[1].scroll.as_mut().unwrap().recycled = false);
+    judged(ticks(LEFT), "element_count: {text: Ann, count: 1}", ticks(&ROWS)).is_verified();
+    assert!(searched(GONE, pages(&MOVED, &[0, 3, 5])).assertions[0].elements.is_empty());
+    let nudged = |down: i32| {
+        let mut pages = pages(LEFT, &[0, 2, 4]);
+        pages[1].elements[2].bounds.y -= down;
+        searched(&format!("element_count: {{role: cell, count: 8}}, {GONE}"), pages).assertions.remove(0).observed
+    };
+    assert_eq!([nudged(20), nudged(25)], [Some("8".to_owned()), Some("9".to_owned())]);
+    let last = |change: fn(&mut Screen)| searched(GONE, vec![page(LEFT, 0), page(LEFT, 2), page(LEFT, 4).with(change)]);
+    fn spin(screen: &mut Screen) {
+        (screen.elements[5].role, screen.elements[5].text) = ("progress".parse().unwrap(), None);
+    }
+    last(spin).has_doubt("unsearched_list", "more of it was loading");
+    last(|screen| {
+        spin(screen);
+        screen.elements[5].visibility = Visibility::Transparent;
+    })
+    .is_verified();
+}
+
+#[test]
+fn a_search_counts_only_once_the_screen_has_held_and_may_scroll_back_to_the_start_first() {
+    let search = |story: Story| {
+        let story =
+            [0, 2, 4].into_iter().fold(story.say(Fact::ScanStarted {}), |story, first| story.look(page(LEFT, first)));
+        story.say(Fact::ScanFinished {}).finish()
+    };
+    let deleted = || tap(page(&ROWS, 0), GONE).verifying();
+    search(deleted().rest(page(LEFT, 2)).touch(Purpose::Search)).is_verified();
+    search(deleted().look(page(LEFT, 0))).fails("never for 250 ms");
+}

@@ -6,6 +6,7 @@ mod absences;
 mod criteria;
 mod differences;
 mod faults;
+mod interruptions;
 mod lists;
 mod records;
 mod screens;

@@ -4,6 +4,8 @@ use tapproof_model::{
     error::{Code, Error},
     event::{Blob, Delivery, Fact, Purpose},
     ids::Epoch,
+    plan::{Action, Build, BuildKind, Plan},
+    planning::Planning,
     task::{EvidenceKind, StepStatus},
 };
 
@@ -140,4 +142,34 @@ fn a_result_lists_what_each_step_did_and_saw() {
         (tap.screenshot.as_deref(), tap.observation.as_ref()),
         (Some(blob.digest.short()), Some(&result.evidence[0].id))
     );
+}
+
+#[test]
+fn a_result_names_the_build_and_keeps_the_plans_own_spelling_of_a_criterion() {
+    let mut plan = crate::story::plan(
+        "steps: [capture: {id: sum, as: sum}, tap: Pay]\nsuccess_criteria: [text_present: 'Paid ${sum}']",
+    );
+    let build = Build { path: "a.apk".to_owned(), kind: BuildKind::Apk, digest: Blob::of(b"").digest, bytes: 0 };
+    plan.steps.insert(0, Action::InstallApp(build.clone()).into());
+    let story = Story::planned(plan.clone()).launch().begin().look("#sum: 12");
+    let story = story.say(Fact::Captured { name: "sum".to_owned(), value: "12".to_owned() });
+    let result = story.end().act("Pay").settle("Paid 12");
+    assert_eq!(
+        (&result.is_verified().builds, &result.assertions[0].assertion),
+        (&vec![build], &plan.success_criteria[0])
+    );
+}
+
+#[test]
+fn a_planners_step_may_be_skipped_and_criteria_that_nobody_read_are_noted() {
+    let planned = |criteria: &str| {
+        let given =
+            crate::story::plan(&format!("steps: [launch_app, tap: Nope, tap: Save]\nsuccess_criteria: [{SAVED}]"));
+        let mut story = Story::planned(Plan { given_steps: Some(1), ..given }).launch().next_segment();
+        story.record.planning =
+            Some(Planning { model: String::new(), criteria: criteria.parse().unwrap(), thoughts: Vec::new() });
+        story.begin().end_as(StepStatus::Skipped).next_segment().act("Save").next_segment().settle("Saved")
+    };
+    planned("unreviewed").is_verified().notes("nobody read them");
+    assert!(planned("given").is_verified().limitations.is_empty());
 }

@@ -1,7 +1,9 @@
 //! What the proxy's record of requests proves, and what it leaves in doubt.
 
+use serde_json::{Value, json};
 use tapproof_model::{
-    event::Fact,
+    event::{Delivery, Fact, Purpose},
+    plan::Action,
     traffic::{Exchange, Fault, FaultKind, TUNNEL},
 };
 
@@ -52,6 +54,8 @@ fn an_intercept_must_have_changed_a_response_before_the_criteria_held() {
     ruled().settle("Gone").has_doubt("traffic", "step 1 (intercept");
     ruled().request(met(200)).settle("Gone").has_doubt("traffic", "it altered nothing");
     let late = ruled().verifying().look("Gone").request(met(404)).wait(300).look("Gone").finish();
+    ruled().verifying().look("Gone").request(met(404)).blink().rest("Gone").finish().is_verified();
+    ruled().verifying().look("Save").request(met(404)).rest("Gone").finish().is_verified();
     late.has_doubt("traffic", "only after the criteria had come to hold");
     ruled().request(Exchange { step: Some(1), ..met(404) }).settle("Gone").ends("inconclusive", "not in force");
     Story::of(plan).request(met(404)).finish().ends("inconclusive", "not in force");
@@ -100,4 +104,45 @@ fn on_a_phone_a_write_that_the_proxy_saw_fail_is_weighed_as_on_the_web() {
         .has_doubt("write_refused", "");
     let on_web = Story::of("steps: [tap: Save]\nsuccess_criteria: [text_present: Saved]").act("Save");
     on_web.request(exchange("POST", 500)).settle("Saved").is_verified();
+}
+
+#[test]
+fn a_request_is_quoted_with_its_device_and_a_response_must_have_been_changed() {
+    let seen = |criterion: &str| Story::of(&format!("steps: [tap: Save]\nsuccess_criteria: [{criterion}]"));
+    let result = seen("request_seen: /save").act("Save").request(exchange("GET", 200)).settle("Save");
+    assert!(
+        result.assertions[0].observed.as_ref().unwrap().contains("/save") && result.exchanges[0].device_id.is_some()
+    );
+    seen("response_changed: /save").act("Save").request(exchange("GET", 200)).settle("Save").fails("was not changed");
+    // It was sent in the very millisecond in which the input began.
+    let begun = seen("request_seen: /save").begin().look("Save").intend(Purpose::Step).request(exchange("GET", 200));
+    begun.say(Fact::Receipt { delivery: Delivery::Sent }).end().settle("Save").is_verified();
+}
+
+#[test]
+fn each_change_of_an_intercept_must_have_altered_its_field_or_found_its_value_there() {
+    let plan = crate::story::plan(
+        "steps: [intercept: {url: /save, changes: [{path: a, action: 'null'}, {path: b, action: 'null'}]}]",
+    );
+    let Action::Intercept(rule) = &plan.steps[0].action else { panic!() };
+    let is_applied = |step, method: &str, second: Value| {
+        let mut changes = json!([{"change": 0, "path": "a", "action": "null", "applied": true}, {"change": 1, "path": "b", "action": "set", "applied": false}]);
+        changes[1].as_object_mut().unwrap().extend(second.as_object().unwrap().clone());
+        let made =
+            Exchange { step: Some(step), changes: serde_json::from_value(changes).unwrap(), ..exchange(method, 200) };
+        tapproof_judge::unapplied(0, rule, &[made]).is_none()
+    };
+    assert!(is_applied(0, "GET", json!({"applied": true})) && is_applied(0, "GET", json!({"reason": "unchanged"})));
+    assert!(!is_applied(1, "GET", json!({"applied": true})) && !is_applied(0, TUNNEL, json!({"applied": true})));
+    assert!(!is_applied(0, "GET", json!({"reason": "path_not_found"})));
+    assert!(!is_applied(0, "GET", json!({"reason": "unchanged", "action": "missing"})));
+}
+
+#[test]
+fn it_is_the_criteria_about_the_screen_that_must_follow_a_changed_response() {
+    let plan = "steps: [intercept: {url: /save, status: 404}, tap: Save, expect: [text_present: Gone]]\nsuccess_criteria: [request_seen: /save]";
+    let met = || Exchange { step: Some(0), status: Some(404), ..exchange("GET", 200) };
+    let tapped = || Story::of(plan).begin().end().act("Save");
+    tapped().request(met()).expect("Gone").settle("Gone").is_verified();
+    tapped().expect("Gone").request(met()).settle("Gone").has_doubt("traffic", "only after");
 }

@@ -191,3 +191,8 @@ fn the_node_is_told_how_the_criteria_stand() {
     assert_eq!(standings, [Unmet, AwaitingWork, Holding { until_ms }, Met, Met]);
     assert_eq!((watch.failure(&story.witness), watch.why_unmet(&story.witness)), (None, None));
 }
+
+#[test]
+fn new_words_out_of_view_also_spoil_a_toast() {
+    toast(SAVED).rest("Shop; off_screen: Sorry").finish().fails("not on the screen");
+}
