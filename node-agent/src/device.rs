@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout};
 use crate::{
     NodeSettings,
     host_lock::{self, HostLock},
+    lab::LONGEST_START,
     lease::{Controller, Tenancy},
     lock,
     run::Traffic,
@@ -118,21 +119,23 @@ impl Device {
         let Bench { driver, masker, .. } = &mut *self.bench.lock().await;
         let DeviceInfo { id, platform, .. } = self.info();
         if platform != Platform::Web && !masker.apps_with_secrets().is_empty() {
+            let silent = |_| Error::new(Code::Timeout, "the device did not answer in time");
             let stop = async {
                 lock(&self.state).claim(settings)?;
-                let driver = self.open(driver, &|_| {}).await?;
+                let driver = timeout(LONGEST_START, self.open(driver, &|_| {})).await.map_err(silent)??;
                 let mut outcome = Ok(());
                 for app in masker.apps_with_secrets() {
-                    if let Err(Undelivered::NotSent(error) | Undelivered::Unknown(error)) =
-                        driver.perform(&Primitive::Terminate { app: app.clone() }).await
-                    {
-                        outcome = Err(error);
+                    let terminate = Primitive::Terminate { app: app.clone() };
+                    match timeout(settings.read_timeout, driver.perform(&terminate)).await.map_err(silent) {
+                        Ok(Ok(_)) => {}
+                        Ok(Err(Undelivered::NotSent(error) | Undelivered::Unknown(error))) | Err(error) => {
+                            outcome = Err(error);
+                        }
                     }
                 }
                 outcome
             };
-            let silent = |_| Err(Error::new(Code::Timeout, "the device did not answer in time"));
-            if let Err(error) = timeout(settings.read_timeout, stop).await.unwrap_or_else(silent) {
+            if let Err(error) = stop.await {
                 let why = masker.scrub(&error.message);
                 tracing::warn!(%id, "an app that was given a secret was not stopped, and may still show it: {why}");
             }
@@ -213,7 +216,11 @@ pub(crate) fn not_ready(info: &DeviceInfo) -> Option<Error> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use tapproof_config::{Home, Settings};
     use tapproof_mock::MockProvider;
+    use tapproof_model::{device::Diagnosis, ids::DeviceId};
 
     use super::*;
 
@@ -225,5 +232,38 @@ mod tests {
         bench.masker.learn("secret.PIN", "4071");
         device.used(&mut bench, Some(&Error::new(Code::OutcomeUnknown, "no answer to typing 4071")));
         assert_eq!(lock(&device.state).last_failure, "no answer to typing ⟦secret.PIN⟧");
+    }
+
+    /// Its driver takes as long to start as WebDriverAgent may.
+    struct Slow(MockProvider);
+
+    #[async_trait::async_trait]
+    impl Provider for Slow {
+        async fn devices(&self) -> Vec<DeviceInfo> {
+            self.0.devices().await
+        }
+
+        async fn open(&self, device: &DeviceId, progress: &Progress) -> Result<Box<dyn Driver>, Error> {
+            tokio::time::sleep(Duration::from_secs(240)).await;
+            self.0.open(device, progress).await
+        }
+
+        async fn doctor(&self) -> Vec<Diagnosis> {
+            Vec::new()
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_app_with_a_secret_is_stopped_though_the_driver_is_slow_to_start() {
+        let dir = tempfile::tempdir().unwrap();
+        let settings = Settings::load(&Home::at(dir.path().join("home")).unwrap(), &[]).unwrap();
+        let settings = NodeSettings { lock_dir: dir.path().join("locks"), ..settings.section("node").unwrap() };
+        let provider = MockProvider::new(Default::default());
+        let (info, phone) = (provider.devices().await.remove(0), provider.phone("mock-device-1"));
+        let mut bench = Bench::default();
+        bench.masker.learn("secret.PIN", "4071");
+        bench.masker.learn_app(&"dev.tapproof.demo".parse().unwrap());
+        Device::new(Arc::new(Slow(provider)), info, bench).close(&settings).await;
+        assert_eq!(phone.record().last().unwrap().step(), "terminate_app");
     }
 }

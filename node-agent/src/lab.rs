@@ -187,7 +187,7 @@ impl Lab {
 }
 
 /// A driver's first start can take minutes on iOS.
-pub(crate) const LONGEST_START: Duration = Duration::from_secs(600);
+pub const LONGEST_START: Duration = Duration::from_secs(600);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
 const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);

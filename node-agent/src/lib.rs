@@ -22,10 +22,12 @@ mod spool;
 
 pub use self::{
     cli::{command, main},
+    lab::LONGEST_START,
     node::{Node, NodeOptions, start_colocated},
     providers::{Lending, providers, repair},
     proxy::ProxyOptions,
     routing::RoutingSettings,
+    run::Unfit,
     settings::{ControllerLimits, NodeSettings},
 };
 pub use tapproof_vision::Vision;

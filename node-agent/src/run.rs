@@ -17,6 +17,7 @@ mod steps;
 mod touch;
 mod traffic;
 mod typing;
+mod unfit;
 mod values;
 mod verify;
 
@@ -45,6 +46,7 @@ use tapproof_vision::Eye;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+pub use self::unfit::Unfit;
 pub(crate) use self::{errand::errand, traffic::Traffic};
 use self::{halt::Halt, look::Sight};
 use crate::{
@@ -318,9 +320,10 @@ impl<'a> Run<'a> {
             return Err(refuse("go with secrets or `redact`"));
         }
         if self.masker.knows_typed_secrets() {
-            return Err(refuse("be recorded on a device that may still show an earlier task's secret").hint(
+            let error = refuse("be recorded on a device that may still show an earlier task's secret").hint(
                 "use another device, or restart its agent (on this machine, `tapproof stop`), which stops those apps",
-            ));
+            );
+            return Err(Unfit::MayShowSecret.mark(error));
         }
         Ok(())
     }

@@ -120,8 +120,10 @@ impl Met {
         };
         let pid = self.greeting.pid;
         timeout(patience, ask).await.map_err(|_| {
-            Error::new(Code::Internal, format!("the daemon has not left after {patience:?}"))
-                .hint(format!("`kill -9 {pid}` ends it, and loses no finished task"))
+            Error::new(Code::Internal, format!("the daemon has not left after {patience:?}")).hint(format!(
+                "it may be starting a driver to stop an app that was given a secret, which can take minutes; \
+                 `kill -9 {pid}` ends it and loses no finished task, but leaves such an app open"
+            ))
         })
     }
 }

@@ -203,13 +203,14 @@ impl Daemon {
         let Self { claim, listener, engine, node, mut callers, .. } = self;
         drop(listener);
         callers.shutdown().await;
-        let stop = async {
-            // The engine goes first, or it would hand queued tasks to a node that is stopping, or fail them for want of one.
-            engine.stop().await;
-            node.stop().await;
-        };
-        if timeout(LEAVE_PATIENCE, stop).await.is_err() {
-            tracing::warn!("the engine or the local node did not stop in {LEAVE_PATIENCE:?}");
+        // The engine goes first, or it would hand queued tasks to a node that is stopping, or fail them for want of one.
+        if timeout(LEAVE_PATIENCE, engine.stop()).await.is_err() {
+            tracing::warn!("the engine did not stop in {LEAVE_PATIENCE:?}");
+        }
+        // The node may have to start a driver, to stop an app that was given a secret.
+        let patience = LEAVE_PATIENCE + tapproof_agent::LONGEST_START;
+        if timeout(patience, node.stop()).await.is_err() {
+            tracing::warn!("the local node did not stop in {patience:?}");
         }
         claim.give_up();
     }
