@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
+use tapproof_agent::Unfit;
 use tapproof_engine::api::{Device, Submission, Update};
 use tapproof_evidence::report::Entry;
 use tapproof_model::{
@@ -109,7 +110,7 @@ impl Suite {
                 Ok(record) => record,
                 lost => break lost,
             };
-            if moved.len() < MOST_MOVES
+            if moved.iter().filter(|own| !was_unfit(own)).count() < MOST_MOVES
                 && let Some(devices) = self.devices_to_avoid(&job, &record, &avoid).await
             {
                 self.progress.retrying(&job, &record);
@@ -157,7 +158,8 @@ impl Suite {
     }
 
     /// A device or host that fails is given a task or two before it is quarantined. Those that it failed before they
-    /// touched it go elsewhere, without counting as an attempt. This gives the devices that such a task is to avoid.
+    /// touched it go elsewhere, without counting as an attempt, and so do those for which it was unfit. This gives the
+    /// devices that such a task is to avoid.
     async fn devices_to_avoid(
         &self,
         job: &Job,
@@ -166,7 +168,8 @@ impl Suite {
     ) -> Option<BTreeSet<String>> {
         let (Some(result), [used]) = (&record.result, record.placements.as_slice()) else { return None };
         let is_known = result.steps.iter().all(|step| step.status != StepStatus::Unknown);
-        if result.status != Status::Inconclusive || !is_known || self.cancelled.is_cancelled() {
+        let is_unfit = was_unfit(record);
+        if !(result.status == Status::Inconclusive || is_unfit) || !is_known || self.cancelled.is_cancelled() {
             return None;
         }
         if has_touched(&self.follower.events(&record.task_id).await.ok()?) {
@@ -179,7 +182,8 @@ impl Suite {
         };
         let mut avoid = avoided.clone();
         // When a second device of one host fails, it is probably the host.
-        if avoid.iter().any(|name| name.starts_with(&format!("{}/", used.node))) && is_left(&far, &avoid) {
+        let is_second = avoid.iter().any(|name| name.starts_with(&format!("{}/", used.node)));
+        if !is_unfit && is_second && is_left(&far, &avoid) {
             avoid.extend(near.iter().map(|device| device.full_name()));
         }
         avoid.insert(format!("{}/{}", used.node, used.device.id));
@@ -266,6 +270,11 @@ fn never_began(record: &TaskRecord) -> bool {
         let is_untouched = result.steps.iter().all(|step| step.status == StepStatus::Skipped);
         result.error.is_some() && is_untouched && result.evidence.is_empty() && result.dismissed.is_empty()
     })
+}
+
+/// Whether it was refused for a reason that holds for its device alone.
+fn was_unfit(record: &TaskRecord) -> bool {
+    record.result.as_ref().and_then(|result| result.error.as_ref()).and_then(Unfit::of).is_some()
 }
 
 /// Whether any action reached the device, or may have.

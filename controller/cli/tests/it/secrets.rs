@@ -146,6 +146,24 @@ fn a_remote_log_is_refused_where_the_controllers_policy_refuses_the_screen() {
 }
 
 #[test]
+fn a_video_moves_to_a_device_that_was_given_no_secret_and_is_blocked_only_without_one() {
+    let lab = Lab::new().with("mock.video_bytes", json!(64)).with("mock.devices", json!(2));
+    let typing = ["tap: {id: home.login}", "input_text: {target: {id: login.user}, text: '${secret.USER}'}"];
+    lab.write("typing.yaml", &plan(&[typing[0], typing[1], "tap: {id: login.back}"], "Settings"));
+    lab.write("video.yaml", &format!("{}evidence: video\n", passing()));
+    let type_on = |device: &str| {
+        let typing = ["run", "typing.yaml", "--device", device];
+        Running::start(lab.command(&typing).env("TAPPROOF_SECRET_USER", "quokka")).finish().exits(0);
+    };
+    type_on("mock-device-1");
+    assert_eq!(lab.json(&["run", "video.yaml"])["device_id"], "mock-device-2");
+    type_on("mock-device-2");
+    let before = lab.tasks().len();
+    lab.run(&["run", "video.yaml"]).exits(4).says("an earlier task's secret");
+    assert_eq!(lab.tasks().len(), before + 2, "each device is asked once");
+}
+
+#[test]
 fn no_video_is_recorded_while_an_earlier_tasks_secret_may_show() {
     let lab = Lab::new().with("mock.video_bytes", json!(64));
     let typing = ["tap: {id: home.login}", "input_text: {target: {id: login.user}, text: '${secret.USER}'}"];
