@@ -158,7 +158,10 @@ impl Cli {
             Command::Run(run) => run.run().await,
             Command::Plan(plan) => plan.run(&context()?).await,
             Command::Check(check) => check.run(&context()?),
-            Command::Cases(cases) => cases.run(&context()?).await,
+            Command::Cases(cases) => {
+                cases.remove_old_reports()?;
+                cases.run(&context()?).await
+            }
             Command::Observe(observe) => observe.run(&context()?).await,
             Command::Inspect(inspect) => inspect.run(),
             Command::Logs(logs) => logs.run(&context()?).await,

@@ -53,6 +53,11 @@ struct CaseChoice {
 }
 
 impl Cases {
+    /// This comes before anything that can fail, the settings included.
+    pub(crate) fn remove_old_reports(&self) -> Result<(), Error> {
+        if let Self::Run(run) = self { run.remove_old_report() } else { Ok(()) }
+    }
+
     pub(crate) async fn run(self, context: &Context) -> Result<Answer, Error> {
         match self {
             Self::Extract(extract) => extract.run(context),

@@ -137,6 +137,7 @@ fn a_run_that_cannot_start_leaves_no_old_report() {
     lab.set("queue.no_such_setting", json!(1));
     leaves_none(&["run", "secret.yaml"]);
     leaves_none(&["demo"]);
+    leaves_none(&["cases", "run"]);
 }
 
 #[test]

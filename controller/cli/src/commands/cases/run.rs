@@ -113,10 +113,11 @@ struct Terms {
 }
 
 impl Run {
+    pub(super) fn remove_old_report(&self) -> Result<(), Error> {
+        self.junit.as_deref().map_or(Ok(()), make_way_for)
+    }
+
     pub(super) async fn run(self, context: &Context) -> Result<Answer, Error> {
-        if let Some(path) = &self.junit {
-            make_way_for(path)?;
-        }
         let (workspace, limits) = (self.workspace.open(context)?, context.settings.section("limits")?);
         let (files, mut order) = (
             LocalFiles::new(&limits).max_build_bytes(context.settings.section("link.max_blob_bytes")?),
