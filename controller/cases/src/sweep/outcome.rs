@@ -193,7 +193,10 @@ const SETTLED_MS: u64 = 1000;
 
 #[cfg(test)]
 mod tests {
-    use tapproof_model::screen::{Element, Role};
+    use tapproof_model::{
+        screen::{Element, Role},
+        task::worst_exit_code,
+    };
 
     use super::*;
 
@@ -220,5 +223,11 @@ mod tests {
         let usual = Usual::of(&[sight(1, "Tea from null island"), sight(2, "Total: 3")]);
         assert_eq!(usual.news(&sight(2, "Total: null")).unwrap().1, "Total: null");
         assert_eq!(usual.news(&sight(2, "Tea from null island")), None);
+    }
+
+    #[test]
+    fn a_sweep_in_which_the_plan_diverged_is_neither_sound_nor_failed() {
+        let exit_code = |other: Verdict| worst_exit_code(&[Verdict::Diverged.exit_code(), other.exit_code()]);
+        assert_eq!((exit_code(Verdict::Sound), exit_code(Verdict::Crashed)), (3, 1));
     }
 }

@@ -66,6 +66,25 @@ fn one_failing_plan_has_the_same_verdict_through_the_cli_mcp_and_junit() {
 }
 
 #[test]
+fn a_doubt_comes_with_its_hint_through_the_cli_and_mcp() {
+    let lab = Lab::new().with("mock.faults", json!(["pending_work 60s after home.settings"]));
+    let more = json!({"timeout_ms": 2000, "success_criteria": [{"text_present": "Dark mode"}]});
+    let plan = task(json!([{"tap": {"id": "home.settings"}}]), more);
+    lab.write("plan.json", &plan.to_string());
+    let by_cli = lab.run(&["run", "plan.json", "--json"]).exits(3).json();
+    // The phone of the next daemon is idle again.
+    lab.run(&["stop"]).exits(0);
+    let by_mcp = Assistant::of(&lab).ok("run_task", plan);
+    for result in [by_cli, by_mcp] {
+        assert_eq!((&result["status"], &result["verified"]), (&json!("completed"), &json!(false)), "{result}");
+        let doubt = &result["doubts"][0];
+        assert_eq!(doubt["kind"], "busy", "{result}");
+        assert!(text(&doubt["message"]).contains("still busy"), "{result}");
+        assert!(text(&doubt["hint"]).contains("`timeout_ms`"), "{result}");
+    }
+}
+
+#[test]
 fn steps_without_criteria_are_no_error_and_show_what_changed() {
     let lab = Lab::new();
     let mut assistant = Assistant::of(&lab);
