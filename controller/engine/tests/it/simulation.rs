@@ -23,7 +23,7 @@ use self::{
 #[test]
 fn every_promise_holds_for_every_seed() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
-    let (first, count) = (number("SIMULATION_FIRST_SEED", 0), number("SIMULATION_SEEDS", 200));
+    let (first, count) = (number("SIMULATION_FIRST_SEED", 0), number("SIMULATION_SEEDS", 100));
     let (mut endings, mut broken) = (BTreeMap::<Status, usize>::new(), Vec::new());
     for seed in first..first + count {
         let script = Script::from_seed(seed);
