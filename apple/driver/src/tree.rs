@@ -66,9 +66,6 @@ pub(crate) fn screen(nodes: &[Node], size: Size) -> Screen {
             screen.ancestors(parent).chain([parent]).take(4).any(|above| screen.elements[above].role == Role::TabBar)
         });
         let element = Element { parent, ..element(node, role(node, is_in_tab_bar), words_inside[index]) };
-        if element.role.is_field() && element.value.is_none() && screen.limitations.is_empty() {
-            screen.limitations.push("this tree does not tell a field's placeholder from its content".to_owned());
-        }
         places[index] = Some(screen.elements.len());
         screen.elements.push(element);
         sources.push(node);
@@ -163,7 +160,8 @@ fn content_and_hint(node: &Node, role: Role) -> (Option<String>, Option<String>)
     match &node.placeholder {
         Placeholder::Is(hint) => (Some(if value == *hint { String::new() } else { value }), Some(hint.clone())),
         Placeholder::Unknown if role == Role::SecureTextField && !is_dots => (Some(String::new()), Some(value)),
-        Placeholder::Unknown if role != Role::TextView && !is_dots => (None, Some(value)),
+        // The same words as both say that they may be either.
+        Placeholder::Unknown if role != Role::TextView && !is_dots => (Some(value.clone()), Some(value)),
         Placeholder::Unknown | Placeholder::None => (Some(value), None),
     }
 }

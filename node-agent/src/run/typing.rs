@@ -6,7 +6,7 @@ use tapproof_driver::Primitive;
 use tapproof_model::{
     act::{
         Use,
-        read_back::{ReadBack, focused_field, read_back, same_field, touched_fields},
+        read_back::{ReadBack, focused_field, read_again, read_back, same_field, touched_fields},
         unread,
     },
     doubt::{Doubt, DoubtKind},
@@ -216,14 +216,16 @@ impl Run<'_> {
             }
             self.await_change(deadline).await?;
         };
-        // A field may be rewritten a moment after the last key. One that is emptied then has handed its text on.
+        // A field may be rewritten or emptied a moment after the last key, and the text shown a moment after that.
         let settled = Instant::now() + REWRITE_WAIT;
-        while verify && outcome == ReadBack::Arrived && !after.real.pending.is_empty() && after.requested < settled {
-            self.await_change(settled).await?;
-            after = self.look().await?;
-            let now = field.and_then(|field| same_field(&before.real.elements[field], &after.real));
-            if now.and_then(|now| after.real.elements[now].value.as_deref()).is_some_and(|held| !held.is_empty()) {
-                outcome = read(&after);
+        if let Some(field) = field.filter(|_| verify && outcome == ReadBack::Arrived) {
+            while !after.real.pending.is_empty() && after.requested < settled {
+                self.await_change(settled).await?;
+                after = self.look().await?;
+                outcome = read_again(text, &before.real, field, &after.real);
+                if matches!(outcome, ReadBack::Differs(_)) {
+                    break;
+                }
             }
         }
         self.keep()?;
@@ -233,7 +235,9 @@ impl Run<'_> {
         match outcome {
             _ if !verify => self.limitation("typed text was not read back: the step has `read_back: false`"),
             ReadBack::Arrived => {}
-            ReadBack::Taken => self.limitation("typed text was not read back: the app took it, and the field was gone"),
+            ReadBack::Taken => {
+                self.limitation("typed text was not read back: the app took it, and the field was gone or empty")
+            }
             ReadBack::Unreadable(why) => {
                 self.doubt(Doubt::new(DoubtKind::UncheckedValue, format!("typed text could not be read back: {why}")));
             }

@@ -74,6 +74,8 @@ impl Run<'_> {
         let known = texts(&before.real);
         let offers = open.iter().flat_map(|open| texts(&open.real));
         let others: Vec<&str> = offers.filter(|text| *text == shown || !known.contains(text)).collect();
+        let names = [&control.label, &control.hint, &control.caption].into_iter().flatten();
+        let earlier = names.fold(shown.clone(), |all, name| format!("{all}\n{name}"));
         let gone_from = self.touched_at() + REDRAW_WAIT.min(self.patience);
         // Yields why the choice cannot be checked, if it cannot.
         let has_taken = |sight: &Sight| {
@@ -91,10 +93,12 @@ impl Run<'_> {
                 };
             };
             let wheels = tree.descendants(index).filter(|&inner| tree.get(inner).role == Role::PickerWheel);
-            let holds = |part: usize| holds_choice(tree.get(part), &capture::shown(&tree, part), value, &others);
+            let holds =
+                |part: usize| holds_choice(tree.get(part), &capture::shown(&tree, part), value, &earlier, &others);
             match std::iter::once(index).chain(wheels).map(holds).max().flatten() {
                 Some(true) => Ok(None),
-                None => Ok(Some(Unchecked::OtherTerms)),
+                None if control.role == Role::Slider => Ok(Some(Unchecked::OtherTerms)),
+                None => Ok(Some(Unchecked::OtherWords)),
                 Some(false) => {
                     let now = quote(&capture::shown(&sight.masked_tree(), index));
                     let message = format!("the control did not take {}: it shows {now}", quote(value));
@@ -114,6 +118,10 @@ impl Run<'_> {
             Some(Unchecked::Gone) => self.doubt(doubt(
                 "its control was gone",
                 "have the app show the choice, or make it with taps and assert what it leads to",
+            )),
+            Some(Unchecked::OtherWords) => self.doubt(doubt(
+                "the control shows it with other words, which may change its meaning",
+                "tap the control and then the option, and assert what it shows",
             )),
             Some(Unchecked::OtherTerms) => self.doubt(doubt(
                 "the slider gives its position in other terms",
@@ -152,6 +160,7 @@ impl Run<'_> {
 enum Unchecked {
     Gone,
     OtherTerms,
+    OtherWords,
 }
 
 fn texts(screen: &Screen) -> HashSet<&str> {

@@ -122,5 +122,12 @@ fn every_tree_of_the_corpus_is_read() {
     assert_eq!(named(calendar, "3:00").visibility, Visibility::OffScreen);
     assert_eq!(named(chinese, "飞行模式").visibility, Visibility::OffScreen);
     let first_name = form.elements.iter().find(|element| element.hint.as_deref() == Some("First Name")).unwrap();
-    assert_eq!((&first_name.value, form.limitations.len()), (&None, 1));
+    assert_eq!((&first_name.value, form.limitations.len()), (&first_name.hint, 0));
+}
+
+#[test]
+fn an_older_tree_gives_a_fields_words_as_both_content_and_hint() {
+    let field =
+        super::Node { value: Some("Truro".into()), placeholder: super::Placeholder::Unknown, ..Default::default() };
+    assert_eq!(super::content_and_hint(&field, super::Role::TextField), (field.value.clone(), field.value.clone()));
 }

@@ -15,12 +15,19 @@ pub fn holds_typed(typed: &str, old: &str, new: &str) -> bool {
     }
     let is_negative = |text: &str| Number::read(text).map(|number| number.is_negative);
     let gained_a_sign = is_negative(&typed) == Some(false) && is_negative(&new) == Some(true) && !old.contains('-');
-    has_changed && !gained_a_sign && (is_inserted(&typed, &old, &new) || is_same_number(&typed, &new))
+    // A mark that is added to a number may make another of it: `1250` is not `12.50`.
+    let was_empty = !old.contains(|c: char| c.is_alphanumeric() || matches!(c, '-' | '.' | ','));
+    let numbers = Number::read(&typed).zip(Number::read(&new)).filter(|_| was_empty);
+    let is_other_number = numbers.is_some_and(|(wanted, held)| wanted.value() != held.value());
+    has_changed
+        && !gained_a_sign
+        && ((!is_other_number && is_inserted(&typed, &old, &new)) || is_same_number(&typed, &new))
 }
 
 /// Whether a control shows the choice that was asked for; `None` where the two cannot be compared. `shown` is what it
-/// holds or says, and `others` are the texts that opening it brought up.
-pub fn holds_choice(control: &Element, shown: &str, asked: &str, others: &[&str]) -> Option<bool> {
+/// holds or says, `earlier` is what it said and was called before, and `others` are the texts that opening it
+/// brought up.
+pub fn holds_choice(control: &Element, shown: &str, asked: &str, earlier: &str, others: &[&str]) -> Option<bool> {
     let forms = || std::iter::once(shown).chain(control.value_alias.as_deref());
     if forms().any(|form| fold_case(form) == fold_case(asked)) {
         return Some(true);
@@ -36,9 +43,21 @@ pub fn holds_choice(control: &Element, shown: &str, asked: &str, others: &[&str]
         // A drop-down of the app's own may say "Size: Large", but "Extra Large" is another of its options.
         _ => {
             let is_longer = |other: &&&str| has_words(other, asked) && !has_words(asked, other);
-            Some(has_words(shown, asked) && !others.iter().filter(is_longer).any(|other| has_words(shown, other)))
+            if !has_words(shown, asked) || others.iter().filter(is_longer).any(|other| has_words(shown, other)) {
+                return Some(false);
+            }
+            adds_only_a_caption(shown, asked, earlier).then_some(true)
         }
     }
+}
+
+/// Each word beside the choice was there before or leads up to a colon. Any other may undo it, as "Not" does.
+fn adds_only_a_caption(shown: &str, asked: &str, earlier: &str) -> bool {
+    let (shown, asked) = (fold_case(shown), fold_case(asked));
+    let Some((front, back)) = shown.rsplit_once(&asked) else { return false };
+    let front = front.rsplit([':', '：']).next().unwrap_or_default();
+    let mut words = [front, back].into_iter().flat_map(|part| part.split(|c: char| !c.is_alphanumeric()));
+    words.all(|word| word.is_empty() || has_words(earlier, word))
 }
 
 /// The letters and digits of a text, in one case.

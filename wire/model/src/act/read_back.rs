@@ -13,7 +13,7 @@ pub enum ReadBack {
     Arrived,
     /// What the fields hold instead.
     Differs(String),
-    /// The field is gone because the app took the text, as it does a whole code or a line that ends in Enter.
+    /// The field is gone or empty because the app took the text, as it does a whole code or a line that ends in Enter.
     Taken,
     /// Nobody can tell, for this reason, so the field may hold something else.
     Unreadable(&'static str),
@@ -37,7 +37,30 @@ pub fn read_back(typed: &str, before: &Screen, field: usize, after: &Screen) -> 
             return ReadBack::Arrived;
         }
     }
+    // A field of tags hands its text on at a comma or a space.
+    if new.is_empty() && typed.ends_with(|c: char| !c.is_alphanumeric()) && is_echoed(typed, before, after) {
+        return ReadBack::Taken;
+    }
     ReadBack::Differs(if is_hidden { format!("{} hidden characters", new.chars().count()) } else { quote(&new) })
+}
+
+/// [`read_back`] on a still later screen, for text that had arrived. A field may be rewritten or emptied meanwhile.
+pub fn read_again(typed: &str, before: &Screen, field: usize, after: &Screen) -> ReadBack {
+    let now = same_field(&before.elements[field], after);
+    match now.and_then(|now| after.elements[now].value.as_deref()) {
+        None => ReadBack::Arrived,
+        Some("") if typed.trim().is_empty() || typed.ends_with(['\n', '\r']) || is_echoed(typed, before, after) => {
+            ReadBack::Arrived
+        }
+        Some("") => ReadBack::Unreadable("the field was emptied afterwards, and the screen does not show the text"),
+        Some(_) => read_back(typed, before, field, after),
+    }
+}
+
+/// The screen has come to show the text, with or without the mark that ended it.
+fn is_echoed(typed: &str, before: &Screen, after: &Screen) -> bool {
+    let words = typed.trim_end_matches(|c: char| c.is_whitespace() || matches!(c, ',' | ';'));
+    shows(after, words) && !shows(before, words)
 }
 
 /// A password shows one dot for each character, however its platform counts those.
@@ -66,13 +89,18 @@ fn without_field(typed: &str, before: &Screen, field: usize, after: &Screen) -> 
             return ReadBack::Differs(quote(new));
         }
     }
-    let is_code = typed.chars().count() >= SHORTEST_CODE
+    // A few digits are as likely an amount or a year, unless the field says what it is for.
+    let names = [&field.label, &field.hint, &field.caption, &field.identifier];
+    let names_a_code =
+        |name: &String| ["code", "pin", "otp"].iter().any(|word| has_words(&name.replace('_', " "), word));
+    let is_for_code = field.role == Role::SecureTextField || names.into_iter().flatten().any(names_a_code);
+    let may_be_amount = !is_for_code && typed.chars().all(|c| c.is_ascii_digit());
+    let is_code = typed.chars().count() >= if may_be_amount { SHORTEST_BARE_CODE } else { SHORTEST_CODE }
         && typed.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | ' '))
         && (!typed.contains(char::is_lowercase) || (typed.contains(char::is_numeric) && !typed.contains(' ')));
     let is_box = |other: &&Element| other.role.is_field() && other.bounds.shares_row(field.bounds);
     let fills_boxes = before.elements.iter().filter(is_box).count() == typed.chars().count();
-    let is_echoed = shows(after, typed) && !shows(before, typed);
-    if is_code || fills_boxes || is_echoed || typed.ends_with(['\n', '\r', '\t']) {
+    if is_code || fills_boxes || is_echoed(typed, before, after) || typed.ends_with(['\n', '\r', '\t']) {
         ReadBack::Taken
     } else {
         ReadBack::Unreadable("the field was gone afterwards")
@@ -137,3 +165,4 @@ fn earlier_value<'s>(before: &'s Screen, field: &Element) -> Option<&'s str> {
 }
 
 const SHORTEST_CODE: usize = 4;
+const SHORTEST_BARE_CODE: usize = 6;

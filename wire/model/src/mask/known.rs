@@ -140,7 +140,8 @@ impl Known {
         }
         hits.sort_by_key(|(range, _)| range.start);
         // With the length and the secret of the longest hit in each.
-        let mut joined: Vec<(Range<usize>, Option<(usize, Serial)>)> = Vec::new();
+        type Joined = (Range<usize>, Option<(usize, Serial)>);
+        let mut joined: Vec<Joined> = Vec::new();
         for (range, serial) in hits {
             let own = serial.map(|serial| (range.len(), serial));
             match joined.last_mut().filter(|(last, _)| range.start < last.end) {
@@ -148,7 +149,7 @@ impl Known {
                 None => joined.push((range, own)),
             }
         }
-        let found = |(range, longest): (Range<usize>, Option<(usize, Serial)>)| {
+        let found = |(range, longest): Joined| {
             let whole = self.whole(&text[range.clone()]);
             let secret = whole.or(longest.map(|(_, serial)| serial)).and_then(|serial| self.secrets.get(&serial));
             Found { range, marker: secret.map_or(url::MARKER, |secret| &secret.marker) }

@@ -62,9 +62,11 @@ pub fn search(lines: &[Line], text: &str, exact: bool) -> Option<Line> {
     lines.iter().find_map(|line| line.part(|part| fold_case(part) == needle))
 }
 
-/// [`search`] for a text that should be absent, which a number that reads both ways is taken to have.
+/// [`search`] for a text that should be absent, which a line is taken to have if it does on any reading: of a number
+/// that reads both ways, or of a row whose boxes it takes only in part.
 pub fn search_any_reading(lines: &[Line], text: &str) -> Option<Line> {
-    lines.iter().find_map(|line| line.with_words(text, may_have_words))
+    let in_part = || lines.iter().find_map(|line| line.part(|part| may_have_words(part, text)));
+    lines.iter().find_map(|line| line.with_words(text, may_have_words)).or_else(in_part)
 }
 
 impl Line {

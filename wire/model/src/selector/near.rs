@@ -1,7 +1,7 @@
 //! `near`: the match that is closest to an anchor, without leaving the anchor's row or card.
 //!
 //! When a row lacks the button that is asked for, the next row's would act on the wrong item. Few apps mark their rows,
-//! so an item is also known by its title: a match that has a title of its own, set as the anchor is, is not the anchor's.
+//! so an item is also known by its title: a match that has a title of its own is not the anchor's.
 
 use crate::{
     geometry::Rect,
@@ -65,8 +65,14 @@ impl Around<'_> {
         if let Some(is_foreign) = self.by_marked_rows(index, own) {
             return is_foreign;
         }
-        let looks_foreign =
-            self.has_own_card(index, own) || self.is_beyond_the_list(index) || self.has_own_title(index);
+        let is_dialog = |scope: usize| matches!(tree.get(scope).role, Role::Alert | Role::Sheet);
+        if self.rivals.len() == 1 && self.scope.is_some_and(is_dialog) {
+            return false;
+        }
+        let looks_foreign = self.has_own_card(index, own)
+            || self.has_own_row(index, own)
+            || self.is_beyond_the_list(index)
+            || self.has_own_title(index);
         looks_foreign && !self.is_in_one_of_many_cards(index)
     }
 
@@ -104,6 +110,41 @@ impl Around<'_> {
         // Below a card's heading come its details and its footer, which are set alike.
         let is_footer = has_heading(self.branch) && !has_heading(own);
         !is_footer && subtree(tree, own).any(|other| self.is_peer(other, index))
+    }
+
+    /// It is above or below the anchor, in a container that has a title, however that is set.
+    fn has_own_row(&self, index: usize, own: usize) -> bool {
+        let tree = self.tree;
+        if self.is_level(index) || self.is_in_other_control(self.anchor, index) {
+            return false;
+        }
+        let has_heading = |top: usize| texts(tree, top).any(|inner| is_heading(tree, inner));
+        // A heading, loose details and then a container are one card with its footer.
+        let is_detail = |other: usize| tree.get(other).parent == self.scope && tree.get(other).role == Role::Text;
+        let is_footer = has_heading(self.branch) && !has_heading(own) && (self.branch + 1..own).any(is_detail);
+        // What follows a field is its unit or its help.
+        let may_follow =
+            |other: usize| !tree.get(index).role.is_field() && self.bounds(other).shares_row(self.bounds(index));
+        let is_title = |other: usize| {
+            let element = tree.get(other);
+            element.name().is_some_and(|name| name.contains(char::is_alphabetic))
+                && (other < index || may_follow(other))
+                && element.visibility != Visibility::Transparent
+                && element.label_for.is_none_or(|control| control == index)
+                && !self.is_part_of(other, index)
+                && !self.is_in_other_control(other, index)
+                && self.candidates.binary_search(&other).is_err()
+        };
+        !is_footer && texts(tree, own).any(is_title)
+    }
+
+    /// It is a control beside the candidate, or that control's words. A link is left out, as many titles are links.
+    fn is_in_other_control(&self, other: usize, index: usize) -> bool {
+        let tree = self.tree;
+        lineage(tree, other).into_iter().any(|above| {
+            let role = tree.get(above).role;
+            role.is_control() && !matches!(role, Role::Link | Role::Cell) && !tree.screen.is_inside(index, above)
+        })
     }
 
     /// The anchor is in one of several containers of one shape, and the candidate in none of them.
@@ -184,6 +225,7 @@ impl Around<'_> {
             && (anchor.label_for.is_some() || element.label_for.is_none_or(|control| control == index))
             && !self.is_part_of(other, index)
             && !self.is_part_of(other, self.anchor)
+            && (!self.is_in_other_control(other, index) || self.is_in_other_control(self.anchor, index))
             && !tree.screen.is_inside(self.anchor, other)
             && self.candidates.binary_search(&other).is_err()
     }

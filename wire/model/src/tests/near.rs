@@ -147,3 +147,37 @@ fn a_cards_title_is_near_its_button_whatever_else_the_card_says() {
     assert_eq!(near(&both, "button", &["T0", "T110"]), "b0 b110");
     assert_eq!(near(&card(0, "text", "In stock").replacen("group", "cell", 1), "button", &["T0"]), "b0");
 }
+
+#[test]
+fn another_rows_title_counts_however_it_is_set() {
+    for (first, second) in [("text 0,0,50,28", "text"), ("text 0,0,50,20", "heading"), ("heading 0,0,50,20", "text")] {
+        let rows = format!(
+            r#"
+            group 0,0,400,28
+              {first} "Socks"
+            group 0,30,400,40
+              {second} 0,40,50,20 "Shoes"
+              button 300,30,90,40 #shoes"#
+        );
+        assert_eq!(buttons(&rows), "- shoes", "{rows}");
+    }
+}
+
+#[test]
+fn a_footers_other_controls_are_not_its_title() {
+    let dialog = r#"
+        alert 0,0,400,100
+          text 0,0,50,20 "Socks"
+          group 0,50,400,40
+            link 0,60,50,20 "Cancel"
+            button 300,50,90,40 #ok"#;
+    assert_eq!(near(dialog, "button", &["Socks"]), "ok");
+    let card = r#"
+        group 0,0,400,100
+          text 0,0,50,20 "Socks"
+          group 0,50,400,40
+            button 0,50,90,40
+              text 0,60,50,20 "Cancel"
+            switch 300,50,90,40 #ok"#;
+    assert_eq!(near(card, "switch", &["Socks"]), "ok");
+}

@@ -2,7 +2,7 @@ use super::screen;
 use crate::{
     act::{
         exact::{holds_choice, holds_typed},
-        read_back::{ReadBack, read_back},
+        read_back::{ReadBack, read_again, read_back},
     },
     screen::{Element, Role},
 };
@@ -31,6 +31,7 @@ fn a_field_may_lose_nothing_and_add_no_letter_or_digit() {
         ("", "tea", "teatea"), ("", "tea", "teea"), ("", "Ber", "Berlin"), ("10", "10", "100"), ("0", "10", "100"),
         ("", "10", "-10"), ("", "-10", "10"), ("", "12", "12,000"), ("", "12", "12.01"), ("", "1.5", "15"),
         ("", "0150", "150"), ("", "1.250", "1250"), ("Hi", " you", "Hi you2"), ("", "👍", "x"),
+        ("", "1250", "12.50"), ("$", "1250", "$12,50"), ("", "5", ".5"),
     ];
     for (old, typed, new) in cases {
         assert!(!holds_typed(typed, old, new), "{typed} after {old} as {new}");
@@ -61,7 +62,7 @@ fn a_field_that_has_gone_is_a_doubt_unless_the_app_took_a_whole_entry() {
     for typed in ["407193", "K7-QX9", "Tea\n", "Ann"] {
         assert_eq!(read(typed, welcome), ReadBack::Taken, "{typed}");
     }
-    for typed in ["100", "Buy milk"] {
+    for typed in ["100", "1250", "Buy milk"] {
         assert!(matches!(read(typed, welcome), ReadBack::Unreadable(_)), "{typed}");
     }
     assert_eq!(read("123456", "text_field 0,0,400,40 #second =123456"), ReadBack::Arrived);
@@ -72,8 +73,13 @@ fn a_field_that_has_gone_is_a_doubt_unless_the_app_took_a_whole_entry() {
 #[test]
 fn a_control_must_end_on_the_choice_that_was_asked_for() {
     let options = ["Small", "Large", "Extra Large"];
-    let custom = |shown| holds_choice(&Element::new(Role::Button, Default::default()), shown, "Large", &options);
+    let custom =
+        |shown| holds_choice(&Element::new(Role::Button, Default::default()), shown, "Large", "Shirt S", &options);
     assert_eq!(["Large", "Size: Large", "Small", "Extra Large"].map(custom), [true, true, false, false].map(Some));
+    assert_eq!(
+        ["Shirt Large ▾", "Not large", "Size: not large", "Large: no"].map(custom),
+        [Some(true), None, None, None]
+    );
 
     for (role, shown, alias, asked, answer) in [
         (Role::Picker, "Large", Some("l"), "l", Some(true)),
@@ -89,6 +95,25 @@ fn a_control_must_end_on_the_choice_that_was_asked_for() {
     ] {
         let (value, value_alias) = (Some(shown.to_owned()), alias.map(str::to_owned));
         let control = Element { value, value_alias, ..Element::new(role, Default::default()) };
-        assert_eq!(holds_choice(&control, shown, asked, &[]), answer, "{asked} as {shown}");
+        assert_eq!(holds_choice(&control, shown, asked, "", &[]), answer, "{asked} as {shown}");
+    }
+}
+
+#[test]
+fn a_field_that_is_emptied_must_have_handed_its_text_on() {
+    let empty = screen("text_field 0,0,400,40 #field =");
+    let echoed = screen("text_field 0,0,400,40 #field =\ntext 0,50,90,20 \"rust\"");
+    assert!(matches!(read_again("rust", &empty, 0, &empty), ReadBack::Unreadable(_)));
+    assert_eq!(read_again("rust", &empty, 0, &echoed), ReadBack::Arrived);
+    assert_eq!(read_again("rust\n", &empty, 0, &empty), ReadBack::Arrived);
+    assert_eq!(read_back("rust,", &empty, 0, &echoed), ReadBack::Taken);
+    assert!(matches!(read_back("rust,", &empty, 0, &empty), ReadBack::Differs(_)));
+}
+
+#[test]
+fn four_digits_are_a_code_in_four_boxes_or_in_a_field_named_for_one() {
+    let boxes = [0, 50, 100, 150].map(|x| format!("text_field {x},0,40,40 =")).join("\n");
+    for before in [boxes.as_str(), "text_field 0,0,400,40 = ?Your_PIN"] {
+        assert_eq!(read_back("4071", &screen(before), 0, &screen("text 0,0,90,20 \"Welcome\"")), ReadBack::Taken);
     }
 }

@@ -95,6 +95,9 @@ fn text_that_runs_over_several_boxes_takes_each_whole() {
     for text in ["order placed", "last order placed", "order placed orders", "orders: -5", "5 today"] {
         assert_eq!(found(row, text), None, "{text}");
     }
+    let all = lines::lines(&Tree::new(&screen(row)), |_| true);
+    assert!(lines::search_any_reading(&all, "last order placed").is_some(), "nor is it absent");
+    assert!(lines::search_any_reading(&all, "last placed").is_none());
     assert_eq!(found(row, "placed"), Some(vec![1]));
     assert_eq!(found(row, "Placed orders: -5 today"), Some(vec![1, 2, 3]));
     for flag in ["inline", "continues"] {
