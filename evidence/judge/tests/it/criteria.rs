@@ -230,3 +230,12 @@ fn text_that_was_in_a_field_before_the_task_typed_there_was_present_then() {
     let story = story.look("text_field #a =Tea:").touch(Purpose::Step).look("text_field #a =Tea!:");
     story.say(Fact::Typed { fields: vec![0] }).end().settle("text_field #a =Tea!:; Tea").has_doubt("no_effect", "");
 }
+
+#[test]
+fn text_seen_counts_any_look_since_the_action_and_is_false_on_one_that_cannot_tell() {
+    tap("Save", "text_seen: Saved").look("Saving").look("Saved").verifying().look("Shop").finish().is_verified();
+    let unsure = "covered: Saved".doubting(tapproof_model::doubt::DoubtKind::UnknownVisibility, None);
+    judged("covered: Saved", SAVED, unsure).fails("covered");
+    let story = tap("Save", "text_present: Hi");
+    assert!(story.witness.obscured(&show("Hi"), &show("Shop; Hi"), |_| None).is_empty());
+}

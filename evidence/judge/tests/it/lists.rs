@@ -39,6 +39,7 @@ fn a_row_that_left_a_recycled_list_is_looked_for_in_all_of_it() {
         let assertion = &unsearched.has_doubt("unsearched_list", "not searched").assertions[0];
         assert!(!assertion.checked && !assertion.passed && assertion.observed.is_none());
         assert!(searched(absence, pages(LEFT, &[0, 2, 4])).is_verified().assertions[0].checked);
+        assert!(unsearched.limitations.is_empty());
         searched(absence, pages(&MOVED, &[0, 3, 5])).fails("Ann");
     }
     searched(GONE, pages(&MOVED, &[0, 3, 5])).fails("on page 3 of the list");

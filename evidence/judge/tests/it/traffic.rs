@@ -146,3 +146,24 @@ fn it_is_the_criteria_about_the_screen_that_must_follow_a_changed_response() {
     tapped().request(met()).expect("Gone").settle("Gone").is_verified();
     tapped().expect("Gone").request(met()).settle("Gone").has_doubt("traffic", "only after");
 }
+
+#[test]
+fn each_rule_and_each_input_gives_a_phone_its_own_second() {
+    let changed = |step| Exchange { step: Some(step), status: Some(404), ..exchange("GET", 200) };
+    let rule = "intercept: {url: /save, status: 404}";
+    let ruled = || phone(&format!("{rule}, {rule}, tap: Save"), "text_present: Gone").begin().end();
+    let both = |story: Story| story.request(changed(0)).wait(1_000).request(changed(1));
+    both(ruled().act("Save")).settle("Gone").fails("only just got");
+    both(ruled()).wait(1_000).act("Save").request(changed(0)).settle("Gone").fails("only just got");
+    both(ruled().act("Save")).verifying().wait(999).look("Gone").wait(250).look("Gone").finish().is_verified();
+}
+
+#[test]
+fn only_a_devices_own_rules_are_waited_for_and_a_dismissal_gets_no_credit_for_a_request() {
+    let plan = "platform: web\napp_id: http://shop.test\ndevices: {a: web, b: web}\n\
+                steps: [{intercept: {url: /save, status: 404}, device: b}]";
+    assert!(!Story::of(plan).witness.awaits_traffic());
+    let story = Story::of("steps: [tap: Save]\nsuccess_criteria: [request_seen: /save]").act("Save").verifying();
+    let dismissed = story.look("OK").touch(Purpose::Dismiss).request(exchange("POST", 200));
+    dismissed.rest("Shop").finish().has_doubt("interference", "");
+}

@@ -196,3 +196,40 @@ fn the_node_is_told_how_the_criteria_stand() {
 fn new_words_out_of_view_also_spoil_a_toast() {
     toast(SAVED).rest("Shop; off_screen: Sorry").finish().fails("not on the screen");
 }
+
+#[test]
+fn the_node_is_told_why_criteria_are_unmet_and_whether_the_app_was_seen() {
+    let told = |criteria: &str, screen: Screen| {
+        let story = tap("Tea", criteria).verifying().look(screen);
+        let (mut watch, witness) = (story.watch(), &story.witness);
+        watch.see(witness, story.last.as_ref().unwrap());
+        (watch.failure(witness).is_some(), watch.why_unmet(witness).is_some(), watch.saw_the_app(witness))
+    };
+    assert_eq!(told(SAVED, show("Shop")), (true, true, true));
+    assert_eq!(told(SAVED, "Saved".of_app("http://bank.test")), (true, true, false));
+    assert_eq!(told("text_absent: Tea", "Shop".cut()), (false, true, true));
+}
+
+#[test]
+fn the_grace_for_background_work_runs_from_the_last_touch_or_the_start_and_ends_on_time() {
+    let loading = || "Saved".doing(background(fetch("GET", "/ad")));
+    let at_once = format!("{SAVED}\nstable_ms: 0");
+    tap("Save", &at_once).verifying().wait(1_997).look(loading()).finish().has_doubt("busy", "");
+    tap("Save", &at_once).verifying().wait(1_998).look(loading()).finish().is_verified();
+    Story::of(&format!("success_criteria: [{SAVED}]")).wait(1_500).settle(loading()).has_doubt("busy", "");
+}
+
+#[test]
+fn a_spinner_is_not_excused_by_where_a_criterion_was_met_on_an_earlier_screen() {
+    let seen = tap("Save", "text_seen: Saved").look("Shop; Saved").verifying().look("Shop; progress:");
+    seen.finish().has_doubt("busy", "progress");
+}
+
+#[test]
+fn the_node_follows_a_plan_that_grows() {
+    let given = crate::story::plan(&format!("steps: [launch_app]\nsuccess_criteria: [{SAVED}]"));
+    let mut story = Story::planned(given).launch();
+    story.witness.follow(&crate::story::plan(&format!("steps: [launch_app, tap: Save]\nsuccess_criteria: [{SAVED}]")));
+    let story = story.act("Save").verifying().look("Saved".doing(timer()));
+    assert!(story.watch().is_busy(&story.witness, story.last.as_ref().unwrap()));
+}
