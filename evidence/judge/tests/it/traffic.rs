@@ -130,7 +130,9 @@ fn each_change_of_an_intercept_must_have_altered_its_field_or_found_its_value_th
         changes[1].as_object_mut().unwrap().extend(second.as_object().unwrap().clone());
         let made =
             Exchange { step: Some(step), changes: serde_json::from_value(changes).unwrap(), ..exchange(method, 200) };
-        tapproof_judge::unapplied(0, rule, &[made]).is_none()
+        let why = tapproof_judge::unapplied(0, rule, &[made]);
+        assert!(why.as_ref().is_none_or(|why| why.starts_with("b ") || why.contains("no such request")), "{why:?}");
+        why.is_none()
     };
     assert!(is_applied(0, "GET", json!({"applied": true})) && is_applied(0, "GET", json!({"reason": "unchanged"})));
     assert!(!is_applied(1, "GET", json!({"applied": true})) && !is_applied(0, TUNNEL, json!({"applied": true})));
