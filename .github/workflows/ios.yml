@@ -4,7 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
-    paths: [apple/**, adapters/driver/**, adapters/external/**, .github/workflows/ios.yml]
+    paths: [apple/**, adapters/driver/**, adapters/external/**, node-agent/**, .github/workflows/ios.yml]
   workflow_dispatch:
 
 permissions:
@@ -13,7 +13,7 @@ permissions:
 jobs:
   simulator:
     runs-on: macos-15
-    timeout-minutes: 60
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
@@ -24,14 +24,14 @@ jobs:
       TAPPROOF_IOS__START_TIMEOUT: 10m
       TAPPROOF_QUEUE__REQUEST_TIMEOUT: 12m
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
 
       - name: Build tapproof
         run: |
-          rustup update --no-self-update stable
-          cargo +stable build --locked --release --bin tapproof --bin tapproof-agent
+          rustup toolchain install --no-self-update --profile minimal 1.95
+          cargo +1.95 build --locked --release --package tapproof
           echo "$PWD/target/release" >>"$GITHUB_PATH"
           echo "TAPPROOF_HOME=$RUNNER_TEMP/tapproof" >>"$GITHUB_ENV"
 
@@ -47,7 +47,7 @@ jobs:
             -destination 'generic/platform=iOS Simulator' CODE_SIGNING_ALLOWED=NO
 
       - name: Build the back end
-        run: tapproof-agent setup ios
+        run: tapproof setup ios
 
       # The image has runtimes that are newer than its default Xcode, so the simulator is made for that one's SDK.
       - name: Boot a simulator
@@ -72,7 +72,7 @@ jobs:
         run: tapproof shutdown "$UDID"
 
       - if: failure()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.backend }}
           path: |

@@ -4,11 +4,12 @@ import base64
 import socket
 from urllib.parse import unquote_plus, urlencode
 
-from device import CHARACTER_KEYS, Device, Record, bounds
+from device import APP, CHARACTER_KEYS, Device
 from programs import INJECTION_DENIED
+from views import Record, bounds
 
 DOWN, UP, MOVE = 0, 1, 2
-SET_SELECTION, SET_TEXT, SET_PROGRESS = 0x20000, 0x200000, 0x102003D
+SET_SELECTION, SET_TEXT, SET_PROGRESS, IME_ENTER = 0x20000, 0x200000, 0x102003D, 0x1020054
 DONE: list[Record] = [{"done": 1}]
 
 
@@ -24,6 +25,7 @@ class Binder:
             for line in connection.makefile(encoding="ascii"):
                 verb, *words = map(unquote_plus, line.split("&")[:-1])
                 with self.device.changed:
+                    self.device.delays.catch_up()
                     records = getattr(self, f"on_{verb}")(*words)
                 connection.sendall("".join(f"{urlencode(record)}\n" for record in records).encode() + b"\n")
         finally:
@@ -31,6 +33,7 @@ class Binder:
                 self.device.automation_held = False
 
     def on_connect(self, flags: str) -> list[Record]:
+        self.device.delays.spend("helper_start")
         if self.device.automation_held or "other_tool" in self.device.faults:
             return [{"illegal": "UiAutomationService android.accessibilityservice.Proxy@1already registered!"}]
         self.device.calls.append(["connect", flags])
@@ -48,14 +51,32 @@ class Binder:
     def on_display(self) -> list[Record]:
         return [dict(zip(("width", "height"), self.device.size(), strict=True))]
 
+    def on_await_windows(self) -> list[Record]:
+        self.device.delays.wait_until(self.device.sliding_until)
+        return []
+
+    def on_clipboard(self, caller: str, user: str, text: str | None = None) -> list[Record]:
+        if caller != "com.android.shell":
+            return [{"denied": f"Package {caller} does not belong to 2000"}]
+        if int(user) != self.device.user:
+            return []
+        if text is not None:
+            self.device.clipboard = text
+        return [{"text": self.device.clipboard}]
+
     def on_windows(self) -> list[Record]:
+        """It tells how things were as it began."""
         self.device.calls.append(["windows"])
         self.device.inbox.note_read()
         records: list[Record] = []
         for layer, window in reversed(list(enumerate(self.device.windows()))):
             active = str(window.active).lower()
             records.append({"layer": layer, "type": window.kind, "bounds": bounds(window.box), "active": active})
-            records += ({**node} for node in window.records())
+            if window.package == APP and "frozen" in self.device.faults:
+                records[-1]["frozen"] = 1
+            else:
+                records += ({**node} for node in window.records())
+        self.device.delays.spend("read")
         return records
 
     def on_node(self, key: str) -> list[Record]:
@@ -69,6 +90,8 @@ class Binder:
             device.cursor = len(device.fields[name])
         elif int(action) == SET_SELECTION:
             device.cursor = int(arguments["ACTION_ARGUMENT_SELECTION_END_INT"])
+        elif int(action) == IME_ENTER:
+            device.submit()
         elif int(action) == SET_PROGRESS:
             device.volume = float(arguments["android.view.accessibility.action.ARGUMENT_PROGRESS_VALUE"])
         else:
@@ -103,4 +126,6 @@ class Binder:
         return DONE
 
     def on_screenshot(self) -> list[Record]:
-        return [] if "no_bitmap" in self.device.faults else [{"png": base64.b64encode(self.device.png())}]
+        png = self.device.png()
+        self.device.delays.spend("screenshot")
+        return [] if "no_bitmap" in self.device.faults else [{"png": base64.b64encode(png)}]

@@ -5,73 +5,26 @@ import struct
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 
 import network
-from inbox import ROWS_IN_VIEW, Inbox
+import pages
+from delays import Delays
+from inbox import Inbox
+from keyboard import Keyboard
 from order import Order
+from views import Box, Node, Record, Window, holds
 
 APP = "dev.tapproof.demo"
 LAUNCHER = "com.android.launcher3"
 PROMPTER = "com.google.android.permissioncontroller"
 CAMERA = "android.permission.CAMERA"
+# The demo app's runtime permissions, each with the API level that brought it.
+DECLARED = {CAMERA: 23, "android.permission.READ_CONTACTS": 23, "android.permission.POST_NOTIFICATIONS": 33}
 APPLICATION, INPUT_METHOD, SYSTEM = 1, 2, 3
 CONTENT_CHANGED, NOTIFICATION = 0x800, 0x40
-KEYS = {"HOME": 3, "BACK": 4, "DEL": 67, "FORWARD_DEL": 112, "MOVE_END": 123, "WAKEUP": 224}
+KEYS = {"HOME": 3, "BACK": 4, "ENTER": 66, "DEL": 67, "FORWARD_DEL": 112, "MOVE_END": 123, "WAKEUP": 224, "PASTE": 279}
 # The stand-in key map gives each character this plus its own code.
 CHARACTER_KEYS = 1000
-LIST_TOP, ROW_HEIGHT = 400, 250
-
-Box = tuple[int, int, int, int]
-Record = dict[str, object]
-
-
-def bounds(box: Box) -> str:
-    return "[{},{}][{},{}]".format(*box)
-
-
-def holds(box: Box, x: int, y: int) -> bool:
-    return box[0] <= x < box[2] and box[1] <= y < box[3]
-
-
-@dataclass
-class Node:
-    name: str
-    widget: str
-    box: Box
-    text: str = ""
-    on_tap: Callable[[], None] | None = None
-    more: dict[str, str] = field(default_factory=dict)
-    # It lies inside the nearest node before it that has less.
-    depth: int = 1
-
-
-@dataclass
-class Window:
-    kind: int
-    package: str
-    box: Box
-    nodes: list[Node]
-    active: bool = False
-    root: str = "content"
-
-    def records(self) -> Iterator[dict[str, str]]:
-        """The root, then what is inside it, under the names that uiautomator gives to attributes."""
-        for node in [Node(self.root, "FrameLayout", self.box, depth=0), *self.nodes]:
-            yield {
-                "key": f"{self.package}/{node.name}",
-                "text": node.text,
-                "resource-id": f"{self.package}:id/{node.name}",
-                "class": f"android.widget.{node.widget}",
-                "package": self.package,
-                "clickable": str(node.on_tap is not None).lower(),
-                "enabled": "true",
-                "visible": "true",
-                "bounds": bounds(node.box),
-                "depth": str(node.depth),
-                **node.more,
-            }
 
 
 class Device:
@@ -81,16 +34,40 @@ class Device:
         self.faults: set[str] = set()
         self.api = 34
         self.avd = "Rig_Phone"
+        self.user = 0
+        self.has_app = True
+        # It has been force-stopped, or has never run.
+        self.is_stopped = True
         self.screen: str | None = None
+        # Where the app was when it left the screen.
+        self.saved: str | None = None
         self.pid = 0
         self.dark = False
         self.volume = 3.0
-        self.fields = {"settings.search": "", "settings.pin": ""}
+        self.fields = {"settings.search": "", "settings.pin": "", "login.email": "", "login.pin": ""}
         self.focus: str | None = None
         self.cursor = 0
-        self.keyboard = False
         self.prompt = False
-        self.granted = {CAMERA: False}
+        # The process that an "isn't responding" dialog is about.
+        self.error: str | None = None
+        self.has_login = False
+        self.granted = dict.fromkeys(DECLARED, False)
+        # The global settings, but for the proxy's.
+        self.globals: dict[str, str] = {}
+        self.switches = {
+            "night": "auto",
+            "airplane": "disabled",
+            "location": "false",
+            "locale": "de",
+            "shade": "closed",
+        }
+        self.clipboard = "the owner's"
+        self.library: list[str] = []
+        self.is_turned = False
+        self.delays = Delays(self.changed, self.globals)
+        self.ime = Keyboard(self.delays, self.announce)
+        # By the monotonic clock: until when a window slides, and when a removed task's processes are killed.
+        self.sliding_until = self.kill_due = 0.0
         self.settings = {"accelerometer_rotation": "1"}
         self.order = Order()
         self.inbox = Inbox()
@@ -103,10 +80,34 @@ class Device:
         self.strokes: list[Record] = []
         self.keys: list[int] = []
         self.installed: list[list[str]] = []
+        self.pushed: list[dict[str, str]] = []
+        self.fix = ""
+
+    @property
+    def keyboard(self) -> bool:
+        return self.ime.listed
+
+    def known_permissions(self) -> list[str]:
+        return [name for name, since in DECLARED.items() if self.api >= since]
 
     def size(self) -> tuple[int, int]:
-        turned = self.settings["accelerometer_rotation"] == "0" and self.settings.get("user_rotation") == "1"
-        return (2400, 1080) if turned else (1080, 2400)
+        return (2400, 1080) if self.is_turned else (1080, 2400)
+
+    def turn(self) -> None:
+        """The launcher is portrait only. When it turns the display back, System UI sets the lock to match."""
+        is_locked = self.settings["accelerometer_rotation"] == "0"
+        can_turn = self.screen is not None and "portrait_only" not in self.faults
+        was_turned, self.is_turned = (
+            self.is_turned,
+            can_turn and is_locked and self.settings.get("user_rotation") == "1",
+        )
+        if was_turned and not self.is_turned and is_locked:
+            self.settings["user_rotation"] = "0"
+        self.announce()
+
+    def close_error(self) -> None:
+        self.error = None
+        self.announce()
 
     def keyboard_box(self) -> Box:
         width, height = self.size()
@@ -115,7 +116,16 @@ class Device:
     def windows(self) -> list[Window]:
         """From the lowest. Like Android, it leaves out the windows under a modal one."""
         width, height = self.size()
-        if self.prompt:
+        if self.error:
+            ways = [
+                Node("aerr_close", "Button", (140, 1100, 940, 1220), "App schließen", self.close_error),
+                Node("aerr_wait", "Button", (140, 1240, 940, 1360), "Warten", self.close_error),
+            ]
+            front = Window(SYSTEM, "android", (100, 900, 980, 1400), ways, True)
+        elif self.switches["shade"] == "open":
+            note = Node("empty_shade", "TextView", (40, 500, 1040, 600), "No notifications")
+            front = Window(SYSTEM, "com.android.systemui", (0, 0, width, height), [note], True, "panel")
+        elif self.prompt:
             buttons = [
                 Node(
                     "permission_allow_foreground_only_button", "Button", (140, 400, 940, 520), "Bei Nutzung", self.allow
@@ -131,7 +141,9 @@ class Device:
             ]
             front = Window(APPLICATION, APP, (0, 0, width, height), sheet, True, "sheet")
         else:
-            front = Window(APPLICATION, APP if self.screen else LAUNCHER, (0, 0, width, height), self.nodes(), True)
+            front = Window(
+                APPLICATION, APP if self.screen else LAUNCHER, (0, 0, width, height), pages.nodes(self), True
+            )
         back = Node("back", "ImageView", (0, height - 60, 300, height), "", lambda: None, {"content-desc": "Back"})
         keyboard = [Window(INPUT_METHOD, "com.android.inputmethod", self.keyboard_box(), [])] if self.keyboard else []
         windows = [front, *keyboard, Window(SYSTEM, "com.android.systemui", (0, height - 60, width, height), [back])]
@@ -144,20 +156,6 @@ class Device:
     def has_dialog(self) -> bool:
         return self.screen == "inbox" and self.inbox.showing == "dialog"
 
-    def inbox_nodes(self) -> list[Node]:
-        inbox, box = self.inbox, (0, LIST_TOP, 1080, LIST_TOP + ROWS_IN_VIEW * ROW_HEIGHT)
-        nodes = [Node("inbox.delete", "Button", (40, 100, 1040, 200), "Delete", self.delete)]
-        if inbox.showing == "spinner":
-            return [*nodes, Node("inbox.spinner", "ProgressBar", (480, 1000, 600, 1120))]
-        if inbox.showing != "list":
-            page = [Node("done", "TextView", (40, 500, 1040, 600), "All done", depth=2)]
-            return [*nodes, Node("inbox.web", "WebView", box), *(page if inbox.showing == "page" else [])]
-        ways = {"UP": inbox.offset > 0, "DOWN": inbox.offset < inbox.furthest()}
-        actions = " ".join(f"ACTION_SCROLL_{way}" for way, is_open in ways.items() if is_open)
-        nodes.append(Node("inbox.rows", "RecyclerView", box, more={"scrollable": "true", "actions": actions}))
-        rows = inbox.in_view(LIST_TOP, ROW_HEIGHT)
-        return nodes + [Node(row, "TextView", (0, top, 1080, bottom), row, depth=2) for row, top, bottom in rows]
-
     def delete(self) -> None:
         self.inbox.delete()
         if self.inbox.toast:
@@ -167,65 +165,8 @@ class Device:
     def stroke(self, record: Record, rise: int) -> None:
         self.strokes.append(record)
         if self.screen == "inbox":
-            self.inbox.scroll(rise / ROW_HEIGHT)
+            self.inbox.scroll(rise / pages.ROW_HEIGHT)
             self.announce()
-
-    def nodes(self) -> list[Node]:
-        if self.screen == "inbox":
-            return self.inbox_nodes()
-
-        def go(screen: str) -> Callable[[], None]:
-            return lambda: self.show(screen)
-
-        rows: list[tuple[str, str, str, Callable[[], None] | None, dict[str, str]]]
-        if self.screen == "home":
-            rows = [
-                ("home.title", "TextView", "tapproof demo", None, {}),
-                ("home.settings", "Button", "Settings", go("settings"), {}),
-                ("home.about", "Button", "About", go("about"), {}),
-                ("home.save", "Button", "Save", self.save, {}),
-                ("home.camera", "Button", "Camera", self.ask, {}),
-                ("home.crash", "Button", "Crash", self.crash, {}),
-            ]
-            if self.order.url:
-                rows.append(("home.order", "Button", "Order", self.load_order, {}))
-            if self.inbox.behaviour:
-                rows.append(("home.inbox", "Button", "Inbox", go("inbox"), {}))
-        elif self.screen == "order":
-            rows = [(f"order.{row}", "TextView", line, None, {}) for row, line in enumerate(self.order.lines)]
-        elif self.screen == "settings":
-            switch = {"checkable": "true", "checked": str(self.dark).lower()}
-            rows = [
-                ("settings.back", "Button", "Back", go("home"), {}),
-                ("settings.title", "TextView", "Settings", None, {}),
-                ("settings.dark_mode", "Switch", "Dark mode", self.toggle, switch),
-                self.text_field("settings.search", "Search settings"),
-                ("settings.dark_mode.state", "TextView", f"Dark mode is {'On' if self.dark else 'Off'}", None, {}),
-                self.text_field("settings.pin", "PIN"),
-                ("settings.volume", "SeekBar", "", None, {"progress": str(self.volume)}),
-            ]
-        elif self.screen == "about":
-            rows = [
-                ("about.back", "Button", "Back", go("home"), {}),
-                ("about.title", "TextView", "About tapproof", None, {}),
-            ]
-        else:
-            rows = [("icon", "TextView", "Demo", go("home"), {})]
-        top = 400 if "shifted" in self.faults else 100
-        return [
-            Node(name, widget, (40, top + 120 * row, 1040, top + 120 * row + 100), text, on_tap, more)
-            for row, (name, widget, text, on_tap, more) in enumerate(rows)
-        ]
-
-    def text_field(self, name: str, hint: str) -> tuple[str, str, str, Callable[[], None], dict[str, str]]:
-        def focus() -> None:
-            # A tap puts the cursor where it lands, not at the end.
-            self.focus, self.keyboard, self.cursor = name, True, len(self.fields[name]) // 2
-
-        content, secret = self.fields[name], name.endswith("pin")
-        flags = {"editable": True, "password": secret, "focused": self.focus == name, "showing-hint": not content}
-        more = {key: str(value).lower() for key, value in flags.items()} | {"hint": hint, "cursor": str(self.cursor)}
-        return name, "EditText", ("•" * len(content) if secret else content) or hint, focus, more
 
     def show(self, screen: str | None) -> None:
         if screen and not self.pid:
@@ -234,13 +175,20 @@ class Device:
             self.write_log(777, "I", "Messages", "another app's private line")
         if screen:
             self.write_log(self.pid, "I", "Demo", f"showing {screen}")
-        self.screen, self.focus, self.keyboard = screen, None, False
-        self.announce()
+        self.saved, self.screen, self.focus = self.screen or self.saved, screen, None
+        self.sliding_until = time.monotonic() + self.delays.draw("window_slide")
+        self.ime.want(False)
+        self.turn()
+
+    def submit(self) -> None:
+        """The keyboard's action key, which Enter is too on the Login page: Done, which puts the keyboard away."""
+        self.ime.want(False)
 
     def stop(self) -> None:
         self.pid, self.prompt, self.fields = 0, False, dict.fromkeys(self.fields, "")
         self.inbox = Inbox(self.inbox.behaviour)
         self.show(None)
+        self.saved = None
 
     def toggle(self) -> None:
         self.dark = not self.dark
@@ -287,7 +235,8 @@ class Device:
     def tap(self, x: int, y: int) -> None:
         self.touches.append([x, y])
         window = next((window for window in reversed(self.windows()) if holds(window.box, x, y)), None)
-        for node in window.nodes if window else []:
+        # A window that is sliding in is not yet where its views say that they are.
+        for node in window.nodes if window and time.monotonic() >= self.sliding_until else []:
             if node.on_tap and holds(node.box, x, y):
                 node.on_tap()
         self.announce()
@@ -296,16 +245,26 @@ class Device:
 
     def press(self, code: int) -> None:
         self.keys.append(code)
-        if code == KEYS["BACK"] and self.keyboard:
-            self.keyboard = False
+        if code in (KEYS["BACK"], KEYS["HOME"]) and self.switches["shade"] == "open":
+            self.switches["shade"] = "closed"
+        elif code == KEYS["BACK"] and self.ime.wanted and "hardware_keyboard" not in self.faults:
+            self.ime.want(False)
+        elif code == KEYS["ENTER"] and self.screen == "login":
+            self.submit()
         elif code in (KEYS["BACK"], KEYS["HOME"]):
-            self.show("home" if code == KEYS["BACK"] and self.screen in ("settings", "about") else None)
+            self.show("home" if code == KEYS["BACK"] and self.screen in ("settings", "about", "login") else None)
         elif code == KEYS["WAKEUP"]:
             self.faults.discard("asleep")
         elif self.focus:
             before, after = self.fields[self.focus][: self.cursor], self.fields[self.focus][self.cursor :]
             if code == KEYS["MOVE_END"]:
                 before, after = before + after, ""
+            elif code == KEYS["PASTE"]:
+                before += self.clipboard
+            elif code in (KEYS["DEL"], KEYS["FORWARD_DEL"]) and "undeletable" in self.faults:
+                pass
+            elif code > CHARACTER_KEYS and "composing_keyboard" in self.faults:
+                before += "字"
             elif code == KEYS["DEL"]:
                 before = before[:-1]
             elif code == KEYS["FORWARD_DEL"]:
@@ -322,7 +281,7 @@ class Device:
             return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
         width, height = (side // 10 for side in self.size())
-        shade = zlib.crc32(repr([node.text for node in self.nodes()]).encode()) % 256
+        shade = zlib.crc32(repr([node.text for node in pages.nodes(self)]).encode()) % 256
         header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0))
         pixels = chunk(b"IDAT", zlib.compress((b"\0" + bytes([shade]) * width) * height))
         return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")

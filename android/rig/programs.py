@@ -1,54 +1,30 @@
 """Stand-ins for Android's own programs. Their words and exit statuses are those of Android 14's source, which
 reports many failures with status 0."""
 
-import hashlib
 import select
-import socket
 import threading
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 from xml.sax.saxutils import quoteattr
 
-from device import APP, CHARACTER_KEYS, KEYS, PROMPTER, Device, bounds
+from device import APP, CHARACTER_KEYS, KEYS, LAUNCHER, PROMPTER
+from services import Services
+from views import bounds
 
 INJECTION_DENIED = "Injecting input events requires the caller to have the INJECT_EVENTS permission."
 SETTINGS_DENIED = "Permission denial: writing to settings requires:android.permission.WRITE_SECURE_SETTINGS"
 DUMPED = ("text", "resource-id", "class", "package", "content-desc", "checkable", "checked", "clickable", "enabled",
-          "focused", "scrollable", "password", "bounds", "hint")  # fmt: skip
+          "focused", "scrollable", "password", "bounds")  # fmt: skip
 
 
-@dataclass
-class Programs:
-    """One run of one program. Each `run_` method returns its exit status, or nothing for 0."""
-
-    device: Device
-    root: Path
-    caller: socket.socket
-    stdin: BinaryIO
-    stdout: BinaryIO
-    stderr: BinaryIO
-
-    def say(self, *lines: str) -> None:
-        self.stdout.write("".join(f"{line}\n" for line in lines).encode())
-
-    def complain(self, line: str, status: int) -> int:
-        self.stderr.write(f"{line}\n".encode())
-        return status
-
-    def throw(self, verb: str, exception: str) -> int:
-        return self.complain(f"\nException occurred while executing '{verb}':\njava.lang.{exception}\n\tat Shell", 255)
-
-    def has(self, fault: str) -> bool:
-        return fault in self.device.faults
-
+class Programs(Services):
     def run_getprop(self) -> None:
         properties = {
             "init.svc.bootanim": "running" if self.has("booting") else "stopped",
-            "ro.boot.qemu": "1",
+            "ro.boot.qemu": "" if self.has("physical") else "1",
             "ro.boot.qemu.avd_name": self.device.avd,
             "ro.build.version.release": "14",
             "ro.build.version.sdk": self.device.api,
+            "ro.debuggable": int(not self.has("user_build")),
             "ro.product.model": "sdk_gphone64_x86_64",
             "ro.serialno": "EMULATOR34X1",
             "sys.boot_completed": "" if self.has("booting") else "1",
@@ -66,15 +42,17 @@ class Programs:
 
     def run_settings(self, verb: str, table: str, key: str, value: str = "") -> int | None:
         device = self.device
+        settings = device.globals if table == "global" and "proxy" not in key else device.settings
         if verb == "get":
-            self.say(device.settings.get(key, "null"))
+            self.say(settings.get(key, "null"))
         elif table == "global" and self.has("settings_denied"):
             return self.throw(verb, f"SecurityException: {SETTINGS_DENIED}")
         elif verb == "delete":
-            self.say(f"Deleted {int(device.settings.pop(key, None) is not None)} rows")
+            self.say(f"Deleted {int(settings.pop(key, None) is not None)} rows")
         else:
-            device.settings[key] = value
-            device.announce()
+            settings[key] = value
+            if "rotation" in key:
+                device.delays.after(device.delays.draw("turn"), device.turn)
             if key == "http_proxy":
                 threading.Timer(0.1, self.take_up_proxy).start()
         return None
@@ -96,65 +74,6 @@ class Programs:
         self.say(str(self.device.pid) if running else "")
         return int(not running)
 
-    def run_am(self, verb: str, *words: str) -> None:
-        device = self.device
-        if verb == "force-stop":
-            return device.stop() if words[0] == APP else None
-        link = words[words.index("-d") + 1] if "-d" in words else None
-        self.say("Starting: Intent { act=android.intent.action.MAIN }")
-        if link is not None and not link.startswith("tapproof-demo://"):
-            return self.say("Error: Activity not started, unable to resolve Intent { act=android.intent.action.VIEW }")
-        if self.has("activity_missing"):
-            return self.say("Error type 3", f"Error: Activity class {{{APP}/{APP}.DemoActivity}} does not exist.")
-        if device.pid:
-            self.say("Warning: Activity not started, its current task has been brought to the front")
-        device.show("about" if link else device.screen or "home")
-        self.say("Status: ok", "LaunchState: COLD", f"Activity: {APP}/.DemoActivity", "WaitTime: 312", "Complete")
-
-    def run_cmd(self, service: str, *words: str) -> int | None:
-        if service == "package":
-            return self.run_pm(*words)
-        if service == "display":
-            panels = (("OFF", 4619827259835644672), ("ON", 4619827259835644673))
-            self.say(*(f'Display id 0: DisplayInfo{{state {on}, uniqueId "local:{panel}"}}' for on, panel in panels))
-        elif service == "location" and self.device.settings.get("android:mock_location") != "allow":
-            return self.throw(
-                "providers", "SecurityException: android from uid 2000 not allowed to perform MOCK_LOCATION"
-            )
-        elif service == "locale":
-            self.device.settings["locale"] = words[3] if len(words) > 3 else ""
-        return None
-
-    def run_pm(self, verb: str, *words: str) -> int | None:
-        device = self.device
-        if verb == "query-activities" and words[-1] == APP:
-            self.say("2 activities found:")
-            for index, name in enumerate(("leakcanary.internal.activity.LeakLauncherActivity", ".Demo$Activity")):
-                self.say(
-                    f"  Activity #{index}:", "    priority=0 preferredOrder=0 isDefault=false", f"    {APP}/{name}"
-                )
-        elif verb == "query-activities":
-            self.say("No activities found")
-        elif verb == "path":
-            return 1
-        elif verb == "clear":
-            device.dark = False
-            device.stop()
-            self.say("Success")
-        elif verb in ("grant", "revoke") and words[1] in device.granted:
-            device.granted[words[1]] = verb == "grant"
-        elif verb == "install-create":
-            device.installed.append([])
-            self.say("Success: created install session [1234]")
-        elif verb == "install-write":
-            apk = self.stdin.read(int(words[1]))
-            device.installed[-1].append(hashlib.sha256(apk).hexdigest())
-            self.say(f"Success: streamed {len(apk)} bytes")
-        elif verb == "install-commit":
-            old = "Failure [INSTALL_FAILED_DEPRECATED_SDK_VERSION: App package must target at least SDK version 23]"
-            self.say("Warning [Could not validate the dex paths]", old if self.has("install_fails") else "Success")
-        return None
-
     def run_dumpsys(self, *words: str) -> None:
         device = self.device
         if words == ("window", "policy"):
@@ -171,24 +90,33 @@ class Programs:
             self.say(f"  mFocusedApp=ActivityRecord{{d8d4103 u0 {APP}/.DemoActivity t12}}")
             frame = f"frame={bounds(device.keyboard_box())} visible={device.keyboard}".lower()
             self.say(f"      InsetsSource id=3 type=ime {frame} flags= insetsRoundedCornerFrame=false")
+        elif words == ("window",):
+            focus = "NotificationShade" if device.switches["shade"] == "open" else f"{APP}/{APP}.DemoActivity"
+            self.say("  Window #3 Window{77e1 u0 NotificationShade}:", f"  mCurrentFocus=Window{{3c4aa18 u0 {focus}}}")
         elif words == ("window", "windows"):
+            if device.error:
+                self.say(f"  Window #0 Window{{9b1c2 u0 Application Not Responding: {device.error}}}:")
             for number, kind in enumerate(["APPLICATION"] * device.has_dialog() + ["BASE_APPLICATION"]):
                 self.say(
                     f"  Window #{number} Window{{3c4aa18 u0 {APP}/{APP}.DemoActivity}}:",
                     f"    mOwnerUid=10190 showForAllUsers=false package={APP} appop=NONE",
                     f"    mAttrs={{(0,0)(fillxfill) sim={{adjust=pan}} ty={kind} wanim=0x1030309",
+                    f"      fl=LAYOUT_IN_SCREEN {'SECURE ' * self.has('secure')}LAYOUT_INSET_DECOR SPLIT_TOUCH",
                     f"    mHasSurface=true isReadyForDisplay()={str(device.screen is not None).lower()}",
                 )
-        elif words == ("input_method",):
-            shown = str(device.keyboard).lower()
-            self.say(
-                f"  mInputShown={str(device.focus is not None).lower()}", f"  mIsInputViewShown={shown} mStatusIcon=0"
-            )
+        elif words[0] == "input_method":
+            self.say(f"  mInputShown={str(device.ime.wanted).lower()}")
+            if "CRITICAL" not in words:
+                self.say(*["    initialSelStart=0 initialSelEnd=0 initialCapsMode=0x0"] * bool(device.focus))
+                self.say(f"  mCursorSelStart={device.cursor} mCursorSelEnd={device.cursor} mCursorCandStart=-1")
+                self.say(f"  mIsInputViewShown={str(device.ime.has_view).lower()} mStatusIcon=0")
         elif words == ("activity", "activities"):
-            self.say(f"    * Hist  #1: ActivityRecord{{1f u0 {PROMPTER}/.GrantPermissionsActivity t12}}")
-            self.say(f"    * Hist  #0: ActivityRecord{{2e u0 {APP}/.DemoActivity t12}}")
-        elif words == ("package", APP):
-            self.say(*(f"        {name}: granted={str(it).lower()}, flags=[]" for name, it in device.granted.items()))
+            app = [f"{APP}/.DemoActivity"] * bool(device.screen or device.saved)
+            stack = [*app, f"{LAUNCHER}/.Launcher"] if device.screen else [f"{LAUNCHER}/.Launcher", *app]
+            for activity in [f"{PROMPTER}/.GrantPermissionsActivity"] * device.prompt + stack:
+                self.say(f"    * Hist  #0: ActivityRecord{{2e u0 {activity} t12}}")
+        elif words[0] == "package":
+            self.dump_package(words[1])
 
     def run_input(self, verb: str, *words: str) -> int | None:
         device = self.device
@@ -212,6 +140,10 @@ class Programs:
     def run_uiautomator(self, _dump: str, path: str) -> int | None:
         if self.device.automation_held or self.has("other_tool"):
             return 137
+        self.device.delays.spend("dump")
+        if self.device.settings["accelerometer_rotation"] == "0":
+            # As it ends, it locks the display to the rotation that it found.
+            self.device.settings["user_rotation"] = str(int(self.device.is_turned))
         self.device.inbox.note_read()
         window = next((window for window in self.device.windows() if window.active), None)
         if window is None:
@@ -219,9 +151,9 @@ class Programs:
         if self.has("never_idle"):
             return self.complain("ERROR: could not get idle state.", 0)
         xml = "<?xml version='1.0' encoding='UTF-8' standalone='yes' ?><hierarchy rotation=\"0\">"
-        depth = -1
+        depth, dumped = -1, [*DUMPED, "hint"] if self.device.api >= 35 else DUMPED
         for node in window.records():
-            attributes = " ".join(f"{key}={quoteattr(node.get(key, ''))}" for key in DUMPED)
+            attributes = " ".join(f"{key}={quoteattr(node.get(key, ''))}" for key in dumped)
             xml += "</node>" * (depth + 1 - int(node["depth"])) + f"<node {attributes}>"
             depth = int(node["depth"])
         xml += "</node>" * (depth + 1) + "</hierarchy>"
@@ -233,6 +165,7 @@ class Programs:
     def run_screencap(self, *words: str) -> None:
         if self.has("foldable") and "-d" not in words:
             self.say("[Warning] Multiple displays were found, but no display id was specified!")
+        self.device.delays.spend("screenshot")
         self.stdout.write(self.device.png())
 
     def run_logcat(self, *words: str) -> int | None:
@@ -241,7 +174,7 @@ class Programs:
         self.say("--------- beginning of main")
         while not self.has("logd_down"):
             for at, pid, level, tag, message in self.device.log[sent:]:
-                if at >= since and (not tags or tag in tags):
+                if at >= since and (not tags or tag in tags) and (not tag.startswith("am_") or "events" in words):
                     self.say(f"{at:19.3f} {pid:5} {pid:5} {level} {tag:8}: {message}")
             sent = len(self.device.log)
             if "-d" in words or select.select([self.caller], [], [], 0)[0]:

@@ -6,7 +6,12 @@ It takes one command a line on stdin, and answers each with the phone's state as
     plug, unplug        start or kill adbd, and wait until the adb server has noticed
     serve               start the adb server; `DIR/sdk/platform-tools/adb` does so too
     fault NAME, mend NAME
-    api N, avd NAME
+    api N, avd NAME, user N
+    delays SEED         take time, as delays.py says
+    delay NAME MS       take just so long over one of those
+    port N              have adbd listen there from the next plug, so that the emulator's console is on the port before
+    login               give the demo app a Login page, whose button lies where the keyboard comes
+    anr PROCESS         log that it does not respond, and show the dialog
     shop URL            give the demo app an Order page, which loads this URL
     inbox BEHAVIOUR     give it an Inbox page; inbox.py lists the behaviours
     proxy HOST:PORT     set the phone's proxy, as its owner might have
@@ -27,6 +32,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import avds
 import network
 from binder import Binder
 from device import Device
@@ -35,13 +41,15 @@ from programs import Programs
 TOOLS = Path(os.environ["RIG_TOOLS"])
 LIBRARIES = "{0}/usr/lib/x86_64-linux-gnu/android:{0}/usr/lib/x86_64-linux-gnu"
 REPORTED = ("screen", "dark", "volume", "fields", "keyboard", "granted", "settings", "automation_held",
-            "calls", "touches", "strokes", "keys", "installed")  # fmt: skip
+            "calls", "touches", "strokes", "keys", "installed", "globals", "switches", "clipboard", "library", "pushed",
+            "fix", "pid", "has_app", "error", "avd")  # fmt: skip
 
 
 class Rig:
     def __init__(self, folder: Path) -> None:
         self.folder, self.root, self.device = folder, folder / "phone", Device()
         self.adbd: subprocess.Popen[bytes] | None = None
+        self.port = 5555
         self.adb = [
             str(TOOLS / "root/usr/lib/android-sdk/platform-tools/adb"),
             "-L",
@@ -71,16 +79,17 @@ class Rig:
         for program in ("platform-tools/adb", "emulator/emulator"):
             script = self.folder / "sdk" / program
             script.parent.mkdir(parents=True)
-            script.write_text(
-                f'#!/bin/bash\nRIG_SOCKET={self.folder}/host.sock exec -a "$0" {TOOLS}/built/relay "$@"\n'
-            )
+            relay = f'exec -a "$0" {TOOLS}/built/relay $$ "$ANDROID_AVD_HOME" "$@"'
+            script.write_text(f"#!/bin/bash\nRIG_SOCKET={self.folder}/host.sock {relay}\n")
             script.chmod(0o755)
-        (self.folder / "avd").mkdir()
-        (self.folder / "avd" / f"{self.device.avd}.ini").touch()
+        avds.create(self.folder / "avd", self.device.avd)
 
     def run_program(self, caller: socket.socket) -> None:
         length, descriptors, _, _ = socket.recv_fds(caller, 4, 3)
         line = caller.recv(int.from_bytes(length, sys.byteorder), socket.MSG_WAITALL)
+        if not line.endswith(b"\0"):
+            # It was killed as it started.
+            return
         path, *words = line.decode().split("\0")[:-1]
         with (
             open(descriptors[0], "rb") as stdin,
@@ -89,6 +98,7 @@ class Rig:
             self.device.changed,
         ):
             self.device.calls.append([Path(path).name, *words])
+            self.device.delays.spend("program")
             programs = Tools(self.device, self.root, caller, stdin, stdout, stderr, self)
             status = getattr(programs, f"run_{Path(path).name}")(*words)
         caller.sendall(bytes([status or 0]))
@@ -115,7 +125,7 @@ class Rig:
 
     def plug(self) -> None:
         tools = Path("/opt/tools")
-        environment = ["PATH=/system/bin", "ADBD_PORT=5555", f"LD_PRELOAD={tools}/built/novsock.so"]
+        environment = ["PATH=/system/bin", f"ADBD_PORT={self.port}", f"LD_PRELOAD={tools}/built/novsock.so"]
         environment.append(f"LD_LIBRARY_PATH={LIBRARIES.format(tools / 'root')}")
         adbd = f"{tools}/root/usr/lib/android-sdk/platform-tools/adbd"
         # In a process namespace of its own, so that its shells die with it, as they do when a cable is pulled.
@@ -134,11 +144,11 @@ class Rig:
 
         def announced() -> bool:
             # As a real emulator does when it starts.
-            self.ask_server("host:emulator:5555")
+            self.ask_server(f"host:emulator:{self.port}")
             return self.is_online()
 
         # A server that starts later looks for emulators only once.
-        wait_until(lambda: b":5555" in subprocess.check_output(["ss", "-Hltn"]))
+        wait_until(lambda: f":{self.port} ".encode() in subprocess.check_output(["ss", "-Hltn"]))
         if (self.folder / "adb.sock").exists():
             wait_until(announced)
 
@@ -146,13 +156,15 @@ class Rig:
         if self.adbd:
             self.adbd.kill()
             self.adbd.wait()
+            self.adbd = None
         wait_until(lambda: not self.is_online())
 
-    def obey(self, verb: str, word: str = "") -> dict[str, object]:
+    def obey(self, verb: str, word: str = "", more: str = "") -> dict[str, object]:
         if verb in ("plug", "unplug", "serve"):
             getattr(self, verb)()
         tunnels = self.tunnels() if self.device.order.url else []
         with self.device.changed:
+            self.device.delays.catch_up()
             if verb == "fault":
                 self.device.faults.add(word)
             elif verb == "mend":
@@ -161,6 +173,20 @@ class Rig:
                 self.device.api = int(word)
             elif verb == "avd":
                 self.device.avd = word
+            elif verb == "user":
+                self.device.user = int(word)
+            elif verb == "delays":
+                self.device.delays.start(word)
+            elif verb == "delay":
+                self.device.delays.ranges[word] = (int(more), int(more))
+            elif verb == "port":
+                self.port = int(word)
+            elif verb == "login":
+                self.device.has_login = True
+            elif verb == "anr":
+                self.device.error = word
+                self.device.write_log(500, "I", "am_anr", f"[0,4321,{word},952680006,Input dispatching timed out]")
+                self.device.announce()
             elif verb == "shop":
                 self.device.order.url = word
             elif verb == "inbox":
@@ -172,7 +198,8 @@ class Rig:
             elif verb == "hold":
                 self.changes_left, self.is_held = int(word), False
             self.device.changed.notify_all()
-            files = sorted(str(file.relative_to(self.root)) for file in self.root.glob("data/**/*") if file.is_file())
+            stored = (file for top in ("data", "storage") for file in self.root.glob(f"{top}/**/*") if file.is_file())
+            files = sorted(str(file.relative_to(self.root)) for file in stored)
             state = json.loads(json.dumps({name: getattr(self.device, name) for name in REPORTED}))
             return {**state, "files": files, "tunnels": tunnels, "held": self.is_held}
 
@@ -185,7 +212,7 @@ class Tools(Programs):
 
     def run_settings(self, verb: str, table: str, key: str, value: str = "") -> int | None:
         rig = self.rig
-        if verb != "get" and table == "global":
+        if verb != "get" and "proxy" in key:
             for tunnel in rig.tunnels():
                 rig.bridges.open(int(tunnel.rpartition(":")[2]))
             if rig.changes_left == 0:
@@ -198,10 +225,22 @@ class Tools(Programs):
     def run_adb(self, *_words: str) -> None:
         self.rig.serve()
 
-    def run_emulator(self, *_words: str) -> int | None:
+    def run_emulator(self, pid: str, home: str, _avd: str, name: str, *_words: str) -> int | None:
+        """It outlasts its place in adb's list, since it saves its disks last."""
+        device = self.device
         if self.has("no_acceleration"):
             return self.complain("ERROR   | x86_64 emulation currently requires hardware acceleration!", 1)
+        try:
+            running = avds.Running(Path(home), name, pid)
+        except ValueError as complaint:
+            return self.complain(f"ERROR   | {complaint}", 1)
+        device.avd, device.has_app = name, running.has_app
+        device.stop()
         self.rig.plug()
+        while self.rig.adbd:
+            device.changed.wait(0.1)
+        device.delays.wait_until(time.monotonic() + 1)
+        running.end(device.has_app)
         return None
 
     def run_reboot(self, _off: str) -> None:

@@ -3,17 +3,20 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from inbox import ROWS_IN_VIEW, Inbox
+import pages
+from inbox import Inbox
 from order import Order, fetch
+from pages import KEYBOARD_HEIGHT, ROW_HEIGHT
+from timing import Timing
 from view import View
 from wifi import WiFi
 
 Json = dict[str, Any]
 SPRINGBOARD, DEMO, SETTINGS = "com.apple.springboard", "dev.tapproof.demo", "com.apple.Preferences"
-KEYBOARD_HEIGHT = 160
-LIST_TOP, ROW_HEIGHT = 120, 80
+APPROVAL = "com.apple.launchservices.schemeapproval com.apple.CoreSimulator.CoreSimulatorBridge-->"
 
 
 @dataclass
@@ -31,12 +34,27 @@ class Device:
     paired: bool = True
     developer_mode: bool = True
     locked: bool = False
+    is_ipad: bool = False
+    # How the device is held, which the app in front may not follow.
     landscape: bool = False
     installed: list[str] = field(default_factory=lambda: [DEMO, SETTINGS])
     running: list[str] = field(default_factory=list)
     front: str = SPRINGBOARD
     # The buttons of a system alert that is up.
     alert: list[str] = field(default_factory=list)
+    # The bundle id of a process that shows a sheet over the app, without being among the active apps.
+    guest: str = ""
+    # The labels of views that are in the tree while something that is not lies over them.
+    hidden: list[str] = field(default_factory=list)
+    # The routes that its WebDriverAgent was asked for, and what they cost.
+    requests: list[str] = field(default_factory=list)
+    snapshots: int = 0
+    round_trips: int = 0
+    timing: Timing = field(default_factory=Timing)
+    # Its pages are as big as real ones.
+    padded: bool = False
+    # Fields that are set once WebDriverAgent has answered so many more requests: [COUNT, {FIELD: VALUE}].
+    later: tuple[int, Json] | None = None
     # All that was done to it, in order.
     acts: list[str] = field(default_factory=list)
     # Each is used up when it strikes.
@@ -46,7 +64,14 @@ class Device:
     page: str = "home"
     dark: bool = False
     search: str = ""
-    typing: bool = False
+    # The identifier of the demo app's field that has the keyboard.
+    typing: str = ""
+    texts: dict[str, str] = field(default_factory=dict)
+    greeting: str = ""
+    # What hides the keyboard, besides Return: a "bar" above it, an iPad's "key", a "drag" on a list, or nothing.
+    keyboard_exit: str = ""
+    # The demo app's page is in a scroll view.
+    scrolls: bool = False
     offset: int = 0
     volume: str = "50%"
     size_choice: str = "Small"
@@ -55,6 +80,15 @@ class Device:
     order: Order = field(default_factory=Order)
     inbox: Inbox = field(default_factory=Inbox)
     keychain: list[str] = field(default_factory=list)
+    # As `APP SERVICE`. They outlast the app's removal, as on iOS 18.
+    permissions: dict[str, bool] = field(default_factory=dict)
+    clipboard: str = ""
+    appearance: str = "light"
+    # As `DOMAIN KEY`.
+    defaults: dict[str, str] = field(default_factory=dict)
+    enrolled: bool = False
+    # The link that waits for an answer to "Open in ...?".
+    held_link: str = ""
     wifi: WiFi = field(default_factory=WiFi)
     # A simulator's proxy is the Mac's.
     host_proxy: Callable[[], tuple[str, int] | None] = lambda: None
@@ -74,8 +108,54 @@ class Device:
                 fetch(url, self.proxy(), self.wifi.dial)
 
     def clear(self) -> None:
-        self.search = ""
-        self.wifi.edit(lambda _: "")
+        self.edit(lambda _: "")
+
+    def edit(self, change: Callable[[str], str]) -> None:
+        self.wifi.edit(change)
+        if self.typing == "settings.search":
+            self.search = change(self.search)
+        elif self.typing:
+            self.texts[self.typing] = change(self.texts.get(self.typing, ""))
+
+    def open_link(self, url: str) -> None:
+        """As simctl does. A custom scheme is held until a person has agreed once."""
+        scheme = url.partition(":")[0]
+        if scheme.startswith("http") or APPROVAL + scheme in self.defaults:
+            self.acts.append(f"openurl {url}")
+        else:
+            self.held_link, self.alert = url, ["Cancel", "Open"]
+
+    def answer_alert(self, button: str) -> None:
+        link, self.held_link, self.alert = self.held_link, "", []
+        if link and button == "Open":
+            self.defaults[APPROVAL + link.partition(":")[0]] = DEMO
+            self.open_link(link)
+
+    def sign_in(self) -> None:
+        is_right = self.texts.get("login.password") == "open-sesame"
+        self.greeting = f"Welcome, {self.texts.get('login.user')}" if is_right else "Wrong password"
+        self.blur()
+
+    def go_home(self) -> None:
+        self.page = "home"
+        self.blur()
+
+    def blur(self) -> None:
+        self.typing, self.wifi.focus = "", None
+
+    def keyboard_top(self) -> int:
+        return self.size[1] - (round(KEYBOARD_HEIGHT * (1 - self.timing.left("keyboard"))) if self.focus() else 0)
+
+    def state(self, app: str) -> int:
+        """An XCUIApplication.State."""
+        if app in (self.front, self.guest):
+            return 4
+        return 2 if app in self.running or self.timing.left(f"exit {app}") else 1
+
+    @property
+    def is_wide(self) -> bool:
+        """An iPhone's Settings never turns."""
+        return self.landscape and (self.is_ipad or self.front != SETTINGS) and not self.timing.left("turn")
 
     def strikes(self, fault: str) -> bool:
         if fault not in self.faults:
@@ -85,7 +165,7 @@ class Device:
 
     @property
     def size(self) -> tuple[int, int]:
-        return (self.points[1], self.points[0]) if self.landscape else self.points
+        return (self.points[1], self.points[0]) if self.is_wide else self.points
 
     @property
     def active(self) -> str:
@@ -95,7 +175,10 @@ class Device:
         if restart or app not in self.running:
             self.terminate(app)
             self.running.append(app)
-            self.page, self.search, self.typing, self.offset = "home", "", False, 0
+            self.page, self.search, self.typing, self.offset = "home", "", "", 0
+            self.texts, self.greeting = {}, ""
+            self.timing.spend("launch")
+            self.timing.start("transition", self.timing.draw("transition"))
             self.inbox = Inbox(self.inbox.behaviour)
             self.wifi.leave()
         self.front = app
@@ -107,19 +190,33 @@ class Device:
         if app not in self.running:
             return False
         self.running.remove(app)
+        self.timing.start(f"exit {app}", self.timing.draw("exit"))
         return True
 
     def tap(self, x: float, y: float) -> None:
-        hit = [view for view in self.tree().walk() if view.on_tap and view.contains(x, y)]
+        shown = pages.guest(self) if self.guest and not self.alert else self.tree()
+        # A page takes no touch while it comes in.
+        hit = [
+            view for view in shown.walk() if view.on_tap and view.contains(x, y) and not self.timing.left("transition")
+        ]
+        page, focus = self.page, self.focus()
         self.acts.append(
             f"tap {hit[-1].identifier or hit[-1].label or hit[-1].kind}" if hit else f"tap nothing at {x},{y}"
         )
         if hit and hit[-1].on_tap:
             hit[-1].on_tap()
+        if self.page != page:
+            self.timing.start("transition", self.timing.draw("transition"))
+        if self.focus() and not focus:
+            self.timing.start("keyboard", self.timing.draw("keyboard slide"), self.timing.draw("keyboard delay"))
 
     def stroke(self, start: tuple[float, float], end: tuple[float, float]) -> None:
         self.acts.append(f"stroke {start[0]},{start[1]} {end[0]},{end[1]}")
-        if self.front == SETTINGS:
+        if start[1] < 10 and end[1] > self.size[1] / 2:
+            self.front = SPRINGBOARD
+        elif self.typing and self.keyboard_exit == "drag":
+            self.blur()
+        elif self.front == SETTINGS:
             self.wifi.scroll(int(start[1] - end[1]))
         elif self.page == "inbox":
             self.inbox.scroll((start[1] - end[1]) / ROW_HEIGHT)
@@ -127,16 +224,22 @@ class Device:
             self.offset = max(0, min(40 * 44 - self.size[1] + 100, self.offset + int(start[1] - end[1])))
 
     def type(self, text: str) -> None:
-        self.wifi.edit(lambda content: content + text)
-        for key in text if self.typing else "":
-            if key == "\n":
-                self.typing = False
-            else:
-                self.search = self.search[:-1] if key == "\b" else self.search + key
+        for key in text:
+            if key != "\n":
+                self.press(key)
+            elif self.typing:
+                self.acts.append(f"submit {self.typing}")
+                self.blur()
+
+    def press(self, key: str) -> None:
+        self.edit(lambda content: content[:-1] if key == "\b" else content + key)
+
+    def focuser(self, identifier: str) -> Callable[[], None]:
+        return self.setter("typing", identifier)
 
     def focus(self) -> str | None:
         """The identifier of the field that has the keyboard."""
-        return self.wifi.focus if self.front == SETTINGS else "settings.search" if self.typing else None
+        return self.wifi.focus if self.front == SETTINGS else self.typing or None
 
     def tree(self) -> View:
         whole = (0, 0, *self.size)
@@ -148,14 +251,17 @@ class Device:
         elif self.front == SPRINGBOARD:
             content = [View("Icon", (20, 60, 60, 60), "Safari")]
         elif self.front == SETTINGS:
-            content = self.settings_app()
+            content = pages.settings_app(self)
         else:
-            content = self.demo_app()
+            content = pages.demo_app(self)
+            content = [View("ScrollView", whole, children=content)] if self.scrolls else content
+            if self.padded and self.page in ("home", "settings", "login"):
+                content = pages.filler(*self.size) + content
+        for view in content:
+            view.shift(round(whole[2] * self.timing.left("transition")))
         windows = [View("Window", whole, children=[View("Other", whole, children=content)])]
-        if self.focus() and self.active == self.front != SPRINGBOARD:
-            frame = (0, whole[3] - KEYBOARD_HEIGHT, whole[2], KEYBOARD_HEIGHT)
-            keys = [View("Key", (4, frame[1] + 8, 32, 42), "q")]
-            windows.append(View("Window", whole, children=[View("Keyboard", frame, children=keys)]))
+        if self.keyboard_top() < whole[3] and self.active == self.front != SPRINGBOARD:
+            windows += pages.keyboard(self)
         return View("Application", whole, self.active.rsplit(".", 1)[-1], children=windows)
 
     def setter(self, name: str, value: object) -> Callable[[], None]:
@@ -166,69 +272,5 @@ class Device:
         views = [View("StaticText", (left + 16, 120, 238, 40), "Allow “Demo” to use your location?")]
         for index, name in enumerate(self.alert):
             frame = (left, 180 + 44 * index, 270, 44) if stacked else (left + 135 * index, 180, 135, 44)
-            views.append(View("Button", frame, name, on_tap=self.setter("alert", [])))
+            views.append(View("Button", frame, name, on_tap=partial(self.answer_alert, name)))
         return View("Alert", (left, 100, 270, 220), views[0].label, children=views)
-
-    def settings_app(self) -> list[View]:
-        if self.wifi.page:
-            return self.wifi.views(self.size)
-        name, following = {"home": ("General", "general"), "general": ("About", "about")}.get(
-            self.page, ("Model Name", "about")
-        )
-        text = View("StaticText", (64, 260, 120, 21), name)
-        row = View("Cell", (0, 248, self.size[0], 45), name, on_tap=self.setter("page", following), children=[text])
-        rows = [row] if self.is_simulator or self.page != "home" else [self.wifi.entry(self.size[0]), row]
-        return [View("Table", (0, 0, *self.size), children=rows)]
-
-    def inbox_page(self) -> list[View]:
-        inbox, width = self.inbox, self.size[0]
-        frame = (0, LIST_TOP, width, ROWS_IN_VIEW * ROW_HEIGHT)
-        if inbox.showing == "dialog":
-            # A modal presentation keeps the page out of the tree.
-            confirm = View("Button", (20, 560, width - 40, 50), "Confirm", on_tap=inbox.confirm)
-            return [View("Sheet", (0, 500, width, 140), "Are you sure?", children=[confirm])]
-        if inbox.showing == "spinner":
-            body = View("ActivityIndicator", (170, 300, 20, 20), "In progress", value="1")
-        elif inbox.showing == "list":
-            rows = inbox.in_view(LIST_TOP, ROW_HEIGHT)
-            body = View("Table", frame, children=[View("Cell", (0, y, width, end - y), row) for row, y, end in rows])
-        else:
-            page = [View("StaticText", (20, 140, 200, 30), "All done")] if inbox.showing == "page" else []
-            body = View("WebView", frame, children=[View("Other", frame, children=page)])
-        notice = [View("StaticText", (120, 620, 140, 30), "Deleted")] if inbox.toast else []
-        return [View("Button", (20, 50, width - 40, 36), "Delete", on_tap=inbox.delete), body, *notice]
-
-    def demo_app(self) -> list[View]:
-        width, height = self.size
-
-        def row(number: int) -> tuple[int, int, int, int]:
-            return (20, 50 + 40 * number, width - 40, 36)
-
-        if self.page == "list":
-            frames = [(0, 100 + 44 * number - self.offset, width, 44) for number in range(40)]
-            rows = [View("Cell", frame, f"Row {number}", on_tap=lambda: None) for number, frame in enumerate(frames)]
-            return [View("Table", (0, 0, width, height), children=rows)]
-        if self.page == "inbox":
-            return self.inbox_page()
-        if self.page == "order":
-            return [View("StaticText", row(number), line) for number, line in enumerate(self.order.lines)]
-        if self.page == "settings":
-            knob = View("Switch", (width - 91, 52, 51, 31), None, None, str(int(self.dark)))
-            knob.on_tap = self.setter("dark", not self.dark)
-            focus = self.setter("typing", True)
-            state = f"Dark mode is {'On' if self.dark else 'Off'}"
-            return [
-                View("Switch", row(0), "Dark mode", "settings.dark_mode", knob.value, children=[knob]),
-                View("TextField", row(1), "", "settings.search", self.search, "Search settings", focus),
-                View("StaticText", row(2), state, "settings.dark_mode.state"),
-                View("Slider", row(3), "Volume", "settings.volume", self.volume),
-                View("PickerWheel", row(4), None, "settings.size", self.size_choice),
-            ]
-        corners = {"nw": (0, 0), "ne": (width - 9, 0), "sw": (0, height - 9), "se": (width - 9, height - 9)}
-        return [
-            View("Button", row(0), "Settings", "home.settings", on_tap=self.setter("page", "settings")),
-            View("Button", row(1), "List", "home.list", on_tap=self.setter("page", "list")),
-            *([View("Button", row(2), "Order", "home.order", on_tap=self.load_order)] if self.shop else []),
-            *([View("Button", row(3), "Inbox", on_tap=self.setter("page", "inbox"))] if self.inbox.behaviour else []),
-            *(View("Button", (x, y, 9, 9), name, on_tap=lambda: None) for name, (x, y) in corners.items()),
-        ]

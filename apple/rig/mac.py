@@ -1,4 +1,6 @@
-"""A stand-in Mac with two simulators and a USB phone: `python3 mac.py DIR`.
+"""A stand-in Mac with two simulators and a USB phone: `python3 mac.py DIR [SEED]`.
+
+With a seed, everything takes the time that `timing.py` gives it, and the demo app's pages are as big as real ones.
 
 It puts Xcode's tools in DIR/bin and usbmuxd's socket at DIR/usbmuxd, and runs until its input closes. Each line of
 input is `[WHO, {FIELD: VALUE}]`, which sets fields of a device, or of "xcode", and is answered with all of its fields.
@@ -15,9 +17,12 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from call import Call, Exit
 from device import Device
+from simctl import save_states
+from timing import Timing
 from usbmuxd import Usbmuxd
-from xcode import Call, Exit, Xcode
+from xcode import Xcode
 
 DEVICES = [
     Device("A0000000-0000-4000-8000-00000000000A", "iPhone 17", True, points=(402, 874), scale=3),
@@ -30,6 +35,7 @@ WEB_SERVER = """\
   [self.server setDefaultHeader:@"Access-Control-Allow-Origin" value:@"*"];
   [self.server setDefaultHeader:@"Access-Control-Allow-Headers" value:@"Content-Type, X-Requested-With"];
 """
+HELPERS = '  info[@"customActions"] = FBValueOrNull(wrappedSnapshot.wdCustomActions);\n'
 
 
 class Tools(socketserver.ThreadingUnixStreamServer):
@@ -42,9 +48,9 @@ class Tool(socketserver.StreamRequestHandler):
 
     def handle(self) -> None:
         with suppress(OSError, json.JSONDecodeError):
-            program, arguments, environment = json.loads(self.rfile.readline())
+            program, arguments, environment, given = json.loads(self.rfile.readline())
             try:
-                self.server.xcode.run(program, Call(arguments, environment, self.write, self.fate))
+                self.server.xcode.run(program, Call(arguments, environment, given, self.write, self.fate))
                 self.write("exit", 0)
             except Exit as failure:
                 self.write(2, failure.args[1])
@@ -62,10 +68,11 @@ class Tool(socketserver.StreamRequestHandler):
         return "killed"
 
 
-def main(root: Path) -> None:
-    xcode = Xcode(root, {device.udid: device for device in DEVICES})
+def main(root: Path, seed: int | None) -> None:
+    xcode = Xcode(root, {device.udid: device for device in DEVICES}, timing=Timing(seed))
     for device in DEVICES:
         device.host_proxy = xcode.network.proxy
+        device.timing, device.padded = Timing(seed), seed is not None
     tools = Tools(str(root / "tools"), Tool)
     tools.xcode = xcode
     for server in (tools, Usbmuxd(str(root / "usbmuxd"), xcode.devices, xcode.runners)):
@@ -73,6 +80,8 @@ def main(root: Path) -> None:
     for folder in ("bin", "crashes", "wda/WebDriverAgent.xcodeproj", "wda/WebDriverAgentLib/Routing"):
         (root / folder).mkdir(parents=True)
     (root / "wda/WebDriverAgentLib/Routing/FBWebServer.m").write_text(WEB_SERVER)
+    (root / "wda/WebDriverAgentLib/Categories").mkdir()
+    (root / "wda/WebDriverAgentLib/Categories/XCUIApplication+FBHelpers.m").write_text(HELPERS)
     for name in ("xcrun", "xcodebuild", "xcode-select", "xcodegen", "networksetup"):
         command = [sys.executable, "-IS", str(Path(__file__).resolve().with_name("tool.py")), str(root / "tools"), name]
         (root / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
@@ -90,8 +99,9 @@ def main(root: Path) -> None:
                 xcode.end_runner(xcode.devices[who])
             else:
                 xcode.start_runner(xcode.devices[who], {"USE_PORT": str(value)})
+        save_states(xcode)
         print(json.dumps(vars(subject), default=lambda _: None), flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else None)

@@ -4,9 +4,9 @@ use std::{
     io::{BufRead, BufReader, Write},
     path::{Path, PathBuf},
     process::{Child, ChildStdout, Command, Stdio},
-    sync::Mutex,
 };
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -23,6 +23,11 @@ pub(crate) struct Mac {
 
 impl Mac {
     pub(crate) fn start() -> Self {
+        Self::with_delays(None)
+    }
+
+    /// With a seed, it takes time and misbehaves as `timing.py` says.
+    pub(crate) fn with_delays(seed: Option<u64>) -> Self {
         // A socket's path must be short.
         let root = tempfile::tempdir_in("/tmp").unwrap();
         // The simulator's requests come from this process, so it has the name that they are known by.
@@ -32,6 +37,7 @@ impl Mac {
             .unwrap();
         let mut python = Command::new("python3");
         python.env("PYTHONDONTWRITEBYTECODE", "1").arg(script).arg(root.path());
+        python.args(seed.map(|seed| seed.to_string()));
         let mut child = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("python3 is needed");
         let replies = BufReader::new(child.stdout.take().unwrap());
         let mac = Self { process: Mutex::new((child, replies)), root };
@@ -57,7 +63,7 @@ impl Mac {
 
     /// Sets fields of a device, or of `xcode`, and gives all of its fields.
     pub(crate) fn set(&self, who: &str, changes: Value) -> Value {
-        let (child, replies) = &mut *self.process.lock().unwrap();
+        let (child, replies) = &mut *self.process.lock();
         writeln!(child.stdin.as_mut().unwrap(), "{}", json!([who, changes])).unwrap();
         serde_json::from_str(&replies.lines().next().expect("the stand-in Mac has ended").unwrap()).unwrap()
     }
@@ -74,9 +80,8 @@ impl Mac {
 
 impl Drop for Mac {
     fn drop(&mut self) {
-        if let Ok((child, _)) = self.process.get_mut() {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
+        let (child, _) = self.process.get_mut();
+        let _ = child.kill();
+        let _ = child.wait();
     }
 }

@@ -10,7 +10,8 @@ with socket.socket(socket.AF_UNIX) as mac:
     mac.connect(sys.argv[1])
     signal.signal(signal.SIGINT, lambda *_: mac.sendall(b"!"))
     environment = {name: value for name, value in os.environ.items() if name.startswith(("SIMCTL_", "DEVELOPER_DIR"))}
-    mac.sendall(json.dumps([sys.argv[2], sys.argv[3:], environment]).encode() + b"\n")
+    given = sys.stdin.buffer.read().decode() if {"pbcopy", "-"} & set(sys.argv) else ""
+    mac.sendall(json.dumps([sys.argv[2], sys.argv[3:], environment, given]).encode() + b"\n")
     for line in mac.makefile():
         stream, content = json.loads(line)
         if stream == "exit":

@@ -1,39 +1,18 @@
-"""Stand-ins for simctl, devicectl and xcodebuild. Their output and errors are shaped after captures of the real ones."""
+"""Xcode's tools, with stand-ins for devicectl and xcodebuild that are shaped after captures of the real ones."""
 
 import json
 import plistlib
-import shutil
-from collections.abc import Callable
+import threading
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 
+from call import Call, Exit
 from device import SPRINGBOARD, Device, Json
 from networksetup import NetworkSetup
+from simctl import install, simctl
+from timing import Timing
 from webdriveragent import Runner
 from xcuitest import XCUITest
-
-
-class Exit(Exception):
-    """Its arguments are an exit code and what goes to stderr."""
-
-
-@dataclass
-class Call:
-    arguments: list[str]
-    environment: dict[str, str]
-    # Writes to a stream, by its number.
-    write: Callable[[int, str], None]
-    # Waits a moment, and says what has become of the process: "", "interrupted" or "killed".
-    fate: Callable[[], str]
-
-    def option(self, name: str) -> str:
-        return self.arguments[self.arguments.index(name) + 1]
-
-
-def simctl_error(domain: str, code: int, reason: str) -> Exit:
-    header = f"An error was encountered processing the command (domain={domain}, code={code}):"
-    return Exit(code % 256, f"{header}\n{reason}\n")
 
 
 @dataclass
@@ -46,6 +25,8 @@ class Xcode:
     selected: str = "/Applications/Xcode.app/Contents/Developer"
     json_version: int = 2
     network: NetworkSetup = field(default_factory=NetworkSetup)
+    timing: Timing = field(default_factory=Timing)
+    saving: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self, program: str, call: Call) -> None:
         self.calls.append(" ".join([program, *call.arguments]))
@@ -58,7 +39,10 @@ class Xcode:
         tool = call.arguments.pop(0) if program == "xcrun" else program
         if "CommandLineTools" in call.environment.get("DEVELOPER_DIR", self.selected):
             raise Exit(72, f'xcrun: error: unable to find utility "{tool}", not a developer tool or in PATH\n')
-        {"simctl": self.simctl, "devicectl": self.devicectl, "xcodebuild": self.xcodebuild}[tool](call)
+        self.timing.spend("tool")
+        if tool == "simctl":
+            return simctl(self, call)
+        {"devicectl": self.devicectl, "xcodebuild": self.xcodebuild}[tool](call)
 
     def start_runner(self, device: Device, environment: dict[str, str]) -> Runner:
         """A simulator's port is the host's own; a phone's is reached only through usbmuxd."""
@@ -75,78 +59,6 @@ class Xcode:
             runner.end()
         device.runner_port = None
         return runner is not None
-
-    def simctl(self, call: Call) -> None:
-        verb, udid, *rest = [word for word in call.arguments if word != "--terminate-running-process"]
-        simulators = [device for device in self.devices.values() if device.is_simulator]
-        if verb == "list":
-            listed = [
-                {"udid": it.udid, "name": it.name, "isAvailable": True, "state": "Booted" if it.booted else "Shutdown"}
-                for it in simulators
-            ]
-            prefix = "com.apple.CoreSimulator.SimRuntime."
-            return call.write(1, json.dumps({"devices": {f"{prefix}iOS-26-5": listed, f"{prefix}tvOS-26-5": []}}))
-        device = next((it for it in simulators if it.udid == udid), None)
-        if not device:
-            raise Exit(148, f"Invalid device: {udid}\n")
-        if verb == "bootstatus":
-            device.booted = not device.strikes("stuck boot")
-            return call.write(1, "Status=4294967295, isTerminal=YES, Elapsed=00:09.\n\tFinished\n")
-        if not device.booted:
-            raise simctl_error("com.apple.CoreSimulator.SimError", 405, f"Unable to {verb} in current state: Shutdown")
-        self.on_booted(device, verb, rest, call)
-
-    def on_booted(self, device: Device, verb: str, rest: list[str], call: Call) -> None:
-        match [verb, *rest]:
-            case ["shutdown"]:
-                self.end_runner(device)
-                device.booted = False
-            case ["launch", app, *arguments]:
-                if app not in device.installed:
-                    raise simctl_error(
-                        "FBSOpenApplicationServiceErrorDomain", 4, f'The request to open "{app}" failed.'
-                    )
-                prefix = "SIMCTL_CHILD_"
-                given = {k.removeprefix(prefix): v for k, v in call.environment.items() if k.startswith(prefix)}
-                device.launch(app, "--terminate-running-process" in call.arguments, arguments, given)
-                call.write(1, f"{app}: 501\n")
-            case ["terminate", app]:
-                if not (self.end_runner(device) if app.endswith(".xctrunner") else device.terminate(app)):
-                    raise simctl_error("NSPOSIXErrorDomain", 3, "found nothing to terminate")
-            case ["get_app_container", app]:
-                if app not in device.installed:
-                    raise simctl_error("NSPOSIXErrorDomain", 2, "No such file or directory")
-                bundle = self.root / device.udid / app / "Demo.app"
-                bundle.mkdir(parents=True, exist_ok=True)
-                (bundle / "Info.plist").write_bytes(plistlib.dumps({"CFBundleIdentifier": app}))
-                call.write(1, f"{bundle}\n")
-            case ["uninstall", app]:
-                device.installed.remove(app)
-                device.dark = False
-                shutil.rmtree(self.root / device.udid / app, ignore_errors=True)
-            case ["install", path]:
-                install(device, path)
-            case ["io", "recordVideo", *_, path]:
-                call.write(2, "Recording started\n")
-                while not (fate := call.fate()):
-                    pass
-                if fate == "interrupted":
-                    Path(path).write_bytes(b"\0\0\0\x18ftypmp42")
-            case ["spawn", "log", "show", *_] if "/Demo.app/" in call.option("--predicate"):
-                time = datetime.now().astimezone().strftime("%Y-%m-%d %H:%M:%S.%f%z")
-                for kind, message in [("Default", "started"), ("Error", f"showing {device.page}")]:
-                    event = {"timestamp": time, "messageType": kind, "eventMessage": message, "subsystem": "demo"}
-                    call.write(1, json.dumps(event) + "\n")
-                call.write(1, '{"count":2,"finished":1}\n')
-            case ["keychain", "add-root-cert", path] if "BEGIN CERTIFICATE" in Path(path).read_text():
-                device.acts.append("trust a root certificate")
-                device.keychain.append("root certificate")
-            case ["keychain", "reset"]:
-                device.keychain.clear()
-            case ["openurl", _] | ["privacy", "grant" | "revoke", _, _] | ["location", *_]:
-                device.acts.append(" ".join([verb, *rest]))
-            case _:
-                raise Exit(64, f"Unrecognized subcommand: {verb}\n")
 
     def devicectl(self, call: Call) -> None:
         reply: Json = {"info": {"outcome": "success", "jsonVersion": self.json_version}}
@@ -170,9 +82,14 @@ class Xcode:
             case ["info", "lockState"]:
                 return {"passcodeRequired": device.locked, "unlockedSinceBoot": True}
             case ["info", "apps"]:
-                return {"apps": [{"bundleIdentifier": app, "url": runner} for app in device.installed if "wda" in app]}
+                urls = {app: runner if "wda" in app else f"file:///{app}.app/" for app in device.installed}
+                return {"apps": [{"bundleIdentifier": app, "url": url} for app, url in urls.items()]}
             case ["info", "processes"]:
-                return {"runningProcesses": [{"executable": f"{runner}Runner", "processIdentifier": 77}]}
+                processes = [(77, f"{runner}Runner"), *((501, f"file:///{app}.app/App") for app in device.running)]
+                return {"runningProcesses": [{"executable": it, "processIdentifier": pid} for pid, it in processes]}
+            case ["uninstall", "app"]:
+                device.terminate(words[-1])
+                device.installed = [app for app in device.installed if app != words[-1] or device.strikes("deaf")]
             case ["process", "terminate"] if call.option("--pid") == "77":
                 self.end_runner(device)
             case ["install", "app"]:
@@ -183,6 +100,7 @@ class Xcode:
                     raise Exit(1, f"The requested application {app} is not installed.")
                 given = call.option("--environment-variables") if "--environment-variables" in words else "{}"
                 device.launch(app, "--terminate-existing" in words, arguments, json.loads(given))
+                return {"process": {"processIdentifier": 501}}
             case _:
                 raise Exit(64, "Unexpected arguments")
         return {}
@@ -215,6 +133,9 @@ class Xcode:
             raise Exit(65, "the stand-in serves only on loopback\n")
         if device.strikes("untrusted"):
             raise Exit(65, "Testing failed:\n\tThe application's Developer App Certificate is not trusted.\n")
+        if device.strikes("passcode"):
+            raise Exit(65, "Testing failed:\n\tTimed out while enabling automation mode.\n")
+        device.timing.spend("runner start")
         port, runner = int(environment["USE_PORT"]), None
         try:
             if device.strikes("port held"):
@@ -242,23 +163,19 @@ def build(call: Call) -> None:
         raise Exit(66, f"xcodebuild: error: '{call.option('-project')}' does not exist.\n")
     if given.get("DEVELOPMENT_TEAM") == "NOACCOUNT0":
         raise Exit(65, 'WebDriverAgent.xcodeproj: error: No Account for Team "NOACCOUNT0".\n** TEST BUILD FAILED **\n')
+    helpers = Path(call.option("-project")).with_name("WebDriverAgentLib") / "Categories/XCUIApplication+FBHelpers.m"
+    is_lean = helpers.is_file() and "wdCustomActions" not in helpers.read_text()
     target = {
         "TestBundlePath": "__TESTHOST__/PlugIns/WebDriverAgentRunner.xctest",
         "TestHostBundleIdentifier": given.get("PRODUCT_BUNDLE_IDENTIFIER", "com.facebook.WebDriverAgentRunner")
         + ".xctrunner",
-        "EnvironmentVariables": {"USE_PORT": "", "USE_IP": "", "UPGRADE_TIMESTAMP": ""},
+        "EnvironmentVariables": {"USE_PORT": "", "USE_IP": "", "UPGRADE_TIMESTAMP": ""}
+        | ({"WITHOUT_CUSTOM_ACTIONS": "1"} if is_lean else {}),
     }
     products = Path(call.option("-derivedDataPath"), "Build/Products")
     products.mkdir(parents=True, exist_ok=True)
     content = {"__xctestrun_metadata__": {"FormatVersion": 1}, call.option("-scheme"): target}
     (products / "WebDriverAgentRunner_26.5-arm64.xctestrun").write_bytes(plistlib.dumps(content))
-
-
-def install(device: Device, path: str) -> None:
-    info = Path(path, "Info.plist")
-    if not info.is_file():
-        raise Exit(1, "The item being installed did not contain any installable apps.\n")
-    device.installed.append(plistlib.loads(info.read_bytes())["CFBundleIdentifier"])
 
 
 def describe(device: Device, json_version: int) -> Json:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from device import Device, Json
+from device import SPRINGBOARD, Device, Json
+from source import png
 from view import View
-from webdriveragent import png
 
 GOLDEN = Path(__file__).parents[2] / "adapters/external/golden/session.jsonl"
 ROLES = {"StaticText": "text", "TextField": "text_field", "PickerWheel": "picker_wheel", "Other": "group"}
@@ -85,6 +85,8 @@ class XCUITest:
                 device.type("\b" * len(device.search) * clear + text)
             case {"type": "press_key", "key": key} if key in KEYS:
                 device.type(KEYS[key])
+            case {"type": "press_key", "key": "home"}:
+                device.front = SPRINGBOARD
             case {"type": "set_orientation", "orientation": orientation}:
                 device.landscape = orientation == "landscape"
             case {"type": "terminate_app", "app_id": app}:

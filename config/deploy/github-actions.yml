@@ -23,7 +23,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - run: rustup toolchain install --no-self-update --profile minimal "$RUST"
@@ -36,7 +36,7 @@ jobs:
           TAPPROOF_WEB__DEVICES: 2
           # The image's `chromium` has no AppArmor profile, so its sandbox cannot start.
           TAPPROOF_WEB__BROWSER: google-chrome
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: tapproof

@@ -2,9 +2,9 @@
 
 use std::{fmt::Display, io, path::Path};
 
-use tapproof_model::{
+use tapproof_types::{
     error::{Code, Error},
-    secret::url::hide_passwords,
+    url_password::hide_passwords,
 };
 
 #[derive(Debug, thiserror::Error)]

@@ -1,16 +1,15 @@
 //! The private folder that holds one installation's settings, keys, logs and evidence, and where each lies in it.
 
 use std::{
-    fs::{self, Permissions},
-    io::{self, Write},
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    fs, io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
-use tapproof_model::{ids::Digest, text::quote};
-use tempfile::NamedTempFile;
+use tapproof_os::files::{Durability, create_file, create_private_folder, make_folder_private};
+use tapproof_screen::text::quote;
+use tapproof_types::ids::Digest;
 
-use crate::files::create_private_folder;
 use crate::{ConfigError, Settings};
 
 /// A home that exists, is private, and has a format that this version reads. Each folder in it is made by its user.
@@ -52,9 +51,7 @@ impl Home {
                 ConfigError::at(path.display(), "a folder shared by all users cannot be the home").hint(ELSEWHERE)
             );
         }
-        if mode & 0o077 != 0 {
-            fs::set_permissions(&home.root, Permissions::from_mode(0o700)).map_err(cannot("make the home private"))?;
-        }
+        make_folder_private(&home.root).map_err(cannot("make the home private"))?;
         if !has_format {
             home.write_format().map_err(cannot("write to the home"))?;
             home.check_format()?;
@@ -148,11 +145,8 @@ impl Home {
 
     /// The file appears whole or not at all, and the first to be written stays.
     fn write_format(&self) -> io::Result<()> {
-        let mut draft = NamedTempFile::new_in(&self.root)?;
-        writeln!(draft, "{FORMAT}")?;
-        draft.as_file().sync_all()?;
-        match draft.persist_noclobber(self.root.join(FORMAT_FILE)) {
-            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
+        match create_file(&self.root.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes(), Durability::Content) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
             _ => Ok(()),
         }
     }
@@ -174,7 +168,10 @@ const ELSEWHERE: &str = "set TAPPROOF_HOME to a folder of your own";
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::net::UnixListener;
+    use std::{
+        fs::Permissions,
+        os::unix::{fs::PermissionsExt, net::UnixListener},
+    };
 
     use super::*;
 

@@ -1,13 +1,7 @@
 //! The sources of settings: `config.toml`, a variable, a flag. Each becomes a checked layer that knows where every
 //! one of its values was written.
 
-use std::{
-    ffi::OsStr,
-    fmt,
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::{ffi::OsStr, fs::File, io, io::Read, path::Path};
 
 use figment::{
     Figment,
@@ -15,29 +9,19 @@ use figment::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tapproof_model::{saved, text::printable};
+use tapproof_screen::text::printable;
+use tapproof_types::saved;
 use toml_edit::{ImDocument, TableLike};
 
 use crate::{
     ConfigError,
-    schema::{Schema, dotted},
+    key::{Key, Origin, dotted},
+    schema::Schema,
 };
-
-/// A section's name, then the names below it.
-pub(crate) type Key = [String];
 
 pub(crate) struct Layer {
     pub(crate) values: Value,
     pub(crate) origins: Origins,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Origin {
-    Default,
-    File { path: String, line: usize },
-    Variable(String),
-    Flag,
 }
 
 /// In the order in which they were applied.
@@ -109,17 +93,6 @@ impl Origins {
         // A section's header sets none of its keys.
         let sets = |set: &Key| set == key || (set.len() > 1 && key.starts_with(set));
         self.0.iter().rev().find(|(set, _)| sets(set)).map_or(Origin::Default, |(_, origin)| origin.clone())
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Default => f.write_str("the defaults"),
-            Self::File { path, line } => write!(f, "{path}:{line}"),
-            Self::Variable(name) => f.write_str(name),
-            Self::Flag => f.write_str("the command line"),
-        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 mod environment;
 mod error;
-mod files;
 mod home;
+mod key;
 mod layer;
 mod logging;
 mod rotation;
@@ -13,7 +13,6 @@ mod settings;
 pub use self::{
     environment::tool_variables,
     error::ConfigError,
-    files::{create_private_folder, replace_file, replace_file_unsynced},
     home::Home,
     logging::{LogOptions, init_logging},
     settings::Settings,

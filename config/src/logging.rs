@@ -1,17 +1,19 @@
 //! Sends `tracing` events to a file in the home, and to stderr if asked.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io,
+    io::{IsTerminal, Write},
     sync::Mutex,
 };
 
 use serde::{Deserialize, Deserializer, de::Error as _};
-use tapproof_model::secret::url::hide_passwords;
+use tapproof_os::files::create_private_folder;
+use tapproof_types::url_password::hide_passwords;
 use tracing_subscriber::{
     EnvFilter, Layer, Registry, filter::LevelFilter, fmt::MakeWriter, layer::SubscriberExt, util::SubscriberInitExt,
 };
 
-use crate::{ConfigError, Home, create_private_folder, rotation::RotatingFile};
+use crate::{ConfigError, Home, rotation::RotatingFile};
 
 /// The `[log]` section: `settings.section::<LogOptions>("log")?.with_stderr(true)`.
 #[derive(Clone, Debug, Deserialize)]

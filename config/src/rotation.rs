@@ -1,11 +1,14 @@
 //! A private log file of bounded size, which several processes may append to.
 
 use std::{
-    fs::{self, File, OpenOptions},
-    io::{self, Write},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    fs,
+    fs::File,
+    io,
+    io::Write,
     path::{Path, PathBuf},
 };
+
+use tapproof_os::files::{is_at, private_file};
 
 /// A full `NAME` becomes `NAME.1`, that becomes `NAME.2`, and so on up to `keep`.
 pub(crate) struct RotatingFile {
@@ -30,8 +33,7 @@ impl RotatingFile {
     }
 
     fn set_aside(&self) -> io::Result<()> {
-        let ours = self.file.metadata()?.ino();
-        if !fs::metadata(&self.path).is_ok_and(|current| current.ino() == ours) {
+        if !is_at(&self.file, &self.path) {
             return Ok(());
         }
         if self.keep == 0 {
@@ -59,11 +61,13 @@ impl Write for RotatingFile {
 }
 
 fn append_to(path: &Path) -> io::Result<File> {
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+    private_file().create(true).append(true).open(path)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::MetadataExt;
+
     use super::*;
 
     #[test]

@@ -8,11 +8,11 @@ use figment::{
     providers::{Format, Toml},
 };
 use serde_json::Value;
-use tapproof_model::text::{nearest, printable};
+use tapproof_screen::text::nearest;
 
 use crate::{
     ConfigError,
-    layer::{Key, Origin},
+    key::{Key, Origin, dotted},
 };
 
 pub(crate) struct Schema {
@@ -118,10 +118,6 @@ impl Schema {
             (true, true) => error,
         }
     }
-}
-
-pub(crate) fn dotted(key: &Key) -> String {
-    printable(&key.join("."))
 }
 
 pub(crate) fn entries(table: &Value) -> impl Iterator<Item = (&String, &Value)> {

@@ -5,12 +5,15 @@ use std::{collections::BTreeSet, ffi::OsString};
 use figment::{Figment, providers::Serialized};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tapproof_model::{policy::Policy, secret::url::hide_passwords, text::printable};
+use tapproof_plan::policy::Policy;
+use tapproof_screen::text::printable;
+use tapproof_types::url_password::hide_passwords;
 
 use crate::{
     ConfigError, DEFAULT_TOML, Home,
-    layer::{Key, Layer, Origin, Origins},
-    schema::{Schema, dotted, entries},
+    key::{Key, Origin, dotted},
+    layer::{Layer, Origins},
+    schema::{Schema, entries},
 };
 
 /// Every key is known and has its default's type. It serialises, so that a client can show its own to a daemon.

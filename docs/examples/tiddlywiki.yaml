@@ -15,7 +15,6 @@ timeout_ms: 60s
 steps:
   - launch_app
   # It opens scrolled down to its first note.
-  - scroll_to: new tiddler
   - tap: new tiddler
   - expect: [text_present: Draft of 'New Tiddler']
   # The title has no name, but it has the focus.
@@ -30,7 +29,6 @@ steps:
       - text_present: Try the oolong
   - tap: {text: close, near: {role: heading, text: Tea shops}}
   - expect: [text_absent: Tea shops]
-  - scroll_to: {role: search_field}
   - input_text: {target: {role: search_field}, text: oolong}
   - expect: [text_present: 1 matches]
   - tap: Tea shops
@@ -38,7 +36,6 @@ steps:
   - tap: Delete this tiddler
   # The app asks with the browser's own confirm().
   - tap: OK
-  - scroll_to: {role: search_field}
 success_criteria:
   - text_absent: Tea shops
   - text_present: 0 matches

@@ -1,13 +1,12 @@
 //! What the targets share. Each of them is a file in `bin`.
 
-use tapproof_model::{
+use tapproof_screen::{
+    Screen, Tree,
     act::{Use, aim_at},
-    error::Error,
     outline::outline,
-    protocol::Observation,
-    screen::{Screen, Tree},
     selector::Selector,
 };
+use tapproof_types::error::Error;
 
 /// Does with a parsed tree what `observe` and a `tap` would.
 pub fn use_screen(parsed: Result<Screen, Error>) {
@@ -17,5 +16,5 @@ pub fn use_screen(parsed: Result<Screen, Error>) {
     for selector in names.rev().take(2).map(Selector::text) {
         let _ = aim_at(&tree, &selector, Use::Tap).map_err(|miss| miss.explain(&tree, &selector.into()));
     }
-    outline(&Observation { refs: tree.refs().to_vec(), screen, screenshot: None });
+    outline(&screen, tree.refs());
 }

@@ -1,4 +1,4 @@
-//! The builds that controllers have sent, kept by digest, and their unpacking for a driver.
+//! The builds and other files that controllers have sent, kept by digest, and their unpacking for a driver.
 
 use std::{
     fs::{self, File},
@@ -7,10 +7,10 @@ use std::{
 };
 
 use tapproof_link::{Cause, IncomingBlob};
-use tapproof_model::{
+use tapproof_plan::{Build, BuildKind, PlanFile};
+use tapproof_types::{
     error::{Code, Error},
     ids::Digest,
-    plan::{Build, BuildKind},
 };
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -20,6 +20,7 @@ use crate::disk_error;
 pub(crate) struct Builds {
     dir: PathBuf,
     keep: usize,
+    keep_bytes: u64,
     arrivals: watch::Sender<()>,
 }
 
@@ -30,13 +31,14 @@ pub(crate) struct Unpacked {
 }
 
 impl Builds {
-    pub(crate) fn open(dir: PathBuf, keep: usize) -> io::Result<Self> {
-        tapproof_config::create_private_folder(&dir)?;
+    /// The oldest are removed once there are more than `keep`, or than `keep_bytes` hold.
+    pub(crate) fn open(dir: PathBuf, keep: usize, keep_bytes: u64) -> io::Result<Self> {
+        tapproof_os::files::create_private_folder(&dir)?;
         // What is not named by a digest was being received or unpacked when the node last stopped.
         for entry in fs::read_dir(&dir)?.flatten().filter(|entry| digest_of(entry).is_none()) {
             fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()))?;
         }
-        Ok(Self { dir, keep, arrivals: watch::Sender::new(()) })
+        Ok(Self { dir, keep, keep_bytes, arrivals: watch::Sender::new(()) })
     }
 
     /// Whether it is here. Asking makes it the last to be evicted.
@@ -73,6 +75,21 @@ impl Builds {
         unpacked.map_err(|error| Error::new(Code::ActionFailed, format!("{} cannot be unpacked: {error}", build.path)))
     }
 
+    /// The file under its own name. The controller sent it before the task began.
+    pub(crate) fn named(&self, file: &PlanFile) -> Result<Unpacked, Error> {
+        let link = || {
+            let folder = TempDir::new_in(&self.dir)?;
+            let (source, path) =
+                (self.path(&file.digest), folder.path().join(file.name().ok_or(io::ErrorKind::InvalidFilename)?));
+            fs::hard_link(&source, &path).or_else(|_| fs::copy(&source, &path).map(drop))?;
+            Ok(Unpacked { path, _folder: folder })
+        };
+        link().map_err(|error: io::Error| {
+            Error::new(Code::EvidenceUnavailable, format!("the node cannot read {}: {error}", file.path))
+                .hint("run the plan again")
+        })
+    }
+
     /// A folder on the same disk, which is removed when dropped or at the node's next start.
     pub(crate) fn scratch(&self) -> io::Result<TempDir> {
         TempDir::new_in(&self.dir)
@@ -84,10 +101,19 @@ impl Builds {
 
     fn evict(&self) -> io::Result<()> {
         let builds = fs::read_dir(&self.dir)?.flatten().filter(|entry| digest_of(entry).is_some());
-        let mut builds: Vec<_> =
-            builds.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()))).collect();
+        let describe = |entry: fs::DirEntry| {
+            let metadata = entry.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+        };
+        let (mut builds, mut total) = (builds.filter_map(describe).collect::<Vec<_>>(), 0_u64);
         builds.sort();
-        builds.iter().rev().skip(self.keep.max(1)).try_for_each(|(_, path)| fs::remove_file(path))
+        for (place, (_, bytes, path)) in builds.iter().rev().enumerate() {
+            total = total.saturating_add(*bytes);
+            if place > 0 && (place >= self.keep || total > self.keep_bytes) {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -114,7 +140,7 @@ fn unpack(dir: &Path, source: &Path, kind: BuildKind) -> io::Result<Unpacked> {
     Ok(Unpacked { path, _folder: folder })
 }
 
-/// Only files, folders and links that point down the tree, so that no build can name a path on this host.
+/// Unpacks only files, folders and links that point down the tree, so that no build can name a path on this host.
 fn untar(source: &Path, into: &Path) -> io::Result<()> {
     for entry in tar::Archive::new(File::open(source)?).entries()? {
         let mut entry = entry?;

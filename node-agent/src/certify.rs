@@ -8,36 +8,33 @@ use tapproof_driver::{
     conformance::{self, Outcome, Subject},
 };
 use tapproof_link::Peer;
-use tapproof_model::{
-    act::names_at,
+use tapproof_plan::policy::{Guard, Risk};
+use tapproof_protocol::{Certificate, Reply, Trial};
+use tapproof_screen::{Screen, Tree, act::names_at, mask::Masker};
+use tapproof_types::{
     device::{Capability, LogEntry},
     error::{Code, Error},
-    mask::Masker,
-    policy::{Guard, Risk},
-    protocol::{Certificate, Reply, Trial},
-    screen::{Screen, Tree},
 };
 use tokio::time::{Instant, timeout};
 
 use crate::{
-    device::{Bench, Device},
+    capture,
+    device::{Device, DeviceSession},
     lease::lapsed,
-    lock,
     node::Shared,
-    sight,
 };
 
 pub(crate) async fn certify(node: Arc<Shared>, peer: Peer, trial: Trial) -> Result<Reply, Error> {
     let now = Instant::now();
     let device = node.lab.leased(&trial.lease, &peer, now)?;
-    lock(&device.state).tenancy.start(&trial.lease, trial.epoch, true, &peer, now)?;
-    let _tenure = Tenure { node: &node, device: &device };
+    device.state.lock().lease_state.start(&trial.lease, trial.epoch, &peer, now)?;
+    let _lease = LeaseGuard { node: &node, device: &device };
 
     let work = async {
-        let mut bench = device.bench.lock().await;
-        let certificate = on_bench(&node, &device, &mut bench, &peer, &trial).await;
-        device.used(&mut bench, certificate.as_ref().err());
-        certificate.map_err(|error| bench.masker.scrub_error(error))
+        let mut session = device.session.lock().await;
+        let certificate = in_session(&node, &device, &mut session, &peer, &trial).await;
+        device.used(&mut session, certificate.as_ref().err());
+        certificate.map_err(|error| session.masker.scrub_error(error))
     };
     let budget = Duration::from_millis(trial.budget_ms).min(LONGEST);
     match node.stopping.run_until_cancelled(timeout(budget, work)).await {
@@ -47,10 +44,10 @@ pub(crate) async fn certify(node: Arc<Shared>, peer: Peer, trial: Trial) -> Resu
     }
 }
 
-async fn on_bench(
+async fn in_session(
     node: &Shared,
     device: &Device,
-    bench: &mut Bench,
+    session: &mut DeviceSession,
     peer: &Peer,
     trial: &Trial,
 ) -> Result<Certificate, Error> {
@@ -62,8 +59,8 @@ async fn on_bench(
     guard.check_launch(&app)?;
     guard.check_risk(Risk::UiMutation).map_err(|error| Error { hint: None, ..error })?;
 
-    device.prepare(bench, peer, settings, &|news| tracing::info!("{news}")).await?;
-    let Bench { driver: Some(driver), masker, .. } = bench else { return Err(lapsed()) };
+    device.prepare(session, peer, settings, &|news| tracing::info!("{news}")).await?;
+    let DeviceSession { driver: Some(driver), masker, .. } = session else { return Err(lapsed()) };
     let masker = &*masker;
     let mut guarded = Guarded { driver: &mut **driver, guard, masker, last: Screen::default() };
     let subject = Subject { is_demo: trial.is_demo, ..Subject::any(app) };
@@ -82,14 +79,14 @@ async fn on_bench(
 }
 
 /// Ends the lease however the work ends, which it also does when the link is lost.
-struct Tenure<'a> {
+struct LeaseGuard<'a> {
     node: &'a Shared,
     device: &'a Device,
 }
 
-impl Drop for Tenure<'_> {
+impl Drop for LeaseGuard<'_> {
     fn drop(&mut self) {
-        lock(&self.device.state).tenancy.finish(Instant::now());
+        self.device.state.lock().lease_state.finish(Instant::now(), true);
         self.node.lab.changes.send_replace(());
     }
 }
@@ -129,10 +126,10 @@ impl Driver for Guarded<'_> {
         self.driver.begin().await
     }
 
-    /// Not sanitized as a task's reads are, since it is the driver's own answer that is on trial.
+    /// The screen is not sanitized as a task's reads are, since the driver's own answer is what is being tested.
     async fn observe(&mut self) -> Result<Screen, Error> {
         let screen = self.driver.observe().await?;
-        let screen = sight::withhold(screen, |app| self.guard.check_app(Some(app)).is_ok());
+        let screen = capture::withhold(screen, |app| self.guard.check_app(Some(app)).is_ok());
         self.last = screen.clone().sanitized();
         Ok(if self.masker.is_watchful() { self.masker.mask(&self.last) } else { screen })
     }
@@ -164,5 +161,5 @@ impl Driver for Guarded<'_> {
 }
 
 const LONGEST: Duration = Duration::from_secs(3600);
-/// It must fit in one frame, with room to spare.
+/// A transcript must fit in one frame, with room to spare.
 const LARGEST_TRANSCRIPT: usize = 12 << 20;

@@ -11,12 +11,11 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tapproof_config::{Home, Settings};
 use tapproof_link::{InviteOptions, Keyring, LinkSettings, Role, Token};
-use tapproof_model::{
-    error::{Code, Error},
-    text::printable,
-};
+use tapproof_screen::text::printable;
+use tapproof_types::error::{Code, Error};
 
 use self::serve::Lend;
+pub use self::setup::Setup;
 use crate::{Lending, providers};
 
 /// Lends this machine's phones and simulators to tapproof controllers
@@ -88,9 +87,9 @@ enum Command {
 }
 
 /// What a command has to say, to people and to programs.
-struct Said {
-    text: String,
-    json: Value,
+pub struct Said {
+    pub text: String,
+    pub json: Value,
 }
 
 /// For completions and manual pages.
@@ -99,6 +98,7 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    tapproof_os::files::raise_open_file_limit();
     let as_json = std::env::args_os().any(|argument| argument == "--json");
     let outcome = match Cli::try_parse() {
         Ok(cli) => run(cli),
@@ -183,6 +183,7 @@ async fn doctor(home: &Home, choice: &serve::Choice, repair: bool) -> Result<Sai
     let mut checks = if repair { crate::repair(&settings, home).await? } else { Vec::new() };
     checks.extend(join_all(providers.iter().map(|provider| provider.doctor())).await.concat());
     checks.extend(crate::routing::Journal::open(&home.agent()).diagnoses(|_| true));
+    checks.extend(tapproof_link::local_network::diagnose());
     checks.extend(tapproof_vision::Vision::new(&settings.section("vision")?)?.doctor().await);
     let devices = join_all(providers.iter().map(|provider| provider.devices())).await.concat();
     let mut lines = Vec::new();

@@ -1,15 +1,17 @@
 //! One device as the node keeps it: what is known of it, its lease, and the bench on which it is driven.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tapproof_driver::{Driver, Primitive, Progress, Provider, Undelivered};
-use tapproof_judge::Witness;
 use tapproof_link::Peer;
-use tapproof_model::{
+use tapproof_plan::cursor::Cursor;
+use tapproof_protocol::LONGEST_START;
+use tapproof_screen::mask::Masker;
+use tapproof_types::{
     device::{DeviceInfo, DeviceStatus, Platform},
     error::{Code, Error},
     ids::{Digest, TaskId},
-    mask::Masker,
 };
 use tapproof_vision::Eye;
 use tokio::time::{Instant, timeout};
@@ -17,47 +19,63 @@ use tokio::time::{Instant, timeout};
 use crate::{
     NodeSettings,
     host_lock::{self, HostLock},
-    lab::LONGEST_START,
-    lease::{Controller, Tenancy},
-    lock,
-    run::Traffic,
+    lease::{Controller, LeaseState},
+    run::TaskState,
 };
 
 pub(crate) struct Device {
     pub provider: Arc<dyn Provider>,
     pub state: Mutex<State>,
     /// Whoever has this may call the driver.
-    pub bench: tokio::sync::Mutex<Bench>,
+    pub session: tokio::sync::Mutex<DeviceSession>,
+    /// Where that task stands in its plan. It must follow a segment even if that never gets the session.
+    pub cursor: Mutex<Option<(TaskId, Cursor)>>,
 }
 
 pub(crate) struct State {
-    /// As its provider last listed it.
+    /// The device as its provider last listed it.
     pub info: DeviceInfo,
     pub listed: bool,
-    pub tenancy: Tenancy,
+    pub lease_state: LeaseState,
     /// Kept from the first lease until the driver is closed, since a warm driver keeps others off the device too.
     pub host_lock: Option<HostLock>,
     pub used_elsewhere: bool,
-    /// Tasks in a row that the device itself let down, and the last such failure, which goes to the log.
+    /// How many tasks in a row ended with a device error, and the last such error, which goes to the log.
     pub failures: u32,
     pub last_failure: String,
     pub last_used: Instant,
+    pub pool: Option<PoolState>,
+}
+
+pub(crate) struct PoolState {
+    pub name: String,
+    pub using: PoolUse,
+}
+
+pub(crate) enum PoolUse {
+    /// It is as its template is, and its driver is open.
+    Clean,
+    UsedBy(Controller),
+    /// Nobody gets it until it has been reset.
+    Stale,
+    /// Its last reset failed, for this reason.
+    Broken(String),
 }
 
 #[derive(Default)]
-pub(crate) struct Bench {
+pub(crate) struct DeviceSession {
     pub driver: Option<Box<dyn Driver>>,
     pub masker: Masker,
     pub eye: Eye,
     last_user: Option<Controller>,
     /// Only the last build is known to be there: any other may have been an earlier version of the same app.
     pub installed: Option<Digest>,
-    /// A task that has more segments to come on this device, with the number of its last look and its traffic.
-    pub task: Option<(TaskId, Witness, u64, Option<Traffic>)>,
+    /// A task that has more segments to come on this device.
+    pub task: Option<TaskState>,
 }
 
-impl Bench {
-    /// For a device that has gone: what must still be known if it returns, which is who used it and what to mask.
+impl DeviceSession {
+    /// Takes what must be remembered about a device that has gone, in case it returns: who used it, and what to mask.
     pub(crate) fn take_memory(&mut self) -> Option<Self> {
         self.last_user.as_ref()?;
         self.eye.rest();
@@ -66,42 +84,43 @@ impl Bench {
 }
 
 impl Device {
-    pub(crate) fn new(provider: Arc<dyn Provider>, info: DeviceInfo, bench: Bench) -> Self {
+    pub(crate) fn new(provider: Arc<dyn Provider>, info: DeviceInfo, session: DeviceSession) -> Self {
         let state = State {
             info,
             listed: true,
-            tenancy: Tenancy::default(),
+            lease_state: LeaseState::default(),
             host_lock: None,
             used_elsewhere: false,
             failures: 0,
             last_failure: String::new(),
             last_used: Instant::now(),
+            pool: None,
         };
-        Self { provider, state: Mutex::new(state), bench: tokio::sync::Mutex::new(bench) }
+        Self { provider, state: Mutex::new(state), session: tokio::sync::Mutex::new(session), cursor: Mutex::default() }
     }
 
     pub(crate) fn info(&self) -> DeviceInfo {
-        lock(&self.state).info.clone()
+        self.state.lock().info.clone()
     }
 
-    /// Readies the bench for a controller: an open driver, on a device that shows nothing of the last one's work.
+    /// Readies the session for a controller: an open driver, on a device that shows nothing of the last one's work.
     pub(crate) async fn prepare(
         &self,
-        bench: &mut Bench,
+        session: &mut DeviceSession,
         peer: &Peer,
         settings: &NodeSettings,
         progress: &Progress,
     ) -> Result<(), Error> {
-        lock(&self.state).claim(settings)?;
-        let driver = self.open(&mut bench.driver, progress).await?;
-        if bench.last_user.as_ref().is_some_and(|last| !last.is(peer)) {
+        self.state.lock().claim(settings)?;
+        let driver = self.open(&mut session.driver, progress).await?;
+        if session.last_user.as_ref().is_some_and(|last| !last.is(peer)) {
             driver.tidy().await?;
         }
-        bench.last_user = Some(Controller::of(peer));
+        session.last_user = Some(Controller::of(peer));
         Ok(())
     }
 
-    /// The bench's driver, opened if need be.
+    /// The session's driver, opened if need be.
     pub(crate) async fn open<'b>(
         &self,
         driver: &'b mut Option<Box<dyn Driver>>,
@@ -116,12 +135,12 @@ impl Device {
     /// Closes the driver for good. The next agent will not know this one's secrets, so the apps that were given one
     /// are stopped first. A browser ends with its driver.
     pub(crate) async fn close(&self, settings: &NodeSettings) {
-        let Bench { driver, masker, .. } = &mut *self.bench.lock().await;
+        let DeviceSession { driver, masker, .. } = &mut *self.session.lock().await;
         let DeviceInfo { id, platform, .. } = self.info();
         if platform != Platform::Web && !masker.apps_with_secrets().is_empty() {
             let silent = |_| Error::new(Code::Timeout, "the device did not answer in time");
             let stop = async {
-                lock(&self.state).claim(settings)?;
+                self.state.lock().claim(settings)?;
                 let driver = timeout(LONGEST_START, self.open(driver, &|_| {})).await.map_err(silent)??;
                 let mut outcome = Ok(());
                 for app in masker.apps_with_secrets() {
@@ -144,23 +163,23 @@ impl Device {
     }
 
     /// Notes how a use of the device ended. A driver that has lost its device is closed, to be opened afresh.
-    pub(crate) fn used(&self, bench: &mut Bench, error: Option<&Error>) {
-        bench.masker.end_plan();
-        let mut state = lock(&self.state);
+    pub(crate) fn used(&self, session: &mut DeviceSession, error: Option<&Error>) {
+        session.masker.end_plan();
+        let mut state = self.state.lock();
         state.last_used = Instant::now();
         match error {
             Some(error)
                 if matches!(error.code, Code::DeviceUnavailable | Code::AdapterUnavailable | Code::OutcomeUnknown) =>
             {
-                (bench.driver, bench.installed) = (None, None);
+                (session.driver, session.installed) = (None, None);
                 state.failures += 1;
-                state.last_failure = bench.masker.scrub(&error.message);
+                state.last_failure = session.masker.scrub(&error.message);
             }
             Some(error) if error.code == Code::Internal => {
                 state.failures += 1;
-                state.last_failure = bench.masker.scrub(&error.message);
+                state.last_failure = session.masker.scrub(&error.message);
             }
-            Some(error) if error.code == Code::AppNotFound => bench.installed = None,
+            Some(error) if error.code == Code::AppNotFound => session.installed = None,
             Some(_) => {}
             None => state.failures = 0,
         }
@@ -178,6 +197,22 @@ impl State {
         Ok(())
     }
 
+    pub(crate) fn set_pool_use(&mut self, using: PoolUse) {
+        if let Some(pool) = &mut self.pool {
+            pool.using = using;
+        }
+    }
+
+    /// This controller is about to use the device. One of a pool must first be reset, if another has used it or if it has
+    /// been free for as long as the pool allows.
+    pub(crate) fn expect_user(&mut self, peer: &Peer, settings: &NodeSettings) {
+        let Some(PoolState { name, using: PoolUse::UsedBy(last) }) = &self.pool else { return };
+        let is_old = settings.pools.get(name).is_some_and(|pool| self.last_used.elapsed() >= pool.reset_after);
+        if self.lease_state.current(Instant::now()).is_none() && (is_old || !last.is(peer)) {
+            self.set_pool_use(PoolUse::Stale);
+        }
+    }
+
     pub(crate) fn is_set_aside(&self, settings: &NodeSettings) -> bool {
         settings.set_aside_after > 0 && self.failures >= settings.set_aside_after
     }
@@ -186,7 +221,18 @@ impl State {
     pub(crate) fn shown_to(&self, peer: &Peer, settings: &NodeSettings) -> DeviceInfo {
         let mut info = self.info.clone();
         info.labels.extend(settings.device_labels.get(info.id.as_str()).into_iter().flatten().cloned());
-        let other = self.tenancy.current(Instant::now()).filter(|lease| !lease.controller.is(peer));
+        let other = self.lease_state.current(Instant::now()).filter(|lease| !lease.controller.is(peer));
+        info.labels.extend(self.pool.iter().map(|pool| format!("pool={}", pool.name)));
+        match self.pool.as_ref().filter(|_| !self.used_elsewhere).map(|pool| &pool.using) {
+            Some(PoolUse::Stale) => {
+                return DeviceInfo { status: DeviceStatus::Busy, note: Some("being reset".to_owned()), ..info };
+            }
+            Some(PoolUse::Broken(why)) => {
+                let note = Some(format!("it could not be reset: {why}"));
+                return DeviceInfo { status: DeviceStatus::Unavailable, note, ..info };
+            }
+            Some(PoolUse::Clean | PoolUse::UsedBy(_)) | None => {}
+        }
         let (status, note) = match other {
             _ if !self.listed => (DeviceStatus::Unavailable, "it is no longer connected".to_owned()),
             _ if info.status != DeviceStatus::Ready => return info,
@@ -220,7 +266,7 @@ mod tests {
 
     use tapproof_config::{Home, Settings};
     use tapproof_mock::MockProvider;
-    use tapproof_model::{device::Diagnosis, ids::DeviceId};
+    use tapproof_types::{device::Diagnosis, ids::DeviceId};
 
     use super::*;
 
@@ -228,10 +274,11 @@ mod tests {
     async fn the_failure_that_is_kept_for_the_log_holds_no_secret() {
         let provider = MockProvider::new(Default::default());
         let info = provider.devices().await.remove(0);
-        let (device, mut bench) = (Device::new(Arc::new(provider), info, Bench::default()), Bench::default());
-        bench.masker.learn("secret.PIN", "4071");
-        device.used(&mut bench, Some(&Error::new(Code::OutcomeUnknown, "no answer to typing 4071")));
-        assert_eq!(lock(&device.state).last_failure, "no answer to typing ⟦secret.PIN⟧");
+        let (device, mut session) =
+            (Device::new(Arc::new(provider), info, DeviceSession::default()), DeviceSession::default());
+        session.masker.learn("secret.PIN", "4071");
+        device.used(&mut session, Some(&Error::new(Code::OutcomeUnknown, "no answer to typing 4071")));
+        assert_eq!(device.state.lock().last_failure, "no answer to typing ⟦secret.PIN⟧");
     }
 
     /// Its driver takes as long to start as WebDriverAgent may.
@@ -260,10 +307,10 @@ mod tests {
         let settings = NodeSettings { lock_dir: dir.path().join("locks"), ..settings.section("node").unwrap() };
         let provider = MockProvider::new(Default::default());
         let (info, phone) = (provider.devices().await.remove(0), provider.phone("mock-device-1"));
-        let mut bench = Bench::default();
-        bench.masker.learn("secret.PIN", "4071");
-        bench.masker.learn_app(&"dev.tapproof.demo".parse().unwrap());
-        Device::new(Arc::new(Slow(provider)), info, bench).close(&settings).await;
+        let mut session = DeviceSession::default();
+        session.masker.learn("secret.PIN", "4071");
+        session.masker.learn_app(&"dev.tapproof.demo".parse().unwrap());
+        Device::new(Arc::new(Slow(provider)), info, session).close(&settings).await;
         assert_eq!(phone.record().last().unwrap().step(), "terminate_app");
     }
 }

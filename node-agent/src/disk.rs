@@ -7,11 +7,12 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
-    sync::Mutex,
     time::Duration,
 };
 
-use tapproof_model::{
+use parking_lot::Mutex;
+use tapproof_os::files::{Durability, replace_file};
+use tapproof_types::{
     device::{DeviceInfo, DeviceStatus},
     error::{Code, Error},
     ids::Epoch,
@@ -21,7 +22,7 @@ use tokio::{
     time::sleep,
 };
 
-use crate::{disk_error, lock};
+use crate::disk_error;
 
 pub(crate) struct Disk {
     /// Why the node is quarantined, while it is.
@@ -31,7 +32,7 @@ pub(crate) struct Disk {
     epochs: Mutex<Epochs>,
     /// There is work for [`Disk::tend`].
     wake: Notify,
-    /// One check at a time.
+    /// Allows only one check at a time.
     checking: tokio::sync::Mutex<()>,
 }
 
@@ -62,7 +63,7 @@ impl Disk {
     }
 
     pub(crate) fn last_epoch(&self) -> Epoch {
-        Epoch(lock(&self.epochs).last)
+        Epoch(self.epochs.lock().last)
     }
 
     /// The epoch of a new lease, unless the node is quarantined.
@@ -70,7 +71,7 @@ impl Disk {
         if let Some(fault) = &*self.fault.borrow() {
             return Err(Error::new(Code::DeviceUnavailable, quarantined(fault)));
         }
-        let mut epochs = lock(&self.epochs);
+        let mut epochs = self.epochs.lock();
         if epochs.are_low() {
             self.wake.notify_one();
         }
@@ -91,7 +92,7 @@ impl Disk {
         }
     }
 
-    /// After a write has failed: quarantines the node, unless the disk takes the next one.
+    /// Called after a write has failed. It quarantines the node unless a test write succeeds.
     pub(crate) async fn check(&self) {
         let _turn = self.checking.lock().await;
         let path = self.probe_file.clone();
@@ -103,7 +104,7 @@ impl Disk {
     pub(crate) async fn tend(&self) {
         loop {
             self.wake.notified().await;
-            while self.fault.borrow().is_some() || lock(&self.epochs).are_low() {
+            while self.fault.borrow().is_some() || self.epochs.lock().are_low() {
                 sleep(CHECK_INTERVAL).await;
                 self.check().await;
             }
@@ -112,13 +113,13 @@ impl Disk {
 
     async fn reserve_epochs(&self) -> Result<(), Error> {
         let wanted = {
-            let epochs = lock(&self.epochs);
+            let epochs = self.epochs.lock();
             epochs.are_low().then(|| epochs.reserved.saturating_add(EPOCH_BLOCK))
         };
         let (Some(wanted), path) = (wanted, self.epoch_file.clone()) else { return Ok(()) };
-        let write = move || tapproof_config::replace_file(&path, format!("{wanted}\n").as_bytes());
+        let write = move || replace_file(&path, format!("{wanted}\n").as_bytes(), Durability::Full);
         blocking(write).await.map_err(|error| disk_error("record a lease's epoch", error))?;
-        lock(&self.epochs).reserved = wanted;
+        self.epochs.lock().reserved = wanted;
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tapproof_model::{
+use tapproof_types::{
     device::{DeviceInfo, DeviceKind, Platform},
     error::{Code, Error},
     ids::Digest,
@@ -18,7 +18,7 @@ pub(crate) struct HostLock {
 }
 
 impl HostLock {
-    /// Nothing for a device that exists only inside this node.
+    /// Returns `None` for a device that exists only inside this node.
     pub(crate) fn take(dir: &Path, device: &DeviceInfo) -> Result<Option<Self>, Error> {
         let is_private_desktop = (device.platform, device.kind) == (Platform::Desktop, DeviceKind::Virtual);
         if is_private_desktop || matches!(device.platform, Platform::Mock | Platform::Web) {
@@ -41,7 +41,7 @@ impl HostLock {
 
     /// Whether any process has it, this one included.
     pub(crate) fn is_taken(dir: &Path, device: &DeviceInfo) -> bool {
-        File::open(path(dir, device)).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        File::open(path(dir, device)).is_ok_and(|file| tapproof_os::lock::is_held(&file))
     }
 }
 

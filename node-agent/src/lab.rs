@@ -1,47 +1,60 @@
 //! The node's devices: finding them as they come and go, closing idle drivers, and checking those in quarantine.
 
+mod pool;
+
 use std::{
     collections::BTreeMap,
     pin::pin,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
+use parking_lot::Mutex;
 use tapproof_driver::Provider;
 use tapproof_link::Peer;
-use tapproof_model::{
-    device::{DeviceInfo, DeviceStatus},
+use tapproof_os::child::{self, Child};
+use tapproof_protocol::LONGEST_START;
+use tapproof_screen::Read;
+use tapproof_types::{
+    device::{DeviceInfo, DeviceStatus, Platform},
     error::{Code, Error},
     ids::{DeviceId, LeaseId},
-    screen::Read,
 };
 use tokio::{
-    sync::watch,
+    sync::{Notify, watch},
     time::{Instant, sleep, timeout},
 };
 
 use crate::{
     NodeSettings,
-    device::{Bench, Device},
+    device::{Device, DeviceSession},
     host_lock::HostLock,
     lease::lapsed,
-    lock,
 };
 
 pub(crate) struct Lab {
     pub providers: Vec<Arc<dyn Provider>>,
     pub settings: NodeSettings,
     devices: Mutex<BTreeMap<DeviceId, Arc<Device>>>,
-    /// Of devices that have gone. One that comes back may still show what its last user typed.
-    memories: Mutex<BTreeMap<DeviceId, Bench>>,
+    /// What is remembered of devices that have gone. One that comes back may still show what its last user typed.
+    memories: Mutex<BTreeMap<DeviceId, DeviceSession>>,
     /// Signalled whenever an inventory may have changed.
     pub changes: watch::Sender<()>,
+    /// How many providers have yet to give their first list.
+    unlisted: AtomicUsize,
+    /// Why a pool lacks devices, by its name.
+    pool_faults: Mutex<BTreeMap<String, Error>>,
 }
 
 impl Lab {
     pub(crate) fn new(providers: Vec<Arc<dyn Provider>>, settings: NodeSettings) -> Self {
         Self {
+            unlisted: AtomicUsize::new(providers.len()),
+            pool_faults: Mutex::default(),
             providers,
             settings,
             devices: Mutex::default(),
@@ -51,11 +64,11 @@ impl Lab {
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Device>> {
-        lock(&self.devices).values().cloned().collect()
+        self.devices.lock().values().cloned().collect()
     }
 
     pub(crate) fn find(&self, id: &DeviceId) -> Option<Arc<Device>> {
-        lock(&self.devices).get(id).cloned()
+        self.devices.lock().get(id).cloned()
     }
 
     /// A device that is not lent to this controller does not exist for it.
@@ -66,20 +79,45 @@ impl Lab {
 
     /// The device on which this controller holds this lease.
     pub(crate) fn leased(&self, lease: &LeaseId, peer: &Peer, now: Instant) -> Result<Arc<Device>, Error> {
-        let is_leased = |device: &Arc<Device>| lock(&device.state).tenancy.held(lease, peer, now).is_some();
+        let is_leased = |device: &Arc<Device>| device.state.lock().lease_state.held(lease, peer, now).is_some();
         self.all().into_iter().find(is_leased).ok_or_else(lapsed)
     }
 
     pub(crate) fn shown_to(&self, peer: &Peer) -> Vec<DeviceInfo> {
         let shown = |device: &Arc<Device>| {
-            let state = lock(&device.state);
+            let state = device.state.lock();
             (state.listed && self.settings.lends(&state.info.id, peer)).then(|| state.shown_to(peer, &self.settings))
         };
         self.all().iter().filter_map(shown).collect()
     }
 
     pub(crate) fn has_leases(&self) -> bool {
-        self.all().iter().any(|device| lock(&device.state).tenancy.current(Instant::now()).is_some())
+        self.all().iter().any(|device| device.state.lock().lease_state.current(Instant::now()).is_some())
+    }
+
+    pub(crate) fn is_listing(&self) -> bool {
+        self.unlisted.load(Ordering::Acquire) > 0
+    }
+
+    pub(crate) async fn await_listing(&self) {
+        self.changes.subscribe().wait_for(|()| !self.is_listing()).await.ok();
+    }
+
+    /// A Mac that sleeps takes its simulators and links with it.
+    pub(crate) async fn keep_host_awake(&self) {
+        let Some(program) = child::find_program(["caffeinate"]) else { return };
+        let (mut changes, mut awake) = (self.changes.subscribe(), None);
+        loop {
+            if !self.has_leases() {
+                awake = None;
+            } else if awake.is_none() {
+                let mut command = child::command(&program);
+                command.arg("-i");
+                awake = Child::spawn(command).inspect_err(|error| tracing::warn!("{error}")).ok();
+            }
+            // A lease that runs out says nothing.
+            timeout(CHECK_INTERVAL, changes.changed()).await.ok();
+        }
     }
 
     /// Asks one provider what it has now.
@@ -87,36 +125,56 @@ impl Lab {
         let Ok(listed) = timeout(LISTING_TIMEOUT, provider.devices()).await else {
             return tracing::warn!("a provider did not list its devices within {LISTING_TIMEOUT:?}");
         };
-        let mut devices = lock(&self.devices);
+        let mut devices = self.devices.lock();
         devices.retain(|id, device| {
             if !Arc::ptr_eq(&device.provider, provider) {
                 return true;
             }
-            let mut state = lock(&device.state);
+            let mut state = device.state.lock();
             let found = listed.iter().find(|info| info.id == *id);
             state.listed = found.is_some();
             state.info = found.unwrap_or(&state.info).clone();
             // One that is unplugged under a lease is kept, so that it has the same holder if it comes back.
-            if state.listed || state.tenancy.current(Instant::now()).is_some() {
+            if state.listed || state.lease_state.current(Instant::now()).is_some() {
                 return true;
             }
-            let Ok(mut bench) = device.bench.try_lock() else { return true };
-            if let Some(memory) = bench.take_memory() {
-                lock(&self.memories).insert(id.clone(), memory);
+            let Ok(mut session) = device.session.try_lock() else { return true };
+            if let Some(memory) = session.take_memory() {
+                self.memories.lock().insert(id.clone(), memory);
             }
             false
         });
         for info in listed {
             devices.entry(info.id.clone()).or_insert_with(|| {
-                let bench = lock(&self.memories).remove(&info.id).unwrap_or_default();
-                Arc::new(Device::new(provider.clone(), info, bench))
+                let session = self.memories.lock().remove(&info.id).unwrap_or_default();
+                Arc::new(Device::new(provider.clone(), info, session))
             });
         }
         self.changes.send_replace(());
     }
 
-    /// Keeps one provider's devices up to date, for as long as it is polled.
+    /// Keeps one provider's devices and pools up to date, for as long as it is polled.
     pub(crate) async fn tend(&self, provider: &Arc<dyn Provider>) {
+        let members = self.pool_members(provider);
+        let made = Notify::new();
+        let keep = async {
+            join_all(members.iter().map(|member| member.make())).await;
+            made.notify_one();
+            join_all(members.iter().map(|member| member.keep())).await;
+        };
+        let list = async {
+            // A task may ask for a pool by its label at once, so its devices are part of the first list. A copy that
+            // takes longer goes on: its disks may still be written to, so it cannot be begun again.
+            timeout(LISTING_TIMEOUT, made.notified()).await.ok();
+            self.discover(provider).await;
+            self.unlisted.fetch_sub(1, Ordering::Release);
+            self.changes.send_replace(());
+            self.watch(provider).await;
+        };
+        tokio::join!(keep, list);
+    }
+
+    async fn watch(&self, provider: &Arc<dyn Provider>) {
         // A check can take minutes, so it holds up neither discovery nor another device's check.
         let mut checks = FuturesUnordered::new();
         loop {
@@ -139,20 +197,25 @@ impl Lab {
 
     /// Lets go of a device that nobody has used for a while, or that is no longer there.
     fn rest(&self, device: &Device) {
-        let Ok(mut bench) = device.bench.try_lock() else { return };
-        let mut state = lock(&device.state);
+        let Ok(mut session) = device.session.try_lock() else { return };
+        let mut state = device.state.lock();
         if !state.listed || state.info.status != DeviceStatus::Ready {
-            (bench.driver, bench.installed) = (None, None);
+            (session.driver, session.installed) = (None, None);
         }
-        if state.tenancy.current(Instant::now()).is_some() {
+        if state.lease_state.current(Instant::now()).is_some() {
             return;
         }
-        bench.task = None;
-        // A browser is this node's alone, and closing it would lose the page that someone is exploring.
-        let keep = self.settings.keep_warm * if state.host_lock.is_some() { 1 } else { 10 };
-        if bench.driver.is_none() || state.last_used.elapsed() >= keep {
-            (bench.driver, state.host_lock) = (None, None);
-            bench.eye.rest();
+        (session.task, *device.cursor.lock()) = (None, None);
+        if state.pool.is_some() {
+            return;
+        }
+        // Closing a browser would lose the page that someone is exploring, and an iOS runner takes long to start.
+        let is_dear = state.host_lock.is_none() || state.info.platform == Platform::Ios;
+        if session.driver.is_none()
+            || state.last_used.elapsed() >= self.settings.keep_warm * if is_dear { 10 } else { 1 }
+        {
+            (session.driver, state.host_lock) = (None, None);
+            session.eye.rest();
             state.used_elsewhere = HostLock::is_taken(&self.settings.lock_dir, &state.info);
         }
     }
@@ -160,11 +223,15 @@ impl Lab {
     /// A quarantined device comes back once it can be opened and read. That does not show that it can act, so its
     /// next failure quarantines it again.
     async fn check(&self, device: &Device) {
-        let Ok(mut bench) = device.bench.try_lock() else { return };
+        let Ok(mut session) = device.session.try_lock() else { return };
         {
-            let mut state = lock(&device.state);
+            let mut state = device.state.lock();
             let is_due = state.is_set_aside(&self.settings) && state.last_used.elapsed() >= CHECK_INTERVAL;
-            if !is_due || state.info.status != DeviceStatus::Ready || state.claim(&self.settings).is_err() {
+            if !is_due
+                || state.pool.is_some()
+                || state.info.status != DeviceStatus::Ready
+                || state.claim(&self.settings).is_err()
+            {
                 return;
             }
         }
@@ -174,20 +241,18 @@ impl Lab {
             let screen = timeout(self.settings.read_timeout, driver.observe()).await.ok()?.ok()?;
             matches!(screen.read, Read::Available | Read::Empty).then_some(driver)
         };
-        bench.driver = None;
-        bench.driver = read.await;
-        let mut state = lock(&device.state);
-        tracing::info!(%id, passed = bench.driver.is_some(), failure = state.last_failure, "checked a quarantined device");
+        session.driver = None;
+        session.driver = read.await;
+        let mut state = device.state.lock();
+        tracing::info!(%id, passed = session.driver.is_some(), failure = state.last_failure, "checked a quarantined device");
         state.last_used = Instant::now();
-        if bench.driver.is_some() {
+        if session.driver.is_some() {
             state.failures = self.settings.set_aside_after - 1;
         }
         self.changes.send_replace(());
     }
 }
 
-/// A driver's first start can take minutes on iOS.
-pub const LONGEST_START: Duration = Duration::from_secs(600);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
 const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tapproof_link::{Keyring, LOCAL, Peer};
-use tapproof_model::{
+use tapproof_types::{
     error::{Code, Error},
     ids::{Epoch, LeaseId},
 };
@@ -19,7 +19,7 @@ pub(crate) struct Controller {
 
 /// One device's lease, if it has one.
 #[derive(Debug, Default)]
-pub(crate) struct Tenancy(Option<Lease>);
+pub(crate) struct LeaseState(Option<Lease>);
 
 #[derive(Debug)]
 pub(crate) struct Lease {
@@ -34,7 +34,7 @@ pub(crate) struct Lease {
     deadline: Instant,
     /// While a segment runs the lease cannot expire, however long a step takes; the segment's budget bounds it.
     running: bool,
-    /// It ends with the running segment.
+    /// Whether the lease ends when the running segment does.
     released: bool,
 }
 
@@ -57,7 +57,7 @@ impl Controller {
         Self { name: String::new(), key: String::new() }
     }
 
-    /// By key, so that a new controller which is given a revoked one's name inherits nothing.
+    /// Compares keys, so that a new controller which is given a revoked one's name inherits nothing.
     pub(crate) fn is(&self, peer: &Peer) -> bool {
         self.key == peer.key || peer.former_keys.contains(&self.key)
     }
@@ -68,7 +68,7 @@ impl Controller {
     }
 }
 
-impl Tenancy {
+impl LeaseState {
     pub(crate) fn current(&self, now: Instant) -> Option<&Lease> {
         self.0.as_ref().filter(|lease| lease.running || now < lease.deadline)
     }
@@ -113,30 +113,24 @@ impl Tenancy {
         Ok(epoch)
     }
 
-    /// Marks a segment as running. `release` ends the lease with it.
-    pub(crate) fn start(
-        &mut self,
-        id: &LeaseId,
-        epoch: Epoch,
-        release: bool,
-        peer: &Peer,
-        now: Instant,
-    ) -> Result<(), Error> {
+    /// Marks a segment as running.
+    pub(crate) fn start(&mut self, id: &LeaseId, epoch: Epoch, peer: &Peer, now: Instant) -> Result<(), Error> {
         match self.held(id, peer, now).filter(|lease| lease.epoch == epoch) {
             Some(lease) if lease.running => Err(lease.busy()),
             Some(lease) => {
-                (lease.running, lease.released) = (true, release);
+                lease.running = true;
                 Ok(())
             }
             None => Err(lapsed()),
         }
     }
 
-    pub(crate) fn finish(&mut self, now: Instant) {
+    /// `release` ends the lease with the segment.
+    pub(crate) fn finish(&mut self, now: Instant, release: bool) {
         if let Some(lease) = &mut self.0 {
             (lease.running, lease.deadline) = (false, now + lease.ttl);
         }
-        self.0.take_if(|lease| lease.released);
+        self.0.take_if(|lease| release || lease.released);
     }
 
     /// Frees the device, at once or when the running segment has stopped.

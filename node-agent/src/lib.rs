@@ -2,6 +2,7 @@
 //! device. It reports what it did and saw, and gives no verdict.
 
 mod builds;
+mod capture;
 mod certify;
 mod cli;
 mod device;
@@ -17,28 +18,22 @@ mod routing;
 mod run;
 mod session;
 mod settings;
-mod sight;
 mod spool;
 
+pub use tapproof_vision::Vision;
+
 pub use self::{
-    cli::{command, main},
-    lab::LONGEST_START,
+    cli::{Said, Setup, command, main},
     node::{Node, NodeOptions, start_colocated},
-    providers::{Lending, providers, repair},
+    providers::{Lending, providers, repair, require_ios_build},
     proxy::ProxyOptions,
     routing::RoutingSettings,
     run::Unfit,
-    settings::{ControllerLimits, NodeSettings},
+    settings::{ControllerLimits, NodeSettings, PoolSettings},
 };
-pub use tapproof_vision::Vision;
-
-/// Nothing here leaves its data half changed under a lock, so a poisoned one is still good.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
 
 /// The error for trouble with the node's own files.
-fn disk_error(doing: &str, error: impl std::fmt::Display) -> tapproof_model::error::Error {
-    use tapproof_model::error::{Code, Error};
+fn disk_error(doing: &str, error: impl std::fmt::Display) -> tapproof_types::error::Error {
+    use tapproof_types::error::{Code, Error};
     Error::new(Code::EvidenceUnavailable, format!("the node cannot {doing}: {error}"))
 }

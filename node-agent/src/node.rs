@@ -5,19 +5,21 @@ use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
+use tapproof_plan::secret::Secrets;
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tapproof_config::{Home, Settings};
 use tapproof_driver::{Provider, route::ProxySettings};
 use tapproof_link::{Keyring, LOCAL, Links, Network, Role};
-use tapproof_model::{
+use tapproof_plan::policy::Policy;
+use tapproof_types::{
     device::DeviceInfo,
     error::{Code, Error},
     ids::{Epoch, LeaseId, TaskId},
-    policy::Policy,
 };
 use tapproof_vision::Vision;
 use tokio::{
@@ -35,6 +37,7 @@ use crate::{
     disk::Disk,
     disk_error,
     lab::Lab,
+    lease::Controller,
     providers,
     proxy::{ProxyOptions, ProxyRuntime},
     routing::{self, Change, Journal},
@@ -51,7 +54,7 @@ pub struct Node {
 }
 
 pub struct NodeOptions {
-    /// Where it keeps its spool, its builds and its epoch.
+    /// Where the node keeps its spool, its builds and its epoch.
     pub dir: PathBuf,
     pub settings: NodeSettings,
     /// The owner's.
@@ -67,6 +70,10 @@ pub(crate) struct Shared {
     pub vision: Vision,
     pub keyring: Keyring,
     pub builds: Builds,
+    /// Files to upload, and baselines.
+    pub attachments: Builds,
+    /// What the latest tasks' `save_state` steps have saved, for their controllers to fetch. It is never on this disk.
+    pub saved_states: Mutex<VecDeque<(Controller, TaskId, Secrets)>>,
     pub proxy: ProxyRuntime,
     pub journal: Journal,
     pub disk: Disk,
@@ -85,7 +92,7 @@ pub(crate) struct Shared {
 /// The segments that the node has taken on.
 #[derive(Default)]
 pub(crate) struct Segments {
-    /// Those that are running, or whose evidence is not yet acknowledged.
+    /// The segments that are running, or whose evidence is not yet acknowledged.
     pub open: BTreeMap<(TaskId, u32), Open>,
     /// The latest of those that were delivered, or that a controller was told would never run.
     /// Older ones need no memory: their lease is gone, and nothing runs without one.
@@ -110,9 +117,20 @@ pub(crate) struct Open {
 pub async fn start_colocated(home: &Home, settings: &Settings, controller: &Network) -> Result<Node, Error> {
     let dir = home.local_node();
     let (network, links) = Network::start(Keyring::open(&dir, Role::Node)?, LOCAL, settings.section("link")?);
-    let node = Node::start(NodeOptions::from_settings(settings, dir, Lending::ToItself)?, network, links).await?;
+    // The daemon's engine waits for the rest of the list only where it matters, so a cold `simctl` holds up no browser.
+    let options = NodeOptions::from_settings(settings, dir, Lending::ToItself)?;
+    let node = Node::start_listing(options, network, links, FirstList::Partial).await?;
     Network::pair_local(controller, &node.network).await?;
     Ok(node)
+}
+
+/// What a controller is first told of the node's devices.
+#[derive(Clone, Copy, PartialEq)]
+enum FirstList {
+    /// A controller that has long been running gives up on a queued task whose device is not in it.
+    Whole,
+    /// Those that have been found so far, for a controller that is starting too.
+    Partial,
 }
 
 impl NodeOptions {
@@ -125,7 +143,19 @@ impl NodeOptions {
 }
 
 impl Node {
-    pub async fn start(options: NodeOptions, network: Network, mut links: Links) -> Result<Self, Error> {
+    /// Returns once every platform has listed its devices, so that no task is told that its device does not exist.
+    pub async fn start(options: NodeOptions, network: Network, links: Links) -> Result<Self, Error> {
+        let node = Self::start_listing(options, network, links, FirstList::Whole).await?;
+        node.shared.lab.await_listing().await;
+        Ok(node)
+    }
+
+    async fn start_listing(
+        options: NodeOptions,
+        network: Network,
+        mut links: Links,
+        first: FirstList,
+    ) -> Result<Self, Error> {
         let NodeOptions { dir, settings, policy, providers, proxy, vision } = options;
         let failed = |error: io::Error| disk_error(&format!("use {}", dir.display()), error);
         let (spool_dir, keyring) = (dir.join("spool"), network.keyring().clone());
@@ -141,7 +171,10 @@ impl Node {
             .collect();
         let disk = Disk::open(&dir, &spool_dir).await.map_err(failed)?;
         let shared = Arc::new(Shared {
-            builds: Builds::open(dir.join("builds"), settings.keep_builds).map_err(failed)?,
+            builds: Builds::open(dir.join("builds"), settings.keep_builds, u64::MAX).map_err(failed)?,
+            attachments: Builds::open(dir.join("attachments"), KEPT_ATTACHMENTS, KEPT_ATTACHMENT_BYTES)
+                .map_err(failed)?,
+            saved_states: Mutex::default(),
             disk,
             proxy: ProxyRuntime::new(proxy, dir.join("proxy")),
             journal: Journal::open(&dir),
@@ -159,17 +192,24 @@ impl Node {
             tasks: TaskTracker::new(),
         });
 
-        // The first inventory must be whole, or a task could be told that its device does not exist.
-        join_all(shared.lab.providers.iter().map(|provider| shared.lab.discover(provider))).await;
         for provider in shared.lab.providers.clone() {
             let node = shared.clone();
             shared.spawn(async move { node.lab.tend(&provider).await });
         }
-        shared.spawn(routing::tend(shared.clone()));
+        let node = shared.clone();
+        shared.spawn(async move {
+            node.lab.await_listing().await;
+            routing::tend(node).await;
+        });
+        let node = shared.clone();
+        shared.spawn(async move { node.lab.keep_host_awake().await });
         let node = shared.clone();
         shared.spawn(async move { node.disk.tend().await });
         let node = shared.clone();
         shared.spawn(async move {
+            if first == FirstList::Whole {
+                node.lab.await_listing().await;
+            }
             for number in 0.. {
                 let Some(link) = links.recv().await else { break };
                 node.spawn(session::serve(node.clone(), link, number));
@@ -181,7 +221,7 @@ impl Node {
     /// The lock that one node at a time has on a folder.
     pub(crate) fn check_alone(dir: &Path) -> Result<File, Error> {
         let spool_dir = dir.join("spool");
-        let folder = tapproof_config::create_private_folder(&spool_dir).and_then(|()| File::open(&spool_dir));
+        let folder = tapproof_os::files::create_private_folder(&spool_dir).and_then(|()| File::open(&spool_dir));
         let folder = folder.map_err(|error| disk_error(&format!("use {}", dir.display()), error))?;
         folder.try_lock().map(|()| folder).map_err(|_| {
             Error::new(Code::DeviceBusy, format!("another agent is running from {}", dir.display()))
@@ -283,9 +323,12 @@ impl Segments {
         self.closed.push_front((key, fate));
     }
 
-    /// Nothing if the node has not heard of it.
+    /// `None` if the node has not heard of this segment.
     pub(crate) fn fate(&self, key: &(TaskId, u32)) -> Option<Fate> {
         let closed = || self.closed.iter().find(|(other, _)| other == key).map(|(_, fate)| *fate);
         self.open.contains_key(key).then_some(Fate::Taken).or_else(closed)
     }
 }
+
+const KEPT_ATTACHMENTS: usize = 2_000;
+const KEPT_ATTACHMENT_BYTES: u64 = 4 << 30;

@@ -1,6 +1,7 @@
 //! Which drivers a node has. This is the only module that names them.
 
 use std::{path::Path, sync::Arc};
+use tapproof_proxy::ProxySettings;
 
 use tapproof_android::AndroidProvider;
 use tapproof_apple::IosProvider;
@@ -9,7 +10,7 @@ use tapproof_desktop::DesktopProvider;
 use tapproof_driver::Provider;
 use tapproof_harmony::HarmonyProvider;
 use tapproof_mock::MockProvider;
-use tapproof_model::{
+use tapproof_types::{
     device::{Diagnosis, Platform},
     error::Error,
 };
@@ -34,7 +35,9 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
         match platform {
             Platform::Mock => providers.push(Arc::new(MockProvider::new(settings.section("mock")?))),
             Platform::Web => {
-                let web = WebSettings { private_origins: listed_origins(settings)?, ..settings.section("web")? };
+                let ProxySettings { extra_roots, .. } = settings.section("proxy")?;
+                let web =
+                    WebSettings { private_origins: listed_origins(settings)?, extra_roots, ..settings.section("web")? };
                 providers.push(Arc::new(WebProvider::new(web, dir.join("web"), lending == Lending::ToOthers)));
             }
             Platform::Android => providers.push(Arc::new(AndroidProvider::new(settings.section("android")?))),
@@ -61,4 +64,9 @@ pub(crate) fn ios(settings: &Settings, dir: &Path) -> Result<IosProvider, Error>
 /// `doctor --repair`: mends what can be mended on this host, and says what was done.
 pub async fn repair(settings: &Settings, home: &Home) -> Result<Vec<Diagnosis>, Error> {
     Ok(tapproof_apple::repair(&ios(settings, &home.agent())?).await)
+}
+
+/// Fails if `setup ios` has not been run, which is better known before a simulator is booted.
+pub fn require_ios_build(settings: &Settings, home: &Home) -> Result<(), Error> {
+    tapproof_apple::require_build(&ios(settings, &home.agent())?)
 }

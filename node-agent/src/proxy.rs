@@ -1,18 +1,14 @@
 //! The node's proxy as it lasts across tasks: one CA, and one listener for each device that has needed one.
 //! Nothing is made, and no port is opened, until a task or an operator asks.
 
-use std::{
-    collections::BTreeMap,
-    net::SocketAddr,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
+use parking_lot::Mutex;
 use tapproof_config::Settings;
-use tapproof_model::{error::Error, ids::DeviceId};
 use tapproof_proxy::{Listener, Proxy, ProxySettings};
+use tapproof_types::{error::Error, ids::DeviceId};
 
-use crate::{Lending, lock};
+use crate::Lending;
 
 #[derive(Clone, Debug, Default)]
 pub struct ProxyOptions {
@@ -60,24 +56,24 @@ impl ProxyRuntime {
             Err(_) => proxy.listen(SocketAddr::new(bind.ip(), 0), bind.ip()).await?,
             Ok(listener) => listener,
         });
-        lock(&self.listeners).insert(device.clone(), Arc::clone(&listener));
+        self.listeners.lock().insert(device.clone(), Arc::clone(&listener));
         Ok(listener)
     }
 
     pub(crate) fn find(&self, device: &DeviceId) -> Option<Arc<Listener>> {
-        lock(&self.listeners).get(device).cloned()
+        self.listeners.lock().get(device).cloned()
     }
 
     pub(crate) fn addresses(&self) -> Vec<(DeviceId, SocketAddr)> {
-        lock(&self.listeners).iter().map(|(device, listener)| (device.clone(), listener.address())).collect()
+        self.listeners.lock().iter().map(|(device, listener)| (device.clone(), listener.address())).collect()
     }
 
     pub(crate) fn close(&self, device: &DeviceId) {
-        lock(&self.listeners).remove(device);
+        self.listeners.lock().remove(device);
     }
 
     fn proxy(&self) -> Result<Proxy, Error> {
-        let mut proxy = lock(&self.proxy);
+        let mut proxy = self.proxy.lock();
         if let Some(open) = &*proxy {
             return Ok(open.clone());
         }

@@ -7,25 +7,24 @@ use futures_util::{
     future::{BoxFuture, join_all, ready},
 };
 use tapproof_link::{Message, Peer};
-use tapproof_model::{
+use tapproof_protocol::LONGEST_START;
+use tapproof_protocol::{Reply, Request, Segment};
+use tapproof_types::{
     device::DeviceStatus,
     error::{Code, Error},
     ids::{DeviceId, LeaseId, TaskId},
-    protocol::{Reply, Request, Segment},
 };
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    capture::{self, PixelReader},
     certify::certify,
-    device::{Bench, Device, not_ready},
-    lab::LONGEST_START,
+    device::{Device, DeviceSession, PoolUse, not_ready},
     lease::{Application, Controller, lapsed},
-    lock,
     node::{Fate, Open, Shared},
     routing, run,
     session::Session,
-    sight::{self, Lens},
     spool::Spool,
 };
 
@@ -49,7 +48,15 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
             now(Ok(Reply::Done {}))
         }
         Ok(Request::OfferBuilds { digests }) => {
-            now(session.want_builds(digests).map(|digests| Reply::Missing { digests }))
+            now(session.want_files(|node| &node.builds, digests).map(|digests| Reply::Missing { digests }))
+        }
+        Ok(Request::OfferAttachments { digests }) => {
+            now(session.want_files(|node| &node.attachments, digests).map(|digests| Reply::Missing { digests }))
+        }
+        Ok(Request::SavedStates { task_id }) => {
+            let saved = caller.node.saved_states.lock();
+            let own = saved.iter().find(|(owner, task, _)| owner.is(&caller.peer) && *task == task_id);
+            now(Ok(Reply::States { states: own.map(|(.., states)| states.clone()).unwrap_or_default() }))
         }
         Ok(Request::Observe { device, screenshot, vision }) => {
             caller.read(device, Reading::Screen { screenshot, vision }).boxed()
@@ -72,6 +79,8 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
             let mut checks = join_all(node.lab.providers.iter().map(|provider| provider.doctor())).await;
             checks.push(node.journal.diagnoses(|device| node.lab.settings.lends(device, &peer)));
             checks.push(Vec::from_iter(node.lab.settings.unlisted(&peer)));
+            checks.push(node.lab.pool_diagnoses());
+            checks.push(Vec::from_iter(tapproof_link::local_network::diagnose()));
             checks.push(node.vision.doctor().await);
             Ok(Reply::Diagnoses { checks: checks.concat() })
         }
@@ -95,8 +104,9 @@ impl Caller {
     fn lease(&self, lease: LeaseId, id: &DeviceId, ttl_ms: u64, holder: String) -> Answer {
         let (lab, now) = (&self.node.lab, Instant::now());
         let device = lab.get(id, &self.peer)?;
-        let mut state = lock(&device.state);
+        let mut state = device.state.lock();
         let claimed = state.claim(&lab.settings);
+        state.expect_user(&self.peer, &lab.settings);
         let info = state.shown_to(&self.peer, &lab.settings);
         let admit = || {
             if *self.node.draining.borrow() {
@@ -106,7 +116,11 @@ impl Caller {
             not_ready(&info).map_or_else(|| self.node.disk.next_epoch(), Err)
         };
         let application = Application { id: lease, holder, ttl: Duration::from_millis(ttl_ms), link: self.link };
-        let epoch = state.tenancy.take(application, &self.peer, now, admit);
+        let epoch = state.lease_state.take(application, &self.peer, now, admit);
+        if epoch.is_ok() {
+            state.set_pool_use(PoolUse::UsedBy(Controller::of(&self.peer)));
+            state.last_used = now;
+        }
         lab.changes.send_replace(());
         Ok(Reply::Leased { epoch: epoch?, device: info })
     }
@@ -114,7 +128,7 @@ impl Caller {
     /// Answers once the device is really free.
     fn release(self, lease: &LeaseId) -> BoxFuture<'static, Answer> {
         for device in self.node.lab.all() {
-            lock(&device.state).tenancy.release(lease, &self.peer, Instant::now());
+            device.state.lock().lease_state.release(lease, &self.peer, Instant::now());
         }
         self.node.lab.changes.send_replace(());
         let running = self.own_segments(|open| open.lease.as_ref() == Some(lease));
@@ -130,7 +144,7 @@ impl Caller {
 
     fn run(self, segment: Segment) -> Result<BoxFuture<'static, Answer>, Error> {
         let (node, key) = (self.node.clone(), (segment.task_id.clone(), segment.number));
-        let _turn = lock(&node.admitting);
+        let _turn = node.admitting.lock();
         // One borrow: a second, taken while a segment that ends waits to write, would deadlock the node.
         let (fate, is_anothers) = {
             let segments = node.segments.borrow();
@@ -150,9 +164,6 @@ impl Caller {
         if !segment.grant.covers(&segment.plan) {
             return Err(Error::new(Code::PolicyDenied, "the grant is for another plan"));
         }
-        if segment.plan.spans().get(segment.number as usize) != Some(&segment.span) {
-            return Err(Error::new(Code::InvalidRequest, "the segment is not one of its plan's"));
-        }
         let now = Instant::now();
         let device = node.lab.leased(&segment.lease, &self.peer, now)?;
         let spool = match Spool::create(&node.spool_dir, Controller::of(&self.peer), key.0.clone(), key.1) {
@@ -160,8 +171,7 @@ impl Caller {
             // The disk is checked before the controller hears, so that it sends nothing more here.
             Err(error) => return Ok(async move { self.node.disk.check().await }.map(|()| Err(error)).boxed()),
         };
-        let started =
-            lock(&device.state).tenancy.start(&segment.lease, segment.epoch, segment.release, &self.peer, now);
+        let started = device.state.lock().lease_state.start(&segment.lease, segment.epoch, &self.peer, now);
         started.inspect_err(|_| spool.discard())?;
 
         let open = Open { spool: spool.clone(), lease: Some(segment.lease.clone()), cancel: CancellationToken::new() };
@@ -177,7 +187,7 @@ impl Caller {
     }
 
     fn recall(&self, task_id: TaskId, segment: u32) -> Reply {
-        let _turn = lock(&self.node.admitting);
+        let _turn = self.node.admitting.lock();
         let (key, mut known) = ((task_id, segment), false);
         self.node.segments.send_modify(|segments| match segments.fate(&key) {
             Some(Fate::Taken) => known = true,
@@ -199,39 +209,40 @@ impl Caller {
     async fn read(self, id: DeviceId, reading: Reading) -> Answer {
         let lab = &self.node.lab;
         let device = lab.get(&id, &self.peer)?;
-        let refusal = || not_ready(&lock(&device.state).shown_to(&self.peer, &lab.settings)).map_or(Ok(()), Err);
+        let refusal = || not_ready(&device.state.lock().shown_to(&self.peer, &lab.settings)).map_or(Ok(()), Err);
         refusal()?;
         let busy = |_| {
             Error::new(Code::DeviceBusy, format!("a task is running on {id}")).hint("wait for it to end, or cancel it")
         };
-        let mut bench = timeout(BENCH_WAIT, device.bench.lock()).await.map_err(busy)?;
+        let mut session = timeout(BENCH_WAIT, device.session.lock()).await.map_err(busy)?;
         refusal()?;
-        let answer = timeout(LONGEST_START, self.read_on(&device, &mut bench, reading)).await;
+        let answer = timeout(LONGEST_START, self.read_on(&device, &mut session, reading)).await;
         let answer =
             answer.unwrap_or_else(|_| Err(Error::new(Code::AdapterUnavailable, format!("{id} did not answer"))));
-        device.used(&mut bench, answer.as_ref().err());
-        answer.map_err(|error| bench.masker.scrub_error(error))
+        device.used(&mut session, answer.as_ref().err());
+        answer.map_err(|error| session.masker.scrub_error(error))
     }
 
-    async fn read_on(&self, device: &Device, bench: &mut Bench, reading: Reading) -> Answer {
+    async fn read_on(&self, device: &Device, session: &mut DeviceSession, reading: Reading) -> Answer {
         let settings = &self.node.lab.settings;
-        device.prepare(bench, &self.peer, settings, &|news| tracing::info!("{news}")).await?;
+        device.prepare(session, &self.peer, settings, &|news| tracing::info!("{news}")).await?;
         let policies = settings.policies(&self.node.policy, &self.peer);
-        let Bench { driver: Some(driver), masker, eye, .. } = bench else { return Err(lapsed()) };
+        let DeviceSession { driver: Some(driver), masker, eye, .. } = session else { return Err(lapsed()) };
         Ok(match reading {
             Reading::Capabilities => Reply::Capabilities { capabilities: driver.capabilities() },
             Reading::Logs { limit } => {
                 // The log is that of the app in front, so it is shown only where the screen would be.
                 if policies.iter().any(|policy| !policy.allowed_apps.is_empty()) {
-                    sight::observation(&mut **driver, masker, &policies, settings, false, None).await?;
+                    capture::observation(&mut **driver, masker, &policies, settings, false, None).await?;
                 }
                 Reply::Logs {
-                    entries: sight::logs(&mut **driver, masker, &self.node.proxy.settings().redact_keys, limit).await?,
+                    entries: capture::logs(&mut **driver, masker, &self.node.proxy.settings().redact_keys, limit)
+                        .await?,
                 }
             }
             Reading::Screen { screenshot, vision } => {
-                let lens = vision.then_some(Lens { vision: &self.node.vision, eye });
-                let seen = sight::observation(&mut **driver, masker, &policies, settings, screenshot, lens).await?;
+                let pixels = vision.then_some(PixelReader { vision: &self.node.vision, eye });
+                let seen = capture::observation(&mut **driver, masker, &policies, settings, screenshot, pixels).await?;
                 Reply::Observed(Box::new(seen))
             }
         })
@@ -241,8 +252,10 @@ impl Caller {
         let lab = &self.node.lab;
         let device = lab.get(&id, &self.peer)?;
         let in_use = || {
-            lock(&device.state)
-                .tenancy
+            device
+                .state
+                .lock()
+                .lease_state
                 .current(Instant::now())
                 .filter(|_| !on)
                 .map_or(Ok(()), |lease| Err(lease.busy()))
@@ -252,12 +265,12 @@ impl Caller {
         let mut changed = false;
         if !is_as_wanted() {
             // Whoever else was booting it has finished by the time the bench is free.
-            let mut bench = device.bench.lock().await;
+            let mut session = device.session.lock().await;
             in_use()?;
             changed = !is_as_wanted();
             if changed {
-                lock(&device.state).claim(&lab.settings)?;
-                (bench.driver, bench.installed) = (None, None);
+                device.state.lock().claim(&lab.settings)?;
+                (session.driver, session.installed) = (None, None);
                 let news = |news| tracing::info!("{news}");
                 if on {
                     device.provider.boot(&id, &news).await?
@@ -267,10 +280,10 @@ impl Caller {
                 lab.discover(&device.provider).await;
             }
         }
-        let device = lock(&device.state).shown_to(&self.peer, &lab.settings);
+        let device = device.state.lock().shown_to(&self.peer, &lab.settings);
         Ok(Reply::Powered { device, changed })
     }
 }
 
-/// How long a look outside any task waits for a running task to leave the device.
+/// How long a read outside any task waits for a running task to leave the device.
 const BENCH_WAIT: Duration = Duration::from_secs(10);

@@ -17,6 +17,7 @@ use std::{
 };
 
 use serde::Deserialize;
+use tapproof_types::error::{Code, Error};
 
 pub(crate) use self::{
     change::Change,
@@ -43,3 +44,8 @@ pub struct RoutingSettings {
 
 /// Any free port of this host's loopback.
 pub(crate) const LOOPBACK: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+/// Not the app's fault, so the task is inconclusive; nor the driver's, which stays open.
+fn failed(message: String) -> Error {
+    Error::new(Code::EvidenceUnavailable, message)
+}

@@ -3,21 +3,21 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
 use tapproof_link::{Link, LinkError, Message};
-use tapproof_model::{
+use tapproof_protocol::Inventory;
+use tapproof_types::{
     error::Error,
-    event::Blob,
-    ids::{Digest, TaskId},
-    protocol::Inventory,
+    ids::{Blob, Digest, TaskId},
 };
 use tokio::task::JoinSet;
 
 use crate::{
-    lock,
+    builds::Builds,
     node::{Fate, Shared},
     requests,
     spool::{Contents, Spool},
@@ -26,13 +26,15 @@ use crate::{
 pub(crate) struct Session {
     pub node: Arc<Shared>,
     pub link: Link,
-    /// Its place among the links that the node has had.
+    /// This link's number among all the links that the node has had.
     pub number: u64,
-    /// The builds that the controller was told to send. No other blob is taken.
-    wanted: Mutex<HashSet<Digest>>,
+    /// The files that the controller was told to send, and where each goes. No other blob is taken.
+    wanted: Mutex<HashMap<Digest, Shelf>>,
     /// Why a build could not be stored, until the controller next asks after it.
     unstored: Mutex<HashMap<Digest, Error>>,
 }
+
+pub(crate) type Shelf = fn(&Shared) -> &Builds;
 
 pub(crate) async fn serve(node: Arc<Shared>, link: Link, number: u64) {
     let name = link.peer().name.clone();
@@ -51,12 +53,12 @@ pub(crate) async fn serve(node: Arc<Shared>, link: Link, number: u64) {
 
 impl Session {
     /// The builds that the controller is to send. It asks until they are here, which is how it learns of a failure.
-    pub(crate) fn want_builds(&self, mut digests: Vec<Digest>) -> Result<Vec<Digest>, Error> {
-        digests.retain(|digest| !self.node.builds.has(digest));
-        if let Some(error) = digests.iter().find_map(|digest| lock(&self.unstored).remove(digest)) {
+    pub(crate) fn want_files(&self, shelf: Shelf, mut digests: Vec<Digest>) -> Result<Vec<Digest>, Error> {
+        digests.retain(|digest| !shelf(&self.node).has(digest));
+        if let Some(error) = digests.iter().find_map(|digest| self.unstored.lock().remove(digest)) {
             return Err(error);
         }
-        lock(&self.wanted).extend(digests.iter().cloned());
+        self.wanted.lock().extend(digests.iter().map(|digest| (digest.clone(), shelf)));
         Ok(digests)
     }
 
@@ -65,9 +67,11 @@ impl Session {
         let (mut changes, mut draining) = (lab.changes.subscribe(), self.node.draining.subscribe());
         let mut disk = self.node.disk.fault.subscribe();
         loop {
+            // Asked first, so that a list which says it is whole has every device.
+            let is_listing = lab.is_listing();
             let devices = lab.shown_to(self.link.peer()).into_iter().map(|info| self.node.disk.shown(info)).collect();
             let labels = lab.settings.labels.clone();
-            let inventory = Inventory { devices, labels, draining: *draining.borrow_and_update() };
+            let inventory = Inventory { devices, labels, draining: *draining.borrow_and_update(), is_listing };
             if sent.as_ref() != Some(&inventory) {
                 self.link.send(Message::inventory(&inventory)).await?;
                 sent = Some(inventory);
@@ -134,14 +138,14 @@ impl Session {
                 incoming = self.link.accept_blob() => {
                     let incoming = incoming?;
                     let digest = incoming.blob().digest.clone();
-                    if lock(&self.wanted).contains(&digest) {
-                        arriving.push(async move { (digest, self.node.builds.receive(incoming).await) });
+                    if let Some(&shelf) = self.wanted.lock().get(&digest) {
+                        arriving.push(async move { (digest, shelf(&self.node).receive(incoming).await) });
                     }
                 }
                 Some((digest, stored)) = arriving.next() => {
                     if let Err(error) = stored {
                         tracing::warn!("{error}");
-                        lock(&self.unstored).insert(digest, error);
+                        self.unstored.lock().insert(digest, error);
                     }
                 }
             }
@@ -205,7 +209,7 @@ impl Session {
     }
 }
 
-/// Waits for an item of a spool; nothing once the controller has acknowledged it all.
+/// Waits for an item of a spool. Returns `None` once the controller has acknowledged the whole spool.
 async fn nth<T>(spool: &Spool, item: impl Fn(&Contents) -> Option<T>) -> Option<T> {
     let mut contents = spool.contents.subscribe();
     let contents = contents.wait_for(|contents| contents.is_delivered() || item(contents).is_some()).await.ok()?;

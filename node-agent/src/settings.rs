@@ -8,11 +8,11 @@ use std::{
 
 use serde::{Deserialize, Deserializer, de::Error as _};
 use tapproof_link::{LOCAL, Peer};
-use tapproof_model::{
+use tapproof_plan::policy::{Policy, matches_pattern};
+use tapproof_screen::MAX_ELEMENTS;
+use tapproof_types::{
     device::{Diagnosis, Platform},
     ids::DeviceId,
-    policy::{Policy, matches_pattern},
-    screen::MAX_ELEMENTS,
 };
 
 use crate::RoutingSettings;
@@ -23,6 +23,8 @@ pub struct NodeSettings {
     pub labels: BTreeSet<String>,
     pub device_labels: BTreeMap<String, BTreeSet<String>>,
     pub controllers: BTreeMap<String, ControllerLimits>,
+    #[serde(deserialize_with = "pools")]
+    pub pools: BTreeMap<String, PoolSettings>,
     #[serde(with = "humantime_serde")]
     pub read_timeout: Duration,
     #[serde(with = "humantime_serde")]
@@ -48,6 +50,18 @@ pub struct NodeSettings {
 pub struct ControllerLimits {
     pub devices: Vec<String>,
     pub allowed_apps: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PoolSettings {
+    pub platform: Platform,
+    /// An AVD's name, or a simulator's name or UDID.
+    pub template: String,
+    pub size: u8,
+    /// How long a device that has been used may be free before it is reset.
+    #[serde(with = "humantime_serde", default = "one_minute")]
+    pub reset_after: Duration,
 }
 
 impl NodeSettings {
@@ -78,7 +92,8 @@ impl NodeSettings {
         })
     }
 
-    /// Those under its own name, else those under its invite's, since the second to join as `ci` is called `ci-2`.
+    /// The limits under the controller's own name, or else under its invite's name, since the second to join as `ci` is
+    /// called `ci-2`.
     fn limits(&self, controller: &Peer) -> Option<&ControllerLimits> {
         std::iter::once(&controller.name).chain(&controller.invite).find_map(|name| self.controllers.get(name))
     }
@@ -88,4 +103,17 @@ fn element_limit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D:
     let limit = usize::deserialize(deserializer)?;
     let refusal = || D::Error::custom(format!("it must be from 1 to {MAX_ELEMENTS}, the most that a judge reads"));
     (1..=MAX_ELEMENTS).contains(&limit).then_some(limit).ok_or_else(refusal)
+}
+
+fn one_minute() -> Duration {
+    Duration::from_secs(60)
+}
+
+/// A copy is known by its template and its number, so two pools of one template would fight over their devices.
+fn pools<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, PoolSettings>, D::Error> {
+    let (pools, mut seen) = (BTreeMap::<String, PoolSettings>::deserialize(deserializer)?, BTreeSet::new());
+    match pools.values().find(|pool| !seen.insert((pool.platform, pool.template.clone()))) {
+        Some(pool) => Err(D::Error::custom(format!("two pools have the template {:?}", pool.template))),
+        None => Ok(pools),
+    }
 }

@@ -5,27 +5,30 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
-    os::unix::fs::OpenOptionsExt,
+    fs,
+    fs::File,
+    io,
+    io::{BufRead, BufReader, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tapproof_link::Keyring;
-use tapproof_model::{
+use tapproof_os::files::{private_file, sync_folder};
+use tapproof_protocol::event::{Chain, Fact, seal_message};
+use tapproof_types::{
     error::{Code, Error},
-    event::{Blob, Chain, Fact, seal_message},
-    ids::{Digest, TaskId},
+    ids::{Blob, Digest, TaskId},
 };
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncSeekExt},
     sync::watch,
 };
 
-use crate::{disk_error, lease::Controller, lock};
+use crate::{disk_error, lease::Controller};
 
 pub(crate) struct Spool {
     pub header: Header,
@@ -47,7 +50,7 @@ pub(crate) struct Header {
 pub(crate) struct Contents {
     /// The event numbered `n` is at `n - 1`.
     pub lines: Vec<String>,
-    /// Each with where its bytes start in the file.
+    /// The blobs, each with the offset of its bytes in the file.
     pub blobs: Vec<(Blob, u64)>,
     pub acknowledged: u64,
     pub sealed: bool,
@@ -67,7 +70,7 @@ impl Spool {
         let path = dir.join(format!("{task_id}.{segment}.spool"));
         let header = Header { format: FORMAT, controller, task_id, segment };
         let line = serde_json::to_string(&header).expect("a header has only string keys") + "\n";
-        let file = File::options().append(true).create_new(true).mode(0o600).open(&path);
+        let file = private_file().append(true).create_new(true).open(&path);
         let mut file = file.map_err(|error| disk_error("spool the segment", error))?;
         if let Err(error) = file.write_all(line.as_bytes()) {
             fs::remove_file(&path).ok();
@@ -143,7 +146,7 @@ impl Spool {
     }
 
     pub(crate) fn append(&self, at_ms: u64, fact: Fact) {
-        let mut writer = lock(&self.writer);
+        let mut writer = self.writer.lock();
         let (_, line) = writer.chain.append(at_ms, fact);
         writer.write(format!("E{line}\n").as_bytes());
         self.contents.send_modify(|contents| contents.lines.push(line));
@@ -151,7 +154,7 @@ impl Spool {
 
     /// Stores a blob, before the event that names it.
     pub(crate) fn store(&self, blob: &Blob, content: impl Read) -> Result<(), Error> {
-        let mut writer = lock(&self.writer);
+        let mut writer = self.writer.lock();
         if !writer.stored.contains(&blob.digest) {
             let line = format!("B{}\n", serde_json::to_string(blob).expect("a blob has only string keys"));
             let start = writer.length + line.len() as u64;
@@ -166,28 +169,27 @@ impl Spool {
     /// Returns once everything so far would survive a loss of power. `with_name` covers the file's own existence.
     pub(crate) async fn sync(&self, with_name: bool) -> Result<(), Error> {
         let file = {
-            let writer = lock(&self.writer);
+            let writer = self.writer.lock();
             writer.check()?;
             writer.file.clone()
         };
         let folder = self.path.parent().filter(|_| with_name).map(Path::to_owned);
-        let sync =
-            move || folder.iter().try_for_each(|folder| File::open(folder)?.sync_all()).and_then(|()| file.sync_data());
+        let sync = move || folder.iter().try_for_each(|folder| sync_folder(folder)).and_then(|()| file.sync_data());
         let synced = tokio::task::spawn_blocking(sync).await.unwrap_or_else(|error| Err(io::Error::other(error)));
         synced.map_err(|error| {
-            lock(&self.writer).fault.get_or_insert_with(|| error.to_string());
+            self.writer.lock().fault.get_or_insert_with(|| error.to_string());
             disk_error("sync its spool", error)
         })
     }
 
     /// Whether a write or a sync has failed.
     pub(crate) fn has_failed(&self) -> bool {
-        lock(&self.writer).fault.is_some()
+        self.writer.lock().fault.is_some()
     }
 
     /// Ends the segment and signs its chain.
     pub(crate) fn seal(&self, at_ms: u64, stop: Option<Error>, keyring: &Keyring) {
-        let mut writer = lock(&self.writer);
+        let mut writer = self.writer.lock();
         let (_, finished) = writer.chain.append(at_ms, Fact::SegmentFinished { stop });
         let signature = keyring.sign(&seal_message(&Digest::of(finished.as_bytes())));
         let (_, sealed) = writer.chain.append(at_ms, Fact::Sealed { key: keyring.public_key(), signature });
@@ -249,7 +251,7 @@ const FORMAT: u32 = 1;
 #[cfg(test)]
 mod tests {
     use tapproof_link::Role;
-    use tapproof_model::event::read_chains;
+    use tapproof_protocol::event::read_chains;
 
     use super::*;
 

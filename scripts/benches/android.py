@@ -2,13 +2,16 @@
 
 For one observe and one tap it gives the host's processor time and the elapsed time, beside those of starting `adb` for
 each. The phone's programs are stand-ins, so elapsed times say nothing of a real phone. It also counts the round trips
-to the device in a tap step of a real `tapproof run`.
+to the device in a tap step of a real `tapproof run`, and times a ten-step login on a rig that takes the time which
+android/rig/delays.py gives. That time is a model's, not a phone's.
 """
 
+import json
 import os
 import re
 import resource
 import socket
+import statistics
 import subprocess
 import tempfile
 import threading
@@ -28,6 +31,19 @@ SPAWNED = {
     "observe": "uiautomator dump /data/local/tmp/x.xml >/dev/null && cat /data/local/tmp/x.xml",
     "tap": "input tap 5 5",
 }
+SEEDS = range(1, 6)
+LOGIN = [
+    "launch_app",
+    {"tap": "Save"},
+    {"tap": "Settings"},
+    {"tap": {"id": "settings.dark_mode"}},
+    {"tap": {"id": "settings.back"}},
+    {"tap": "Account"},
+    {"input_text": {"target": {"id": "login.email"}, "text": "ada@example.com"}},
+    {"input_text": {"target": {"id": "login.pin"}, "text": "2468"}},
+    "hide_keyboard",
+    {"tap": "Log in"},
+]
 Cost = dict[str, float]
 
 
@@ -118,13 +134,15 @@ def round_trips(counts: Counter[str], programs: Path, environment: dict[str, str
     return {kind: count / STEPS for kind, count in (long - short).items()}
 
 
-def measure(programs: Path) -> dict[str, object]:
+@contextmanager
+def rig(*commands: str) -> Iterator[tuple[dict[str, str], Callable[[str], None]]]:
+    """A rig that has been told these commands, such as `delays SEED`, and the environment that leads tapproof to it."""
     with (
         tempfile.TemporaryDirectory() as folder,
         conversation([f"{ROOT}/android/rig/phone", folder], {**os.environ}) as (_, tell),
     ):
-        tell("serve")
-        tell("plug")
+        for command in (*commands, "serve", "plug"):
+            tell(command)
         environment = {
             "HOME": folder,
             "ADB_SERVER_SOCKET": f"localfilesystem:{folder}/adb.sock",
@@ -132,6 +150,38 @@ def measure(programs: Path) -> dict[str, object]:
             "TAPPROOF_ANDROID__SDK": f"{folder}/sdk",
             "TAPPROOF_NODE__LOCK_DIR": folder,
         }
+        yield environment, tell
+
+
+def timed_login(tapproof: Path) -> dict[str, object]:
+    """Each seed is one run by a warm node. A run that is not verified has no time."""
+    with rig("login") as (environment, tell):
+        plan = Path(environment["HOME"], "login.json")
+        criteria = [{"text_present": "Welcome, ada@example.com"}]
+        plan.write_text(json.dumps({"app_id": "dev.tapproof.demo", "steps": LOGIN, "success_criteria": criteria}))
+        environment["TAPPROOF_ANDROID__PATH"] = "helper"
+
+        def seconds() -> float | None:
+            began = time.perf_counter()
+            command = [str(tapproof), "run", str(plan), "--device", AVD]
+            failed = subprocess.run(command, env=environment, check=False, capture_output=True).returncode
+            return None if failed else round(time.perf_counter() - began, 2)
+
+        try:
+            seconds()
+            runs = []
+            for seed in SEEDS:
+                tell(f"delays {seed}")
+                runs.append(seconds())
+        finally:
+            subprocess.run([tapproof, "stop"], env=environment, check=False, capture_output=True)
+    verified = [run for run in runs if run is not None]
+    return {"seconds_by_seed": runs, "median_seconds": statistics.median(verified) if verified else None}
+
+
+def measure(programs: Path) -> dict[str, object]:
+    with rig() as (environment, _):
+        folder = environment["HOME"]
         report: dict[str, object] = {
             "build": programs.name,
             "spawning_adb": {what: spawning_adb(what, environment) for what in SPAWNED},
@@ -142,7 +192,7 @@ def measure(programs: Path) -> dict[str, object]:
             costs = {what: driver(what, programs, environment) for what in SPAWNED}
             counted = environment | {"ADB_SERVER_SOCKET": f"localfilesystem:{folder}/counted.sock"}
             report[path] = costs | {"round_trips_per_tap_step": round_trips(counts, programs, counted)}
-    return report
+    return report | {"ten_step_login": timed_login(programs / "tapproof")}
 
 
 def run(tapproof: Path, _tools: Path) -> dict[str, object]:

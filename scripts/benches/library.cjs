@@ -1,4 +1,4 @@
-// The TodoMVC job as a script, by playwright-core or by the fewest CDP commands that do it with real input.
+// The TodoMVC and list jobs as a script, by playwright-core or by the fewest CDP commands that do it with real input.
 // With `faithful`, it types key by key and ends with a picture, as tapproof does.
 // It answers the benchmarks' client as an MCP server would, so that every contender is timed in the same way.
 
@@ -64,6 +64,13 @@ const tools = {
     if (faithful) await cdp.send('Page.captureScreenshot', { format: 'jpeg', quality: 70, optimizeForSpeed: true });
     return evaluate('document.body.innerText');
   },
+
+  async tapRow({ name, shows }) {
+    await tab.getByText(name, { exact: true }).tap();
+    await tab.getByText(shows).waitFor();
+  },
+
+  countRows: () => tab.getByRole('button').count(),
 
   observe: () => tab.locator('body').ariaSnapshot(),
   close: () => browser?.close(),

@@ -1,25 +1,16 @@
 //! The apps that a driver has started: their processes, what they printed, and how they ended.
 
-use std::{
-    collections::VecDeque,
-    io,
-    os::fd::OwnedFd,
-    path::PathBuf,
-    process::ExitStatus,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::VecDeque, io, os::fd::OwnedFd, path::PathBuf, process::ExitStatus, sync::Arc, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
 use rustix::process::{Pid, Signal, getpgid};
-use tapproof_driver::{
-    child::{Child, find_program},
-    output::next_log_line,
-};
-use tapproof_model::{
+use tapproof_driver::output::next_log_line;
+use tapproof_os::child::{Child, find_program};
+use tapproof_screen::Crash;
+use tapproof_types::{
     device::LogEntry,
     error::{Code, Error},
     ids::AppId,
-    screen::Crash,
 };
 use tokio::{io::BufReader, net::unix::pipe::Receiver, process::Command, task::JoinHandle};
 
@@ -139,7 +130,7 @@ impl Drop for App {
 
 impl Log {
     fn lock(&self) -> MutexGuard<'_, VecDeque<LogEntry>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     async fn fill(self, output: Receiver, tag: String) {

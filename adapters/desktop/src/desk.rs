@@ -4,12 +4,12 @@ use std::{path::Path, time::Duration};
 
 use async_trait::async_trait;
 use tapproof_driver::Undelivered;
-use tapproof_model::{
-    doubt::Doubt,
+use tapproof_plan::{Button, Chord, Launch};
+use tapproof_screen::doubt::Doubt;
+use tapproof_types::{
     error::Error,
-    geometry::{Point, Rect, Size},
+    geometry::{Direction, Point, Rect, Size},
     ids::AppId,
-    plan::{Button, Chord, Direction, Launch},
 };
 use tokio::process::Command;
 

@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tapproof_driver::{Driver, Primitive, Undelivered, capability, picture};
-use tapproof_model::{
-    device::{Capability, LogEntry},
+use tapproof_plan::Launch;
+use tapproof_screen::{
+    Crash, Element, Foreground, Read, Role, Screen, Visibility,
     doubt::{Doubt, DoubtKind},
+};
+use tapproof_types::{
+    device::{Capability, LogEntry},
     error::{Code, Error},
     geometry::Point,
     ids::AppId,
-    plan::Launch,
-    screen::{Crash, Element, Foreground, Read, Role, Screen, Visibility},
 };
 use tokio::time::{Instant, sleep};
 

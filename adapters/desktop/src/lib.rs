@@ -17,7 +17,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use async_trait::async_trait;
 use serde::Deserialize;
 use tapproof_driver::{Driver, Progress, Provider};
-use tapproof_model::{
+use tapproof_types::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
     geometry::Size,
@@ -70,7 +70,7 @@ impl Default for DesktopSettings {
 }
 
 impl DesktopSettings {
-    /// Of a private desktop.
+    /// The size of a private desktop, in pixels.
     fn pixels(&self) -> Size {
         let scaled = |side: i32| side.saturating_mul(self.scale.into());
         Size { width: scaled(self.screen.width), height: scaled(self.screen.height) }

@@ -8,16 +8,14 @@ mod meaning;
 mod private;
 mod walk;
 
-use std::{
-    env,
-    path::Path,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{env, path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use tapproof_driver::{Undelivered, child, unsupported};
-use tapproof_model::{device::Diagnosis, error::Error, ids::AppId, plan::Launch};
+use parking_lot::Mutex;
+use tapproof_driver::{Undelivered, unsupported};
+use tapproof_os::child;
+use tapproof_plan::Launch;
+use tapproof_types::{device::Diagnosis, error::Error, ids::AppId};
 use tokio::{process::Command, time::timeout};
 use x11rb::{errors::ReplyError, rust_connection::RustConnection};
 
@@ -33,7 +31,7 @@ pub(crate) struct System {
     /// Or why there is none.
     bus: Result<Bus, String>,
     place: Place,
-    patience: Duration,
+    time_limit: Duration,
 }
 
 enum Place {
@@ -72,16 +70,16 @@ impl System {
     }
 
     async fn connect(settings: &DesktopSettings) -> Result<Self, Error> {
-        let patience = settings.hang_timeout;
+        let time_limit = settings.hang_timeout;
         if settings.private {
             let private = Private::start(settings).await?;
             let display = blocking(private.connector()).await?;
-            let bus = Bus::connect(Some(private.bus_address()), patience).await;
+            let bus = Bus::connect(Some(private.bus_address()), time_limit).await;
             return Ok(Self {
                 display: Arc::new(display.into()),
                 bus,
                 place: Place::Private(private.into()),
-                patience,
+                time_limit,
             });
         }
         let name = display_name(settings)?;
@@ -99,8 +97,8 @@ impl System {
             Ok((display, address))
         })
         .await?;
-        let bus = Bus::connect(address.or(env::var("AT_SPI_BUS_ADDRESS").ok()), patience).await;
-        Ok(Self { display: Arc::new(display.into()), bus, place, patience })
+        let bus = Bus::connect(address.or(env::var("AT_SPI_BUS_ADDRESS").ok()), time_limit).await;
+        Ok(Self { display: Arc::new(display.into()), bus, place, time_limit })
     }
 
     pub(crate) fn diagnose(&self) -> Vec<Diagnosis> {
@@ -123,7 +121,7 @@ impl System {
         work: impl FnOnce(&Display) -> Result<T, ReplyError> + Send + 'static,
     ) -> Result<T, Error> {
         let display = Arc::clone(&self.display);
-        blocking(move || work(&display.lock().unwrap_or_else(PoisonError::into_inner)).map_err(lost)).await
+        blocking(move || work(&display.lock()).map_err(lost)).await
     }
 }
 
@@ -172,8 +170,8 @@ impl Desk for System {
     }
 
     async fn send(&mut self, input: Input, window: &Window) -> Result<(), Undelivered> {
-        let (window, patience) = (window.id, self.patience);
-        self.on_display(move |display| input::send(display, input, window, patience))
+        let (window, time_limit) = (window.id, self.time_limit);
+        self.on_display(move |display| input::send(display, input, window, time_limit))
             .await
             .map_err(Undelivered::Unknown)?
     }

@@ -5,22 +5,20 @@ mod ffi;
 mod input;
 mod walk;
 
-use std::{
-    path::Path,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use core_foundation::{base::CFType, boolean::CFBoolean, number::CFNumber, string::CFString};
 use core_graphics::{access::ScreenCaptureAccess, display::CGDisplay};
-use tapproof_driver::{Undelivered, child, unsupported};
-use tapproof_model::{
+use parking_lot::Mutex;
+use tapproof_driver::{Undelivered, unsupported};
+use tapproof_os::child;
+use tapproof_plan::Launch;
+use tapproof_types::{
     device::Diagnosis,
     error::{Code, Error},
     geometry::{Rect, Size},
     ids::AppId,
-    plan::Launch,
 };
 use tokio::process::Command;
 
@@ -61,7 +59,7 @@ fn lacks(permission: &str) -> Error {
 
 impl System {
     pub(crate) async fn open(settings: &DesktopSettings) -> Result<Self, Error> {
-        ffi::set_patience(settings.hang_timeout);
+        ffi::set_timeout(settings.hang_timeout);
         Ok(Self { hand: Default::default() })
     }
 

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 
 use tapproof_driver::gaps;
-use tapproof_model::{
-    cover,
+use tapproof_screen::{
+    Element, Read, Role, Screen, Visibility, cover,
     doubt::{Doubt, DoubtKind},
-    geometry::{Rect, Size},
-    screen::{Element, Read, Role, Screen, Visibility},
 };
+use tapproof_types::geometry::{Rect, Size};
 
 /// An element and what is inside it. The element's links and window are not set yet.
 #[derive(Clone, Debug)]

@@ -1,9 +1,9 @@
 //! Writing a driver's list of capabilities, and holding a step or a primitive to it.
 
-use tapproof_model::{
+use tapproof_plan::Key;
+use tapproof_types::{
     device::{Capability, Support},
     error::Error,
-    plan::Key,
 };
 
 use crate::{Primitive, Undelivered, unsupported};

@@ -13,8 +13,8 @@ mod transcript;
 
 use std::{pin::Pin, time::Duration};
 
-pub use tapproof_model::conformance::{Check, Outcome};
-use tapproof_model::{device::DeviceInfo, ids::AppId};
+pub use tapproof_protocol::conformance::{Check, Outcome};
+use tapproof_types::{device::DeviceInfo, ids::AppId};
 
 use self::{
     probe::{Probe, Stop},
@@ -36,13 +36,13 @@ pub struct Subject {
     /// The id of an app that the device does not have.
     pub missing_app: String,
     /// How long the screen may take to show what an action did.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Subject {
     pub fn any(app: AppId) -> Self {
         let missing_app = "dev.tapproof.missing".to_owned();
-        Self { app, is_demo: false, missing_app, patience: Duration::from_secs(15) }
+        Self { app, is_demo: false, missing_app, timeout: Duration::from_secs(15) }
     }
 
     pub fn demo(app: AppId) -> Self {
@@ -79,8 +79,8 @@ pub async fn record(
 /// Runs today's checks on the answers in a transcript.
 pub async fn replay(transcript: &Transcript) -> Vec<Check> {
     // Recorded answers come at once, so the only use of waiting is to find that no better one will.
-    let patience = Duration::from_secs(2);
-    let subject = Subject { is_demo: transcript.is_demo, patience, ..Subject::any(transcript.app.clone()) };
+    let timeout = Duration::from_secs(2);
+    let subject = Subject { is_demo: transcript.is_demo, timeout, ..Subject::any(transcript.app.clone()) };
     let mut checks = Vec::new();
     for check @ (name, _) in CHECKS {
         checks.push(match Replay::new(transcript, name) {

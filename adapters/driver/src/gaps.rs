@@ -1,9 +1,9 @@
 //! The gaps that the trees of several platforms have in common, as doubts. Call these once visibility has been marked.
 
-use tapproof_model::{
+use tapproof_screen::{
+    Role, Screen, Visibility,
     cover::holds_content,
     doubt::{Doubt, DoubtKind},
-    screen::{Role, Screen, Visibility},
 };
 
 /// A tree that is nested deeper is cut short.

@@ -2,29 +2,33 @@
 //! finding, waiting, retrying and judging are written once, above it.
 
 pub mod capability;
-pub mod child;
 pub mod conformance;
+mod control;
 pub mod gaps;
 pub mod origins;
 pub mod output;
 pub mod picture;
 mod primitive;
-pub mod process;
 pub mod route;
 pub mod shell;
+pub mod trust;
 
 use std::{path::Path, time::Duration};
 
 use async_trait::async_trait;
-use tapproof_model::{
-    device::{Capability, DeviceInfo, Diagnosis, LogEntry},
+use tapproof_plan::BrowserOptions;
+use tapproof_screen::Screen;
+use tapproof_types::{
+    device::{Capability, DeviceInfo, Diagnosis, LogEntry, Platform},
     error::{Code, Error},
     ids::DeviceId,
-    screen::Screen,
 };
 
-pub use self::primitive::{Primitive, Undelivered, pinch_paths};
 use self::route::{Listener, ProxyAccess};
+pub use self::{
+    control::Control,
+    primitive::{Primitive, Undelivered, pinch_paths},
+};
 
 /// One platform's devices on this host.
 #[async_trait]
@@ -46,12 +50,38 @@ pub trait Provider: Send + Sync {
         Err(unsupported(format!("{device} cannot be shut down")))
     }
 
+    /// The platform whose devices it can [copy](Self::copy).
+    fn copies(&self) -> Option<Platform> {
+        None
+    }
+
+    /// Copy `number` of an emulator or simulator, which is made if it is not there yet. It has the template's apps and
+    /// settings. It is listed like any device, under an id that stays the same, and is not started.
+    async fn copy(&self, template: &str, _number: u32, _progress: &Progress) -> Result<DeviceId, Error> {
+        Err(unsupported(format!("{template} cannot be copied")))
+    }
+
+    /// Makes a [copy](Self::copy) what its template is again, whether or not it is running, and returns once it can be
+    /// driven. It keeps its id. No driver is open on it.
+    async fn reset(&self, device: &DeviceId, _template: &str, _progress: &Progress) -> Result<(), Error> {
+        Err(unsupported(format!("{device} cannot be reset")))
+    }
+
     /// How the device's proxy is set. Asking changes nothing.
     async fn proxy_access(&self, _device: &DeviceId) -> Result<ProxyAccess, Error> {
         Ok(ProxyAccess::Driver)
     }
 
     async fn doctor(&self) -> Vec<Diagnosis>;
+}
+
+/// How much of a long list a read must have.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rows {
+    /// What is in view, and any other row that has one of these texts. A read that leaves rows out is `partial`.
+    With(Vec<String>),
+    /// Up to [`MAX_LIST_ELEMENTS`](tapproof_screen::MAX_LIST_ELEMENTS).
+    All,
 }
 
 /// Takes news of something slow, for the person who is waiting.
@@ -61,7 +91,7 @@ pub type Progress = dyn Fn(String) + Send + Sync;
 /// still answer the next call rightly. Every call has a deadline of its own.
 #[async_trait]
 pub trait Driver: Send {
-    /// See [`Action::needs`](tapproof_model::plan::Action::needs) for the names.
+    /// See [`Action::needs`](tapproof_plan::Action::needs) for the names.
     fn capabilities(&self) -> Vec<Capability>;
 
     /// A task begins: wake the screen, and forget earlier crashes, toasts and pending work.
@@ -75,6 +105,52 @@ pub trait Driver: Send {
 
     /// The whole screen as it is now turned, as PNG or JPEG of any scale.
     async fn screenshot(&mut self) -> Result<Vec<u8>, Error>;
+
+    /// [`observe`](Self::observe), for a driver that is quicker when it may leave out rows that are far out of view.
+    async fn observe_rows(&mut self, _rows: &Rows) -> Result<Screen, Error> {
+        self.observe().await
+    }
+
+    /// A read, and a [screenshot](Self::screenshot) that is taken meanwhile, for a driver that can do both at once. The
+    /// read is `settled` only if the screen was at rest for the screenshot too.
+    async fn observe_with_screenshot(
+        &mut self,
+        _rows: &Rows,
+    ) -> Option<(Result<Screen, Error>, Result<Vec<u8>, Error>)> {
+        None
+    }
+
+    /// The clipboard's text, which is empty if it holds none. Its capability is `clipboard`.
+    async fn clipboard(&mut self) -> Result<String, Error> {
+        Err(unsupported("this device's clipboard cannot be read"))
+    }
+
+    /// [`screenshot`](Self::screenshot) as PNG, where the device can give that.
+    async fn lossless_screenshot(&mut self) -> Result<Vec<u8>, Error> {
+        self.screenshot().await
+    }
+
+    /// Comes after [`begin`](Self::begin), with only such options as the driver has the capabilities for.
+    async fn configure(&mut self, _options: BrowserOptions) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// With `Some`, a browser serves a flow until the next task begins: its reads have the page's
+    /// [DOM](tapproof_screen::dom) with these CSS selectors tried on it, and it scrolls and swipes as Maestro does.
+    fn serve_flow(&mut self, _css: Option<Vec<String>>) {}
+
+    /// Whether no app can have stored anything, since none has run.
+    fn is_blank(&self) -> bool {
+        false
+    }
+
+    /// What keeps a person logged in to the app in front. It is a secret.
+    async fn save_state(&mut self) -> Result<String, Error> {
+        Err(unsupported("this device cannot save an app's state"))
+    }
+
+    /// Gives the content of the state that the next launch names.
+    fn stage_state(&mut self, _state: &str) {}
 
     /// Does it once, and never again by itself. Returns when the device has taken it, without waiting for the app.
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered>;

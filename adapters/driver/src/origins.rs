@@ -6,7 +6,7 @@ use std::{
     net::{IpAddr, Ipv6Addr, SocketAddr},
 };
 
-use tapproof_model::policy::matches_pattern;
+use tapproof_plan::policy::matches_pattern;
 use tokio::net::{TcpStream, lookup_host};
 
 #[derive(Debug, thiserror::Error)]

@@ -1,17 +1,15 @@
 //! What a device's tools and an app print, where platforms print alike.
 
-use tapproof_model::{
-    geometry::{Rect, Size},
-    text::{cut_short, printable, shorten},
-};
+use tapproof_screen::text::{cut_short, printable, shorten};
+use tapproof_types::geometry::{Rect, Size};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 /// Another program's words, fit for one line of a message.
 pub fn excerpt(text: &str) -> String {
-    printable(&shorten(text, LONGEST_EXCERPT))
+    printable(&shorten(text.trim(), LONGEST_EXCERPT))
 }
 
-/// The next line with its ending, or the next `longest` bytes of it. Nothing once the stream has ended or failed.
+/// The next line with its ending, or the next `longest` bytes of it. `None` once the stream has ended or failed.
 pub async fn next_line(stream: &mut (impl AsyncBufRead + Unpin), longest: u64) -> Option<String> {
     let mut line = Vec::new();
     stream.take(longest).read_until(b'\n', &mut line).await.ok().filter(|&length| length > 0)?;
@@ -79,7 +77,7 @@ mod tests {
 
     #[test]
     fn the_first_words_of_a_secret_are_masked_in_an_excerpt() {
-        let (secret, mut masker) = ("correct horse battery staple", tapproof_model::mask::Masker::default());
+        let (secret, mut masker) = ("correct horse battery staple", tapproof_screen::mask::Masker::default());
         assert!(masker.learn("secret.WORDS", secret));
         let lead = "x".repeat(LONGEST_EXCERPT - 18);
         assert_eq!(masker.scrub(&excerpt(&format!("{lead} {secret}"))), format!("{lead} ⟦secret.WORDS⟧ …(cut)"));

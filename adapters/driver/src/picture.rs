@@ -2,12 +2,13 @@
 
 use std::io::Cursor;
 
+pub use image::RgbImage;
 use image::{
-    ExtendedColorType, ImageEncoder, ImageFormat, ImageReader, Limits, RgbImage,
+    ExtendedColorType, ImageEncoder, ImageFormat, ImageReader, Limits,
     codecs::png::{CompressionType, FilterType, PngEncoder},
 };
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
-use tapproof_model::{
+use tapproof_types::{
     error::{Code, Error},
     geometry::{Rect, Size},
 };

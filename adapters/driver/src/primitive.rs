@@ -2,13 +2,15 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use tapproof_model::{
+use tapproof_plan::{Action, Answer, BuildKind, Button, Chord, Key, Launch, Orientation};
+use tapproof_screen::Element;
+use tapproof_types::{
     error::{Code, Error},
-    geometry::{Point, Rect},
+    geometry::{Direction, Point, Rect},
     ids::AppId,
-    plan::{Action, Answer, BuildKind, Button, Chord, Direction, Key, Launch, Orientation},
-    screen::Element,
 };
+
+use crate::Control;
 
 // No `Debug`: typed text may be a secret.
 #[derive(Clone, PartialEq)]
@@ -88,6 +90,19 @@ pub enum Primitive {
         from: Point,
         to: Point,
     },
+    /// Scrolls every list around an element of the last read, so that it is in the middle.
+    ScrollIntoView {
+        element: Box<Element>,
+    },
+    /// Takes a list of the last read to its start and on to its end, in a few jumps. If nothing new is drawn, later
+    /// reads of every row give it as `complete`.
+    ScrollThrough {
+        list: Box<Element>,
+    },
+    /// Answers the file chooser of the last read. The driver keeps its own copies.
+    ChooseFiles {
+        paths: Vec<PathBuf>,
+    },
     /// Two fingers about the centre of `area`, staying inside it.
     Pinch {
         area: Rect,
@@ -118,6 +133,7 @@ pub enum Primitive {
         latitude: f64,
         longitude: f64,
     },
+    Control(Control),
 }
 
 impl Primitive {
@@ -136,12 +152,16 @@ impl Primitive {
             | Self::Drag { .. }
             | Self::Pinch { .. }
             | Self::Select { .. }
+            | Self::ChooseFiles { .. }
             | Self::AnswerPrompt { .. } => true,
+            Self::Control(control) => matches!(control, Control::Biometric { .. }),
             Self::Launch { .. }
             | Self::Terminate { .. }
             | Self::Install { .. }
             | Self::OpenUrl { .. }
             | Self::Scroll { .. }
+            | Self::ScrollIntoView { .. }
+            | Self::ScrollThrough { .. }
             | Self::HideKeyboard
             | Self::SetPermission { .. }
             | Self::SetOrientation { .. }
@@ -163,7 +183,8 @@ impl Primitive {
             Self::Press { .. } | Self::Chord { .. } => "press_key",
             Self::Swipe { .. } => "swipe",
             Self::Drag { .. } => "drag",
-            Self::Scroll { .. } => "scroll_to",
+            Self::Scroll { .. } | Self::ScrollIntoView { .. } | Self::ScrollThrough { .. } => "scroll_to",
+            Self::ChooseFiles { .. } => "upload_file",
             Self::Pinch { .. } => "pinch",
             Self::HideKeyboard => "hide_keyboard",
             Self::Select { .. } => "select",
@@ -171,6 +192,7 @@ impl Primitive {
             Self::SetPermission { .. } => "set_permission",
             Self::SetOrientation { .. } => "set_orientation",
             Self::SetLocation { .. } => "set_location",
+            Self::Control(control) => control.step(),
         }
     }
 
@@ -182,6 +204,7 @@ impl Primitive {
             Self::Press { key } => Action::PressKey { key: (*key).into() }.needs(),
             Self::Chord { chord } => Action::PressKey { key: chord.clone() }.needs(),
             Self::Click { .. } => vec![step.to_owned(), format!("{step}.button")],
+            Self::ScrollIntoView { .. } | Self::ScrollThrough { .. } => vec![step.to_owned(), format!("{step}.direct")],
             Self::Install { kind, .. } => vec![step.to_owned(), format!("{step}.{kind}")],
             _ => vec![step.to_owned()],
         }

@@ -11,13 +11,14 @@ use std::{
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use tapproof_model::{
+use tapproof_os::process::Process;
+use tapproof_screen::text::printable;
+use tapproof_types::{
     error::{Code, Error},
-    secret::url::hide_passwords,
-    text::printable,
+    url_password::hide_passwords,
 };
 
-use crate::{process::Process, unsupported};
+use crate::unsupported;
 
 /// How one device's proxy is set.
 pub enum ProxyAccess {

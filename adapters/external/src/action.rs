@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tapproof_driver::{Primitive, unsupported};
-use tapproof_model::{
+use tapproof_plan::{Answer, BuildKind, Key, Orientation};
+use tapproof_types::{
     error::Error,
-    geometry::{self, Size},
-    plan::{Answer, BuildKind, Direction, Key, Orientation},
+    geometry::{self, Direction, Size},
 };
 
 use crate::capabilities::Capabilities;
@@ -180,7 +180,14 @@ impl<'a> Action<'a> {
                 scale,
                 duration_ms: millis(duration),
             },
-            Primitive::Click { .. } | Primitive::Hover { .. } | Primitive::Wheel { .. } | Primitive::Chord { .. } => {
+            Primitive::Control(_)
+            | Primitive::ScrollIntoView { .. }
+            | Primitive::ScrollThrough { .. }
+            | Primitive::ChooseFiles { .. }
+            | Primitive::Click { .. }
+            | Primitive::Hover { .. }
+            | Primitive::Wheel { .. }
+            | Primitive::Chord { .. } => {
                 return Err(primitive.unsupported());
             }
             Primitive::HideKeyboard => Self::HideKeyboard,

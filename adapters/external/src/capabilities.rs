@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use tapproof_driver::{capability, output::excerpt, unsupported};
-use tapproof_model::{
+use tapproof_plan::Key;
+use tapproof_types::{
     device::{Capability, DeviceKind, Platform, Support},
     error::Error,
-    plan::Key,
 };
 
 use crate::{Identity, message::InitializeResult};
@@ -43,6 +43,11 @@ impl Capabilities {
                 all.set(Capability::unsupported(name, "the adapter protocol has no mouse and no chords"));
             }
         }
+        for name in CONTROLS.split(' ') {
+            if all.has(name) {
+                all.set(Capability::unsupported(name, "the adapter protocol has no device controls"));
+            }
+        }
         all
     }
 
@@ -68,5 +73,7 @@ impl Capabilities {
 /// iOS has the first three.
 const USUAL_KEYS: [Key; 8] =
     [Key::Home, Key::Enter, Key::Delete, Key::Back, Key::AppSwitch, Key::VolumeUp, Key::VolumeDown, Key::Power];
+const CONTROLS: &str = "launch_app.permissions launch_app.extras uninstall_app kill_app clear_keychain clipboard \
+    set_clipboard set_dark_mode set_airplane_mode add_media push_notification open_notifications biometric";
 const MOST: usize = 256;
 const LONGEST_NAME: usize = 64;

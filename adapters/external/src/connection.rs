@@ -1,5 +1,5 @@
 //! JSON-RPC, one object a line and one request at a time. It knows no method, and survives a dropped call: the reply
-//! that is still owed is read and thrown away before the next request is sent.
+//! that is still outstanding is read and thrown away before the next request is sent.
 
 use std::{io::Cursor, net::Ipv4Addr, time::Duration};
 
@@ -27,7 +27,7 @@ pub(crate) struct Connection {
 #[derive(Clone, Copy)]
 struct Owed {
     method: &'static str,
-    patience: Duration,
+    time_limit: Duration,
     deadline: Instant,
 }
 
@@ -65,13 +65,13 @@ impl Connection {
         &mut self,
         method: &'static str,
         params: impl Serialize,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Result<T, Refusal>, Breach> {
         self.settle().await?;
         self.last_id += 1;
         let request = json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params });
         self.outbox = Cursor::new(format!("{request}\n").into_bytes());
-        let owed = *self.owed.insert(Owed { method, patience, deadline: Instant::now() + patience });
+        let owed = *self.owed.insert(Owed { method, time_limit, deadline: Instant::now() + time_limit });
         match self.finish(owed).await? {
             Ok(result) => serde_json::from_str(result.get()).map(Ok).map_err(|error| {
                 Breach(format!("answered `{method}` with a malformed result: {}", excerpt(&error.to_string())))
@@ -81,10 +81,10 @@ impl Connection {
     }
 
     async fn finish(&mut self, owed: Owed) -> Result<Result<Box<RawValue>, Refusal>, Breach> {
-        let Owed { method, patience, deadline } = owed;
+        let Owed { method, time_limit, deadline } = owed;
         // A reply that came in time, while nobody was reading, still takes a moment to read.
-        let deadline = deadline.max(Instant::now() + patience.min(CATCH_UP));
-        let late = |_| Breach(format!("did not answer `{method}` within {patience:?}"));
+        let deadline = deadline.max(Instant::now() + time_limit.min(CATCH_UP));
+        let late = |_| Breach(format!("did not answer `{method}` within {time_limit:?}"));
         let line = timeout_at(deadline, self.exchange(method)).await.map_err(late)??;
         self.owed = None;
         let bad = |what: &str| Breach(format!("answered `{method}` with {what}"));

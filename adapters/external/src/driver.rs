@@ -3,15 +3,17 @@
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use tapproof_driver::{Driver, Primitive, Progress, Undelivered, output::excerpt};
-use tapproof_model::{
-    device::{Capability, LogEntry},
+use tapproof_plan::Orientation;
+use tapproof_screen::{
+    Read, Screen,
     doubt::{Doubt, DoubtKind},
+    text::quote,
+};
+use tapproof_types::{
+    device::{Capability, LogEntry},
     error::{Code, Error},
     geometry::Size,
     ids::AppId,
-    plan::Orientation,
-    screen::{Read, Screen},
-    text::quote,
 };
 use uuid::Uuid;
 
@@ -33,11 +35,11 @@ pub struct AdapterDriver {
     freshness: Freshness,
     /// As the handshake described it.
     pub(crate) device: Device,
-    /// That of the last read, which points refer to.
+    /// The screen size of the last read, which points refer to.
     size: Size,
     /// What has been launched, the latest first.
     apps: Vec<AppId>,
-    /// Those of them that the last read found without a process.
+    /// The launched apps that the last read found without a process.
     not_running: Vec<String>,
     is_turned: bool,
     began: Option<Timestamp>,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use tapproof_model::text::quote;
+use tapproof_screen::text::quote;
 
 use crate::{
     connection::Breach,

@@ -6,11 +6,8 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tapproof_model::{
-    device::{Platform, Support},
-    doubt::DoubtKind,
-    screen::{Role, Visibility},
-};
+use tapproof_screen::{Role, Visibility, doubt::DoubtKind};
+use tapproof_types::device::{Platform, Support};
 
 use crate::action::Action;
 

@@ -6,13 +6,12 @@ use tapproof_driver::{
     gaps::{self, DEEPEST},
     output::excerpt,
 };
-use tapproof_model::{
-    cover,
+use tapproof_screen::{
+    Crash, Element, Foreground, MAX_ELEMENTS, Read, Role, Screen, Scroll, TextSource, cover,
     doubt::{Doubt, DoubtKind},
-    geometry::{Point, Rect, Size},
-    screen::{Crash, Element, Foreground, MAX_ELEMENTS, Read, Role, Screen, Scroll, TextSource},
     text::quote,
 };
+use tapproof_types::geometry::{Point, Rect, Size};
 
 use crate::{
     connection::Breach,
@@ -31,12 +30,7 @@ pub(crate) fn screen(seen: Observation) -> Result<Screen, Breach> {
         size: seen.screen.into(),
         keyboard: seen.keyboard.map(Rect::from),
         permission_prompt: seen.permission_prompt,
-        pending: seen
-            .pending
-            .iter()
-            .take(MOST_NOTES)
-            .map(|work| tapproof_model::screen::Work::named(excerpt(work)))
-            .collect(),
+        pending: seen.pending.iter().take(MOST_NOTES).map(|work| tapproof_screen::Work::named(excerpt(work))).collect(),
         crashes: seen.crashes.into_iter().take(MOST_NOTES).map(crash).collect::<Result<_, _>>()?,
         ..Screen::default()
     };

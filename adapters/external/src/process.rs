@@ -4,15 +4,16 @@ use std::{
     collections::VecDeque,
     io,
     process::{ExitStatus, Stdio},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tapproof_driver::{
     Progress,
-    child::Child,
     output::{excerpt, next_line},
 };
+use tapproof_os::child::Child;
 use tokio::{
     io::BufReader,
     process::{ChildStdout, Command},
@@ -46,7 +47,12 @@ impl Process {
         Ok(Self { child, printed, reader, ready_line })
     }
 
-    pub(crate) async fn ready(&mut self, name: &str, patience: Duration, progress: &Progress) -> Result<Ready, Breach> {
+    pub(crate) async fn ready(
+        &mut self,
+        name: &str,
+        time_limit: Duration,
+        progress: &Progress,
+    ) -> Result<Ready, Breach> {
         let began = Instant::now();
         let mut news = interval_at(began + NEWS_EVERY, NEWS_EVERY);
         let wait = async {
@@ -57,11 +63,11 @@ impl Process {
                 }
             }
         };
-        match timeout(patience, wait).await {
+        match timeout(time_limit, wait).await {
             Ok(Ok(line)) => Ready::parse(&line)
                 .ok_or_else(|| Breach(format!("printed a ready line that is not `{READY} port=N token=T`"))),
             Ok(Err(_)) => Err(Breach("ended its output before it was ready".to_owned())),
-            Err(_) => Err(Breach(format!("did not print its ready line within {patience:?}"))),
+            Err(_) => Err(Breach(format!("did not print its ready line within {time_limit:?}"))),
         }
     }
 
@@ -69,14 +75,14 @@ impl Process {
         !matches!(self.child.try_wait(), Ok(None))
     }
 
-    /// How it ended, if it does within `patience`.
-    pub(crate) async fn end(&mut self, patience: Duration) -> Option<ExitStatus> {
-        timeout(patience, self.child.wait()).await.ok()?.ok()
+    /// How it ended, if it does within `time_limit`.
+    pub(crate) async fn end(&mut self, time_limit: Duration) -> Option<ExitStatus> {
+        timeout(time_limit, self.child.wait()).await.ok()?.ok()
     }
 
     /// The last lines of its stdout, and then of its stderr.
     pub(crate) fn last_words(&self) -> Vec<String> {
-        let printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner);
+        let printed = self.printed.lock();
         let stderr = self.child.stderr_tail();
         let complaints: Vec<&str> = stderr.lines().filter(|line| !line.contains(READY)).collect();
         let complaints = complaints[complaints.len().saturating_sub(LAST_LINES)..].iter().copied();
@@ -110,7 +116,7 @@ async fn read_lines(stdout: ChildStdout, printed: Arc<Mutex<VecDeque<String>>>, 
         if let Some((_, fields)) = line.split_once(READY) {
             let _ = found.take().map(|found| found.send(fields.to_owned()));
         } else if !is_rest && !line.trim().is_empty() {
-            let mut printed = printed.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut printed = printed.lock();
             printed.push_back(line.trim_end().to_owned());
             if printed.len() > LAST_LINES {
                 printed.pop_front();
@@ -134,7 +140,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_rest_of_a_long_line_is_not_among_the_last_words() {
-        let mut command = tapproof_driver::child::command("sh");
+        let mut command = tapproof_os::child::command("sh");
         command.args(["-c", &format!("echo {} sesame; echo bye", "x".repeat(LONGEST_LINE as usize - 3))]);
         let mut process = Process::spawn(command).unwrap();
         (&mut process.reader).await.unwrap();

@@ -1,14 +1,12 @@
 //! The adapters that the node's settings name, each of which is one device.
 
-use std::{
-    collections::BTreeSet,
-    path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Progress, Provider, child, output::excerpt};
-use tapproof_model::{
+use parking_lot::Mutex;
+use tapproof_driver::{Driver, Progress, Provider, output::excerpt};
+use tapproof_os::child;
+use tapproof_types::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
     geometry::Size,
@@ -71,7 +69,7 @@ impl ExternalProvider {
 #[async_trait]
 impl Provider for ExternalProvider {
     async fn devices(&self) -> Vec<DeviceInfo> {
-        let mut info = lock(&self.info).clone();
+        let mut info = self.info.lock().clone();
         if let Err(why) = self.program() {
             (info.status, info.note) = (DeviceStatus::Unavailable, Some(format!("{why}; {}", self.adapter.remedy)));
         }
@@ -80,8 +78,8 @@ impl Provider for ExternalProvider {
 
     async fn open(&self, _device: &DeviceId, progress: &Progress) -> Result<Box<dyn Driver>, Error> {
         let started = AdapterDriver::start(self.adapter.clone(), progress).await;
-        *lock(&self.last_failure) = started.as_ref().err().cloned();
-        let (driver, mut info) = (started?, lock(&self.info));
+        *self.last_failure.lock() = started.as_ref().err().cloned();
+        let (driver, mut info) = (started?, self.info.lock());
         let device = &driver.device;
         (info.name, info.screen) = (excerpt(&device.name), device.screen.into());
         info.model = device.model.as_deref().map(excerpt);
@@ -90,8 +88,8 @@ impl Provider for ExternalProvider {
     }
 
     async fn doctor(&self) -> Vec<Diagnosis> {
-        let name = format!("adapter {}", lock(&self.info).id);
-        let failure = lock(&self.last_failure).as_ref().map(|error| format!("its last start failed: {error}"));
+        let name = format!("adapter {}", self.info.lock().id);
+        let failure = self.last_failure.lock().as_ref().map(|error| format!("its last start failed: {error}"));
         vec![match self.program().and_then(|program| failure.map_or(Ok(program), Err)) {
             Ok(program) => Diagnosis::ok(&name, program.display().to_string()),
             Err(why) => Diagnosis::problem(&name, why, &self.adapter.remedy),
@@ -114,8 +112,4 @@ impl AdapterSettings {
         }
         command
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,11 +5,11 @@ use std::{sync::Arc, time::Duration};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tapproof_driver::{Progress, output::excerpt};
-use tapproof_model::{
+use tapproof_plan::policy::matches_pattern;
+use tapproof_screen::text::quote;
+use tapproof_types::{
     device::{DeviceKind, Platform},
     error::{Code, Error},
-    policy::matches_pattern,
-    text::quote,
 };
 use tokio::{process::Command, runtime::Handle, time::timeout};
 use uuid::Uuid;
@@ -26,7 +26,7 @@ use crate::{
 pub struct Adapter {
     /// The subject of its messages: "the adapter kiosk".
     pub name: String,
-    /// Made with [`tapproof_driver::child::command`].
+    /// Made with [`tapproof_os::child::command`].
     pub command: Arc<dyn Fn() -> Command + Send + Sync>,
     pub identity: Identity,
     pub limits: Limits,
@@ -103,9 +103,9 @@ impl Session {
         &mut self,
         method: &'static str,
         params: impl Serialize,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Result<T, Refusal>, Error> {
-        let answer = self.live()?.connection.call(method, params, patience).await;
+        let answer = self.live()?.connection.call(method, params, time_limit).await;
         self.unless(answer).await
     }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
-use tapproof_model::{
+use tapproof_types::{
     device::{DeviceKind, Platform},
     ids::DeviceId,
 };

@@ -1,5 +1,5 @@
 //! The stand-in hdc and its phone, for this crate's tests and the command line's. The faults are listed at the top of
-//! `server.py` and `programs.py`.
+//! `server.py`, `programs.py` and `apps.py`.
 
 use std::{
     fs,

@@ -1,18 +1,22 @@
 """The demo app, the launcher and the keyboard, laid out as uitest dumps them from a real phone."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 from inbox import ROWS_IN_VIEW, Inbox
 from order import Order
+from timing import Timing, is_before
 
 APP = "dev.tapproof.demo"
+SYSTEM = "com.ohos.sceneboard"
 WIDTH, HEIGHT = 1260, 2720
 BAR, KEYS, ROW = 123, 1700, 200
 Node = dict[str, Any]
 Edges = tuple[int, int, int, int]
 LIST: Edges = (0, 500, WIDTH, 500 + ROWS_IN_VIEW * ROW)
 CONFIRM: Edges = (100, 1500, 1160, 1650)
+POPUP: Edges = (400, 1300, 860, 1420)
 TOAST: Edges = (400, 2200, 860, 2320)
 
 
@@ -26,8 +30,8 @@ def node(kind: str, edges: Edges, *children: Node, **given: str | bool) -> Node:
 
 
 class Screens:
-    def __init__(self, log: Callable[[str], None]) -> None:
-        self.log = log
+    def __init__(self, log: Callable[[str], None], timing: Timing) -> None:
+        self.log, self.timing = log, timing
         self.is_dark = False
         self.order = Order()
         # Where the Wi-Fi network's proxy leads, if it has one.
@@ -39,9 +43,25 @@ class Screens:
         self.inbox = Inbox()
         self.is_in_front = self.is_typing = self.is_all_selected = False
         self.before_cursor = self.after_cursor = ""
+        self.has_shade = False
+        # When the app's first frame is drawn, the page comes to rest, and the keyboard catches up with the focus.
+        self.drawn_at = self.rests_at = self.keyboard_at = 0.0
+
+    def focus(self, is_typing: bool) -> None:
+        if is_typing != self.is_typing:
+            self.is_typing = is_typing
+            self.keyboard_at = self.timing.deadline("keyboard comes" if is_typing else "keyboard goes")
+
+    def has_keyboard(self) -> bool:
+        return self.is_typing != is_before(self.keyboard_at)
+
+    def shift(self) -> int:
+        """How far to the right of its place the page still is."""
+        return max(0, min(WIDTH - 200, round((self.rests_at - time.monotonic()) * 3000)))
 
     def open(self, page: str) -> None:
         self.pages.append(page)
+        self.rests_at = self.timing.deadline("page slides") if len(self.pages) > 1 else 0
         self.log(f"showing {page}")
 
     def rows(self) -> list[tuple[str, str, dict[str, str | bool]]]:
@@ -75,7 +95,9 @@ class Screens:
                 self.inbox.confirm()
             return
         rows = dict(enumerate(self.rows()))
-        match rows.get((y - BAR) // ROW) if 60 <= x < WIDTH - 60 else None:
+        match (
+            rows.get((y - BAR) // ROW) if 60 + self.shift() <= x < WIDTH - 60 and not is_before(self.drawn_at) else None
+        ):
             case (_, "settings" | "about" | "inbox" as page, _):
                 self.open(page)
             case (_, "delete", _):
@@ -85,18 +107,21 @@ class Screens:
                 self.open("order")
             case (_, "back", _):
                 self.pages.pop()
-                self.is_typing = False
+                self.focus(False)
             case (_, "dark_mode", _):
                 self.is_dark = not self.is_dark
             case (_, "search", _):
                 typed = self.before_cursor + self.after_cursor
                 place = (x - 60) // 30
-                self.is_typing, self.before_cursor, self.after_cursor = True, typed[:place], typed[place:]
+                self.before_cursor, self.after_cursor = typed[:place], typed[place:]
+                self.focus(True)
 
     def press(self, codes: list[str]) -> None:
         match codes:
-            case ["Back"] if self.is_typing:
-                self.is_typing = False
+            case ["Back" | "Home"] if self.has_shade:
+                self.has_shade = False
+            case ["Back" | "2054"] if self.is_typing:
+                self.focus(False)
             case ["Back"] if len(self.pages) > 1:
                 self.pages.pop()
             case ["Back" | "Home"]:
@@ -129,13 +154,15 @@ class Screens:
         items = (node("ListItem", edges, node("Text", edges, text=row)) for edges, row in rows)
         return node("List", LIST, *items, scrollable=True)
 
-    def layout(self, with_prompt: bool) -> Node:
+    def layout(self, with_prompt: bool, with_popup: bool) -> Node:
         self.inbox.note_read()
-        page = (0, BAR, WIDTH, KEYS if self.is_typing else HEIGHT)
-        if self.is_in_front:
+        page = (0, BAR, WIDTH, KEYS if self.has_keyboard() else HEIGHT)
+        if self.has_shade:
+            front = node("WindowScene", page, node("Text", TOAST, text="No notifications"), bundleName=SYSTEM)
+        elif self.is_in_front and not is_before(self.drawn_at):
             rows = []
             for index, (kind, name, more) in enumerate(self.rows()):
-                edges = (60, BAR + index * ROW, WIDTH - 60, BAR + (index + 1) * ROW)
+                edges = (60 + self.shift(), BAR + index * ROW, WIDTH - 60, BAR + (index + 1) * ROW)
                 rows.append(node(kind, edges, id=f"{self.pages[-1]}.{name}", clickable=kind != "Text", **more))
             if self.pages[-1] == "inbox":
                 rows.append(self.inbox_body())
@@ -148,16 +175,19 @@ class Screens:
             front = node("root", page, *content, bundleName=APP, abilityName="DemoAbility", focused=True)
         else:
             icon = node("Text", (60, 400, 300, 460), text="Gallery of Mei Lin", clickable=True)
-            front = node("WindowScene", page, icon, bundleName="com.ohos.sceneboard")
+            front = node("WindowScene", page, icon, bundleName=SYSTEM)
         clock = node("Text", (61, 44, 159, 101), text="6:14")
-        windows = [front, node("WindowScene", (0, 0, WIDTH, BAR), clock, bundleName="com.ohos.sceneboard")]
+        windows = [front, node("WindowScene", (0, 0, WIDTH, BAR), clock, bundleName=SYSTEM)]
         if self.inbox.toast == "other":
             windows.append(node("root", TOAST, toast(), bundleName="com.example.chat"))
-        if self.is_typing:
+        if with_popup:
+            # It lies above the app, and is listed after it, since the active window comes first.
+            windows.append(node("root", POPUP, node("Button", POPUP, text="Undo", id="undo"), bundleName=APP))
+        if self.has_keyboard():
             key = node("Text", (1100, 2400, 1200, 2460), text="Done", clickable=True)
             panel = {"id": "keyboardPanel4", "origBounds": f"[0,{KEYS}][{WIDTH},{HEIGHT + 1}]"}
             windows.append(node("root", (0, KEYS, WIDTH, 2540), key, bundleName="com.example.keys"))
-            windows.append(node("WindowScene", (0, 2540, WIDTH, HEIGHT), bundleName="com.ohos.sceneboard", **panel))
+            windows.append(node("WindowScene", (0, 2540, WIDTH, HEIGHT), bundleName=SYSTEM, **panel))
         return node("", (0, 0, WIDTH, HEIGHT), *windows)
 
 

@@ -8,7 +8,8 @@ A fault is switched on by a file of its name in the folder:
     never-closes            a channel stays open after its command
     versioned               the greeting carries a version, which the client must match
 
-programs.py has those of the phone.
+programs.py and apps.py have those of the phone, and timing.py its delays. The first word of each request is a line of
+the file `requests`.
 """
 
 import os
@@ -48,12 +49,14 @@ class Server:
             return
         key = answer[12:44].partition(b"\0")[0].decode()
         command = receive(client).partition(b"\0")[0].decode()
+        self.programs.append("requests", command.partition(" ")[0])
         if command == "list targets -v":
             state = "Offline" if has("offline") else "Unauthorized" if has("unauthorized") else "Connected"
             send(client, f"/dev/ttyS0\t\tUART\tReady\tunknown...\n{KEY}\t\tUSB\t{state}\tlocalhost\n".encode())
         elif refusal := self.refusal(key):
             send(client, f"[Fail]{refusal}\r\n".encode())
         elif command.startswith("shell "):
+            self.programs.timing.spend("shell")
             self.run(client, command.removeprefix("shell ").strip())
         elif command.startswith(("rport tcp:", "fport rm ")):
             send(client, f"{self.forward(command)}\r\n".encode())

@@ -1,16 +1,22 @@
-//! Installing, starting and stopping apps, and their permissions.
+//! Installing, starting, stopping and removing apps.
 
-use std::{path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use serde::Deserialize;
 use tapproof_driver::{Undelivered, shell::quote};
-use tapproof_model::{
+use tapproof_plan::{Extra, Launch};
+use tapproof_types::{
     error::{Code, Error},
     ids::AppId,
-    plan::Launch,
 };
+use tokio::time::sleep;
 
-use crate::phone::{Phone, brief, refused, unsent};
+use crate::{
+    hdc::POLL,
+    permissions::Wanted,
+    phone::{Phone, Said, brief, refused, unconfirmed, unsent},
+    process::{pidof, pids},
+};
 
 /// What `bm dump -n` says of an app.
 #[derive(Default, Deserialize)]
@@ -49,6 +55,7 @@ struct Application {
 }
 
 pub(crate) async fn launch(phone: &Phone, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
+    let (permissions, extras) = (Wanted::parse(&options.permissions)?, extras(&options.extras)?);
     let bundle = Bundle::read(phone, app).await?;
     let (module, ability) = bundle.entry().ok_or_else(|| refused(format!("{app} has no ability to launch")))?;
     let name = quote(app.as_str());
@@ -56,27 +63,78 @@ pub(crate) async fn launch(phone: &Phone, app: &AppId, options: &Launch) -> Resu
         terminate(phone, app).await?;
     }
     if options.clear_state {
-        let said = phone.act(&format!("bm clean -n {name} -d"), Duration::ZERO).await?;
-        said.expect("successfully", &format!("the data of {app} was not cleared"))?;
+        let clean = |part: &str| format!("bm clean -n {name} {part}");
+        for said in phone.act_all([&clean("-d"), &clean("-c")], Duration::ZERO).await? {
+            said.expect("successfully", &format!("the data of {app} was not cleared"))?;
+        }
     }
-    let command = format!("aa start -b {name} -a {} -m {}", quote(ability), quote(module));
+    // Clearing the data takes back what was granted.
+    permissions.apply(phone, app, bundle.application_info.access_token_id).await?;
+    let command = format!("aa start -b {name} -a {} -m {}{extras}", quote(ability), quote(module));
     start(phone, &command, &format!("{app} did not start")).await
 }
 
+/// As options of `aa start`.
+fn extras(extras: &BTreeMap<String, Extra>) -> Result<String, Undelivered> {
+    let option = |(key, extra): (&String, &Extra)| {
+        let lacking =
+            |what: &str| Undelivered::unsupported(format!("the extra {key:?} is {what}, which `aa` cannot pass"));
+        let (flag, value) = match extra {
+            Extra::Bool(value) => ("--pb", value.to_string()),
+            Extra::Integer(value) => ("--pi", i32::try_from(*value).map_err(|_| lacking("over 32 bits"))?.to_string()),
+            Extra::Float(_) => return Err(lacking("a fraction")),
+            Extra::Text(text) if text.is_empty() => ("--psn", String::new()),
+            // OpenHarmony 5.0 would go on to read it as an option.
+            Extra::Text(text) if text.starts_with('-') => return Err(lacking("a text that starts with a dash")),
+            Extra::Text(text) => ("--ps", quote(text)),
+        };
+        let option = format!(" {flag} {} {value}", quote(key));
+        if option.contains('\0') { Err(lacking("a text with a NUL")) } else { Ok(option) }
+    };
+    extras.iter().map(option).collect()
+}
+
 pub(crate) async fn open_url(phone: &Phone, url: &str) -> Result<(), Undelivered> {
-    start(phone, &format!("aa start -U {}", quote(url)), "the URL was not opened").await
+    // With a web address alone, `aa` reports success and opens no browser.
+    let is_web = url.split_once(':').is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()));
+    let browse = if is_web { " -A ohos.want.action.viewData -e entity.system.browsable" } else { "" };
+    start(phone, &format!("aa start -U {}{browse}", quote(url)), "the URL was not opened").await
 }
 
 pub(crate) async fn terminate(phone: &Phone, app: &AppId) -> Result<(), Undelivered> {
-    let said = phone.act(&format!("aa force-stop {}", quote(app.as_str())), Duration::ZERO).await?;
-    let Err(failure) = said.expect("successfully", &format!("{app} was not stopped")) else { return Ok(()) };
+    stop(phone, app, "").await
+}
+
+/// Returns once the processes have gone, which may be later than `aa` answers.
+pub(crate) async fn stop(phone: &Phone, app: &AppId, options: &str) -> Result<(), Undelivered> {
+    let (find, stop) = (pidof(app), format!("aa force-stop {}{options}", quote(app.as_str())));
+    let [before, said, mut now] = phone.act_all([&find, &stop, &find], Duration::ZERO).await?;
     // Some versions call it an error to stop what is not running.
-    let [running] = phone.read([&pidof(app)]).await.map_err(unsent)?;
-    if running.text().trim().is_empty() { Ok(()) } else { Err(failure) }
+    if !pids(&now).is_empty() {
+        said.expect("successfully", &format!("{app} was not stopped"))?;
+    }
+    for _ in 0..EXIT_LOOKS {
+        if !pids(&now).iter().any(|pid| pids(&before).contains(pid)) {
+            return Ok(());
+        }
+        sleep(POLL).await;
+        [now] = phone.read([&find]).await.map_err(|lost| Undelivered::Unknown(lost.into()))?;
+    }
+    Err(unconfirmed(format!("{app} was told to stop, and is still running")))
+}
+
+pub(crate) async fn uninstall(phone: &Phone, app: &AppId) -> Result<(), Undelivered> {
+    let remove = format!("bm uninstall -n {}", quote(app.as_str()));
+    let [said, after] = phone.act_all([&remove, &describe(app)], phone.settings.install_timeout).await?;
+    if is_missing(&after) {
+        return Ok(());
+    }
+    said.expect("successfully", &format!("{app} was not removed"))?;
+    Err(unconfirmed(format!("{app} is still installed; of a system app, only the updates can be removed")))
 }
 
 pub(crate) async fn install(phone: &Phone, package: &Path) -> Result<(), Undelivered> {
-    let said = phone.install(package).await?;
+    let said = phone.send_file(&["install", "-r"], package, &[]).await?;
     // A package that is turned down gets the same `[Info]` line and `AppMod finish` as one that is taken.
     match said.split_once("msg:").map(|(_, verdict)| verdict.replace("AppMod finish", "")) {
         Some(verdict) if verdict.contains("install bundle successfully") => Ok(()),
@@ -84,36 +142,21 @@ pub(crate) async fn install(phone: &Phone, package: &Path) -> Result<(), Undeliv
             Error::new(Code::ActionFailed, format!("the phone turned the package down: {}", brief(&verdict)))
                 .hint("a phone takes only a package that is signed with a profile that lists that phone"),
         )),
-        None => Err(Undelivered::Unknown(Error::new(
-            Code::OutcomeUnknown,
-            format!("hdc did not say how the install ended: {}", brief(&said)),
-        ))),
+        None => Err(unconfirmed(format!("hdc did not say how the install ended: {}", brief(&said)))),
     }
 }
 
 pub(crate) async fn set_permission(phone: &Phone, app: &AppId, name: &str, granted: bool) -> Result<(), Undelivered> {
-    let own_names = match PERMISSIONS.iter().find(|(common, _)| *common == name) {
-        Some((_, names)) => names.iter().map(|name| format!("ohos.permission.{name}")).collect(),
-        None if name.contains('.') => vec![name.to_owned()],
-        None => {
-            let known = PERMISSIONS.map(|(common, _)| common).join(", ");
-            let error = Error::new(Code::ActionFailed, format!("HarmonyOS has no permission called {name:?}"));
-            return Err(Undelivered::NotSent(error.hint(format!("use {known}, or a whole `ohos.permission.` name"))));
-        }
-    };
-    let token = Bundle::read(phone, app).await?.application_info.access_token_id;
-    // An app asks for only some of a group, and the others are then refused.
-    let mut outcomes = Vec::new();
-    for own_name in own_names {
-        let command = format!("atm perm {} -i {token} -p {}", if granted { "-g" } else { "-c" }, quote(&own_name));
-        let said = phone.act(&command, Duration::ZERO).await?;
-        outcomes.push(said.expect("Success", &format!("{own_name} was not changed for {app}")));
-    }
-    outcomes.into_iter().reduce(Result::or).unwrap_or(Ok(()))
+    let wanted = Wanted::parse(&[(name.to_owned(), granted)].into())?;
+    wanted.apply(phone, app, Bundle::read(phone, app).await?.application_info.access_token_id).await
 }
 
-pub(crate) fn pidof(app: &AppId) -> String {
-    format!("pidof {}", quote(app.as_str()))
+fn describe(app: &AppId) -> String {
+    format!("bm dump -n {}", quote(app.as_str()))
+}
+
+fn is_missing(description: &Said) -> bool {
+    description.text().trim_start().starts_with("error: failed to get information")
 }
 
 async fn start(phone: &Phone, command: &str, failure: &str) -> Result<(), Undelivered> {
@@ -131,8 +174,8 @@ pub(crate) fn locked(phone: &Phone) -> Error {
 
 impl Bundle {
     async fn read(phone: &Phone, app: &AppId) -> Result<Self, Undelivered> {
-        let [said] = phone.read([&format!("bm dump -n {}", quote(app.as_str()))]).await.map_err(unsent)?;
-        if said.text().trim_start().starts_with("error: failed to get information") {
+        let [said] = phone.read([&describe(app)]).await.map_err(unsent)?;
+        if is_missing(&said) {
             let error = Error::new(Code::AppNotFound, format!("{app} is not installed on {}", phone.key));
             return Err(Undelivered::NotSent(error.hint("`hdc shell bm dump -a` lists the bundle names")));
         }
@@ -160,15 +203,7 @@ impl Bundle {
     }
 }
 
-const PERMISSIONS: [(&str, &[&str]); 7] = [
-    ("camera", &["CAMERA"]),
-    ("microphone", &["MICROPHONE"]),
-    ("location", &["APPROXIMATELY_LOCATION", "LOCATION"]),
-    ("contacts", &["READ_CONTACTS", "WRITE_CONTACTS"]),
-    ("calendar", &["READ_CALENDAR", "WRITE_CALENDAR"]),
-    ("photos", &["READ_IMAGEVIDEO", "WRITE_IMAGEVIDEO"]),
-    ("bluetooth", &["ACCESS_BLUETOOTH"]),
-];
+const EXIT_LOOKS: usize = 50;
 
 #[cfg(test)]
 mod tests {

@@ -3,20 +3,26 @@
 use std::collections::BTreeSet;
 
 use tapproof_driver::shell::quote;
-use tapproof_model::{ids::AppId, screen::Crash};
+use tapproof_screen::Crash;
+use tapproof_types::ids::AppId;
 
 use crate::phone::{Lost, Phone, Said};
 
 pub(crate) const LIST: &str = "hidumper -s 1201 -a '-p Faultlogger -l'";
 
 /// The names of the fault logs that are no news. `None` until the list has been read.
-#[derive(Default)]
 pub(crate) struct Faults(Option<BTreeSet<String>>);
 
 impl Faults {
     /// Takes the answer to [`LIST`] as the past.
     pub(crate) fn since(listing: &Said) -> Self {
         Self(parse_list(&listing.text()))
+    }
+
+    /// Whether a later answer to [`LIST`] can be read, and has nothing new of this app.
+    pub(crate) fn lacks(&self, listing: &Said, app: &AppId) -> bool {
+        let (Some(known), Some(now)) = (&self.0, parse_list(&listing.text())) else { return false };
+        now.difference(known).filter_map(|name| parse_name(name)).all(|(_, other)| other != *app)
     }
 
     /// What a later answer to [`LIST`] adds; `None` when that cannot be told.

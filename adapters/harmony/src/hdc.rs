@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use tapproof_driver::child::{self, RunError};
+use tapproof_os::{child, child::RunError};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -63,7 +63,7 @@ impl Hdc {
             while channel.receive().await? {}
             Ok(parse_targets(&String::from_utf8_lossy(&channel.output)))
         };
-        timeout(SERVER_PATIENCE, ask).await?
+        timeout(SERVER_TIMEOUT, ask).await?
     }
 
     /// Starts the server and waits until it answers.
@@ -71,7 +71,7 @@ impl Hdc {
         // The server is shared with DevEco Studio and every other user of hdc, so it is not ours to end. It stays in
         // the process group of the program that forked it, which must therefore not be a supervised one.
         let mut start = self.command();
-        let mut starter = start.arg("start").current_dir("/").process_group(0).kill_on_drop(true).spawn()?;
+        let mut starter = child::spawn_alone(start.arg("start").current_dir("/").process_group(0).kill_on_drop(true))?;
         let answered = async {
             starter.wait().await?;
             loop {
@@ -81,7 +81,7 @@ impl Hdc {
                 }
             }
         };
-        timeout(SERVER_PATIENCE, answered).await?
+        timeout(SERVER_TIMEOUT, answered).await?
     }
 
     /// A channel to one phone, or with an empty key to the server itself.
@@ -102,7 +102,7 @@ impl Hdc {
             channel.write(&greeting).await?;
             Ok(channel)
         };
-        timeout(SERVER_PATIENCE, greet).await?
+        timeout(SERVER_TIMEOUT, greet).await?
     }
 
     /// Runs the program, for what the server cannot do alone, and gives all that it said.
@@ -211,7 +211,7 @@ pub(crate) const RECONNECT: &str =
     "plug the phone in again with USB debugging on; for one on the network, run `hdc tconn ADDRESS`";
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 const PORT_VARIABLE: &str = "OHOS_HDC_SERVER_PORT";
-const SERVER_PATIENCE: Duration = Duration::from_secs(10);
+const SERVER_TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_OUTPUT: usize = 64 << 20;
 
 #[cfg(test)]

@@ -2,15 +2,15 @@
 
 use jiff::Timestamp;
 use tapproof_driver::output::log_level;
-use tapproof_model::{
+use tapproof_types::{
     device::LogEntry,
     error::{Code, Error},
     ids::AppId,
 };
 
 use crate::{
-    apps::pidof,
     phone::{Phone, Said},
+    process::{pidof, pids},
 };
 
 /// Whose lines count, and from when.
@@ -39,13 +39,9 @@ impl Log {
         }
     }
 
-    /// A command whose answer goes to [`note_processes`](Self::note_processes).
-    pub(crate) fn find_processes(&self) -> String {
-        self.app.as_ref().map_or(":".to_owned(), pidof)
-    }
-
-    pub(crate) fn note_processes(&mut self, found: &Said) {
-        for pid in found.text().split_whitespace().filter_map(|pid| pid.parse().ok()) {
+    /// Takes the answer to [`pidof`] for any app.
+    pub(crate) fn note_processes(&mut self, app: Option<&AppId>, found: &Said) {
+        for pid in pids(found).into_iter().filter(|_| app == self.app.as_ref()) {
             self.pids.retain(|&known| known != pid);
             self.pids.push(pid);
         }
@@ -53,8 +49,9 @@ impl Log {
     }
 
     pub(crate) async fn read(&mut self, phone: &Phone, limit: usize) -> Result<Vec<LogEntry>, Error> {
-        let [found] = phone.read([&self.find_processes()]).await?;
-        self.note_processes(&found);
+        let Some(app) = self.app.clone() else { return Ok(Vec::new()) };
+        let [found] = phone.read([&pidof(&app)]).await?;
+        self.note_processes(Some(&app), &found);
         if self.pids.is_empty() || limit == 0 {
             return Ok(Vec::new());
         }

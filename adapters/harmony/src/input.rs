@@ -3,18 +3,16 @@
 use std::time::Duration;
 
 use tapproof_driver::{Undelivered, pinch_paths, shell::quote};
-use tapproof_model::{
-    error::{Code, Error},
-    geometry::{Point, Rect},
-    plan::Key,
-    screen::Element,
-};
+use tapproof_plan::Key;
+use tapproof_screen::Element;
+use tapproof_types::geometry::{Point, Rect};
 
 use crate::{
-    phone::{Phone, refused},
+    phone::{Phone, before_usage, refused, unconfirmed},
     profile::Tools,
 };
 
+#[derive(Clone, Copy)]
 pub(crate) struct Input<'a> {
     pub phone: &'a Phone,
     pub tools: Tools,
@@ -65,34 +63,40 @@ impl Input<'_> {
 
     pub(crate) async fn press(&self, key: Key) -> Result<(), Undelivered> {
         let code = key_code(key).ok_or_else(|| Undelivered::unsupported(format!("HarmonyOS has no {key} key")))?;
-        self.keys(code).await
+        self.uitest(&format!("keyEvent {code}"), Duration::ZERO).await
     }
 
     /// `field` is the one that had the focus at the last read.
     pub(crate) async fn type_text(&self, text: &str, field: Option<&Element>) -> Result<(), Undelivered> {
+        let (inputs, lasting) = self.typing(text, field)?;
+        self.uitest_all(&inputs, lasting).await
+    }
+
+    /// The inputs that type the text, and how long they may take.
+    fn typing(&self, text: &str, field: Option<&Element>) -> Result<(Vec<String>, Duration), Undelivered> {
         let word = quote(text);
         if text.contains('\0') || word.len() > LONGEST_TEXT {
             return Err(refused(format!("hdc carries at most {LONGEST_TEXT} bytes of text at once, and no NUL")));
         }
-        let lasting = KEYSTROKE * text.len().min(KEYS_AT_ONCE) as u32;
+        let key_by_key = KEYSTROKE * text.len() as u32;
         if !self.tools.types_at_focus {
             let no_field = || refused("this version of uitest types only into a field that shows the focus".to_owned());
             let point = field.ok_or_else(no_field)?.bounds.centre();
-            return self.uitest(&format!("inputText {} {word}", place(point)), lasting).await;
+            // 5.0.0 has no limit past which it pastes.
+            return Ok((vec![format!("inputText {} {word}", place(point))], key_by_key));
         }
         // The tap that gave it the focus may have left the cursor anywhere.
-        if field.is_some_and(|field| field.value.as_deref() != Some("")) {
-            self.keys(MOVE_TO_END).await?;
-        }
+        let has_text = field.is_some_and(|field| field.value.as_deref() != Some(""));
+        let mut inputs = Vec::from_iter(has_text.then(|| format!("keyEvent {MOVE_TO_END}")));
         if !self.has_keys_for(text) {
-            return self.uitest(&format!("text {word}"), lasting).await;
+            inputs.push(format!("text {word}"));
+            return Ok((inputs, KEYSTROKE * KEYS_AT_ONCE as u32));
         }
-        for (number, piece) in text.as_bytes().chunks(KEYS_AT_ONCE).enumerate() {
-            let typed = self.uitest(&format!("text {}", quote(&String::from_utf8_lossy(piece))), lasting).await;
-            // Part of the text has arrived by now, so the whole must not be sent again.
-            typed.map_err(|failure| if number == 0 { failure } else { Undelivered::Unknown(failure.into_error()) })?;
-        }
-        Ok(())
+        // Given this one word, uitest prints its usage and types nothing.
+        let pieces = text.as_bytes().chunks(KEYS_AT_ONCE);
+        let pieces = pieces.flat_map(|piece| piece.chunks(if piece == b"help" { 2 } else { KEYS_AT_ONCE }));
+        inputs.extend(pieces.map(|piece| format!("text {}", quote(&String::from_utf8_lossy(piece)))));
+        Ok((inputs, key_by_key))
     }
 
     /// Whether the text is typed key by key. uitest pastes any other, by way of the clipboard.
@@ -106,22 +110,28 @@ impl Input<'_> {
     }
 
     pub(crate) async fn clear(&self) -> Result<(), Undelivered> {
-        self.keys(SELECT_ALL).await?;
-        self.press(Key::Delete).await
+        self.uitest_all(&[SELECT_ALL, DELETE].map(|codes| format!("keyEvent {codes}")), Duration::ZERO).await
     }
 
-    async fn keys(&self, codes: &str) -> Result<(), Undelivered> {
-        self.uitest(&format!("keyEvent {codes}"), Duration::ZERO).await
+    async fn uitest(&self, input: &str, lasting: Duration) -> Result<(), Undelivered> {
+        self.uitest_all(&[input.to_owned()], lasting).await
     }
 
-    async fn uitest(&self, arguments: &str, lasting: Duration) -> Result<(), Undelivered> {
-        let said = self.phone.act(&format!("uitest uiInput {arguments}"), lasting).await?;
+    /// In one round trip. An input that is turned down keeps the rest from being sent.
+    async fn uitest_all(&self, inputs: &[String], lasting: Duration) -> Result<(), Undelivered> {
+        if inputs.is_empty() {
+            return Ok(());
+        }
+        let commands: Vec<String> = inputs.iter().map(|input| format!("uitest uiInput {input}")).collect();
+        let said = self.phone.act(&commands.join(" && "), lasting).await?;
         let text = said.text();
         // It exits 0 after an exception, whose text then stands in place of `No Error`. Some builds say nothing.
         match text.trim() {
             "" if said.succeeded => Ok(()),
-            text if text.ends_with("No Error") => Ok(()),
-            text if text.contains("USAGE") => Err(refused(format!("uitest turned the input down: {}", said.brief()))),
+            text if text.matches("No Error").count() == inputs.len() => Ok(()),
+            text if inputs.len() == 1 && before_usage(text).is_some() => {
+                Err(refused(format!("uitest turned the input down: {}", said.brief())))
+            }
             _ => Err(doubtful("uitest", &said.brief())),
         }
     }
@@ -150,10 +160,12 @@ pub(crate) fn key_code(key: Key) -> Option<&'static str> {
         Key::Down => "2013",
         Key::Left => "2014",
         Key::Right => "2015",
+        Key::Center => "2016",
         Key::Tab => "2049",
         Key::Space => "2050",
-        Key::Enter => "2054",
-        Key::Delete => "2055",
+        Key::Enter | Key::Action => "2054",
+        Key::Delete => DELETE,
+        Key::Paste => "2072 2038",
         Key::Escape => "2070",
         Key::AppSwitch => return None,
     })
@@ -173,10 +185,11 @@ fn millis(time: Duration) -> Result<u128, Undelivered> {
 }
 
 fn doubtful(program: &str, said: &str) -> Undelivered {
-    Undelivered::Unknown(Error::new(Code::OutcomeUnknown, format!("{program} did not confirm the input: {said}")))
+    unconfirmed(format!("{program} did not confirm the input: {said}"))
 }
 
 const MOVE_TO_END: &str = "2082";
+const DELETE: &str = "2055";
 const SELECT_ALL: &str = "2072 2017";
 const TOUCH: Duration = Duration::from_millis(60);
 const KEYSTROKE: Duration = Duration::from_millis(100);
@@ -185,3 +198,24 @@ const TOO_SLOW_TO_FLING: f64 = 600.0;
 /// uitest pastes a longer text.
 const KEYS_AT_ONCE: usize = 200;
 const LONGEST_TEXT: usize = 30_000;
+
+#[cfg(test)]
+mod tests {
+    use tapproof_screen::Role;
+
+    use super::*;
+    use crate::hdc::Hdc;
+
+    #[test]
+    fn an_old_uitest_is_given_the_time_to_type_every_key() {
+        let settings = serde_json::json!({
+            "enabled": true, "hdc": "", "server_port": 0,
+            "command_timeout": "20s", "install_timeout": "1s", "reconnect_timeout": "1s",
+        });
+        let hdc = Hdc { program: "hdc".into(), port: 0 };
+        let phone = Phone::new(hdc, String::new(), serde_json::from_value(settings).unwrap());
+        let field = Element::new(Role::TextField, Rect::new(0, 0, 10, 10));
+        let typing = Input { phone: &phone, tools: Tools::default() }.typing(&"x".repeat(2000), Some(&field));
+        assert!(typing.unwrap().1 >= Duration::from_millis(50) * 2000);
+    }
+}

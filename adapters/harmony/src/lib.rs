@@ -4,17 +4,25 @@
 //! Neither hdc nor most of those programs report failure in an exit code, so every command is judged by its output.
 
 mod apps;
+mod capabilities;
+mod controls;
 mod driver;
 mod faults;
 mod hdc;
 mod hilog;
 mod input;
+mod keyboard;
+mod media;
+mod permissions;
 mod phone;
 mod process;
 mod profile;
 mod provider;
 mod proxy;
+mod read;
 mod tree;
+mod undo;
+mod watch;
 
 use std::time::Duration;
 

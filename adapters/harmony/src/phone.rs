@@ -5,8 +5,9 @@
 
 use std::{borrow::Cow, path::Path, time::Duration};
 
-use tapproof_driver::{Undelivered, child::RunError, output::excerpt};
-use tapproof_model::error::{Code, Error};
+use tapproof_driver::{Undelivered, output::excerpt};
+use tapproof_os::child::RunError;
+use tapproof_types::error::{Code, Error};
 use tokio::{
     sync::{Mutex, MutexGuard},
     time::{Instant, sleep, timeout_at},
@@ -15,12 +16,14 @@ use tokio::{
 use crate::{
     HarmonySettings,
     hdc::{Channel, Hdc, POLL, RECONNECT, Target},
+    undo::Undo,
 };
 
 pub(crate) struct Phone {
     hdc: Hdc,
     pub key: String,
     pub settings: HarmonySettings,
+    pub undo: Undo,
     /// Holds the command that is under way. One whose caller has gone is left to finish before the next begins,
     /// since two runs of uitest at once take the accessibility service from each other.
     queue: Mutex<Option<Flight>>,
@@ -49,21 +52,30 @@ pub(crate) enum Lost {
 
 impl Phone {
     pub(crate) fn new(hdc: Hdc, key: String, settings: HarmonySettings) -> Self {
-        Self { hdc, key, settings, queue: Mutex::default() }
+        Self { hdc, key, settings, undo: Undo::default(), queue: Mutex::default() }
     }
 
-    /// Runs commands that change nothing, in one round trip, and once more if the connection is cut.
+    /// Runs commands that can be repeated, in one round trip, and once more if the connection is cut.
     pub(crate) async fn read<const N: usize>(&self, commands: [&str; N]) -> Result<[Said; N], Lost> {
-        match self.run(commands, Duration::ZERO).await {
-            Err(Lost::Cut(_)) => self.run(commands, Duration::ZERO).await,
+        match self.run(commands, Duration::ZERO, false).await {
+            Err(Lost::Cut(_) | Lost::Unreached(_)) => self.run(commands, Duration::ZERO, true).await,
             answer => answer,
         }
     }
 
     /// Runs a command at most once. `lasting` is how long it is meant to take.
     pub(crate) async fn act(&self, command: &str, lasting: Duration) -> Result<Said, Undelivered> {
-        let [said] = self.run([command], lasting).await?;
+        let [said] = self.act_all([command], lasting).await?;
         Ok(said)
+    }
+
+    /// As [`act`](Self::act), in one round trip with whatever reads it back.
+    pub(crate) async fn act_all<const N: usize>(
+        &self,
+        commands: [&str; N],
+        lasting: Duration,
+    ) -> Result<[Said; N], Undelivered> {
+        Ok(self.run(commands, lasting, true).await?)
     }
 
     /// Gives hdc's server a command about this phone, and returns its answer, which is one line.
@@ -79,29 +91,39 @@ impl Phone {
         said.unwrap_or_else(|late| Err(late.into())).map_err(|error| Lost::Cut(self.gone(error.to_string(), RECONNECT)))
     }
 
-    /// Sends a package with the hdc program, and gives what that said.
-    pub(crate) async fn install(&self, package: &Path) -> Result<String, Undelivered> {
+    /// Runs the hdc program with a file between these arguments, and gives what it said.
+    pub(crate) async fn send_file(&self, before: &[&str], file: &Path, after: &[&str]) -> Result<String, Undelivered> {
         // hdc joins its arguments and splits them again, so it is given the bare name and not the whole path.
-        let (Some(folder), Some(name)) = (package.parent(), package.file_name().and_then(|name| name.to_str())) else {
-            return Err(refused(format!("{} is not a package", package.display())));
+        let name = file.file_name().and_then(|name| name.to_str()).filter(|name| !name.contains('"'));
+        let (Some(folder), Some(name)) = (file.parent(), name) else {
+            return Err(refused(format!("hdc cannot send a file that is named {}", file.display())));
         };
         let _turn = self.turn().await;
         self.await_connection(Instant::now() + self.settings.reconnect_timeout).await?;
-        let arguments = ["-t", &self.key, "install", "-r", &format!("./{name}")];
+        let name = format!("./{name}");
+        let arguments = [&["-t", &self.key], before, &[&name], after].concat();
         self.hdc.run(&arguments, folder, self.settings.install_timeout).await.map_err(|error| match error {
             RunError::NotStarted(error) => Undelivered::refused(Code::AdapterUnavailable, error.to_string()),
-            error => Undelivered::Unknown(Error::new(Code::OutcomeUnknown, error.to_string())),
+            error => unconfirmed(error.to_string()),
         })
     }
 
-    async fn run<const N: usize>(&self, commands: [&str; N], lasting: Duration) -> Result<[Said; N], Lost> {
+    /// Unless it is `careful`, it neither asks whether the phone is there nor waits for it.
+    async fn run<const N: usize>(
+        &self,
+        commands: [&str; N],
+        lasting: Duration,
+        careful: bool,
+    ) -> Result<[Said; N], Lost> {
         let mark = format!("tapproof{}:", uuid::Uuid::new_v4().simple());
         let framed: String = commands.iter().map(|command| format!("; {command}; echo {mark}$?")).collect();
         let script = format!("shell echo {mark}0{framed}");
         let mut turn = self.turn().await;
-        let patience = Instant::now() + self.settings.reconnect_timeout;
+        let timeout = Instant::now() + self.settings.reconnect_timeout;
         loop {
-            self.await_connection(patience).await?;
+            if careful {
+                self.await_connection(timeout).await?;
+            }
             let channel =
                 self.hdc.connect(&self.key).await.map_err(|error| self.unreached(&error.to_string(), RECONNECT))?;
             let allowed = self.settings.command_timeout + lasting;
@@ -128,7 +150,7 @@ impl Phone {
                     false => Lost::TimedOut(self.gone(format!("a command took more than {allowed:?}"), RECONNECT)),
                 });
             }
-            if Instant::now() >= patience {
+            if !careful || Instant::now() >= timeout {
                 return Err(self.unreached(&brief(&complaint), RECONNECT));
             }
             sleep(POLL).await;
@@ -145,12 +167,12 @@ impl Phone {
     }
 
     /// Asks the server first, because a command that it turns away can look just like one that was cut off.
-    async fn await_connection(&self, patience: Instant) -> Result<(), Lost> {
+    async fn await_connection(&self, timeout: Instant) -> Result<(), Lost> {
         loop {
             let target = self.hdc.targets().await.map(|all| all.into_iter().find(|target| target.key == self.key));
             match target {
                 Ok(Some(target)) if target.is_connected() => return Ok(()),
-                _ if Instant::now() < patience => sleep(POLL).await,
+                _ if Instant::now() < timeout => sleep(POLL).await,
                 Ok(target) => {
                     let state = target.as_ref().map_or("gone".to_owned(), |target| target.state.to_lowercase());
                     let remedy = target.as_ref().map_or(RECONNECT, Target::remedy);
@@ -225,18 +247,33 @@ pub(crate) fn refused(message: String) -> Undelivered {
     Undelivered::refused(Code::ActionFailed, message)
 }
 
+/// The action was sent, and the phone did not show that it took effect.
+pub(crate) fn unconfirmed(message: String) -> Undelivered {
+    Undelivered::Unknown(Error::new(Code::OutcomeUnknown, message))
+}
+
+/// A new name on the phone, so that an earlier command's file cannot pass for this one's.
+pub(crate) fn scratch_path() -> String {
+    format!("/data/local/tmp/tapproof_{}", uuid::Uuid::new_v4().simple())
+}
+
 /// A read that an action depends on failed, so the action was not begun.
 pub(crate) fn unsent(lost: Lost) -> Undelivered {
     Undelivered::NotSent(lost.into())
 }
 
-/// A program's words, fit for a message.
+/// An [`excerpt`] without the usage text that these tools print after an error.
 pub(crate) fn brief(said: &str) -> String {
-    let words = said.split("USAGE").next().unwrap_or_default().split_whitespace();
+    let words = before_usage(said).unwrap_or(said).split_whitespace();
     match words.collect::<Vec<_>>().join(" ") {
         words if words.is_empty() => "it said nothing".to_owned(),
         words => excerpt(&words),
     }
+}
+
+/// `None` if there is no usage text. OpenHarmony 4.1 has a heading of its own.
+pub(crate) fn before_usage(said: &str) -> Option<&str> {
+    ["USAGE", "The command and default sources are"].iter().find_map(|heading| Some(said.split_once(heading)?.0))
 }
 
 /// What came before each whole mark.
@@ -279,7 +316,7 @@ mod tests {
 
     #[test]
     fn a_secret_is_masked_although_its_white_space_was_collapsed() {
-        let (secret, mut masker) = ("open  \t sesame", tapproof_model::mask::Masker::default());
+        let (secret, mut masker) = ("open  \t sesame", tapproof_screen::mask::Masker::default());
         assert!(masker.learn("secret.WORD", secret));
         assert_eq!(masker.scrub(&brief(&format!("cannot type {secret}"))), "cannot type ⟦secret.WORD⟧");
     }

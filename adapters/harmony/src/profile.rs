@@ -1,7 +1,7 @@
 //! What stays the same about a phone while it is connected: what it is, and which commands its version has.
 
 use tapproof_driver::output::parse_size;
-use tapproof_model::{device::DeviceKind, error::Error, geometry::Size};
+use tapproof_types::{device::DeviceKind, error::Error, geometry::Size};
 
 use crate::phone::{Phone, Said};
 
@@ -14,7 +14,7 @@ pub(crate) struct Profile {
 }
 
 /// What the input programs of this version can do, by their own usage text.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Tools {
     /// `uitest uiInput`, without which nothing can be driven.
     pub input: bool,
@@ -25,6 +25,8 @@ pub(crate) struct Tools {
     /// `uinput -T -m` takes several fingers, and can rest before it lifts.
     pub rests: bool,
     pub permissions: bool,
+    /// `mediatool send`, which some builds leave out.
+    pub media: bool,
 }
 
 impl Profile {
@@ -50,7 +52,8 @@ impl Profile {
 
 impl Tools {
     pub(crate) async fn read(phone: &Phone) -> Result<Self, Error> {
-        let [uitest, uinput, atm] = phone.read(["uitest uiInput help", "uinput --help", "atm perm -h"]).await?;
+        let [uitest, uinput, atm, mediatool] =
+            phone.read(["uitest uiInput help", "uinput --help", "atm perm -h", "mediatool"]).await?;
         let (uitest, uinput) = (uitest.text(), uinput.text());
         Ok(Self {
             input: uitest.contains("keyEvent"),
@@ -58,6 +61,7 @@ impl Tools {
             touch: uinput.contains("--touch"),
             rests: uinput.contains("keep time"),
             permissions: atm.text().contains("--grant"),
+            media: mediatool.text().contains("send file from path"),
         })
     }
 }

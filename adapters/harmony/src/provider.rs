@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, io, path::Path, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use tapproof_driver::{Driver, Progress, Provider, route::ProxyAccess, unsupported};
-use tapproof_model::{
+use tapproof_types::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
     ids::DeviceId,

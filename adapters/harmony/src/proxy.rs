@@ -11,7 +11,7 @@ use tapproof_driver::{
     route::{Carrier, ProxySettings, Reach, Setting, Snapshot, Tunnel},
     unsupported,
 };
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 use crate::phone::{Phone, brief};
 

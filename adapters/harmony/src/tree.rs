@@ -1,26 +1,28 @@
 //! The output of `uitest dumpLayout` as a screen.
 //!
-//! The root only has the screen's bounds. Its children are the windows: the active one, then the rest from the top
-//! down. uitest has already cut each node to what higher windows leave of it, and left out those with nothing left.
+//! The root only has the screen's bounds. Its children are the windows: the active one, however low it lies, and then
+//! the rest from the top down. uitest has already cut each node to what higher windows leave of it, and left out those
+//! with nothing left, so no window covers another.
 
 mod node;
 pub(crate) mod prompt;
 
 use serde_json::value::RawValue;
 use tapproof_driver::gaps::{self, DEEPEST};
-use tapproof_model::{
-    cover,
+use tapproof_screen::{
+    Element, Foreground, MAX_ELEMENTS, Read, Screen, Visibility, cover,
     doubt::{Doubt, DoubtKind},
+};
+use tapproof_types::{
     error::{Code, Error},
     geometry::{Rect, Size},
-    screen::{Element, Foreground, MAX_ELEMENTS, Read, Screen, Visibility},
 };
 
 use self::node::{Children, Node};
 
 /// Reads a dump, after whatever a terminal put before it. The list of windows that `-i` writes will do too.
 pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
-    let text = tapproof_model::saved::lossy_text(bytes);
+    let text = tapproof_types::saved::lossy_text(bytes);
     let start = text.find('{').ok_or_else(|| malformed("there is no JSON in it"))?;
     let list = text[..start].trim_end().strip_suffix('[').map(str::len);
     let mut json = serde_json::Deserializer::from_str(&text[list.unwrap_or(start)..]);
@@ -64,9 +66,10 @@ pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
         if !["", app.as_str()].contains(&window.bundle()) && !prompt::is_asker(window.bundle()) {
             window.keep_only_its_place();
         }
+        let first = screen.elements.len();
         is_system_dialog |= add_window(&mut screen, window, &mut canvases).map_err(malformed)?;
+        mark_covered(&mut screen, first);
     }
-    cover::mark(&mut screen);
     gaps::note_canvases(&mut screen, canvases);
     gaps::note_lone_dialog(&mut screen);
     screen.permission_prompt = is_system_dialog && prompt::is_shown(&screen);
@@ -130,6 +133,17 @@ fn add_window(screen: &mut Screen, root: Node, canvases: &mut Vec<usize>) -> ser
     Ok(has_guest)
 }
 
+/// Marks what the elements from `first` on, which are one window's, cover of each other.
+fn mark_covered(screen: &mut Screen, first: usize) {
+    let elements = screen.elements.drain(first..).map(|it| Element { parent: it.parent.map(|at| at - first), ..it });
+    let mut alone =
+        Screen { elements: elements.collect(), size: screen.size, keyboard: screen.keyboard, ..Screen::default() };
+    cover::mark(&mut alone);
+    screen
+        .elements
+        .extend(alone.elements.into_iter().map(|it| Element { parent: it.parent.map(|at| at + first), ..it }));
+}
+
 fn is_status_bar(window: &Node, screen: Size) -> bool {
     is_system_strip(window, screen) && window.bounds().y == 0
 }
@@ -139,8 +153,7 @@ fn is_navigation_bar(window: &Node, screen: Size) -> bool {
 }
 
 fn is_system_strip(window: &Node, screen: Size) -> bool {
-    ["com.ohos.sceneboard", "com.ohos.systemui"].contains(&window.bundle())
-        && window.bounds().height <= screen.height / 8
+    SYSTEM_UI.contains(&window.bundle()) && window.bounds().height <= screen.height / 8
 }
 
 fn union(a: Rect, b: Rect) -> Rect {
@@ -151,6 +164,7 @@ fn malformed(why: impl std::fmt::Display) -> Error {
     Error::new(Code::InvalidRequest, format!("not a layout from `uitest dumpLayout`: {why}"))
 }
 
+pub(crate) const SYSTEM_UI: &[&str] = tapproof_types::device::Platform::Harmony.shade_apps();
 const MOST_WINDOWS: usize = 64;
 
 #[cfg(test)]

@@ -5,11 +5,8 @@ mod pages;
 
 use std::collections::BTreeMap;
 
-use tapproof_model::{
-    geometry::Point,
-    ids::AppId,
-    plan::{Answer, Key, Launch},
-};
+use tapproof_plan::{Answer, Key, Launch};
+use tapproof_types::{geometry::Point, ids::AppId};
 use tokio::time::Instant;
 
 use self::pages::{LIST, OPTIONS, ROW_HEIGHT, SIZES, VOLUME};

@@ -8,10 +8,8 @@ use embedded_graphics::{
     prelude::{self as graphics, DrawTarget, Drawable, GrayColor, OriginDimensions, Pixel},
     text::{Baseline, Text},
 };
-use tapproof_model::{
-    geometry::{Point, Rect, Size},
-    screen::{Element, Role, Screen},
-};
+use tapproof_screen::{Element, Role, Screen};
+use tapproof_types::geometry::{Point, Rect, Size};
 
 #[derive(PartialEq)]
 pub(crate) struct Scene {

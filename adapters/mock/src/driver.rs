@@ -9,16 +9,15 @@ use std::{
 use async_trait::async_trait;
 use jiff::Timestamp;
 use tapproof_driver::{Driver, Primitive, Undelivered, route::Listener, unsupported};
-use tapproof_model::{
+use tapproof_screen::Screen;
+use tapproof_types::{
     device::{Capability, LogEntry},
     error::{Code, Error},
     ids::{Digest, Hasher},
-    plan::BuildKind,
-    screen::Screen,
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Fault, Phone, draw::Camera, fault::find_fault, network};
+use crate::{Fault, Phone, capabilities::offered, draw::Camera, fault::find_fault, network};
 
 pub(crate) struct MockDriver {
     phone: Phone,
@@ -93,6 +92,11 @@ impl Driver for MockDriver {
         Ok(())
     }
 
+    async fn clipboard(&mut self) -> Result<String, Error> {
+        self.require("clipboard")?;
+        Ok(self.phone.reach()?.clipboard())
+    }
+
     async fn logs(&mut self, limit: usize) -> Result<Vec<LogEntry>, Error> {
         self.require("logs")?;
         let state = self.phone.reach()?;
@@ -122,22 +126,6 @@ impl Driver for MockDriver {
         self.phone.reach()?.tidy();
         Ok(())
     }
-}
-
-/// The capabilities of a phone that withholds none.
-pub(crate) fn offered() -> Vec<String> {
-    let plain = "observe screenshot logs terminate_app open_url tap long_press input_text swipe scroll_to drag pinch \
-                 hide_keyboard select system_dialog set_permission set_orientation set_location intercept";
-    let mut names: Vec<String> = plain.split_whitespace().map(str::to_owned).collect();
-    for (step, options) in [
-        ("launch_app", &["clear_state", "resume", "args", "env", "locale"][..]),
-        ("install_app", BuildKind::WORDS),
-        ("press_key", &["back", "home", "enter", "delete", "tab", "escape", "space"]),
-    ] {
-        names.push(step.to_owned());
-        names.extend(options.iter().map(|option| format!("{step}.{option}")));
-    }
-    names
 }
 
 /// An MP4's first box, and padding up to this size. The date in it keeps two recordings from having one digest.

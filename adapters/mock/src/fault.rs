@@ -3,9 +3,9 @@
 use std::{str::FromStr, time::Duration};
 
 use humantime_serde::re::humantime::parse_duration;
-use tapproof_model::text::nearest;
+use tapproof_screen::text::nearest;
 
-use crate::{driver::offered, record::Act};
+use crate::{capabilities::offered, record::Act};
 
 /// Each lasts until the phone is told to behave.
 #[derive(Clone, Debug, PartialEq)]

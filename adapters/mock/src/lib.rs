@@ -2,6 +2,7 @@
 //! record of what was done to it, can be told to misbehave, and tells time by tokio's clock, so tests may pause it.
 
 mod app;
+mod capabilities;
 mod draw;
 mod driver;
 mod fault;

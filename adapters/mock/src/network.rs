@@ -21,7 +21,7 @@ pub(crate) fn client(listener: &Listener, distrustful: bool) -> Result<Client, B
         .with_root_certificates(roots)
         .with_no_client_auth();
     let proxy = Proxy::all(format!("http://{}", listener.address))?.custom_http_auth(listener.credentials.parse()?);
-    Ok(Client::builder().tls_backend_preconfigured(tls).proxy(proxy).timeout(PATIENCE).build()?)
+    Ok(Client::builder().tls_backend_preconfigured(tls).proxy(proxy).timeout(TIMEOUT).build()?)
 }
 
 /// What the app shows for a URL: a line for each field of its JSON, or what went wrong.
@@ -60,5 +60,5 @@ fn list(value: &Value, path: &str, lines: &mut Vec<String>) {
     }
 }
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const MOST_BYTES: usize = 16 << 20;

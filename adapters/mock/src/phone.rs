@@ -1,23 +1,25 @@
 //! One phone: its state, and the handle by which tests watch and disturb it.
 
+mod controls;
 mod input;
 mod view;
 
 use std::{
     collections::{BTreeMap, VecDeque},
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
 use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 use tapproof_driver::Primitive;
-use tapproof_model::{
+use tapproof_plan::{BuildKind, Orientation};
+use tapproof_screen::{Crash, Screen};
+use tapproof_types::{
     device::LogEntry,
     error::{Code, Error},
     geometry::Size,
     ids::Digest,
-    plan::{BuildKind, Orientation},
-    screen::{Crash, Screen},
 };
 use tokio::{sync::Notify, time::Instant};
 
@@ -95,7 +97,7 @@ impl Phone {
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// The state, if the phone is plugged in.
@@ -162,6 +164,7 @@ pub(crate) struct System {
     pub(crate) build: Option<Digest>,
     pub(crate) payments: u32,
     pub(crate) keyboard_left: Option<Instant>,
+    pub(crate) controls: controls::Controls,
 }
 
 impl State {
@@ -193,6 +196,16 @@ impl State {
         self.system = System { build: self.system.build.take(), payments: self.system.payments, ..System::default() };
         self.last_action = None;
         self.forget_news();
+    }
+
+    /// As a new phone, with its faults and its record.
+    pub(crate) fn reset(&mut self) {
+        self.tidy();
+        self.system = System::default();
+    }
+
+    pub(crate) fn clipboard(&self) -> String {
+        self.system.controls.clipboard.clone()
     }
 
     fn log(&mut self, level: &str, message: String) {

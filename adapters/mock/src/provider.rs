@@ -1,11 +1,12 @@
 //! The mock phones of one node, and the settings that make them.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tapproof_driver::{Driver, Progress, Provider};
-use tapproof_model::{
+use tapproof_types::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
     ids::DeviceId,
@@ -36,21 +37,24 @@ pub struct DeviceFault {
 /// Clones share their phones.
 #[derive(Clone)]
 pub struct MockProvider {
-    phones: Vec<(DeviceId, Phone)>,
-    video_bytes: u32,
+    phones: Arc<Mutex<Vec<(DeviceId, Phone)>>>,
+    settings: MockSettings,
 }
 
 impl MockProvider {
     pub fn new(settings: MockSettings) -> Self {
-        let keeps_files = !settings.record_dir.as_os_str().is_empty();
-        let phone = |id: DeviceId| {
-            let phone = Phone::new(keeps_files.then(|| settings.record_dir.join(format!("{id}.jsonl"))));
-            let is_meant = |entry: &&DeviceFault| entry.device.as_ref().is_none_or(|device| device == id.as_str());
-            settings.faults.iter().filter(is_meant).for_each(|entry| phone.misbehave(entry.fault.clone()));
-            (id, phone)
-        };
         let ids = (1..=settings.devices).filter_map(|number| format!("{ID_PREFIX}{number}").parse().ok());
-        Self { phones: ids.map(phone).collect(), video_bytes: settings.video_bytes }
+        let provider = Self { phones: Arc::default(), settings };
+        ids.for_each(|id| provider.add(id));
+        provider
+    }
+
+    fn add(&self, id: DeviceId) {
+        let MockSettings { record_dir, faults, .. } = &self.settings;
+        let phone = Phone::new((!record_dir.as_os_str().is_empty()).then(|| record_dir.join(format!("{id}.jsonl"))));
+        let is_meant = |entry: &&DeviceFault| entry.device.as_ref().is_none_or(|device| device == id.as_str());
+        faults.iter().filter(is_meant).for_each(|entry| phone.misbehave(entry.fault.clone()));
+        self.phones.lock().push((id, phone));
     }
 
     /// The handle by which a test watches and disturbs a phone.
@@ -58,11 +62,13 @@ impl MockProvider {
     /// # Panics
     /// If there is no such phone.
     pub fn phone(&self, id: &str) -> Phone {
-        self.find(id).unwrap_or_else(|| panic!("there is no {id} among {} mock phones", self.phones.len())).clone()
+        self.find(id).unwrap_or_else(|error| panic!("{error}"))
     }
 
-    fn find(&self, id: &str) -> Option<&Phone> {
-        self.phones.iter().find(|(known, _)| known.as_str() == id).map(|(_, phone)| phone)
+    fn find(&self, id: &str) -> Result<Phone, Error> {
+        let found = self.phones.lock().iter().find(|(known, _)| known.as_str() == id).map(|(_, phone)| phone.clone());
+        let missing = || Error::new(Code::DeviceUnavailable, format!("there is no mock phone {id}"));
+        found.ok_or_else(|| missing().hint("`mock.devices` sets how many there are"))
     }
 }
 
@@ -81,19 +87,36 @@ impl Provider for MockProvider {
             note: None,
             labels: Default::default(),
         };
-        self.phones.iter().filter(|(_, phone)| phone.reach().is_ok()).map(describe).collect()
+        self.phones.lock().iter().filter(|(_, phone)| phone.reach().is_ok()).map(describe).collect()
     }
 
     async fn open(&self, device: &DeviceId, _progress: &Progress) -> Result<Box<dyn Driver>, Error> {
-        let missing = || Error::new(Code::DeviceUnavailable, format!("there is no mock phone {device}"));
-        let phone =
-            self.find(device.as_str()).ok_or_else(|| missing().hint("`mock.devices` sets how many there are"))?;
+        let phone = self.find(device.as_str())?;
         drop(phone.reach()?);
-        Ok(Box::new(MockDriver::new(phone.clone(), self.video_bytes)))
+        Ok(Box::new(MockDriver::new(phone, self.settings.video_bytes)))
+    }
+
+    fn copies(&self) -> Option<Platform> {
+        Some(Platform::Mock)
+    }
+
+    async fn copy(&self, template: &str, number: u32, _progress: &Progress) -> Result<DeviceId, Error> {
+        self.find(template)?;
+        let id = format!("{template}-copy-{number}");
+        let id: DeviceId = id.parse().map_err(|_| Error::new(Code::InvalidRequest, format!("{id} is no device id")))?;
+        if self.find(id.as_str()).is_err() {
+            self.add(id.clone());
+        }
+        Ok(id)
+    }
+
+    async fn reset(&self, device: &DeviceId, _template: &str, _progress: &Progress) -> Result<(), Error> {
+        self.find(device.as_str())?.reach()?.reset();
+        Ok(())
     }
 
     async fn doctor(&self) -> Vec<Diagnosis> {
-        vec![Diagnosis::ok("mock", format!("built-in phones: {}", self.phones.len()))]
+        vec![Diagnosis::ok("mock", format!("built-in phones: {}", self.phones.lock().len()))]
     }
 }
 

@@ -1,17 +1,16 @@
-//! A phone's own account of what reached it, which owes nothing to what the step loop believes.
+//! A phone's own account of what reached it, which is independent of what the step loop believes.
 
 use std::{
     collections::VecDeque,
-    fmt,
-    fs::{self, OpenOptions},
-    io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    fmt, fs, io,
+    io::Write,
     path::{Path, PathBuf},
 };
 
 use serde_json::{Value, json};
 use tapproof_driver::Primitive;
-use tapproof_model::ids::Digest;
+use tapproof_os::files::private_file;
+use tapproof_types::ids::Digest;
 
 /// One primitive that the phone took, whether or not it had an effect. It prints without typed text.
 #[derive(Clone, PartialEq)]
@@ -19,7 +18,7 @@ pub struct Act {
     pub primitive: Primitive,
     /// The id of the element under each touch (`keyboard` for the keyboard), or of the field that was typed into.
     pub hits: Vec<String>,
-    /// Of what was installed.
+    /// The digest of what was installed.
     pub digest: Option<Digest>,
 }
 
@@ -74,7 +73,7 @@ impl Record {
 /// In one write, so that a reader never sees half a line.
 fn append(file: &Path, act: &Act) -> io::Result<()> {
     file.parent().map(fs::create_dir_all).transpose()?;
-    let mut file = OpenOptions::new().create(true).append(true).mode(0o600).open(file)?;
+    let mut file = private_file().create(true).append(true).open(file)?;
     file.write_all(format!("{}\n", act.to_json()).as_bytes())
 }
 

@@ -1,15 +1,9 @@
 //! The node's certificate authority, and the certificates that it makes for the hosts that rules name.
 
-use std::{
-    collections::HashMap,
-    fs::{self, File},
-    io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
-    path::Path,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashMap, fs, io, path::Path, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+use parking_lot::Mutex;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
@@ -18,12 +12,13 @@ use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use tapproof_model::{
+use tapproof_os::files::{Durability, create_private_folder, replace_file};
+use tapproof_types::{
     error::{Code, Error},
     ids::Digest,
 };
 
-use crate::{cryptography, lock};
+use crate::cryptography;
 
 pub(crate) struct Authority {
     pub pem: String,
@@ -60,7 +55,7 @@ impl Authority {
     /// How to answer a handshake as this host, with this key or else a new one.
     pub(crate) fn posing_as(&self, host: &str, key: Option<Vec<u8>>) -> Result<Arc<ServerConfig>, Failure> {
         let guise = (host.to_owned(), key);
-        if let Some(known) = lock(&self.hosts).get(&guise) {
+        if let Some(known) = self.hosts.lock().get(&guise) {
             return Ok(Arc::clone(known));
         }
         // Apple refuses a server certificate that lasts longer than 398 days.
@@ -75,7 +70,7 @@ impl Authority {
             .with_no_client_auth()
             .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        let mut hosts = lock(&self.hosts);
+        let mut hosts = self.hosts.lock();
         if hosts.len() >= REMEMBERED_HOSTS {
             hosts.clear();
         }
@@ -87,12 +82,8 @@ impl Authority {
 fn create(dir: &Path) -> Result<String, Failure> {
     let key = KeyPair::generate()?;
     let saved = key.serialize_pem() + &own_params(&key).self_signed(&key)?.pem();
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-    let draft = dir.join(FILE).with_extension("new");
-    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(saved.as_bytes())?;
-    file.sync_all()?;
-    fs::rename(draft, dir.join(FILE))?;
+    create_private_folder(dir)?;
+    replace_file(&dir.join(FILE), saved.as_bytes(), Durability::Content)?;
     Ok(saved)
 }
 

@@ -1,4 +1,4 @@
-//! Response bodies: gathering one within limits, undoing its compression, and making new ones.
+//! Bodies: gathering one within limits, undoing its compression and charset, and making new ones.
 
 use std::{
     io::{self, Read},
@@ -6,15 +6,16 @@ use std::{
 };
 
 use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::{
     HeaderMap, Response, StatusCode,
-    body::{Body as _, Frame, Incoming},
+    body::{Body as _, Frame},
     header::{self, HeaderValue},
 };
 use tapproof_driver::origins::DENIAL_HEADER;
-use tapproof_model::traffic::{Fault, FaultKind};
+use tapproof_plan::traffic::{Fault, FaultKind};
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, hyper::Error>;
@@ -42,14 +43,14 @@ pub(crate) fn failure(fault: &Fault) -> Response<Body> {
 }
 
 /// Reads a body to its end. Whether or not that works, the second value gives the same body again.
-pub(crate) async fn gather(mut body: Incoming, most: usize, patience: Duration) -> (Result<Bytes, String>, Body) {
-    let (mut bytes, deadline) = (Vec::new(), Instant::now() + patience);
+pub(crate) async fn gather(mut body: Body, most: usize, timeout: Duration) -> (Result<Bytes, String>, Body) {
+    let (mut bytes, deadline) = (Vec::new(), Instant::now() + timeout);
     let (outcome, next) = loop {
         if bytes.len() as u64 + body.size_hint().lower() > most as u64 {
             break (Err(too_large(most)), None);
         }
         match timeout_at(deadline, body.frame()).await {
-            Err(_) => break (Err(format!("it was still coming after {patience:?}")), None),
+            Err(_) => break (Err(format!("it was still coming after {timeout:?}")), None),
             Ok(Some(Err(error))) => break (Err(format!("it broke off: {error}")), Some(Err(error))),
             Ok(Some(Ok(frame))) => match frame.into_data() {
                 Ok(data) => bytes.extend_from_slice(&data),
@@ -98,6 +99,29 @@ pub(crate) fn decode(mut bytes: Bytes, encodings: &str, most: usize) -> Result<B
         bytes = decoded.into();
     }
     Ok(bytes)
+}
+
+/// The charset that a `Content-Type` declares, unless that is UTF-8.
+pub(crate) fn charset(headers: &HeaderMap) -> Option<&'static Encoding> {
+    let kind = header_text(headers, header::CONTENT_TYPE);
+    let label = kind.split(';').find_map(|part| part.trim().strip_prefix("charset="))?;
+    Encoding::for_label(label.trim_matches('"').as_bytes()).filter(|&declared| declared != UTF_8)
+}
+
+/// Servers declare a charset by default and then send UTF-8, so only what is not that is taken to be in `charset`.
+pub(crate) fn is_in(bytes: &[u8], charset: &'static Encoding) -> bool {
+    !charset.is_ascii_compatible() || bytes.is_ascii() || str::from_utf8(bytes).is_err()
+}
+
+/// JSON in a charset. What is not ASCII is escaped, which means the same in all of them.
+pub(crate) fn json_in(json: &[u8], charset: &'static Encoding) -> Bytes {
+    let escape = |unit: u16| if unit < 0x80 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
+    let ascii: String = String::from_utf8_lossy(json).encode_utf16().map(escape).collect();
+    match charset {
+        _ if charset == UTF_16LE => ascii.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        _ if charset == UTF_16BE => ascii.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        _ => ascii.into(),
+    }
 }
 
 /// All of a header's values as one, in small letters.

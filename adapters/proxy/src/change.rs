@@ -8,8 +8,8 @@ use std::{
 
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
-use tapproof_model::{
-    plan::{Change, ChangeAction},
+use tapproof_plan::{
+    Change, ChangeAction,
     traffic::{
         FieldChange, FieldPath, Found, Part, Reason,
         json::{Json, Kind, Member},
@@ -33,7 +33,7 @@ pub(crate) struct Outcome {
     pub unreadable: Option<String>,
 }
 
-/// `original` is the server's body, decoded: nothing if it is a stream, an error if it could not be read.
+/// `original` is the server's body, decoded: `None` if it is a stream, an error if it could not be read.
 /// A change that would leave it longer than one and a half times `most` bytes is not made.
 pub(crate) fn outcome(rule: &Rule, original: Result<Option<Bytes>, String>, most: usize) -> Outcome {
     let unreadable = original.as_ref().err().cloned();
@@ -125,7 +125,7 @@ struct Pass<'a, 't> {
 
 /// The way to a field: through members that are there, then through further keys.
 #[derive(Clone, Copy)]
-struct Way<'a, 't> {
+struct Route<'a, 't> {
     trail: &'a [Member<'t>],
     keys: &'a [&'a str],
 }
@@ -139,7 +139,7 @@ struct New {
 impl<'t> Pass<'_, 't> {
     fn visit(&mut self, place: &Place<'_, 't>, new: &New) {
         let (way, old, Change { action, value, .. }) =
-            (Way { trail: place.trail, keys: place.missing }, place.value, self.change);
+            (Route { trail: place.trail, keys: place.missing }, place.value, self.change);
         if !place.missing.is_empty() {
             self.splice.add(old, old.length(), place.missing, &new.json);
             return self.note(way, None, Ok(Some(&new.json)));
@@ -166,7 +166,7 @@ impl<'t> Pass<'_, 't> {
         }
     }
 
-    fn write(&mut self, way: Way<'_, 't>, old: Json<'t>, new: &New) {
+    fn write(&mut self, way: Route<'_, 't>, old: Json<'t>, new: &New) {
         if Some(old.fingerprint()) == new.fingerprint {
             return self.note(way, Some(old), Err(Reason::Unchanged));
         }
@@ -174,7 +174,7 @@ impl<'t> Pass<'_, 't> {
         self.note(way, Some(old), Ok(Some(&new.json)));
     }
 
-    fn merge(&mut self, way: Way<'_, 't>, object: Json<'t>, new: &Map<String, Value>) {
+    fn merge(&mut self, way: Route<'_, 't>, object: Json<'t>, new: &Map<String, Value>) {
         if new.is_empty() {
             return self.note(way, Some(object), Err(Reason::Unchanged));
         }
@@ -183,7 +183,7 @@ impl<'t> Pass<'_, 't> {
             let old = member.value;
             if let Some((key, value)) = member.name().and_then(|name| new.get_key_value(name.as_ref())) {
                 met.insert(key);
-                let way = Way { keys: &[way.keys, &[key.as_str()]].concat(), ..way };
+                let way = Route { keys: &[way.keys, &[key.as_str()]].concat(), ..way };
                 match value {
                     Value::Object(inner) if old.kind() == Kind::Object => self.merge(way, old, inner),
                     _ if self.change.action == ChangeAction::Merge => self.write(way, old, &New::of(value)),
@@ -195,12 +195,12 @@ impl<'t> Pass<'_, 't> {
         for (key, value) in new.iter().filter(|(key, _)| !met.contains(key)) {
             let json = value.to_string();
             self.splice.add(object, length, &[key], &json);
-            self.note(Way { keys: &[way.keys, &[key.as_str()]].concat(), ..way }, None, Ok(Some(&json)));
+            self.note(Route { keys: &[way.keys, &[key.as_str()]].concat(), ..way }, None, Ok(Some(&json)));
         }
     }
 
     /// `after` is what is there now, or else why it is what was there before.
-    fn note(&mut self, way: Way<'_, 't>, before: Option<Json<'t>>, after: Result<Option<&str>, Reason>) {
+    fn note(&mut self, way: Route<'_, 't>, before: Option<Json<'t>>, after: Result<Option<&str>, Reason>) {
         let count = if after.is_ok() { &mut self.altered } else { &mut self.unaltered };
         *count += 1;
         if *count > MOST_LISTED {
@@ -267,5 +267,5 @@ fn same_text(a: &[u8], b: &[u8]) -> bool {
 const LONG: &str = "测";
 /// Too large for 64 bits, and for a JavaScript number to hold exactly.
 const HUGE: &str = "99999999999999999999";
-/// Of the places that one change altered, and again of those that it did not.
+/// How many of the places that one change altered are listed, and how many of those that it did not.
 const MOST_LISTED: usize = 100;

@@ -12,9 +12,9 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
-use tapproof_model::{
-    plan::Intercept,
-    traffic::{Address, Exchange, Fault, FaultKind},
+use tapproof_plan::{
+    Intercept,
+    traffic::{Address, Exchange, Fault, FaultKind, subset},
 };
 use tokio::time::{Instant, sleep};
 
@@ -22,8 +22,9 @@ use crate::{
     Recorded,
     body::{self, Body, header_text},
     change::{self, Outcome},
-    lease::{Log, Rule},
+    lease::{Asked, Log, Rule},
     listener::Caller,
+    preflight::Preflight,
     sender::Sender,
 };
 
@@ -37,25 +38,31 @@ struct Record {
 }
 
 /// An error breaks the connection, or on HTTP/2 the stream.
-pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io::Result<Response<Body>> {
-    let (uri, method, headers) = (request.uri().clone(), request.method(), request.headers());
+pub(crate) async fn serve(caller: Caller, request: Request<Incoming>) -> io::Result<Response<Body>> {
+    let mut request = request.map(BodyExt::boxed_unsync);
+    let (uri, method) = (request.uri().clone(), request.method().clone());
     let secure = uri.scheme_str() == Some("https");
     let (host, port) = (uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(if secure { 443 } else { 80 }));
     let address = Address { secure, host, port, path: uri.path(), query: uri.query().unwrap_or_default() };
-    let is_preflight = method == Method::OPTIONS && headers.contains_key(header::ACCESS_CONTROL_REQUEST_METHOD);
-    // The request keeps this rule, whatever is set while it is under way.
-    let bound = {
-        let rules = caller.port.rules.borrow();
-        rules.find(&address, method.as_str(), is_preflight).cloned().zip(rules.log.clone())
-    };
-    let Some((rule, log)) = bound else {
-        return Ok(match forward(&caller, request).await {
-            Ok(response) => response.map(BodyExt::boxed_unsync),
-            Err(fault) => caller.failure(&address, fault),
+    let preflight = Preflight::of(&request);
+    let asked = Asked { address: &address, method: method.as_str(), is_preflight: preflight.is_some() };
+    // The request keeps these rules, whatever is set while it is under way.
+    let rules = caller.port.rules.borrow().clone();
+    let parts = rules.request_bodies(asked);
+    let sent = if parts.is_empty() { None } else { sent_json(&caller, &mut request).await };
+    let Some((rule, log)) = rules.find(asked, sent.as_ref()).cloned().zip(rules.log.clone()) else {
+        let answered = forward(&caller, request).await;
+        let of_stub = |own: &Preflight| rules.may_answer(Asked { method: &own.method, is_preflight: false, ..asked });
+        let stand_in = preflight.filter(of_stub).and_then(|own| own.answer_in_place_of(answered.as_ref()));
+        return Ok(match (stand_in, answered) {
+            (Some(response), _) => response,
+            (None, Ok(response)) => response.map(BodyExt::boxed_unsync),
+            (None, Err(fault)) => caller.failure(&address, fault),
         });
     };
+    let request_body = sent.map(|sent| subset::named_part(&sent, &parts));
     let (method, url, client) = (method.to_string(), address.url(), caller.address.to_string());
-    let exchange = Exchange { method, url, client, step: rule.step, ..Exchange::default() };
+    let exchange = Exchange { method, url, client, request_body, step: rule.step, ..Exchange::default() };
     let mut record = Record { log, sender: caller.sender, exchange, requested: Instant::now(), body: None };
     let intercept = rule.effect.as_ref().map(|(intercept, _)| intercept);
     let delay_ms = intercept.and_then(|intercept| intercept.delay_ms).unwrap_or(0);
@@ -65,7 +72,7 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
         return Err(io::ErrorKind::ConnectionReset.into());
     }
 
-    let origin = headers.get(header::ORIGIN).cloned();
+    let origin = request.headers().get(header::ORIGIN).cloned();
     if request.method() == Method::GET {
         // "Not modified" has no body to change or record.
         request.headers_mut().remove(header::IF_NONE_MATCH);
@@ -107,16 +114,20 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
     let most = caller.port.core.settings.response_bytes;
     let encodings = header_text(&head.headers, header::CONTENT_ENCODING);
     let could_be_json = looks_like_json(&header_text(&head.headers, header::CONTENT_TYPE));
+    let charset = body::charset(&head.headers);
     let is_slow = matches!(&original, Ok(Some(bytes)) if !encodings.is_empty() || bytes.len() > QUICK_BYTES);
     let work = {
         let rule = Arc::clone(&rule);
         move || {
             let original = original.and_then(|b| b.map(|b| body::decode(b, &encodings, most)).transpose());
+            let charset = charset.filter(|&own| matches!(&original, Ok(Some(bytes)) if body::is_in(bytes, own)));
+            let in_utf8 = |bytes: Bytes| charset.map_or(bytes.clone(), |own| own.decode(&bytes).0.into_owned().into());
+            let original = original.map(|bytes| bytes.map(in_utf8));
             // A download that a wide pattern happens to name was never going to be changed.
-            change::outcome(&rule, if could_be_json { original } else { original.or(Ok(None)) }, most)
+            (change::outcome(&rule, if could_be_json { original } else { original.or(Ok(None)) }, most), charset)
         }
     };
-    let Outcome { content, is_new, replaced, changes, unreadable } =
+    let (Outcome { content, is_new, replaced, changes, unreadable }, charset) =
         if is_slow { tokio::task::spawn_blocking(work).await? } else { work() };
 
     if let Some(status) = intercept.and_then(|intercept| StatusCode::from_u16(intercept.status?).ok()) {
@@ -125,8 +136,16 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
     }
     let is_bodiless = matches!(head.status.as_u16(), 100..200 | 204 | 304) || record.exchange.method == "HEAD";
     if let Some(content) = content.as_ref().filter(|_| is_new && !is_bodiless) {
-        describe(&mut head.headers, content, intercept.and_then(|intercept| intercept.body.as_ref()));
-        body = body::whole(content.clone());
+        let given = intercept.and_then(|intercept| intercept.body.as_ref());
+        let content = match (charset, given) {
+            (Some(charset), Some(Value::String(_))) => {
+                charset.encode(&String::from_utf8_lossy(content)).0.into_owned().into()
+            }
+            (Some(charset), _) => body::json_in(content, charset),
+            (None, _) => content.clone(),
+        };
+        describe(&mut head.headers, &content, given);
+        body = body::whole(content);
     } else if is_bodiless && Some(head.status.as_u16()) != record.exchange.server_status {
         head.headers.remove(header::CONTENT_LENGTH);
         body = body::whole("");
@@ -136,7 +155,7 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
     }
     if let Some(origin) =
         origin.filter(|_| stands_in && !head.headers.contains_key(header::ACCESS_CONTROL_ALLOW_ORIGIN))
-        && record.exchange.server_status.is_none_or(|status| status == 404)
+        && record.exchange.server_status.is_none_or(crate::preflight::is_absent)
     {
         // An endpoint that does not exist yet says nothing of who may read it.
         head.headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
@@ -169,6 +188,20 @@ pub(crate) async fn serve(caller: Caller, mut request: Request<Incoming>) -> io:
     Ok(Response::from_parts(head, body))
 }
 
+/// The request's JSON, if it has any within the limit. The request can be sent on as it was.
+async fn sent_json(caller: &Caller, request: &mut Request<Body>) -> Option<Value> {
+    if STREAMS.iter().any(|stream| header_text(request.headers(), header::CONTENT_TYPE).contains(stream)) {
+        return None;
+    }
+    let body = std::mem::replace(request.body_mut(), body::whole(""));
+    let (gathered, body) = body::gather(body, REQUEST_BYTES, caller.port.core.settings.server_timeout).await;
+    *request.body_mut() = body;
+    let bytes =
+        body::decode(gathered.ok()?, &header_text(request.headers(), header::CONTENT_ENCODING), REQUEST_BYTES).ok()?;
+    let charset = body::charset(request.headers()).filter(|&own| body::is_in(&bytes, own));
+    serde_json::from_str(&charset.unwrap_or(encoding_rs::UTF_8).decode(&bytes).0).ok()
+}
+
 /// Waits, and fails once the rule's task is over: nothing that it forged may reach the app during the next one.
 async fn hold(caller: &Caller, log: &Arc<Log>, delay_ms: u64) -> io::Result<()> {
     let mut rules = caller.port.rules.subscribe();
@@ -185,7 +218,7 @@ async fn hold(caller: &Caller, log: &Arc<Log>, delay_ms: u64) -> io::Result<()> 
 }
 
 /// Sends the request to its server as the device made it, and joins the two if they switch protocols.
-async fn forward(caller: &Caller, mut request: Request<Incoming>) -> Result<Response<Incoming>, Fault> {
+async fn forward(caller: &Caller, mut request: Request<Body>) -> Result<Response<Incoming>, Fault> {
     let upgrade = request.headers().contains_key(header::UPGRADE).then(|| hyper::upgrade::on(&mut request));
     *request.version_mut() = Version::HTTP_11;
     let headers = request.headers_mut();
@@ -221,8 +254,8 @@ async fn read(caller: &Caller, rule: &Rule, head: &Parts, body: Incoming) -> (Re
     if is_stream || !(edits || looks_like_json(&kind)) {
         return (Ok(None), body.boxed_unsync());
     }
-    let patience = if edits { settings.server_timeout } else { WATCHING };
-    let (gathered, body) = body::gather(body, settings.response_bytes, patience).await;
+    let timeout = if edits { settings.server_timeout } else { WATCHING };
+    let (gathered, body) = body::gather(body.boxed_unsync(), settings.response_bytes, timeout).await;
     (gathered.map(Some), body)
 }
 
@@ -286,3 +319,5 @@ const STREAMS: &[&str] =
 const WATCHING: Duration = Duration::from_secs(2);
 /// A larger body is worked on away from the threads that serve connections.
 const QUICK_BYTES: usize = 64 << 10;
+/// The largest request that a `request_body` can match.
+const REQUEST_BYTES: usize = 1 << 20;

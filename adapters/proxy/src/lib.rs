@@ -9,6 +9,7 @@ mod change;
 mod exchange;
 mod lease;
 mod listener;
+mod preflight;
 mod sender;
 mod splice;
 mod tunnel;
@@ -18,12 +19,12 @@ use std::{
     io,
     net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
 use serde::Deserialize;
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 use self::{authority::Authority, upstream::Upstream};
 pub use self::{
@@ -91,10 +92,6 @@ impl Default for ProxySettings {
             redact_keys: Vec::new(),
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {

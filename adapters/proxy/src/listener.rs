@@ -5,7 +5,7 @@ use std::{
     net::{IpAddr, SocketAddr},
     pin::pin,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -22,8 +22,9 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::conn::auto,
 };
-use tapproof_driver::process::{self, Process};
-use tapproof_model::traffic::{Address, Exchange, Fault, FaultKind, TUNNEL};
+use parking_lot::Mutex;
+use tapproof_os::{process, process::Process};
+use tapproof_plan::traffic::{Address, Exchange, Fault, FaultKind, TUNNEL};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -37,7 +38,6 @@ use crate::{
     body::{self, Body},
     cryptography, exchange,
     lease::{Log, Rules},
-    lock,
     sender::{Recognition, Recognizer, Sender},
     tunnel,
 };
@@ -66,7 +66,7 @@ pub(crate) struct Port {
 pub(crate) struct Caller {
     pub port: Arc<Port>,
     pub address: IpAddr,
-    /// Of the request that is being answered, or of the one that opened the tunnel that it came through.
+    /// The sender of the request that is being answered, or of the one that opened the tunnel that it came through.
     pub sender: Sender,
     lineage: Arc<[Process]>,
     _counted: Arc<OwnedSemaphorePermit>,
@@ -98,7 +98,7 @@ impl Listener {
     }
 
     pub fn recognize_by(&self, recognition: Recognition) {
-        *lock(&self.port.recognizer) = Recognizer { recognition, knocker: None };
+        *self.port.recognizer.lock() = Recognizer { recognition, knocker: None };
     }
 
     /// A value for `Proxy-Authorization`, which only the device's driver is to be given.
@@ -110,7 +110,7 @@ impl Listener {
     /// Until that comes, or the receiver is dropped, others may connect, and may ask for nothing else.
     pub fn await_knock(&self, path: &str) -> oneshot::Receiver<()> {
         let (sender, receiver) = oneshot::channel();
-        *lock(&self.port.knock) = Some((path.to_owned(), sender));
+        *self.port.knock.lock() = Some((path.to_owned(), sender));
         receiver
     }
 
@@ -133,26 +133,26 @@ impl Port {
 
     /// The key that the device accepts in place of the CA, if it has one.
     pub(crate) fn device_key(&self) -> Option<Vec<u8>> {
-        match &lock(&self.recognizer).recognition {
+        match &self.recognizer.lock().recognition {
             Recognition::Credentials { key } => key.clone(),
             Recognition::Address | Recognition::Carrier(_) => None,
         }
     }
 
     fn serves(&self, address: IpAddr) -> bool {
-        *lock(&self.device) == address
+        *self.device.lock() == address
     }
 
     fn awaits_knock(&self) -> bool {
-        lock(&self.knock).as_ref().is_some_and(|(_, sender)| !sender.is_closed())
+        self.knock.lock().as_ref().is_some_and(|(_, sender)| !sender.is_closed())
     }
 
     /// Whether this is the knock that is awaited.
     fn hears_knock(&self, path: &str, from: &Caller) -> bool {
-        let awaited = lock(&self.knock).take_if(|(own, sender)| own == path && !sender.is_closed());
+        let awaited = self.knock.lock().take_if(|(own, sender)| own == path && !sender.is_closed());
         let Some((_, sender)) = awaited else { return false };
-        *lock(&self.device) = from.address;
-        lock(&self.recognizer).knocker = from.lineage.first().map(|process| process.id);
+        *self.device.lock() = from.address;
+        self.recognizer.lock().knocker = from.lineage.first().map(|process| process.id);
         sender.send(()).is_ok()
     }
 }
@@ -186,7 +186,7 @@ async fn accept(port: Arc<Port>, socket: TcpListener) {
 impl Caller {
     async fn greet(mut self, stream: TcpStream, from: SocketAddr) {
         let _ = stream.set_nodelay(true);
-        let has_carrier = matches!(lock(&self.port.recognizer).recognition, Recognition::Carrier(_));
+        let has_carrier = matches!(self.port.recognizer.lock().recognition, Recognition::Carrier(_));
         if has_carrier {
             self.lineage = process::behind(from, self.port.address).await.into();
         }
@@ -237,7 +237,7 @@ impl Caller {
             return Ok(self.own_page(uri.path()));
         }
         if origin.is_none() {
-            self.sender = lock(&self.port.recognizer).sender(&self.lineage, request.headers(), &self.port.credentials);
+            self.sender = self.port.recognizer.lock().sender(&self.lineage, request.headers(), &self.port.credentials);
         }
         if self.sender != Sender::Stranger {
             self.port.requests.fetch_add(1, Ordering::Relaxed);

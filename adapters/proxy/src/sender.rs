@@ -2,7 +2,8 @@
 //! evidence.
 
 use hyper::{HeaderMap, header};
-use tapproof_driver::{process::Process, route::Carrier};
+use tapproof_driver::route::Carrier;
+use tapproof_os::process::Process;
 
 /// How a listener knows its device's requests from any others that come from the same address.
 #[derive(Clone, Default)]

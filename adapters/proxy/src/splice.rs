@@ -1,7 +1,7 @@
 //! Edits JSON as text, so that everything else keeps its order, its digits, its escapes and its spacing.
 
 use serde_json::Value;
-use tapproof_model::traffic::json::{Json, Member};
+use tapproof_plan::traffic::json::{Json, Member};
 
 /// A copy of a document that is written as the edits come, which must be in the order of its text.
 pub(crate) struct Splice<'t> {

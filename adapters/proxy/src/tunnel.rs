@@ -11,7 +11,7 @@ use hyper::{
     upgrade::{OnUpgrade, Upgraded},
 };
 use hyper_util::rt::TokioIo;
-use tapproof_model::traffic::{Address, Fault, FaultKind};
+use tapproof_plan::traffic::{Address, Fault, FaultKind};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, copy_bidirectional},
     net::TcpStream,
@@ -23,7 +23,6 @@ use crate::{
     body::{self, Body},
     lease::{Log, Rules},
     listener::{Caller, Port},
-    lock,
     sender::Sender,
 };
 
@@ -31,7 +30,7 @@ struct Tunnel {
     caller: Caller,
     target: Authority,
     port: u16,
-    /// Of the lease under which the device began to speak.
+    /// The log of the lease under which the device began to send.
     log: Option<Arc<Log>>,
     opened: Instant,
 }
@@ -66,7 +65,7 @@ async fn answer(caller: Caller, mut request: Request<Incoming>) -> Response<Body
 /// A request came inside a tunnel, so if that has TLS, the device accepts our certificate for the host.
 pub(crate) fn note_request(port: &Port, scheme: &Scheme, target: &Authority) {
     if let Some(log) = port.rules.borrow().log.as_ref().filter(|_| *scheme == Scheme::HTTPS) {
-        lock(&log.handshakes).served.insert(target.to_string());
+        log.handshakes.lock().served.insert(target.to_string());
     }
 }
 
@@ -153,7 +152,7 @@ impl Tunnel {
         }
         let target = self.target.to_string();
         let trusts_us_elsewhere = {
-            let mut handshakes = lock(&log.handshakes);
+            let mut handshakes = log.handshakes.lock();
             if handshakes.served.contains(&target) || !handshakes.refused.insert(target.clone()) {
                 return;
             }

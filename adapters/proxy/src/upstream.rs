@@ -17,27 +17,23 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioIo, TokioTimer},
 };
-use rustls::{
-    ClientConfig, RootCertStore,
-    client::WantsClientCert,
-    pki_types::{CertificateDer, ServerName, pem::PemObject},
+use rustls::{ClientConfig, RootCertStore, client::WantsClientCert, pki_types::ServerName};
+use tapproof_driver::{
+    origins,
+    trust::{self, OrListed},
 };
-use tapproof_driver::origins;
-use tapproof_model::{
-    error::{Code, Error, innermost_cause},
-    saved,
-    traffic::{Fault, FaultKind},
-};
+use tapproof_plan::traffic::{Fault, FaultKind};
+use tapproof_types::error::{Code, Error, innermost_cause};
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use tokio_util::either::Either;
 
-use crate::{ProxySettings, cryptography};
+use crate::{ProxySettings, body::Body, cryptography};
 
 pub(crate) struct Upstream {
-    pooled: Client<Dialer, Incoming>,
+    pooled: Client<Dialer, Body>,
     /// A WebSocket needs HTTP/1.1.
-    upgrading: Client<Dialer, Incoming>,
+    upgrading: Client<Dialer, Body>,
     dialer: Dialer,
 }
 
@@ -46,7 +42,7 @@ struct Dialer {
     tls: TlsConnector,
     /// Only for a proxy that is lent.
     private_origins: Option<Arc<[String]>>,
-    patience: Duration,
+    time_limit: Duration,
 }
 
 struct Stream(TokioIo<Either<TcpStream, Box<TlsStream<TcpStream>>>>);
@@ -58,7 +54,7 @@ impl Upstream {
             let mut config = config.clone();
             config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
             let private_origins = lent.then(|| settings.private_origins.as_slice().into());
-            Dialer { tls: Arc::new(config).into(), private_origins, patience: settings.server_timeout }
+            Dialer { tls: Arc::new(config).into(), private_origins, time_limit: settings.server_timeout }
         };
         let mut client = Client::builder(TokioExecutor::new());
         client.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE).pool_max_idle_per_host(settings.connections);
@@ -67,7 +63,7 @@ impl Upstream {
     }
 
     /// Sends it at most once.
-    pub(crate) async fn send(&self, request: Request<Incoming>) -> Result<Response<Incoming>, Fault> {
+    pub(crate) async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, Fault> {
         let client = if request.headers().contains_key(header::UPGRADE) { &self.upgrading } else { &self.pooled };
         let authority = request.uri().authority().cloned();
         let place = || authority.as_ref().map_or("the server", |authority| authority.as_str());
@@ -81,7 +77,7 @@ impl Upstream {
 
 impl Dialer {
     async fn connect(&self, host: &str, port: u16) -> io::Result<TcpStream> {
-        timeout(self.patience, origins::dial(host, port, self.private_origins.as_deref())).await?
+        timeout(self.time_limit, origins::dial(host, port, self.private_origins.as_deref())).await?
     }
 
     async fn open(self, uri: Uri) -> io::Result<Stream> {
@@ -91,34 +87,20 @@ impl Dialer {
             return Ok(Stream(TokioIo::new(Either::Left(stream))));
         }
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).map_err(io::Error::other)?;
-        let stream = timeout(self.patience, self.tls.connect(name, stream)).await??;
+        let stream = timeout(self.time_limit, self.tls.connect(name, stream)).await??;
         Ok(Stream(TokioIo::new(Either::Right(Box::new(stream)))))
     }
 }
 
 /// The system's roots, and those that the settings add.
 fn verifying(settings: &ProxySettings) -> Result<rustls::ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
-    let mut extra = Vec::new();
-    for path in &settings.extra_roots {
-        let unusable = |why: String| {
-            Error::new(Code::InvalidRequest, format!("`proxy.extra_roots` names {}: {why}", path.display()))
-                .hint("give the full path of a PEM or DER file with a CA's certificate")
-        };
-        let bytes = std::fs::read(path).map_err(|error| unusable(error.to_string()))?;
-        let text = saved::lossy_text(&bytes);
-        let mut found: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).flatten().collect();
-        if found.is_empty() {
-            found.push(bytes.into());
-        }
-        if RootCertStore::empty().add_parsable_certificates(found.iter().cloned()).1 > 0 {
-            return Err(unusable("it is not a certificate".to_owned()));
-        }
-        extra.extend(found);
-    }
+    let listed = trust::read(&settings.extra_roots)?;
     let builder = ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| Error::new(Code::Internal, error.to_string()))?;
-    Ok(match rustls_platform_verifier::Verifier::new_with_extra_roots(extra, cryptography()) {
-        Ok(verifier) => builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)),
+    Ok(match rustls_platform_verifier::Verifier::new_with_extra_roots(listed.clone(), cryptography()) {
+        Ok(verifier) => builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(OrListed { listed, otherwise: Arc::new(verifier) })),
         // A bare container has no roots at all. Plain HTTP still works there, and no certificate passes.
         Err(error) => {
             tracing::warn!(%error, "the proxy can verify no server");
@@ -138,7 +120,8 @@ fn fault(place: &str, error: &(dyn std::error::Error + 'static)) -> Fault {
         _ if io.is_some_and(origins::is_denial) => (
             FaultKind::OriginDenied,
             format!(
-                "this proxy is lent, and {place} is a private address; its owner can list it in `proxy.private_origins`"
+                "a shared proxy may not reach {place}, which is a private address; its owner can list it in \
+                 `proxy.private_origins`"
             ),
         ),
         _ => (FaultKind::ServerUnreachable, format!("the node got no answer from {place}: {cause}")),

@@ -15,10 +15,8 @@ use std::{
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use serde_json::json;
-use tapproof_model::{
-    mask::Masker,
-    traffic::{json::Json, redact::Redactor},
-};
+use tapproof_plan::traffic::{json::Json, redact::Redactor};
+use tapproof_screen::mask::Masker;
 
 use self::world::{World, reply};
 
@@ -76,7 +74,7 @@ async fn a_response_of_any_shape_is_changed_and_recorded_in_a_few_times_its_size
     let long_text = json!("a@b.cd\n".repeat(SIZE / 7)).to_string();
 
     let (world, masker) = (World::new().await, Masker::default());
-    let redactor = Redactor { masker: &masker, keys: &[], patterns: &[] };
+    let redactor = Redactor { masker: &masker, keys: &[], request_bodies: &[], patterns: &[] };
     // The redactor compiles its regexes once.
     redactor.body(&mut json!({"key": "text"}));
     for (step, (items, path)) in [

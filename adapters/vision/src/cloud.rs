@@ -9,7 +9,7 @@ use std::time::Duration;
 use data_encoding::BASE64;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tapproof_model::{error::Error, ids::Digest};
+use tapproof_types::{error::Error, ids::Digest};
 use tokio::time::{Instant, sleep};
 
 use self::aws::{Aws, bad, refused};

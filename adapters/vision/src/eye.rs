@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use image::RgbImage;
 use tapproof_driver::picture;
-use tapproof_model::{
-    error::{Code, Error},
-    geometry::Rect,
+use tapproof_screen::{
+    Element, Screen,
     mask::{self, Masker},
-    screen::{Element, Screen},
     text::fold_case,
 };
+use tapproof_types::{error::Error, geometry::Rect};
 
 use crate::{
-    Content, Found, Vision,
+    Content, Found, Vision, blocking, failed,
     graft::{element, graft},
     omniparser, tesseract,
     track::Tracker,
@@ -178,15 +177,6 @@ fn in_reading_order(found: &mut [Found]) {
     for row in found.chunk_by_mut(|above, below| above.bounds.shares_row(below.bounds)) {
         row.sort_by_key(|found| found.bounds.x);
     }
-}
-
-/// Runs what takes milliseconds of processor time.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| failed(format!("the picture was not worked on: {error}")))
-}
-
-pub(crate) fn failed(message: impl Into<String>) -> Error {
-    Error::new(Code::EvidenceUnavailable, message)
 }
 
 /// How far JPEG may move a colour because something beside it changed.

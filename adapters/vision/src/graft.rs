@@ -1,11 +1,8 @@
 //! Puts what was found in pixels into a screen. Where the tree already tells what is drawn, the tree wins.
 
 use image::RgbImage;
-use tapproof_model::{
-    geometry::{Rect, Size},
-    screen::{Element, Read, Role, Screen, TextSource, Visibility},
-    text::fold_case,
-};
+use tapproof_screen::{Element, Read, Role, Screen, TextSource, Visibility, text::fold_case};
+use tapproof_types::geometry::{Rect, Size};
 
 use crate::{Content, Found};
 

@@ -10,7 +10,7 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime},
 };
 use rustls_platform_verifier::BuilderVerifierExt;
-use tapproof_model::{error::innermost_cause, ids::Digest};
+use tapproof_types::{error::innermost_cause, ids::Digest};
 use url::Url;
 
 /// With a fingerprint, the one certificate that has it is trusted; otherwise whatever this host trusts.

@@ -14,7 +14,11 @@ mod track;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tapproof_model::{device::Diagnosis, error::Error, geometry::Rect};
+use tapproof_types::{
+    device::Diagnosis,
+    error::{Code, Error},
+    geometry::Rect,
+};
 
 pub use self::eye::Eye;
 use self::{omniparser::Server, tesseract::Tesseract};
@@ -76,4 +80,13 @@ impl Vision {
         }
         checks
     }
+}
+
+/// Runs what takes milliseconds of processor time.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| failed(format!("the picture was not worked on: {error}")))
+}
+
+fn failed(message: impl Into<String>) -> Error {
+    Error::new(Code::EvidenceUnavailable, message)
 }

@@ -7,19 +7,15 @@ use image::{ImageFormat, Rgb, RgbImage, imageops};
 use reqwest::{Client, RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tapproof_model::{
+use tapproof_screen::text::quote;
+use tapproof_types::{
     device::Diagnosis,
     error::{Code, Error},
     geometry::Rect,
-    text::quote,
 };
 use url::{Host, Url};
 
-use crate::{
-    Content, Found, VisionSettings,
-    eye::{blocking, failed},
-    http,
-};
+use crate::{Content, Found, VisionSettings, blocking, failed, http};
 
 pub(crate) const NAME: &str = "omniparser";
 

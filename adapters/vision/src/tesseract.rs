@@ -7,13 +7,12 @@ mod page;
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use image::{GrayImage, RgbImage};
-use tapproof_driver::{child, unsupported};
-use tapproof_model::{device::Diagnosis, error::Error, geometry::Rect, ids::Digest, text::quote};
+use tapproof_driver::unsupported;
+use tapproof_os::child;
+use tapproof_screen::text::quote;
+use tapproof_types::{device::Diagnosis, error::Error, geometry::Rect, ids::Digest};
 
-use crate::{
-    Content, Found, VisionSettings,
-    eye::{blocking, failed},
-};
+use crate::{Content, Found, VisionSettings, blocking, failed};
 
 pub(crate) const NAME: &str = "tesseract";
 

@@ -1,6 +1,7 @@
 //! Gives each element a key that it keeps from frame to frame, while it moves, changes its text or is missed.
 
-use tapproof_model::{geometry::Rect, screen::Element};
+use tapproof_screen::Element;
+use tapproof_types::geometry::Rect;
 
 #[derive(Default)]
 pub(crate) struct Tracker {
@@ -68,7 +69,7 @@ const TREMBLE: u32 = 2;
 
 #[cfg(test)]
 mod tests {
-    use tapproof_model::screen::Role;
+    use tapproof_screen::Role;
 
     use super::*;
 

@@ -1,10 +1,10 @@
 //! The Chromium process: finding it, its flags, and its throw-away profile. It knows nothing of pages.
 
 use std::{
-    fs::{self, File},
+    fs,
+    fs::File,
     io,
     net::SocketAddr,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -12,8 +12,8 @@ use std::{
 use data_encoding::BASE64;
 use rcgen::{KeyPair, PublicKeyData};
 use sha2::{Digest, Sha256};
-use tapproof_driver::child::{self, Child};
-use tapproof_model::error::{Code, Error};
+use tapproof_os::{child, child::Child, files::create_private_folder};
+use tapproof_types::error::{Code, Error};
 use tempfile::TempDir;
 use tokio::net::unix::pipe;
 
@@ -42,12 +42,16 @@ impl Browser {
         scratch_dir: &Path,
         fence: SocketAddr,
         lent: bool,
+        is_shown: bool,
     ) -> io::Result<(Self, pipe::Sender, pipe::Receiver)> {
         let profile = Profile::new(scratch_dir).map_err(|error| {
             io::Error::other(format!("cannot make a profile in {}: {error}", scratch_dir.display()))
         })?;
         let mut command = child::command(program);
-        command.args(FLAGS).arg(format!("--user-data-dir={}", profile.folder.path().display()));
+        command
+            .args((!is_shown).then_some("--headless=new"))
+            .args(FLAGS)
+            .arg(format!("--user-data-dir={}", profile.folder.path().display()));
         // Otherwise its crash database and caches land in the user's own folders.
         command.env("CHROME_CONFIG_HOME", profile.folder.path()).env("XDG_CACHE_HOME", profile.folder.path());
         if rustix::process::geteuid().is_root() {
@@ -61,6 +65,11 @@ impl Browser {
         let fds = vec![(3, their_input.into_blocking_fd()?), (4, their_output.into_blocking_fd()?)];
         let child = Child::spawn_with_fds(command, fds)?;
         Ok((Self { program: program.to_owned(), trusted_key, child, profile }, commands, replies))
+    }
+
+    /// Where the files that pages get and give are kept.
+    pub(crate) fn files(&self) -> PathBuf {
+        self.profile.folder.path().join("tapproof-files")
     }
 
     pub(crate) fn id(&self) -> Option<u32> {
@@ -83,7 +92,8 @@ impl Browser {
             format!("the browser did not start: {}", fatal.unwrap_or(&"it said nothing")),
         );
         let is_of_sandbox = said.contains("sandbox");
-        Failure { error: error.hint(if is_of_sandbox { SANDBOX_REMEDY } else { REMEDY }), is_of_sandbox }
+        let remedy = if said.contains("Missing X server") { DISPLAY_REMEDY } else { REMEDY };
+        Failure { error: error.hint(if is_of_sandbox { SANDBOX_REMEDY } else { remedy }), is_of_sandbox }
     }
 }
 
@@ -128,7 +138,7 @@ struct Profile {
 impl Profile {
     /// Also removes the profiles of owners that were killed.
     fn new(scratch_dir: &Path) -> io::Result<Self> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(scratch_dir)?;
+        create_private_folder(scratch_dir)?;
         // Held until the new profile is locked, so that another sweep cannot take it for a stale one.
         let turn = File::open(scratch_dir)?;
         turn.lock()?;
@@ -165,6 +175,7 @@ fn remove_socket_folder(profile: &Path) {
 
 pub(crate) const REMEDY: &str =
     "install Chromium or Chrome (`apt install chromium`, `brew install --cask google-chrome`), or set `web.browser`";
+const DISPLAY_REMEDY: &str = "a window needs a display: run `tapproof stop`, and try again from a desktop's terminal";
 const SANDBOX_REMEDY: &str =
     "its sandbox needs user namespaces or the setuid helper (`apt install chromium-sandbox`), or use Google Chrome";
 /// Before it, `DOM.getOuterHTML` ignores `includeShadowDOM`, so that closed shadow roots would go unread without a
@@ -174,11 +185,13 @@ const SOCKET: &str = "SingletonSocket";
 const PROFILE_PREFIX: &str = "web-profile-";
 
 const FLAGS: &[&str] = &[
-    "--headless=new",
+    "--lang=en-US",
     "--remote-debugging-pipe",
     "--no-startup-window",
     "--no-first-run",
     "--no-default-browser-check",
+    // A hidden browser would say that it has no mouse. A touch screen's emulation overrides this.
+    "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
     // Every request goes through the fence.
     "--proxy-bypass-list=<-loopback>",
     "--disable-quic",

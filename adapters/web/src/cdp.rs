@@ -3,12 +3,9 @@
 //! A call is sent when it is made, not when it is awaited, so calls can be pipelined and keep their order. Events
 //! are handled in the reading task, so whoever has a reply has also seen every event that came before it.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
@@ -114,11 +111,11 @@ impl Cdp {
         calls.required.insert(calls.count, method);
     }
 
-    /// Asks the browser's own process for a sign of life while any call waits. Once it has given none for `patience`,
+    /// Asks the browser's own process for a sign of life while any call waits. Once it has given none for `time_limit`,
     /// every call fails as if it were gone. A page that hangs does not hold up that answer.
-    pub(crate) async fn watch(self, patience: Duration) {
+    pub(crate) async fn watch(self, time_limit: Duration) {
         let mut silence = Duration::ZERO;
-        while silence < patience {
+        while silence < time_limit {
             sleep(PULSE).await;
             if self.calls().waiting.values().all(oneshot::Sender::is_closed) {
                 continue;
@@ -126,7 +123,7 @@ impl Cdp {
             let mut sign = std::pin::pin!(self.call(BROWSER, "Browser.getVersion", json!({})));
             // It is counted in pulses, so that time in which this process itself did not run is not held against it.
             silence = Duration::ZERO;
-            while silence < patience && timeout(PULSE, &mut sign).await.is_err() {
+            while silence < time_limit && timeout(PULSE, &mut sign).await.is_err() {
                 silence += PULSE;
             }
         }
@@ -192,7 +189,7 @@ impl Cdp {
     }
 
     fn calls(&self) -> MutexGuard<'_, Calls> {
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+        self.calls.lock()
     }
 }
 

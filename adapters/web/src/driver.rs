@@ -1,8 +1,10 @@
 //! One browser as a [`Driver`]: it owns the process, and hands each primitive to the part that performs it.
 
-mod answer;
+pub(crate) mod answer;
 mod camera;
 mod controls;
+mod files;
+mod slider;
 
 use std::{
     path::{Path, PathBuf},
@@ -12,12 +14,13 @@ use std::{
 
 use async_trait::async_trait;
 use serde_json::json;
-use tapproof_driver::{Driver, Primitive, Undelivered, capability, route::Listener};
-use tapproof_model::{
+use tapproof_driver::{Control, Driver, Primitive, Rows, Undelivered, capability, route::Listener, trust};
+use tapproof_plan::{BrowserOptions, Button, Key};
+use tapproof_screen::{Read, Screen};
+use tapproof_types::{
     device::{Capability, LogEntry},
     error::{Code, Error},
-    plan::Key,
-    screen::{Read, Screen},
+    geometry::Point,
 };
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -27,13 +30,14 @@ use crate::{
     WebSettings,
     browser::{self, Browser, Failure},
     cdp::{Cdp, Fault, text},
-    fence::Fence,
+    fence::{Fence, Trusted},
     gesture::{Hand, mouse},
     keys::{self, Stroke},
     navigate::{self, Navigator},
     page::Pages,
     pending::Cause,
     read::Reader,
+    saved_state,
     state::State,
 };
 
@@ -44,6 +48,10 @@ pub(crate) struct WebDriver {
     hand: Hand,
     camera: Camera,
     recipe: Recipe,
+    /// What the task under way asked for.
+    options: BrowserOptions,
+    /// The saved state for the next launch.
+    staged: Option<String>,
     /// The state's count of changes when the last read began.
     seen: u64,
     /// Such as `Chrome/156.0.8078.159`.
@@ -61,6 +69,7 @@ pub(crate) struct Recipe {
     pub settings: WebSettings,
     pub scratch_dir: PathBuf,
     pub lent: bool,
+    pub is_shown: bool,
 }
 
 impl WebDriver {
@@ -81,19 +90,23 @@ impl WebDriver {
     }
 
     async fn start_program(recipe: &Recipe, program: &Path) -> Result<Self, Failure> {
-        let Recipe { settings, scratch_dir, lent, .. } = recipe;
+        let Recipe { settings, scratch_dir, lent, is_shown, .. } = recipe;
         let failed = |error: std::io::Error| Error::new(Code::DeviceUnavailable, error.to_string());
         let fence = Fence::start(lent.then(|| settings.private_origins.clone())).await.map_err(failed)?;
         let (mut browser, commands, replies) =
-            Browser::start(program, scratch_dir, fence.address, *lent).map_err(failed)?;
+            Browser::start(program, scratch_dir, fence.address, *lent, *is_shown).map_err(failed)?;
         browser.id().into_iter().for_each(|id| fence.belongs_to(id));
+        if !settings.extra_roots.is_empty() {
+            let trusted = Trusted::new(trust::read(&settings.extra_roots)?, &browser.trusted_key);
+            fence.trust(trusted.map_err(std::io::Error::other).map_err(failed)?);
+        }
         let state = Arc::new(watch::Sender::new(State::default()));
         let heard = Arc::clone(&state);
         let (cdp, pump) = Cdp::connect(commands, replies, move |cdp, event| {
             heard.send_modify(|state| state.handle(cdp, event, Instant::now()));
         });
         let pump = AbortOnDropHandle::new(tokio::spawn(pump));
-        let pages = Pages { cdp, state, patience: settings.hang_timeout, load_timeout: settings.load_timeout };
+        let pages = Pages { cdp, state, timeout: settings.hang_timeout, load_timeout: settings.load_timeout };
         let Ok(about) = pages.browser("Browser.getVersion", json!({})).await else {
             return Err(browser.failure().await);
         };
@@ -105,11 +118,13 @@ impl WebDriver {
         pages.browser("Target.setAutoAttach", attach).await.map_err(Fault::error)?;
         let mut driver = Self {
             pages,
-            navigator: Navigator { fence, load_timeout: settings.load_timeout },
+            navigator: Navigator { fence, load_timeout: settings.load_timeout, files: browser.files() },
             reader: Reader::default(),
             hand: Hand::default(),
             camera: Camera::default(),
             recipe: recipe.clone(),
+            options: BrowserOptions::default(),
+            staged: None,
             seen: 0,
             product,
             _pump: pump,
@@ -133,13 +148,45 @@ impl WebDriver {
     }
 
     async fn reset(&mut self) -> Result<(), Error> {
-        navigate::wipe(&self.pages).await.map_err(Fault::error)?;
+        self.navigator.wipe(&self.pages).await.map_err(Fault::error)?;
         (self.reader, self.hand) = Default::default();
-        self.pages.state.send_modify(|state| {
-            (state.emulation.size, state.emulation.locale, state.emulation.location) =
-                (self.recipe.settings.viewport, None, None);
-        });
+        self.pages.state.send_modify(|state| (state.emulation.locale, state.emulation.location) = (None, None));
+        controls::dress(&self.pages, Some(self.recipe.settings.viewport), Some(false))
+            .await
+            .map_err(Undelivered::into_error)
+    }
+
+    /// A window cannot be opened or closed in a browser that is running, so another takes its place.
+    async fn show(&mut self, is_shown: bool) -> Result<(), Error> {
+        if is_shown != self.recipe.is_shown {
+            *self = Self::start(&Recipe { is_shown, ..self.recipe.clone() }).await?;
+        }
         Ok(())
+    }
+
+    async fn read(&mut self, rows: Option<&Rows>) -> Result<Screen, Error> {
+        self.hand.let_go(&self.pages);
+        self.seen = self.pages.state().changes;
+        let mut screen = self.reader.observe(&self.pages, rows).await.map_err(Fault::error)?;
+        // Such a screen is made from what the browser last said, without asking it anything.
+        if screen.read != Read::Available || self.pages.state().has_dialog() {
+            self.pages.check_alive().await.map_err(Fault::error)?;
+        }
+        screen.downloads = files::take_downloads(&self.pages, &self.navigator.files).await;
+        Ok(screen)
+    }
+
+    async fn tap(
+        &mut self,
+        point: Point,
+        times: u32,
+        hold: Option<Duration>,
+        key: Option<&str>,
+    ) -> Result<(), Undelivered> {
+        if self.pages.state().emulation.has_mouse {
+            return mouse::click(&self.pages, point, Button::Left, times, hold, key).await;
+        }
+        self.hand.tap(&self.pages, point, times, hold, key).await
     }
 
     async fn dispatch(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
@@ -150,17 +197,58 @@ impl WebDriver {
         {
             return outcome;
         }
+        if primitive.is_input() && !matches!(primitive, Primitive::ChooseFiles { .. }) {
+            // A page that has gone meanwhile needs no answer.
+            let _ = files::dismiss_chooser(pages).await;
+        }
+        let has_mouse = pages.state().emulation.has_mouse;
         match primitive {
             Primitive::Launch { app, options } => {
                 *hand = Hand::default();
-                self.navigator.launch(pages, app, options).await
+                let state = self.staged.take().filter(|_| options.state.is_some());
+                if state.is_none() && options.state.is_some() {
+                    return Err(Undelivered::refused(Code::InvalidRequest, "the saved state was not given"));
+                }
+                // What an earlier task asked for ends here. The way that it turned the screen does not.
+                let usual = Some(self.recipe.settings.viewport).filter(|usual| {
+                    let own = &pages.state().emulation;
+                    let sides = |size: tapproof_types::geometry::Size| {
+                        (size.width.min(size.height), size.width.max(size.height))
+                    };
+                    (sides(own.size), own.has_mouse) != (sides(usual.size()), usual.mouse)
+                });
+                if !options.resume {
+                    let is_dark = self.options.dark_mode.is_none().then_some(false);
+                    controls::dress(pages, usual.filter(|_| self.options.viewport.is_none()), is_dark).await?;
+                }
+                self.navigator.launch(pages, app, options, state).await
             }
+            Primitive::Swipe { from, to, duration } if self.reader.css.is_some() => {
+                hand.swipe(pages, *from, *to, *duration).await
+            }
+            Primitive::Scroll { from, to } if self.reader.css.is_some() => {
+                match controls::scroll_window(pages, *from, *to).await? {
+                    true => Ok(()),
+                    false => hand.scroll(pages, *from, *to).await,
+                }
+            }
+            Primitive::Swipe { from, to, duration } | Primitive::Drag { from, to, duration } if has_mouse => {
+                mouse::drag(pages, *from, *to, *duration).await
+            }
+            Primitive::Pinch { .. } if has_mouse => {
+                Err(Undelivered::unsupported("a viewport with a mouse takes no pinch"))
+            }
+            Primitive::ScrollIntoView { element } => {
+                controls::operate(pages, element, "scrollIntoView", "").await.map(drop)
+            }
+            Primitive::ScrollThrough { list } => controls::operate(pages, list, "scrollThrough", "").await.map(drop),
+            Primitive::ChooseFiles { paths } => files::choose(pages, &self.navigator.files, paths).await,
             Primitive::Terminate { app } => {
                 navigate::terminate(pages, app);
                 Ok(())
             }
             Primitive::OpenUrl { url } => self.navigator.open(pages, url).await,
-            Primitive::Tap { point, times, hold, key } => hand.tap(pages, *point, *times, *hold, key.as_deref()).await,
+            Primitive::Tap { point, times, hold, key } => self.tap(*point, *times, *hold, key.as_deref()).await,
             Primitive::Click { point, button, times, hold, key } => {
                 mouse::click(pages, *point, *button, *times, *hold, key.as_deref()).await
             }
@@ -177,17 +265,24 @@ impl WebDriver {
             Primitive::Pinch { area, scale, duration } => hand.pinch(pages, *area, *scale, *duration).await,
             // There is no on-screen keyboard, so it is hidden already.
             Primitive::HideKeyboard => Ok(()),
-            Primitive::Select { element, value } => controls::select(pages, element, value).await,
+            Primitive::Select { element, value } => match controls::select(pages, element, value).await? {
+                Some(point) => self.tap(point, 1, None, None).await,
+                None => Ok(()),
+            },
             Primitive::AnswerPrompt { .. } => {
                 Err(Undelivered::refused(Code::StaleObservation, "no permission prompt is showing"))
             }
             Primitive::SetPermission { app, permission, granted } => {
                 answer::set_permission(pages, app.as_str(), permission, *granted).await
             }
-            Primitive::SetOrientation { orientation } => {
-                controls::turn(pages, self.recipe.settings.viewport, *orientation).await
-            }
+            Primitive::SetOrientation { orientation } => controls::turn(pages, *orientation).await,
             Primitive::SetLocation { latitude, longitude } => controls::locate(pages, *latitude, *longitude).await,
+            Primitive::Control(Control::SetDarkMode { enabled }) => {
+                // It then outlasts a launch, as the plan's own `dark_mode` does.
+                self.options.dark_mode = Some(*enabled);
+                controls::dress(pages, None, Some(*enabled)).await
+            }
+            Primitive::Control(_) => Err(Undelivered::NotSent(primitive.unsupported())),
             Primitive::Install { .. } => {
                 Err(Undelivered::refused(Code::UnsupportedAction, "a browser installs no apps"))
             }
@@ -200,32 +295,59 @@ impl Driver for WebDriver {
     fn capabilities(&self) -> Vec<Capability> {
         let keys = Key::ALL.iter().filter(|&&key| key == Key::Back || Stroke::of_key(key).is_some());
         let keys = keys.map(capability::of_key);
-        CAPABILITIES.split(' ').map(Capability::supported).chain(keys).collect()
+        let window = capability::supported_if("show_browser", !self.recipe.lent, "a shared browser opens no window");
+        CAPABILITIES.split(' ').map(Capability::supported).chain(keys).chain([window]).collect()
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
         self.replace_if_gone().await?;
+        self.reader.css = None;
         self.pages.state.send_modify(|state| {
             state.logs.clear();
             state.crashes.clear();
-            (state.pending, state.faults) = Default::default();
+            (state.pending, state.faults, state.files.bytes) = Default::default();
         });
+        // They are an earlier task's.
+        files::take_downloads(&self.pages, &self.navigator.files).await;
         Ok(())
     }
 
+    async fn configure(&mut self, options: BrowserOptions) -> Result<(), Error> {
+        self.show(options.is_shown).await?;
+        self.options = options;
+        controls::dress(&self.pages, options.viewport, options.dark_mode).await.map_err(Undelivered::into_error)
+    }
+
     async fn observe(&mut self) -> Result<Screen, Error> {
-        self.hand.let_go(&self.pages);
-        self.seen = self.pages.state().changes;
-        let screen = self.reader.observe(&self.pages).await.map_err(Fault::error)?;
-        // Such a screen is made from what the browser last said, without asking it anything.
-        if screen.read != Read::Available || self.pages.state().has_dialog() {
-            self.pages.check_alive().await.map_err(Fault::error)?;
-        }
-        Ok(screen)
+        self.read(None).await
+    }
+
+    async fn observe_rows(&mut self, rows: &Rows) -> Result<Screen, Error> {
+        self.read(Some(rows)).await
     }
 
     async fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
-        self.camera.picture(&self.pages).await
+        self.camera.picture(&self.pages, "jpeg").await
+    }
+
+    async fn lossless_screenshot(&mut self) -> Result<Vec<u8>, Error> {
+        self.camera.picture(&self.pages, "png").await
+    }
+
+    fn serve_flow(&mut self, css: Option<Vec<String>>) {
+        self.reader.css = css;
+    }
+
+    fn is_blank(&self) -> bool {
+        !self.pages.state().has_loaded
+    }
+
+    async fn save_state(&mut self) -> Result<String, Error> {
+        saved_state::save(&self.pages).await
+    }
+
+    fn stage_state(&mut self, state: &str) {
+        self.staged = Some(state.to_owned());
     }
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
@@ -264,6 +386,7 @@ impl Driver for WebDriver {
 
     async fn tidy(&mut self) -> Result<(), Error> {
         self.replace_if_gone().await?;
+        (self.options, self.staged) = Default::default();
         self.reset().await?;
         self.begin().await
     }
@@ -306,4 +429,6 @@ const SHORTEST_FREEZE: Duration = Duration::from_secs(5);
 const CAPABILITIES: &str = "observe screenshot logs launch_app launch_app.clear_state launch_app.resume \
     launch_app.locale terminate_app open_url tap tap.times long_press input_text press_key swipe scroll_to \
     hide_keyboard system_dialog set_permission set_orientation set_location select drag pinch \
-    tap.button hover scroll press_key.keyboard intercept";
+    tap.button hover scroll press_key.keyboard intercept scroll_to.direct upload_file \
+    save_state launch_app.state viewport dark_mode url_matches file_downloaded set_dark_mode \
+    launch_app.permissions launch_app.extras";

@@ -2,18 +2,21 @@
 //! a lent browser out of its host's own networks, and it can turn a running browser towards the node's proxy and back.
 
 mod onward;
+mod trusted;
 
 use std::{
     fmt, io,
     net::{Ipv4Addr, SocketAddr},
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use hyper_util::client::proxy::matcher::Matcher;
-use tapproof_driver::{origins, process, route::Listener};
+use parking_lot::Mutex;
+use tapproof_driver::{origins, route::Listener};
+use tapproof_os::process;
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
     sync::watch,
     task::JoinSet,
@@ -22,6 +25,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use self::onward::HostProxies;
+pub(crate) use self::trusted::Trusted;
 
 pub(crate) struct Fence {
     pub(crate) address: SocketAddr,
@@ -34,6 +38,7 @@ struct Rules {
     proxy: watch::Sender<Option<Listener>>,
     /// Its process. Any program on the host can reach the fence, and only this one's requests are the device's.
     browser: OnceLock<u32>,
+    trusted: OnceLock<Trusted>,
     last_failure: Mutex<Option<(Place, io::Error)>>,
 }
 
@@ -59,13 +64,18 @@ impl Fence {
             Some(private_origins) => Outside::Lent { private_origins },
             None => Outside::Own(Box::new(HostProxies(Matcher::from_env()))),
         };
-        let (proxy, browser, last_failure) = Default::default();
-        let (address, rules) = (listener.local_addr()?, Arc::new(Rules { outside, proxy, browser, last_failure }));
+        let (proxy, browser, trusted, last_failure) = Default::default();
+        let (address, rules) =
+            (listener.local_addr()?, Arc::new(Rules { outside, proxy, browser, trusted, last_failure }));
         Ok(Self { address, _server: AbortOnDropHandle::new(tokio::spawn(serve(listener, Arc::clone(&rules)))), rules })
     }
 
     pub(crate) fn belongs_to(&self, browser: u32) {
         self.rules.browser.get_or_init(|| browser);
+    }
+
+    pub(crate) fn trust(&self, trusted: Trusted) {
+        self.rules.trusted.get_or_init(|| trusted);
     }
 
     /// Sends new connections through this proxy, and breaks those that go round it. With none, new ones go direct.
@@ -75,7 +85,7 @@ impl Fence {
 
     /// The latest connection that could not be made since the last call. The browser learns only that one failed.
     pub(crate) fn take_failure(&self) -> Option<(Place, io::Error)> {
-        self.rules.last_failure.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.rules.last_failure.lock().take()
     }
 }
 
@@ -102,6 +112,20 @@ async fn relay(mut client: TcpStream, rules: Arc<Rules>) -> io::Result<()> {
     let proxy = news.borrow().clone();
     let carry = async {
         let mut server = rules.connect(&mut client, &place, proxy.as_ref()).await?;
+        let is_direct = proxy.is_some() || !matches!(&rules.outside, Outside::Own(proxies) if proxies.may_take(&place));
+        if let Some(trusted) = rules.trusted.get().filter(|trusted| is_direct && trusted.may_have(&place, proxy.is_some()))
+            && client.fill_buf().await.ok()?.first() == Some(&TLS_HANDSHAKE)
+            // Another program must not learn of the key.
+            && rules.is_browser(client.get_ref()).await
+        {
+            match timeout(DEADLINE, trusted.check(&place, proxy.is_some(), server)).await.ok()? {
+                Ok(mut server) => {
+                    let mut client = trusted.acceptor.accept(&mut client).await.ok()?;
+                    return tokio::io::copy_bidirectional(&mut client, &mut server).await.ok();
+                }
+                Err(_) => server = rules.dial(client.get_ref(), &place, proxy.as_ref()).await.ok()?,
+            }
+        }
         tokio::io::copy_bidirectional(&mut client, &mut server).await.ok()
     };
     let is_bypassed = async { news.wait_for(|now| now.is_some() && *now != proxy).await.is_ok() };
@@ -137,22 +161,26 @@ impl Rules {
     async fn connect(&self, client: &mut Stream, place: &Place, proxy: Option<&Listener>) -> Option<Stream> {
         let reply = |has_failed: bool| [5, u8::from(has_failed), 0, 1, 0, 0, 0, 0, 0, 0];
         let note = |error| {
-            *self.last_failure.lock().unwrap_or_else(PoisonError::into_inner) = Some((place.clone(), error));
+            *self.last_failure.lock() = Some((place.clone(), error));
         };
-        let dialled = match (proxy, &self.outside) {
-            (Some(proxy), _) => {
-                let is_browser = self.is_browser(client.get_ref()).await;
-                timeout(DEADLINE, onward::through_listener(proxy, place, is_browser)).await
-            }
-            (None, Outside::Own(proxies)) if proxies.may_take(place) => {
-                client.write_all(&reply(false)).await.ok()?;
-                return proxies.connect(client, place).await.map_err(note).ok();
-            }
-            (None, Outside::Own(_)) => timeout(DEADLINE, place.dial(None)).await,
-            (None, Outside::Lent { private_origins }) => timeout(DEADLINE, place.dial(Some(private_origins))).await,
-        };
-        let server = dialled.unwrap_or_else(|late| Err(late.into())).map_err(note).ok();
+        if let (None, Outside::Own(proxies)) = (proxy, &self.outside)
+            && proxies.may_take(place)
+        {
+            client.write_all(&reply(false)).await.ok()?;
+            return proxies.connect(client, place).await.map_err(note).ok();
+        }
+        let server = self.dial(client.get_ref(), place, proxy).await.map_err(note).ok();
         client.write_all(&reply(server.is_none())).await.ok().and(server)
+    }
+
+    async fn dial(&self, client: &TcpStream, place: &Place, proxy: Option<&Listener>) -> io::Result<Stream> {
+        match (proxy, &self.outside) {
+            (Some(proxy), _) => {
+                timeout(DEADLINE, onward::through_listener(proxy, place, self.is_browser(client).await)).await?
+            }
+            (None, Outside::Own(_)) => timeout(DEADLINE, place.dial(None)).await?,
+            (None, Outside::Lent { private_origins }) => timeout(DEADLINE, place.dial(Some(private_origins))).await?,
+        }
     }
 
     async fn is_browser(&self, client: &TcpStream) -> bool {
@@ -176,3 +204,4 @@ impl fmt::Display for Place {
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const MAX_CONNECTIONS: usize = 512;
+const TLS_HANDSHAKE: u8 = 0x16;

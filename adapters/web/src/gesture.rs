@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tapproof_driver::Undelivered;
-use tapproof_model::{
+use tapproof_types::{
     error::Code,
     geometry::{Point, Rect},
 };
@@ -142,6 +142,16 @@ impl Hand {
                 Ok(moved) if moved == false => {}
                 outcome => return pages.landed(&aim.tab, outcome.map(drop)),
             }
+        }
+        if pages.state().emulation.has_mouse {
+            return mouse::wheel_by(
+                pages,
+                &aim,
+                from,
+                f64::from(from.x) - f64::from(to.x),
+                f64::from(from.y) - f64::from(to.y),
+            )
+            .await;
         }
         self.stroke(pages, &aim, &[(spot(from), spot(to))], [Duration::ZERO, REST, REST]).await
     }

@@ -3,10 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tapproof_driver::Undelivered;
-use tapproof_model::{
-    error::Code,
-    plan::{Chord, Key, KeyboardKey, Keycap, Modifier},
-};
+use tapproof_plan::{Chord, Key, KeyboardKey, Keycap, Modifier};
+use tapproof_types::error::Code;
 
 use crate::{
     cdp::Fault,
@@ -14,12 +12,13 @@ use crate::{
     state::{Tab, World},
 };
 
-/// What `focus` in `world/act.js` gives.
+/// What `focus` in `world/fields.js` gives.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Focus {
     frame: Option<String>,
     field: bool,
+    selected: bool,
     empty: bool,
     short: bool,
 }
@@ -34,7 +33,7 @@ pub(crate) struct Stroke {
 
 pub(crate) async fn type_text(pages: &Pages, text: &str) -> Result<(), Undelivered> {
     let tab = pages.front()?;
-    let (world, focus) = focus(pages, &tab, Some(false)).await?;
+    let (world, focus) = focus(pages, &tab, "type").await?;
     let focus = focus.ok_or_else(nothing_focused)?;
     let strokes: Vec<Stroke> = text.replace("\r\n", "\n").chars().map(Stroke::of_char).collect();
     // Key events outrank a page's timers, so a box that hands the focus on gets a frame after each character.
@@ -53,9 +52,18 @@ pub(crate) async fn type_text(pages: &Pages, text: &str) -> Result<(), Undeliver
 
 pub(crate) async fn clear(pages: &Pages) -> Result<(), Undelivered> {
     let tab = pages.front()?;
-    let (world, focus) = focus(pages, &tab, Some(true)).await?;
-    if focus.filter(|focus| focus.field).ok_or_else(nothing_focused)?.empty {
+    let (world, focus) = focus(pages, &tab, "clear").await?;
+    let focus = focus.filter(|focus| focus.field).ok_or_else(nothing_focused)?;
+    if focus.empty {
         return Ok(());
+    }
+    if !focus.selected {
+        let mut select_all = Stroke { text: None, ..Stroke::of_char('a') }.events();
+        select_all.iter_mut().for_each(|event| event["modifiers"] = Stroke::of_modifier(Modifier::Ctrl).1.into());
+        select_all[0]["commands"] = json!(["selectAll"]);
+        pages.input(&tab, KEY, select_all.into()).await?;
+        // An editor hears of the selection with its next frame. If the document has gone, the flush deals with it.
+        let _ = pages.run(&world, "nextFrame", json!([])).await;
     }
     pages.input(&tab, KEY, Stroke::named("Backspace", 8, None).events().into()).await?;
     pages.flush(&tab, &world).await
@@ -74,17 +82,17 @@ pub(crate) async fn press(pages: &Pages, chord: &Chord) -> Result<(), Undelivere
     }
     events.extend(releases.into_iter().rev());
     let tab = pages.front()?;
-    let (world, _) = focus(pages, &tab, None).await?;
+    let (world, _) = focus(pages, &tab, "press").await?;
     pages.input(&tab, KEY, events).await?;
     pages.flush(&tab, &world).await
 }
 
-/// The document that has the focus. `select_all` also readies its field: all selected, or the caret at the end.
-async fn focus(pages: &Pages, tab: &Tab, select_all: Option<bool>) -> Result<(World, Option<Focus>), Undelivered> {
+/// The document that has the focus. Its field is readied to `type` into or to `clear`.
+async fn focus(pages: &Pages, tab: &Tab, purpose: &str) -> Result<(World, Option<Focus>), Undelivered> {
     let mut frame = tab.id.clone();
     loop {
         let world = pages.world(&frame).await.map_err(Fault::not_sent)?;
-        let found = pages.run(&world, "focus", json!([select_all])).await.map_err(Fault::not_sent)?;
+        let found = pages.run(&world, "focus", json!([purpose])).await.map_err(Fault::not_sent)?;
         match serde_json::from_value(found).ok() {
             Some(Focus { frame: Some(inner), .. }) => frame = inner,
             focus => return Ok((world, focus)),
@@ -99,7 +107,7 @@ fn nothing_focused() -> Undelivered {
 impl Stroke {
     pub(crate) fn of_key(key: Key) -> Option<Self> {
         Some(match key {
-            Key::Enter => Self::of_char('\n'),
+            Key::Enter | Key::Action => Self::of_char('\n'),
             Key::Tab => Self::of_char('\t'),
             Key::Space => Self::of_char(' '),
             Key::Delete => Self::named("Backspace", 8, None),
@@ -109,7 +117,9 @@ impl Stroke {
             Key::Right => Self::named("ArrowRight", 39, None),
             Key::Down => Self::named("ArrowDown", 40, None),
             Key::Home => Self::named("Home", 36, None),
-            Key::Back | Key::AppSwitch | Key::VolumeUp | Key::VolumeDown | Key::Power => return None,
+            Key::Back | Key::AppSwitch | Key::VolumeUp | Key::VolumeDown | Key::Power | Key::Center | Key::Paste => {
+                return None;
+            }
         })
     }
 

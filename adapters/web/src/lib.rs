@@ -1,4 +1,4 @@
-//! Chromium as a phone: a private, headless browser with a touch screen, driven over a pipe.
+//! Chromium as a phone or a desktop: a private browser with a touch screen or a mouse, driven over a pipe.
 
 mod browser;
 mod cdp;
@@ -6,22 +6,24 @@ mod driver;
 mod fence;
 mod gesture;
 mod keys;
+mod load_error;
 mod navigate;
 mod page;
 mod pending;
 mod prompt;
 mod read;
+mod saved_state;
 mod state;
 
 use std::{path::PathBuf, time::Duration};
+use tapproof_plan::Viewport;
 
 use async_trait::async_trait;
 use serde::Deserialize;
 use tapproof_driver::{Driver, Progress, Provider};
-use tapproof_model::{
+use tapproof_types::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
-    geometry::Size,
     ids::DeviceId,
 };
 
@@ -35,8 +37,11 @@ pub struct WebSettings {
     pub browser: PathBuf,
     pub devices: u8,
     /// Held upright.
-    pub viewport: Size,
+    pub viewport: Viewport,
     pub private_origins: Vec<String>,
+    /// Those of `[proxy]`.
+    #[serde(skip)]
+    pub extra_roots: Vec<PathBuf>,
     #[serde(with = "humantime_serde")]
     pub load_timeout: Duration,
     #[serde(with = "humantime_serde")]
@@ -48,7 +53,8 @@ impl Default for WebSettings {
         Self {
             browser: PathBuf::new(),
             devices: 1,
-            viewport: Size { width: 390, height: 844 },
+            viewport: Viewport { width: 390, height: 844, mouse: false },
+            extra_roots: Vec::new(),
             private_origins: Vec::new(),
             load_timeout: Duration::from_secs(30),
             hang_timeout: Duration::from_secs(8),
@@ -75,13 +81,20 @@ impl WebProvider {
 
     async fn start(&self) -> Result<WebDriver, Error> {
         let (settings, scratch_dir) = (self.settings.clone(), self.scratch_dir.clone());
-        WebDriver::start(&Recipe { programs: self.programs()?, settings, scratch_dir, lent: self.lent }).await
+        WebDriver::start(&Recipe {
+            programs: self.programs()?,
+            settings,
+            scratch_dir,
+            lent: self.lent,
+            is_shown: false,
+        })
+        .await
     }
 
     /// The browsers to try, if the settings allow starting one.
     fn programs(&self) -> Result<Vec<PathBuf>, Error> {
-        let Size { width, height } = self.settings.viewport;
-        if ![width, height].iter().all(|side| (100..=8192).contains(side)) {
+        let Viewport { width, height, .. } = self.settings.viewport;
+        if ![width, height].iter().all(|side| Viewport::SIDES.contains(side)) {
             let error = Error::new(Code::DeviceUnavailable, format!("`web.viewport` is {width}x{height}"));
             return Err(error.hint("set each side between 100 and 8192"));
         }
@@ -101,7 +114,7 @@ impl Provider for WebProvider {
             status: if note.is_none() { DeviceStatus::Ready } else { DeviceStatus::Unavailable },
             model: None,
             os_version: None,
-            screen: self.settings.viewport,
+            screen: self.settings.viewport.size(),
             note: note.clone(),
             labels: Default::default(),
         };

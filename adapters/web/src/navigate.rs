@@ -1,30 +1,41 @@
 //! Opening, leaving and wiping pages: what launching and ending an app mean in a browser.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use serde_json::json;
 use tapproof_driver::{Undelivered, origins};
-use tapproof_model::{
+use tapproof_plan::Launch;
+use tapproof_types::{
     error::{Code, Error},
     ids::AppId,
-    plan::Launch,
 };
 use url::Url;
 
 use crate::{
     cdp::{Fault, text},
     fence::Fence,
+    load_error,
     page::Pages,
+    saved_state,
     state::{State, Tab, app_of},
 };
 
 pub(crate) struct Navigator {
     pub(crate) fence: Fence,
     pub(crate) load_timeout: Duration,
+    /// Where the files that pages get and give are kept.
+    pub(crate) files: PathBuf,
 }
 
 impl Navigator {
-    pub(crate) async fn launch(&self, pages: &Pages, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
+    /// `state` is the content of the saved state that `options` names.
+    pub(crate) async fn launch(
+        &self,
+        pages: &Pages,
+        app: &AppId,
+        options: &Launch,
+        state: Option<String>,
+    ) -> Result<(), Undelivered> {
         let url = web_address(app.as_str())?;
         if !options.args.is_empty() || !options.env.is_empty() {
             return Err(Undelivered::refused(Code::UnsupportedAction, "a web page takes no `args` or `env`"));
@@ -38,22 +49,66 @@ impl Navigator {
                 format!("{locale:?} is not a language tag such as de-CH"),
             ));
         }
+        if options.clear_state || state.is_some() {
+            self.wipe(pages).await.map_err(Fault::unknown)?;
+        }
+        crate::driver::answer::set_permissions(pages, url.as_str(), &options.permissions).await?;
         if options.resume && !options.clear_state && resume(pages, app) {
             return Ok(());
-        }
-        if options.clear_state {
-            wipe(pages).await.map_err(Fault::unknown)?;
         }
         pages.state.send_modify(|state| {
             state.close_tabs(&pages.cdp, |_| true);
             state.emulation.locale.clone_from(&options.locale);
         });
-        self.open(pages, url.as_str()).await
+        let tab = new_tab(pages).await.map_err(Undelivered::NotSent)?;
+        if !options.extras.is_empty() {
+            let (origin, extras) = (json!(url.origin().ascii_serialization()), json!(options.extras));
+            let source = format!(
+                "if (origin === {origin}) for (const [name, value] of Object.entries({extras})) globalThis[name] = String(value)"
+            );
+            let adding = pages.call(&tab.session, "Page.addScriptToEvaluateOnNewDocument", json!({"source": source}));
+            adding.await.map_err(Fault::not_sent)?;
+        }
+        let Some(state) = state else { return self.open(pages, url.as_str()).await };
+        let script = saved_state::restore(pages, &tab, &state).await.map_err(Undelivered::NotSent)?;
+        self.load(pages, url, || saved_state::forget(pages, &tab, script)).await
+    }
+
+    /// Moves to a new browser context, which has no tabs, cookies, storage, caches, logins, files or permissions.
+    pub(crate) async fn wipe(&self, pages: &Pages) -> Result<(), Fault> {
+        let created = pages.browser("Target.createBrowserContext", json!({})).await?;
+        let mut context = text(&created["browserContextId"]).to_owned();
+        let downloads = json!({"behavior": "allowAndName", "browserContextId": context, "downloadPath": self.files, "eventsEnabled": true});
+        pages.browser("Browser.setDownloadBehavior", downloads).await?;
+        pages.state.send_modify(|state| {
+            state.close_tabs(&pages.cdp, |_| true);
+            std::mem::swap(&mut state.context, &mut context);
+            (state.logins, state.files, state.emulation.has_logins, state.has_loaded) = Default::default();
+        });
+        if !context.is_empty() {
+            pages.browser("Target.disposeBrowserContext", json!({"browserContextId": context})).await?;
+        }
+        // It is not there until a file has been.
+        let _ = std::fs::remove_dir_all(&self.files);
+        Ok(())
     }
 
     /// Loads the URL in the tab in front, or in a new one.
     pub(crate) async fn open(&self, pages: &Pages, url: &str) -> Result<(), Undelivered> {
-        let url = web_address(url)?;
+        self.load(pages, web_address(url)?, || ()).await
+    }
+
+    /// `on_arrival` is called once the page has come, and before it has loaded.
+    async fn load(&self, pages: &Pages, mut url: Url, on_arrival: impl FnOnce()) -> Result<(), Undelivered> {
+        pages.state.send_modify(|state| {
+            (state.logins.is_refused, state.has_loaded) = (false, true);
+            if state.logins.take_from(&mut url) && !std::mem::replace(&mut state.emulation.has_logins, true) {
+                state
+                    .tabs
+                    .iter()
+                    .for_each(|tab| pages.cdp.post(&tab.session, "Fetch.enable", state.emulation.held_requests()));
+            }
+        });
         let tab = match pages.front() {
             Ok(tab) if tab.refusal.is_none() => tab,
             _ => new_tab(pages).await.map_err(Undelivered::NotSent)?,
@@ -61,7 +116,7 @@ impl Navigator {
         let unreachable = |why: &str| {
             let why = match self.fence.take_failure().filter(|_| HIDING_ERRORS.iter().any(|own| why.contains(own))) {
                 Some((place, error)) if origins::is_denial(&error) => {
-                    let message = format!("this browser is lent, and {place} is a private address");
+                    let message = format!("a shared browser may not reach {place}, which is a private address");
                     let hint = "the node's owner can list the origin in `web.private_origins`";
                     return Undelivered::NotSent(Error::new(Code::PolicyDenied, message).hint(hint));
                 }
@@ -69,11 +124,10 @@ impl Navigator {
                 None => why.to_owned(),
             };
             let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
-            Undelivered::NotSent(
-                Error::new(Code::AppNotFound, format!("cannot load {place}: {why}")).hint(
-                    "check that its server is running, and can be reached from the machine that runs the browser",
-                ),
-            )
+            let (why, hint) = load_error::explain(&why);
+            let is_wrong = why.contains(load_error::LOGIN_WANTED) && pages.state().logins.has(&url);
+            let hint = if is_wrong { "check the name and the password in the URL" } else { hint };
+            Undelivered::NotSent(Error::new(Code::AppNotFound, format!("cannot load {place}: {why}")).hint(hint))
         };
         self.fence.take_failure();
         let arrived = tokio::select! {
@@ -87,6 +141,10 @@ impl Navigator {
                 return Err(unreachable(&format!("no answer within {:?}", self.load_timeout)));
             }
         };
+        on_arrival();
+        if pages.state().logins.is_refused {
+            return Err(unreachable(load_error::LOGIN_WANTED));
+        }
         if let Some(why) = arrived.map_err(Fault::undelivered)?["errorText"].as_str().filter(|why| !why.is_empty()) {
             return Err(unreachable(why));
         }
@@ -96,7 +154,10 @@ impl Navigator {
         };
         pages.until(LOAD, |state| state.has_dialog() || is_loaded(state)).await;
         if pages.state().is_denied(&tab.id) {
-            let message = format!("the proxy is lent, and {} is a private address", url.origin().ascii_serialization());
+            let message = format!(
+                "a shared proxy may not reach {}, which is a private address",
+                url.origin().ascii_serialization()
+            );
             let hint = "the node's owner can list the origin in `proxy.private_origins`";
             return Err(Undelivered::NotSent(Error::new(Code::PolicyDenied, message).hint(hint)));
         }
@@ -136,21 +197,6 @@ pub(crate) async fn back(pages: &Pages) -> Result<(), Undelivered> {
     gone.map(drop).map_err(Fault::undelivered)
 }
 
-/// Moves to a new browser context, which has no tabs, cookies, storage, caches or permissions.
-pub(crate) async fn wipe(pages: &Pages) -> Result<(), Fault> {
-    let created = pages.browser("Target.createBrowserContext", json!({})).await?;
-    let mut context = text(&created["browserContextId"]).to_owned();
-    pages.browser("Browser.setDownloadBehavior", json!({"behavior": "deny", "browserContextId": context})).await?;
-    pages.state.send_modify(|state| {
-        state.close_tabs(&pages.cdp, |_| true);
-        std::mem::swap(&mut state.context, &mut context);
-    });
-    if !context.is_empty() {
-        pages.browser("Target.disposeBrowserContext", json!({"browserContextId": context})).await?;
-    }
-    Ok(())
-}
-
 /// A tab can be given a spare renderer that has died unnoticed. Its set-up is then lost, and whatever it loaded
 /// later would run unwatched, so another takes its place.
 async fn new_tab(pages: &Pages) -> Result<Tab, Error> {
@@ -174,7 +220,7 @@ async fn blank_tab(pages: &Pages) -> Result<Tab, Fault> {
     let params = json!({"url": "about:blank", "browserContextId": pages.state().context});
     let created = pages.browser("Target.createTarget", params).await?;
     let find = |state: &State| state.tabs.iter().find(|tab| tab.id == text(&created["targetId"])).cloned();
-    pages.until(pages.patience, |state| find(state).is_some()).await;
+    pages.until(pages.timeout, |state| find(state).is_some()).await;
     let session = find(&pages.state()).ok_or(Fault::Gone)?.session;
     let answer = tokio::select! {
         answer = pages.call(&session, "Page.getFrameTree", json!({})) => answer.map(drop),

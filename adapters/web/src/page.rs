@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use tapproof_driver::Undelivered;
-use tapproof_model::error::{Code, Error};
-use tokio::{sync::watch, time::timeout};
+use tapproof_types::error::{Code, Error};
+use tokio::sync::watch;
 
 use crate::{
     cdp::{BROWSER, Cdp, Fault, text},
@@ -17,7 +17,7 @@ pub(crate) struct Pages {
     pub(crate) cdp: Cdp,
     pub(crate) state: Arc<watch::Sender<State>>,
     /// How long a page may take to answer.
-    pub(crate) patience: Duration,
+    pub(crate) timeout: Duration,
     /// How long a page that is still starting may be silent.
     pub(crate) load_timeout: Duration,
 }
@@ -30,7 +30,7 @@ impl Pages {
     /// Says whether the condition came to hold in time.
     pub(crate) async fn until(&self, at_most: Duration, holds: impl FnMut(&State) -> bool) -> bool {
         let mut state = self.state.subscribe();
-        timeout(at_most, async { state.wait_for(holds).await.is_ok() }).await.unwrap_or(false)
+        tokio::time::timeout(at_most, async { state.wait_for(holds).await.is_ok() }).await.unwrap_or(false)
     }
 
     pub(crate) async fn browser(&self, method: &str, params: Value) -> Result<Value, Fault> {
@@ -39,7 +39,7 @@ impl Pages {
 
     /// A call that the browser process answers, whatever the page is doing.
     pub(crate) async fn call(&self, session: &str, method: &str, params: Value) -> Result<Value, Fault> {
-        timeout(BROWSER_PATIENCE, self.cdp.call(session, method, params)).await.unwrap_or(Err(Fault::Gone))
+        tokio::time::timeout(BROWSER_TIMEOUT, self.cdp.call(session, method, params)).await.unwrap_or(Err(Fault::Gone))
     }
 
     /// Waits for the answer to a call that the frame's renderer has to give.
@@ -49,7 +49,7 @@ impl Pages {
         call: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
         let why_not = async {
-            if self.until(self.patience, |state| !state.answers(frame)).await {
+            if self.until(self.timeout, |state| !state.answers(frame)).await {
                 return Fault::Interrupted;
             }
             // The page is to blame only if the browser, which carries its answers, is not.
@@ -143,7 +143,7 @@ impl Pages {
     }
 
     pub(crate) fn note_hang(&self) {
-        let detail = format!("the page did not respond for {:?}", self.patience);
+        let detail = format!("the page did not respond for {:?}", self.timeout);
         self.state.send_modify(|state| state.note_crash(true, detail));
     }
 }
@@ -159,7 +159,7 @@ impl Fault {
         Error::new(code, self.to_string())
     }
 
-    /// For a look at the page before acting. It is refused when the document has just been replaced.
+    /// This is for reading the page before acting. It is refused when the document has just been replaced.
     pub(crate) fn not_sent(self) -> Undelivered {
         match self {
             Self::Refused(why) => Undelivered::refused(Code::StaleObservation, format!("the page changed: {why}")),
@@ -180,4 +180,4 @@ impl Fault {
     }
 }
 
-const BROWSER_PATIENCE: Duration = Duration::from_secs(60);
+const BROWSER_TIMEOUT: Duration = Duration::from_secs(60);

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tapproof_model::screen::{self, FailedWrite, Request, WorkKind, WriteFailure};
+use tapproof_screen::{FailedWrite, Request, WorkKind, WriteFailure};
 
 use self::polling::Polling;
 pub(crate) use self::polling::Source;
@@ -41,8 +41,8 @@ pub(crate) struct Pending {
     /// The long poll that was last answered, and when.
     long_poll: Option<(Source, Instant)>,
     /// The inputs' requests that ended before any read had listed them.
-    unlisted: Vec<screen::Work>,
-    /// Those of the last action, and how many of them reads have been given.
+    unlisted: Vec<tapproof_screen::Work>,
+    /// The failed writes of the last action, and how many of them reads have been given.
     failed_writes: (Vec<FailedWrite>, usize),
 }
 
@@ -77,7 +77,7 @@ pub(crate) enum Caller {
 
 #[derive(Clone, Default)]
 pub(crate) struct Work {
-    pub(crate) shown: screen::Work,
+    pub(crate) shown: tapproof_screen::Work,
     /// The frame or session with whose document it ends.
     pub(crate) owner: String,
     pub(crate) loader: String,
@@ -92,7 +92,7 @@ pub(crate) struct Work {
 
 struct Tracked {
     work: Work,
-    /// Nothing for what no action is waiting for.
+    /// `None` if no action is waiting for this work.
     cause: Option<Cause>,
     action: u64,
     began: Instant,
@@ -190,7 +190,11 @@ impl Pending {
         }
         let lingering = ticking + delay > WINDOW || follows_load;
         let work = Work {
-            shown: screen::Work { kind: WorkKind::Timer, lingering, ..screen::Work::named("a timer") },
+            shown: tapproof_screen::Work {
+                kind: WorkKind::Timer,
+                lingering,
+                ..tapproof_screen::Work::named("a timer")
+            },
             owner: owner.to_owned(),
             // A tab that is not in front has its timers held back.
             expires: Some(now + delay + STALLED),
@@ -256,7 +260,7 @@ impl Pending {
         }
         let is_news = tracked.cause == Some(Cause::Input) && !tracked.is_listed && !tracked.work.shown.background;
         if is_news && tracked.work.shown.kind == WorkKind::Request && self.unlisted.len() < MAX_SHOWN {
-            self.unlisted.push(screen::Work { kind: WorkKind::Answer, ..tracked.work.shown });
+            self.unlisted.push(tapproof_screen::Work { kind: WorkKind::Answer, ..tracked.work.shown });
         }
         self.note(tracked.cause, now);
     }
@@ -311,16 +315,20 @@ impl Pending {
     }
 
     /// What is going as a read begins, and what has come and gone since the last one.
-    pub(crate) fn read_began(&mut self, now: Instant) -> Vec<screen::Work> {
+    pub(crate) fn read_began(&mut self, now: Instant) -> Vec<tapproof_screen::Work> {
         let unlisted = std::mem::take(&mut self.unlisted).into_iter();
-        unlisted.map(|work| screen::Work { lingering: true, ..work }).chain(self.going(now)).collect()
+        unlisted.map(|work| tapproof_screen::Work { lingering: true, ..work }).chain(self.going(now)).collect()
     }
 
     /// The work that a read reports. What ended while the page was being read may not have shown in it.
-    pub(crate) fn read_ended(&mut self, before: Vec<screen::Work>, now: Instant) -> Vec<screen::Work> {
+    pub(crate) fn read_ended(
+        &mut self,
+        before: Vec<tapproof_screen::Work>,
+        now: Instant,
+    ) -> Vec<tapproof_screen::Work> {
         let mut work = self.going(now);
-        let answer = |ended: screen::Work| match ended.kind {
-            WorkKind::Request | WorkKind::Answer => screen::Work { kind: WorkKind::Answer, ..ended },
+        let answer = |ended: tapproof_screen::Work| match ended.kind {
+            WorkKind::Request | WorkKind::Answer => tapproof_screen::Work { kind: WorkKind::Answer, ..ended },
             WorkKind::Timer => ended,
         };
         let ended: Vec<_> = before.into_iter().filter(|earlier| !work.contains(earlier)).map(answer).collect();
@@ -335,7 +343,7 @@ impl Pending {
         all[first..].to_vec()
     }
 
-    fn going(&mut self, now: Instant) -> Vec<screen::Work> {
+    fn going(&mut self, now: Instant) -> Vec<tapproof_screen::Work> {
         self.expire(now);
         let unanswered = self.work.values().filter(|own| own.cause.is_none() && !own.is_answered);
         let held: Vec<&Request> = unanswered.filter_map(|own| own.work.shown.request.as_ref()).collect();
@@ -343,19 +351,21 @@ impl Pending {
             // A server that is still holding back the same read from before the input is being long-polled.
             let is_twin = !work.shown.is_write() && work.shown.request.as_ref().is_some_and(|own| held.contains(&own));
             let has_faded = work.fades.is_some_and(|from| now >= from);
-            screen::Work {
+            tapproof_screen::Work {
                 background: work.shown.background || *cause != Some(Cause::Input) || is_twin || has_faded,
                 lingering: work.shown.lingering || *action < self.action,
                 ..work.shown.clone()
             }
         };
-        let mut going: Vec<screen::Work> = self.work.values().filter(|own| own.cause.is_some()).map(show).collect();
-        let rank = |work: &screen::Work| (work.background, work.lingering, work.name != PAGE_LOAD, work.name.clone());
+        let mut going: Vec<tapproof_screen::Work> =
+            self.work.values().filter(|own| own.cause.is_some()).map(show).collect();
+        let rank =
+            |work: &tapproof_screen::Work| (work.background, work.lingering, work.name != PAGE_LOAD, work.name.clone());
         going.sort_by_cached_key(rank);
         going.dedup();
         if let Some(next) = going.get(MAX_SHOWN).cloned() {
             going.truncate(MAX_SHOWN);
-            going.push(screen::Work { name: "further requests".to_owned(), request: None, ..next });
+            going.push(tapproof_screen::Work { name: "further requests".to_owned(), request: None, ..next });
         }
         self.work.values_mut().for_each(|own| own.is_listed = true);
         going

@@ -2,10 +2,8 @@
 //! elements over the page and as a picture of the same layout.
 
 use serde_json::Value;
-use tapproof_model::{
-    geometry::{Point, Rect, Size},
-    screen::{Element, Role, Screen, Visibility},
-};
+use tapproof_screen::{Element, Role, Screen, Visibility};
+use tapproof_types::geometry::{Point, Rect, Size};
 
 use crate::{cdp::text, state::World};
 
@@ -85,7 +83,7 @@ impl Prompt {
     pub(crate) fn html(&self, size: Size) -> String {
         let draw = |element: Element| {
             let Rect { x, y, width, height } = element.bounds;
-            let words = tapproof_model::text::escape_markup(&element.text.or(element.value).unwrap_or_default());
+            let words = tapproof_screen::text::escape_markup(&element.text.or(element.value).unwrap_or_default());
             let place = format!("left:{x}px;top:{y}px;width:{width}px;height:{height}px");
             format!("<div class={} style='{place}'>{words}</div>", element.role)
         };

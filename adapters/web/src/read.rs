@@ -4,17 +4,20 @@ use std::{
     collections::HashMap,
     time::{Duration, Instant},
 };
+use tapproof_driver::Rows;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tapproof_model::{
+use tapproof_screen::{
+    Element, Foreground, MAX_ELEMENTS, MAX_LIST_ELEMENTS, Read, Role, Screen, Scroll, Visibility, WorkKind,
+    dom::{Dom, DomNode},
     doubt::{Doubt, DoubtKind},
-    geometry::{Rect, Size},
-    screen::{Element, Foreground, MAX_ELEMENTS, Read, Role, Screen, Scroll, Visibility, WorkKind},
 };
+use tapproof_types::geometry::{Rect, Size};
 
 use crate::{
     cdp::{Fault, text},
+    load_error,
     page::Pages,
     state::{Tab, World, app_of},
 };
@@ -27,6 +30,8 @@ pub(crate) struct Reader {
     last: Screen,
     /// Whether an animation was running, which changes the screen without any event.
     pub(crate) animating: bool,
+    /// Set for a flow, to the CSS selectors that it has.
+    pub(crate) css: Option<Vec<String>>,
 }
 
 #[derive(Default)]
@@ -60,6 +65,12 @@ struct Document {
     truncated: bool,
     /// Which other limits it met.
     cuts: Vec<String>,
+    #[serde(default)]
+    partial: bool,
+    idle: bool,
+    asleep: bool,
+    #[serde(default)]
+    dom: Vec<DomNode>,
     settled: bool,
     animating: bool,
 }
@@ -73,17 +84,23 @@ struct Inner {
 
 impl Reader {
     /// The only fault is that the browser is gone.
-    pub(crate) async fn observe(&mut self, pages: &Pages) -> Result<Screen, Fault> {
+    pub(crate) async fn observe(&mut self, pages: &Pages, rows: Option<&Rows>) -> Result<Screen, Fault> {
         let size = pages.state().emulation.size;
-        let (began, mut before) = (Instant::now(), Vec::new());
+        let (began, mut before, was_quiet) = (Instant::now(), Vec::new(), pages.state().is_quiet());
         pages.state.send_if_modified(|state| {
             before = state.pending.read_began(began);
             false
         });
-        let mut screen = Screen { size, ..self.page(pages, size).await? };
+        let mut screen = Screen { size, ..self.page(pages, size, rows).await? };
         pages.state.send_if_modified(|state| {
             screen.pending = state.pending.read_ended(before, Instant::now());
             state.report_faults(&pages.cdp, &mut screen, began);
+            screen.idle &= was_quiet && state.is_quiet() && screen.pending.is_empty();
+            screen.file_chooser = state.files.chooser.is_some();
+            let is_error_page = state.front().is_some_and(|tab| tab.url.starts_with("chrome-error:"));
+            if let Some((why, hint)) = state.load_error.as_deref().filter(|_| is_error_page).map(load_error::explain) {
+                screen.read_note = Some(format!("the page did not load: {why}; {hint}"));
+            }
             // The next read will be without it, and no event says so.
             let has_answer = screen.pending.iter().any(|work| work.kind == WorkKind::Answer);
             state.changes += u64::from(has_answer);
@@ -96,7 +113,7 @@ impl Reader {
         Ok(screen.sanitized())
     }
 
-    async fn page(&mut self, pages: &Pages, size: Size) -> Result<Screen, Fault> {
+    async fn page(&mut self, pages: &Pages, size: Size, rows: Option<&Rows>) -> Result<Screen, Fault> {
         let mut fault = Fault::Interrupted;
         // A document that is replaced under the read has a successor to read instead.
         for _ in 0..3 {
@@ -120,12 +137,12 @@ impl Reader {
                 let is_same = self.last.app.as_ref().map(|last| &last.app_id) == app.as_ref().map(|app| &app.app_id);
                 let beneath = if is_same { self.last.clone() } else { Screen { app, ..Screen::default() } };
                 let doubts = vec![Doubt::new(DoubtKind::HiddenTree, "a dialog keeps the page from being read")];
-                return Ok(Screen { truncated: true, doubts, ..beneath });
+                return Ok(Screen { truncated: true, doubts, dom: None, ..beneath });
             }
             if !pages.state().answers(&tab.id) {
                 return unread(Read::Unavailable, "a page is loading");
             }
-            match self.tab(pages, &tab, size).await {
+            match self.tab(pages, &tab, size, rows).await {
                 Ok(screen) => {
                     self.last = screen.clone();
                     return Ok(screen);
@@ -144,27 +161,34 @@ impl Reader {
         Ok(Screen::unread(Read::Unavailable, fault.to_string()))
     }
 
-    async fn tab(&mut self, pages: &Pages, tab: &Tab, size: Size) -> Result<Screen, Fault> {
+    async fn tab(&mut self, pages: &Pages, tab: &Tab, size: Size, rows: Option<&Rows>) -> Result<Screen, Fault> {
         let live: Vec<u64> = pages.state().frames.values().flat_map(|frame| &frame.world).map(|w| w.serial).collect();
         self.documents.retain(|serial, _| live.contains(serial));
         self.animating = false;
         let elements = vec![Element::new(Role::WebView, size.rect())];
-        let mut screen = Screen { read: Read::Available, settled: true, elements, ..Screen::default() };
+        let mut screen = Screen { read: Read::Available, settled: true, idle: true, elements, ..Screen::default() };
+        screen.dom = self.css.clone().map(|css| Dom { nodes: Vec::new(), css, is_asleep: true });
+        let (most, words) = match rows {
+            Some(Rows::All) => (MAX_LIST_ELEMENTS, None),
+            Some(Rows::With(words)) => (MAX_ELEMENTS, Some(words)),
+            None => (MAX_ELEMENTS, None),
+        };
         let mut unread = vec![Inner { index: 0, id: Some(tab.id.clone()), place: Value::Null }];
         while let Some(Inner { index, id, place }) = unread.pop() {
             let base = screen.elements.len();
-            let options = json!({"size": size, "limit": MAX_ELEMENTS.saturating_sub(base)});
+            let options =
+                json!({"size": size, "limit": most.saturating_sub(base), "mostElements": most, "words": words});
             let (world, document) = match self.document(pages, &id.unwrap_or_default(), place, options).await {
                 Ok(read) => read,
                 Err(fault) if index == 0 || fault == Fault::Gone => return Err(fault),
                 Err(_) => {
                     screen.cut_short("a frame could not be read");
-                    screen.settled = false;
+                    (screen.settled, screen.idle) = (false, false);
                     continue;
                 }
             };
             if index == 0 {
-                screen.app = document.foreground();
+                (screen.app, screen.address) = (document.foreground(), Some(document.href.clone()));
                 screen.elements[0].key = Some(format!("{}:page", world.serial));
             }
             let is_denied = pages.state().is_denied(&world.frame);
@@ -174,9 +198,20 @@ impl Reader {
                 frame.scroll = document.scroll.filter(|scroll| index == 0 || has_room(scroll));
                 frame.focused = false;
             }
-            let too_many = document.truncated.then(|| format!("it has over {MAX_ELEMENTS} elements"));
+            let too_many = document.truncated.then(|| format!("it has over {most} elements"));
             too_many.iter().chain(&document.cuts).for_each(|why| screen.cut_short(why));
             screen.settled &= document.settled;
+            screen.idle &= document.idle;
+            screen.partial |= document.partial;
+            if let Some(dom) = &mut screen.dom {
+                let (first, frame) = (dom.nodes.len(), dom.nodes.iter().rposition(|node| node.elements == [index]));
+                dom.is_asleep &= document.asleep;
+                dom.nodes.extend(document.dom.into_iter().map(|node| DomNode {
+                    parent: node.parent.map(|parent| first + parent).or(frame),
+                    elements: node.elements.iter().map(|own| base + own).collect(),
+                    ..node
+                }));
+            }
             self.animating |= document.animating || !document.settled;
             screen.elements.extend(document.elements.into_iter().map(|element| Element {
                 parent: Some(element.parent.map_or(index, |parent| base + parent)),
@@ -185,7 +220,9 @@ impl Reader {
             }));
             unread.extend(document.frames.into_iter().rev().map(|inner| Inner { index: base + inner.index, ..inner }));
         }
-        Ok(Screen { elements: in_reading_order(screen.elements), ..screen })
+        screen.limit_to(most);
+        let elements = in_reading_order(screen.elements, screen.dom.as_mut());
+        Ok(Screen { elements, ..screen })
     }
 
     async fn document(
@@ -199,6 +236,7 @@ impl Reader {
         let known = self.documents.entry(world.serial).or_default();
         known.introduce(pages, &world).await?;
         options["prefix"] = world.serial.into();
+        options["css"] = json!(self.css);
         options["hasFrames"] = (!known.frames.is_empty()).into();
         let read = async || {
             let json = pages.run(&world, "read", json!([place, options])).await?;
@@ -288,7 +326,7 @@ impl Known {
 }
 
 /// Frames are read after the document around them, and their content belongs where the frame stands.
-fn in_reading_order(elements: Vec<Element>) -> Vec<Element> {
+fn in_reading_order(elements: Vec<Element>, dom: Option<&mut Dom>) -> Vec<Element> {
     let mut children = vec![Vec::new(); elements.len()];
     for (index, element) in elements.iter().enumerate().skip(1) {
         children[element.parent.filter(|&parent| parent < index).unwrap_or(0)].push(index);
@@ -300,6 +338,9 @@ fn in_reading_order(elements: Vec<Element>) -> Vec<Element> {
         stack.extend(children[index].iter().rev());
     }
     let moved = |link: Option<usize>| places.get(link?).copied();
+    for node in dom.into_iter().flat_map(|dom| &mut dom.nodes) {
+        node.elements = node.elements.iter().filter_map(|&old| moved(Some(old))).collect();
+    }
     let relink = |old: Element| Element { parent: moved(old.parent), label_for: moved(old.label_for), ..old };
     let mut placed: Vec<_> = places.iter().zip(elements.into_iter().map(relink)).collect();
     placed.sort_by_key(|(place, _)| **place);

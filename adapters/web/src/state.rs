@@ -4,18 +4,24 @@
 
 mod console;
 mod faults;
+mod files;
+mod logins;
 mod network;
 mod setup;
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
-use tapproof_model::{device::LogEntry, ids::AppId, screen::Crash};
+use tapproof_screen::Crash;
+use tapproof_types::{device::LogEntry, ids::AppId};
 
-pub(crate) use self::setup::{Emulation, WORLD_NAME, WORLD_SCRIPT};
+pub(crate) use self::{
+    files::Files,
+    setup::{Emulation, WORLD_NAME, WORLD_SCRIPT},
+};
 use crate::{
     cdp::{Cdp, Event, text},
     pending::{Pending, Timer},
@@ -34,6 +40,14 @@ pub(crate) struct State {
     pub(crate) prompts: Vec<Prompt>,
     pub(crate) pending: Pending,
     pub(crate) faults: faults::Faults,
+    pub(crate) files: Files,
+    pub(crate) logins: logins::Logins,
+    /// Every request, stream and socket that is open, and every worker, by id.
+    open: HashSet<String>,
+    /// A page has been opened in this context.
+    pub(crate) has_loaded: bool,
+    /// Why the page in front could not be loaded.
+    pub(crate) load_error: Option<String>,
     /// The latest keep-alive requests: by URL when the page has announced one, and by id once it has been sent.
     keepalive: VecDeque<String>,
     pub(crate) logs: VecDeque<LogEntry>,
@@ -108,6 +122,11 @@ impl State {
         !self.has_dialog() && self.frames.get(frame).is_some_and(is_up) && !self.front().is_some_and(|tab| tab.crashed)
     }
 
+    /// Nothing outside the documents can be about to change them.
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.open.is_empty() && self.tabs.len() == 1 && self.prompts.is_empty()
+    }
+
     pub(crate) fn note_crash(&mut self, hang: bool, detail: String) {
         let app_id = self.front().and_then(|tab| app_of(&tab.url));
         if let Some(app_id) = app_id.filter(|_| self.crashes.iter().all(|crash| crash.hang != hang)) {
@@ -121,6 +140,8 @@ impl State {
             "Target.attachedToTarget" => self.attached(cdp, &session, &params),
             "Target.detachedFromTarget" => self.detached(cdp, text(&params["sessionId"])),
             "Fetch.requestPaused" => return self.paused(cdp, &session, &params, now),
+            "Fetch.authRequired" => return self.logins.answer(cdp, &session, &params),
+            "Browser.downloadWillBegin" | "Browser.downloadProgress" => self.downloading(cdp, &params, now),
             _ if !self.sessions.contains_key(&session) => return,
             crate::cdp::REFUSED => self.setup_refused(&session, text(&params)),
             "Inspector.targetCrashed" => self.crashed(&session),
@@ -148,6 +169,8 @@ impl State {
                 self.prompts.insert(0, Prompt::dialog(self.serial, &session, &params));
             }
             "Page.javascriptDialogClosed" => self.prompts.retain(|prompt| !prompt.is_dialog_of(&session)),
+            "Page.fileChooserOpened" => self.files.opened(&session, &params),
+            "Network.webSocketCreated" | "Network.webTransportCreated" => self.note_open(&params),
             "Input.dragIntercepted" => self.drag = Some(params["data"].clone()),
             _ if self.load_event(&session, &method, &params, now) => self.release_documents(cdp),
             _ => return,
@@ -185,6 +208,7 @@ impl State {
                 frame.session = session.to_owned();
                 frame.parent = frame.parent.take().or(target["parentFrameId"].as_str().map(str::to_owned));
             }
+            self.open.extend(kind.ends_with("worker").then(|| session.to_owned()));
             setup::prepare(cdp, session, kind, &self.emulation);
         }
         cdp.post(session, "Runtime.runIfWaitingForDebugger", json!({}));
@@ -192,6 +216,8 @@ impl State {
 
     fn detached(&mut self, cdp: &Cdp, session: &str) {
         self.sessions.remove(session);
+        self.open.remove(session);
+        self.files.chooser.take_if(|chooser| chooser.session == session);
         self.pending.abandon(session, None);
         self.forget_worlds(|world| world.session == session);
         let Some(place) = self.tabs.iter().position(|tab| tab.session == session) else { return };
@@ -272,6 +298,12 @@ impl State {
         true
     }
 
+    fn note_open(&mut self, params: &Value) {
+        if self.open.len() < MOST_OPEN {
+            self.open.insert(params["requestId"].as_str().unwrap_or(text(&params["transportId"])).to_owned());
+        }
+    }
+
     fn frame(&mut self, id: &str, session: &str) -> &mut Frame {
         self.frames.entry(id.to_owned()).or_insert_with(|| Frame { session: session.to_owned(), ..Frame::default() })
     }
@@ -290,3 +322,4 @@ pub(crate) fn app_of(url: &str) -> Option<AppId> {
 }
 
 const MOST_KEEPALIVE: usize = 64;
+const MOST_OPEN: usize = 10_000;

@@ -6,7 +6,7 @@ use std::{env, error::Error, io};
 use tapproof_android::AndroidProvider;
 use tapproof_config::{Home, Settings};
 use tapproof_driver::{Primitive, Provider};
-use tapproof_model::geometry::Point;
+use tapproof_types::geometry::Point;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {

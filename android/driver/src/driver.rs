@@ -1,231 +1,162 @@
-//! One open device. It sends each primitive to the module that can do it, and keeps what must last between calls:
-//! the chosen path, the crash watch, and the apps of the task.
+//! One open device. It sends each call to the module that can answer it, and keeps those modules' state between calls.
 
-use std::{path::Path, time::Duration};
+use std::{collections::HashMap, path::Path, time::Duration};
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Primitive, Progress, Undelivered, gaps, unsupported};
-use tapproof_model::{
-    device::{Capability, LogEntry},
+use tapproof_driver::{Control, Driver, Primitive, Progress, Rows, Undelivered, capability, unsupported};
+use tapproof_plan::{Answer, BuildKind, Launch};
+use tapproof_screen::{
+    Role, Screen,
     doubt::{Doubt, DoubtKind},
+};
+use tapproof_types::{
+    device::{Capability, LogEntry},
     error::{Code, Error},
     geometry::Point,
     ids::AppId,
-    plan::{Answer, BuildKind},
-    screen::{Foreground, Read, Role, Screen},
 };
-use tokio::time::{sleep, timeout};
+use tokio::time::Instant;
 
 use crate::{
-    AndroidSettings, DrivePath, apps, capabilities,
-    helper::Helper,
+    AndroidSettings, apps, capabilities,
+    clipboard::Clipboard,
+    controls,
+    device::Device,
+    hint::Cleared,
     input::{Input, Stroke},
+    install,
+    location::Location,
     logcat::{self, CrashWatch},
-    profile::Profile,
-    shell::Shell,
-    stock, system,
-    tree::{self, AppWindow, Dump},
+    media,
+    observer::Observer,
+    permissions::{self, Grants},
+    preparation::Preparation,
+    reader::{Reading, SECURE},
+    route::Route,
+    stock, system, tree, undo,
     video::Recording,
-    windows::{self, Shown},
 };
 
 pub(crate) struct AndroidDriver {
-    shell: Shell,
-    profile: Profile,
-    install_timeout: Duration,
+    device: Device,
+    settings: AndroidSettings,
     route: Route,
+    observer: Observer,
+    preparation: Preparation,
+    location: Location,
+    clipboard: Clipboard,
     crashes: Option<CrashWatch>,
     recording: Option<Recording>,
-    /// Launched since the task began.
-    task_apps: Vec<AppId>,
-    /// Launched since the device was last tidied.
+    /// Since the device was last tidied.
     launched: Vec<AppId>,
-    in_front: Option<AppId>,
+    /// What the task's `set_permission` steps have set.
+    grants: HashMap<AppId, Grants>,
     /// The buttons of the permission prompt in the last read.
     prompt: Vec<(Answer, Point)>,
-    /// The windows of the last read that was found to have all that its app shows.
-    whole: Vec<AppWindow>,
-}
-
-enum Route {
-    /// `None` between one helper's end and the next one's start.
-    Helper(Option<Helper>),
-    Stock {
-        why: String,
-        /// The node's owner asked for it.
-        is_chosen: bool,
-    },
 }
 
 impl AndroidDriver {
-    pub(crate) async fn open(
-        shell: Shell,
-        profile: Profile,
-        settings: &AndroidSettings,
-        progress: &Progress,
-    ) -> Result<Self, Error> {
-        let route = if settings.path == DrivePath::Stock {
-            Route::Stock { why: "android.path is \"stock\"".to_owned(), is_chosen: true }
-        } else {
-            progress(format!("starting the helper on {}", shell.serial));
-            match Helper::start(&shell).await {
-                Ok(helper) => Route::Helper(Some(helper)),
-                Err(error)
-                    if settings.path == DrivePath::Auto
-                        && !matches!(error.code, Code::DeviceUnavailable | Code::DeviceBusy) =>
-                {
-                    progress(format!("falling back to uiautomator: {error}"));
-                    Route::Stock { why: error.message, is_chosen: false }
-                }
-                Err(error) => return Err(error),
-            }
-        };
+    pub(crate) async fn open(device: Device, settings: &AndroidSettings, progress: &Progress) -> Result<Self, Error> {
         Ok(Self {
-            shell,
-            profile,
-            install_timeout: settings.install_timeout,
-            route,
+            route: Route::choose(&device.shell, settings.path, progress).await?,
+            device,
+            settings: settings.clone(),
+            observer: Observer::default(),
+            preparation: Preparation::new(settings.animations),
+            location: Location::default(),
+            clipboard: Clipboard::default(),
             crashes: None,
             recording: None,
-            task_apps: Vec::new(),
             launched: Vec::new(),
-            in_front: None,
+            grants: HashMap::new(),
             prompt: Vec::new(),
-            whole: Vec::new(),
         })
     }
 
-    /// The helper, started again if it has ended; `None` on the stock path.
-    async fn helper(&mut self) -> Result<Option<&mut Helper>, Error> {
-        let Route::Helper(helper) = &mut self.route else { return Ok(None) };
-        if !helper.as_ref().is_some_and(Helper::is_alive) {
-            *helper = None;
-            self.profile.confirm(&Profile::read(&self.shell).await?, &self.shell)?;
-            *helper = Some(Helper::start(&self.shell).await?);
-        }
-        Ok(helper.as_mut())
-    }
-
-    async fn read(&mut self) -> Result<Screen, Error> {
-        let mut second_try = false;
-        loop {
-            let Some(helper) = self.helper().await? else { return stock::read(&self.shell).await };
-            let dump = helper.read().await.and_then(|xml| Dump::parse(&String::from_utf8_lossy(&xml)));
-            match dump {
-                Ok(dump) => return self.screen_of(dump).await,
-                Err(error) if helper.is_alive() => return Ok(Screen::unread(Read::Unavailable, error.message)),
-                Err(error) if second_try => return Err(error),
-                Err(_) => second_try = true,
-            }
-        }
-    }
-
-    /// Asks the window manager whether a window is missing from the helper's dump, unless its windows are as they were.
-    async fn screen_of(&mut self, mut dump: Dump) -> Result<Screen, Error> {
-        dump.last_app.clone_from(&self.in_front);
-        let (read, mut screen) = (dump.app_windows(), dump.into_screen());
-        let is_known = read == self.whole || screen.doubts.contains(&gaps::under_dialog());
-        if let Some(package) = screen.app.as_ref().filter(|_| !is_known).map(|app| app.app_id.as_str()) {
-            let shown = Shown::parse(&self.shell.query(windows::LIST).await?.text(), package);
-            if shown.pages > read.iter().filter(|window| window.package == package).count().max(1) {
-                screen.doubts.push(gaps::under_dialog());
-            } else {
-                self.whole = read;
-            }
-        }
-        Ok(screen)
-    }
-
-    async fn send(&mut self, input: Input<'_>) -> Result<(), Undelivered> {
-        match self.helper().await.map_err(Undelivered::NotSent)? {
-            Some(helper) => helper.send(&input).await,
-            None => stock::send(&self.shell, self.profile.api, &input).await,
-        }
-    }
-}
-
-#[async_trait]
-impl Driver for AndroidDriver {
-    fn capabilities(&self) -> Vec<Capability> {
-        let stock = match &self.route {
-            Route::Helper(_) => None,
-            Route::Stock { why, .. } => Some(why.as_str()),
-        };
-        capabilities::list(self.profile.api, stock)
-    }
-
-    async fn begin(&mut self) -> Result<(), Error> {
-        (self.crashes, self.recording) = (None, None);
-        self.task_apps.clear();
-        let now = system::wake(&self.shell, &self.profile).await?;
-        self.crashes = Some(CrashWatch::start(&self.shell, now).await?);
-        if matches!(self.route, Route::Helper(_)) {
-            // A read takes the earlier toasts with it.
-            self.read().await?;
-        }
-        Ok(())
-    }
-
-    async fn observe(&mut self) -> Result<Screen, Error> {
-        let mut screen = self.read().await?;
-        self.prompt = tree::prompt_buttons(&screen);
-        if screen.permission_prompt {
-            let app_id = apps::behind_prompt(&self.shell).await?.or_else(|| self.in_front.clone());
-            screen.app = app_id.map(|app_id| Foreground { app_id, activity: None });
-        }
-        if let Some(app) = &screen.app {
-            self.in_front = Some(app.app_id.clone());
-        }
+    async fn look(&mut self, picture: bool) -> Result<Reading, Error> {
+        self.location.keep_up(&self.device.shell).await?;
+        let mut reading = self.observer.look(&self.device, &mut self.route, picture).await?;
+        let screen = &mut reading.screen;
+        self.prompt = tree::prompt_buttons(screen);
         if let Some(watch) = &mut self.crashes {
             let unseen = "logcat has stopped and cannot be read back, so the app may have crashed";
-            match watch.take(&self.shell).await? {
-                Some(crashes) => screen.crashes = crashes,
+            match watch.take(&self.device.shell).await? {
+                Some(crashes) => screen.crashes.extend(crashes),
                 None => screen.doubts.push(Doubt::new(DoubtKind::UnseenCrash, unseen)),
             }
         }
-        Ok(screen)
+        Ok(reading)
     }
 
-    async fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
-        if let Some(helper) = self.helper().await?
-            && let Ok(image) = helper.screenshot().await
-        {
-            return Ok(image);
+    async fn launch(&mut self, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
+        for apps in [&mut self.observer.task_apps, &mut self.launched].into_iter().filter(|apps| !apps.contains(app)) {
+            apps.push(app.clone());
         }
-        stock::screenshot(&self.shell).await
+        // The launch's own word is the later one, and its `all` covers every earlier name.
+        let earlier = self.grants.entry(app.clone()).or_default();
+        earlier.retain(|name, _| ![name, permissions::ALL].iter().any(|it| options.permissions.contains_key(*it)));
+        let mut grants = if options.clear_state { earlier.clone() } else { Grants::new() };
+        grants.extend(options.permissions.clone());
+        apps::launch(&self.device, app, options, &grants, &mut self.observer.notes).await
     }
 
-    async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
-        let (shell, api) = (&self.shell, self.profile.api);
+    async fn set_permission(&mut self, app: &AppId, name: &str, granted: bool) -> Result<(), Undelivered> {
+        let grant = Grants::from([(name.to_owned(), granted)]);
+        permissions::apply(&self.device, app, &grant, &mut self.observer.notes).await?;
+        let earlier = self.grants.entry(app.clone()).or_default();
+        earlier.retain(|_, _| name != permissions::ALL);
+        earlier.extend(grant);
+        Ok(())
+    }
+
+    async fn control(&mut self, control: &Control) -> Result<(), Undelivered> {
+        let (device, shell) = (&self.device, &self.device.shell);
+        match (control, device.console) {
+            (Control::Uninstall { app }, _) => {
+                self.grants.remove(app);
+                install::uninstall(shell, app, self.settings.install_timeout).await
+            }
+            (Control::Kill { app }, _) => apps::kill(device, app).await,
+            (Control::SetClipboard { text }, _) => self.clipboard.set(device, &mut self.route, text).await,
+            (Control::SetDarkMode { enabled }, _) => controls::set_dark_mode(shell, *enabled).await,
+            (Control::SetAirplaneMode { enabled }, _) => controls::set_airplane_mode(shell, *enabled).await,
+            (Control::AddMedia { paths }, _) => media::add(device, paths, self.settings.install_timeout).await,
+            (Control::Push { app, notification }, _) => controls::push(device, app, notification).await,
+            (Control::OpenNotifications, _) => controls::open_notifications(shell).await,
+            (Control::Biometric { matches }, Some(console)) => controls::touch_sensor(console, *matches).await,
+            (Control::Biometric { .. }, None) | (Control::ClearKeychain, _) => {
+                Err(Undelivered::unsupported(format!("this device cannot do {}", control.step())))
+            }
+        }
+    }
+
+    async fn send(&mut self, input: Input<'_>) -> Result<(), Undelivered> {
+        self.route.send(&self.device, input).await
+    }
+
+    async fn dispatch(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
+        let shell = &self.device.shell;
         let cannot = |why: String| Err(Undelivered::unsupported(why));
         match primitive {
-            Primitive::Launch { app, options } => {
-                for apps in [&mut self.task_apps, &mut self.launched].into_iter().filter(|apps| !apps.contains(app)) {
-                    apps.push(app.clone());
-                }
-                apps::launch(shell, api, app, options).await
-            }
+            Primitive::Launch { app, options } => self.launch(app, options).await,
             Primitive::Terminate { app } => apps::terminate(shell, app).await,
             Primitive::Install { path, kind: BuildKind::Apk | BuildKind::Splits } => {
-                apps::install(shell, path, self.install_timeout).await
+                install::install(shell, path, self.settings.install_timeout).await
             }
             Primitive::Install { kind, .. } => {
                 cannot(format!("Android installs APKs, and this build is of kind {kind}"))
             }
-            Primitive::OpenUrl { url } => apps::open_url(shell, url).await,
+            Primitive::OpenUrl { url } => apps::open_url(shell, url, &mut self.observer.notes).await,
             Primitive::SetPermission { app, permission, granted } => {
-                apps::set_permission(shell, app, permission, *granted).await
+                self.set_permission(app, permission, *granted).await
             }
-            Primitive::SetOrientation { orientation } => {
-                system::set_orientation(shell, &self.profile, *orientation).await
-            }
-            Primitive::SetLocation { latitude, longitude } => {
-                system::set_location(shell, api, *latitude, *longitude).await
-            }
+            Primitive::SetOrientation { orientation } => self.observer.rotation.set(&self.device, *orientation).await,
+            Primitive::SetLocation { latitude, longitude } => self.location.set(shell, *latitude, *longitude).await,
+            Primitive::Control(control) => self.control(control).await,
             Primitive::Tap { point, times, hold, key } => {
                 self.send(Input::Tap { point: *point, times: *times, hold: *hold, key: key.as_deref() }).await
             }
-            Primitive::Type { text } => self.send(Input::Type(text)).await,
+            Primitive::Type { text } => self.send(Input::Type(text, self.settings.typing)).await,
             Primitive::Clear { length } => self.send(Input::Clear((*length).min(LONGEST_CLEAR))).await,
             Primitive::Press { key } => self.send(Input::press(*key)).await,
             Primitive::Swipe { from, to, duration } => self.send(Stroke::swipe(*from, *to, *duration).into()).await,
@@ -234,9 +165,13 @@ impl Driver for AndroidDriver {
             Primitive::Pinch { area, scale, duration } => {
                 self.send(Stroke::pinch(*area, *scale, *duration).into()).await
             }
-            Primitive::Click { .. } | Primitive::Hover { .. } | Primitive::Wheel { .. } | Primitive::Chord { .. } => {
-                Err(Undelivered::NotSent(primitive.unsupported()))
-            }
+            Primitive::ScrollIntoView { .. }
+            | Primitive::ScrollThrough { .. }
+            | Primitive::ChooseFiles { .. }
+            | Primitive::Click { .. }
+            | Primitive::Hover { .. }
+            | Primitive::Wheel { .. }
+            | Primitive::Chord { .. } => Err(Undelivered::NotSent(primitive.unsupported())),
             Primitive::HideKeyboard => self.send(Input::HideKeyboard).await,
             Primitive::Select { element, value } if element.role == Role::Slider => {
                 self.send(Input::Slide { key: element.key.as_deref(), value }).await
@@ -250,6 +185,75 @@ impl Driver for AndroidDriver {
             }
         }
     }
+}
+
+#[async_trait]
+impl Driver for AndroidDriver {
+    fn capabilities(&self) -> Vec<Capability> {
+        capabilities::list(&self.device, self.route.why_stock())
+    }
+
+    async fn begin(&mut self) -> Result<(), Error> {
+        (self.crashes, self.recording) = (None, None);
+        self.grants.clear();
+        let awake = system::wake(&self.device.shell, &self.device.profile).await?;
+        self.device.user = awake.user;
+        self.crashes = Some(CrashWatch::start(&self.device.shell, awake.clock).await?);
+        self.preparation.ensure(&self.device).await?;
+        self.observer.reader.animations_are_off = self.preparation.animations_are_off;
+        self.observer.begin(&self.device, &mut self.route).await
+    }
+
+    async fn observe(&mut self) -> Result<Screen, Error> {
+        Ok(self.look(false).await?.screen)
+    }
+
+    /// On the stock path the dump first waits for the screen to rest, so a picture taken meanwhile would be older.
+    async fn observe_with_screenshot(
+        &mut self,
+        _rows: &Rows,
+    ) -> Option<(Result<Screen, Error>, Result<Vec<u8>, Error>)> {
+        if self.route.why_stock().is_some() {
+            return None;
+        }
+        Some(match self.look(true).await {
+            Ok(Reading { screen, picture: Some(picture) }) => (Ok(screen), Ok(picture)),
+            Ok(Reading { screen, picture: None }) => {
+                (Ok(Screen { settled: false, ..screen }), stock::screenshot(&self.device.shell).await)
+            }
+            Err(error) => (Err(error.clone()), Err(error)),
+        })
+    }
+
+    async fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
+        self.route.screenshot(&self.device).await
+    }
+
+    /// This one is compared with a baseline, and one black picture matches any other.
+    async fn lossless_screenshot(&mut self) -> Result<Vec<u8>, Error> {
+        if self.observer.reader.is_secure {
+            return Err(Error::new(Code::EvidenceUnavailable, SECURE).hint("use a build without FLAG_SECURE"));
+        }
+        self.screenshot().await
+    }
+
+    async fn clipboard(&mut self) -> Result<String, Error> {
+        self.route.helper_for(&self.device, "the clipboard").await?.clipboard(self.device.user).await
+    }
+
+    async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
+        if let Primitive::Control(_) | Primitive::Press { .. } | Primitive::SetLocation { .. } = primitive {
+            capability::require(&self.capabilities(), primitive)?;
+        }
+        // Before, in case this call is dropped; and after, since the app's time to answer starts then.
+        self.observer.note_action();
+        let outcome = self.dispatch(primitive).await;
+        self.observer.note_action();
+        if outcome.is_ok() && matches!(primitive, Primitive::Clear { .. }) {
+            self.observer.reader.cleared = Cleared::Unchecked;
+        }
+        outcome
+    }
 
     fn check_secret(&self, _text: &str) -> Result<(), Error> {
         let Route::Stock { why, is_chosen: false } = &self.route else { return Ok(()) };
@@ -259,45 +263,34 @@ impl Driver for AndroidDriver {
     }
 
     async fn changed(&mut self, at_most: Duration) {
-        match &mut self.route {
-            Route::Helper(Some(helper)) => {
-                // Not every change makes an event, and a screen that makes them without end is not read without end.
-                let event = timeout(at_most.min(LONGEST_QUIET), helper.changed());
-                let _ = tokio::join!(event, sleep(at_most.min(FRAME)));
-            }
-            Route::Helper(None) | Route::Stock { .. } => sleep(at_most.min(FRAME)).await,
-        }
+        self.route.changed(at_most.min(self.observer.reader.rest.longest_quiet(Instant::now()))).await;
     }
 
     async fn logs(&mut self, limit: usize) -> Result<Vec<LogEntry>, Error> {
-        let apps = if self.task_apps.is_empty() { self.in_front.as_slice() } else { &self.task_apps };
         let since = self.crashes.as_ref().map_or("1.0", |watch| &watch.since);
-        logcat::entries(&self.shell, since, apps, limit).await
+        logcat::entries(&self.device.shell, since, self.observer.own_apps(), limit).await
     }
 
     async fn start_video(&mut self) -> Result<(), Error> {
         self.recording = None;
-        self.recording = Some(Recording::start(&self.shell, self.profile.api).await?);
+        self.recording = Some(Recording::start(&self.device.shell, self.device.profile.api).await?);
         Ok(())
     }
 
     async fn finish_video(&mut self, file: &Path) -> Result<(), Error> {
         let recording =
             self.recording.take().ok_or_else(|| Error::new(Code::EvidenceUnavailable, "nothing is being recorded"))?;
-        recording.finish(&self.shell, file).await
+        recording.finish(&self.device.shell, file).await
     }
 
     async fn tidy(&mut self) -> Result<(), Error> {
-        self.recording = None;
-        system::tidy(&self.shell, &self.launched).await?;
+        (self.recording, self.location, self.observer) = (None, Location::default(), Observer::default());
+        self.preparation.note_tidied();
+        let undone = undo::tidy(&self.device.shell, &self.launched).await?;
         self.launched.clear();
-        self.task_apps.clear();
-        self.in_front = None;
-        Ok(())
+        self.clipboard.restore(&self.device, &mut self.route, &undone).await
     }
 }
 
-const FRAME: Duration = Duration::from_millis(16);
-const LONGEST_QUIET: Duration = Duration::from_millis(500);
 /// Deleting key by key must end, whatever length a field claims.
 const LONGEST_CLEAR: usize = 4000;

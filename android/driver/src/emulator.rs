@@ -2,14 +2,17 @@
 
 use std::{io, path::Path, time::Duration};
 
-use tapproof_driver::child;
-use tapproof_model::error::{Code, Error};
+use tapproof_driver::output::excerpt;
+use tapproof_os::child;
+use tapproof_types::error::{Code, Error};
 use tempfile::NamedTempFile;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
     time::timeout,
 };
+
+use crate::avd::Avd;
 
 /// An emulator that is starting. It is killed on drop, unless it was [released](Self::release).
 pub(crate) struct Starting {
@@ -18,12 +21,12 @@ pub(crate) struct Starting {
 }
 
 impl Starting {
-    pub(crate) fn spawn(program: &Path, avd: &str, arguments: &[String]) -> io::Result<Self> {
+    pub(crate) fn spawn(program: &Path, avd: &Avd, arguments: &[String]) -> io::Result<Self> {
         let log = NamedTempFile::new()?;
         let mut command = child::command(program);
-        command.args(["-avd", avd]).args(arguments).process_group(0);
+        command.env("ANDROID_AVD_HOME", &avd.home).args(["-avd", &avd.name]).args(arguments).process_group(0);
         command.stdout(log.as_file().try_clone()?).stderr(log.as_file().try_clone()?);
-        Ok(Self { process: Some(command.spawn()?), log })
+        Ok(Self { process: Some(child::spawn_alone(&mut command)?), log })
     }
 
     pub(crate) fn has_failed(&mut self) -> bool {
@@ -34,7 +37,7 @@ impl Starting {
     pub(crate) fn failure(&self, what: &str) -> Error {
         let log = std::fs::read(self.log.path()).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
-        let mut last: Vec<String> = log.lines().rev().take(12).map(crate::shell::brief).collect();
+        let mut last: Vec<String> = log.lines().rev().take(12).map(excerpt).collect();
         last.reverse();
         Error::new(Code::DeviceUnavailable, format!("{what}; its log ends:\n{}", last.join("\n")))
             .hint("run `emulator -accel-check`; a slow machine may need a longer android.boot_timeout")

@@ -4,8 +4,11 @@
 use std::{io, time::Duration};
 
 use data_encoding::HEXLOWER;
-use tapproof_driver::{Undelivered, output::next_line};
-use tapproof_model::{
+use tapproof_driver::{
+    Undelivered,
+    output::{excerpt, next_line},
+};
+use tapproof_types::{
     error::{Code, Error},
     geometry::Point,
     ids::Digest,
@@ -18,8 +21,9 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
+    Typing,
     input::{Input, Stroke},
-    shell::{FOLDER, Frames, LONGEST_OUTPUT, Shell, Stdin, brief, refusal},
+    shell::{FOLDER, Frames, LONGEST_OUTPUT, Shell, Stdin, refusal},
 };
 
 /// A task of its own does the reading and writing, so a call that is dropped leaves no half of a message behind.
@@ -32,6 +36,14 @@ pub(crate) struct Helper {
     last_id: u64,
     alive: bool,
     _pump: AbortOnDropHandle<()>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ReadOptions {
+    /// Wait a moment first for the screen's events to stop.
+    pub quiet: bool,
+    /// Take a screenshot meanwhile.
+    pub picture: bool,
 }
 
 struct Reply {
@@ -55,11 +67,11 @@ impl Helper {
             return Err(broken(&format!("it could not be copied to the device: {said}")));
         }
         // A helper of ours that has just been hung up on holds the one UiAutomation slot for a moment longer.
-        let give_up = Instant::now() + shell.patience;
+        let give_up = Instant::now() + shell.time_limit;
         loop {
             let script = format!("CLASSPATH={dex} exec app_process / dev.tapproof.helper.Main");
             let mut helper = Self::over(shell, shell.start(&script).await.map_err(Undelivered::into_error)?);
-            match helper.read().await {
+            match helper.read(ReadOptions::default()).await {
                 Ok(_) => return Ok(helper),
                 Err(error) if !error.message.contains("already registered") => return Err(error),
                 Err(_) if Instant::now() >= give_up => return Err(slot_taken()),
@@ -79,9 +91,26 @@ impl Helper {
         self.alive && !self.requests.is_closed()
     }
 
-    pub(crate) async fn read(&mut self) -> Result<Vec<u8>, Error> {
+    /// The XML, and the screenshot if one was taken.
+    pub(crate) async fn read(&mut self, options: ReadOptions) -> Result<(String, Option<Vec<u8>>), Error> {
         self.changes.mark_unchanged();
-        self.call("read", Duration::ZERO).await.map_err(Undelivered::into_error)
+        let option = |is_set: bool, word| if is_set { word } else { "" };
+        let request = ["read", option(options.quiet, " quiet"), option(options.picture, " picture")].concat();
+        let answer = self.call(&request, Duration::ZERO).await.map_err(Undelivered::into_error)?;
+        let mut parts = answer.splitn(2, |&byte| byte == 0);
+        let xml = String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned();
+        Ok((xml, parts.next().filter(|picture| !picture.is_empty()).map(<[u8]>::to_vec)))
+    }
+
+    pub(crate) async fn clipboard(&mut self, user: u32) -> Result<String, Error> {
+        let text = self.call(&format!("clipboard {user}"), Duration::ZERO).await.map_err(Undelivered::into_error)?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+
+    /// Returns what the clipboard then holds.
+    pub(crate) async fn set_clipboard(&mut self, user: u32, text: &str) -> Result<String, Undelivered> {
+        let request = format!("set-clipboard {user} {}", HEXLOWER.encode(text.as_bytes()));
+        Ok(String::from_utf8_lossy(&self.call(&request, Duration::ZERO).await?).into_owned())
     }
 
     pub(crate) async fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
@@ -106,8 +135,10 @@ impl Helper {
                 format!("stroke {hold} {} {rest}{}", travel.max(1), paths.collect::<String>())
             }
             Input::Key(code) => format!("key {code}"),
-            Input::Type("") => return Ok(()),
-            Input::Type(text) => format!("type {}", HEXLOWER.encode(text.as_bytes())),
+            Input::ActionKey => "action-key".to_owned(),
+            Input::Type("", _) => return Ok(()),
+            Input::Type(text, Typing::Keys) => format!("type {}", HEXLOWER.encode(text.as_bytes())),
+            Input::Type(text, Typing::SetText) => format!("set-text {}", HEXLOWER.encode(text.as_bytes())),
             Input::Clear(length) => format!("clear {length}"),
             Input::HideKeyboard => "hide-keyboard".to_owned(),
             Input::Slide { key, value } => {
@@ -136,7 +167,7 @@ impl Helper {
         };
         let reply = timeout(deadline, exchange).await.unwrap_or_else(|_| Err(self.shell.silent(deadline)));
         let Reply { status, body, .. } = reply.inspect_err(|_| self.alive = false).map_err(Undelivered::Unknown)?;
-        let said = || brief(&String::from_utf8_lossy(&body));
+        let said = || excerpt(&String::from_utf8_lossy(&body));
         match status.as_str() {
             "ok" => Ok(body),
             "stale" => Err(Undelivered::refused(Code::StaleObservation, said())),
@@ -174,7 +205,7 @@ async fn pump(
     let why = tokio::select! {
         () = write => return,
         ended = read => match ended {
-            Ok(output) => broken(&format!("it exited with status {}: {}", output.status, brief(&output.stderr))),
+            Ok(output) => broken(&format!("it exited with status {}: {}", output.status, excerpt(&output.stderr))),
             Err(error) => shell.lost(&error),
         },
     };

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use tapproof_driver::pinch_paths;
-use tapproof_model::{
-    geometry::{Point, Rect},
-    plan::Key,
-};
+use tapproof_plan::Key;
+use tapproof_types::geometry::{Point, Rect};
+
+use crate::Typing;
 
 // No `Debug`: typed text may be a secret.
 pub(crate) enum Input<'a> {
@@ -19,7 +19,9 @@ pub(crate) enum Input<'a> {
     Stroke(Stroke),
     /// One of `KeyEvent`'s codes.
     Key(u16),
-    Type(&'a str),
+    /// The keyboard's Search, Send or Done, which is no key to Android.
+    ActionKey,
+    Type(&'a str, Typing),
     Clear(usize),
     HideKeyboard,
     Slide {
@@ -45,6 +47,7 @@ impl Input<'_> {
             Key::Down => 20,
             Key::Left => 21,
             Key::Right => 22,
+            Key::Center => 23,
             Key::VolumeUp => 24,
             Key::VolumeDown => 25,
             Key::Power => 26,
@@ -54,6 +57,8 @@ impl Input<'_> {
             Key::Delete => 67,
             Key::Escape => 111,
             Key::AppSwitch => 187,
+            Key::Paste => 279,
+            Key::Action => return Self::ActionKey,
         })
     }
 
@@ -63,9 +68,9 @@ impl Input<'_> {
         match self {
             Self::Tap { times, hold, .. } => hold.unwrap_or_default().saturating_add(EACH_EVENT).saturating_mul(*times),
             Self::Stroke(stroke) => stroke.travel.saturating_add(stroke.hold + stroke.rest),
-            Self::Type(text) => keys(text.len()),
+            Self::Type(text, _) => keys(text.len()),
             Self::Clear(length) => keys(*length),
-            Self::Key(_) | Self::HideKeyboard | Self::Slide { .. } => EACH_EVENT,
+            Self::Key(_) | Self::ActionKey | Self::HideKeyboard | Self::Slide { .. } => EACH_EVENT,
         }
     }
 }

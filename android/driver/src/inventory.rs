@@ -3,18 +3,14 @@
 //! A listing is one request to the server. A device is asked about itself only when it appears or is still starting,
 //! and in the background, so that one which hangs holds up nothing.
 
-use std::{
-    collections::HashMap,
-    io,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, io, time::Duration};
 
-use tapproof_driver::child;
-use tapproof_model::{
+use parking_lot::Mutex;
+use tapproof_os::child;
+use tapproof_screen::text::printable;
+use tapproof_types::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Platform},
     ids::DeviceId,
-    text::printable,
 };
 use tokio::{
     sync::watch,
@@ -77,13 +73,13 @@ impl Inventory {
         Self { server, sdk, settings, known: Mutex::default(), server_start: Mutex::default() }
     }
 
-    /// Waits for the server to start, or for a new device's profile, until that work is `patience` old.
-    pub(crate) async fn list(&self, patience: Duration) -> io::Result<Vec<Entry>> {
-        let rows = self.rows(patience).await?;
+    /// Waits for the server to start, or for a new device's profile, until that work is `time_limit` old.
+    pub(crate) async fn list(&self, time_limit: Duration) -> io::Result<Vec<Entry>> {
+        let rows = self.rows(time_limit).await?;
         for (began, mut findings) in self.probe(&rows) {
-            let _ = timeout_at(began + patience, findings.wait_for(Option::is_some)).await;
+            let _ = timeout_at(began + time_limit, findings.wait_for(Option::is_some)).await;
         }
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.known.lock();
         let mut entries: Vec<Entry> = Vec::new();
         for row in rows {
             let Some(known) = known.get_mut(&row.serial) else { continue };
@@ -120,12 +116,12 @@ impl Inventory {
         emulator::console_port(serial).filter(|_| self.server.is_on_loopback())
     }
 
-    async fn rows(&self, patience: Duration) -> io::Result<Vec<Row>> {
-        let ask = async || timeout(patience, self.server.devices()).await?;
+    async fn rows(&self, time_limit: Duration) -> io::Result<Vec<Row>> {
+        let ask = async || timeout(time_limit, self.server.devices()).await?;
         match ask().await {
             Err(error) if adb::is_absent(&error) => {
                 let (began, mut started) = self.start_server().ok_or(error)?;
-                let _ = timeout_at(began + patience, started.wait_for(Option::is_some)).await;
+                let _ = timeout_at(began + time_limit, started.wait_for(Option::is_some)).await;
                 ask().await
             }
             answer => answer,
@@ -135,7 +131,7 @@ impl Inventory {
     /// The server is shared with the person's other tools, so it is left running, as `adb` itself leaves it.
     fn start_server(&self) -> Option<(Instant, watch::Receiver<Option<()>>)> {
         let spec = self.server.listen_spec().filter(|_| self.settings.start_server)?;
-        let mut start = self.server_start.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut start = self.server_start.lock();
         if start.as_ref().is_none_or(|job| job.is_done() && job.began.elapsed() > RESTART_PAUSE) {
             let mut command = child::command(self.sdk.adb()?);
             command.args(["-L", &spec, "start-server"]).process_group(0).kill_on_drop(true);
@@ -149,7 +145,7 @@ impl Inventory {
 
     /// Forgets what has gone and asks whatever is new or unready. Returns the questions worth waiting for.
     fn probe(&self, rows: &[Row]) -> Vec<(Instant, watch::Receiver<Option<Findings>>)> {
-        let mut all = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.known.lock();
         let mut before = std::mem::take(&mut *all);
         for row in rows {
             let ask =
@@ -177,7 +173,7 @@ impl Inventory {
 }
 
 async fn investigate(mut shell: Shell, console: Option<u16>, online: bool) -> Findings {
-    shell.patience = Duration::ZERO;
+    shell.time_limit = Duration::ZERO;
     let profile = if online { Profile::read(&shell).await.ok() } else { None };
     let avd = match (profile.as_ref().and_then(|profile| profile.avd.clone()), console) {
         (None, Some(port)) => emulator::console(port, emulator::AVD_NAME).await.ok().filter(|name| !name.is_empty()),

@@ -6,27 +6,46 @@
 
 mod adb;
 mod apps;
+mod avd;
 mod capabilities;
+mod clipboard;
+mod controls;
+mod device;
 mod driver;
 mod emulator;
 mod helper;
+mod hint;
 mod input;
+mod install;
 mod inventory;
+mod keyboard;
+mod location;
 mod logcat;
+mod media;
+mod observer;
+mod permissions;
+mod pool;
+mod preparation;
 mod profile;
 mod provider;
 mod proxy;
+mod reader;
+mod rest;
+mod rotation;
+mod route;
 mod sdk;
 mod settings;
 mod shell;
+mod standing;
 mod stock;
 mod system;
 mod tree;
+mod undo;
 mod video;
 mod windows;
 
 pub use self::{
     provider::AndroidProvider,
-    settings::{AndroidSettings, DrivePath},
+    settings::{AndroidSettings, Animations, DrivePath, Typing},
     tree::parse_tree,
 };

@@ -7,7 +7,8 @@ use tapproof_driver::{
     Undelivered,
     output::{log_level, next_line},
 };
-use tapproof_model::{device::LogEntry, error::Error, ids::AppId, screen::Crash};
+use tapproof_screen::Crash;
+use tapproof_types::{device::LogEntry, error::Error, ids::AppId};
 use tokio::{io::BufReader, sync::mpsc, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -51,7 +52,7 @@ impl CrashWatch {
             self.unread.extend(std::iter::from_fn(|| ended.lines.try_recv().ok()));
         }
         if self.stream.is_none() {
-            let past = shell.query(&format!("{LOGCAT} -d -T {} {CRASH_TAGS}", self.since)).await?;
+            let past = shell.query(&format!("{LOGCAT} -b events -d -T {} {CRASH_TAGS}", self.since)).await?;
             if past.status != 0 {
                 return Ok(None);
             }
@@ -78,7 +79,7 @@ impl CrashWatch {
 
 impl Stream {
     async fn start(shell: &Shell, since: &str) -> Result<Self, Error> {
-        let script = format!("{LOGCAT} -T {since} {CRASH_TAGS}");
+        let script = format!("{LOGCAT} -b events -T {since} {CRASH_TAGS}");
         let (stdin, mut frames) = shell.start(&script).await.map_err(Undelivered::into_error)?;
         let (sender, lines) = mpsc::channel(4096);
         let (stdout, sink) = tokio::io::duplex(1 << 16);
@@ -111,14 +112,17 @@ fn crashes(lines: &[Line]) -> impl Iterator<Item = (&Line, Crash)> {
                 let process = rest.iter().find_map(|line| line.split(">>> ").nth(1))?;
                 (process, rest.iter().copied().find(|line| line.starts_with("signal ")))
             }
-            _ => (first.message.strip_prefix("ANR in ")?, after("Reason: ")),
+            _ => {
+                // `[USER,PID,PROCESS,FLAGS,REASON]`
+                let mut fields = first.message.trim_end_matches(']').splitn(5, ',');
+                let (app_id, reason) = (fields.nth(2)?.split(':').next()?.parse().ok()?, fields.nth(1)?);
+                return Some((first, Crash { app_id, hang: true, detail: reason.to_owned() }));
+            }
         };
         let app_id = process.split([',', ' ', ':']).next().filter(|name| !name.contains('/'))?.parse().ok()?;
-        let hang = first.tag == "ActivityManager";
-        // After its reason, an ANR lists every process on the device.
-        let rest = rest.iter().copied().take_while(|line| !hang || !line.starts_with("Load: "));
-        let detail: Vec<&str> = headline.into_iter().chain([first.message.as_str()]).chain(rest).collect();
-        Some((first, Crash { app_id, hang, detail: detail.join("\n") }))
+        let detail: Vec<&str> =
+            headline.into_iter().chain([first.message.as_str()]).chain(rest.iter().copied()).collect();
+        Some((first, Crash { app_id, hang: false, detail: detail.join("\n") }))
     })
 }
 
@@ -172,9 +176,9 @@ impl From<Line> for LogEntry {
 }
 
 const LOGCAT: &str = "logcat -b main -b system -b crash -v threadtime -v epoch";
-const CRASH_TAGS: &str = "AndroidRuntime:E ActivityManager:E DEBUG:F '*:S'";
-const REPORTS: [(&str, &str); 3] =
-    [("AndroidRuntime", "FATAL EXCEPTION"), ("DEBUG", "*** *** ***"), ("ActivityManager", "ANR in ")];
+const CRASH_TAGS: &str = "AndroidRuntime:E am_anr:I DEBUG:F '*:S'";
+/// An ANR is in the events log at once. `ANR in` follows the dumping of stacks, up to 20 s later, in another task maybe.
+const REPORTS: [(&str, &str); 3] = [("AndroidRuntime", "FATAL EXCEPTION"), ("DEBUG", "*** *** ***"), ("am_anr", "[")];
 const LONGEST_REPORT: usize = 200;
 const LONGEST_LOG: usize = 100_000;
 
@@ -211,13 +215,10 @@ mod tests {
             "1700000000.100   77   77 F DEBUG   : *** *** *** *** *** *** *** ***
              1700000000.101   77   77 F DEBUG   : pid: 51, tid: 52, name: Render  >>> com.game <<<
              1700000000.102   77   77 F DEBUG   : signal 11 (SIGSEGV), code 1 (SEGV_MAPERR), fault addr 0x0
-             1700000009.000  500  610 E ActivityManager: ANR in com.shop (com.shop/.Main)
-             1700000009.000  500  610 E ActivityManager: Reason: Input dispatching timed out
-             1700000009.000  500  610 E ActivityManager: Load: 1.0 / 1.0 / 1.0
-             1700000009.000  500  610 E ActivityManager:   9% 812/com.private.diary",
+             1700000009.000  500  610 I am_anr  : [0,4321,com.shop:ui,952680006,Input dispatching timed out (a, b)]",
         );
         let headlines: Vec<_> = crashes.iter().map(|(app, hang, detail)| (app.as_str(), *hang, &detail[..9])).collect();
         assert_eq!(headlines, [("com.game", false, "signal 11"), ("com.shop", true, "Input dis")]);
-        assert!(!crashes[1].2.contains("diary"));
+        assert!(crashes[1].2.ends_with("(a, b)"));
     }
 }

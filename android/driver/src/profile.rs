@@ -1,7 +1,7 @@
 //! What a device says about itself: who it is, which Android it runs, and whether it has finished starting.
 
 use tapproof_driver::output::parse_size;
-use tapproof_model::{
+use tapproof_types::{
     error::{Code, Error},
     geometry::Size,
 };
@@ -16,6 +16,8 @@ pub(crate) struct Profile {
     pub avd: Option<String>,
     pub hardware_serial: Option<String>,
     pub emulated: bool,
+    /// It has `su`, as the emulator's images without the Play Store do.
+    pub can_be_root: bool,
     pub booted: bool,
     /// Unturned, and as overridden by `wm size`.
     pub size: Size,
@@ -26,7 +28,7 @@ pub(crate) const OLDEST_API: u32 = 24;
 
 /// Prints what [`Profile::parse`] needs to tell one device from another.
 pub(crate) const PROPERTIES: &str =
-    "getprop | grep -E 'build.version|product.model|serialno|qemu|boot_completed|bootanim'";
+    "getprop | grep -E 'build.version|product.model|serialno|debuggable|qemu|boot_completed|bootanim'";
 
 impl Profile {
     pub(crate) async fn read(shell: &Shell) -> Result<Self, Error> {
@@ -50,6 +52,7 @@ impl Profile {
             avd: of_qemu(".avd_name"),
             hardware_serial: property("ro.serialno"),
             emulated: of_qemu("").as_deref() == Some("1"),
+            can_be_root: property("ro.debuggable").as_deref() == Some("1"),
             booted: property("sys.boot_completed").as_deref() == Some("1")
                 && property("init.svc.bootanim").as_deref() != Some("running")
                 && !text.contains(": not found\n"),

@@ -1,23 +1,26 @@
-//! Android as the node sees it: listing, opening, booting and diagnosing devices.
+//! Android as the node sees it: listing, opening, booting, copying and diagnosing devices.
 
 use std::{io, time::Duration};
 
 use async_trait::async_trait;
 use tapproof_driver::{Driver, Progress, Provider, route::ProxyAccess, unsupported};
-use tapproof_model::{
-    device::{DeviceInfo, DeviceKind, Diagnosis},
+use tapproof_screen::text::printable;
+use tapproof_types::{
+    device::{DeviceInfo, DeviceKind, Diagnosis, Platform},
     error::{Code, Error},
     ids::DeviceId,
-    text::printable,
 };
 use tokio::time::{Instant, sleep};
 
 use crate::{
     AndroidSettings,
     adb::{self, Server},
+    avd::Avd,
+    device::Device,
     driver::AndroidDriver,
     emulator::{self, Starting},
     inventory::{Attached, Entry, Inventory},
+    pool,
     proxy::GlobalProxy,
     system,
 };
@@ -74,7 +77,7 @@ impl AndroidProvider {
 impl Provider for AndroidProvider {
     async fn devices(&self) -> Vec<DeviceInfo> {
         let Ok(inventory) = &self.inventory else { return Vec::new() };
-        let entries = inventory.list(LISTING_PATIENCE).await.unwrap_or_else(|_| inventory.with_stopped(Vec::new()));
+        let entries = inventory.list(LISTING_TIMEOUT).await.unwrap_or_else(|_| inventory.with_stopped(Vec::new()));
         entries.into_iter().map(|entry| entry.info).collect()
     }
 
@@ -85,8 +88,10 @@ impl Provider for AndroidProvider {
             let (what, remedy) = match (attached.as_ref().and_then(Attached::trouble), attached) {
                 (Some(trouble), _) => trouble,
                 (None, Some(Attached { row, profile: Some(profile) })) => {
-                    let shell = self.inventory()?.shell(&row.serial);
-                    return Ok(Box::new(AndroidDriver::open(shell, profile, &self.settings, progress).await?));
+                    let inventory = self.inventory()?;
+                    let (shell, console) = (inventory.shell(&row.serial), inventory.console_port(&row.serial));
+                    let device = Device { shell, profile, user: 0, console };
+                    return Ok(Box::new(AndroidDriver::open(device, &self.settings, progress).await?));
                 }
                 (None, _) => ("adb does not list it".to_owned(), "plug it in, or boot it"),
             };
@@ -102,8 +107,9 @@ impl Provider for AndroidProvider {
         let entry = self.find(device).await?.ok_or_else(|| unknown(device))?;
         let mut starting = None;
         if entry.attached.is_none() {
-            let program = self.inventory()?.sdk.emulator().ok_or_else(|| unknown(device))?;
-            let spawned = Starting::spawn(&program, device.as_str(), &self.settings.emulator_args);
+            let sdk = &self.inventory()?.sdk;
+            let (program, avd) = sdk.emulator().zip(sdk.avd(device.as_str())).ok_or_else(|| unknown(device))?;
+            let spawned = Starting::spawn(&program, &avd, &self.settings.emulator_args);
             let cannot =
                 |error| Error::new(Code::DeviceUnavailable, format!("cannot run {}: {error}", program.display()));
             starting = Some(spawned.map_err(cannot)?);
@@ -162,6 +168,35 @@ impl Provider for AndroidProvider {
             sleep(POLL).await;
         }
         Ok(())
+    }
+
+    fn copies(&self) -> Option<Platform> {
+        Some(Platform::Android)
+    }
+
+    async fn copy(&self, template: &str, number: u32, progress: &Progress) -> Result<DeviceId, Error> {
+        let template = pool::template(&self.inventory()?.sdk, template)?;
+        let copy = template.numbered(number);
+        let unfit = |_| Error::new(Code::InvalidRequest, format!("{} cannot be a device's id", copy.name));
+        let id = copy.name.parse().map_err(unfit)?;
+        if !(copy.exists() && copy.is_copy_of(&template)) {
+            pool::renew(copy, template, Duration::ZERO, progress).await?;
+        }
+        Ok(id)
+    }
+
+    async fn reset(&self, device: &DeviceId, template: &str, progress: &Progress) -> Result<(), Error> {
+        let template = pool::template(&self.inventory()?.sdk, template)?;
+        let copy = Avd { name: device.to_string(), home: template.home.clone() };
+        if !copy.is_copy_of(&template) {
+            return Err(Error::new(Code::InvalidRequest, format!("{device} is not a copy of {}", template.name)));
+        }
+        pool::require_stopped(&template)?;
+        if self.attached(device).await?.is_some() {
+            self.shutdown(device).await?;
+        }
+        pool::renew(copy, template, self.settings.boot_timeout, progress).await?;
+        self.boot(device, progress).await
     }
 
     async fn proxy_access(&self, device: &DeviceId) -> Result<ProxyAccess, Error> {
@@ -227,5 +262,5 @@ fn unknown(device: &DeviceId) -> Error {
 
 /// The longest that a listing waits for any one thing: the server's start, its answer, or a new device's. The first
 /// task is refused if the first listing misses its phone, and a starting server may scan USB for three seconds.
-const LISTING_PATIENCE: Duration = Duration::from_secs(4);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(4);
 const POLL: Duration = Duration::from_millis(250);

@@ -8,10 +8,11 @@ use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 use async_trait::async_trait;
 use tapproof_driver::{
     Undelivered,
+    output::excerpt,
     route::{Carrier, ProxySettings, Reach, Setting, Snapshot, Tunnel},
     unsupported,
 };
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 use tokio::{
     io::AsyncReadExt,
     time::{Instant, sleep, timeout},
@@ -19,7 +20,7 @@ use tokio::{
 
 use crate::{
     adb,
-    shell::{Shell, brief, quote},
+    shell::{Shell, quote},
 };
 
 pub(crate) struct GlobalProxy {
@@ -40,14 +41,14 @@ impl ProxySettings for GlobalProxy {
 
     fn by_hand(&self, proxy: Option<SocketAddr>) -> String {
         let value = proxy.map_or(OFF.to_owned(), |proxy| proxy.to_string());
-        format!("run `adb -s {} shell settings put global http_proxy {value}`", brief(&self.shell.serial))
+        format!("run `adb -s {} shell settings put global http_proxy {value}`", excerpt(&self.shell.serial))
     }
 
     async fn read(&mut self) -> Result<Snapshot, Error> {
         let script = format!("for key in {}; do echo \"$key=$(settings get global $key)\"; done", KEYS.join(" "));
         let output = self.shell.query(&script).await?.accepted("tell its proxy").map_err(Undelivered::into_error)?;
         parse(&output.text()).ok_or_else(|| {
-            Error::new(Code::ActionFailed, format!("the device did not tell its proxy: {}", brief(&output.stderr)))
+            Error::new(Code::ActionFailed, format!("the device did not tell its proxy: {}", excerpt(&output.stderr)))
         })
     }
 
@@ -70,7 +71,7 @@ impl ProxySettings for GlobalProxy {
         if answer.starts_with("OKAY") {
             Ok(())
         } else {
-            Err(tunnel.refused(&brief(answer.get(8..).unwrap_or_default())))
+            Err(tunnel.refused(&excerpt(answer.get(8..).unwrap_or_default())))
         }
     }
 
@@ -140,7 +141,7 @@ impl GlobalProxy {
     }
 }
 
-/// From a `KEY=VALUE` line for each key. Nothing if one is missing, or if `settings` gave no answer at all.
+/// Parses a `KEY=VALUE` line for each key. `None` if one is missing, or if `settings` gave no answer at all.
 fn parse(text: &str) -> Option<Snapshot> {
     let value = |key: &str| text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
     let all: Vec<(&str, &str)> = KEYS.into_iter().map(|key| Some((key, value(key)?))).collect::<Option<_>>()?;

@@ -6,12 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::AndroidSettings;
+use tapproof_os::child::find_program;
+
+use crate::{AndroidSettings, avd::Avd};
 
 /// Looked up anew on each use, so tools that are installed later are found.
 pub(crate) struct Sdk {
     roots: Vec<PathBuf>,
-    programs: Vec<PathBuf>,
+    /// False when the settings name the SDK.
+    searches_path: bool,
     avd_homes: Vec<PathBuf>,
 }
 
@@ -30,14 +33,11 @@ impl Sdk {
             }
         };
         if let Some(chosen) = set(&settings.sdk) {
-            return Self { roots: vec![chosen], programs: Vec::new(), avd_homes };
+            return Self { roots: vec![chosen], searches_path: false, avd_homes };
         }
         let named = ["ANDROID_HOME", "ANDROID_SDK_ROOT"].into_iter().filter_map(|variable| under(variable, ""));
         let usual = HOME_ROOTS.into_iter().filter_map(home).chain(SYSTEM_ROOTS.map(PathBuf::from));
-        let path = env::var_os("PATH").unwrap_or_default();
-        let programs = env::split_paths(&path).filter(|folder| folder.is_absolute());
-        let programs = programs.chain(["/opt/homebrew/bin", "/usr/local/bin"].map(PathBuf::from)).collect();
-        Self { roots: named.chain(usual).collect(), programs, avd_homes }
+        Self { roots: named.chain(usual).collect(), searches_path: true, avd_homes }
     }
 
     /// The one on `PATH` comes first: a server of another version would be killed by the person's next `adb`.
@@ -63,17 +63,19 @@ impl Sdk {
         names
     }
 
+    pub(crate) fn avd(&self, name: &str) -> Option<Avd> {
+        let mut places = self.avd_homes.iter().map(|home| Avd { name: name.to_owned(), home: home.clone() });
+        places.find(|avd| !name.contains('/') && avd.exists())
+    }
+
     fn in_sdk(&self, program: &str) -> Option<PathBuf> {
-        first_file(&self.roots, program)
+        self.roots.iter().map(|root| root.join(program)).find(|file| file.is_file())
     }
 
     fn on_path(&self, program: &str) -> Option<PathBuf> {
-        first_file(&self.programs, program)
+        let places = ["", "/opt/homebrew/bin", "/usr/local/bin"].map(|folder| Path::new(folder).join(program));
+        self.searches_path.then(|| find_program(places)).flatten()
     }
-}
-
-fn first_file(folders: &[PathBuf], name: impl AsRef<Path>) -> Option<PathBuf> {
-    folders.iter().map(|folder| folder.join(&name)).find(|file| file.is_file())
 }
 
 const AVD_VARIABLES: [(&str, &str); 4] = [

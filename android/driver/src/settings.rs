@@ -13,6 +13,8 @@ pub struct AndroidSettings {
     pub sdk: PathBuf,
     pub avd_home: PathBuf,
     pub path: DrivePath,
+    pub typing: Typing,
+    pub animations: Animations,
     pub emulator_args: Vec<String>,
     #[serde(with = "humantime_serde")]
     pub reconnect_timeout: Duration,
@@ -22,6 +24,23 @@ pub struct AndroidSettings {
     pub install_timeout: Duration,
     #[serde(with = "humantime_serde")]
     pub boot_timeout: Duration,
+}
+
+/// How the helper enters ASCII text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Typing {
+    Keys,
+    SetText,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Animations {
+    /// Disabled on emulators, and unchanged on phones.
+    Auto,
+    Disabled,
+    Unchanged,
 }
 
 /// How a device is read and touched.

@@ -5,10 +5,8 @@ use std::{io, time::Duration};
 
 pub(crate) use tapproof_driver::shell::quote;
 use tapproof_driver::{Undelivered, output::excerpt};
-use tapproof_model::{
-    error::{Code, Error},
-    text::printable,
-};
+use tapproof_screen::text::printable;
+use tapproof_types::error::{Code, Error};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadHalf, WriteHalf},
     time::{Instant, sleep, timeout},
@@ -27,7 +25,7 @@ pub(crate) struct Shell {
     server: Server,
     pub serial: String,
     /// How long to wait for a device that adb has lost.
-    pub patience: Duration,
+    pub time_limit: Duration,
     pub deadline: Duration,
 }
 
@@ -50,7 +48,7 @@ impl Shell {
         Self {
             server,
             serial: serial.to_owned(),
-            patience: settings.reconnect_timeout,
+            time_limit: settings.reconnect_timeout,
             deadline: settings.command_timeout,
         }
     }
@@ -60,13 +58,26 @@ impl Shell {
         self.feed(script, tokio::io::empty(), self.deadline).await
     }
 
-    /// Runs a script that only looks, and so is tried again if the device drops out under it.
+    /// Runs a script that only reads, and so is tried again if the device drops out under it.
     pub(crate) async fn query(&self, script: &str) -> Result<Output, Error> {
         match self.run(script).await {
             Err(Undelivered::Unknown(error)) if error.code == Code::DeviceUnavailable => self.run(script).await,
             outcome => outcome,
         }
         .map_err(Undelivered::into_error)
+    }
+
+    /// After a change, waits for `test`, a command, to succeed. `failure` says what is wrong if it does not.
+    pub(crate) async fn confirm(&self, test: &str, failure: &str) -> Result<(), Undelivered> {
+        let give_up = Instant::now() + self.deadline.min(LONGEST_EFFECT);
+        loop {
+            let is_late = Instant::now() >= give_up;
+            match self.query(test).await.map_err(Undelivered::Unknown)?.status {
+                0 => return Ok(()),
+                _ if is_late => return Err(unconfirmed(failure)),
+                _ => sleep(Duration::from_millis(200)).await,
+            }
+        }
     }
 
     /// Runs a script with `input` on its stdin.
@@ -115,7 +126,7 @@ impl Shell {
 
     /// A connection whose next request goes to the device.
     pub(crate) async fn reach(&self) -> Result<Box<dyn Socket>, Error> {
-        let give_up = Instant::now() + self.patience;
+        let give_up = Instant::now() + self.time_limit;
         loop {
             let attempt = timeout(self.deadline, self.server.transport(&self.serial)).await;
             match attempt.unwrap_or_else(|late| Err(late.into())) {
@@ -203,7 +214,7 @@ impl Output {
         if said.is_empty() {
             said.extend(lines().next_back());
         }
-        Some(if said.is_empty() { format!("exit status {}", self.status) } else { brief(&said.join(" ")) })
+        Some(if said.is_empty() { format!("exit status {}", self.status) } else { excerpt(&said.join(" ")) })
     }
 
     /// Turns a complaint into the device's refusal to do `what`.
@@ -223,18 +234,19 @@ pub(crate) fn refusal(what: &str, said: &str) -> Undelivered {
     Undelivered::NotSent(if vendor_lock.iter().any(|name| said.contains(name)) {
         Error::new(Code::PermissionDenied, message).hint(
             "in Developer options, turn on \"USB debugging (Security settings)\" and \"Install via USB\" (Xiaomi), \
-             or \"Disable permission monitoring\" (Oppo, Realme, OnePlus)",
+             or \"Disable permission monitoring\" (Oppo, Realme, OnePlus); then restart the phone",
         )
     } else {
         Error::new(Code::ActionFailed, message)
     })
 }
 
-/// A device's words, fit for a message.
-pub(crate) fn brief(said: &str) -> String {
-    excerpt(said.trim())
+/// Something was done, and the device does not show the effect.
+pub(crate) fn unconfirmed(message: impl Into<String>) -> Undelivered {
+    Undelivered::Unknown(Error::new(Code::ActionFailed, message.into()))
 }
 
+const LONGEST_EFFECT: Duration = Duration::from_secs(10);
 const STDIN: u8 = 0;
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
@@ -267,7 +279,7 @@ mod tests {
     #[test]
     fn a_long_complaint_is_not_cut_inside_a_word_that_may_be_a_secret() {
         for lead in 380..520 {
-            let said = brief(&format!("{} hunter2hunter2", "x".repeat(lead)));
+            let said = excerpt(&format!("{} hunter2hunter2", "x".repeat(lead)));
             assert_eq!(said.contains('h'), said.contains("hunter2hunter2"), "{said}");
         }
     }

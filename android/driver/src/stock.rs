@@ -4,24 +4,27 @@ use std::time::Duration;
 
 use tapproof_driver::{
     Undelivered,
-    output::{parse_bounds, parse_size},
+    output::{excerpt, parse_bounds, parse_size},
 };
-use tapproof_model::{
+use tapproof_screen::{
+    Read, Screen,
     doubt::{Doubt, DoubtKind},
+};
+use tapproof_types::{
     error::{Code, Error},
     geometry::{Point, Rect, Size},
-    screen::{Read, Screen},
 };
 
 use crate::{
     input::{Input, Stroke},
-    shell::{FOLDER, Shell, brief, quote},
+    shell::{FOLDER, Shell, quote},
     tree::Dump,
-    windows::{self, Shown},
+    windows,
+    windows::Shown,
 };
 
 /// Reads the active window. The window manager adds what the dump lacks: the screen's size and the keyboard.
-pub(crate) async fn read(shell: &Shell) -> Result<Screen, Error> {
+pub(crate) async fn read(shell: &Shell) -> Result<(Screen, Shown), Error> {
     // The tool fails with status 0 and leaves an older file in place, so only a file with a new name counts.
     let script = format!(
         "mkdir -p {FOLDER}; f={FOLDER}/dump-$$.xml; rm -f $f; uiautomator dump $f >&2; status=$?; \
@@ -35,7 +38,7 @@ pub(crate) async fn read(shell: &Shell) -> Result<Screen, Error> {
     let (text, listing) = text.rsplit_once(DIVIDER).unwrap_or_default();
     let (xml, windows) = text.rsplit_once(DIVIDER).unwrap_or_default();
     let Ok(mut dump) = Dump::parse(xml) else {
-        return Ok(match (output.status, output.complaint()) {
+        let unread = match (output.status, output.complaint()) {
             (137, _) => Screen::unread(
                 Read::Unavailable,
                 "uiautomator was killed, as it is while Appium, Maestro or another tool holds UiAutomation",
@@ -47,7 +50,8 @@ pub(crate) async fn read(shell: &Shell) -> Result<Screen, Error> {
                 Read::Unavailable,
                 format!("uiautomator: {}", said.as_deref().unwrap_or("no whole dump")),
             ),
-        });
+        };
+        return Ok((unread, Shown::default()));
     };
     // The lines repeat for each display.
     let display = windows.split("Display: ").find(|part| part.starts_with("mDisplayId=0")).unwrap_or(windows);
@@ -65,12 +69,13 @@ pub(crate) async fn read(shell: &Shell) -> Result<Screen, Error> {
         doubts.extend(frame.is_none().then(|| doubt(DoubtKind::UnknownVisibility, "the keyboard's place is unknown")));
         dump.keyboard = frame.or(usual);
     }
+    let (has_compose, mut shown) = (dump.has_compose(), Shown::default());
     let mut screen = dump.into_screen();
     screen.doubts.extend(doubts);
     screen.limitations.push("uiautomator shows no toasts, so `text_seen` cannot hold by one".to_owned());
     if let Some(app) = &mut screen.app {
-        let Shown { pages, popups } = Shown::parse(listing, app.app_id.as_str());
-        if pages + popups > 1 {
+        shown = Shown::parse(listing, app.app_id.as_str());
+        if shown.pages + shown.popups > 1 {
             let message = "the app shows a dialog or a pop-up, and uiautomator reads only the active window";
             screen.doubts.push(Doubt::new(DoubtKind::HiddenTree, message));
         }
@@ -79,9 +84,9 @@ pub(crate) async fn read(shell: &Shell) -> Result<Screen, Error> {
         app.activity =
             focused.filter_map(|word| word.strip_prefix(&prefix)).next().map(|it| it.trim_end_matches('}').into());
     }
-    // The dump waited for a second without events.
-    screen.settled = true;
-    Ok(screen)
+    // The dump waited for a second without events, and Compose makes none.
+    screen.settled = !has_compose;
+    Ok((screen, shown))
 }
 
 /// From Android 11 the keyboard is among the display's insets.
@@ -106,7 +111,7 @@ pub(crate) async fn screenshot(shell: &Shell) -> Result<Vec<u8>, Error> {
         }
     }
     let start = output.stdout.windows(PNG.len()).position(|bytes| bytes == PNG).ok_or_else(|| {
-        Error::new(Code::EvidenceUnavailable, format!("screencap gave no image: {}", brief(&output.stderr)))
+        Error::new(Code::EvidenceUnavailable, format!("screencap gave no image: {}", excerpt(&output.stderr)))
             .hint("an app can forbid screenshots of its window")
     })?;
     Ok(output.stdout.split_off(start))
@@ -151,10 +156,11 @@ fn commands(api: u32, input: &Input<'_>) -> Result<Vec<String>, &'static str> {
             _ => return Err("`input` has only one finger"),
         },
         Input::Key(code) => vec![format!("input keyevent {code}")],
-        Input::Type(text) if !text.chars().all(|c| matches!(c, ' '..='~' | '\n' | '\t')) => {
+        Input::ActionKey => return Err("`input` cannot press the keyboard's action key"),
+        Input::Type(text, _) if !text.chars().all(|c| matches!(c, ' '..='~' | '\n' | '\t')) => {
             return Err("`input` types only ASCII");
         }
-        Input::Type(text) => {
+        Input::Type(text, _) => {
             // `input text` reads `%s` as a space and has no escape for it, so a piece ends after each `%`.
             let pieces = text.split_inclusive('%').flat_map(|piece| piece.as_bytes().chunks(TYPED_AT_ONCE));
             let typed = pieces.map(|piece| format!("input text {}", quote(&String::from_utf8_lossy(piece))));
@@ -174,7 +180,7 @@ fn commands(api: u32, input: &Input<'_>) -> Result<Vec<String>, &'static str> {
 
 const NO_HELPER: &str = ", and the helper is not in use on this device";
 const DIVIDER: &str = "@tapproof-windows";
-/// The first alone is true with a hardware keyboard too.
+/// The first alone is true with a hardware keyboard too, and the second stays true once the keyboard has gone.
 const KEYBOARD_STATE: &str = "dumpsys input_method | grep -oE 'm(InputShown|IsInputViewShown)=[a-z]+'";
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n";
 /// `input` stamps a text's keys all at once, and slow apps drop the late ones.

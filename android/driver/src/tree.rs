@@ -6,23 +6,27 @@ mod element;
 mod prompt;
 mod xml;
 
-use tapproof_model::{
-    cover,
+use tapproof_screen::{Element, Foreground, Read, Role, Screen, TextSource, Visibility, cover};
+use tapproof_types::{
     error::Error,
     geometry::{Rect, Size},
     ids::AppId,
-    screen::{Element, Foreground, Read, Role, Screen, TextSource, Visibility},
 };
 
 use self::xml::{Node, Window};
 pub(crate) use self::{
-    prompt::{grants_permissions, prompt_buttons},
+    prompt::{error_dialog, grants_permissions, prompt_buttons},
     xml::Dump,
 };
 
 /// Reads a saved dump: `uiautomator dump`, with or without `--windows`, or Appium's page source.
 pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
-    Ok(Dump::parse(&tapproof_model::saved::lossy_text(bytes))?.into_screen())
+    Ok(Dump::parse(&tapproof_types::saved::lossy_text(bytes))?.into_screen())
+}
+
+/// Whether it has a web page or Flutter, whose animations heed no setting and make few events.
+pub(crate) fn draws_for_itself(screen: &Screen) -> bool {
+    screen.elements.iter().any(|element| element.role == Role::WebView || element.text_source == TextSource::Label)
 }
 
 #[derive(PartialEq)]
@@ -97,6 +101,16 @@ impl Dump {
         self.windows.iter().filter(|window| window.is_app()).filter_map(describe).collect()
     }
 
+    /// Compose makes no events for us: it looks for an accessibility service, and UiAutomation is not listed as one.
+    pub(crate) fn has_compose(&self) -> bool {
+        self.nodes.iter().any(|node| node.class() == "ComposeView")
+    }
+
+    /// Whether an app let the helper's question about its window time out.
+    pub(crate) fn is_unanswered(&self) -> bool {
+        self.windows.iter().any(|window| window.is_app() && window.about.is("unanswered"))
+    }
+
     fn package(&self, window: &Window) -> Option<&str> {
         self.nodes[*window.roots.first()?].about.text("package")
     }
@@ -130,8 +144,16 @@ impl Dump {
             {
                 picker.value = picker.value.take().or_else(|| element.text.clone());
             }
+            let error = self.unlisted_error(node).map(|error| Element {
+                text: Some(error.to_owned()),
+                parent: Some(index),
+                visibility: element.visibility,
+                ..Element::new(Role::Text, element.bounds)
+            });
             screen.elements.push(element);
             sources.push(Some(place.node));
+            screen.elements.extend(error);
+            sources.resize(screen.elements.len(), None);
             let children = self.bottom_to_top(node);
             let is_drawer = |child: &Node| {
                 child.is_shown()
@@ -155,6 +177,13 @@ impl Dump {
                 }
             }));
         }
+    }
+
+    /// A view shows its error in a pop-up while it has the focus, and that pop-up is not always listed. Compose's errors
+    /// are only spoken.
+    fn unlisted_error<'n>(&self, field: &'n Node) -> Option<&'n str> {
+        let error = field.about.text("error").filter(|_| field.about.is("focused") && !self.has_compose())?;
+        self.nodes.iter().all(|node| node.about.get("text") != Some(error)).then_some(error)
     }
 
     /// Children come in reading order, which is kept unless some overlap and Android says which is drawn last.

@@ -2,11 +2,11 @@
 
 use std::{io, path::Path};
 
-use tapproof_driver::Undelivered;
-use tapproof_model::error::{Code, Error};
+use tapproof_driver::{Undelivered, output::excerpt};
+use tapproof_types::error::{Code, Error};
 use tokio::time::timeout;
 
-use crate::shell::{FOLDER, Frames, Shell, Stdin, brief};
+use crate::shell::{FOLDER, Frames, Shell, Stdin};
 
 /// Dropping it hangs up on the recorder.
 pub(crate) struct Recording {
@@ -30,7 +30,7 @@ impl Recording {
         if shell.query(&wait).await?.status != 0 {
             let said =
                 timeout(shell.deadline, frames.collect()).await.ok().and_then(Result::ok).unwrap_or_default().stderr;
-            return Err(no_video(format!("screenrecord did not start: {}", brief(&said))));
+            return Err(no_video(format!("screenrecord did not start: {}", excerpt(&said))));
         }
         Ok(Self { _stdin: stdin, frames })
     }

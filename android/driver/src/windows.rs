@@ -1,8 +1,13 @@
 //! Which of an app's windows show, by the window manager. Accessibility leaves out those under a modal one, and a
 //! dialog that fills the screen, as a bottom sheet's does, looks like any page in the tree.
 
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
+
+use crate::shell::Shell;
+
 /// A script whose output [`Shown::parse`] reads.
-pub(crate) const LIST: &str = "dumpsys window windows | grep -E 'Window #| package=| ty=|isReadyForDisplay'";
+pub(crate) const LIST: &str = "dumpsys window windows | grep -E 'Window #| package=| ty=| fl=|isReadyForDisplay'";
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Shown {
@@ -10,6 +15,8 @@ pub(crate) struct Shown {
     pub pages: usize,
     /// Menus, suggestions and the like.
     pub popups: usize,
+    /// One of them forbids pictures of itself.
+    pub is_secure: bool,
 }
 
 impl Shown {
@@ -20,6 +27,7 @@ impl Shown {
             if field("package=") != Some(package) || field("isReadyForDisplay()=") != Some("true") {
                 continue;
             }
+            shown.is_secure |= is_secure(window);
             // Before Android 9 the type is a number.
             match field("ty=").unwrap_or_default().trim_end_matches('}') {
                 "BASE_APPLICATION" | "APPLICATION" | "1" | "2" => shown.pages += 1,
@@ -30,6 +38,22 @@ impl Shown {
         }
         shown
     }
+}
+
+/// Before Android 9 the flags are a number.
+fn is_secure(window: &str) -> bool {
+    let flags = window.split(" fl=").nth(1).and_then(|rest| rest.lines().next()).unwrap_or_default();
+    flags.split(' ').any(|flag| match flag.strip_prefix('#') {
+        Some(bits) => u32::from_str_radix(bits, 16).is_ok_and(|bits| bits & 0x2000 != 0),
+        None => flag == "SECURE",
+    })
+}
+
+/// The process that the topmost "isn't responding" or "keeps stopping" dialog is about. Their titles are not translated.
+pub(crate) async fn failed_process(shell: &Shell) -> Result<Option<String>, Error> {
+    let titles = "dumpsys window windows | grep -E 'Window #.* Application (Not Responding|Error): '";
+    let listing = shell.query(titles).await?.text();
+    Ok(listing.lines().find_map(|line| Some(printable(line.rsplit_once(": ")?.1.split(['}', ' ']).next()?))))
 }
 
 #[cfg(test)]
@@ -50,6 +74,6 @@ mod tests {
             assert_eq!(most, Some(1), "API {api}");
         }
         let shown = Shown::parse(&read("active-window-with-popup"), "com.zillow.android.zillowmap");
-        assert_eq!(shown, Shown { pages: 1, popups: 1 });
+        assert_eq!(shown, Shown { pages: 1, popups: 1, is_secure: false });
     }
 }

@@ -1,7 +1,8 @@
 //! What `doctor` says about iOS, and what `doctor --repair` does about it.
 
-use tapproof_driver::{Undelivered, child};
-use tapproof_model::{
+use tapproof_driver::Undelivered;
+use tapproof_os::child;
+use tapproof_types::{
     device::{DeviceStatus, Diagnosis},
     error::Error,
 };
@@ -12,7 +13,7 @@ use crate::{
     inventory::{Device, Kind},
     runner,
     settings::Backend,
-    simulator,
+    simulator::list::list,
     wda::{
         Wda,
         build::{Built, Sdk, VERSION},
@@ -60,7 +61,8 @@ pub(crate) async fn examine(provider: &IosProvider) -> Vec<Diagnosis> {
     checks
 }
 
-/// Ends each runner that has stopped answering, and says what was done. Its agent starts another at its next look.
+/// Ends each runner that has stopped answering, and says what was done. Its agent starts another at its next screen
+/// read.
 pub async fn repair(provider: &IosProvider) -> Vec<Diagnosis> {
     let mut done = Vec::new();
     for device in provider.inventory.refresh().await.iter().filter(|it| it.info.status == DeviceStatus::Ready) {
@@ -92,8 +94,8 @@ async fn toolchain(provider: &IosProvider, xcode: &Xcode, sdks: impl Iterator<It
     };
     let place = xcode.developer_dir.as_ref().map(|folder| format!(", in {}", folder.display())).unwrap_or_default();
     let mut checks = vec![Diagnosis::ok("xcode", format!("{version}{place}"))];
-    checks.push(match simulator::list(xcode).await {
-        Ok(listed) => match listed.iter().filter(|info| info.status != DeviceStatus::Unavailable).count() {
+    checks.push(match list(xcode).await {
+        Ok(listed) => match listed.iter().filter(|it| it.info.status != DeviceStatus::Unavailable).count() {
             0 => Diagnosis::problem("simctl", "no iOS simulator", "run `xcodebuild -downloadPlatform iOS`"),
             count => Diagnosis::ok("simctl", format!("iOS simulators: {count}")),
         },

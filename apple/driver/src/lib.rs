@@ -4,10 +4,14 @@
 //! screen (`ui`, which `wda` and `runner` implement); `driver` joins the two. Nothing here is specific to macOS: the tools are
 //! programs and sockets, so all of it runs on Linux against the stand-ins in `apple/rig`.
 
+mod alert;
+mod apps;
 mod doctor;
 mod driver;
 mod inventory;
+mod notes;
 mod phone;
+mod pool;
 mod provider;
 mod runner;
 mod settings;
@@ -24,7 +28,7 @@ pub use self::{
     provider::IosProvider,
     settings::IosSettings,
     tree::parse_tree,
-    wda::build::{Setup, setup},
+    wda::build::{Setup, require_build, setup},
 };
 
 /// The captures whose names start so, by name.

@@ -3,21 +3,25 @@
 use std::{ffi::OsStr, time::Duration};
 
 use serde_json::{Value, json};
-use tapproof_driver::{Primitive, Undelivered};
-use tapproof_model::{
+use tapproof_driver::{Control, Primitive, Undelivered};
+use tapproof_plan::Launch;
+use tapproof_types::{
     error::{Code, Error},
     ids::{AppId, DeviceId},
-    plan::Launch,
 };
 
 use crate::{
-    driver::{launch_arguments, not_installed},
-    xcode::{self, ACTION, INSTALLING, Xcode, file_error, gist},
+    apps::{launch_arguments, not_installed},
+    driver::controls::{contradicted, sent},
+    xcode,
+    xcode::{ACTION, INSTALLING, Xcode, file_error, gist},
 };
 
 pub(crate) struct Phone {
-    pub xcode: Xcode,
-    pub udid: DeviceId,
+    xcode: Xcode,
+    udid: DeviceId,
+    /// The process of the last launch.
+    pid: Option<u64>,
 }
 
 /// What devicectl knows of a phone. Any of it can be missing.
@@ -40,15 +44,22 @@ impl Phone {
         "launch_app.args",
         "launch_app.env",
         "launch_app.locale",
+        "launch_app.extras",
+        "uninstall_app",
         "install_app",
         "install_app.app",
         "install_app.ipa",
     ];
 
-    pub(crate) async fn perform(&self, primitive: &Primitive) -> Result<(), Undelivered> {
+    pub(crate) fn new(xcode: Xcode, udid: DeviceId) -> Self {
+        Self { xcode, udid, pid: None }
+    }
+
+    pub(crate) async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
         match primitive {
             Primitive::Launch { app, options } => self.launch(app, options).await,
             Primitive::Install { path, .. } => self.ask(["install", "app"], &[path], INSTALLING).await.map(drop),
+            Primitive::Control(Control::Uninstall { app }) => self.uninstall(app).await,
             other => Err(Undelivered::unsupported(format!("devicectl has no `{}`", other.step()))),
         }
     }
@@ -76,7 +87,29 @@ impl Phone {
         Ok(())
     }
 
-    async fn launch(&self, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
+    /// Whether the process of the last launch is known to be gone.
+    pub(crate) async fn has_lost_launch(&self) -> bool {
+        let Some(pid) = self.pid else { return false };
+        let listed = self.ask::<&str>(["info", "processes"], &[], ACTION).await.unwrap_or_default();
+        listed["runningProcesses"].as_array().is_some_and(|all| all.iter().all(|it| it["processIdentifier"] != pid))
+    }
+
+    async fn uninstall(&self, app: &AppId) -> Result<(), Undelivered> {
+        if self.is_installed(app).await.map_err(|failure| Undelivered::NotSent(failure.into_error()))? {
+            self.ask(["uninstall", "app"], &[app.as_str()], ACTION).await?;
+            if self.is_installed(app).await.map_err(sent)? {
+                return Err(contradicted(format!("{app} is still installed")));
+            }
+        }
+        Ok(())
+    }
+
+    async fn is_installed(&self, app: &AppId) -> Result<bool, Undelivered> {
+        let listed = self.ask(["info", "apps"], &["--include-all-apps"], ACTION).await?;
+        Ok(items(&listed["apps"]).any(|it| it["bundleIdentifier"] == app.as_str()))
+    }
+
+    async fn launch(&mut self, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
         let (mut rest, arguments) = (Vec::new(), launch_arguments(options));
         rest.extend((!options.resume).then(|| "--terminate-existing".to_owned()));
         if !options.env.is_empty() {
@@ -87,7 +120,7 @@ impl Phone {
         rest.extend([app.to_string()].into_iter().chain(arguments));
         match self.ask(["process", "launch"], &rest, ACTION).await {
             Err(Undelivered::NotSent(error)) if error.message.contains("not installed") => Err(not_installed(app)),
-            launched => launched.map(drop),
+            launched => launched.map(|result| self.pid = result["process"]["processIdentifier"].as_u64()),
         }
     }
 

@@ -1,20 +1,23 @@
 //! The iOS devices of this host, and how one is booted and opened.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
 use async_trait::async_trait;
 use tapproof_driver::{Driver, Progress, Provider, route::ProxyAccess, unsupported};
-use tapproof_model::{
-    device::{DeviceInfo, DeviceStatus, Diagnosis},
+use tapproof_types::{
+    device::{DeviceInfo, DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
     ids::DeviceId,
 };
+use tokio::sync::Mutex;
 
 use crate::{
     IosSettings, doctor,
     driver::{IosDriver, Tools},
     inventory::{Device, Inventory, Kind},
+    notes::Notebook,
     phone::Phone,
+    pool,
     runner::Runner,
     settings::Backend,
     simulator::{Simulator, crashes::Reports, keychain::Trusted, proxy::MacProxy},
@@ -28,22 +31,22 @@ pub struct IosProvider {
     /// Holds what `setup` built, and a record of each runner.
     pub(crate) state_dir: PathBuf,
     trusted: Trusted,
+    /// Held while a copy is made, so that none is made twice.
+    pub(crate) cloning: Mutex<()>,
 }
 
 impl IosProvider {
     pub fn new(settings: IosSettings, state_dir: PathBuf) -> Self {
-        Self { inventory: Inventory::new(settings), state_dir, trusted: Trusted::default() }
+        Self { inventory: Inventory::new(settings), state_dir, trusted: Trusted::default(), cloning: Mutex::default() }
     }
 
     pub(crate) async fn tools(&self, device: &Device) -> Result<Tools, Error> {
-        let udid = device.info.id.clone();
+        let udid = device.udid.clone();
         Ok(match device.kind {
             Kind::Simulator => {
-                let reports = Reports::new(&self.inventory.settings, udid.clone());
-                let (xcode, trusted) = (self.inventory.xcode().await?, self.trusted.clone());
-                Tools::Simulator(Simulator { xcode, udid, trusted }, reports)
+                Tools::Simulator(self.simulator_of(device).await?, Reports::new(&self.inventory.settings, udid))
             }
-            Kind::Phone { is_managed: true } => Tools::Phone(Phone { xcode: self.inventory.xcode().await?, udid }),
+            Kind::Phone { is_managed: true } => Tools::Phone(Phone::new(self.inventory.xcode().await?, udid)),
             Kind::Phone { is_managed: false } | Kind::Remote => Tools::None,
         })
     }
@@ -62,25 +65,44 @@ impl IosProvider {
         Ok(Box::new(wda))
     }
 
+    pub(crate) async fn simulator_of(&self, device: &Device) -> Result<Simulator, Error> {
+        if device.kind != Kind::Simulator {
+            return Err(unsupported(format!("{} is not a simulator", device.info.id)));
+        }
+        Ok(Simulator::new(self.inventory.xcode().await?, device.udid.clone(), self.trusted.clone()))
+    }
+
     async fn simulator(&self, id: &DeviceId) -> Result<(Simulator, DeviceInfo), Error> {
         let device = self.inventory.find(id).await?;
-        match self.tools(&device).await? {
-            Tools::Simulator(simulator, _) => Ok((simulator, device.info)),
-            Tools::Phone(_) | Tools::None => Err(unsupported(format!("{id} is not a simulator"))),
-        }
+        Ok((self.simulator_of(&device).await?, device.info))
     }
 }
 
 #[async_trait]
 impl Provider for IosProvider {
     async fn devices(&self) -> Vec<DeviceInfo> {
-        self.inventory.devices().await.into_iter().map(|device| device.info).collect()
+        // While a copy is being reset, two simulators have its id.
+        let (all, mut ids) = (self.inventory.devices().await, HashSet::new());
+        all.into_iter().map(|device| device.info).filter(|info| ids.insert(info.id.clone())).collect()
     }
 
     async fn open(&self, id: &DeviceId, progress: &Progress) -> Result<Box<dyn Driver>, Error> {
         let device = self.inventory.find(id).await?;
         ensure_ready(&device.info)?;
-        Ok(Box::new(IosDriver::new(self.tools(&device).await?, self.ui(&device, progress).await?)))
+        let (tools, mut ui) = (self.tools(&device).await?, self.ui(&device, progress).await?);
+        let notebook = Notebook::open(&self.state_dir, &device.udid);
+        if let Some(app) = &notebook.read().in_front
+            && let Err(error) = ui.resume(app).await
+        {
+            tracing::warn!(%app, %error, "the app was not brought back");
+        }
+        let stillness = match &tools {
+            Tools::Simulator(simulator, _) if !self.inventory.settings.animations => {
+                simulator.reduce_motion(&self.state_dir).await?
+            }
+            _ => None,
+        };
+        Ok(Box::new(IosDriver::new(tools, ui, notebook, stillness)))
     }
 
     async fn boot(&self, id: &DeviceId, progress: &Progress) -> Result<(), Error> {
@@ -90,10 +112,11 @@ impl Provider for IosProvider {
         let now = ensure_ready(&self.inventory.find(id).await?.info);
         match booted {
             // It can lose a race with another boot, and say so of a simulator that is running.
-            Err(error) if now.is_err() || !error.message.contains("current state: Booted") => {
-                Err(Error::new(Code::DeviceUnavailable, format!("{} did not boot: {error}", info.name))
-                    .hint(format!("try `xcrun simctl erase {id}`, which wipes it, or raise `ios.boot_timeout`")))
-            }
+            Err(error) if now.is_err() || !error.message.contains("current state: Booted") => Err(Error::new(
+                Code::DeviceUnavailable,
+                format!("{} did not boot: {error}", info.name),
+            )
+            .hint(format!("try `xcrun simctl erase {}`, which wipes it, or raise `ios.boot_timeout`", simulator.udid))),
             _ => now,
         }
     }
@@ -102,6 +125,19 @@ impl Provider for IosProvider {
         self.simulator(id).await?.0.shutdown().await?;
         self.inventory.refresh().await;
         Ok(())
+    }
+
+    fn copies(&self) -> Option<Platform> {
+        Some(Platform::Ios)
+    }
+
+    async fn copy(&self, template: &str, number: u32, progress: &Progress) -> Result<DeviceId, Error> {
+        pool::copy(self, template, number, progress).await
+    }
+
+    async fn reset(&self, id: &DeviceId, template: &str, progress: &Progress) -> Result<(), Error> {
+        pool::reset(self, id, template, progress).await?;
+        self.boot(id, progress).await
     }
 
     async fn proxy_access(&self, id: &DeviceId) -> Result<ProxyAccess, Error> {

@@ -5,21 +5,22 @@ pub(crate) mod build;
 use std::{path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use tapproof_driver::{Driver, Primitive, Progress, Undelivered};
+use tapproof_driver::{Driver, Primitive, Progress, Rows, Undelivered};
 use tapproof_external::{Adapter, AdapterDriver, Identity, Limits};
-use tapproof_model::{
+use tapproof_screen::{Read, Role, Screen};
+use tapproof_types::{
     device::{Capability, DeviceKind, Platform},
-    error::{Code, Error},
+    error::Error,
     ids::AppId,
-    screen::{Read, Role, Screen},
 };
 
 use self::build::Built;
 use crate::{
     IosSettings,
+    alert::Alert,
     inventory::Device,
+    tree::toggles,
     ui::Ui,
-    wda::prompt::Prompt,
     xcode::{ACTION, Xcode, file_error},
     xctest::{add_arguments, lock, record_path, sweeper, write_xctestrun},
 };
@@ -27,8 +28,8 @@ use crate::{
 /// Dropping it ends the runner.
 pub(crate) struct Runner {
     driver: AdapterDriver,
-    /// The permission prompt of the last read.
-    prompt: Option<Prompt>,
+    /// The system alert of the last read.
+    alert: Option<Alert>,
     _sweeper: tokio::process::Child,
 }
 
@@ -41,16 +42,15 @@ impl Runner {
         state_dir: &Path,
         progress: &Progress,
     ) -> Result<Self, Error> {
-        let (udid, built) = (device.info.id.clone(), Built::load(state_dir)?);
+        let (udid, built) = (device.udid.clone(), Built::load(state_dir)?);
         // A simulator takes one UI test at a time, so this is WebDriverAgent's lock, without that one's address in it.
-        let record = record_path(state_dir, device);
+        let record = record_path(state_dir, &udid);
         let lock = lock(&record).await?;
         lock.set_len(0).map_err(|error| file_error(&record, error))?;
         let (results, xctestrun) =
             (record.with_extension("results"), built.xctestrun.with_file_name(format!("{udid}.xctestrun")));
         write_xctestrun(&built.xctestrun, &xctestrun, &[])?;
-        let sweeper = sweeper(&xcode, device, lock, &results, RUNNER_ID);
-        let sweeper = sweeper.map_err(|error| file_error(Path::new("/bin/sh"), error))?;
+        let sweeper = sweeper(&xcode, device, lock, &results, RUNNER_ID)?;
 
         let identity = Identity { device_id: udid.to_string(), platform: Platform::Ios, kind: DeviceKind::Virtual };
         let command = move || {
@@ -71,7 +71,7 @@ impl Runner {
         };
         let (name, remedy) = (format!("the runner on {}", device.info.name), REMEDY.to_owned());
         let adapter = Adapter { name, command: Arc::new(command), identity, limits, remedy };
-        Ok(Self { driver: AdapterDriver::start(adapter, progress).await?, prompt: None, _sweeper: sweeper })
+        Ok(Self { driver: AdapterDriver::start(adapter, progress).await?, alert: None, _sweeper: sweeper })
     }
 }
 
@@ -87,16 +87,20 @@ impl Ui for Runner {
         self.driver.begin().await
     }
 
-    async fn observe(&mut self) -> Result<Screen, Error> {
-        self.prompt = None;
+    async fn observe(&mut self, _rows: Option<&Rows>) -> Result<Screen, Error> {
+        self.alert = None;
         let mut screen = self.driver.observe().await?;
         if screen.app.is_none() && screen.read == Read::Empty {
             screen.read_note = Some(NOTHING_LAUNCHED.to_owned());
         }
         let alert = screen.elements.iter().position(|it| it.role == Role::Alert && it.window == SYSTEM_WINDOW);
-        self.prompt = alert.and_then(|alert| Prompt::of(&screen, alert));
-        screen.permission_prompt = self.prompt.is_some();
+        self.alert = alert.map(|alert| Alert::note(&mut screen, alert));
+        toggles::aim_at_knobs(&mut screen);
         Ok(screen)
+    }
+
+    fn alert(&self) -> Option<&Alert> {
+        self.alert.as_ref()
     }
 
     async fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
@@ -105,8 +109,7 @@ impl Ui for Runner {
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
         let Primitive::AnswerPrompt { answer } = primitive else { return self.driver.perform(primitive).await };
-        let gone = || Undelivered::refused(Code::StaleObservation, "no permission prompt is open");
-        let point = self.prompt.take().ok_or_else(gone)?.button(*answer);
+        let point = Alert::answer(self.alert.take(), *answer)?;
         self.driver.perform(&Primitive::Tap { point, times: 1, hold: None, key: None }).await
     }
 
@@ -128,5 +131,4 @@ const RUNNER_ID: &str = "dev.tapproof.runner.xctrunner";
 /// Where the runner puts the system's alerts, above the app and its own dialogs.
 const SYSTEM_WINDOW: u16 = 2;
 const NOTHING_LAUNCHED: &str = "the runner sees only apps that a `launch_app` step started, and none is in front";
-const REMEDY: &str =
-    "run `tapproof-agent setup ios --force` on the Mac, restart the simulator, or raise `ios.start_timeout`";
+const REMEDY: &str = "run `tapproof setup ios --force` on the Mac, restart the simulator, or raise `ios.start_timeout`";

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
-use tapproof_model::ids::DeviceId;
+use tapproof_types::ids::DeviceId;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct IosSettings {
     pub enabled: bool,
     pub(crate) backend: Backend,
+    pub animations: bool,
     pub xcrun: PathBuf,
     pub developer_dir: String,
     pub applications_dir: PathBuf,

@@ -1,32 +1,39 @@
 //! Simulators, through `simctl`. Its error codes drift from one Xcode to the next, so failures are told by their text.
 
+mod controls;
 pub(crate) mod crashes;
 pub(crate) mod keychain;
+pub(crate) mod list;
 mod logs;
+mod motion;
+mod permissions;
 pub(crate) mod proxy;
 pub(crate) mod video;
 
-use std::{collections::BTreeMap, ffi::OsStr, path::PathBuf, time::Duration};
+use std::{collections::HashMap, ffi::OsStr, path::PathBuf, time::Duration};
 
-use serde::Deserialize;
-use tapproof_driver::{Primitive, Undelivered, child, unsupported};
-use tapproof_model::{
-    device::{DeviceInfo, DeviceKind, DeviceStatus, Platform},
+use tapproof_driver::{Primitive, Undelivered};
+use tapproof_os::{child, child::Output};
+use tapproof_plan::Launch;
+use tapproof_types::{
     error::{Code, Error},
     ids::{AppId, DeviceId},
-    plan::Launch,
 };
 use tokio::process::Command;
 
 use crate::{
-    driver::{launch_arguments, not_installed},
-    xcode::{self, ACTION, INSTALLING, QUICK, Xcode, file_error, gist},
+    apps::{launch_arguments, not_installed},
+    driver::controls::sent,
+    xcode,
+    xcode::{ACTION, INSTALLING, Xcode, file_error, gist},
 };
 
 pub(crate) struct Simulator {
     pub xcode: Xcode,
     pub udid: DeviceId,
-    pub trusted: keychain::Trusted,
+    trusted: keychain::Trusted,
+    /// The names of apps' `.app` folders, as far as they have been asked for since the last install.
+    folders: HashMap<AppId, String>,
 }
 
 impl Simulator {
@@ -37,6 +44,8 @@ impl Simulator {
         "launch_app.args",
         "launch_app.env",
         "launch_app.locale",
+        "launch_app.extras",
+        "launch_app.permissions",
         "terminate_app",
         "install_app",
         "install_app.app",
@@ -45,7 +54,19 @@ impl Simulator {
         "set_location",
         "logs",
         "video",
+        "uninstall_app",
+        "clear_keychain",
+        "clipboard",
+        "set_clipboard",
+        "set_dark_mode",
+        "add_media",
+        "push_notification",
+        "biometric",
     ];
+
+    pub(crate) fn new(xcode: Xcode, udid: DeviceId, trusted: keychain::Trusted) -> Self {
+        Self { xcode, udid, trusted, folders: HashMap::new() }
+    }
 
     /// Boots it if need be, and waits for its home screen. The outcome can be wrong either way: list it again.
     pub(crate) async fn boot(&self, deadline: Duration) -> Result<(), Error> {
@@ -57,13 +78,28 @@ impl Simulator {
             .map_err(Undelivered::into_error)
     }
 
-    pub(crate) async fn perform(&self, primitive: &Primitive) -> Result<(), Undelivered> {
+    /// It must be shut down.
+    pub(crate) async fn clone_as(&self, name: &str) -> Result<(), Undelivered> {
+        finish(self.command("clone", [name]), INSTALLING).await.map(drop)
+    }
+
+    pub(crate) async fn delete(&self) -> Result<(), Undelivered> {
+        self.simctl::<&str, 0>("delete", []).await.map(drop)
+    }
+
+    pub(crate) async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
         match primitive {
             Primitive::Launch { app, options } => self.launch(app, options).await,
             Primitive::Terminate { app } => self.terminate(app.as_str()).await,
-            Primitive::Install { path, .. } => finish(self.command("install", [path]), INSTALLING).await.map(drop),
+            Primitive::Install { path, .. } => {
+                self.folders.clear();
+                finish(self.command("install", [path]), INSTALLING).await.map(drop)
+            }
             Primitive::OpenUrl { url } => self.simctl("openurl", [url]).await.map(drop),
-            Primitive::SetPermission { app, permission, granted } => self.permit(app, permission, *granted).await,
+            Primitive::SetPermission { app, permission, granted } => {
+                self.permit(app, &[(permission.clone(), *granted)].into()).await
+            }
+            Primitive::Control(control) => self.control(control).await,
             Primitive::SetLocation { latitude, longitude } => {
                 self.simctl("location", ["set", &format!("{latitude},{longitude}")]).await.map(drop)
             }
@@ -82,9 +118,14 @@ impl Simulator {
     }
 
     async fn launch(&self, app: &AppId, options: &Launch) -> Result<(), Undelivered> {
+        permissions::check(&options.permissions)?;
         if options.clear_state {
             self.reinstall(app).await?;
-            self.reset_keychain().await.map_err(Undelivered::Unknown)?;
+            let (keychain, permissions) = tokio::join!(self.reset_keychain(), self.reset_permissions(app));
+            keychain.map_err(Undelivered::Unknown).and(permissions.map_err(sent))?;
+        }
+        if !options.permissions.is_empty() {
+            self.permit(app, &options.permissions).await?;
         }
         let mut command = self.xcode.xcrun("simctl");
         command.arg("launch").args((!options.resume).then_some("--terminate-running-process"));
@@ -98,7 +139,7 @@ impl Simulator {
         launched.map(drop)
     }
 
-    /// Emptying the app's folders instead would leave its permissions, and the defaults that the system has cached.
+    /// Emptying the app's folders instead would leave the defaults that the system has cached.
     async fn reinstall(&self, app: &AppId) -> Result<(), Undelivered> {
         let bundle = self.bundle(app).await?;
         let uncopied = |why: String| Undelivered::NotSent(file_error(&bundle, format!("it cannot be copied: {why}")));
@@ -116,17 +157,6 @@ impl Simulator {
         installed
             .map(drop)
             .map_err(|error| Undelivered::Unknown(error.into_error().hint("the app must be installed again")))
-    }
-
-    async fn permit(&self, app: &AppId, permission: &str, granted: bool) -> Result<(), Undelivered> {
-        if !SERVICES.contains(&permission) {
-            let hint = format!("it can set {}; answer any other prompt with `system_dialog`", SERVICES.join(", "));
-            let error = unsupported(format!("a simulator cannot set the permission {permission:?}"));
-            return Err(Undelivered::NotSent(error.hint(hint)));
-        }
-        // simctl records a permission for any id, installed or not.
-        self.bundle(app).await?;
-        self.simctl("privacy", [if granted { "grant" } else { "revoke" }, permission, app.as_str()]).await.map(drop)
     }
 
     /// The app's `.app` folder.
@@ -149,72 +179,15 @@ impl Simulator {
     }
 }
 
-/// The iOS simulators whose runtime is installed.
-pub(crate) async fn list(xcode: &Xcode) -> Result<Vec<DeviceInfo>, Error> {
-    let mut command = xcode.xcrun("simctl");
-    command.args(["list", "devices", "-j"]);
-    parse_list(&finish(command, QUICK).await.map_err(Undelivered::into_error)?)
-}
-
-fn parse_list(json: &str) -> Result<Vec<DeviceInfo>, Error> {
-    #[derive(Deserialize)]
-    struct Listing {
-        devices: BTreeMap<String, Vec<Listed>>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Listed {
-        udid: DeviceId,
-        name: String,
-        state: String,
-        availability_error: Option<String>,
-        device_type_identifier: Option<String>,
-    }
-
-    let listing: Listing = serde_json::from_str(json)
-        .map_err(|error| Error::new(Code::DeviceUnavailable, format!("simctl's list cannot be read: {error}")))?;
-    let mut devices = Vec::new();
-    for (runtime, listed) in listing.devices {
-        let Some(version) = ios_version(&runtime) else { continue };
-        devices.extend(listed.into_iter().map(|device| {
-            let (status, note) = match (device.availability_error.filter(|why| !why.is_empty()), &*device.state) {
-                (Some(why), _) => {
-                    (DeviceStatus::Unavailable, Some(format!("{why}; install iOS {version} in Xcode's settings")))
-                }
-                (None, "Booted") => (DeviceStatus::Ready, None),
-                (None, "Shutdown") => (DeviceStatus::Stopped, None),
-                (None, state) => (DeviceStatus::Stopped, Some(format!("its state is {state}"))),
-            };
-            let model = device.device_type_identifier.and_then(|id| Some(id.rsplit('.').next()?.replace('-', " ")));
-            DeviceInfo {
-                id: device.udid,
-                platform: Platform::Ios,
-                name: device.name,
-                kind: DeviceKind::Virtual,
-                status,
-                model,
-                os_version: Some(version.clone()),
-                screen: Default::default(),
-                note,
-                labels: Default::default(),
-            }
-        }));
-    }
-    Ok(devices)
-}
-
-/// From `com.apple.CoreSimulator.SimRuntime.iOS-27-2-iPhone19-4`, or the older `iOS 12.1`.
-fn ios_version(runtime: &str) -> Option<String> {
-    let name = runtime.trim_start_matches("com.apple.CoreSimulator.SimRuntime.").strip_prefix("iOS")?;
-    let numbers = name.split(['-', ' ', '.']).skip(1).take_while(|part| part.parse::<u32>().is_ok());
-    Some(numbers.collect::<Vec<_>>().join("."))
-}
-
 /// What simctl printed, if it succeeded.
 async fn finish(command: Command, deadline: Duration) -> Result<String, Undelivered> {
-    let output = xcode::run(command, deadline).await?;
+    succeed(command, &[], deadline).await.map(|output| xcode::text(&output))
+}
+
+async fn succeed(command: Command, input: &[u8], deadline: Duration) -> Result<Output, Undelivered> {
+    let output = xcode::run_with_input(command, input, deadline).await?;
     if output.status.success() {
-        return Ok(xcode::text(&output));
+        return Ok(output);
     }
     let error = refusal(&output.stderr);
     // If it was killed or gave up waiting, the simulator may still do what was asked.
@@ -232,52 +205,5 @@ fn forgiving(words: &str, outcome: Result<String, Undelivered>) -> Result<(), Un
     match outcome {
         Err(Undelivered::NotSent(error)) if error.message.contains(words) => Ok(()),
         outcome => outcome.map(drop),
-    }
-}
-
-const SERVICES: &[&str] = &[
-    "all",
-    "calendar",
-    "contacts",
-    "contacts-limited",
-    "location",
-    "location-always",
-    "media-library",
-    "microphone",
-    "motion",
-    "photos",
-    "photos-add",
-    "reminders",
-    "siri",
-];
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::corpus;
-
-    #[test]
-    fn only_ios_runtimes_are_listed_under_any_of_their_names() {
-        let names = ["iOS 12.1", "com.apple.CoreSimulator.SimRuntime.iOS-27-2-iPhone19-4", "tvOS 12.1"];
-        assert_eq!(names.map(ios_version), [Some("12.1".to_owned()), Some("27.2".to_owned()), None]);
-    }
-
-    #[test]
-    #[ignore = "needs the corpus"]
-    fn simctls_lists_and_errors_in_the_corpus_are_read() {
-        let (mut devices, mut errors) = (Vec::new(), Vec::new());
-        for (name, text) in corpus("simctl-") {
-            if name.ends_with(".json") {
-                devices.extend(parse_list(&text).unwrap_or_else(|error| panic!("{name}: {error}")));
-            } else {
-                errors.push(refusal(&text));
-            }
-        }
-        let booted = devices.iter().find(|device| device.model.as_deref() == Some("iPhone 18 Pro")).unwrap();
-        assert_eq!((booted.status, booted.os_version.as_deref()), (DeviceStatus::Ready, Some("27.2")));
-        assert!(devices.iter().any(|device| device.status == DeviceStatus::Unavailable && device.note.is_some()));
-        assert!(devices.iter().all(|device| !device.name.starts_with("Apple")));
-        assert_eq!(errors[0].code, Code::DeviceUnavailable);
-        assert!(errors[1].message.contains("No such file"));
     }
 }

@@ -1,22 +1,24 @@
 //! Turns XCTest's accessibility tree into a [`Screen`]. All lengths are points, which are also the units of a tap.
 
 mod formats;
+pub(crate) mod icons;
 mod reach;
+pub(crate) mod toggles;
 
 use tapproof_driver::gaps;
-use tapproof_model::{
+use tapproof_screen::{Element, Read, Role, Screen, Scroll, TextSource};
+use tapproof_types::{
     error::Error,
     geometry::{Rect, Size},
-    screen::{Element, Read, Role, Screen, Scroll, TextSource},
 };
 
-pub(crate) use self::formats::from_json;
+pub(crate) use self::formats::{from_file, from_json};
 
 /// Reads a saved WebDriverAgent `/source`, as XML or JSON, with or without the reply around it.
 pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
-    let nodes = formats::from_file(bytes)?;
-    let frame = nodes.first().map(|root| root.frame).unwrap_or_default();
-    Ok(screen(&nodes, Size { width: frame.right(), height: frame.bottom() }))
+    let mut nodes = from_file(bytes)?;
+    icons::reveal(&mut nodes);
+    Ok(screen(&nodes))
 }
 
 /// One element as XCTest describes it. A tree is a list of them, each parent before its children.
@@ -47,17 +49,23 @@ pub(crate) enum Placeholder {
     Unknown,
 }
 
-pub(crate) fn screen(nodes: &[Node], size: Size) -> Screen {
+pub(crate) fn screen(nodes: &[Node]) -> Screen {
+    let whole = nodes.first().map(|root| root.frame).unwrap_or_default();
+    let size = Size { width: whole.right(), height: whole.bottom() };
     let mut screen = Screen { read: Read::Available, size, ..Screen::default() };
     let words_inside = words_inside(nodes);
     // Each node's place among the elements, and each element's node.
-    let (mut places, mut sources) = (vec![None; nodes.len()], Vec::new());
+    let (mut places, mut sources) = (vec![None::<usize>; nodes.len()], Vec::new());
     for (index, node) in nodes.iter().enumerate() {
         let parent = node.parent.and_then(|parent| places[parent]);
         let container: Option<&Element> = parent.map(|parent| &screen.elements[parent]);
         if node.kind == "Keyboard" {
             let shown = node.frame.intersect(size.rect());
             screen.keyboard = screen.keyboard.or((node.visible && !shown.is_empty()).then_some(shown));
+        }
+        if let Some(toggle) = parent.filter(|_| is_knob(node, container)) {
+            screen.elements[toggle].touch = Some(node.frame.centre());
+            continue;
         }
         if (node.parent.is_some() && parent.is_none()) || is_furniture(node, container) {
             continue;
@@ -73,6 +81,7 @@ pub(crate) fn screen(nodes: &[Node], size: Size) -> Screen {
     let mut screen = screen.sanitized();
     sources.truncate(screen.elements.len());
     reach::mark(&mut screen, &sources);
+    toggles::aim_at_knobs(&mut screen);
     gaps::note_canvases(&mut screen, (0..sources.len()).filter(|&index| sources[index].kind == "Map"));
     gaps::note_lone_dialog(&mut screen);
     screen
@@ -95,12 +104,14 @@ fn is_furniture(node: &Node, container: Option<&Element>) -> bool {
         // Its label counts the pages, in every language. A gauge of the app's own is no scroll bar.
         && node.label.as_deref().is_none_or(|label| label.contains(char::is_numeric))
         && node.frame.width.min(node.frame.height) <= 35;
-    // SwiftUI's toggle is a named switch as wide as its row, with the real one inside it.
-    let is_knob =
-        node.kind == "Switch" && node.label.is_none() && container.is_some_and(|outer| outer.role == Role::Switch);
     // The keyboard's suggestions repeat what was typed.
     let is_suggestions = node.identifier.as_deref() == Some("SystemInputAssistantView");
-    is_scroll_bar || is_knob || is_suggestions || matches!(&*node.kind, "Keyboard" | "StatusBar")
+    is_scroll_bar || is_suggestions || matches!(&*node.kind, "Keyboard" | "StatusBar")
+}
+
+/// SwiftUI's toggle is a named switch as wide as its row, with the real one inside it.
+fn is_knob(node: &Node, container: Option<&Element>) -> bool {
+    node.kind == "Switch" && node.label.is_none() && container.is_some_and(|outer| outer.role == Role::Switch)
 }
 
 /// For each node, the first labelled node inside it.
@@ -209,6 +220,11 @@ fn role(node: &Node, is_in_tab_bar: bool) -> Role {
 }
 
 impl Node {
+    /// WebDriverAgent's `name`.
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.identifier.as_deref().or(self.label.as_deref())
+    }
+
     fn has_trait(&self, name: &str) -> bool {
         self.traits.split(", ").any(|listed| listed == name)
     }

@@ -16,6 +16,7 @@ pub(crate) struct Usbmux {
     pub address: String,
 }
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct Attachment {
     pub udid: String,
     /// Otherwise it is on Wi-Fi.

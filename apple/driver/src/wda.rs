@@ -2,10 +2,15 @@
 
 mod act;
 pub(crate) mod build;
+mod check;
+mod device;
+mod element;
+mod fetch;
+mod front;
 mod gesture;
 mod http;
+mod keyboard;
 mod patch;
-pub(crate) mod prompt;
 mod read;
 pub(crate) mod runner;
 mod session;
@@ -14,28 +19,32 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use data_encoding::BASE64_MIME;
-use serde_json::json;
-use tapproof_driver::{Primitive, Progress, Undelivered};
-use tapproof_model::{
-    device::Capability,
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+use tapproof_driver::{Primitive, Progress, Rows, Undelivered, capability};
+use tapproof_plan::{Key, Orientation};
+use tapproof_screen::{
+    Read, Screen,
     doubt::{Doubt, DoubtKind},
+};
+use tapproof_types::{
+    device::{Capability, Support},
     error::{Code, Error},
     ids::AppId,
-    plan::{Key, Orientation},
-    screen::{Read, Screen},
 };
 
 use self::{
     http::{Endpoint, Failure},
-    prompt::Prompt,
+    read::Seen,
     runner::Launcher,
     session::{Identity, Session},
 };
 use crate::{
     IosSettings,
+    alert::Alert,
     inventory::{Device, Kind},
     phone,
-    ui::Ui,
+    ui::{AppState, Ui},
     xcode::{Xcode, announced},
 };
 
@@ -44,9 +53,11 @@ pub(crate) struct Wda {
     /// `None` when someone else keeps it running.
     launcher: Option<Launcher>,
     kind: Kind,
-    /// Of the last read.
+    /// The app that was in front at the last read.
     in_front: Option<AppId>,
-    prompt: Option<Prompt>,
+    /// The process whose sheet WebDriverAgent has been told to read in place of the app.
+    guest: Option<AppId>,
+    seen: Seen,
     /// A runner has been started over an app since the last read.
     was_restarted: bool,
     has_set_location: bool,
@@ -62,7 +73,8 @@ impl Wda {
     ) -> Result<Self, Error> {
         let (settings, state_dir) = (settings.clone(), state_dir.to_owned());
         let mut launcher = Launcher { settings, device: device.clone(), xcode, state_dir, runner: None };
-        let what = format!("starting WebDriverAgent on {}", device.info.name);
+        let passcode = if device.kind == Kind::Simulator { "" } else { " (enter the passcode there if it asks)" };
+        let what = format!("starting WebDriverAgent on {}{passcode}", device.info.name);
         let session = announced(&what, progress, session_with(&mut launcher)).await?;
         Ok(Self::new(session, Some(launcher), device))
     }
@@ -83,7 +95,16 @@ impl Wda {
 
     fn new(session: Session, launcher: Option<Launcher>, device: &Device) -> Self {
         let kind = device.kind;
-        Self { session, launcher, kind, in_front: None, prompt: None, was_restarted: false, has_set_location: false }
+        Self {
+            session,
+            launcher,
+            kind,
+            in_front: None,
+            guest: None,
+            seen: Seen::default(),
+            was_restarted: false,
+            has_set_location: false,
+        }
     }
 
     /// Starts our runner again if it has died. An action never does this, as the screen that it aimed at is gone.
@@ -93,14 +114,11 @@ impl Wda {
             return Ok(());
         }
         self.session = session_with(launcher).await?;
-        self.was_restarted = self.in_front.is_some();
-        // A runner that starts sends the app in front to the background.
-        if let Some(app) = self.in_front.clone()
-            && self.state_of(&app).await.is_some_and(|state| state > read::NOT_RUNNING)
-        {
-            self.session.post("/wda/apps/activate", json!({ "bundleId": app })).await?;
+        (self.was_restarted, self.guest) = (self.in_front.is_some(), None);
+        match self.in_front.clone() {
+            Some(app) => self.resume(&app).await,
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Ends our runner, so that [`revive`](Self::revive) starts another. One that is not ours stays as it failed.
@@ -115,12 +133,20 @@ async fn session_with(launcher: &mut Launcher) -> Result<Session, Error> {
     Ok(Session::new(&launcher.settings, endpoint, Identity::Token(address.token)))
 }
 
+fn picture(reply: Result<Value, Failure>) -> Result<Vec<u8>, Error> {
+    let missing = |why: String| Error::new(Code::EvidenceUnavailable, format!("there is no screenshot: {why}"));
+    let reply = reply.map_err(|failure| missing(failure.to_string()))?;
+    let encoded = reply.as_str().ok_or_else(|| missing("the reply is not a string".to_owned()))?;
+    BASE64_MIME.decode(encoded.as_bytes()).map_err(|error| missing(error.to_string()))
+}
+
 #[async_trait]
 impl Ui for Wda {
     fn capabilities(&self) -> Vec<Capability> {
         let buttons = ["press_key.volume_up", "press_key.volume_down"];
         let names = act::OFFERS.iter().chain(buttons.iter().filter(|_| matches!(self.kind, Kind::Phone { .. })));
-        names.copied().map(Capability::supported).collect()
+        let paste = capability::noted("press_key.paste", Support::Experimental, "as Command-V, from iOS 17");
+        names.copied().map(Capability::supported).chain([paste]).collect()
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
@@ -141,14 +167,14 @@ impl Ui for Wda {
         Ok(())
     }
 
-    async fn observe(&mut self) -> Result<Screen, Error> {
+    async fn observe(&mut self, rows: Option<&Rows>) -> Result<Screen, Error> {
         self.revive().await?;
-        self.prompt = None;
-        let mut read = self.read().await;
+        (self.seen.alert, self.seen.dismissal) = (None, None);
+        let mut read = self.read(rows).await;
         if let Err(failure @ Failure::Unreachable(_)) = read {
             self.give_up_runner(failure)?;
             self.revive().await?;
-            read = self.read().await;
+            read = self.read(rows).await;
         }
         let mut screen = match read {
             Ok(screen) => screen,
@@ -163,22 +189,47 @@ impl Ui for Wda {
         Ok(screen)
     }
 
+    /// WebDriverAgent serves it off its main queue.
+    fn screenshot_beside(&self) -> Option<BoxFuture<'static, Result<Vec<u8>, Error>>> {
+        let request = self.session.get_beside("/screenshot")?;
+        Some(Box::pin(async { picture(request.await) }))
+    }
+
+    fn alert(&self) -> Option<&Alert> {
+        self.seen.alert.as_ref()
+    }
+
     async fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
-        let missing = |why: String| Error::new(Code::EvidenceUnavailable, format!("there is no screenshot: {why}"));
-        let reply = self.session.get("/screenshot").await.map_err(|failure| missing(failure.to_string()))?;
-        let encoded = reply.as_str().ok_or_else(|| missing("the reply is not a string".to_owned()))?;
-        BASE64_MIME.decode(encoded.as_bytes()).map_err(|error| missing(error.to_string()))
+        picture(self.session.get("/screenshot").await)
     }
 
     async fn perform(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
         if self.launcher.as_mut().is_some_and(|launcher| !launcher.is_up()) {
             return Err(Undelivered::refused(Code::AdapterUnavailable, "WebDriverAgent has ended"));
         }
-        self.act(primitive).await
+        let outcome = self.act(primitive).await;
+        self.seen.note_action(primitive);
+        outcome
     }
 
-    async fn has_ended(&mut self, app: &AppId) -> bool {
-        self.state_of(app).await == Some(read::NOT_RUNNING)
+    fn launched(&mut self, _app: &AppId) {
+        self.seen.note_launch();
+    }
+
+    /// A runner that starts sends the app in front to the background.
+    async fn resume(&mut self, app: &AppId) -> Result<(), Error> {
+        if self.launcher.is_some() && self.state_of(app).await.is_some_and(|state| state != AppState::Ended) {
+            self.session.post("/wda/apps/activate", json!({ "bundleId": app })).await?;
+        }
+        Ok(())
+    }
+
+    async fn state(&mut self, app: &AppId) -> Option<AppState> {
+        self.state_of(app).await
+    }
+
+    async fn is_dark(&mut self) -> Result<bool, Error> {
+        Ok(self.session.get("/wda/device/info").await?["userInterfaceStyle"] == "dark")
     }
 
     async fn tidy(&mut self) -> Result<(), Error> {
@@ -187,8 +238,9 @@ impl Ui for Wda {
         if std::mem::take(&mut self.has_set_location) {
             self.session.call("DELETE", "/wda/simulatedLocation", None, self.session.reply_timeout).await?;
         }
-        // An app that is only ever on its side refuses; the home screen then turns by itself.
+        self.act(&Primitive::Press { key: Key::Home }).await.map_err(Undelivered::into_error)?;
+        // With the app gone, nothing holds the screen on its side.
         let _ = self.act(&Primitive::SetOrientation { orientation: Orientation::Portrait }).await;
-        self.act(&Primitive::Press { key: Key::Home }).await.map_err(Undelivered::into_error)
+        Ok(())
     }
 }

@@ -6,14 +6,13 @@ use std::{
     time::Duration,
 };
 
-use tapproof_driver::{
-    Progress, Undelivered,
-    child::{self, Output, RunError, find_program},
+use tapproof_driver::{Progress, Undelivered};
+use tapproof_os::{
+    child,
+    child::{Output, RunError, find_program},
 };
-use tapproof_model::{
-    error::{Code, Error},
-    text::shorten,
-};
+use tapproof_screen::text::shorten;
+use tapproof_types::error::{Code, Error};
 use tokio::{process::Command, time::Instant};
 
 use crate::settings::{IosSettings, or_variable};
@@ -88,7 +87,11 @@ impl Xcode {
 
 /// Runs a tool to its end, whatever its exit status.
 pub(crate) async fn run(command: Command, deadline: Duration) -> Result<Output, Undelivered> {
-    child::run(command, deadline).await.map_err(|error| {
+    run_with_input(command, &[], deadline).await
+}
+
+pub(crate) async fn run_with_input(command: Command, input: &[u8], deadline: Duration) -> Result<Output, Undelivered> {
+    child::run_with_input(command, input, deadline).await.map_err(|error| {
         let said = Error::new(Code::DeviceUnavailable, error.to_string());
         if matches!(error, RunError::NotStarted(_)) { Undelivered::NotSent(said) } else { Undelivered::Unknown(said) }
     })

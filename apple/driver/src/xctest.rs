@@ -9,7 +9,7 @@ use std::{
 };
 
 use plist::Value as Plist;
-use tapproof_model::{
+use tapproof_types::{
     error::{Code, Error},
     ids::DeviceId,
 };
@@ -30,8 +30,8 @@ pub(crate) fn add_arguments(xcodebuild: &mut Command, xctestrun: &Path, results:
     xcodebuild.args(["-test-timeouts-enabled", "NO", "-collect-test-diagnostics", "never"]);
 }
 
-pub(crate) fn record_path(state_dir: &Path, device: &Device) -> PathBuf {
-    state_dir.join("runners").join(format!("{}.json", device.info.id))
+pub(crate) fn record_path(state_dir: &Path, udid: &DeviceId) -> PathBuf {
+    state_dir.join("runners").join(format!("{udid}.json"))
 }
 
 /// Waits for the last runner to be swept away.
@@ -48,22 +48,37 @@ pub(crate) async fn lock(path: &Path) -> Result<File, Error> {
     Ok(file)
 }
 
-/// A simulator's runner is no child of `xcodebuild`, and can outlive it. This shell waits for its input to close,
-/// which happens however this process ends, and then ends the runner and deletes the test's logs. It holds the
-/// device's lock until then, so it cannot end the next runner instead.
+/// A simulator's runner is no child of `xcodebuild`, and can outlive it. This ends it, and deletes the test's logs.
 pub(crate) fn sweeper(
     xcode: &Xcode,
     device: &Device,
     lock: File,
     results: &Path,
     runner_id: &str,
-) -> std::io::Result<tokio::process::Child> {
-    let mut shell = xcode.command("/bin/sh");
-    shell.args(["-c", r#"trap '' HUP INT TERM; read -r _; "$@" >/dev/null; rm -rf "$0""#]).arg(results);
-    if device.kind == Kind::Simulator {
-        shell.arg(&xcode.xcrun).args(["simctl", "terminate", device.info.id.as_str(), runner_id]);
+) -> Result<tokio::process::Child, Error> {
+    let terminate = ["terminate", device.udid.as_str(), runner_id];
+    Sweep { simctl: if device.kind == Kind::Simulator { &terminate } else { &[] }, folder: results }.arm(xcode, lock)
+}
+
+/// What is done when a driver has gone: a simctl command and a folder's removal, of which either may be empty.
+pub(crate) struct Sweep<'a> {
+    pub simctl: &'a [&'a str],
+    pub folder: &'a Path,
+}
+
+impl Sweep<'_> {
+    /// Starts a shell that waits for its input to close, which happens however this process ends. It holds the lock
+    /// until it has finished, so it cannot undo the next driver's work instead.
+    pub(crate) fn arm(self, xcode: &Xcode, lock: File) -> Result<tokio::process::Child, Error> {
+        let mut shell = xcode.command("/bin/sh");
+        let script = r#"trap '' HUP INT TERM; read -r _; "$@" >/dev/null 2>&1; [ -z "$0" ] || rm -rf "$0""#;
+        shell.args(["-c", script]).arg(self.folder);
+        if !self.simctl.is_empty() {
+            shell.arg(&xcode.xcrun).arg("simctl").args(self.simctl);
+        }
+        let spawned = tapproof_os::child::spawn_alone(shell.stdin(Stdio::piped()).stdout(lock).process_group(0));
+        spawned.map_err(|error| file_error(Path::new("/bin/sh"), error))
     }
-    shell.stdin(Stdio::piped()).stdout(lock).process_group(0).spawn()
 }
 
 /// Copies a test's description, with these variables for its runner and no recording of the screen.
@@ -96,7 +111,7 @@ pub(crate) fn write_xctestrun(original: &Path, copy: &Path, variables: &[(&str, 
     root.to_file_xml(copy).map_err(|error| file_error(copy, error))
 }
 
-pub(crate) const REBUILD: &str = "run `tapproof-agent setup ios --force` on the Mac, for a phone with `--team TEAM_ID`";
+pub(crate) const REBUILD: &str = "run `tapproof setup ios --force` on the Mac, for a phone with `--team TEAM_ID`";
 const POLL: Duration = Duration::from_millis(200);
 
 #[cfg(test)]

@@ -1,8 +1,6 @@
 use serde_json::json;
-use tapproof_model::{
-    error::{Code, Error},
-    policy::Rule,
-};
+use tapproof_plan::policy::Rule;
+use tapproof_types::error::{Code, Error};
 
 use super::*;
 use crate::LogOptions;
@@ -86,14 +84,14 @@ fn a_file_is_read_however_it_was_saved() {
     let text = "\u{feff}[web]\r\nprogram = 'é感'\r\n";
     let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
     let little = utf16(u16::to_le_bytes);
-    for file in [text.as_bytes(), &little, &little[2..], &utf16(u16::to_be_bytes)] {
+    for file in [text.as_bytes(), &little, &utf16(u16::to_be_bytes)] {
         assert_eq!(load(file, &[], &[]).unwrap().section::<String>("web.program").unwrap(), "é感");
     }
     for (pasted, cause) in [("[web]\nprogram = “chrome”", "curly quotes"), ("[web]\ndevices =\u{a0}2", "no-break")]
     {
         assert!(told(load(pasted, &[], &[]).unwrap_err()).contains(cause), "{pasted}");
     }
-    assert!(told(load(b"# caf\xe9", &[], &[]).unwrap_err()).contains("line 1 is not UTF-8 or UTF-16"));
+    assert!(told(load(b"# caf\xe9", &[], &[]).unwrap_err()).contains("line 1 is not UTF-8"));
 }
 
 #[test]

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use tapproof_model::{
-    error::{Code, Error},
-    policy::Risk,
-    task::{Decision, Ruling},
-};
+use tapproof_plan::policy::Risk;
+use tapproof_protocol::task::{Decision, Ruling};
+use tapproof_types::error::{Code, Error};
 
 /// An answer at an MCP client is about the steps that it was shown, and so cannot stand for more tasks.
 pub(crate) fn approved_by_the_operator(decisions: &[Decision]) -> Result<BTreeSet<Risk>, Error> {

@@ -9,17 +9,12 @@ mod precheck;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tapproof_model::{
-    error::Error,
-    ids::Digest,
-    mask::Masker,
-    traffic::{Address, Exchange, redact::Redactor},
-};
+use tapproof_plan::traffic::{Address, Exchange};
+use tapproof_types::{error::Error, ids::Digest};
 
-pub(crate) use self::precheck::{Comparison, precheck};
-pub use self::{gate::Issue, junit::junit};
+pub use self::junit::junit;
+pub(crate) use self::precheck::precheck;
 use crate::{
-    case::Request,
     joined,
     ledger::{Folder, Ledger, Record},
 };
@@ -78,23 +73,6 @@ pub(crate) fn publish(ledger: &mut Ledger, folder: &Folder) -> Result<(), Error>
     folder.save(ledger)
 }
 
-/// Text without what looks like a credential or a way to reach someone.
-pub(crate) fn redacted(text: &str) -> String {
-    redacted_json(text.into()).as_str().unwrap_or_default().to_owned()
-}
-
-impl Request {
-    pub(crate) fn redacted(&self) -> Self {
-        Self { path: self.path.as_deref().map(redacted), ..self.clone() }
-    }
-}
-
-/// The nodes redact what they record. This is for what a run takes from cases, screens and reviewers.
-pub(crate) fn redacted_json(mut value: Value) -> Value {
-    Redactor { masker: &Masker::default(), keys: &[], patterns: &[] }.body(&mut value);
-    value
-}
-
 /// The JSON that the device got, or a marker with its size and hash.
 fn body(exchange: &Exchange, folder: &Folder) -> Option<Value> {
     serde_json::from_slice(&folder.body(&exchange.body.as_ref()?.digest)?).ok()
@@ -103,7 +81,7 @@ fn body(exchange: &Exchange, folder: &Folder) -> Option<Value> {
 fn run(ledger: &Ledger, record: &Record) -> Value {
     let (entry, review) = (&ledger.cases[record.case], record.reviews.last());
     let lane = ledger.lanes.iter().find(|lane| lane.lane_id == record.lane_id);
-    let (target, task_id) = (lane.map(|lane| lane.target), record.sighting.as_ref().map(|own| &own.task_id));
+    let (target, task_id) = (lane.map(|lane| lane.target), record.evidence.as_ref().map(|own| &own.task_id));
     let baseline = lane.and_then(|lane| lane.baseline.as_ref()?.screenshot.as_ref());
     let mut gate = json!(record.gate);
     gate["hit"] = record.hits().next().is_some().into();
@@ -117,8 +95,8 @@ fn run(ledger: &Ledger, record: &Record) -> Value {
         "screenshot": record.screenshot().map(|picture| &picture.file),
         "screenshots": baseline.into_iter().chain(record.screenshot()).map(|own| own.file.as_str()).collect::<Value>(),
         "evidence": {
-            "task_id": task_id, "doubts": record.sighting.as_ref().map(|own| &own.doubts),
-            "limitations": record.sighting.as_ref().map(|own| &own.limitations),
+            "task_id": task_id, "doubts": record.evidence.as_ref().map(|own| &own.doubts),
+            "limitations": record.evidence.as_ref().map(|own| &own.limitations),
         },
         "execution_gate": gate,
         "traceability": {
@@ -157,10 +135,10 @@ fn hits(ledger: &Ledger, record: &Record, folder: &Folder) -> Vec<(Value, Value)
 /// Every request that was recorded, those of the unmodified runs first.
 fn traffic(ledger: &Ledger) -> Vec<Value> {
     let baselines = ledger.lanes.iter().map(|lane| (&lane.lane_id, None, &lane.baseline));
-    let cases = ledger.records.iter().map(|record| (&record.lane_id, Some(record), &record.sighting));
+    let cases = ledger.records.iter().map(|record| (&record.lane_id, Some(record), &record.evidence));
     let mut rows = Vec::new();
-    for (lane_id, record, sighting) in baselines.chain(cases) {
-        for exchange in sighting.iter().flat_map(|own| &own.exchanges) {
+    for (lane_id, record, evidence) in baselines.chain(cases) {
+        for exchange in evidence.iter().flat_map(|own| &own.exchanges) {
             let unapplied = exchange.changes.iter().find(|change| !change.applied).and_then(|change| change.reason);
             let reason = exchange.fault.as_ref().map(ToString::to_string).or(unapplied.map(|own| own.to_string()));
             let own = json!({
@@ -177,7 +155,7 @@ fn traffic(ledger: &Ledger) -> Vec<Value> {
 fn request(ledger: &Ledger, lane_id: &str, record: Option<&Record>, exchange: &Exchange) -> Value {
     let row = json!({
         "lane_id": lane_id, "rule_id": record.map(|record| &ledger.cases[record.case].rule_id),
-        "activation_id": record.and_then(|record| Some(&record.sighting.as_ref()?.task_id)),
+        "activation_id": record.and_then(|record| Some(&record.evidence.as_ref()?.task_id)),
         "client_ip": exchange.client, "method": exchange.method, "url": exchange.url,
         "path": Address::parse(&exchange.url).map(|address| address.path), "status_code": exchange.status,
     });

@@ -8,13 +8,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tapproof_model::{
-    error::Error,
-    plan::{Change, ChangeAction, Criterion, Intercept},
+use tapproof_plan::{
+    Change, ChangeAction, Criterion, Intercept,
     template::{self, Piece},
-    text::quote,
     traffic::FieldPath,
 };
+use tapproof_screen::text::quote;
+use tapproof_types::error::Error;
 
 pub use self::{assets::Assets, request::Request};
 use crate::bad_input;
@@ -101,6 +101,7 @@ impl Case {
         Intercept {
             url: literal(&request.pattern()),
             method: request.method.clone(),
+            request_body: None,
             changes: of_assets.into_iter().chain(changes).map(templated).collect(),
             status,
             body: body.map(Value::String).or(mocked).map(literal_json),

@@ -1,4 +1,4 @@
-//! Cases from the files in which people write them: plain text, Markdown, tables, numbered steps and Gherkin, in
+//! Cases from the files in which people write them: plain text, Markdown, tables, workbooks, numbered steps and Gherkin, in
 //! English and Chinese.
 //!
 //! Every format becomes the same [lines](line::Line), which `gather` puts together into cases. One grammar reads the
@@ -17,11 +17,14 @@ mod sentence;
 mod table;
 mod token;
 mod vocabulary;
+mod workbook;
 
 use std::{fs, io::Read, path::Path};
 
 use serde_json::Value;
-use tapproof_model::{error::Error, ids::Digest, saved, source::Limits, text::fold};
+use tapproof_loader::Limits;
+use tapproof_screen::text::fold;
+use tapproof_types::{error::Error, ids::Digest, saved};
 
 use self::token::Lexer;
 use crate::{
@@ -40,7 +43,9 @@ pub struct Options {
 
 pub fn from_file(path: &Path, options: &Options) -> Result<Extraction, Error> {
     // UTF-16 takes twice the room, and a little more shows that the limit is passed.
-    let enough = (options.limits.plan_bytes as u64).saturating_mul(2).saturating_add(4);
+    let enough = (options.limits.plan_bytes as u64)
+        .saturating_mul(if is_workbook(path) { workbook::MARKUP as u64 } else { 2 })
+        .saturating_add(4);
     let mut bytes = Vec::new();
     let origin = fs::File::open(path)
         .and_then(|file| file.take(enough).read_to_end(&mut bytes))
@@ -53,20 +58,41 @@ pub fn from_file(path: &Path, options: &Options) -> Result<Extraction, Error> {
 /// `name` is each case's file. Its extension is a hint at the format.
 pub fn from_bytes(name: &str, bytes: &[u8], options: &Options) -> Result<Extraction, Error> {
     let in_file = |error: Error| Error { message: format!("{name}: {error}"), ..error };
-    let text = decode(bytes, options.limits.plan_bytes).map_err(in_file)?;
-    let lexer = Lexer::new(&options.aliases);
     let extension = Path::new(name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let lines = match table::delimited(&text, &extension, &lexer) {
+    let mut extraction = Extraction { origin: name.to_owned(), ..Extraction::default() };
+    if is_workbook(Path::new(name)) {
+        let sheets = workbook::sheets(bytes, options.limits.plan_bytes).map_err(|why| in_file(bad_input(why)))?;
+        for (sheet, text) in &sheets {
+            let place = if sheets.len() == 1 { name.to_owned() } else { format!("{name}[{sheet}]") };
+            let Extraction { cases, skipped, .. } = from_text(&place, text, "csv", options).map_err(in_file)?;
+            extraction.cases.extend(cases);
+            extraction.skipped.extend(skipped);
+        }
+    } else {
+        let text = decode(bytes, options.limits.plan_bytes).map_err(in_file)?;
+        extraction =
+            Extraction { origin: extraction.origin, ..from_text(name, &text, &extension, options).map_err(in_file)? };
+    }
+    give_ids(&mut extraction.cases);
+    Ok(extraction)
+}
+
+fn is_workbook(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xlsx"))
+}
+
+fn from_text(name: &str, text: &str, extension: &str, options: &Options) -> Result<Extraction, Error> {
+    let lexer = Lexer::new(&options.aliases);
+    let lines = match table::delimited(text, extension, &lexer) {
         Some(lines) => lines,
-        None => document::read(&text, &extension, &lexer).map_err(in_file)?,
+        None => document::read(text, extension, &lexer)?,
     };
-    let mut extraction = gather::gather(name, &lines, &lexer, &options.limits).map_err(in_file)?;
-    candidate::admit(&mut extraction, name, &text, options, &lexer);
+    let mut extraction = gather::gather(name, &lines, &lexer, &options.limits)?;
+    candidate::admit(&mut extraction, name, text, options, &lexer);
     extraction.cases.sort_by_key(|case| case.source.line);
     extraction.skipped.sort_by_key(|skipped| skipped.line);
     extraction.skipped.dedup();
-    give_ids(&mut extraction.cases);
-    Ok(Extraction { origin: name.to_owned(), ..extraction })
+    Ok(extraction)
 }
 
 /// The text, with `\n` for every line end.
@@ -76,25 +102,16 @@ fn decode(bytes: &[u8], most: usize) -> Result<String, Error> {
     };
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
         return Err(bad_input("it is a workbook, a word processor's document or an archive")
-            .hint("save the sheet as CSV, or the document as text"));
+            .hint("save the sheet as .xlsx or CSV, or the document as text"));
     }
     if bytes.len().saturating_sub(2) / 2 > most {
         return Err(too_large());
     }
-    let text = saved::text(bytes).or_else(|error| gbk(bytes).ok_or_else(|| bad_input(error.to_string())))?;
+    let text = saved::text(bytes).map_err(|error| bad_input(error.to_string()))?;
     if text.len() > most {
         return Err(too_large());
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-/// What Excel and Notepad save on a Chinese Windows. Other code pages often decode as GBK too, but to its rare
-/// characters, whose second byte is a low one.
-fn gbk(bytes: &[u8]) -> Option<String> {
-    let text = encoding_rs::GB18030.decode_without_bom_handling_and_without_replacement(bytes)?;
-    let wide = text.chars().filter(|c| !c.is_ascii()).count();
-    let common = bytes.iter().filter(|&&byte| byte > 0xa0).count().saturating_sub(wide);
-    (common * 10 >= wide * 9 && !text.contains('\0')).then(|| text.into_owned())
 }
 
 /// Cases that would share an id are told apart by their order.

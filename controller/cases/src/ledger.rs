@@ -3,6 +3,7 @@
 //!
 //! What it holds has been redacted. The JSON names are autodevice-mcp's, which calls a run a session.
 
+mod findings;
 mod review;
 mod store;
 mod view;
@@ -12,21 +13,21 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tapproof_model::{
+use tapproof_plan::traffic::Exchange;
+use tapproof_protocol::routing::ChangedProxy;
+use tapproof_screen::doubt::Doubt;
+use tapproof_types::{
     device::Platform,
-    doubt::Doubt,
     error::{Code, Error},
     ids::{Digest, TaskId},
-    routing::ChangedProxy,
-    traffic::Exchange,
 };
 
-pub(crate) use self::store::Folder;
-pub use self::{review::Review, store::Runs};
-use crate::{
-    bundle::{Comparison, Issue},
-    case::{Request, Source},
+pub use self::{findings::Issue, review::Review, store::Runs};
+pub(crate) use self::{
+    findings::{Comparison, Likeness, UNREVIEWED},
+    store::Folder,
 };
+use crate::case::{Request, Source};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
@@ -38,7 +39,7 @@ pub struct Ledger {
     pub cases: Vec<Entry>,
     pub records: Vec<Record>,
     pub warnings: Vec<String>,
-    /// Which of its devices were left pointing at the proxy; nothing if their nodes did not say.
+    /// Which of its devices were left pointing at the proxy; `None` if their nodes did not say.
     pub(crate) left_changed: Option<Vec<ChangedProxy>>,
     pub(crate) events: Vec<Event>,
     /// What the integrity gate found when the bundle was last written.
@@ -66,8 +67,8 @@ pub struct Lane {
     /// `NODE/ID`, once it has one.
     pub device: Option<String>,
     pub(crate) app_id: String,
-    /// Its way taken once with nothing changed.
-    pub(crate) baseline: Option<Sighting>,
+    /// Its plan, run once with nothing changed.
+    pub(crate) baseline: Option<TaskEvidence>,
     /// Why it did not run all of its cases.
     pub(crate) halted: Option<Error>,
 }
@@ -101,8 +102,9 @@ pub struct Record {
     /// With what the lane's traffic settled.
     pub(crate) request: Request,
     pub(crate) gate: Gate,
-    /// Nothing if no task ran for it.
-    pub(crate) sighting: Option<Sighting>,
+    /// `None` if no task ran for it.
+    #[serde(rename = "sighting")]
+    pub(crate) evidence: Option<TaskEvidence>,
     pub(crate) precheck: Vec<Comparison>,
     /// Oldest first; the last one stands.
     pub(crate) reviews: Vec<Reviewed>,
@@ -111,7 +113,7 @@ pub struct Record {
 
 /// What one task saw.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Sighting {
+pub(crate) struct TaskEvidence {
     pub(crate) task_id: TaskId,
     pub(crate) screenshot: Option<Picture>,
     pub(crate) exchanges: Vec<Exchange>,
@@ -286,7 +288,7 @@ impl Record {
             reason,
             request: request.redacted(),
             gate: Gate { failure: Some(failure.to_owned()), ..Gate::default() },
-            sighting: None,
+            evidence: None,
             precheck: Vec::new(),
             reviews: Vec::new(),
             created_at: Timestamp::now(),
@@ -302,12 +304,12 @@ impl Record {
     }
 
     pub(crate) fn screenshot(&self) -> Option<&Picture> {
-        self.sighting.as_ref()?.screenshot.as_ref()
+        self.evidence.as_ref()?.screenshot.as_ref()
     }
 
     /// The responses that reached the device changed.
     pub(crate) fn hits(&self) -> impl Iterator<Item = &Exchange> {
-        self.sighting.iter().flat_map(|sighting| &sighting.exchanges).filter(|exchange| exchange.is_changed())
+        self.evidence.iter().flat_map(|evidence| &evidence.exchanges).filter(|exchange| exchange.is_changed())
     }
 
     /// Whether it is a reviewer's to decide, or to decide again.

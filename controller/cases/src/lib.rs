@@ -6,6 +6,7 @@ pub mod case;
 pub mod extract;
 mod follow;
 pub mod ledger;
+mod redact;
 pub mod run;
 pub mod sweep;
 pub mod workspace;
@@ -13,7 +14,7 @@ pub mod workspace;
 use std::{io, path::Path};
 
 use serde_json::Value;
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 fn bad_input(message: impl Into<String>) -> Error {
     Error::new(Code::InvalidRequest, message)

@@ -1,4 +1,4 @@
-//! Running cases on lanes. A *lane* is one device, with its app and its way to the page under test.
+//! Running cases on lanes. A *lane* is one device, the app to run on it, and the steps that open the page under test.
 //!
 //! Nothing here touches a device or judges a screen. A run is one task that prepares every lane, then on each lane a
 //! task with nothing changed and a task for each case: ordinary plans, sent through the engine's client.
@@ -6,6 +6,7 @@
 mod autodevice;
 mod draft;
 mod lane;
+mod lane_plan;
 mod order;
 mod outcome;
 mod preflight;
@@ -14,42 +15,43 @@ mod private;
 mod saving;
 #[cfg(test)]
 mod tests;
-mod way;
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
-use tapproof_engine::{
+use tapproof_client::{
+    Client,
     api::{Session, Submission, TaskState},
-    client::Client,
-    files::LocalFiles,
 };
-use tapproof_model::{
-    error::{Code, Error},
-    plan::Plan,
-    policy::Risk,
+use tapproof_loader::files::LocalFiles;
+use tapproof_plan::{Plan, policy::Risk, secret::Secrets, traffic::redact::bounded};
+use tapproof_protocol::{
     routing::{ChangedProxy, ProxyOrder},
-    secret::Secrets,
-    task::{Status, TaskRecord, TaskResult},
-    traffic::redact::bounded,
+    task::{TaskRecord, TaskResult},
+};
+use tapproof_types::{
+    error::{Code, Error},
+    status::Status,
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::draft::Draft;
-pub use self::{draft::Rehearsal, order::Order};
+pub use self::{
+    autodevice::AutodeviceArguments,
+    draft::Rehearsal,
+    order::{LaneOrder, Order, agree},
+};
 use crate::{
-    bundle::{self, redacted},
+    bundle,
     case::{Case, Extraction, Source},
     follow::follow,
     ledger::{Entry, Folder, Lane, Ledger, Phase, Runs},
+    redact::redacted,
     workspace::{RunLock, Workspace},
 };
 
@@ -67,7 +69,7 @@ pub struct Run {
     _lock: RunLock,
 }
 
-/// Who runs it, and on what terms.
+/// Who runs it, and with which options.
 pub struct Caller {
     /// `cli`, or an MCP client's name.
     pub name: String,
@@ -117,17 +119,17 @@ impl Run {
         private::hide_in_names(&mut cases);
         let draft = Draft::new(order, cases, &workspace, &caller)?;
 
-        let lane = |(lane, way): (&order::LaneOrder, &way::Way)| {
-            let (target, app_id) = (way.shell.platform?, redacted(way.shell.app_id.as_ref()?.as_str()));
+        let lane = |(lane, lane_plan): (&LaneOrder, &lane_plan::LanePlan)| {
+            let (target, app_id) = (lane_plan.shell.platform?, redacted(lane_plan.shell.app_id.as_ref()?.as_str()));
             Some(Lane { lane_id: lane.id.clone(), target, device: None, app_id, baseline: None, halted: None })
         };
         let ledger = Ledger {
             session_id: id.clone(),
             workspace: workspace.name().to_owned(),
             created_at,
-            lanes: draft.order.lanes.iter().zip(&draft.ways).filter_map(lane).collect(),
+            lanes: draft.order.lanes.iter().zip(&draft.lane_plans).filter_map(lane).collect(),
             cases: draft.cases.iter().map(entry).collect(),
-            warnings: draft.order.warnings.iter().cloned().chain(file.iter().flat_map(skipped)).collect(),
+            warnings: file.iter().flat_map(skipped).collect(),
             ..Ledger::default()
         };
         let (folder, approved) = (Arc::new(runs.create(&ledger)?), Mutex::new(caller.approved.clone()));
@@ -158,7 +160,7 @@ impl Run {
         let mut ledger = self.ledger.borrow().clone();
         ledger.left_changed = self.left_changed(&ledger).await;
         ledger.close(if self.caller.cancel.is_cancelled() { Phase::Interrupted } else { phase });
-        let (folder, compares) = (self.folder.clone(), self.draft.order.compares);
+        let (folder, compares) = (self.folder.clone(), self.draft.order.compares.unwrap_or(true));
         let publish = move || {
             if compares {
                 bundle::precheck(&mut ledger, &folder);
@@ -172,9 +174,9 @@ impl Run {
 
     async fn take_lanes(&self) -> Phase {
         match self.prepare().await {
-            Ok(ways) => {
+            Ok(lane_plans) => {
                 self.write(|ledger| ledger.phase = Phase::Running);
-                join_all(ways.iter().enumerate().map(|(place, way)| self.drive(place, way))).await;
+                join_all(lane_plans.iter().enumerate().map(|(place, lane_plan)| self.drive(place, lane_plan))).await;
                 Phase::Finished
             }
             Err(error) => Phase::NotReady(Error { message: redacted(&error.message), details: None, ..error }),
@@ -191,7 +193,7 @@ impl Run {
             secrets: secrets(&plan)?,
             builds: files.builds_of(&plan),
             plan,
-            approved: held(&self.approved).clone(),
+            approved: self.approved.lock().clone(),
             wait_for_approval: *wait_for_approval && lane.is_none(),
             no_wait: *no_wait && lane.is_none(),
             source: Some(format!("{}/{stage}", self.id)),
@@ -241,7 +243,7 @@ impl Run {
         (self.caller.say)(line);
     }
 
-    /// Nothing, if one of the lanes' nodes does not answer.
+    /// `None` if one of the lanes' nodes does not answer.
     async fn left_changed(&self, ledger: &Ledger) -> Option<Vec<ChangedProxy>> {
         let mut changed = Vec::new();
         for (node, device) in ledger.lanes.iter().filter_map(|lane| lane.device.as_ref()?.rsplit_once('/')) {
@@ -283,10 +285,6 @@ fn skipped(file: &Extraction) -> Option<String> {
     let more = if file.skipped.len() > lines.len() { ", ..." } else { "" };
     (!lines.is_empty())
         .then(|| format!("lines that gave no case: {}{more}; `tapproof cases extract` says why", lines.join(", ")))
-}
-
-fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 const LONGEST_VALUE: usize = 2048;

@@ -9,23 +9,25 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, future, stream};
 use serde::Deserialize;
-use tapproof_engine::{
+use tapproof_client::{
+    Client,
     api::{Submission, TaskState},
-    client::Client,
 };
-use tapproof_model::{
+use tapproof_plan::{Action, Plan, Step, traffic::Address};
+use tapproof_protocol::{
+    event::Fact,
+    task::{TaskRecord, TaskResult},
+};
+use tapproof_screen::Screen;
+use tapproof_types::{
     device::{DeviceStatus, Platform},
     error::{Code, Error},
-    event::Fact,
     ids::{AppId, Digest, TaskId},
-    plan::{Action, Plan, Step},
-    screen::Screen,
-    task::{Status, TaskRecord, TaskResult},
-    traffic::Address,
+    status::Status,
 };
 use tokio_util::sync::CancellationToken;
 
-use self::outcome::{Sight, Usual};
+use self::outcome::{StepScreen, Usual};
 pub use self::{
     fields::{Narrowing, Trial},
     outcome::{Outcome, Verdict},
@@ -41,8 +43,8 @@ pub struct SweepSettings {
 
 pub struct Sweep {
     pub client: Client,
-    /// The plan, and the terms on which each run is submitted.
-    pub terms: Submission,
+    /// The plan, and the options with which each run is submitted.
+    pub submission: Submission,
     pub narrowing: Narrowing,
     pub settings: SweepSettings,
     pub cancel: CancellationToken,
@@ -58,19 +60,20 @@ pub struct Survey {
     pub limitations: Vec<String>,
     usual: Usual,
     /// With the platform that it ran on, and what the operator approved for it.
-    terms: Submission,
+    submission: Submission,
 }
 
 impl Sweep {
     /// Runs the plan as it is, and lists the trials that its traffic calls for.
     pub async fn survey(&self) -> Result<Survey, Error> {
-        let plan = &self.terms.plan;
+        let plan = &self.submission.plan;
         check(plan)?;
         let urls = self.urls()?;
         let watches = urls.iter().map(|url| Action::WatchTraffic { url: literal(url), method: None });
         let most = self.settings.max_trials;
         let goal = format!("Sweep, with up to {most} more runs under the same approval: {}", plan.goal);
-        let (record, result) = self.run(Submission { plan: led_by(watches, goal, plan), ..self.terms.clone() }).await?;
+        let (record, result) =
+            self.run(Submission { plan: led_by(watches, goal, plan), ..self.submission.clone() }).await?;
         if result.status != Status::Completed {
             let error = result.error.unwrap_or_else(|| Error::new(Code::Internal, ""));
             let message =
@@ -87,20 +90,21 @@ impl Sweep {
         if self.narrowing.urls.is_empty() && urls != ["*"] {
             limitations.push(format!("only requests to {} were watched; --url names others", urls.join(" and ")));
         }
-        let terms = Submission {
+        let submission = Submission {
             plan: Plan { platform: result.platform, ..plan.clone() },
             approved: approved_by_the_operator(&record.decisions)?
                 .iter()
-                .chain(&self.terms.approved)
+                .chain(&self.submission.approved)
                 .copied()
                 .collect(),
             wait_for_approval: false,
-            ..self.terms.clone()
+            ..self.submission.clone()
         };
         // A trial has one step where this run has its watches.
-        let as_in_a_trial = |own: Sight| Sight { after_steps: (own.after_steps + 1).saturating_sub(urls.len()), ..own };
-        let usual = Usual::of(&self.sights(&result).await?.into_iter().map(as_in_a_trial).collect::<Vec<_>>());
-        Ok(Survey { task_id: result.task_id, trials, limitations, usual, terms })
+        let as_in_a_trial =
+            |own: StepScreen| StepScreen { after_steps: (own.after_steps + 1).saturating_sub(urls.len()), ..own };
+        let usual = Usual::of(&self.step_screens(&result).await?.into_iter().map(as_in_a_trial).collect::<Vec<_>>());
+        Ok(Survey { task_id: result.task_id, trials, limitations, usual, submission })
     }
 
     /// Runs the trials on the devices that are free, and gives each outcome to `note` as it comes.
@@ -115,7 +119,7 @@ impl Sweep {
             return Err(bad_input(format!("the sweep needs {count} runs, and the limit is {most} (sweep.max_trials)"))
                 .hint("--list shows them; narrow it with --url, --field, --skip or --change, or raise --max-trials"));
         }
-        let (_, request) = survey.terms.plan.device_requests().swap_remove(0);
+        let (_, request) = survey.submission.plan.device_requests().swap_remove(0);
         let devices = self.client.matching(request).await?;
         let free = devices.iter().filter(|device| device.info.status == DeviceStatus::Ready).count();
         // The device of the first run may not have been given back yet.
@@ -130,10 +134,10 @@ impl Sweep {
     }
 
     async fn try_one(&self, survey: &Survey, trial: &Trial) -> Outcome {
-        let plan = trial.plan(&survey.terms.plan);
+        let plan = trial.plan(&survey.submission.plan);
         let attempt = async {
-            let (_, result) = self.run(Submission { plan: plan.clone(), ..survey.terms.clone() }).await?;
-            Ok(Outcome::of(trial, &plan, &result, &self.sights(&result).await?, &survey.usual))
+            let (_, result) = self.run(Submission { plan: plan.clone(), ..survey.submission.clone() }).await?;
+            Ok(Outcome::of(trial, &plan, &result, &self.step_screens(&result).await?, &survey.usual))
         };
         attempt.await.unwrap_or_else(|error: Error| Outcome::lost(trial, &error))
     }
@@ -149,12 +153,14 @@ impl Sweep {
     }
 
     /// The screen at which each step's wait ended, and the last of all. Those between may be half drawn.
-    async fn sights(&self, result: &TaskResult) -> Result<Vec<Sight>, Error> {
+    async fn step_screens(&self, result: &TaskResult) -> Result<Vec<StepScreen>, Error> {
         let (mut looks, mut done, mut has_acted) = (Vec::<(usize, Digest)>::new(), 0, false);
+        let before_teardown = result.steps.partition_point(|step| !step.is_in_teardown());
         for event in self.client.events(&result.task_id).await? {
             match event.fact {
-                Fact::StepStarted { index } => (done, has_acted) = (index, false),
-                Fact::Verifying {} => (done, has_acted) = (result.steps.len(), false),
+                Fact::StepStarted { index, .. } if index >= before_teardown => break,
+                Fact::StepStarted { index, .. } => (done, has_acted) = (index, false),
+                Fact::Verifying {} => (done, has_acted) = (before_teardown, false),
                 Fact::Intent(_) => has_acted = true,
                 Fact::Observed { screen, .. } => {
                     let after = done + usize::from(has_acted);
@@ -164,20 +170,20 @@ impl Sweep {
                 _ => {}
             }
         }
-        let mut sights = Vec::new();
+        let mut step_screens = Vec::new();
         for (after_steps, digest) in looks {
             let content = self.client.evidence(&result.task_id, digest.as_str()).await?;
             let screen = serde_json::from_slice::<Screen>(&content.bytes)
                 .map_err(|error| Error::new(Code::EvidenceUnavailable, format!("a screen cannot be read: {error}")))?;
-            sights.push(Sight { after_steps, screen });
+            step_screens.push(StepScreen { after_steps, screen });
         }
-        Ok(sights)
+        Ok(step_screens)
     }
 
     /// A phone carries other apps' traffic too, and a browser its own, so only what is named is watched. A web
     /// app names its site.
     fn urls(&self) -> Result<Vec<String>, Error> {
-        let plan = &self.terms.plan;
+        let plan = &self.submission.plan;
         let origin = plan.app_id.as_ref().map(AppId::identity).unwrap_or_default();
         match Address::parse(&origin) {
             _ if !self.narrowing.urls.is_empty() => Ok(self.narrowing.urls.clone()),
@@ -193,19 +199,14 @@ impl Sweep {
 /// `www.shop.test` and `shop.test` each stand for all of `*.shop.test`.
 fn hosts_of_site(host: &str) -> Vec<String> {
     let is_a_name = host.contains('.') && host.ends_with(char::is_alphabetic);
-    let site = host.split_once('.').map(|(_, parent)| parent).filter(|parent| !is_shared(parent)).unwrap_or(host);
+    let site =
+        host.split_once('.').map(|(_, parent)| parent).filter(|parent| !is_public_suffix(parent)).unwrap_or(host);
     if is_a_name { vec![site.to_owned(), format!("*.{site}")] } else { vec![host.to_owned()] }
 }
 
-/// Whether the names under this one belong to strangers. It knows the common cases, and not the whole public suffix list.
-fn is_shared(domain: &str) -> bool {
-    const UNDER_A_COUNTRY: &str =
-        "ac biz co com edu gen go gob gouv gov govt gr gv in info ltd me mil ne net nhs nom or org plc sch";
-    const HOSTING: &str = "appspot.com azurewebsites.net cloudfront.net firebaseapp.com fly.dev github.io gitlab.io herokuapp.com \
-        myshopify.com netlify.app ngrok-free.app ngrok.io onrender.com pages.dev trycloudflare.com vercel.app web.app workers.dev";
-    let has = |list: &str, name: &str| list.split(' ').any(|own| own.eq_ignore_ascii_case(name));
-    has(HOSTING, domain)
-        || domain.split_once('.').is_none_or(|(first, rest)| rest.len() == 2 && has(UNDER_A_COUNTRY, first))
+/// Whether the names under this one belong to strangers.
+fn is_public_suffix(domain: &str) -> bool {
+    psl::domain_str(&domain.to_ascii_lowercase()).is_none()
 }
 
 fn check(plan: &Plan) -> Result<(), Error> {
@@ -221,9 +222,10 @@ fn check(plan: &Plan) -> Result<(), Error> {
 
 /// The plan with these steps before its own.
 fn led_by(actions: impl IntoIterator<Item = Action>, goal: String, plan: &Plan) -> Plan {
-    let steps: Vec<Step> = actions.into_iter().map(Step::from).chain(plan.steps.iter().cloned()).collect();
-    let mut led = Plan { goal, steps, ..plan.clone() };
-    led.budgets.max_steps = led.budgets.max_steps.max(led.steps.len());
+    let mut led = Plan { goal, ..plan.clone() };
+    let first = if led.setup.is_empty() { &mut led.steps } else { &mut led.setup };
+    first.splice(0..0, actions.into_iter().map(Step::from));
+    led.budgets.max_steps = led.budgets.max_steps.max(led.all_steps().count());
     led.tags.insert("sweep".to_owned());
     led
 }
@@ -242,6 +244,7 @@ mod tests {
     fn a_site_does_not_stand_for_its_neighbours_under_a_shared_name() {
         assert_eq!(["shop.co.uk", "www.shop.co.uk"].map(hosts_of_site), [["shop.co.uk", "*.shop.co.uk"]; 2]);
         assert_eq!(hosts_of_site("shop.github.io"), ["shop.github.io", "*.shop.github.io"]);
+        assert_eq!(hosts_of_site("x.azurestaticapps.net"), ["x.azurestaticapps.net", "*.x.azurestaticapps.net"]);
         assert_eq!(hosts_of_site("app.shop.de"), ["shop.de", "*.shop.de"]);
     }
 }

@@ -7,20 +7,22 @@ mod knowledge;
 mod rules;
 
 use std::{
-    fs::{self, File, OpenOptions, TryLockError},
-    io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    fs,
+    fs::{File, TryLockError},
+    io,
+    io::Write,
     path::{Path, PathBuf},
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
-use tapproof_config::{Home, create_private_folder, replace_file};
-use tapproof_model::{
-    error::{Code, Error},
-    text::{printable, quote},
+use tapproof_config::Home;
+use tapproof_os::{
+    files::{Durability, create_private_folder, private_file, replace_file},
+    lock,
 };
+use tapproof_screen::text::{printable, quote};
+use tapproof_types::error::{Code, Error};
 
 pub use self::{
     knowledge::{Alias, Knowledge, KnownPath, Page, PathKind},
@@ -77,7 +79,7 @@ impl Workspace {
     /// Takes the workspace for one run, or refuses with `workspace_busy`. `holder` is what others are then told.
     pub fn lock(&self, holder: &str) -> Result<RunLock, Error> {
         let path = self.folder.join(RUN_LOCK);
-        let Some(mut file) = self.take(&path, RUN_PATIENCE)? else {
+        let Some(mut file) = self.take(&path, RUN_TIMEOUT)? else {
             let holder = fs::read_to_string(&path).unwrap_or_default();
             let message = format!("the workspace {} is in use by {}", self.name, printable(holder.trim()));
             return Err(Error::new(Code::WorkspaceBusy, message).hint("wait for that run, or use another workspace"));
@@ -90,8 +92,7 @@ impl Workspace {
     /// Who is running it now, if anyone is. It changes nothing.
     pub fn holder(&self) -> Option<String> {
         let file = File::open(self.folder.join(RUN_LOCK)).ok()?;
-        let is_held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-        is_held.then(|| io::read_to_string(&file).unwrap_or_default().trim().to_owned())
+        lock::is_held(&file).then(|| io::read_to_string(&file).unwrap_or_default().trim().to_owned())
     }
 
     fn read(&self) -> Result<Stored, Error> {
@@ -122,27 +123,24 @@ impl Workspace {
     /// Nothing is written if `change` fails.
     fn edit<T>(&self, change: impl FnOnce(&mut Stored) -> Result<T, Error>) -> Result<T, Error> {
         let busy = || Error::new(Code::WorkspaceBusy, format!("the workspace {} is being edited", self.name));
-        let _editing = self.take(&self.folder.join(EDIT_LOCK), EDIT_PATIENCE)?.ok_or_else(busy)?;
+        let _editing = self.take(&self.folder.join(EDIT_LOCK), EDIT_TIMEOUT)?.ok_or_else(busy)?;
         let mut stored = Stored { format: FORMAT, ..self.read()? };
         let outcome = change(&mut stored)?;
         let path = self.folder.join(FILE);
-        let replace = || replace_file(&path, &serde_json::to_vec_pretty(&stored)?);
+        let replace = || replace_file(&path, &serde_json::to_vec_pretty(&stored)?, Durability::Full);
         replace().map_err(|error| cannot("write", &path, &error))?;
         Ok(outcome)
     }
 
-    /// The file, locked; nothing if someone else still has it when patience runs out.
-    fn take(&self, path: &Path, patience: Duration) -> Result<Option<File>, Error> {
+    /// Locks the file and returns it, or `None` if someone else still has it after `timeout`.
+    fn take(&self, path: &Path, timeout: Duration) -> Result<Option<File>, Error> {
         let made = create_private_folder(&self.folder);
-        let file = made.and_then(|()| OpenOptions::new().append(true).create(true).mode(0o600).open(path));
-        let (file, start) = (file.map_err(|error| cannot("open", path, &error))?, Instant::now());
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Some(file)),
-                Err(TryLockError::WouldBlock) if start.elapsed() < patience => thread::sleep(RETRY),
-                Err(TryLockError::WouldBlock) => return Ok(None),
-                Err(TryLockError::Error(error)) => return Err(cannot("lock", path, &error)),
-            }
+        let file = made.and_then(|()| private_file().append(true).create(true).open(path));
+        let file = file.map_err(|error| cannot("open", path, &error))?;
+        match lock::take(&file, timeout) {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(cannot("lock", path, &error)),
         }
     }
 }
@@ -153,6 +151,5 @@ const RUN_LOCK: &str = "run.lock";
 const EDIT_LOCK: &str = "edit.lock";
 const LONGEST_NAME: usize = 60;
 /// Someone who only asks for the holder, or a child between `fork` and `exec`, has the lock for a moment.
-const RUN_PATIENCE: Duration = Duration::from_millis(200);
-const EDIT_PATIENCE: Duration = Duration::from_secs(30);
-const RETRY: Duration = Duration::from_millis(10);
+const RUN_TIMEOUT: Duration = Duration::from_millis(200);
+const EDIT_TIMEOUT: Duration = Duration::from_secs(30);

@@ -12,10 +12,10 @@ use std::{
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tapproof_model::{
+use tapproof_screen::text::printable;
+use tapproof_types::{
     error::{Code, Error},
-    secret::url::hide_passwords,
-    text::printable,
+    url_password::hide_passwords,
 };
 
 pub(crate) struct Answer {
@@ -32,12 +32,12 @@ impl Answer {
         Self { json: Some(json), text: text.into(), is_whole: false, exit_code: 0 }
     }
 
-    /// For a command that has used stdout for something else.
+    /// An answer that prints nothing, for a command that has used stdout for something else.
     pub(crate) fn silent() -> Self {
         Self { json: None, text: String::new(), is_whole: false, exit_code: 0 }
     }
 
-    /// For text that is a document, which a program may read or a person save.
+    /// Marks the text as a document, which a program may read or a person save.
     pub(crate) fn whole(self) -> Self {
         Self { is_whole: true, ..self }
     }
@@ -137,7 +137,7 @@ pub(crate) fn load(path: &Path) -> Result<String, Error> {
     if read.map_err(|error| cannot(error.to_string()))? as u64 > LARGEST {
         return Err(cannot(format!("it is over the limit of {} MiB", LARGEST >> 20)));
     }
-    Ok(tapproof_model::saved::lossy_text(&bytes))
+    Ok(tapproof_types::saved::lossy_text(&bytes))
 }
 
 pub(crate) fn bad_input(message: impl Into<String>) -> Error {
@@ -172,7 +172,7 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// In characters.
+/// The longest line, in characters.
 const LONGEST_LINE: usize = 2000;
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The flags with which the operator approves what a command's tasks may do.
 
 use clap::Args;
-use tapproof_model::policy::Risk;
+use tapproof_plan::policy::Risk;
 
 use crate::words::one_of;
 

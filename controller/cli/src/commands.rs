@@ -13,6 +13,7 @@ mod hold;
 mod init;
 mod inspect;
 mod ios;
+pub(crate) mod maestro;
 mod manpages;
 mod mcp;
 mod nodes;
@@ -28,10 +29,9 @@ mod upkeep;
 mod vision;
 
 use clap::{Parser, Subcommand};
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
-pub(crate) use self::devices::DeviceChoice;
-use crate::{answer::Answer, context::Context, daemon};
+use crate::{answer::Answer, context::Context, daemon, device_choice::DeviceChoice};
 
 /// Runs typed plans on phones, browsers and desktops, and proves what happened
 #[derive(Parser)]
@@ -56,8 +56,11 @@ pub(crate) enum Command {
         #[arg(long)]
         repair: bool,
     },
+    /// Prepare this machine for a platform, once
+    #[command(subcommand)]
+    Setup(tapproof_agent::Setup),
     /// List the devices of every node
-    Devices(devices::DeviceChoice),
+    Devices(DeviceChoice),
     /// Start an emulator or simulator, and wait until it is ready
     Boot(devices::Power),
     /// Stop an emulator or simulator
@@ -66,6 +69,8 @@ pub(crate) enum Command {
     Conformance(conformance::Conformance),
     /// Run plans, or folders of plans, and say whether each is verified
     Run(Box<run::Run>),
+    /// Run Maestro flows with Maestro's command line, and say which passes are verified
+    Maestro(maestro::Maestro),
     /// Have a language model reach a goal, prove it, and save the plan
     Plan(Box<plan::Plan>),
     /// Validate plans without a device
@@ -97,7 +102,7 @@ pub(crate) enum Command {
     Pin(tasks::TaskChoice),
     /// Let `gc` remove a task again
     Unpin(tasks::TaskChoice),
-    /// Look after the evidence store
+    /// Maintain the evidence store
     #[command(subcommand)]
     Store(upkeep::Store),
     /// End a task that is waiting or running
@@ -108,7 +113,7 @@ pub(crate) enum Command {
     Deny(tasks::TaskChoice),
     /// Give back devices that `run --hold` kept
     Release(hold::Release),
-    /// Look after the proxy of response tests, and the device settings that point at it
+    /// Manage the proxy of response tests, and the device settings that point at it
     #[command(subcommand)]
     Proxy(proxy::Proxy),
     /// Run the daemon in the foreground
@@ -151,11 +156,13 @@ impl Cli {
             Command::Demo(demo) => demo.run().await,
             Command::Init(init) => init.run(),
             Command::Doctor { repair } => Ok(doctor::run(context(), repair).await),
+            Command::Setup(setup) => setup.run(&context()?.home).await.map(|said| Answer::new(said.json, said.text)),
             Command::Devices(choice) => devices::list(choice, &context()?).await,
             Command::Boot(power) => power.boot(&context()?).await,
             Command::Shutdown(power) => power.shutdown(&context()?).await,
             Command::Conformance(conformance) => conformance.run().await,
             Command::Run(run) => run.run().await,
+            Command::Maestro(maestro) => Ok(maestro.run(self.json).await),
             Command::Plan(plan) => plan.run(&context()?).await,
             Command::Check(check) => check.run(&context()?),
             Command::Cases(cases) => {

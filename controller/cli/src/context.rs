@@ -1,8 +1,8 @@
 //! What nearly every command needs: the home, the settings in force, and a way to the daemon.
 
+use tapproof_client::Client;
 use tapproof_config::{Home, Settings};
-use tapproof_engine::client::Client;
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
 use crate::daemon::{self, Fit};
 

@@ -12,11 +12,10 @@ mod metrics;
 use std::{fmt::Display, net::SocketAddr, time::Duration};
 
 use serde::Deserialize;
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 pub(crate) use self::{
     caller::{Fit, Stopped, connect, stop},
-    detach::detach,
     life::{Foreground, run_in_foreground, run_on_demand},
     listen::listen_for_invite,
 };
@@ -39,7 +38,7 @@ impl DaemonSettings {
     }
 }
 
-/// For `map_err`: "cannot {doing}: {cause}".
+/// Makes a closure for `map_err` whose error reads "cannot {doing}: {cause}".
 fn cannot<E: Display>(doing: impl Display) -> impl FnOnce(E) -> Error {
     move |cause| Error::new(Code::Internal, format!("cannot {doing}: {cause}"))
 }

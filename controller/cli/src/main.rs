@@ -5,6 +5,7 @@ mod approval;
 mod commands;
 mod context;
 mod daemon;
+mod device_choice;
 mod plans;
 mod secrets;
 mod signals;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use serde_json::json;
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 use self::{
     answer::{Answer, bad_input, print_error},
@@ -23,12 +24,13 @@ use self::{
 };
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    tapproof_os::files::raise_open_file_limit();
+    let cli = match Cli::try_parse_from(commands::maestro::arguments()) {
         Ok(cli) => cli,
         Err(usage) => return print_usage(&usage).into(),
     };
     if matches!(cli.command, Command::Daemon) {
-        daemon::detach();
+        tapproof_os::daemon::detach();
     }
     let json = cli.json;
     match run(cli) {

@@ -12,20 +12,15 @@ use std::{
 
 use clap::Args;
 use serde_json::{Value, json};
-use tapproof_engine::files::LocalFiles;
-use tapproof_model::{
-    device::Platform,
-    error::Error,
-    ids::Digest,
-    plan::{Build, Plan},
-    source::{self, FaultKind, File, Files, Options, PlanError},
-};
+use tapproof_loader::{FaultKind, File, Files, Options, PlanError, files::LocalFiles};
+use tapproof_plan::{Build, Plan, PlanFile};
+use tapproof_types::{device::Platform, error::Error, ids::Digest};
 
 use self::find::{Found, find, identity};
 use crate::{
     answer::{bad_input, count},
-    commands::DeviceChoice,
     context::Context,
+    device_choice::DeviceChoice,
 };
 
 /// The flags that `run` and `check` share.
@@ -41,16 +36,18 @@ pub(crate) struct PlanFlags {
     device: DeviceChoice,
 }
 
-/// One plan file, or the plan that flags alone make.
+/// One plan file, one row of its `data`, or the plan that flags alone make.
 pub(crate) struct Loaded {
     /// The file as the caller named it.
     pub(crate) source: Option<String>,
+    /// Whether the plan's file gives other plans too.
+    pub(crate) is_row: bool,
     pub(crate) reading: Reading,
 }
 
 pub(crate) enum Reading {
     One(Box<Plan>),
-    /// It differs by platform and none was chosen, so it has been read for each.
+    /// The plan differs by platform and none was chosen, so it has been read for each.
     ByPlatform {
         plans: Vec<Plan>,
         named: Vec<Platform>,
@@ -77,14 +74,14 @@ impl Loader {
     pub(crate) fn new(flags: PlanFlags, options: Options, context: &Context) -> Result<Self, Error> {
         let PlanFlags { vars, tags, device: DeviceChoice { device, platform, labels } } = flags;
         let (vars, limits) = (vars.into_iter().collect(), context.settings.section("limits")?);
-        let options = Options { vars, limits, platform, device, labels, ..options };
+        let options = for_flows(Options { vars, limits, platform, device, labels, ..options });
         let files = LocalFiles::new(&limits).max_build_bytes(context.settings.section("link.max_blob_bytes")?);
         Ok(Self { options, tags, files, included: RefCell::default() })
     }
 
     pub(crate) fn load_value(&self, plan: &Value) -> Result<Loaded, Error> {
-        let reading = self.read(|options| source::load_value(plan, options, self)).map_err(explained)?;
-        Ok(Loaded { source: None, reading })
+        let load = |options: &Options| tapproof_loader::load_value(plan, options, self).map(|plan| vec![plan]);
+        Ok(Loaded { source: None, is_row: false, reading: self.read(load).map_err(explained)?.swap_remove(0) })
     }
 
     /// Every plan that these files and folders hold, or an error with every one that is bad.
@@ -119,8 +116,8 @@ impl Loader {
         plans.iter().flat_map(Loaded::plans).flat_map(|plan| self.files.builds_of(plan)).collect()
     }
 
-    /// Nothing, for a list of steps that a search came across.
-    fn load_file(&self, found: &Found) -> Result<Option<Loaded>, Error> {
+    /// The list is empty for a file that a folder search found and that is only a list of steps.
+    fn load_file(&self, found: &Found) -> Result<Vec<Loaded>, Error> {
         let name = found.path.display().to_string();
         // UTF-16 takes twice the room, and one byte more lets the loader see that the limit is passed.
         let enough = (self.options.limits.plan_bytes as u64).saturating_mul(2).saturating_add(3);
@@ -128,28 +125,37 @@ impl Loader {
         fs::File::open(&found.path)
             .and_then(|file| file.take(enough).read_to_end(&mut bytes))
             .map_err(|error| bad_input(format!("{name}: cannot read it: {error}")))?;
-        match self.read(|options| source::load(&name, &bytes, options, self)) {
-            Ok(reading) => Ok(Some(Loaded { source: Some(name), reading })),
-            Err(error) if error.kind == FaultKind::Fragment && !found.named => Ok(None),
+        match self.read(|options| tapproof_loader::load_all(&name, &bytes, options, self)) {
+            Ok(rows) => {
+                let is_row = rows.len() > 1;
+                Ok(rows.into_iter().map(|reading| Loaded { source: Some(name.clone()), is_row, reading }).collect())
+            }
+            Err(error) if error.kind == FaultKind::Fragment && !found.named => Ok(Vec::new()),
             Err(error) => Err(explained(error)),
         }
     }
 
-    fn read(&self, load: impl Fn(&Options) -> Result<Plan, PlanError>) -> Result<Reading, PlanError> {
+    /// Loads the plan once for each row of its data, and at least once.
+    fn read(&self, load: impl Fn(&Options) -> Result<Vec<Plan>, PlanError>) -> Result<Vec<Reading>, PlanError> {
         let undecided = match load(&self.options) {
-            Ok(plan) => return Ok(Reading::One(Box::new(plan))),
+            Ok(plans) => return Ok(plans.into_iter().map(|plan| Reading::One(Box::new(plan))).collect()),
             Err(error) => error,
         };
         let FaultKind::NeedsPlatform(named) = undecided.kind.clone() else { return Err(undecided) };
-        let mut plans = Vec::new();
+        let mut rows = vec![Vec::new()];
         for &platform in Platform::ALL {
             match load(&Options { platform: Some(platform), ..self.options.clone() }) {
-                Ok(plan) => plans.push(plan),
+                Ok(plans) => {
+                    rows.resize_with(rows.len().max(plans.len()), Vec::new);
+                    rows.iter_mut().zip(plans).for_each(|(row, plan)| row.push(plan));
+                }
                 Err(error) if named.contains(&platform) => return Err(error),
                 Err(_) => {}
             }
         }
-        Ok(Reading::ByPlatform { plans, named, undecided: explained(undecided) })
+        let undecided = explained(undecided);
+        let reading = |plans| Reading::ByPlatform { plans, named: named.clone(), undecided: undecided.clone() };
+        Ok(rows.into_iter().map(reading).collect())
     }
 
     fn tagged(&self, mut plans: Vec<Loaded>) -> Result<Vec<Loaded>, Error> {
@@ -175,6 +181,17 @@ impl Files for Loader {
     fn build(&self, from: Option<&str>, paths: &[String]) -> Result<Build, String> {
         self.files.build(from, paths)
     }
+
+    fn file(&self, from: Option<&str>, path: &str) -> Result<PlanFile, String> {
+        // A JSON file to upload is no plan, though it lies among them.
+        let beside = from.and_then(|from| Path::new(from).parent()).unwrap_or(Path::new(""));
+        self.included.borrow_mut().insert(identity(&beside.join(path)));
+        self.files.file(from, path)
+    }
+
+    fn list(&self, from: Option<&str>, folder: &str) -> Vec<String> {
+        self.files.list(from, folder)
+    }
 }
 
 impl Loaded {
@@ -186,11 +203,24 @@ impl Loaded {
     }
 }
 
+/// Adds what flows take from the caller's environment: its secrets, and each variable that starts with `MAESTRO_`.
+pub(crate) fn for_flows(mut options: Options) -> Options {
+    let text =
+        |(name, value): (std::ffi::OsString, std::ffi::OsString)| name.into_string().ok().zip(value.into_string().ok());
+    for (name, value) in std::env::vars_os().filter_map(text).filter(|(_, value)| !value.is_empty()) {
+        options.secrets.extend(name.strip_prefix("TAPPROOF_SECRET_").map(str::to_owned));
+        if name.starts_with("MAESTRO_") && !name.starts_with("MAESTRO_SHARD_") {
+            options.flow_vars.insert(name, value);
+        }
+    }
+    options
+}
+
 /// The error with the plan's own line in its message.
-fn explained(error: PlanError) -> Error {
-    let whole = error.to_string();
-    let message = whole.split_once("\n  hint: ").map_or(whole.as_str(), |(message, _)| message).to_owned();
-    Error { message, ..error.into() }
+pub(crate) fn explained(error: PlanError) -> Error {
+    let mut without_hint = error.clone();
+    without_hint.0.hint = None;
+    Error { message: without_hint.to_string(), ..error.into() }
 }
 
 fn together(mut errors: Vec<Error>) -> Error {

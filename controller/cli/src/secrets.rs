@@ -1,6 +1,7 @@
 //! The secrets that plans name, read from the caller's environment.
 
-use tapproof_model::{error::Error, plan::Plan, secret::Secrets};
+use tapproof_plan::{Plan, secret::Secrets};
+use tapproof_types::error::Error;
 
 use crate::{answer::bad_input, plans::Loaded};
 
@@ -22,7 +23,7 @@ pub(crate) fn secrets_of(plan: &Plan) -> Result<Secrets, Error> {
 pub(crate) fn secrets_named(names: impl IntoIterator<Item = String>) -> Result<Secrets, Error> {
     let read = |name: String| {
         let variable = format!("TAPPROOF_SECRET_{name}");
-        let fault = match tapproof_engine::secrets::value_of(&name) {
+        let fault = match tapproof_client::secrets::value_of(&name) {
             Ok(value) => return Ok((name, value)),
             Err(fault) => fault,
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     time::timeout,
@@ -41,13 +41,13 @@ impl Interrupts {
             ended = &mut work => return ended,
             () = self.next() => cancel.cancel(),
         }
-        say("Cancelling. Interrupt again to leave without waiting for the confirmation.");
+        say("Cancelling. Interrupt again to exit without waiting for the confirmation.");
         tokio::select! {
             ended = &mut work => return ended,
             () = self.next() => {}
         }
         timeout(LAST_CHANCE, work).await.unwrap_or_else(|_| {
-            Err(Error::new(Code::Cancelled, "left before the cancel was confirmed")
+            Err(Error::new(Code::Cancelled, "exited before the cancel was confirmed")
                 .hint("`tapproof tasks` shows how it ends"))
         })
     }

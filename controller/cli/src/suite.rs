@@ -3,18 +3,19 @@
 //! The engine chooses each task's device. A suite only decides the order, and submits no more tasks than there are
 //! devices for, so that other people's tasks get their turn and `--fail-fast` has something left to hold back.
 
+mod baselines;
 mod job;
-mod lane;
 mod order;
 mod progress;
+mod queue;
 mod reports;
 mod summary;
 
 use std::{path::PathBuf, sync::Arc};
 
 use clap::Args;
-use tapproof_engine::{api::Submission, client::Client};
-use tapproof_model::error::Error;
+use tapproof_client::{Client, api::Submission};
+use tapproof_types::error::Error;
 use tokio::{
     task::JoinSet,
     time::{Instant, timeout},
@@ -24,8 +25,8 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::summary::verdict_of;
 use self::{
     job::{Done, Job},
-    lane::{LOOK_FOR_DEVICES, Lane, Submitted},
     progress::Progress,
+    queue::{LOOK_FOR_DEVICES, Queue, Submitted},
     reports::Reports,
 };
 use crate::{answer::Answer, context::Context, plans::Loaded, secrets::check_secrets, signals::Interrupts};
@@ -49,7 +50,7 @@ pub(crate) struct SuiteFlags {
 pub(crate) struct Suite {
     flags: SuiteFlags,
     /// What every submission has in common.
-    terms: Submission,
+    template: Submission,
     /// Submits, so the daemon must have this command's settings.
     client: Client,
     /// Follows, which any daemon can do after a restart.
@@ -71,10 +72,10 @@ impl SuiteFlags {
 }
 
 impl Suite {
-    pub(crate) fn new(context: &Context, flags: SuiteFlags, terms: Submission) -> Arc<Self> {
+    pub(crate) fn new(context: &Context, flags: SuiteFlags, template: Submission) -> Arc<Self> {
         let (client, follower) = (context.client(), context.any_client());
         let (progress, cancelled) = (Progress::new(), CancellationToken::new());
-        Arc::new(Self { flags, terms, client, follower, progress, submitted: Submitted::default(), cancelled })
+        Arc::new(Self { flags, template, client, follower, progress, submitted: Submitted::default(), cancelled })
     }
 
     pub(crate) async fn run(self: Arc<Self>, plans: Vec<Loaded>) -> Result<Answer, Error> {
@@ -95,19 +96,20 @@ impl Suite {
         done.sort_by_key(|done| done.job.place);
         let took = started.elapsed();
         self.flags.reports.write(&done, &not_run, &self.follower).await?;
+        baselines::update(&done, &self.follower).await?;
         summary::answer(done, &not_run, took)
     }
 
     /// The jobs that ended, and those that were never started.
     async fn spread(self: &Arc<Self>, jobs: Vec<Job>) -> (Vec<Done>, Vec<Job>) {
-        let mut lanes = Lane::sort_into(jobs);
+        let mut queues = Queue::sort_into(jobs);
         let (mut running, mut done) = (JoinSet::new(), Vec::<Done>::new());
         let mut failed_fast = false;
         loop {
-            for (number, lane) in lanes.iter_mut().enumerate().filter(|(_, lane)| !lane.waiting.is_empty()) {
-                lane.count_devices(&self.follower, &self.submitted).await;
+            for (number, queue) in queues.iter_mut().enumerate().filter(|(_, queue)| !queue.waiting.is_empty()) {
+                queue.count_devices(&self.follower, &self.submitted).await;
                 while !(failed_fast || self.cancelled.is_cancelled())
-                    && let Some(job) = lane.start_next()
+                    && let Some(job) = queue.start_next()
                 {
                     let suite = self.clone();
                     running.spawn(async move { (number, suite.run_job(job).await) });
@@ -116,11 +118,11 @@ impl Suite {
             match timeout(LOOK_FOR_DEVICES, running.join_next()).await {
                 Ok(Some(joined)) => {
                     let (number, ended) = joined.expect("a job is never aborted, and does not panic");
-                    lanes[number].end(&ended.job);
+                    queues[number].end(&ended.job);
                     failed_fast |= self.flags.fail_fast && ended.exit_code() != 0;
                     done.push(ended);
                 }
-                Ok(None) => return (done, lanes.into_iter().flat_map(|lane| lane.waiting).collect()),
+                Ok(None) => return (done, queues.into_iter().flat_map(|queue| queue.waiting).collect()),
                 Err(_) => {}
             }
         }

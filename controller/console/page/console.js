@@ -64,8 +64,8 @@
         h('p.reason', null, decision?.message),
         h('ul.meta', null, [['asked by ', quoted(task.caller)], ...devices.map((own) => quoted(wanted(own))), date(task.created_at),
           h('code', null, task.task_id.slice(0, 8))].map((item) => h('li', null, item))),
-        h('ol.asked', null, steps.map(({ text, risk }) =>
-          h('li', null, phrase(text), decision?.risks.includes(risk) && h('span.tag.risk', null, risk))))),
+        h('ol.asked', null, steps.map(({ path, text, risk }) =>
+          h('li', null, h('span.path', null, path), phrase(text), decision?.risks.includes(risk) && h('span.tag.risk', null, risk))))),
       h('div.runs', null, order('Deny', task, 'answer'), order('Approve', task, 'answer.main')));
   }
 

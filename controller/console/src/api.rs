@@ -9,15 +9,16 @@ use axum::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tapproof_engine::{
+use tapproof_client::{
+    Client,
     api::{TaskFilter, TaskPage, TaskSummary},
-    client::Client,
 };
-use tapproof_evidence::report::{MEDIA, view};
-use tapproof_model::{
+use tapproof_protocol::task::TaskRecord;
+use tapproof_store::report::{MEDIA, view};
+use tapproof_types::{
     error::{Code, Error},
     ids::TaskId,
-    task::{Status, TaskRecord},
+    status::Status,
 };
 
 pub(crate) fn routes(client: Client) -> Router {
@@ -62,7 +63,8 @@ async fn now(State(client): State<Client>) -> Result<Json<Value>, Failure> {
 
 /// All that an approval would allow.
 fn question(record: &TaskRecord) -> Value {
-    let steps = record.spec.steps.iter().map(|step| json!({ "text": step.to_string(), "risk": step.risks().max() }));
+    let steps = record.spec.listing().into_iter();
+    let steps = steps.map(|line| json!({ "path": line.path, "text": line.text, "risk": line.step.risks().max() }));
     json!({
         "task": TaskSummary::from(record),
         "decision": record.decisions.last(),

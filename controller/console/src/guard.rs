@@ -13,7 +13,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use tapproof_model::ids::Digest;
+use tapproof_types::ids::Digest;
 
 pub(crate) struct Guard {
     /// Digests are compared, so that how long a refusal takes says nothing of the token.

@@ -16,9 +16,9 @@ use axum::{
     routing::get,
 };
 use tapproof_cases::{bundle::LANES_CSS, ledger::Runs};
-use tapproof_engine::client::Client;
-use tapproof_evidence::report::{VIEWER_CSS, VIEWER_JS, content_policy};
-use tapproof_model::error::{Code, Error};
+use tapproof_client::Client;
+use tapproof_store::report::{VIEWER_CSS, VIEWER_JS, content_policy};
+use tapproof_types::error::{Code, Error};
 use tokio::net::TcpListener;
 
 use self::guard::Guard;

@@ -9,7 +9,7 @@ use axum::{
 };
 use serde_json::Value;
 use tapproof_cases::ledger::{Review, Runs};
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 use crate::api::Failure;
 

@@ -1,13 +1,14 @@
-//! A task that policy will not pass on its own: the question, the operator's answer, and their place in the audit log.
+//! Approval of a task that policy does not allow by itself: asking, the operator's answer, and auditing both.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use tapproof_model::{
+use tapproof_plan::policy::{Denial, Risk};
+use tapproof_protocol::task::{Decision, Ruling, TaskRecord};
+use tapproof_types::{
     device::DeviceKind,
     error::{Code, Error},
-    policy::{Denial, Risk},
-    task::{Decision, Ruling, Status, TaskRecord},
+    status::Status,
 };
 
 use crate::{
@@ -19,7 +20,8 @@ use crate::{
 };
 
 impl Core {
-    /// Rules on a task as the fleet stands, in its record. One that may wait for approval is marked as waiting.
+    /// Applies policy to a task, given the current fleet, and records the decision. A task that may wait for approval
+    /// is marked as waiting.
     pub(crate) fn rule(&self, record: &mut TaskRecord, demand: &Demand, may_ask: bool) -> Result<Clearance, Denial> {
         let ruled = authorize::rule(&self.policy, record, self.least_kind(record, demand), Timestamp::now());
         (record.status, record.waiting_for) = match &ruled {
@@ -39,7 +41,7 @@ impl Core {
         }
     }
 
-    /// `Physical` only if no virtual device will do. That is worked out first, so that the operator is asked once.
+    /// Returns `Physical` only if no virtual device fits. This is worked out first, so that the operator is asked once.
     fn least_kind(&self, record: &TaskRecord, demand: &Demand) -> DeviceKind {
         let clear = |approved| authorize::clear(&self.policy, &record.spec, DeviceKind::Virtual, &approved);
         let approved = authorize::approved(record);

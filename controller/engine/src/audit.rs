@@ -1,20 +1,13 @@
 //! `audit.jsonl` in the home: who was let in or shut out, and what was approved or denied. It only grows.
 
-use std::{
-    collections::BTreeSet,
-    fs::OpenOptions,
-    io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
-    path::Path,
-};
+use std::{collections::BTreeSet, io, io::Write, path::Path};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use tapproof_model::{
-    ids::{Digest, TaskId},
-    policy::Risk,
-    task::{Decision, Ruling, TaskRecord},
-};
+use tapproof_os::files::private_file;
+use tapproof_plan::policy::Risk;
+use tapproof_protocol::task::{Decision, Ruling, TaskRecord};
+use tapproof_types::ids::{Digest, TaskId};
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -46,7 +39,7 @@ struct Line<'a> {
 }
 
 impl Entry {
-    /// For a decision that approves or denies.
+    /// The audit entry for a decision that approves or denies a task.
     pub(crate) fn of(record: &TaskRecord, decision: &Decision) -> Self {
         let Decision { by, risks, message, .. } = decision.clone();
         let (task_id, plan_digest, caller) =
@@ -58,7 +51,7 @@ impl Entry {
     pub(crate) fn append(&self, path: &Path) -> io::Result<()> {
         let mut line = serde_json::to_vec(&Line { at: Timestamp::now(), entry: self })?;
         line.push(b'\n');
-        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+        let mut file = private_file().append(true).create(true).open(path)?;
         file.write_all(&line)?;
         file.sync_data()
     }

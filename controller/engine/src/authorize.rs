@@ -3,17 +3,19 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use tapproof_model::{
+use tapproof_plan::{
+    Plan,
+    policy::{Denial, Grant, Policy, Risk},
+};
+use tapproof_protocol::task::{Decision, Ruling, TaskRecord};
+use tapproof_types::{
     device::DeviceKind,
     error::{Code, Error},
-    plan::Plan,
-    policy::{Denial, Grant, Policy, Risk},
-    task::{Decision, Ruling, TaskRecord},
 };
 
 use crate::scheduler::Demand;
 
-/// Who made a decision that no person did.
+/// The name that is recorded for a decision that policy made, and not a person.
 pub(crate) const POLICY: &str = "policy";
 
 pub(crate) struct Clearance {
@@ -23,7 +25,7 @@ pub(crate) struct Clearance {
 }
 
 impl Clearance {
-    /// The demand, kept to the devices that this clearance covers.
+    /// Restricts the demand to the devices that this clearance covers.
     pub(crate) fn restrict(&self, demand: &Demand) -> Demand {
         let mut demand = demand.clone();
         demand.wants.iter_mut().zip(&self.virtual_only).for_each(|(want, only)| want.virtual_only = *only);
@@ -45,7 +47,7 @@ pub(crate) fn rule(
     let (ruling, risks, message) = match &ruled {
         Ok(Clearance { virtual_only, .. }) => {
             let message = if virtual_only.contains(&true) { "allowed on a virtual device" } else { "allowed" };
-            (Ruling::Allowed, record.spec.steps.iter().flat_map(|step| step.risks()).collect(), message.to_owned())
+            (Ruling::Allowed, record.spec.all_steps().flat_map(|step| step.risks()).collect(), message.to_owned())
         }
         Err(Denial::NeedsApproval { risks, error }) => (Ruling::NeedsApproval, risks.clone(), error.to_string()),
         Err(Denial::Forbidden(error)) => (Ruling::Denied, BTreeSet::new(), error.to_string()),

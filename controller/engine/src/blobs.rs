@@ -1,20 +1,17 @@
 //! Blobs on their way from nodes into the store, and who is waiting for each. One may come before or after its event.
 
-use std::{
-    collections::HashMap,
-    io::Write,
-    sync::{Mutex, atomic::Ordering},
-};
+use std::{collections::HashMap, io::Write, sync::atomic::Ordering};
 
 use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
 use tapproof_link::IncomingBlob;
-use tapproof_model::{
+use tapproof_types::{
     error::{Code, Error},
     ids::Digest,
 };
 use tokio::{io::AsyncReadExt, sync::watch};
 
-use crate::{channel::Channel, engine::Core, held};
+use crate::{channel::Channel, engine::Core};
 
 #[derive(Default)]
 pub(crate) struct Arrivals(Mutex<HashMap<Digest, Arrival>>);
@@ -25,7 +22,8 @@ struct Arrival {
     outcome: watch::Sender<Outcome>,
 }
 
-/// An error is the store's. A transfer that merely broke off has no outcome, since it will be made again.
+/// How a transfer ended. An error comes from the store. A transfer that only broke off has no outcome, since it is
+/// retried.
 pub(crate) type Outcome = Option<Result<(), Error>>;
 
 pub(crate) struct Missing {
@@ -35,11 +33,11 @@ pub(crate) struct Missing {
 
 impl Arrivals {
     pub(crate) fn sweep(&self) {
-        held(&self.0).retain(|_, arrival| arrival.under_way > 0 || !arrival.outcome.is_closed());
+        self.0.lock().retain(|_, arrival| arrival.under_way > 0 || !arrival.outcome.is_closed());
     }
 
     fn finish(&self, digest: &Digest, outcome: Outcome) {
-        let mut arrivals = held(&self.0);
+        let mut arrivals = self.0.lock();
         let Some(arrival) = arrivals.get_mut(digest) else { return };
         arrival.under_way = arrival.under_way.saturating_sub(1);
         if outcome.is_some() {
@@ -50,9 +48,10 @@ impl Arrivals {
 }
 
 impl Core {
-    /// Nothing, if the blob is safely in the store. Its file appears a moment before that, so one under way is not.
+    /// `None` if the blob is safely in the store. Its file appears a moment before that, so a blob that is still being
+    /// received counts as missing.
     pub(crate) fn missing_blob(&self, digest: &Digest) -> Option<Missing> {
-        let mut arrivals = held(&self.arrivals.0);
+        let mut arrivals = self.arrivals.0.lock();
         let is_under_way = arrivals.get(digest).is_some_and(|arrival| arrival.under_way > 0);
         if !is_under_way && self.store.has_blob(digest) {
             return None;
@@ -67,7 +66,7 @@ impl Core {
 
     async fn take_blob(&self, channel: &Channel, incoming: IncomingBlob) {
         let blob = incoming.blob().clone();
-        held(&self.arrivals.0).entry(blob.digest.clone()).or_default().under_way += 1;
+        self.arrivals.0.lock().entry(blob.digest.clone()).or_default().under_way += 1;
         channel.receiving.fetch_add(1, Ordering::Relaxed);
         let stored = if blob.bytes <= PIECE as u64 {
             self.store_whole(incoming).await
@@ -76,7 +75,7 @@ impl Core {
         };
         channel.receiving.fetch_sub(1, Ordering::Relaxed);
         match &stored {
-            Ok(true) => held(&self.metrics).evidence_bytes += blob.bytes,
+            Ok(true) => self.metrics.lock().evidence_bytes += blob.bytes,
             Ok(false) => tracing::debug!("blob {} did not arrive whole", blob.digest.short()),
             Err(error) => tracing::error!("cannot store blob {}: {error}", blob.digest.short()),
         }

@@ -1,4 +1,4 @@
-//! The apps that tasks install: kept open from submission on, and streamed to the nodes that lack them.
+//! The apps that tasks install, and the other files that they need: kept open from submission on, and streamed to the nodes that lack them.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -6,33 +6,36 @@ use std::{
     io::{self, Cursor},
     os::unix::fs::FileExt,
     path::PathBuf,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Weak},
 };
 
 use futures_util::stream;
+use parking_lot::Mutex;
+use tapproof_client::api::Upload;
 use tapproof_link::Cause;
-use tapproof_model::{
+use tapproof_loader::files;
+use tapproof_plan::{Plan, PlanFile};
+use tapproof_protocol::{Reply, Request};
+use tapproof_screen::text::quote;
+use tapproof_types::{
     error::{Code, Error},
-    event::Blob,
-    ids::Digest,
-    plan::{Action, Build, Plan},
-    protocol::{Reply, Request},
-    text::quote,
+    ids::{Blob, Digest},
 };
 use tokio::io::AsyncRead;
 use tokio_util::io::StreamReader;
 
 use crate::{
-    api::Upload,
     channel::{Channel, Failure, misanswered},
     clock::TICK,
     engine::Core,
-    files, held,
     live::Live,
 };
 
-/// One task's builds. An open file outlasts its name, so the caller may leave, or build again, while the task waits.
+/// One task's builds. An open file can still be read after it is deleted, so the caller may exit, or build again, while
+/// the task waits.
 pub(crate) type Builds = BTreeMap<Digest, Arc<File>>;
+
+type Offer = fn(Vec<Digest>) -> Request;
 
 /// Shares one descriptor between all the tasks of a suite.
 #[derive(Default)]
@@ -40,9 +43,9 @@ pub(crate) struct OpenBuilds(Mutex<HashMap<(Digest, PathBuf), Weak<File>>>);
 
 impl OpenBuilds {
     pub(crate) fn open(&self, plan: &Plan, paths: &BTreeMap<Digest, PathBuf>) -> Result<Builds, Error> {
-        let open = |build: &Build| {
+        let open = |build: &PlanFile| {
             let path = paths.get(&build.digest).ok_or_else(|| unusable(build, "no file was given for it"))?;
-            let mut open = held(&self.0);
+            let mut open = self.0.lock();
             open.retain(|_, file| file.strong_count() > 0);
             let shared = open.entry((build.digest.clone(), path.clone())).or_default();
             let file = shared.upgrade().map_or_else(|| files::open(path).map(Arc::new), Ok);
@@ -53,12 +56,12 @@ impl OpenBuilds {
             *shared = Arc::downgrade(&file);
             Ok((build.digest.clone(), file))
         };
-        plan.builds().map(open).collect()
+        plan.files().iter().map(open).collect()
     }
 }
 
 impl Core {
-    /// Returns once the node has every build that the plan installs on the device of this name.
+    /// Returns once the node has every file that the plan needs on the device of this name.
     pub(crate) async fn send_builds(
         &self,
         live: &Live,
@@ -66,32 +69,33 @@ impl Core {
         name: Option<&str>,
         node: &str,
     ) -> Result<(), Failure> {
-        for step in plan.steps.iter().filter(|step| step.device.as_deref() == name) {
-            let Action::InstallApp(build) = &step.action else { continue };
+        let builds = plan.builds_on(name).map(|file| (file, (|digests| Request::OfferBuilds { digests }) as Offer));
+        let others =
+            plan.attachments_on(name).map(|file| (file, (|digests| Request::OfferAttachments { digests }) as Offer));
+        for (build, offer) in builds.chain(others).collect::<Vec<_>>() {
             let channel = self.connected(node)?;
             live.waits_for(format!("the upload of {} to {node}", quote(&build.path)));
             // One at a time, so that the other tasks of a suite find the build already there.
             let _turn = channel.uploading.lock().await;
-            if self.lacks(&channel, build).await? {
-                upload(&channel, live, build).await?;
-                self.await_arrival(&channel, build).await?;
+            if self.lacks(&channel, &build, offer).await? {
+                upload(&channel, live, &build).await?;
+                self.await_arrival(&channel, &build, offer).await?;
             }
         }
         Ok(())
     }
 
-    async fn lacks(&self, channel: &Channel, build: &Build) -> Result<bool, Failure> {
-        let offer = Request::OfferBuilds { digests: vec![build.digest.clone()] };
-        match channel.ask(&offer, self.settings.request_timeout).await? {
+    async fn lacks(&self, channel: &Channel, build: &PlanFile, offer: Offer) -> Result<bool, Failure> {
+        match channel.ask(&offer(vec![build.digest.clone()]), self.settings.request_timeout).await? {
             Reply::Missing { digests } => Ok(!digests.is_empty()),
             _ => Err(Failure::Refused(misanswered(channel.node()))),
         }
     }
 
     /// Sending only queues, and a link that broke now would leave a running task waiting for its build.
-    async fn await_arrival(&self, channel: &Channel, build: &Build) -> Result<(), Failure> {
+    async fn await_arrival(&self, channel: &Channel, build: &PlanFile, offer: Offer) -> Result<(), Failure> {
         let deadline = self.now() + self.settings.node_timeout;
-        while self.lacks(channel, build).await? {
+        while self.lacks(channel, build, offer).await? {
             if self.now() >= deadline {
                 return Err(Failure::Refused(unusable(build, "the node did not store it, and its log may say why")));
             }
@@ -101,7 +105,7 @@ impl Core {
     }
 }
 
-async fn upload(channel: &Channel, live: &Live, build: &Build) -> Result<(), Failure> {
+async fn upload(channel: &Channel, live: &Live, build: &PlanFile) -> Result<(), Failure> {
     let file = live.builds.get(&build.digest).ok_or_else(|| Failure::Refused(unusable(build, "it is gone")))?;
     let report = |sent| {
         let upload = Upload { path: build.path.clone(), node: channel.node().to_owned(), sent, total: build.bytes };
@@ -133,8 +137,8 @@ fn read(file: Arc<File>, report: impl Fn(u64)) -> impl AsyncRead {
     }))
 }
 
-fn unusable(build: &Build, why: &str) -> Error {
-    Error::new(Code::EvidenceUnavailable, format!("the build {} cannot be sent: {why}", quote(&build.path)))
+fn unusable(build: &PlanFile, why: &str) -> Error {
+    Error::new(Code::EvidenceUnavailable, format!("the file {} cannot be sent: {why}", quote(&build.path)))
         .hint("run the plan again")
 }
 

@@ -10,20 +10,16 @@ mod tasks;
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{SinkExt, StreamExt};
-use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
-use tapproof_model::error::{Code, Error};
+use serde_json::value::RawValue;
+use tapproof_client::socket::{Answer, Call, MAX_LINE_BYTES, Numbered, lines};
+use tapproof_types::error::{Code, Error};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::mpsc,
 };
 use tokio_util::codec::Framed;
 
-use crate::{
-    engine::Core,
-    held,
-    socket::{Answer, Call, MAX_LINE_BYTES, Numbered, lines},
-};
+use crate::engine::Core;
 
 impl Core {
     pub(crate) async fn serve(self: &Arc<Self>, stream: impl AsyncRead + AsyncWrite) {
@@ -37,8 +33,10 @@ impl Core {
                 let (core, answers) = (self.clone(), answers.clone());
                 // A call that changes something runs to its end even if its caller hangs up; a wait does not.
                 self.spawn(async move {
-                    let (is_wait, is_stop) =
-                        (matches!(call, Ok(Call::Watch { .. } | Call::Wait { .. })), matches!(call, Ok(Call::Stop)));
+                    let (is_wait, is_stop) = (
+                        matches!(call, Ok(Call::Watch { .. } | Call::Wait { .. })),
+                        matches!(call, Ok(Call::Stop { .. })),
+                    );
                     let answer = tokio::select! {
                         answer = async { core.answer(call?).await } => answer,
                         () = answers.closed(), if is_wait => return,
@@ -68,65 +66,69 @@ impl Core {
     /// The larger futures are boxed, since thousands of watches may be waiting here.
     async fn answer(self: &Arc<Self>, call: Call) -> Answer {
         match call {
-            Call::Submit { task_id, submission } => json(Box::pin(self.submit(task_id, *submission)).await?),
-            Call::Watch { task_id, seen } => json(self.watch(&task_id, &seen).await?),
-            Call::Wait { task_id, timeout_ms } => json(self.wait(&task_id, Duration::from_millis(timeout_ms)).await?),
-            Call::Task { task } => json(self.find_task(task).await?),
-            Call::Tasks(filter) => json(self.list_tasks(filter).await?),
+            Call::Submit { task_id, submission, reply } => {
+                reply.with(Box::pin(self.submit(task_id, *submission)).await?)
+            }
+            Call::Watch { task_id, seen, reply } => reply.with(self.watch(&task_id, &seen).await?),
+            Call::Wait { task_id, timeout_ms, reply } => {
+                reply.with(self.wait(&task_id, Duration::from_millis(timeout_ms)).await?)
+            }
+            Call::Task { task, reply } => reply.with(self.find_task(task).await?),
+            Call::Tasks { filter, reply } => reply.with(self.list_tasks(filter).await?),
             Call::Store(call) => self.answer_from_store(call).await,
-            Call::Events { task_id, from } => json(self.events(&task_id, from).await?),
-            Call::Evidence { task_id, id, offset } => json(self.evidence(&task_id, &id, offset).await?),
-            Call::Cancel { task_id } => json(self.cancel(&task_id).await?),
-            Call::Steer { task_id, turn } => {
+            Call::Events { task_id, from, reply } => reply.with(self.events(&task_id, from).await?),
+            Call::Evidence { task_id, id, offset, reply } => reply.with(self.evidence(&task_id, &id, offset).await?),
+            Call::Cancel { task_id, reply } => reply.with(self.cancel(&task_id).await?),
+            Call::Steer { task_id, turn, reply } => {
                 self.steer(&task_id, turn);
-                json(())
+                reply.with(())
             }
-            Call::Decide { task_id, approve, by } => {
-                json(Box::pin(self.answer_approval(&task_id, approve, &by)).await?)
+            Call::Decide { task_id, approve, by, reply } => {
+                reply.with(Box::pin(self.answer_approval(&task_id, approve, &by)).await?)
             }
-            Call::HoldTasks { task_id } => json(self.hold_tasks(&task_id).await?),
-            Call::Release { session, device } => {
+            Call::HoldTasks { task_id, reply } => reply.with(self.hold_tasks(&task_id).await?),
+            Call::Release { session, device, reply } => {
                 self.await_whole_fleet().await;
-                json(self.release(session.as_deref(), device.as_deref()).await)
+                reply.with(self.release(session.as_deref(), device.as_deref()).await)
             }
-            Call::Devices => {
+            Call::Devices { reply } => {
                 self.await_whole_fleet().await;
-                json(self.devices())
+                reply.with(self.devices())
             }
-            Call::Matching { request } => json(self.matching(&request).await?),
-            Call::Resolve { request, session } => json(self.resolve(&request, session.as_deref(), false).await?),
-            Call::Capabilities { request } => json(self.capabilities(&request).await?),
-            Call::Observe { request, extras, session } => {
-                json(Box::pin(self.observe(&request, extras, session)).await?)
+            Call::Matching { request, reply } => reply.with(self.matching(&request).await?),
+            Call::Resolve { request, session, reply } => {
+                reply.with(self.resolve(&request, session.as_deref(), false).await?)
             }
-            Call::Logs { request, limit, session } => json(self.logs(&request, limit, session.as_deref()).await?),
-            Call::Power { device, on } => json(Box::pin(self.power_named(&device, on)).await?),
-            Call::Certify { request, is_demo, transcript } => {
-                json(Box::pin(self.certify(&request, is_demo, transcript)).await?)
+            Call::Capabilities { request, reply } => reply.with(self.capabilities(&request).await?),
+            Call::Observe { request, extras, session, reply } => {
+                reply.with(Box::pin(self.observe(&request, extras, session)).await?)
             }
-            Call::Doctor => json(self.doctor().await),
-            Call::Proxy { node, order } => json(Box::pin(self.order_proxy(node.as_deref(), order)).await?),
-            Call::CheckProxy { request } => json(self.check_proxy(&request).await?),
-            Call::Nodes => {
+            Call::Logs { request, limit, session, reply } => {
+                reply.with(self.logs(&request, limit, session.as_deref()).await?)
+            }
+            Call::Power { device, on, reply } => reply.with(Box::pin(self.power_named(&device, on)).await?),
+            Call::Certify { request, is_demo, transcript, reply } => {
+                reply.with(Box::pin(self.certify(&request, is_demo, transcript)).await?)
+            }
+            Call::Doctor { reply } => reply.with(self.doctor().await),
+            Call::Proxy { node, order, reply } => reply.with(Box::pin(self.order_proxy(node.as_deref(), order)).await?),
+            Call::CheckProxy { request, reply } => reply.with(self.check_proxy(&request).await?),
+            Call::Nodes { reply } => {
                 self.await_whole_fleet().await;
-                json(self.nodes())
+                reply.with(self.nodes())
             }
-            Call::Invite(request) => json(Box::pin(self.invite(request)).await?),
-            Call::Join { token, name } => json(Box::pin(self.join(&token, name.as_deref())).await?),
-            Call::Revoke { name } => json(self.revoke(name).await?),
-            Call::Listen { address } => json(self.listen(&address).await?.to_string()),
-            Call::RotateKey => json(self.rotate_key().await?),
-            Call::Status | Call::Stop => json(self.status()),
-            Call::Metrics => {
+            Call::Invite { request, reply } => reply.with(Box::pin(self.invite(request)).await?),
+            Call::Join { token, name, reply } => reply.with(Box::pin(self.join(&token, name.as_deref())).await?),
+            Call::Revoke { name, reply } => reply.with(self.revoke(name).await?),
+            Call::Listen { address, reply } => reply.with(self.listen(&address).await?.to_string()),
+            Call::RotateKey { reply } => reply.with(self.rotate_key().await?),
+            Call::Status { reply } | Call::Stop { reply } => reply.with(self.status()),
+            Call::Metrics { reply } => {
                 let (status, nodes, devices) = (self.status(), self.nodes(), self.devices());
-                json(held(&self.metrics).render(&status, &nodes, &devices))
+                reply.with(self.metrics.lock().render(&status, &nodes, &devices))
             }
         }
     }
-}
-
-fn json(value: impl Serialize) -> Answer {
-    to_raw_value(&value).map_err(|error| Error::new(Code::Internal, format!("the answer cannot be written: {error}")))
 }
 
 fn to_line(id: u64, body: Answer) -> String {
@@ -140,11 +142,11 @@ fn to_line(id: u64, body: Answer) -> String {
     )
 }
 
-/// Without serde's own words, which may quote a secret.
+/// The error for a call that cannot be parsed. It leaves out serde's message, which may quote a secret.
 fn unreadable(error: serde_json::Error) -> Error {
     Error::new(Code::InvalidRequest, format!("the daemon cannot read the call, at column {}", error.column()))
-        .hint("`tapproof stop` makes way for a daemon of this version")
+        .hint("run `tapproof stop`, so that the next command starts a daemon of this version")
 }
 
-/// Beyond one wait for each task that there can be.
+/// How many calls are allowed on top of one waiting call for each task that the queue can hold.
 const SPARE_CALLS: usize = 1024;

@@ -3,22 +3,21 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicU64, AtomicUsize, Ordering},
     },
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tapproof_link::{Cause, Link, Links, Message};
-use tapproof_model::{
-    error::{Code, Error},
-    protocol::{Inventory, Reply, Request},
-};
+use tapproof_protocol::{Inventory, Reply, Request};
+use tapproof_types::error::{Code, Error};
 use tokio::{sync::oneshot, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::{engine::Core, held};
+use crate::engine::Core;
 
 pub(crate) struct Channel {
     pub(crate) link: Link,
@@ -32,9 +31,9 @@ pub(crate) struct Channel {
 }
 
 pub(crate) enum Failure {
-    /// The node said no.
+    /// The node refused the request.
     Refused(Error),
-    /// The node may or may not have done it.
+    /// No answer came, so the node may or may not have carried out the request.
     Unanswered(Error),
 }
 
@@ -43,10 +42,10 @@ impl Channel {
         &self.link.peer().name
     }
 
-    pub(crate) async fn ask(&self, request: &Request, patience: Duration) -> Result<Reply, Failure> {
+    pub(crate) async fn ask(&self, request: &Request, time_limit: Duration) -> Result<Reply, Failure> {
         let (id, (answer, answered)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         {
-            let mut waiting = held(&self.waiting);
+            let mut waiting = self.waiting.lock();
             waiting.retain(|_, answer| !answer.is_closed());
             waiting.insert(id, answer);
         }
@@ -62,8 +61,9 @@ impl Channel {
                 () = self.ended.cancelled() => Err(lost()),
             }
         };
-        let late = |_| Err(Failure::Unanswered(out_of_reach(self.node(), &format!("did not answer in {patience:?}"))));
-        timeout(patience, exchange).await.unwrap_or_else(late)
+        let late =
+            |_| Err(Failure::Unanswered(out_of_reach(self.node(), &format!("did not answer in {time_limit:?}"))));
+        timeout(time_limit, exchange).await.unwrap_or_else(late)
     }
 }
 
@@ -113,7 +113,7 @@ impl Core {
                     }
                 },
                 Message::Reply { id, json } => {
-                    if let Some(answer) = held(&channel.waiting).remove(&id) {
+                    if let Some(answer) = channel.waiting.lock().remove(&id) {
                         let _ = answer.send(Message::read_reply(&json));
                     }
                 }
@@ -142,6 +142,7 @@ impl Core {
                 return false;
             }
             let mut scheduler = self.scheduler();
+            let was_listing = scheduler.fleet.standing(node).is_some_and(|standing| standing.is_listing);
             scheduler.fleet.update(node, &channel.link.peer().labels, inventory);
             if is_new {
                 channels.insert(node.to_owned(), channel.clone());
@@ -149,7 +150,7 @@ impl Core {
             } else {
                 scheduler.dispatch();
             }
-            is_new
+            is_new || was_listing
         });
     }
 }
@@ -166,8 +167,8 @@ pub(crate) fn out_of_reach(node: &str, what: &str) -> Error {
     Error::new(Code::NodeUnreachable, format!("node {node} {what}")).hint("`tapproof nodes` shows each node's link")
 }
 
-/// For a reply of the wrong kind.
+/// The error for a reply of the wrong kind.
 pub(crate) fn misanswered(node: &str) -> Error {
-    Error::new(Code::Internal, format!("node {node} answered another question than it was asked"))
+    Error::new(Code::Internal, format!("node {node} sent a reply of the wrong kind"))
         .hint("run the same version of tapproof on both sides")
 }

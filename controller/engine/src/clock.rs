@@ -1,4 +1,4 @@
-//! Time that passes only while the controller is awake, so that a closed laptop gives up on nobody.
+//! A clock that runs only while the controller is awake, so that closing a laptop causes no timeouts.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ impl Clock {
     }
 }
 
-/// For the protocol's `_ms` fields.
+/// Converts a duration for the protocol's `_ms` fields.
 pub(crate) fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

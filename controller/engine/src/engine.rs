@@ -1,20 +1,25 @@
-//! The engine's life: what its parts share, how it starts and stops, and the loop that lets time pass.
+//! The engine's lifecycle: the state that its parts share, how it starts and stops, and the loop that ticks its clock.
 
 use std::{
     collections::{BTreeMap, HashMap},
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard},
+    sync::Arc,
     time::Duration,
 };
 
+use parking_lot::{Mutex, MutexGuard};
+use tapproof_client::{
+    Client,
+    api::{EngineStatus, LOCAL_NODE},
+};
 use tapproof_config::{Home, Settings};
-use tapproof_evidence::{Store, StoreError};
 use tapproof_link::{Cause, LinkSettings, Links, Network};
-use tapproof_model::{
+use tapproof_plan::policy::Policy;
+use tapproof_store::{Store, StoreError};
+use tapproof_types::{
     error::{Code, Error},
     ids::TaskId,
-    policy::Policy,
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -26,13 +31,11 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     admission::Admission,
-    api::{EngineStatus, LOCAL_NODE},
     blobs::Arrivals,
     builds::OpenBuilds,
     channel::Channel,
-    client::Client,
     clock::{Clock, Moment, TICK},
-    held,
+    http::HttpTransport,
     live::Live,
     metrics::Metrics,
     recorder::Recorders,
@@ -51,6 +54,7 @@ pub(crate) struct Core {
     pub(crate) policy: Policy,
     pub(crate) store: Store,
     pub(crate) network: Network,
+    pub(crate) http: Arc<dyn HttpTransport>,
     /// The connected nodes that have sent their inventory.
     pub(crate) channels: watch::Sender<BTreeMap<String, Arc<Channel>>>,
     /// The unfinished tasks. A finished one is only in the store.
@@ -77,6 +81,7 @@ impl Engine {
         network: Network,
         links: Links,
         store: Store,
+        http: Arc<dyn HttpTransport>,
     ) -> Result<Self, Error> {
         let notices = network.notices();
         let core = Arc::new(Core {
@@ -86,6 +91,7 @@ impl Engine {
             policy: settings.policy(),
             store,
             network,
+            http,
             channels: watch::Sender::default(),
             tasks: Mutex::default(),
             admission: Admission::default(),
@@ -146,12 +152,12 @@ impl Engine {
         }
     }
 
-    /// Waits for a caller's `stop`. Leaving is up to whoever started the engine.
+    /// Waits for a caller's `stop`. Whoever started the engine decides whether to exit.
     pub async fn stop_requested(&self) {
         self.0.stop_requested.cancelled().await;
     }
 
-    /// Stops where it stands, as a kill would, and closes the links. The next start takes up unfinished tasks.
+    /// Stops at once, as a kill would, and closes the links. The next start resumes unfinished tasks.
     pub async fn stop(&self) {
         self.0.stopping.cancel();
         self.0.workers.close();
@@ -162,15 +168,15 @@ impl Engine {
 
 impl Core {
     pub(crate) fn now(&self) -> Moment {
-        held(&self.clock).now()
+        self.clock.lock().now()
     }
 
     pub(crate) fn scheduler(&self) -> MutexGuard<'_, Scheduler> {
-        held(&self.scheduler)
+        self.scheduler.lock()
     }
 
     pub(crate) fn live(&self, task_id: &TaskId) -> Option<Arc<Live>> {
-        held(&self.tasks).get(task_id).cloned()
+        self.tasks.lock().get(task_id).cloned()
     }
 
     /// Runs work for no longer than the engine does.
@@ -198,15 +204,15 @@ impl Core {
     }
 
     /// Just after the start, waits for the nodes that are still to report, unless there is `enough` already.
-    /// Paired nodes have until `patience`; the co-located one has longer, as its drivers may be slow to start.
-    pub(crate) async fn await_fleet(&self, patience: Moment, enough: impl Fn(&Scheduler) -> bool) {
+    /// Paired nodes have until `timeout`; the co-located one has longer, as its drivers may be slow to start.
+    pub(crate) async fn await_fleet(&self, timeout: Moment, enough: impl Fn(&Scheduler) -> bool) {
         let mut channels = self.channels.subscribe();
         let local_grace = self.settings.local_grace;
-        while self.now() < patience.max(local_grace) && !enough(&self.scheduler()) {
-            let is_heard = |node: &str| self.scheduler().fleet.standing(node).is_some();
+        while self.now() < timeout.max(local_grace) && !enough(&self.scheduler()) {
+            let is_heard = |node: &str| self.scheduler().fleet.standing(node).is_some_and(|own| !own.is_listing);
             let paired = || self.network.keyring().peers().unwrap_or_default();
             let awaits_local = !is_heard(LOCAL_NODE) && self.now() < local_grace;
-            if !awaits_local && (self.now() >= patience || paired().iter().all(|peer| is_heard(&peer.name))) {
+            if !awaits_local && (self.now() >= timeout || paired().iter().all(|peer| is_heard(&peer.name))) {
                 return;
             }
             let _ = tokio::time::timeout(TICK, channels.changed()).await;
@@ -247,7 +253,7 @@ impl Core {
     async fn keep_time(self: Arc<Self>) {
         loop {
             sleep(TICK).await;
-            held(&self.clock).tick();
+            self.clock.lock().tick();
             let now = self.now();
             self.give_up_on_nodes(now);
             let expired = self.scheduler().tick(now, now.saturating_sub(self.settings.node_timeout));
@@ -260,7 +266,7 @@ impl Core {
     }
 }
 
-/// For the engine's own files in the home.
+/// The error for a failed write to one of the engine's own files in the home.
 pub(crate) fn cannot_write(path: &Path, error: io::Error) -> Error {
     Error::new(Code::EvidenceUnavailable, format!("cannot write {}: {error}", path.display()))
 }

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tapproof_model::{
+use tapproof_client::api::Device;
+use tapproof_protocol::Inventory;
+use tapproof_screen::text::printable;
+use tapproof_types::{
     device::{DeviceInfo, DeviceStatus, Platform},
     error::{Code, Error},
     ids::AppId,
-    protocol::Inventory,
-    text::printable,
 };
 
 use crate::{
-    api::Device,
     clock::Moment,
     want::{DeviceKey, Want},
 };
@@ -22,14 +22,15 @@ pub(crate) struct Fleet {
     nodes: BTreeMap<String, Standing>,
     /// The paired nodes whose devices are not known.
     absent: BTreeSet<String>,
-    /// Those of them that are expected to reconnect, since the daemon has only just started.
+    /// The absent nodes that are expected to reconnect, since the daemon has only just started.
     awaited: BTreeSet<String>,
 }
 
 pub(crate) struct Slot {
     pub(crate) device: Device,
     pub(crate) presence: Presence,
-    /// Its node has just said that it is busy. That stands until the node's next inventory, or this moment.
+    /// Set when the node has just said that the device is busy. It lasts until the node's next inventory, or this
+    /// moment.
     refused: Option<(String, Moment)>,
 }
 
@@ -37,7 +38,7 @@ pub(crate) struct Slot {
 pub(crate) enum Presence {
     Connected,
     Draining,
-    /// Its devices stay known for a while, since it may come back.
+    /// The link is lost. The node's devices stay known for a while, since it may come back.
     Lost {
         since: Moment,
     },
@@ -46,10 +47,12 @@ pub(crate) enum Presence {
 pub(crate) struct Standing {
     pub(crate) presence: Presence,
     pub(crate) labels: BTreeSet<String>,
+    /// More of its devices may be about to appear.
+    pub(crate) is_listing: bool,
 }
 
 impl Fleet {
-    /// At the start, for each paired node.
+    /// Notes that a node is expected to connect. It is called at startup for each paired node.
     pub(crate) fn expect(&mut self, node: String) {
         self.absent.insert(node.clone());
         self.awaited.insert(node);
@@ -73,7 +76,10 @@ impl Fleet {
     pub(crate) fn update(&mut self, node: &str, invited: &BTreeSet<String>, inventory: Inventory) {
         self.forget(node);
         let presence = if inventory.draining { Presence::Draining } else { Presence::Connected };
-        self.nodes.insert(node.to_owned(), Standing { presence, labels: invited | &inventory.labels });
+        self.nodes.insert(
+            node.to_owned(),
+            Standing { presence, labels: invited | &inventory.labels, is_listing: inventory.is_listing },
+        );
         inventory.devices.into_iter().for_each(|info| self.put(node, info));
     }
 
@@ -168,7 +174,8 @@ impl Fleet {
         }
     }
 
-    /// A mock, a browser or a desktop is never guessed at: a plan meant for a phone must not come back verified from one.
+    /// The platform is never guessed to be mock, web or desktop: a plan meant for a phone must not come back verified
+    /// from one.
     fn only_platform(&self, want: &Want) -> Result<Platform, Error> {
         let platforms = |keep: &dyn Fn(&Slot) -> bool| -> BTreeSet<Platform> {
             self.slots.values().filter(|slot| keep(slot)).map(|slot| slot.device.info.platform).collect()
@@ -215,7 +222,7 @@ impl Fleet {
 }
 
 impl Slot {
-    /// Whether waiting could get it: it works, and its node has not said goodbye.
+    /// Whether waiting could get this device: it works, and its node has not said that it is stopping.
     pub(crate) fn could_work(&self) -> bool {
         self.presence != Presence::Draining
             && matches!(self.device.info.status, DeviceStatus::Ready | DeviceStatus::Busy)
@@ -226,7 +233,7 @@ impl Slot {
         self.presence == Presence::Connected && self.device.info.status == DeviceStatus::Ready && self.refused.is_none()
     }
 
-    /// What its node says of it: who holds it, or what is wrong.
+    /// What the node says about this device: who is using it, or what is wrong.
     pub(crate) fn note(&self) -> Option<String> {
         self.refused.as_ref().map(|(why, _)| why).or(self.device.info.note.as_ref()).map(|note| printable(note))
     }
@@ -249,7 +256,7 @@ pub(crate) fn is_web(app: &AppId) -> bool {
     matches!(scheme.as_deref(), Some("http" | "https"))
 }
 
-/// The first few, and how many more there are.
+/// Lists the first few items, and says how many more there are.
 pub(crate) fn listing(items: impl Iterator<Item = String>) -> String {
     const SHOWN: usize = 8;
     let mut items = items.fuse();

@@ -1,83 +1,86 @@
-//! Taking and giving back leases, and the holds that outlast a task. `holds.json` lets those outlast the daemon too.
+//! Taking and releasing leases, and the reservations that outlast a task. `holds.json` keeps those across restarts.
 
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tapproof_config::replace_file_unsynced;
-use tapproof_model::{
+use tapproof_client::api::{Device, Session};
+use tapproof_os::files::{Durability, replace_file};
+use tapproof_protocol::{Reply, Request};
+use tapproof_types::{
     device::DeviceInfo,
     error::{Code, Error},
     ids::Epoch,
-    protocol::{Reply, Request},
 };
 use tokio::time::timeout;
 
 use crate::{
-    api::{Device, Session},
     channel::{Failure, misanswered},
     clock::{TICK, millis},
     engine::{Core, cannot_write},
-    scheduler::{Claim, Hold, Seat},
+    scheduler::{Assignment, Claim, Reservation},
     want::{DeviceKey, Want},
 };
 
 #[derive(Serialize, Deserialize)]
-struct SavedHold {
+struct SavedReservation {
     session: String,
     #[serde(flatten)]
-    seat: Seat,
+    assignment: Assignment,
     until: Timestamp,
 }
 
 impl Core {
-    /// Takes or renews a seat's lease, for `cover` and a margin.
+    /// Takes or renews a device's lease, for `cover` and a margin.
     pub(crate) async fn lease(
         &self,
-        seat: &Seat,
+        assignment: &Assignment,
         cover: Duration,
         holder: String,
     ) -> Result<(Epoch, DeviceInfo), Failure> {
-        let (lease, device, ttl_ms) = (seat.lease.clone(), seat.key.id.clone(), millis(cover + MARGIN));
-        match self.ask(&seat.key.node, &Request::Lease { lease, device, ttl_ms, holder }).await {
-            Ok(Reply::Leased { epoch, device }) if device.id == seat.key.id => Ok((epoch, device)),
-            Ok(_) => Err(Failure::Refused(misanswered(&seat.key.node))),
+        let (lease, device, ttl_ms) = (assignment.lease.clone(), assignment.key.id.clone(), millis(cover + MARGIN));
+        match self.ask(&assignment.key.node, &Request::Lease { lease, device, ttl_ms, holder }).await {
+            Ok(Reply::Leased { epoch, device }) if device.id == assignment.key.id => Ok((epoch, device)),
+            Ok(_) => Err(Failure::Refused(misanswered(&assignment.key.node))),
             Err(Failure::Refused(error)) if error.code == Code::DeviceBusy => {
-                self.scheduler().fleet.note_refusal(&seat.key, error.message.clone(), self.now() + TICK);
+                self.scheduler().fleet.note_refusal(&assignment.key, error.message.clone(), self.now() + TICK);
                 Err(Failure::Refused(error))
             }
             Err(failure) => Err(failure),
         }
     }
 
-    /// Tells each node, which also stops a segment that is still running. One that is away is told when it is back.
-    pub(crate) async fn give_back(self: &Arc<Self>, seats: impl IntoIterator<Item = Seat>) {
-        let give_back = |seat: Seat| {
-            let is_near = self.channel(&seat.key.node).is_some();
-            let (core, own) = (self.clone(), seat.clone());
-            let telling = self.spawn(async move { timeout(RELEASE_PATIENCE, core.tell_release(&own)).await });
+    /// Releases the leases on their nodes, which also stops a segment that is still running. A disconnected node is
+    /// told when it is back.
+    pub(crate) async fn give_back(self: &Arc<Self>, assignments: impl IntoIterator<Item = Assignment>) {
+        let give_back = |assignment: Assignment| {
+            let is_near = self.channel(&assignment.key.node).is_some();
+            let (core, own) = (self.clone(), assignment.clone());
+            let telling = self.spawn(async move { timeout(RELEASE_TIMEOUT, core.tell_release(&own)).await });
             async move {
                 let _ = timeout(if is_near { RELEASE_WAIT } else { Duration::ZERO }, telling).await;
-                self.scheduler().free(&seat);
+                self.scheduler().free(&assignment);
             }
         };
-        join_all(seats.into_iter().map(give_back).collect::<Vec<_>>()).await;
+        join_all(assignments.into_iter().map(give_back).collect::<Vec<_>>()).await;
     }
 
-    async fn tell_release(&self, seat: &Seat) {
-        let release = Request::Release { lease: seat.lease.clone() };
-        let patience = self.settings.request_timeout;
-        while let Err(Failure::Unanswered(_)) = self.await_channel(&seat.key.node).await.ask(&release, patience).await {
+    async fn tell_release(&self, assignment: &Assignment) {
+        let release = Request::Release { lease: assignment.lease.clone() };
+        let time_limit = self.settings.request_timeout;
+        while let Err(Failure::Unanswered(_)) =
+            self.await_channel(&assignment.key.node).await.ask(&release, time_limit).await
+        {
             tokio::time::sleep(TICK).await;
         }
     }
 
     /// The node has ended this lease by itself.
-    pub(crate) fn note_released(&self, seat: &Seat) {
+    pub(crate) fn note_released(&self, assignment: &Assignment) {
         let mut scheduler = self.scheduler();
-        scheduler.fleet.note_released(&seat.key);
-        scheduler.free(seat);
+        scheduler.fleet.note_released(&assignment.key);
+        scheduler.free(assignment);
     }
 
     pub(crate) fn hold_time(&self, session: Option<&Session>) -> Result<Duration, Error> {
@@ -86,22 +89,23 @@ impl Core {
         (time <= max).then_some(time).ok_or_else(|| Error::new(Code::InvalidRequest, refusal()))
     }
 
-    /// Holds a device for a session outside any task. One that is in another's use here is left to them.
+    /// Reserves a device for a session, outside any task. A device that another user of this controller has is left to
+    /// them.
     pub(crate) async fn hold(self: &Arc<Self>, key: &DeviceKey, session: &Session) -> Result<(), Error> {
         let time = self.hold_time(Some(session))?;
-        let hold = Hold { session: session.name.clone(), until: self.now() + time };
-        let Some(seat) = self.scheduler().hold(key, hold) else { return Ok(()) };
+        let hold = Reservation { session: session.name.clone(), until: self.now() + time };
+        let Some(assignment) = self.scheduler().hold(key, hold) else { return Ok(()) };
         self.save_holds().await;
         // A task that is using the device has a lease that covers more than this would.
         if self.scheduler().claim(key).is_some_and(|claim| claim.task.is_some()) {
             return Ok(());
         }
-        let Err(failure) = self.lease(&seat, time, session.name.clone()).await else { return Ok(()) };
+        let Err(failure) = self.lease(&assignment, time, session.name.clone()).await else { return Ok(()) };
         self.release(Some(&session.name), Some(&key.to_string())).await;
         Err(failure.into())
     }
 
-    /// Ends the holds of this session and on this device, and lists their devices.
+    /// Ends the reservations of this session and on this device, and lists their devices.
     pub(crate) async fn release(self: &Arc<Self>, session: Option<&str>, device: Option<&str>) -> Vec<Device> {
         let want = device.map(Want::named).unwrap_or_default();
         let ended = self.scheduler().end_holds(|key, _, hold| {
@@ -109,31 +113,34 @@ impl Core {
                 && want.node.as_ref().is_none_or(|node| *node == key.node)
                 && want.id.as_ref().is_none_or(|id| id == key.id.as_str())
         });
-        let keys: Vec<_> = ended.iter().map(|(seat, _)| seat.key.clone()).collect();
-        self.give_back_holds(ended.into_iter().filter_map(|(seat, is_idle)| is_idle.then_some(seat)).collect()).await;
+        let keys: Vec<_> = ended.iter().map(|(assignment, _)| assignment.key.clone()).collect();
+        self.give_back_holds(
+            ended.into_iter().filter_map(|(assignment, is_idle)| is_idle.then_some(assignment)).collect(),
+        )
+        .await;
         let scheduler = self.scheduler();
         keys.iter().filter_map(|key| Some(scheduler.fleet.slot(key)?.device.clone())).collect()
     }
 
-    pub(crate) async fn give_back_holds(self: &Arc<Self>, seats: Vec<Seat>) {
-        self.give_back(seats).await;
+    pub(crate) async fn give_back_holds(self: &Arc<Self>, assignments: Vec<Assignment>) {
+        self.give_back(assignments).await;
         self.save_holds().await;
     }
 
-    /// Not synced, since a task waits for it. A failure only means that after a restart the holds run out on their
-    /// nodes instead.
+    /// The file is not synced, since a task waits for this write. A failure only means that after a restart the
+    /// reservations run out on their nodes instead.
     pub(crate) async fn save_holds(&self) {
         let _turn = self.saving_holds.lock().await;
         let (now, date) = (self.now(), Timestamp::now());
         let saved = |(key, claim): (&DeviceKey, &Claim)| {
-            let Hold { session, until } = claim.hold.clone()?;
-            let seat = Seat { key: key.clone(), lease: claim.lease.clone() };
-            Some(SavedHold { session, seat, until: date.checked_add(until.saturating_sub(now)).ok()? })
+            let Reservation { session, until } = claim.hold.clone()?;
+            let assignment = Assignment { key: key.clone(), lease: claim.lease.clone() };
+            Some(SavedReservation { session, assignment, until: date.checked_add(until.saturating_sub(now)).ok()? })
         };
         let holds: Vec<_> = self.scheduler().claims().filter_map(saved).collect();
         let path = self.home.join(FILE);
         let write = move || {
-            let replace = || replace_file_unsynced(&path, &serde_json::to_vec(&holds)?);
+            let replace = || replace_file(&path, &serde_json::to_vec(&holds)?, Durability::Unsynced);
             replace().map_err(|error| cannot_write(&path, error))
         };
         if let Err(error) = self.blocking(write).await {
@@ -143,10 +150,12 @@ impl Core {
 
     pub(crate) async fn restore_holds(&self) {
         let json = tokio::fs::read(self.home.join(FILE)).await.unwrap_or_default();
-        for SavedHold { session, seat, until } in serde_json::from_slice::<Vec<_>>(&json).unwrap_or_default() {
+        for SavedReservation { session, assignment, until } in
+            serde_json::from_slice::<Vec<_>>(&json).unwrap_or_default()
+        {
             let left = Duration::try_from(until.duration_since(Timestamp::now())).unwrap_or_default();
-            let hold = Some(Hold { session, until: self.now() + left.min(self.settings.max_hold) });
-            self.scheduler().restore(seat.key, Claim { lease: seat.lease, task: None, hold });
+            let hold = Some(Reservation { session, until: self.now() + left.min(self.settings.max_hold) });
+            self.scheduler().restore(assignment.key, Claim { lease: assignment.lease, task: None, hold });
         }
     }
 }
@@ -156,4 +165,4 @@ const FILE: &str = "holds.json";
 const MARGIN: Duration = Duration::from_secs(20);
 /// How long a task's end waits for a node to confirm that its device is free.
 const RELEASE_WAIT: Duration = Duration::from_secs(3);
-const RELEASE_PATIENCE: Duration = Duration::from_secs(60 * 60);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(60 * 60);

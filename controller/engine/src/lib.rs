@@ -5,7 +5,6 @@
 //! send over each `channel`.
 
 mod admission;
-pub mod api;
 mod approval;
 mod audit;
 mod authorize;
@@ -13,28 +12,18 @@ mod blobs;
 mod builds;
 mod calls;
 mod channel;
-pub mod client;
 mod clock;
 mod engine;
-pub mod files;
 mod fleet;
+pub mod http;
 mod leases;
 mod live;
 mod metrics;
+mod options;
 mod recorder;
 mod run;
 mod scheduler;
-pub mod secrets;
 mod settings;
-mod socket;
-mod terms;
 mod want;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use self::engine::Engine;
-
-/// No lock here is held across a wait, and one task's panic must not take the others with it.
-fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

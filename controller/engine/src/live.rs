@@ -1,30 +1,27 @@
 //! An unfinished task as it stands in memory: what its run and its recorder publish, and its watchers read.
 
 use jiff::Timestamp;
-use tapproof_model::{error::Error, event::Event, task::TaskRecord};
+use tapproof_client::api::{Turn, Upload};
+use tapproof_protocol::{event::Event, task::TaskRecord};
+use tapproof_types::error::Error;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    api::{Turn, Upload},
-    builds::Builds,
-    clock::Moment,
-    engine::Core,
-};
+use crate::{builds::Builds, clock::Moment, engine::Core};
 
 pub(crate) struct Live {
-    /// Its place among all tasks, by submission.
+    /// The task's position among all tasks, in order of submission.
     pub(crate) order: u64,
     pub(crate) view: watch::Sender<View>,
     pub(crate) cancel: CancellationToken,
     pub(crate) builds: Builds,
-    /// Held while its files change, so that no event slips in between a verdict and its saving.
+    /// Locked while the task's files change, so that no event slips in between reaching a verdict and saving it.
     pub(crate) writing: Mutex<()>,
 }
 
 pub(crate) struct View {
     pub(crate) record: TaskRecord,
-    /// Those that are in the store, each with its blob.
+    /// The events that are in the store, each with its blob.
     pub(crate) events: Vec<Event>,
     /// Whether `events` has been read from the store yet.
     pub(crate) is_loaded: bool,
@@ -33,9 +30,9 @@ pub(crate) struct View {
     pub(crate) segments_ended: u32,
     /// How many segments are stored up to their seal.
     pub(crate) segments_stored: u32,
-    /// Why no more of its evidence can be stored.
+    /// Why no more of the task's evidence can be stored.
     pub(crate) fault: Option<Error>,
-    /// Its planner's latest move, and when that planner was last heard from.
+    /// The planner's latest move, and when the planner was last heard from.
     pub(crate) turn: Option<Turn>,
     pub(crate) steered_at: Moment,
 }
@@ -61,7 +58,7 @@ impl Live {
         self.view.borrow().record.clone()
     }
 
-    /// Waits until the task is as `is_so` wants it.
+    /// Waits until `is_so` is true of the task.
     pub(crate) async fn until(&self, is_so: impl FnMut(&View) -> bool) {
         // The sender is ours, so the wait cannot fail.
         let _ = self.view.subscribe().wait_for(is_so).await;
@@ -71,7 +68,7 @@ impl Live {
         self.until(|view| view.record.status.is_final()).await;
     }
 
-    /// Shown to watchers, and not worth a write to the disk.
+    /// Tells watchers what the task is waiting for. This is not worth a write to the disk.
     pub(crate) fn waits_for(&self, what: String) {
         self.view.send_if_modified(|view| view.record.waiting_for.replace(what.clone()) != Some(what));
     }

@@ -2,12 +2,9 @@
 
 use std::{collections::BTreeMap, fmt::Write, time::Duration};
 
-use tapproof_model::{
-    device::DeviceStatus,
-    task::{Status, TaskRecord},
-};
-
-use crate::api::{Device, EngineStatus, Node};
+use tapproof_client::api::{Device, EngineStatus, Node};
+use tapproof_protocol::task::TaskRecord;
+use tapproof_types::{device::DeviceStatus, status::Status};
 
 #[derive(Default)]
 pub(crate) struct Metrics {
@@ -21,7 +18,7 @@ pub(crate) struct Metrics {
 
 #[derive(Default)]
 struct Histogram {
-    /// How many took at most each of the `BOUNDS`.
+    /// For each of the `BOUNDS`, how many samples took at most that long.
     within: [u64; BOUNDS.len()],
     count: u64,
     sum: f64,

@@ -1,23 +1,27 @@
 //! Stores what nodes say about a task, and acknowledges it.
 //!
-//! Each task that is being heard of has one recorder, whether it is running or long finished. A line is checked as it
-//! comes, stored once its blob is, and acknowledged once it is stored. So what the store holds is always whole, and a
-//! node forgets nothing that a crash here could lose. A disk that fails ends the task, and the recorder keeps trying.
+//! Each task whose events are arriving has one recorder, whether it is running or long finished. A line is checked as
+//! it comes, stored once its blob is, and acknowledged once it is stored. So what the store holds is always whole, and
+//! a node forgets nothing that a crash here could lose. A disk that fails ends the task, and the recorder keeps trying.
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde::Deserialize;
-use tapproof_evidence::StoreError;
 use tapproof_link::{Message, Peer};
-use tapproof_model::{
-    error::{Code, Error},
+use tapproof_protocol::{
     event::{Chain, Event, Fact, seal_message},
+    task::{Placement, TaskRecord},
+};
+use tapproof_store::StoreError;
+use tapproof_types::{
+    error::{Code, Error},
     ids::TaskId,
-    task::{Status, TaskRecord},
+    status::Status,
 };
 use tokio::{sync::mpsc, time::sleep};
 use tracing::Instrument;
@@ -27,7 +31,6 @@ use crate::{
     channel::Channel,
     clock::{Moment, TICK},
     engine::Core,
-    held,
     live::{Live, View},
 };
 
@@ -44,18 +47,18 @@ struct Heard {
 struct Recorder {
     core: Arc<Core>,
     task_id: TaskId,
-    /// The record of a task that has finished. Nothing for one that is live, or unknown.
+    /// The record of a task that has finished. `None` for a task that is live or unknown.
     finished: Option<TaskRecord>,
     live: Option<Arc<Live>>,
-    /// The segment that is being heard, and the end of what has been accepted of it.
+    /// The segment whose events are arriving, and the end of what has been accepted of it.
     segment: u32,
     chain: Chain,
     bytes: usize,
-    /// Accepted and not yet stored, with the link that last spoke of them.
+    /// The events that are accepted and not yet stored, with the link that last sent them.
     pending: VecDeque<(String, Event)>,
     speaker: Option<Arc<Channel>>,
     heard_at: Moment,
-    /// When to ask for the blob that is holding things up, should it still not be on its way.
+    /// When to ask for the missing blob that is blocking storage, if it is still not on its way by then.
     ask_at: Moment,
     /// The store has failed, and the task has been told.
     has_store_failed: bool,
@@ -87,7 +90,7 @@ impl Core {
             self.spawn(record(self.clone(), task_id.clone(), inbox).instrument(tracing::info_span!("task", %task_id)));
             sender
         };
-        held(&self.recorders.0).entry(task_id.clone()).or_insert_with(start).clone()
+        self.recorders.0.lock().entry(task_id.clone()).or_insert_with(start).clone()
     }
 }
 
@@ -153,7 +156,7 @@ impl Recorder {
 
     async fn load(&mut self) -> Result<(), Error> {
         let (task_id, is_live) = (self.task_id.clone(), self.live.is_some());
-        let read = move |store: &tapproof_evidence::Store| {
+        let read = move |store: &tapproof_store::Store| {
             let finished = match (!is_live).then(|| store.load(&task_id)) {
                 Some(Err(StoreError::NoSuchTask(_))) | None => None,
                 Some(record) => Some(record?),
@@ -202,11 +205,12 @@ impl Recorder {
         self.chain.accept(line).map_err(|error| bad_evidence(error.to_string()))
     }
 
-    /// Whether this segment was given to this node. No other is heard on it.
+    /// Whether this segment was given to this node. Its events are accepted from no other node.
     fn is_running_on(&self, segment: u32, node: &str) -> bool {
         let is_placed = |record: &TaskRecord| {
-            let span = record.spec.spans().into_iter().nth(segment as usize);
-            span.is_some_and(|span| record.placements.iter().any(|on| on.name == span.device && on.node == node))
+            let named = record.segment_devices.get(segment as usize);
+            let is_its = |on: &&Placement| record.segment_devices.is_empty() || on.name.as_ref() == named;
+            record.placements.iter().filter(is_its).any(|on| on.node == node)
         };
         match &self.live {
             Some(live) => is_placed(&live.view.borrow().record),
@@ -274,13 +278,13 @@ impl Recorder {
         live.view.send_if_modified(|view| (!view.record.status.is_final()).then(|| change(view)).is_some());
     }
 
-    /// Leaves, if the task has ended and nothing is on its way here. Senders are made only under this lock.
+    /// Ends the recorder, if the task has ended and nothing is on its way here. Senders are made only under this lock.
     fn retire(&self, inbox: &mpsc::Receiver<Heard>) -> bool {
         let has_ended = self.live.as_ref().is_none_or(|live| live.view.borrow().record.status.is_final());
         let is_expecting = !self.pending.is_empty()
             && self.speaker.as_ref().is_some_and(|speaker| !speaker.ended.is_cancelled())
-            && self.core.now() < self.heard_at + LATE_BLOB_PATIENCE;
-        let mut recorders = held(&self.core.recorders.0);
+            && self.core.now() < self.heard_at + LATE_BLOB_TIMEOUT;
+        let mut recorders = self.core.recorders.0.lock();
         let is_done = has_ended && !is_expecting && inbox.sender_strong_count() == 1 && inbox.is_empty();
         is_done && recorders.remove(&self.task_id).is_some()
     }
@@ -307,4 +311,4 @@ fn bad_evidence(why: String) -> Error {
 const BATCH: usize = 256;
 const MAX_BYTES: usize = 64 << 20;
 const ASK_AGAIN: Duration = Duration::from_secs(10);
-const LATE_BLOB_PATIENCE: Duration = Duration::from_secs(30 * 60);
+const LATE_BLOB_TIMEOUT: Duration = Duration::from_secs(30 * 60);

@@ -2,31 +2,37 @@
 
 mod finish;
 mod follow;
-mod gather;
+mod own_steps;
 mod place;
+mod program;
+mod progress;
+mod states;
 mod steer;
 
-use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use jiff::Timestamp;
-use tapproof_model::{
-    error::{Code, Error},
-    event::Fact,
-    ids::TaskId,
-    protocol::Segment,
-    secret::Secrets,
+use tapproof_plan::secret::{Secrets, credentials::has_marker};
+use tapproof_protocol::{
+    LONGEST_START,
+    event::{ControllerEvent, Fact},
     task::TaskRecord,
 };
+use tapproof_types::{
+    error::{Code, Error},
+    ids::TaskId,
+};
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use self::follow::{Errand, Halt};
+use self::{follow::SegmentError, progress::Progress};
 use crate::{
-    clock::{Moment, millis},
+    clock::Moment,
     engine::Core,
     live::Live,
-    scheduler::{Claim, Demand, Hold, Seat},
-    terms::{Mark, Terms},
+    options::{Mark, SubmitOptions},
+    scheduler::{Assignment, Claim, Demand, Reservation},
     want::DeviceKey,
 };
 
@@ -34,23 +40,33 @@ pub(crate) struct Run {
     core: Arc<Core>,
     live: Arc<Live>,
     task_id: TaskId,
-    terms: Terms,
-    /// Nothing, if the plan has some and they were lost in a restart.
-    secrets: Option<Secrets>,
-    /// The devices that it has yet to give back.
-    seats: Vec<Seat>,
-    /// When its budget runs out.
+    options: SubmitOptions,
+    /// The task's secrets. They are only in memory, so this is empty after a restart.
+    secrets: Secrets,
+    /// The credentials that were found in the task's HTTP answers.
+    credentials: Secrets,
+    has_lost_credentials: bool,
+    /// Where the task stands in its plan, once it has begun. It is boxed so that a task that is only waiting stays
+    /// small.
+    progress: Option<Box<Progress>>,
+    /// The task's own cancel token, until its teardown begins. No cancel stops the teardown.
+    cancel: CancellationToken,
+    /// The devices that the task has yet to release.
+    assignments: Vec<Assignment>,
+    /// When the task's time budget runs out.
     deadline: Moment,
-    /// Until when after the start its nodes are waited for.
-    patience: Moment,
-    /// Why the last device that turned it down did so.
+    /// How long after the daemon's start the task still waits for its nodes.
+    timeout: Moment,
+    /// The reason given by the last device that refused the task.
     refusal: Option<Error>,
-    /// How many of its segments a node may have run.
+    /// How many of the task's segments a node may have run.
     segments_sent: u32,
-    /// A node may still be running one of its segments.
+    /// Whether a node may still be running one of the task's segments.
     is_unsettled: bool,
-    /// Its plan grows, and an earlier daemon had its planner.
-    has_lost_planner: bool,
+    /// Whether an earlier daemon may have sent the next segment.
+    may_be_sent: bool,
+    /// Whether the task was recovered from an earlier daemon.
+    is_recovered: bool,
 }
 
 pub(crate) enum Origin {
@@ -58,37 +74,42 @@ pub(crate) enum Origin {
         demand: Demand,
         secrets: Secrets,
     },
-    /// An earlier daemon left it unfinished.
+    /// An earlier daemon left the task unfinished.
     Recovered,
 }
 
 impl Run {
     /// A task that already has devices claims them again.
-    pub(crate) fn new(core: Arc<Core>, live: Arc<Live>, terms: Terms) -> Self {
+    pub(crate) fn new(core: Arc<Core>, live: Arc<Live>, options: SubmitOptions) -> Self {
         let record = live.record();
-        let session = terms.session.as_ref().filter(|session| session.hold_ms > 0);
-        let mut seats = Vec::new();
+        let session = options.session.as_ref().filter(|session| session.hold_ms > 0);
+        let mut assignments = Vec::new();
         for placement in record.placements {
             let key = DeviceKey { node: placement.node, id: placement.device.id };
-            let hold = session.map(|session| Hold { session: session.name.clone(), until: Moment::ZERO });
+            let hold = session.map(|session| Reservation { session: session.name.clone(), until: Moment::ZERO });
             let claim = Claim { lease: placement.lease.clone(), task: Some(record.task_id.clone()), hold };
             core.scheduler().restore(key.clone(), claim);
-            seats.push(Seat { key, lease: placement.lease });
+            assignments.push(Assignment { key, lease: placement.lease });
         }
-        let (task_id, patience, deadline) = (record.task_id, core.settings.start_grace, Moment::ZERO);
+        let (task_id, timeout, deadline) = (record.task_id, core.settings.start_grace, Moment::ZERO);
         Self {
+            cancel: live.cancel.clone(),
             core,
             live,
             task_id,
-            terms,
-            secrets: None,
-            seats,
+            options,
+            secrets: Secrets::default(),
+            credentials: Secrets::default(),
+            has_lost_credentials: false,
+            progress: None,
+            assignments,
             deadline,
-            patience,
+            timeout,
             refusal: None,
             segments_sent: 0,
             is_unsettled: false,
-            has_lost_planner: false,
+            may_be_sent: false,
+            is_recovered: false,
         }
     }
 
@@ -97,7 +118,7 @@ impl Run {
         let whole = async move {
             let panicked = |_| Err(Error::new(Code::Internal, "the controller failed; its log says where"));
             let stopped = AssertUnwindSafe(self.drive(origin)).catch_unwind().await.unwrap_or_else(panicked).err();
-            Box::pin(self.gather_from_other_devices(stopped.as_ref())).await;
+            Box::pin(AssertUnwindSafe(self.wind_down(stopped.as_ref())).catch_unwind()).await.ok();
             Box::pin(self.leave_devices()).await;
             Box::pin(self.finish(stopped)).await;
         };
@@ -107,22 +128,31 @@ impl Run {
     /// An error is the controller's reason for stopping the task. What its nodes found is in its events.
     /// The stages are boxed so that a task that is only waiting takes little memory.
     async fn drive(&mut self, origin: Origin) -> Result<(), Error> {
+        if matches!(origin, Origin::Recovered) {
+            let view = self.live.view.borrow();
+            let has_credentials = |event: &ControllerEvent| match &event.fact {
+                Fact::Answered(answer) => answer.headers.values().chain([&answer.body]).any(|text| has_marker(text)),
+                _ => false,
+            };
+            (self.is_recovered, self.has_lost_credentials) =
+                (true, view.record.controller_events.iter().any(has_credentials));
+        }
         let mut demand = match origin {
             Origin::Submitted { demand, secrets } => {
-                self.secrets = Some(secrets);
+                self.secrets = secrets;
                 demand
             }
-            Origin::Recovered if self.seats.is_empty() => Box::pin(self.requeue()).await?,
+            Origin::Recovered if self.assignments.is_empty() => Box::pin(self.requeue()).await?,
             Origin::Recovered => return Box::pin(self.resume()).await,
         };
         self.keep_off(&mut demand);
         loop {
-            let grant = self.wait_for_seats(&mut demand).await?;
-            if !Box::pin(self.take_seats(&mut demand, grant)).await? {
+            let grant = self.wait_for_assignments(&mut demand).await?;
+            if !Box::pin(self.take_assignments(&mut demand, grant)).await? {
                 continue;
             }
-            match Box::pin(self.run_segments(false)).await {
-                Err(Halt::Refused { segment: 0, key, error }) if is_about_the_device(&error) => {
+            match Box::pin(self.run_steps()).await {
+                Err(SegmentError::Refused { segment: 0, key, error }) if is_about_the_device(&error) => {
                     Box::pin(self.move_on(&mut demand, key, error)).await?;
                 }
                 ran => return Ok(ran?),
@@ -139,9 +169,9 @@ impl Run {
         if !Secrets::needed_by(&plan).is_empty() {
             return Err(lost_secrets());
         }
-        self.core.builds.open(&plan, &self.terms.builds)?;
-        (self.secrets, self.patience) = (Some(Secrets::default()), self.core.settings.node_timeout);
-        let demand = self.core.demand(&plan, self.terms.session.as_ref(), self.patience);
+        self.core.builds.open(&plan, &self.options.builds)?;
+        self.timeout = self.core.settings.node_timeout;
+        let demand = self.core.demand(&plan, self.options.session.as_ref(), self.timeout);
         let demand = self.live.cancel.run_until_cancelled(demand).await.ok_or_else(cancelled)?;
         demand.map_err(|error| Error { code: Code::DeviceUnavailable, ..error })
     }
@@ -150,9 +180,7 @@ impl Run {
         let TaskRecord { spec, started_at, .. } = self.live.record();
         let used = started_at.and_then(|at| Duration::try_from(Timestamp::now().duration_since(at)).ok());
         let left = Duration::from_millis(spec.budgets.max_duration_ms).saturating_sub(used.unwrap_or_default());
-        (self.deadline, self.patience) = (self.core.now() + left, RECONNECT_PATIENCE);
-        self.secrets = Secrets::needed_by(&spec).is_empty().then(Secrets::default);
-        self.is_unsettled = true;
+        (self.deadline, self.timeout) = (self.core.now() + left, RECONNECT_TIMEOUT);
         self.core.load_events(&self.task_id, &self.live).await;
         let unread = {
             let view = self.live.view.borrow();
@@ -160,85 +188,17 @@ impl Run {
         };
         if let Some(fault) = unread {
             // Nothing shows how far the earlier daemon got.
-            self.segments_sent = spec.spans().len() as u32;
+            (self.segments_sent, self.is_unsettled) = (u32::MAX, true);
+            self.options.marks.insert(Mark::Ended);
             return Err(fault);
         }
-        self.has_lost_planner = spec.given_steps.is_some();
-        Ok(self.run_segments(true).await?)
+        self.may_be_sent = true;
+        Ok(self.run_steps().await?)
     }
 
-    /// `is_resumed`: the first segment that is not yet stored may have been sent by an earlier daemon.
-    async fn run_segments(&mut self, mut is_resumed: bool) -> Result<(), Halt> {
-        for number in 0.. {
-            if self.is_planners_turn(number) {
-                self.follow_planner(number).await?;
-            }
-            let TaskRecord { spec: plan, placements, grant, .. } = self.live.record();
-            let spans = plan.spans();
-            let Some(span) = spans.get(number as usize) else { break };
-            let placement = placements.iter().find(|placement| placement.name == span.device);
-            let (Some(placement), Some(grant)) = (placement, &grant) else {
-                return Err(Error::new(Code::Internal, "the task's record names no device for a step").into());
-            };
-            let key = DeviceKey { node: placement.node.clone(), id: placement.device.id.clone() };
-            let is_last_here = spans[number as usize + 1..].iter().all(|later| later.device != span.device);
-            let release = is_last_here && self.hold_time().is_zero();
-            self.segments_sent = number + 1;
-            if self.live.view.borrow().segments_stored <= number {
-                let may_be_sent = std::mem::take(&mut is_resumed);
-                let segment = |secrets| Segment {
-                    task_id: self.task_id.clone(),
-                    number,
-                    lease: placement.lease.clone(),
-                    epoch: placement.epoch,
-                    plan: plan.clone(),
-                    span: span.clone(),
-                    grant: grant.clone(),
-                    budget_ms: millis(self.time_left()),
-                    captured: self.captured(),
-                    secrets,
-                    release,
-                    stop: None,
-                };
-                let segment = self.may_send(number, may_be_sent).map(segment);
-                self.is_unsettled = true;
-                let followed = self.follow(Errand { number, key: &key, segment, may_be_sent }).await;
-                self.is_unsettled = matches!(followed, Err(Halt::GivenUp(_)));
-                if let Err(Halt::Refused { .. } | Halt::Withheld(_)) = followed {
-                    self.segments_sent = number;
-                }
-                followed?;
-            }
-            if release && let Some(at) = self.seats.iter().position(|seat| seat.key == key) {
-                self.core.note_released(&self.seats.remove(at));
-            }
-            if self.was_stopped_in(number) {
-                break;
-            }
-        }
-        self.is_unsettled = false;
-        Ok(())
-    }
-
-    /// The secrets to send with a segment, or why it must not start if it has not already.
-    fn may_send(&self, number: u32, may_be_sent: bool) -> Result<Secrets, Error> {
-        self.check_marks()?;
-        if may_be_sent && number == 0 {
-            let message = "the controller restarted before the node had the task; the device was not touched";
-            return Err(Error::new(Code::Internal, message).hint("run the plan again"));
-        }
-        if self.has_lost_planner {
-            return Err(steer::lost_planner());
-        }
-        if self.time_left().is_zero() {
-            return Err(out_of_time());
-        }
-        self.secrets.clone().ok_or_else(lost_secrets)
-    }
-
-    /// What an earlier daemon said would not run does not.
+    /// Fails if an earlier daemon marked the task as one that must not run.
     fn check_marks(&self) -> Result<(), Error> {
-        match self.terms.marks.first() {
+        match self.options.marks.first() {
             Some(Mark::Cancelled) => Err(cancelled()),
             Some(Mark::Ended) => {
                 let message = "the task had ended when the controller restarted, but its result could not be stored";
@@ -248,43 +208,52 @@ impl Run {
         }
     }
 
-    fn captured(&self) -> BTreeMap<String, String> {
-        let view = self.live.view.borrow();
-        let captured = view.events.iter().filter_map(|event| match &event.fact {
-            Fact::Captured { name, value } => Some((name.clone(), value.clone())),
-            _ => None,
-        });
-        captured.collect()
-    }
-
-    fn was_stopped_in(&self, segment: u32) -> bool {
-        let view = self.live.view.borrow();
-        let mut events = view.events.iter().filter(|event| event.segment == segment);
-        !events.any(|event| matches!(event.fact, Fact::SegmentFinished { stop: None }))
-    }
-
     fn time_left(&self) -> Duration {
-        self.deadline.saturating_sub(self.core.now())
+        (self.deadline + self.uncharged_time()).saturating_sub(self.core.now())
+    }
+
+    /// How long its drivers took to start. One that is still starting may take as long as any may.
+    fn uncharged_time(&self) -> Duration {
+        let (mut total, mut since_ms) = (Duration::ZERO, None);
+        for event in self.live.view.borrow().events.iter() {
+            match (&event.fact, since_ms) {
+                (Fact::DriverStarting {}, _) => since_ms = Some(event.at_ms),
+                (Fact::DriverStarted {} | Fact::SegmentFinished { .. }, Some(start_ms)) => {
+                    let took = Duration::from_millis(event.at_ms.saturating_sub(start_ms));
+                    (total, since_ms) = (total.saturating_add(took), None);
+                }
+                _ => {}
+            }
+        }
+        // The times are the node's word, so it must not be able to keep a task for ever.
+        total.saturating_add(since_ms.map_or(Duration::ZERO, |_| LONGEST_START)).min(LONGEST_START * 4)
+    }
+
+    /// How long the task's leases must outlast its steps.
+    fn time_after_steps(&self) -> Duration {
+        let has_teardown = !self.live.view.borrow().record.spec.teardown.is_empty();
+        self.hold_time() + if has_teardown { program::TEARDOWN_TIME } else { Duration::ZERO }
     }
 
     fn hold_time(&self) -> Duration {
-        self.core.hold_time(self.terms.session.as_ref()).unwrap_or(self.core.settings.max_hold)
+        self.core.hold_time(self.options.session.as_ref()).unwrap_or(self.core.settings.max_hold)
     }
 
     /// A lease whose segment may still be running is never kept: giving it back is what stops that segment.
     async fn leave_devices(&mut self) {
-        let (mut seats, until) = (std::mem::take(&mut self.seats), self.core.now() + self.hold_time());
+        let (mut assignments, until) = (std::mem::take(&mut self.assignments), self.core.now() + self.hold_time());
         if !self.is_unsettled {
-            seats.retain(|seat| !self.core.scheduler().pass_to_hold(seat, until));
+            assignments.retain(|assignment| !self.core.scheduler().pass_to_hold(assignment, until));
         }
-        self.core.give_back(seats).await;
-        if self.terms.session.is_some() {
+        self.core.give_back(assignments).await;
+        if self.options.session.is_some() {
             self.core.save_holds().await;
         }
     }
 }
 
-/// Whether another device might take a segment that was turned down like this. A node with a full disk cannot spool it.
+/// Whether another device might take a segment that was refused with this error. A node with a full disk cannot spool
+/// it.
 fn is_about_the_device(error: &Error) -> bool {
     matches!(
         error.code,
@@ -306,4 +275,4 @@ fn lost_secrets() -> Error {
 }
 
 /// However little is left of a task's budget, its node has this long to find a controller that has restarted.
-const RECONNECT_PATIENCE: Duration = Duration::from_secs(30);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(30);

@@ -1,6 +1,6 @@
 //! Who gets which device next. It decides, and does no I/O: taking the lease is up to the task that it tells.
 //!
-//! Tasks that want the same thing stand in one line, so a pass costs the same for ten waiting tasks as for ten
+//! Tasks that want the same thing share one queue (a *line*), so a pass costs the same for ten waiting tasks as for ten
 //! thousand. Lines are served by the age of their first task.
 
 mod outlook;
@@ -10,7 +10,7 @@ mod tests;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use serde::{Deserialize, Serialize};
-use tapproof_model::ids::{LeaseId, TaskId};
+use tapproof_types::ids::{LeaseId, TaskId};
 use tokio::sync::{oneshot, watch};
 
 pub(crate) use self::outlook::Outlook;
@@ -23,7 +23,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Scheduler {
     pub(crate) fleet: Fleet,
-    /// Apart from the fleet, since a device stays ours while its node is away.
+    /// These are kept apart from the fleet, since a device stays ours while its node is disconnected.
     claims: BTreeMap<DeviceKey, Claim>,
     lines: BTreeMap<Demand, Line>,
 }
@@ -35,65 +35,65 @@ pub(crate) struct Demand {
     pub(crate) session: Option<String>,
 }
 
-/// This controller's use of a device: by a task, by a session's hold, or both.
+/// This controller's use of a device: by a task, by a session's reservation, or both.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Claim {
     pub(crate) lease: LeaseId,
     pub(crate) task: Option<TaskId>,
-    pub(crate) hold: Option<Hold>,
+    pub(crate) hold: Option<Reservation>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Hold {
+pub(crate) struct Reservation {
     pub(crate) session: String,
-    /// It does not run out while a task is using the device.
+    /// When the reservation expires. It does not expire while a task is using the device.
     pub(crate) until: Moment,
 }
 
 /// A device that has been reserved, and the lease under which to take it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Seat {
+pub(crate) struct Assignment {
     pub(crate) key: DeviceKey,
     pub(crate) lease: LeaseId,
 }
 
 /// A task's place in a line.
 pub(crate) struct Ticket {
-    /// One seat for each want, in their order.
-    pub(crate) seats: oneshot::Receiver<Vec<Seat>>,
+    /// One device for each want, in their order.
+    pub(crate) assignments: oneshot::Receiver<Vec<Assignment>>,
     pub(crate) outlook: watch::Receiver<Outlook>,
 }
 
 struct Line {
-    /// By order of submission.
+    /// The waiting tasks, in order of submission.
     waiters: BTreeMap<u64, Waiter>,
     outlook: watch::Sender<Outlook>,
 }
 
 struct Waiter {
     task_id: TaskId,
-    /// The session goes on holding the devices afterwards.
+    /// Whether the session keeps the devices reserved after the task.
     holds: bool,
-    seats: oneshot::Sender<Vec<Seat>>,
+    assignments: oneshot::Sender<Vec<Assignment>>,
 }
 
 impl Scheduler {
     /// A task that comes back with its old `order` keeps its place.
     pub(crate) fn enqueue(&mut self, demand: &Demand, order: u64, task_id: TaskId, holds: bool) -> Ticket {
-        let (sender, seats) = oneshot::channel();
+        let (sender, assignments) = oneshot::channel();
         let new_line = || Line { waiters: BTreeMap::new(), outlook: watch::Sender::new(Outlook::Next) };
         let line = self.lines.entry(demand.clone()).or_insert_with(new_line);
-        line.waiters.insert(order, Waiter { task_id, holds, seats: sender });
+        line.waiters.insert(order, Waiter { task_id, holds, assignments: sender });
         let outlook = line.outlook.subscribe();
         // A line that already has a reason to wait gains no device by growing.
         if !matches!(*outlook.borrow(), Outlook::Wait(_)) || line.waiters.len() == 1 {
             self.dispatch();
             self.publish_outlook(demand);
         }
-        Ticket { seats, outlook }
+        Ticket { assignments, outlook }
     }
 
-    /// After this the ticket gets no seats, though it may have got them just before.
+    /// After this the ticket gets no devices, though it may have got them just before.
     pub(crate) fn withdraw(&mut self, demand: &Demand, order: u64) {
         let Some(line) = self.lines.get_mut(demand) else { return };
         line.waiters.remove(&order);
@@ -131,27 +131,30 @@ impl Scheduler {
             }
             let Some(keys) = whole else { continue };
             let Some((_, waiter)) = line.waiters.pop_first() else { continue };
-            let hold =
-                demand.session.clone().filter(|_| waiter.holds).map(|session| Hold { session, until: Moment::ZERO });
-            let seats = keys.into_iter().map(|key| {
+            let hold = demand
+                .session
+                .clone()
+                .filter(|_| waiter.holds)
+                .map(|session| Reservation { session, until: Moment::ZERO });
+            let assignments = keys.into_iter().map(|key| {
                 let lease = claims.remove(key).map_or_else(new_lease, |claim| claim.lease);
                 let claim = Claim { lease: lease.clone(), task: Some(waiter.task_id.clone()), hold: hold.clone() };
                 claims.insert(key.clone(), claim);
-                Seat { key: key.clone(), lease }
+                Assignment { key: key.clone(), lease }
             });
             // A task withdraws before it drops its ticket, unless the whole engine is stopping.
-            let _ = waiter.seats.send(seats.collect());
+            let _ = waiter.assignments.send(assignments.collect());
             turns.extend(age(line).map(|age| (age, at)));
         }
         lines.retain(|_, line| !line.waiters.is_empty());
     }
 
-    /// Lets time pass. Returns the holds that have run out, whose leases are to be given back.
-    pub(crate) fn tick(&mut self, now: Moment, lost_before: Moment) -> Vec<Seat> {
+    /// Advances the time. Returns the reservations that have expired, whose leases must be released.
+    pub(crate) fn tick(&mut self, now: Moment, lost_before: Moment) -> Vec<Assignment> {
         self.fleet.expire(now, lost_before);
         let ended = self.end_holds(|_, claim, hold| claim.task.is_none() && hold.until <= now);
         self.refresh();
-        ended.into_iter().map(|(seat, _)| seat).collect()
+        ended.into_iter().map(|(assignment, _)| assignment).collect()
     }
 
     /// Dispatches, and tells those who still wait how things stand.
@@ -160,20 +163,24 @@ impl Scheduler {
         self.lines.keys().for_each(|demand| self.publish_outlook(demand));
     }
 
-    /// Ends these holds. Each comes with whether its device is idle; a task that is using one will give it back.
-    pub(crate) fn end_holds(&mut self, ends: impl Fn(&DeviceKey, &Claim, &Hold) -> bool) -> Vec<(Seat, bool)> {
+    /// Ends these reservations. Each is returned with whether its device is idle; a task that is using one will release
+    /// it.
+    pub(crate) fn end_holds(
+        &mut self,
+        ends: impl Fn(&DeviceKey, &Claim, &Reservation) -> bool,
+    ) -> Vec<(Assignment, bool)> {
         let mut ended = Vec::new();
         for (key, claim) in &mut self.claims {
             if claim.hold.as_ref().is_some_and(|hold| ends(key, claim, hold)) {
                 claim.hold = None;
-                ended.push((Seat { key: key.clone(), lease: claim.lease.clone() }, claim.task.is_none()));
+                ended.push((Assignment { key: key.clone(), lease: claim.lease.clone() }, claim.task.is_none()));
             }
         }
         ended
     }
 
-    /// Holds a device for a session, or renews that hold. Nothing if the device is someone else's.
-    pub(crate) fn hold(&mut self, key: &DeviceKey, hold: Hold) -> Option<Seat> {
+    /// Reserves a device for a session, or renews that reservation. `None` if the device is someone else's.
+    pub(crate) fn hold(&mut self, key: &DeviceKey, hold: Reservation) -> Option<Assignment> {
         let lease = match self.claims.get_mut(key) {
             Some(claim) if claim.is_held_by(Some(&hold.session)) => {
                 claim.hold = Some(hold);
@@ -186,27 +193,27 @@ impl Scheduler {
             }
             Some(_) | None => return None,
         };
-        Some(Seat { key: key.clone(), lease })
+        Some(Assignment { key: key.clone(), lease })
     }
 
-    /// Ends a task's use of a device, and says whether its session goes on holding it.
-    pub(crate) fn pass_to_hold(&mut self, seat: &Seat, until: Moment) -> bool {
-        let claim = self.claims.get_mut(&seat.key).filter(|claim| claim.lease == seat.lease);
+    /// Ends a task's use of a device, and returns whether its session keeps the device reserved.
+    pub(crate) fn pass_to_hold(&mut self, assignment: &Assignment, until: Moment) -> bool {
+        let claim = self.claims.get_mut(&assignment.key).filter(|claim| claim.lease == assignment.lease);
         let Some(Claim { task, hold: Some(hold), .. }) = claim else { return false };
         (*task, hold.until) = (None, until);
         self.dispatch();
         true
     }
 
-    /// The lease is over, or was never granted.
-    pub(crate) fn free(&mut self, seat: &Seat) {
-        if self.claims.get(&seat.key).is_some_and(|claim| claim.lease == seat.lease) {
-            self.claims.remove(&seat.key);
+    /// Frees a device whose lease is over, or was never granted.
+    pub(crate) fn free(&mut self, assignment: &Assignment) {
+        if self.claims.get(&assignment.key).is_some_and(|claim| claim.lease == assignment.lease) {
+            self.claims.remove(&assignment.key);
             self.dispatch();
         }
     }
 
-    /// Takes up a claim from before a restart.
+    /// Restores a claim from before a restart.
     pub(crate) fn restore(&mut self, key: DeviceKey, claim: Claim) {
         self.claims.insert(key, claim);
     }

@@ -3,14 +3,13 @@
 use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
-use tapproof_model::{
+use tapproof_client::api::Device;
+use tapproof_plan::DeviceRequest;
+use tapproof_screen::text::quote;
+use tapproof_types::{
     device::{DeviceKind, Platform},
     ids::DeviceId,
-    plan::DeviceRequest,
-    text::quote,
 };
-
-use crate::api::Device;
 
 /// Names a device across nodes. Its order is the one in which leases are taken.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -65,7 +64,7 @@ impl Want {
 }
 
 impl DeviceKey {
-    /// From `NODE/ID`.
+    /// Parses `NODE/ID`.
     pub(crate) fn named(name: &str) -> Option<Self> {
         let (node, id) = name.rsplit_once('/')?;
         Some(Self { node: node.to_owned(), id: id.parse().ok()? })

@@ -10,14 +10,14 @@ use rmcp::model::{
     InputRequiredResult, InputResponses, ProtocolVersion,
 };
 use serde_json::json;
-use tapproof_engine::{api::Update, client::Client};
-use tapproof_model::{
+use tapproof_client::{Client, api::Update};
+use tapproof_plan::{DeviceRequest, listing::Line, policy::Risk};
+use tapproof_protocol::task::{Ruling, TaskRecord};
+use tapproof_screen::text::{printable, quote};
+use tapproof_types::{
     error::{Code, Error},
     ids::TaskId,
-    plan::{DeviceRequest, Step},
-    policy::Risk,
-    task::{Ruling, Status, TaskRecord},
-    text::{printable, quote},
+    status::Status,
 };
 
 use crate::{
@@ -70,12 +70,12 @@ impl Question {
         let is_open = record.status == Status::AwaitingApproval;
         let risks =
             record.decisions.last().filter(|last| is_open && last.ruling == Ruling::NeedsApproval)?.risks.clone();
-        let line = |(index, step): (usize, &Step)| {
+        let line = |Line { path, step, text }: Line<'_>| {
             let marks: String =
                 step.risks().filter(|risk| risks.contains(risk)).map(|risk| format!(" [{risk}]")).collect();
-            printable(&format!("{}. {step}{marks}", index + 1))
+            printable(&format!("{path}. {text}{marks}"))
         };
-        let steps = record.spec.steps.iter().enumerate().map(line).collect();
+        let steps = record.spec.listing().into_iter().map(line).collect();
         let devices =
             Vec::from_iter(record.spec.device_requests().iter().map(|(_, request)| describe(request))).join(", ");
         Some(Self { task_id: record.task_id.clone(), goal: quote(&record.spec.goal), devices, risks, steps })

@@ -8,7 +8,7 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::{Value, json};
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 use tokio::time::Instant;
 
 use crate::{connection::Connection, server::Server};
@@ -19,7 +19,7 @@ pub(crate) struct Call<'a> {
     pub(crate) context: RequestContext<RoleServer>,
     /// The client's name for itself.
     pub(crate) caller: String,
-    /// Whose hold and whose last look.
+    /// The session whose reservation and last screen read this call uses.
     pub(crate) session: String,
     /// It came over HTTP with no session, where hanging up is the only way to cancel.
     pub(crate) is_stateless: bool,

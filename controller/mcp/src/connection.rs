@@ -1,8 +1,8 @@
 //! One client's side of the protocol, on any transport and revision: who is calling, and which handler answers.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use axum::http::request::Parts;
+use axum::{extract::Query, http::request::Parts};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -12,20 +12,19 @@ use rmcp::{
     },
     service::{NotificationContext, RequestContext},
 };
-use tapproof_model::{
-    error::{Code, Error},
-    text::{nearest, printable, quote},
-};
+use tapproof_screen::text::{nearest, printable, quote};
+use tapproof_types::error::{Code, Error};
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     approval,
     arguments::Arguments,
     call::{Call, refusal},
-    catalog, http,
+    catalog,
     recent::Recent,
     resources,
     server::Server,
+    tool::Tool,
 };
 
 pub(crate) struct Connection {
@@ -54,7 +53,7 @@ impl Connection {
         }
     }
 
-    fn tools(&self) -> impl Iterator<Item = &'static catalog::Tool> {
+    fn tools(&self) -> impl Iterator<Item = &'static Tool> {
         catalog::tools(self.server.settings.all_tools)
     }
 
@@ -62,8 +61,8 @@ impl Connection {
         let name = context.client_info().map(|client| client.name).filter(|name| !name.is_empty());
         let caller: String = printable(name.as_deref().unwrap_or("mcp")).chars().take(LONGEST_NAME).collect();
         let over_http = context.extensions.get::<Parts>();
-        let is_stateless = over_http.is_some_and(http::is_stateless);
-        let session = match over_http.and_then(http::session_name) {
+        let is_stateless = over_http.is_some_and(is_stateless);
+        let session = match over_http.and_then(session_name) {
             Some(name) => name.chars().take(LONGEST_NAME).collect(),
             // Each such request has a connection of its own, so only the client's name ties them together.
             None if is_stateless => format!("mcp-{caller}"),
@@ -85,7 +84,7 @@ impl ServerHandler for Connection {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools().map(catalog::Tool::listing).collect()))
+        Ok(ListToolsResult::with_all_items(self.tools().map(Tool::listing).collect()))
     }
 
     async fn call_tool(
@@ -94,9 +93,9 @@ impl ServerHandler for Connection {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let name = catalog::own_name(&request.name);
-        let Some(tool) = self.tools().find(|tool| tool.name == name) else {
-            let hint = match nearest(&request.name, self.tools().map(|tool| tool.name)) {
-                _ if catalog::tools(true).any(|tool| tool.name == name) => {
+        let Some(tool) = self.tools().find(|tool| tool.name() == name) else {
+            let hint = match nearest(&request.name, self.tools().map(Tool::name)) {
+                _ if catalog::tools(true).any(|tool| tool.name() == name) => {
                     " unless the server is started with `--tools all`".to_owned()
                 }
                 Some(meant) => format!("; did you mean `{meant}`?"),
@@ -110,7 +109,8 @@ impl ServerHandler for Connection {
                 let limit = self.server.settings.max_calls;
                 Error::new(Code::DeviceBusy, format!("{limit} calls are under way already (mcp.max_calls)"))
             })?;
-            let arguments = Arguments::check(tool, request.arguments.unwrap_or_default(), &self.server.settings)?;
+            let arguments =
+                Arguments::check(&tool.signature, request.arguments.unwrap_or_default(), &self.server.settings)?;
             let arguments = arguments.or_on(&self.server.settings.usual_device);
             match request.request_state {
                 Some(state) => approval::resume(&call, &arguments, &state, request.input_responses).await,
@@ -150,6 +150,16 @@ impl ServerHandler for Connection {
     ) -> Result<ReadResourceResponse, ErrorData> {
         resources::read(&self.server, &request.uri).await.map(Into::into).map_err(resources::protocol_error)
     }
+}
+
+fn is_stateless(request: &Parts) -> bool {
+    !request.headers.contains_key("mcp-session-id")
+}
+
+/// From `?session=NAME`.
+fn session_name(request: &Parts) -> Option<String> {
+    let Query(mut query) = Query::<HashMap<String, String>>::try_from_uri(&request.uri).ok()?;
+    query.remove("session").filter(|name| !name.is_empty())
 }
 
 const LONGEST_NAME: usize = 64;

@@ -2,21 +2,18 @@
 
 use std::time::Duration;
 
-use tapproof_engine::{api::Update, client::in_doubt};
-use tapproof_model::{
-    error::Error,
-    event::Fact,
-    ids::TaskId,
-    plan::Plan,
-    task::{Status, TaskRecord},
-    text::printable,
-};
+use tapproof_client::{api::Update, in_doubt};
+use tapproof_plan::{Plan, StepPath};
+use tapproof_protocol::{event::Fact, task::TaskRecord};
+use tapproof_screen::text::printable;
+use tapproof_types::{error::Error, ids::TaskId, status::Status};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
     approval::Question,
     arguments::Arguments,
     call::{Answer, Call},
+    common_arguments::Wait,
     verdict,
 };
 
@@ -38,7 +35,6 @@ pub(crate) struct Follower<'a> {
     call: &'a Call<'a>,
     arguments: &'a Arguments,
     role: Role,
-    wait: Duration,
     /// The person is asked at most once in a call.
     may_ask: bool,
     told: u32,
@@ -46,9 +42,7 @@ pub(crate) struct Follower<'a> {
 
 impl<'a> Follower<'a> {
     pub(crate) fn new(call: &'a Call<'a>, arguments: &'a Arguments, role: Role, may_ask: bool) -> Self {
-        let settings = &call.server.settings;
-        let wait = arguments.wait(settings, if role == Role::Onlooker { Duration::ZERO } else { settings.wait });
-        Self { call, arguments, role, wait, may_ask, told: 0 }
+        Self { call, arguments, role, may_ask, told: 0 }
     }
 
     pub(crate) async fn follow(mut self, record: TaskRecord) -> Answer {
@@ -75,7 +69,10 @@ impl<'a> Follower<'a> {
 
     async fn see_through(&mut self, mut record: TaskRecord) -> Answer {
         let (call, client) = (self.call, &self.call.server.client);
-        let mut deadline = call.deadline(self.wait);
+        let settings = &call.server.settings;
+        let default = if self.role == Role::Onlooker { Duration::ZERO } else { settings.wait };
+        let wait = self.arguments.read::<Wait>()?.or(default, settings);
+        let mut deadline = call.deadline(wait);
         while !record.status.is_final() && Instant::now() < deadline {
             let question = Question::about(&record).filter(|question| self.may_ask && question.can_be_put(call));
             match question {
@@ -86,7 +83,7 @@ impl<'a> Follower<'a> {
                     self.may_ask = false;
                     question.ask(call).await?;
                     // The time that a person takes is not the task's.
-                    deadline = Instant::now() + self.wait;
+                    deadline = Instant::now() + wait;
                     record = client.task(record.task_id.as_str()).await?;
                 }
                 // Nobody knows of the question until the assistant passes it on.
@@ -110,7 +107,7 @@ impl<'a> Follower<'a> {
                 Update::Finished(record) => return Ok((**record).clone()),
                 Update::State(state) if state.status == Status::AwaitingApproval && state.status != status => break,
                 Update::State(state) => status = state.status,
-                Update::Upload(_) | Update::Event(_) => {}
+                Update::Upload(_) | Update::Event(_) | Update::ControllerEvent(_) => {}
             }
             if let Some(news) = news(&update, &record.spec) {
                 self.told += 1;
@@ -127,9 +124,11 @@ fn news(update: &Update, plan: &Plan) -> Option<String> {
         Update::Upload(upload) => {
             Some(format!("sending {} to {}: {} of {} bytes", upload.path, upload.node, upload.sent, upload.total))
         }
-        Update::Event(event) => match &event.fact {
-            Fact::StepStarted { index } => {
-                plan.steps.get(*index).map(|step| format!("step {} of {}: {step}", index + 1, plan.steps.len()))
+        Update::Event(_) | Update::ControllerEvent(_) => match update.fact()?.1 {
+            Fact::StepStarted { index, path } => {
+                let path = StepPath::or_index(path.as_ref(), *index);
+                let count = if plan.is_flat() { format!(" of {}", plan.steps.len()) } else { String::new() };
+                plan.step_at(&path, &[]).map(|step| format!("{}{count}: {step}", path.name()))
             }
             Fact::Progress { message } => Some(message.clone()),
             Fact::Verifying {} if !plan.success_criteria.is_empty() => Some("verifying".to_owned()),

@@ -1,23 +1,15 @@
 //! The Streamable HTTP transport. Every request needs the bearer token, a known `Host`, and no foreign `Origin`, on
 //! loopback too: other users of this machine can reach the port, and so can any page in a browser here.
 
-use std::{
-    collections::HashMap,
-    fs,
-    io::{self, Write},
-    net::SocketAddr,
-    path::Path,
-    sync::Arc,
-};
+use std::{fs, io, io::ErrorKind, net::SocketAddr, path::Path, sync::Arc};
 
 use axum::{
     Json, Router,
     body::to_bytes,
-    extract::{Query, Request, State},
+    extract::{Request, State},
     http::{
         StatusCode,
         header::{AUTHORIZATION, WWW_AUTHENTICATE},
-        request::Parts,
     },
     middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Response},
@@ -25,11 +17,11 @@ use axum::{
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::local::LocalSessionManager,
 };
-use tapproof_model::{
+use tapproof_os::files::{Durability, create_file};
+use tapproof_types::{
     error::{Code, Error},
     ids::Digest,
 };
-use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 
 use crate::{
@@ -81,16 +73,6 @@ impl HttpListener {
     }
 }
 
-pub(crate) fn is_stateless(request: &Parts) -> bool {
-    !request.headers.contains_key("mcp-session-id")
-}
-
-/// From `?session=NAME`.
-pub(crate) fn session_name(request: &Parts) -> Option<String> {
-    let Query(mut query) = Query::<HashMap<String, String>>::try_from_uri(&request.uri).ok()?;
-    query.remove("session").filter(|name| !name.is_empty())
-}
-
 async fn authenticate(State(token): State<Digest>, request: Request, next: Next) -> Response {
     let offered = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     match offered {
@@ -121,15 +103,17 @@ async fn admit(State(server): State<Arc<Server>>, request: Request, next: Next) 
 fn read_token(path: &Path) -> Result<String, Error> {
     let read = || {
         if !path.exists() {
-            let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-            write!(draft, "{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple())?;
-            // Of two servers that start at once, both use the token of the first.
-            let _ = draft.persist_noclobber(path);
+            let token = format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple());
+            match create_file(path, token.as_bytes(), Durability::Unsynced) {
+                // Of two servers that start at once, both use the token of the first.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                created => created?,
+            }
         }
         fs::read(path)
     };
     let bytes = read().map_err(|error| bad_argument(format!("cannot read {}: {error}", path.display())))?;
-    let text = tapproof_model::saved::lossy_text(&bytes);
+    let text = tapproof_types::saved::lossy_text(&bytes);
     let token = text.trim();
     if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         let wanted = format!("at least {SHORTEST_TOKEN} ASCII characters, with no spaces");

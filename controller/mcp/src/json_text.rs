@@ -4,7 +4,9 @@
 //! absent would be absent from every screen. Where only text can stand, as under `text`, nothing is read.
 
 use serde_json::{Map, Value};
-use tapproof_model::{device::Platform, error::Error, source::Shape, text::quote};
+use tapproof_loader::Shape;
+use tapproof_screen::text::quote;
+use tapproof_types::{device::Platform, error::Error};
 
 use crate::{call::bad_argument, server::McpSettings, size::Size};
 
@@ -53,7 +55,7 @@ impl<'a> JsonText<'a> {
         Ok(())
     }
 
-    /// Nothing, if the text stands for itself.
+    /// `None` if the text stands for itself.
     fn spelt(&mut self, text: &str, shape: Shape) -> Result<Option<Value>, Error> {
         let text = text.trim_start_matches('\u{feff}').trim();
         let is_json = match shape {
@@ -66,7 +68,7 @@ impl<'a> JsonText<'a> {
         if !is_json {
             return Ok(None);
         }
-        let place = || tapproof_model::text::printable(&self.path.concat());
+        let place = || tapproof_screen::text::printable(&self.path.concat());
         self.read.add(&Size::of(text.as_bytes()), self.path.len());
         if let Some(excess) = self.read.excess(self.settings) {
             return Err(bad_argument(format!("{}: with its JSON text read, the request {excess}", place())));
@@ -111,7 +113,7 @@ fn opens_as_json(text: &str) -> bool {
 const BEYOND_PLANS: [(Shape, &[&str]); 4] = [
     (Shape::Texts, &["any_text"]),
     (Shape::Short, &["locator", "before", "after", "assert_after", "assertions", "target_page_assertions"]),
-    (Shape::Nested, &["navigation_path", "request_trigger_path", "target_page_assertions_by_platform"]),
+    (Shape::Nested, &["navigation_path", "request_trigger_path"]),
     (
         Shape::Scalar,
         &[
@@ -133,11 +135,6 @@ const BEYOND_PLANS: [(Shape, &[&str]); 4] = [
             "y1_percent",
             "x2_percent",
             "y2_percent",
-            "proxy_required",
-            "proxy_port",
-            "skip_preflight",
-            "auto_start_wda",
-            "allow_wda_reinstall",
         ],
     ),
 ];

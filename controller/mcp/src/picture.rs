@@ -5,7 +5,7 @@ use std::io::Cursor;
 use data_encoding::BASE64;
 use image::{ImageFormat, ImageReader, ImageResult};
 use rmcp::model::ContentBlock;
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 use crate::{call::blocking, server::Server};
 

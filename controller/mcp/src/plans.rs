@@ -1,20 +1,22 @@
 //! From a tool's arguments to a plan, with only the files and secrets that the operator has offered to assistants.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value, json};
-use tapproof_engine::files::LocalFiles;
-use tapproof_model::{
-    error::Error,
-    plan::Plan,
+use tapproof_loader::{Files, Options, PlanError, files::LocalFiles, load_all_from_value, maestro};
+use tapproof_plan::{
+    Plan,
     policy::Risk,
     secret::Secrets,
-    source::{Options, PlanError, load_value},
     template::{self, Piece},
-    text::printable,
 };
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
 
 use crate::{
     arguments::Arguments,
     call::{bad_argument, blocking},
+    omnipilot::OmniPilotArguments,
     server::{McpSettings, Server},
 };
 
@@ -27,18 +29,19 @@ pub(crate) struct Draft {
 }
 
 pub(crate) struct Loaded {
-    pub(crate) plan: Plan,
+    /// One for each row of its `data`, and at least one.
+    pub(crate) plans: Vec<Plan>,
     pub(crate) secrets: Secrets,
     /// It must be kept until the plan has been submitted.
     pub(crate) files: LocalFiles,
 }
 
 impl Draft {
-    pub(crate) fn of_run_task(arguments: &Arguments) -> Self {
-        let asks_for = Vec::from_iter(arguments.flag("approve_ui").then_some(Risk::UiMutation));
-        let mut draft = Self { keys: arguments.of_plan(), asks_for, names: Vec::new() };
-        for name in ["max_steps", "max_duration_ms"] {
-            let Some(count) = arguments.count(name) else { continue };
+    pub(crate) fn of_run_task(arguments: &Arguments, theirs: OmniPilotArguments) -> Self {
+        let asks_for = Vec::from_iter(theirs.approve_ui.then_some(Risk::UiMutation));
+        let mut draft = Self { keys: arguments.passed_on(), asks_for, names: Vec::new() };
+        for (name, count) in [("max_steps", theirs.max_steps), ("max_duration_ms", theirs.max_duration_ms)] {
+            let Some(count) = count else { continue };
             // Budgets that are no map are the loader's to refuse.
             if let Value::Object(budgets) = draft.keys.entry("budgets").or_insert_with(|| json!({})) {
                 budgets.insert(name.to_owned(), count.into());
@@ -50,7 +53,7 @@ impl Draft {
 
     /// What a planner starts from.
     pub(crate) fn of_goal(arguments: &Arguments) -> Self {
-        let mut keys = arguments.of_plan();
+        let mut keys = arguments.passed_on();
         keys.entry("steps").or_insert_with(|| tapproof_planner::opening_steps(true));
         // A goal may name a secret, which the loader would refuse there.
         if let Some(Value::String(goal)) = keys.get_mut("goal") {
@@ -61,7 +64,7 @@ impl Draft {
 
     /// One tap, and criteria. Waiting, and looking again after an empty read, are what any plan gets.
     pub(crate) fn of_click(arguments: &Arguments) -> Self {
-        let mut keys = arguments.of_plan();
+        let mut keys = arguments.passed_on();
         let mut names = vec![("steps[0].tap.target".to_owned(), "target".to_owned())];
         let tap = json!([{"tap": {"target": keys.remove("target")}}]);
         let mut criteria = Vec::new();
@@ -95,11 +98,42 @@ impl Draft {
         blocking(move || {
             let files = LocalFiles::within(&limits, &settings.folders).max_build_bytes(settings.max_build_bytes);
             let options = Options { limits, approved_risks: self.asks_for, ..Options::default() };
-            let plan = load_value(&self.keys.into(), &options, &files).map_err(|error| explain(error, &self.names))?;
-            Ok(Loaded { secrets: secrets_named(Secrets::needed_by(&plan), &settings)?, plan, files })
+            let plans = match self.keys.contains_key("flow") {
+                true => vec![load_flow(
+                    self.keys,
+                    Options { secrets: Vec::from_iter(settings.secrets.iter().cloned()), ..options },
+                    &files,
+                )?],
+                false => load_all_from_value(&self.keys.into(), &options, &files)
+                    .map_err(|error| explain(error, &self.names))?,
+            };
+            let names: BTreeSet<String> = plans.iter().flat_map(Secrets::needed_by).collect();
+            Ok(Loaded { secrets: secrets_named(names, &settings)?, plans, files })
         })
         .await
     }
+}
+
+/// A Maestro flow, given as its text or as its file.
+fn load_flow(keys: Map<String, Value>, options: Options, files: &LocalFiles) -> Result<Plan, Error> {
+    #[derive(serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Keys {
+        flow: String,
+        goal: Option<String>,
+        platform: Option<tapproof_types::device::Platform>,
+        device_id: Option<String>,
+        #[serde(default)]
+        vars: Map<String, Value>,
+    }
+    let Keys { flow, goal, platform, device_id, vars } =
+        serde_json::from_value(keys.into()).map_err(|error| bad_argument(format!("beside `flow`: {error}")))?;
+    let vars = vars.into_iter().filter_map(|(name, value)| Some((name, template::text_of(&value)?))).collect();
+    let file = match flow.contains('\n') {
+        true => tapproof_loader::File { name: "flow".to_owned(), bytes: flow.into() },
+        false => files.read(None, &flow).map_err(|cause| bad_argument(format!("flow: {cause}")))?,
+    };
+    Ok(maestro::load(&file.name, &file.bytes, &Options { goal, platform, device: device_id, vars, ..options }, files)?)
 }
 
 fn explain(error: PlanError, names: &[(String, String)]) -> Error {
@@ -118,7 +152,7 @@ pub(crate) fn secrets_named(names: impl IntoIterator<Item = String>, settings: &
             return Err(bad_argument(format!("the secret {name} is not offered to assistants"))
                 .hint(format!("the operator can add it to `mcp.secrets`, which is now [{offered}]")));
         }
-        match tapproof_engine::secrets::value_of(&name) {
+        match tapproof_client::secrets::value_of(&name) {
             Ok(value) => Ok((name, value)),
             Err(_) => Err(bad_argument(format!("the secret {name} has no value"))
                 .hint(format!("the operator can set TAPPROOF_SECRET_{name} where the client starts `tapproof mcp`"))),

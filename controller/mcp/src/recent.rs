@@ -1,9 +1,8 @@
 //! A small shared map that forgets its oldest entry, so that no client can make the server grow.
 
-use std::{
-    collections::VecDeque,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::VecDeque;
+
+use parking_lot::{Mutex, MutexGuard};
 
 pub(crate) struct Recent<K, V>(Mutex<VecDeque<(K, V)>>);
 
@@ -28,7 +27,7 @@ impl<K: Clone + PartialEq, V> Recent<K, V> {
     }
 
     fn entries(&self) -> MutexGuard<'_, VecDeque<(K, V)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

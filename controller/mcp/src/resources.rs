@@ -6,12 +6,10 @@ use rmcp::{
     model::{ReadResourceResult, Resource, ResourceContents, ResourceTemplate},
 };
 use serde_json::json;
-use tapproof_engine::api::TaskFilter;
-use tapproof_model::{
-    error::{Code, Error},
-    task::{EvidenceRef, TaskRecord},
-    text::quote,
-};
+use tapproof_client::api::TaskFilter;
+use tapproof_protocol::task::{EvidenceRef, TaskRecord};
+use tapproof_screen::text::quote;
+use tapproof_types::error::{Code, Error};
 
 use crate::{call::bad_argument, server::Server};
 

@@ -4,13 +4,15 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use serde::Deserialize;
+use tapproof_client::{Client, api::Session};
 use tapproof_config::{Home, Settings};
-use tapproof_engine::{api::Session, client::Client};
-use tapproof_model::{error::Error, policy::Risk, source::Limits};
+use tapproof_loader::Limits;
+use tapproof_plan::policy::Risk;
+use tapproof_types::error::Error;
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{approval::Asked, look::Look, recent::Recent};
+use crate::{approval::Asked, listing::Listing, recent::Recent};
 
 pub struct Server {
     pub(crate) home: Home,
@@ -21,7 +23,7 @@ pub struct Server {
     pub(crate) limits: Limits,
     pub(crate) calls: Semaphore,
     /// The screen that each session was last shown of each device.
-    pub(crate) looks: Recent<(String, String), Arc<Look>>,
+    pub(crate) listings: Recent<(String, String), Arc<Listing>>,
     /// Questions about approval that a client will answer by calling again, by the state that it was given.
     pub(crate) questions: Recent<String, Asked>,
     /// Work that outlasts the call that began it, and the sign for it to stop.
@@ -70,7 +72,7 @@ impl Server {
     pub fn new(client: Client, home: Home, config: Settings, settings: McpSettings) -> Result<Arc<Self>, Error> {
         let limits = config.section("limits")?;
         let calls = Semaphore::new(settings.max_calls.into());
-        let (looks, questions, background, leaving, holders, starting) = Default::default();
+        let (listings, questions, background, leaving, holders, starting) = Default::default();
         Ok(Arc::new(Self {
             home,
             config,
@@ -78,7 +80,7 @@ impl Server {
             settings,
             limits,
             calls,
-            looks,
+            listings,
             questions,
             background,
             leaving,
@@ -91,7 +93,7 @@ impl Server {
     pub async fn wind_up(&self) {
         self.leaving.cancel();
         self.background.close();
-        let _ = timeout(RELEASE_PATIENCE, self.background.wait()).await;
+        let _ = timeout(RELEASE_TIMEOUT, self.background.wait()).await;
     }
 
     /// Gives back the devices that its assistants hold. Their tasks go on.
@@ -102,14 +104,14 @@ impl Server {
                 let _ = self.client.release(Some(&session), None).await;
             }
         };
-        let _ = timeout(RELEASE_PATIENCE, release).await;
+        let _ = timeout(RELEASE_TIMEOUT, release).await;
     }
 
-    /// The terms on which a session takes a device, or renews its hold.
+    /// What a session sends to take a device, or to renew its hold.
     pub(crate) fn hold_for(&self, session: &str) -> Session {
         self.holders.put(session.to_owned(), ());
         Session { name: session.to_owned(), hold_ms: self.settings.hold.as_millis().try_into().unwrap_or(u64::MAX) }
     }
 }
 
-const RELEASE_PATIENCE: Duration = Duration::from_secs(10);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);

@@ -7,8 +7,9 @@ use rmcp::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
+use tapproof_types::error::Error;
 
-use crate::server::McpSettings;
+use crate::{call::bad_argument, server::McpSettings};
 
 /// The size of JSON text that is read in pieces. The text need not be well formed.
 #[derive(Default)]
@@ -47,7 +48,7 @@ impl Size {
         size
     }
 
-    /// Of what has been parsed already. Its texts are not counted, since one may be about to be read as JSON.
+    /// The size of what has been parsed already. Its texts are not counted, since one may be about to be read as JSON.
     pub(crate) fn of_values(keys: &Map<String, Value>) -> Self {
         fn count(value: &Value) -> usize {
             match value {
@@ -88,8 +89,19 @@ impl Size {
         self.deepest = self.deepest.max(depth + inner.deepest);
     }
 
-    pub(crate) fn times(self, copies: usize) -> Self {
-        Self { bytes: self.bytes.saturating_mul(copies), values: self.values.saturating_mul(copies), ..self }
+    pub(crate) fn of_all<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
+        let mut size = Self::default();
+        values.into_iter().for_each(|value| size.add(&Self::of(value.to_string().as_bytes()), 0));
+        size
+    }
+
+    /// Refuses arguments of this size that are copied for each of so many `things`, if the copies are more than a
+    /// request may hold.
+    pub(crate) fn check_copies(self, copies: usize, things: &str, settings: &McpSettings) -> Result<(), Error> {
+        let all = Self { bytes: self.bytes.saturating_mul(copies), values: self.values.saturating_mul(copies), ..self };
+        all.excess(settings).map_or(Ok(()), |excess| {
+            Err(bad_argument(format!("counted once for each of its {copies} {things}, the request {excess}")))
+        })
     }
 
     /// The limit that it is over, to follow "the request".

@@ -11,7 +11,7 @@ use rmcp::{
     service::ServerInitializeError,
     transport::{Transport, async_rw::AsyncRwTransport, io::stdio_pipes},
 };
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader, DuplexStream},
     sync::mpsc,

@@ -4,19 +4,26 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tapproof_engine::client::Client;
-use tapproof_model::{
-    error::{Code, Error},
-    ids::{AppId, TaskId},
-    plan::{Action, Launch, Plan, Step},
-    screen::Tree,
-    selector::{Selector, suggest_in},
-    source::to_yaml,
-    task::{EvidenceKind, Status, StepResult, StepStatus, TaskRecord, TaskResult},
+use tapproof_client::Client;
+use tapproof_loader::to_yaml;
+use tapproof_plan::{Action, Launch, Plan, Step};
+use tapproof_protocol::{
+    event::Fact,
+    task::{EvidenceKind, StepResult, StepStatus, TaskRecord, TaskResult},
+};
+use tapproof_screen::{
+    Foreground, Role, Tree,
+    selector::{Selector, Target, suggest_in},
     text::{printable, quote},
 };
+use tapproof_types::{
+    device::Platform,
+    error::{Code, Error},
+    ids::{AppId, TaskId},
+    status::Status,
+};
 
-use crate::{call::bad_argument, look::stored_screen};
+use crate::{call::bad_argument, listing::stored_screen};
 
 #[derive(Default, Serialize)]
 pub struct Transcript {
@@ -36,7 +43,14 @@ pub async fn transcribe_alone(client: &Client, task_id: &TaskId) -> Result<Trans
 }
 
 async fn of_tasks(client: &Client, tasks: Vec<TaskId>) -> Result<Transcript, Error> {
-    let mut scribe = Scribe { client, screens: Vec::new(), apps: Vec::new(), transcript: Transcript::default() };
+    let mut scribe = Scribe {
+        client,
+        screens: Vec::new(),
+        apps: Vec::new(),
+        steps_needed: 0,
+        began_afresh: false,
+        transcript: Transcript::default(),
+    };
     for task_id in tasks {
         let record = client.task(task_id.as_str()).await?;
         match &record.result {
@@ -48,7 +62,7 @@ async fn of_tasks(client: &Client, tasks: Vec<TaskId>) -> Result<Transcript, Err
             None => scribe.transcript.notes.push(format!("task {task_id} is still {}, and is left out", record.status)),
         }
     }
-    scribe.finish()
+    scribe.finish().await
 }
 
 impl Transcript {
@@ -64,6 +78,9 @@ struct Scribe<'a> {
     screens: Vec<(TaskId, String)>,
     /// The apps that were named or launched, in order.
     apps: Vec<AppId>,
+    steps_needed: usize,
+    /// The work found a browser with no cookies and nothing stored.
+    began_afresh: bool,
     transcript: Transcript,
 }
 
@@ -72,8 +89,27 @@ impl Scribe<'_> {
         let spec = &record.spec;
         let screens = result.evidence.iter().filter(|evidence| evidence.kind == EvidenceKind::Hierarchy);
         self.screens.extend(screens.map(|evidence| (record.task_id.clone(), evidence.id.clone())));
-        let mut steps = Vec::new();
-        for step in &result.steps {
+        if self.steps_needed == 0 && result.platform == Some(Platform::Web) {
+            self.began_afresh |=
+                self.client.events(&record.task_id).await?.iter().any(|event| event.fact == Fact::Blank {});
+        }
+        let (mut steps, is_program) = (Vec::new(), !spec.is_flat());
+        // What ran of a program is not the program, so one that completed is kept as it was written.
+        if is_program && result.status == Status::Completed {
+            let (setup, own, teardown): (Vec<Step>, Vec<Step>, Vec<Step>) =
+                self.without_refs(json!([spec.setup, spec.steps, spec.teardown]), None).await?;
+            let moves = result.steps.iter().filter(|ran| ran.status == StepStatus::Executed);
+            steps.extend(setup.into_iter().chain(own));
+            for ran in moves.filter(|ran| spec.step_at(&ran.path(), &[]).is_none()) {
+                steps.push(self.step(record, ran).await?);
+            }
+            self.transcript.plan.teardown.splice(0..0, teardown);
+        } else if is_program {
+            let note =
+                format!("task {:.8} is left out, as it is a program and ended {}", record.task_id, result.status);
+            self.transcript.notes.push(note);
+        }
+        for step in result.steps.iter().filter(|_| !is_program) {
             match step.status {
                 StepStatus::Executed => steps.push(self.step(record, step).await?),
                 // It was reached, and its target may be there another time.
@@ -97,7 +133,9 @@ impl Scribe<'_> {
 
         let plan = &mut self.transcript.plan;
         let earlier = std::mem::replace(&mut plan.success_criteria, criteria);
-        plan.steps.extend((!earlier.is_empty()).then(|| Action::Expect { criteria: earlier }.into()));
+        let steps_added = steps.len() + usize::from(!earlier.is_empty());
+        let scope = std::mem::replace(&mut plan.scope, spec.scope.clone());
+        plan.steps.extend((!earlier.is_empty()).then(|| Step { scope, ..Action::Expect { criteria: earlier }.into() }));
         plan.steps.extend(steps);
         if plan.goal.is_empty() || !held.is_empty() {
             (plan.goal, plan.allow_unchanged) = (spec.goal.clone(), spec.allow_unchanged);
@@ -105,8 +143,10 @@ impl Scribe<'_> {
         plan.platform = result.platform;
         plan.vision |= spec.vision;
         plan.timeout_ms = plan.timeout_ms.max(spec.timeout_ms);
-        plan.stable_ms = plan.stable_ms.max(spec.stable_ms);
-        plan.budgets.max_steps = plan.budgets.max_steps.max(plan.steps.len());
+        plan.stable_ms = plan.stable_ms.max(spec.stable_ms.filter(|&own| own >= Plan::default().stable_ms()));
+        (plan.viewport, plan.dark_mode) = (plan.viewport.or(spec.viewport), plan.dark_mode.or(spec.dark_mode));
+        self.steps_needed += if is_program { spec.budgets.max_steps } else { steps_added };
+        plan.budgets.max_steps = plan.budgets.max_steps.max(self.steps_needed);
         // A planner's time is mostly its model's.
         if spec.given_steps.is_none() {
             plan.budgets.max_duration_ms = plan.budgets.max_duration_ms.max(spec.budgets.max_duration_ms);
@@ -120,8 +160,7 @@ impl Scribe<'_> {
     }
 
     async fn step(&mut self, record: &TaskRecord, ran: &StepResult) -> Result<Step, Error> {
-        // A result hides the password that a step spells out.
-        let mut step = record.spec.steps.get(ran.index).unwrap_or(&ran.action).clone();
+        let mut step = record.written(ran).unwrap_or_else(|| ran.action.clone());
         if let Some(own) = app_of(&mut step) {
             *own = own.take().or(record.spec.app_id.clone());
         }
@@ -129,7 +168,57 @@ impl Scribe<'_> {
         if let Some(selector) = ran.selector.as_ref().filter(|_| written["target"]["ref"].is_string()) {
             written["target"] = json!(selector);
         }
+        if let Some(selector) = self.name_of_place(record, ran).await? {
+            written["target"] = json!(selector);
+        }
         self.without_refs(written, ran.observation.clone().map(|id| (record.task_id.clone(), id))).await
+    }
+
+    /// For a step that went by a point or by `nth`: an id or a name that finds the same control, and goes on doing so when
+    /// it moves. A point on anything large is meant as a point.
+    async fn name_of_place(&self, record: &TaskRecord, ran: &StepResult) -> Result<Option<Selector>, Error> {
+        let (Action::Tap { target, .. }
+        | Action::LongPress { target, .. }
+        | Action::InputText { target: Some(target), .. }) = &ran.action.action
+        else {
+            return Ok(None);
+        };
+        let is_by_place = match target {
+            Target::Point { within, .. } => within.is_none(),
+            Target::Element(selector) => selector.nth.is_some(),
+        };
+        let Some((id, index)) = ran.observation.as_ref().zip(ran.element).filter(|_| is_by_place) else {
+            return Ok(None);
+        };
+        let screen = stored_screen(&self.client.evidence(&record.task_id, id).await?.bytes)?;
+        let tree = Tree::new(&screen);
+        let control = (index < screen.elements.len()).then(|| tree.owner(index)).flatten().filter(|&control| {
+            let own = tree.get(control);
+            own.role != Role::Slider && own.bounds.area() * 8 < screen.size.rect().area()
+        });
+        Ok(control.map(|control| suggest_in(&tree, control)).filter(|selector| selector.nth.is_none()))
+    }
+
+    /// The step that puts the app where the work found it, for work that did not begin by opening it.
+    async fn opening(&mut self) -> Result<Option<Step>, Error> {
+        let Some((task_id, id)) = self.screens.first() else { return Ok(None) };
+        let Some(Foreground { app_id, activity }) = stored_screen(&self.client.evidence(task_id, id).await?.bytes)?.app
+        else {
+            return Ok(None);
+        };
+        let (app_id, note) = match self.transcript.plan.platform {
+            Some(Platform::Web) => (
+                format!("{app_id}{}", activity.unwrap_or_default()).parse().unwrap_or(app_id),
+                "the work began on a page that was open, so the plan opens that; what was done to it before is not in the plan",
+            ),
+            _ => (
+                app_id,
+                "the work began in an app that was open, so the plan restarts it; add any steps that lead to that screen",
+            ),
+        };
+        self.transcript.notes.push(note.to_owned());
+        self.apps.insert(0, app_id.clone());
+        Ok(Some(Action::LaunchApp(Launch { app_id: Some(app_id), ..Launch::default() }).into()))
     }
 
     /// Each ref becomes a selector for its element on the step's own screen, else on the latest that showed it.
@@ -159,25 +248,52 @@ impl Scribe<'_> {
         serde_json::from_value(item).map_err(|error| Error::new(Code::Internal, error.to_string()))
     }
 
-    fn finish(mut self) -> Result<Transcript, Error> {
-        let Transcript { plan, notes } = &mut self.transcript;
+    async fn finish(mut self) -> Result<Transcript, Error> {
+        let plan = &self.transcript.plan;
         if plan.steps.is_empty() && plan.success_criteria.is_empty() {
             return Err(bad_argument("no step ran and no criterion held, so there is no plan to write"));
         }
+        let opens = |step: &Step| matches!(step.action, Action::LaunchApp(_) | Action::OpenUrl { .. });
+        if !plan.steps.iter().take_while(|step| !step.action.is_input()).any(opens) {
+            match self.opening().await? {
+                Some(step) => self.transcript.plan.steps.insert(0, step),
+                None => self
+                    .transcript
+                    .notes
+                    .push("it starts from whatever is on the screen; put a `launch_app` first".to_owned()),
+            }
+        } else if self.began_afresh {
+            start_afresh(&mut self.transcript.plan);
+        }
+        let Transcript { plan, notes } = &mut self.transcript;
+        plan.budgets.max_steps = plan.budgets.max_steps.max(plan.steps.len());
         plan.app_id = self.apps.pop();
         add_new(&mut plan.also_apps, self.apps);
         plan.also_apps.retain(|app| Some(app) != plan.app_id.as_ref());
         for own in plan.steps.iter_mut().filter_map(app_of).filter(|own| **own == plan.app_id) {
             *own = None;
         }
-        let opens = |step: &Step| matches!(step.action, Action::LaunchApp(_) | Action::OpenUrl { .. });
-        if !plan.steps.iter().take_while(|step| !step.action.is_input()).any(opens) {
-            notes.push("it starts from whatever is on the screen; put a `launch_app` first".to_owned());
-        }
         if plan.success_criteria.is_empty() {
             notes.push("nothing was proved at the end; add `success_criteria`".to_owned());
         }
         Ok(self.transcript)
+    }
+}
+
+/// Otherwise a replay would find what the work itself had stored.
+fn start_afresh(plan: &mut Plan) {
+    let Some(first) =
+        plan.steps.iter_mut().find(|step| matches!(step.action, Action::LaunchApp(_) | Action::OpenUrl { .. }))
+    else {
+        return;
+    };
+    if let Action::OpenUrl { url } = &first.action
+        && let Ok(app_id) = url.parse()
+    {
+        first.action = Action::LaunchApp(Launch { app_id: Some(app_id), ..Launch::default() });
+    }
+    if let Action::LaunchApp(launch @ Launch { state: None, .. }) = &mut first.action {
+        (launch.clear_state, launch.resume) = (true, false);
     }
 }
 
@@ -205,17 +321,20 @@ fn replace_ref(selector: &mut Value, found: &Selector) -> Vec<String> {
 
 /// Every selector that has a ref, by that ref.
 fn collect_refs<'v>(value: &'v mut Value, found: &mut BTreeMap<String, Vec<&'v mut Value>>) {
-    // It has no selector, and its JSON is the app's.
-    if value["type"] == "intercept" {
+    // They have no selector, and their JSON is the app's.
+    if matches!(value["type"].as_str(), Some("intercept" | "http" | "set")) {
         return;
     }
     if let Some(reference) = value["ref"].as_str().map(str::to_owned) {
         return found.entry(reference).or_default().push(value);
     }
     match value {
-        // A launch's `env` has keys of the user's choosing.
+        // These have keys of the user's choosing.
         Value::Object(keys) => {
-            keys.iter_mut().filter(|(key, _)| *key != "env").for_each(|(_, inner)| collect_refs(inner, found));
+            let ours = keys.iter_mut().filter(|(key, _)| {
+                !matches!(key.as_str(), "env" | "extras" | "data" | "each" | "scope" | "request_body")
+            });
+            ours.for_each(|(_, inner)| collect_refs(inner, found));
         }
         Value::Array(items) => items.iter_mut().for_each(|inner| collect_refs(inner, found)),
         _ => {}
@@ -227,6 +346,9 @@ fn app_of(step: &mut Step) -> Option<&mut Option<AppId>> {
     match &mut step.action {
         Action::LaunchApp(Launch { app_id, .. })
         | Action::TerminateApp { app_id }
+        | Action::UninstallApp { app_id }
+        | Action::KillApp { app_id }
+        | Action::PushNotification(tapproof_plan::Notification { app_id, .. })
         | Action::SetPermission { app_id, .. } => Some(app_id),
         _ => None,
     }

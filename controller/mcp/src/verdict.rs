@@ -4,38 +4,43 @@ use std::sync::Arc;
 
 use rmcp::model::ContentBlock;
 use serde_json::{Value, json};
-use tapproof_model::{
-    doubt::Doubt,
-    error::Error,
+use tapproof_plan::traffic::Exchange;
+use tapproof_protocol::{
     event::{Event, Fact},
+    task::{AssertionResult, EvidenceKind, EvidenceRef, StepResult, StepStatus, TaskRecord, TaskResult},
+};
+use tapproof_screen::doubt::Doubt;
+use tapproof_types::{
+    error::Error,
     ids::{DeviceId, Digest},
-    task::{AssertionResult, EvidenceKind, EvidenceRef, Status, StepResult, StepStatus, TaskRecord, TaskResult},
-    traffic::Exchange,
+    status::Status,
 };
 
 use crate::{
     approval::Question,
     arguments::Arguments,
     call::{Answer, Call, reply, terse},
+    common_arguments::{FullRecord, Screenshot},
     follow::Role,
-    look::{Look, Page},
+    listing::{Listing, Page},
     picture,
     transcript::transcribe_alone,
 };
 
 /// The tools that act answer with the verdict itself, and `get_task` with a record that has it as `result`.
 pub(crate) async fn answer(call: &Call<'_>, arguments: &Arguments, record: TaskRecord, role: Role) -> Answer {
+    let (FullRecord { full }, Screenshot { include_screenshot }) = (arguments.read()?, arguments.read()?);
     let Some(result) = &record.result else {
         let mut pending = pending(&record);
         if role == Role::Onlooker {
             pending["result"] = Value::Null;
         }
-        return Ok(reply(if arguments.flag("full") { json!(record) } else { pending }, None).into());
+        return Ok(reply(if full { json!(record) } else { pending }, None).into());
     };
     let events = call.server.client.events(&record.task_id).await?;
     let ending = Ending::of(events.iter().take(record.events_judged.unwrap_or(usize::MAX)));
-    let picture = if arguments.flag("include_screenshot") { Some(ending.picture(call, &record).await) } else { None };
-    if arguments.flag("full") {
+    let picture = if include_screenshot { Some(ending.picture(call, &record).await) } else { None };
+    if full {
         return Ok(reply(json!(record), picture).into());
     }
     // The steps have run, so trouble with the screen must not read as if they had not.
@@ -55,7 +60,7 @@ pub(crate) async fn answer(call: &Call<'_>, arguments: &Arguments, record: TaskR
     Ok(reply.into())
 }
 
-fn pending(record: &TaskRecord) -> Value {
+pub(crate) fn pending(record: &TaskRecord) -> Value {
     let TaskRecord { task_id, status, waiting_for, .. } = record;
     let poll = "call get_task with this task_id and wait_ms";
     match Question::about(record) {
@@ -78,15 +83,29 @@ fn verdict(result: &TaskResult, ending: &Ending<'_>, screen: Vec<String>) -> Val
             json!({ "assertion": assertion, "passed": passed, "checked": checked, "observed": observed, "message": message }),
         )
     };
-    let was_reached = |step: &&StepResult| step.device_id.is_some() || step.status != StepStatus::Skipped;
-    let exceptions = result.steps.iter().filter(was_reached).filter(|step| step.status != StepStatus::Executed);
-    let step =
-        |step: &StepResult| json!({ "index": step.index, "action": step.action.to_string(), "status": step.status });
+    // What a program did cannot be told from its text, so its logic and requests are listed too.
+    let is_news = |step: &&StepResult| {
+        step.was_reached()
+            && (step.status != StepStatus::Executed || step.action.is_logic_or_http() || !step.log.is_empty())
+    };
+    let news: Vec<_> = result.steps.iter().filter(is_news).collect();
+    let left_out = news.len().saturating_sub(LAST_STEPS);
+    let step = |step: &&StepResult| {
+        let message = (step.retried || step.action.is_logic_or_http()).then_some(&step.message);
+        terse(json!({
+            "index": step.index, "path": step.path, "action": step.action.to_string(), "status": step.status,
+            "message": message, "log": step.log,
+        }))
+    };
     let is_telling = |evidence: &&EvidenceRef| match evidence.kind {
         EvidenceKind::Screenshot => ending.picture == Some(&evidence.sha256),
         EvidenceKind::Hierarchy => ending.screen.is_some_and(|(_, digest)| *digest == evidence.sha256),
         EvidenceKind::Response => false,
-        EvidenceKind::Logs | EvidenceKind::Video | EvidenceKind::Trace | EvidenceKind::Other => true,
+        EvidenceKind::Picture
+        | EvidenceKind::Logs
+        | EvidenceKind::Video
+        | EvidenceKind::Trace
+        | EvidenceKind::Other => true,
     };
     let evidence = result.evidence.iter().filter(is_telling).map(|piece| json!({ "id": piece.id, "kind": piece.kind }));
     let exchange = |made: &Exchange| {
@@ -100,13 +119,15 @@ fn verdict(result: &TaskResult, ending: &Ending<'_>, screen: Vec<String>) -> Val
         "task_id": result.task_id,
         "status": result.status,
         "verified": result.verified,
+        "retried": result.retried.then_some(true),
         "summary": result.summary,
         "device_id": result.device_id,
         "node": result.node,
         // Its message is in the summary.
         "error": result.error.as_ref().map(|error| terse(json!({ "code": error.code, "hint": error.hint }))),
         "steps_executed": result.metrics.steps,
-        "steps": Vec::from_iter(exceptions.map(step)),
+        "steps_left_out": (left_out > 0).then_some(left_out),
+        "steps": Vec::from_iter(news[left_out..].iter().map(step)),
         "assertions": Vec::from_iter(result.assertions.iter().map(assertion)),
         "exchanges": (!exchanges.is_empty()).then_some(exchanges),
         "captured": (!result.captured.is_empty()).then_some(&result.captured),
@@ -142,12 +163,13 @@ impl<'a> Ending<'a> {
     async fn screen(&self, call: &Call<'_>, record: &TaskRecord, role: Role) -> Result<Vec<String>, Error> {
         let Some((device, digest)) = self.screen else { return Ok(Vec::new()) };
         let server = call.server;
-        let look = Arc::new(Look::of_stored(&server.client.evidence(&record.task_id, digest.as_str()).await?.bytes)?);
+        let listing =
+            Arc::new(Listing::of_stored(&server.client.evidence(&record.task_id, digest.as_str()).await?.bytes)?);
         let placement = record.placements.iter().find(|placement| placement.device.id == *device);
         let name = placement.map(|placement| format!("{}/{device}", placement.node)).unwrap_or_default();
-        let before = server.looks.put((call.session.clone(), name), look.clone());
-        // An older task's screen may be from before the last look, and is no change from it.
-        let view = look.view(before.as_deref().filter(|_| role == Role::Submitter));
+        let before = server.listings.put((call.session.clone(), name), listing.clone());
+        // An older task's screen may be from before the last screen read, and is no change from it.
+        let view = listing.view(before.as_deref().filter(|_| role == Role::Submitter));
         let page = Page { offset: 0, limit: usize::MAX, bytes: server.settings.verdict_screen_bytes };
         Ok(view.page(page, |_| "observe shows the rest".to_owned()))
     }
@@ -161,5 +183,6 @@ impl<'a> Ending<'a> {
     }
 }
 
-/// How many requests a reply lists. The whole result has them all.
+/// How many requests and steps a reply lists. The whole result has them all.
 const LAST_EXCHANGES: usize = 10;
+const LAST_STEPS: usize = 30;

@@ -4,20 +4,18 @@
 //! open a URL, launch an app or touch the criteria.
 
 use serde_json::{Value, json};
-use tapproof_model::{
+use tapproof_loader::{NoFiles, Options, load_value};
+use tapproof_plan::{Action, Plan, Step, secret::Secrets, template};
+use tapproof_screen::{
+    Tree,
     act::{self, Use, read_back::focused_field},
-    device::Capability,
     mask::marker,
-    plan::{Action, Direction, Plan, Step},
-    screen::Tree,
-    secret::Secrets,
     selector::{Selector, Target, suggest_in},
-    source::{NoFiles, Options, load_value},
-    template,
     text::quote,
 };
+use tapproof_types::{device::Capability, geometry::Direction};
 
-use crate::{Offer, scene::Scene};
+use crate::{Offer, numbered::NumberedScreen};
 
 pub(crate) enum Choice {
     Step(Box<Step>),
@@ -85,7 +83,7 @@ impl Repertoire {
     }
 
     /// An error is for the model, which may try again.
-    pub(crate) fn read(&self, answer: &Value, scene: &Scene) -> Result<Choice, String> {
+    pub(crate) fn read(&self, answer: &Value, numbered: &NumberedScreen) -> Result<Choice, String> {
         let known = ["reason", "action", "element", "text"];
         if let Some(key) =
             answer.as_object().into_iter().flat_map(|keys| keys.keys()).find(|key| !known.contains(&key.as_str()))
@@ -98,17 +96,17 @@ impl Repertoire {
             Some(("done", ..)) => Ok(Choice::Done),
             Some(("give_up", ..)) => Ok(Choice::GiveUp),
             Some(_) => {
-                let step = self.load(self.write(action, answer, scene)?)?;
-                Secrets::named_in(&step).iter().try_for_each(|name| self.check_secret(name, &step, scene))?;
+                let step = self.load(self.write(action, answer, numbered)?)?;
+                Secrets::named_in(&step).iter().try_for_each(|name| self.check_secret(name, &step, numbered))?;
                 Ok(Choice::Step(Box::new(step)))
             }
         }
     }
 
     /// The step, as a plan file would have it.
-    fn write(&self, action: &str, answer: &Value, scene: &Scene) -> Result<Value, String> {
-        let tree = Tree::new(&scene.screen);
-        let given = || scene.element(&answer["element"]);
+    fn write(&self, action: &str, answer: &Value, numbered: &NumberedScreen) -> Result<Value, String> {
+        let tree = Tree::new(&numbered.screen);
+        let given = || numbered.element(&answer["element"]);
         let element = || given()?.ok_or_else(|| format!("{action} needs an `element`"));
         let text = || match &answer["text"] {
             Value::String(text) if !text.is_empty() => Ok(text.clone()),
@@ -123,7 +121,7 @@ impl Repertoire {
             "type" | "replace_text" if text()?.contains('\t') => return Err("use press_key for tab".to_owned()),
             "type" | "replace_text" => {
                 let mut step = json!({"text": self.with_placeholders(text()?), "clear_existing": action != "type"});
-                match (given()?, focused_field(&scene.screen)) {
+                match (given()?, focused_field(&numbered.screen)) {
                     (Some(_), _) => step["target"] = json!(target(Use::Type)?),
                     // The focus may have moved by the time that a secret is typed, so its field is named.
                     (None, Some(field)) if !template::names(&step).is_empty() => {
@@ -149,7 +147,7 @@ impl Repertoire {
             }
             "select" => json!({"select": {"target": target(Use::Tap)?, "value": text()?}}),
             "drag" => {
-                let onto = scene.element(&answer["text"])?.ok_or("drag needs an element's number as its `text`")?;
+                let onto = numbered.element(&answer["text"])?.ok_or("drag needs an element's number as its `text`")?;
                 json!({"drag": {"target": target(Use::Place)?, "to": reachable(&tree, onto, Use::Place)?}})
             }
             "hide_keyboard" => json!(action),
@@ -168,12 +166,12 @@ impl Repertoire {
         }
     }
 
-    fn check_secret(&self, name: &str, step: &Step, scene: &Scene) -> Result<(), String> {
+    fn check_secret(&self, name: &str, step: &Step, numbered: &NumberedScreen) -> Result<(), String> {
         let offers: Vec<&Offer> = self.offers.iter().filter(|offer| offer.name == name).collect();
         match &step.action {
             _ if offers.is_empty() => Err(format!("there is no secret {}", quote(name))),
             Action::InputText { target: Some(Target::Element(target)), .. }
-                if offers.iter().any(|offer| offer.allows(target, &Tree::new(&scene.screen))) =>
+                if offers.iter().any(|offer| offer.allows(target, &Tree::new(&numbered.screen))) =>
             {
                 Ok(())
             }
@@ -207,7 +205,8 @@ pub(crate) fn object(properties: Value) -> Value {
 }
 
 pub(crate) fn load(plan: Value) -> Result<Plan, String> {
-    load_value(&plan, &Options::default(), &NoFiles).map_err(|error| error.cause.clone())
+    load_value(&plan, &Options { refuses_code: true, ..Options::default() }, &NoFiles)
+        .map_err(|error| error.cause.clone())
 }
 
 /// A selector for an element that could be acted on now. The node checks again; this saves waiting for it to give up.

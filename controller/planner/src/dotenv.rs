@@ -5,14 +5,14 @@
 
 use std::{collections::HashMap, fs::File, io::Read, path::Path};
 
-use tapproof_model::{
+use tapproof_types::{
     error::{Code, Error},
     saved,
 };
 
 pub(crate) type Variables = HashMap<String, String>;
 
-/// Nothing, where there is no such file; a folder of that name is some Python's.
+/// Gives no variables if there is no such file. A folder of that name is a Python environment, and is ignored.
 pub(crate) fn read(path: &Path) -> Result<Variables, Error> {
     let unread = |why: String| Error::new(Code::InvalidRequest, format!("cannot read {}: {why}", path.display()));
     let mut bytes = Vec::new();

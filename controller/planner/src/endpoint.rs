@@ -1,9 +1,9 @@
 //! Which server is asked, for which model, and with which key: from the settings, else the environment, else `.env`.
 
-use tapproof_model::{
+use tapproof_screen::text::{printable, quote};
+use tapproof_types::{
     error::{Code, Error},
     saved::unpasted,
-    text::{printable, quote},
 };
 use url::{Host, Url};
 

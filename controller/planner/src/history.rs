@@ -1,29 +1,29 @@
 //! What has been tried so far: as the model is reminded of it, and to tell when it goes in circles.
 
-use tapproof_model::plan::{Action, Step};
+use tapproof_plan::{Action, Step};
 
-use crate::scene::Scene;
+use crate::numbered::NumberedScreen;
 
 #[derive(Default)]
 pub(crate) struct History {
     lines: Vec<String>,
-    done: Vec<Deed>,
+    done: Vec<PastStep>,
     /// Replies in a row that led to nothing.
     pub mistakes: u32,
 }
 
-struct Deed {
+struct PastStep {
     step: Step,
-    from: Scene,
+    from: NumberedScreen,
     had_effect: bool,
 }
 
 impl History {
     /// Returns the step's effect, in words.
-    pub(crate) fn note_step(&mut self, step: Step, from: Scene, to: &Scene) -> String {
+    pub(crate) fn note_step(&mut self, step: Step, from: NumberedScreen, to: &NumberedScreen) -> String {
         let effect = to.change_from(&from);
         self.lines.push(format!("{step}: {effect}"));
-        self.done.push(Deed { had_effect: !is_as_good_as(&step, to, &from), step, from });
+        self.done.push(PastStep { had_effect: !is_as_good_as(&step, to, &from), step, from });
         self.mistakes = 0;
         effect
     }
@@ -38,11 +38,11 @@ impl History {
     }
 
     /// Why this step must not be done again. One that seemed to do nothing may have paid for something unseen.
-    pub(crate) fn objection(&self, step: &Step, on: &Scene) -> Option<String> {
-        let mut same = self.done.iter().filter(|deed| deed.step == *step && is_as_good_as(step, &deed.from, on));
+    pub(crate) fn objection(&self, step: &Step, on: &NumberedScreen) -> Option<String> {
+        let mut same = self.done.iter().filter(|past| past.step == *step && is_as_good_as(step, &past.from, on));
         let why = match step.action {
             Action::Wait { .. } => (same.count() >= MOST_WAITS).then_some("waiting on this screen has changed nothing"),
-            _ if same.clone().any(|deed| !deed.had_effect) => {
+            _ if same.clone().any(|past| !past.had_effect) => {
                 Some("it was done on this screen and changed nothing, so it is not repeated")
             }
             _ => same.nth(1).map(|_| "it was done twice on this screen already, which is a loop"),
@@ -58,7 +58,7 @@ impl History {
 }
 
 /// A button takes the focus when it is clicked, which says nothing of whether it did its work.
-fn is_as_good_as(step: &Step, one: &Scene, other: &Scene) -> bool {
+fn is_as_good_as(step: &Step, one: &NumberedScreen, other: &NumberedScreen) -> bool {
     match step.action {
         Action::Tap { .. } | Action::LongPress { .. } => one.looks_like_but_for_focus(other),
         _ => one.looks_like(other),
@@ -73,29 +73,30 @@ mod tests {
     use std::sync::Arc;
 
     use serde_json::json;
-    use tapproof_model::{
-        geometry::{Rect, Size},
-        screen::{Element, Role, Screen},
-    };
+    use tapproof_screen::{Element, Role, Screen};
+    use tapproof_types::geometry::{Rect, Size};
 
     use super::*;
     use crate::choice::load;
 
-    fn scene(text: &str, focused: bool) -> Scene {
+    fn numbered(text: &str, focused: bool) -> NumberedScreen {
         let button = Element::new(Role::Button, Rect::new(0, 0, 80, 20));
         let elements = vec![Element { text: Some(text.to_owned()), focused, ..button }];
-        Scene::new(Arc::new(Screen { size: Size { width: 400, height: 800 }, elements, ..Screen::default() }), None)
+        NumberedScreen::new(
+            Arc::new(Screen { size: Size { width: 400, height: 800 }, elements, ..Screen::default() }),
+            None,
+        )
     }
 
     #[test]
     fn a_tap_that_only_took_the_focus_is_not_repeated() {
         let tap = load(json!({"steps": [{"tap": "Pay"}]})).unwrap().steps.remove(0);
-        let objection = |after: Scene| {
+        let objection = |after: NumberedScreen| {
             let mut history = History::default();
-            history.note_step(tap.clone(), scene("Pay", false), &after);
-            history.objection(&tap, &scene("Pay", true))
+            history.note_step(tap.clone(), numbered("Pay", false), &after);
+            history.objection(&tap, &numbered("Pay", true))
         };
-        assert!(objection(scene("Pay", true)).is_some());
-        assert_eq!(objection(scene("Paid", true)), None);
+        assert!(objection(numbered("Pay", true)).is_some());
+        assert_eq!(objection(numbered("Paid", true)), None);
     }
 }

@@ -1,4 +1,4 @@
-//! Asking the model: the one way out to its server, with the budget of tokens and patience for a busy one.
+//! Asking the model: the one way out to its server, with the budget of tokens and timeout for a busy one.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,12 +9,9 @@ use reqwest::{
     redirect,
 };
 use serde_json::Value;
-use tapproof_model::{
-    error::{Code, Error, innermost_cause},
-    mask::Masker,
-    planning::Thought,
-    text::printable,
-};
+use tapproof_protocol::planning::Thought;
+use tapproof_screen::{mask::Masker, text::printable};
+use tapproof_types::error::{Code, Error, innermost_cause};
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -25,7 +22,7 @@ use crate::{
 
 pub(crate) struct Model {
     pub endpoint: Endpoint,
-    /// Knows the task's secrets. A node masks what it sees; this also covers the goal, and looks outside a task.
+    /// Knows the task's secrets. A node masks what it sees; this also covers the goal, and screen reads outside a task.
     pub masker: Masker,
     http: reqwest::Client,
     dialect: Dialect,
@@ -207,7 +204,7 @@ fn unavailable(message: String) -> Error {
 
 const BYTES_PER_TOKEN: usize = 3;
 const MAX_REPLY_BYTES: usize = 1 << 20;
-/// Of a reason or a complaint, in characters.
+/// The longest reason or complaint, in characters.
 const LONGEST_TEXT: usize = 500;
 
 #[cfg(test)]

@@ -1,14 +1,14 @@
 //! The secrets that a model may type, and into which fields. Text on a screen can talk a model into anything, so that
 //! is decided here and not by the model.
 
-use tapproof_model::{
+use tapproof_loader::load_selector;
+use tapproof_plan::template;
+use tapproof_screen::{
+    Role, Tree,
     act::{self, Use},
-    error::Error,
-    screen::{Role, Tree},
     selector::Selector,
-    source::load_selector,
-    template,
 };
+use tapproof_types::error::Error;
 
 #[derive(Clone)]
 pub struct Offer {

@@ -5,24 +5,23 @@
 
 use std::time::Duration;
 
-use tapproof_engine::{
+use tapproof_client::{
+    Client,
     api::{Move, Turn},
-    client::Client,
 };
-use tapproof_model::{
+use tapproof_plan::{DeviceRequest, Plan, Step};
+use tapproof_protocol::{planning::Thought, task::TaskRecord};
+use tapproof_types::{
     error::{Code, Error},
     ids::TaskId,
-    plan::{DeviceRequest, Plan, Step},
-    planning::Thought,
-    task::TaskRecord,
 };
 
 use crate::{
     Consent, Planner,
     choice::{Choice, Repertoire},
     history::History,
+    numbered::NumberedScreen,
     prompt,
-    scene::Scene,
     trail::{Pause, Reached, Trail},
 };
 
@@ -35,13 +34,13 @@ struct Pilot<'a> {
     history: History,
     chosen: usize,
     /// The step that is running, and the screen that it was chosen on.
-    under_way: Option<(Step, Scene)>,
+    under_way: Option<(Step, NumberedScreen)>,
 }
 
 /// Why a reply was not followed.
 struct Refusal {
     why: String,
-    /// What happens if it is the last mistake that is put up with. Nothing, if it was none.
+    /// What happens if this is the last mistake that is tolerated. `None` if it was not a mistake.
     last_resort: Option<Move>,
 }
 
@@ -94,7 +93,7 @@ impl Pilot<'_> {
     fn check_effect(&mut self, pause: &Pause) -> Result<(), Error> {
         let Some((step, from)) = self.under_way.take() else { return Ok(()) };
         let Some(why) = &pause.skipped else {
-            let effect = self.history.note_step(step, from, &pause.scene);
+            let effect = self.history.note_step(step, from, &pause.screen);
             self.planner.operator.tell(&format!("  {effect}"));
             return Ok(());
         };
@@ -110,15 +109,15 @@ impl Pilot<'_> {
     }
 
     async fn ask_until_usable(&mut self, pause: &Pause, repertoire: &Repertoire) -> Result<Move, Error> {
-        let screen = pause.scene.listing(self.planner.settings.screen_bytes);
+        let screen = pause.screen.listing(self.planner.settings.screen_bytes);
         loop {
             let question =
                 prompt::next_step(self.plan, repertoire, &self.history.account(), pause.unmet.as_deref(), &screen);
             let (answer, thought) = self.planner.model.ask(question).await?;
-            let mut thought = Thought { observation: pause.scene.observation.clone(), ..thought };
+            let mut thought = Thought { observation: pause.screen.observation.clone(), ..thought };
             let named = answer.as_ref().ok().and_then(|answer| answer["action"].as_str());
             thought.choice = named.unwrap_or_default().chars().take(LONGEST_NAME).collect();
-            let outcome = match answer.and_then(|answer| repertoire.read(&answer, &pause.scene)) {
+            let outcome = match answer.and_then(|answer| repertoire.read(&answer, &pause.screen)) {
                 Ok(choice) => self.weigh(choice, &mut thought, pause).await,
                 Err(why) => Err(self.mistake(Code::ModelUnavailable, why)),
             };
@@ -142,9 +141,8 @@ impl Pilot<'_> {
     }
 
     async fn weigh(&mut self, choice: Choice, thought: &mut Thought, pause: &Pause) -> Result<Move, Refusal> {
-        let index = self.plan.steps.len() + self.chosen;
         let (number, name) = match &choice {
-            Choice::Step(step) => (format!("{} ", index + 1), step.to_string()),
+            Choice::Step(step) => (format!("{} ", self.plan.steps.len() + self.chosen + 1), step.to_string()),
             Choice::Done => (String::new(), "done".to_owned()),
             Choice::GiveUp => (String::new(), "give_up".to_owned()),
         };
@@ -165,7 +163,7 @@ impl Pilot<'_> {
                 return Ok(Move::Abandon(Error::new(Code::VerificationFailed, message)));
             }
         };
-        if let Some(why) = self.history.objection(&step, &pause.scene) {
+        if let Some(why) = self.history.objection(&step, &pause.screen) {
             return Err(self.mistake(Code::VerificationFailed, why));
         }
         if self.chosen >= self.planner.settings.max_steps {
@@ -178,7 +176,7 @@ impl Pilot<'_> {
             Consent::No => return Err(Refusal { why: "the operator said no".to_owned(), last_resort: None }),
             Consent::Quit => return Ok(Move::Abandon(Error::new(Code::Cancelled, "the operator ended the task"))),
         }
-        (thought.step, self.under_way) = (Some(index), Some(((*step).clone(), pause.scene.clone())));
+        (thought.step, self.under_way) = (Some(pause.index), Some(((*step).clone(), pause.screen.clone())));
         self.chosen += 1;
         Ok(Move::Step(step))
     }
@@ -193,7 +191,7 @@ impl Pilot<'_> {
 }
 
 /// Tells the daemon that the planner is alive while it thinks. Returns if the task ends meanwhile, as by a cancel.
-async fn stay_in_touch(client: &Client, task_id: &TaskId) -> Result<TaskRecord, Error> {
+pub(crate) async fn stay_in_touch(client: &Client, task_id: &TaskId) -> Result<TaskRecord, Error> {
     loop {
         let record = client.wait(task_id, Some(HEARTBEAT)).await?;
         if record.status.is_final() {
@@ -203,6 +201,6 @@ async fn stay_in_touch(client: &Client, task_id: &TaskId) -> Result<TaskRecord, 
     }
 }
 
-/// Of an action that may not exist.
+/// The length limit for the name of an action, which may not exist.
 const LONGEST_NAME: usize = 40;
 const HEARTBEAT: Duration = Duration::from_secs(1);

@@ -4,19 +4,17 @@ use std::{path::Path, sync::Arc};
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tapproof_engine::{
+use tapproof_client::{
+    Client,
     api::{Extras, Session, Submission},
-    client::Client,
 };
-use tapproof_model::{
-    error::{Code, Error},
-    mask::Masker,
-    plan::{Action, Criterion, DeviceRequest, Plan, Step},
+use tapproof_plan::{Action, Criterion, DeviceRequest, Plan, Step, secret::Secrets, template};
+use tapproof_protocol::{
     planning::{CriteriaSource, Planning, Thought},
-    secret::Secrets,
     task::TaskRecord,
-    template,
 };
+use tapproof_screen::mask::Masker;
+use tapproof_types::error::{Code, Error};
 
 use crate::{
     Offer, PlannerSettings,
@@ -24,8 +22,8 @@ use crate::{
     dotenv,
     endpoint::Endpoint,
     model::Model,
+    numbered::NumberedScreen,
     prompt,
-    scene::Scene,
     wire::Question,
 };
 
@@ -68,6 +66,12 @@ pub fn opening_steps(names_an_app: bool) -> Value {
     json!([if names_an_app { "launch_app" } else { "screenshot" }])
 }
 
+fn endpoint_of(settings: &PlannerSettings) -> Result<Endpoint, Error> {
+    let readable =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    Endpoint::resolve(settings, &readable.collect(), &dotenv::read(Path::new(".env"))?)
+}
+
 impl Planner {
     /// Finds the model and its key, in the environment and in the current folder's `.env`. It asks nothing yet.
     pub fn new(
@@ -76,9 +80,7 @@ impl Planner {
         secrets: Secrets,
         operator: Arc<dyn Operator>,
     ) -> Result<Self, Error> {
-        let readable =
-            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let endpoint = Endpoint::resolve(&settings, &readable.collect(), &dotenv::read(Path::new(".env"))?)?;
+        let endpoint = endpoint_of(&settings)?;
         let mut masker = Masker::default();
         if let Some((name, _)) = secrets.iter().find(|(name, value)| !masker.learn(&format!("secret.{name}"), value)) {
             return Err(Error::new(Code::InvalidRequest, format!("the secret {name} is too long to be masked")));
@@ -87,6 +89,10 @@ impl Planner {
         endpoint.withheld.iter().for_each(|why| operator.tell(why));
         let model = Model::new(endpoint, masker, settings.clone(), operator.clone())?;
         Ok(Self { client, settings, model, operator, secrets, offers: Vec::new(), thoughts: Vec::new() })
+    }
+
+    pub fn is_set_up(settings: &PlannerSettings) -> bool {
+        endpoint_of(settings).is_ok()
     }
 
     /// Lets the model type these of its secrets.
@@ -111,7 +117,7 @@ impl Planner {
         plan: &Plan,
         session: Option<&str>,
     ) -> Result<Proposal<Vec<Criterion>>, Error> {
-        let screen = self.glance(plan, session).await?.map(|scene| scene.listing(self.settings.screen_bytes));
+        let screen = self.glance(plan, session).await?.map(|numbered| numbered.listing(self.settings.screen_bytes));
         let read = |answer: &Value| {
             let items = answer["criteria"].as_array().ok_or("the reply has no `criteria`")?;
             let write = |item: &Value| match item["kind"].as_str().filter(|kind| prompt::CRITERIA.contains(kind)) {
@@ -131,17 +137,17 @@ impl Planner {
         self.insist("criteria", || prompt::criteria(plan, screen.as_deref()), read).await
     }
 
-    /// The step that would come first on the screen as it is: nothing if the model would stop there, and the plan's own
+    /// The step that would come first on the screen as it is: `None` if the model would stop there, and the plan's own
     /// if its app is not in front. The device is not touched.
     pub async fn propose_step(&mut self, plan: &Plan, session: Option<&str>) -> Result<Proposal<Option<Step>>, Error> {
-        let Some(scene) = self.glance(plan, session).await? else {
+        let Some(numbered) = self.glance(plan, session).await? else {
             let reason = "the app is not in front, so the model has no screen to choose from yet".to_owned();
             return Ok(Proposal { proposed: plan.steps.first().cloned(), reason });
         };
         let repertoire = self.repertoire(request_of(plan)).await?;
-        let screen = scene.listing(self.settings.screen_bytes);
+        let screen = numbered.listing(self.settings.screen_bytes);
         let ask = || prompt::next_step(plan, &repertoire, "nothing", Some("they have not been checked"), &screen);
-        let read = |answer: &Value| match repertoire.read(answer, &scene)? {
+        let read = |answer: &Value| match repertoire.read(answer, &numbered)? {
             Choice::Step(step) => Ok(Some(*step)),
             Choice::Done | Choice::GiveUp => Ok(None),
         };
@@ -157,8 +163,10 @@ impl Planner {
         // A plan that names no app may act in any, which is too much to leave to a model.
         let launches = |step: &Step| matches!(&step.action, Action::LaunchApp(launch) if launch.app_id.is_some());
         if plan.app_id.is_none() && !plan.steps.iter().any(launches) {
-            let front =
-                self.glance(plan, session).await?.and_then(|scene| Some(scene.screen.app.as_ref()?.app_id.clone()));
+            let front = self
+                .glance(plan, session)
+                .await?
+                .and_then(|numbered| Some(numbered.screen.app.as_ref()?.app_id.clone()));
             let unnamed = || Error::new(Code::InvalidRequest, "no app is named, and none is in front");
             plan.app_id = Some(front.ok_or_else(|| unnamed().hint("name one with --app or `app_id`"))?);
         }
@@ -211,7 +219,7 @@ impl Planner {
     }
 
     /// The screen now, if it is the plan's app's. Another app's is none of the model's business.
-    async fn glance(&self, plan: &Plan, session: Option<&str>) -> Result<Option<Scene>, Error> {
+    async fn glance(&self, plan: &Plan, session: Option<&str>) -> Result<Option<NumberedScreen>, Error> {
         let session = session.map(|name| Session { name: name.to_owned(), hold_ms: 0 });
         let extras = Extras { screenshot: false, vision: plan.vision };
         let screen = match self.client.observe_with(request_of(plan), extras, session).await {
@@ -225,7 +233,7 @@ impl Planner {
         let redact = template::fill(&self.secrets.with_url_passwords(&plan.redact), |_| None);
         let mut masker = self.model.masker.clone();
         masker.begin(redact.map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?);
-        Ok(is_own.then(|| Scene::new(Arc::new(masker.mask(&screen)), None)))
+        Ok(is_own.then(|| NumberedScreen::new(Arc::new(masker.mask(&screen)), None)))
     }
 }
 

@@ -1,10 +1,8 @@
 //! The words in which the model is asked. Nothing depends on its obeying them.
 
 use serde_json::json;
-use tapproof_model::{
-    plan::{Plan, Step},
-    text::printable,
-};
+use tapproof_plan::{Plan, Step, StepPath, flow::Inquiry};
+use tapproof_screen::text::printable;
 
 use crate::{
     choice::{Repertoire, object},
@@ -22,6 +20,7 @@ pub(crate) fn next_step(
     let criteria: String = plan.success_criteria.iter().map(|criterion| format!("- {criterion}\n")).collect();
     let standing = unmet.map_or("They hold now.".to_owned(), |why| format!("They do not hold yet: {}", printable(why)));
     Question {
+        picture: None,
         instructions: format!(
             "You operate an app to reach a goal, one action at a time. {ONLY_DATA}\n\
              Reply with one JSON object: {{\"reason\": one short sentence, \"action\": its name, \
@@ -46,6 +45,7 @@ pub(crate) fn criteria(plan: &Plan, screen: Option<&str>) -> Question {
     let app = plan.app_id.as_ref().map_or("the one in front".to_owned(), ToString::to_string);
     let screen = screen.unwrap_or("the app has not been opened yet");
     Question {
+        picture: None,
         instructions: format!(
             "You say how to tell from an app's screen that a goal has been reached. {ONLY_DATA}\n\
              Reply with one JSON object: {{\"reason\": one short sentence, \"criteria\": \
@@ -58,12 +58,14 @@ pub(crate) fn criteria(plan: &Plan, screen: Option<&str>) -> Question {
     }
 }
 
-pub(crate) fn repair(plan: &Plan, index: usize, failure: &str, screen: &str) -> Question {
+pub(crate) fn repair(plan: &Plan, failed: &StepPath, failure: &str, screen: &str) -> Question {
+    let outline = plan.outline();
+    let first = outline.partition_point(|(path, _)| path < failed).saturating_sub(NEARBY);
     let line =
-        |(at, step): (usize, &Step)| format!("{}. {step}{}\n", at + 1, if at == index { " (FAILED)" } else { "" });
-    let steps: String =
-        plan.steps.iter().enumerate().skip(index.saturating_sub(NEARBY)).take(2 * NEARBY).map(line).collect();
+        |(path, step): &(StepPath, &Step)| format!("{path}. {step}{}\n", if path == failed { " (FAILED)" } else { "" });
+    let steps: String = outline.iter().skip(first).take(2 * NEARBY).map(line).collect();
     Question {
+        picture: None,
         instructions: format!(
             "A step of an app's test no longer finds its element. You say which element it means. {ONLY_DATA}\n\
              Reply with one JSON object: {{\"reason\": one short sentence, \"element\": a number from the screen}}.\n\
@@ -75,6 +77,25 @@ pub(crate) fn repair(plan: &Plan, index: usize, failure: &str, screen: &str) -> 
             printable(failure)
         ),
         schema: object(json!({"reason": {"type": "string"}, "element": {"type": "integer"}})),
+    }
+}
+
+pub(crate) fn of_flow(inquiry: &Inquiry) -> Question {
+    Question {
+        picture: None,
+        instructions: format!(
+            "You answer one question about a screenshot of an app. {ONLY_DATA}\n\
+             Reply with one JSON object: {{\"reason\": one short sentence, \"yes\": true or false, \
+             \"text\": the text that was asked for, else empty}}."
+        ),
+        situation: match inquiry {
+            Inquiry::Holds(claim) => format!("Is this true of the screen? {claim}"),
+            Inquiry::NoDefects => {
+                "Is the screen free of defects, such as cut or overlapping text and mixed languages?".into()
+            }
+            Inquiry::Text(wanted) => format!("Does the screen show this? If so, give its text exactly. {wanted}"),
+        },
+        schema: object(json!({"reason": {"type": "string"}, "yes": {"type": "boolean"}, "text": {"type": "string"}})),
     }
 }
 

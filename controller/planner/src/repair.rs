@@ -6,25 +6,26 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tapproof_model::{
+use tapproof_plan::{Action, Step, StepPath, template};
+use tapproof_protocol::task::{StepResult, StepStatus, TaskRecord};
+use tapproof_screen::{
+    Tree,
     act::{self, Use},
-    error::{Code, Error},
     mask::redact_further,
-    plan::{Action, Step},
-    screen::{Tree, short_id},
     selector::{Selector, Target, suggest_in},
-    task::{StepResult, StepStatus, TaskRecord},
-    template,
+    short_id,
 };
+use tapproof_types::error::{Code, Error};
 
 pub use self::patch::Patch;
-use crate::{Planner, Proposal, prompt, scene::Scene, trail::kept_screen};
+use crate::{Planner, Proposal, numbered::NumberedScreen, prompt, trail::kept_screen};
 
 /// The two steps differ in one selector.
 #[derive(Serialize)]
 pub struct Repair {
-    /// The step's place in the plan.
+    /// The failed run's place in the result.
     pub index: usize,
+    pub path: StepPath,
     pub before: Step,
     pub after: Step,
     pub reason: String,
@@ -34,30 +35,29 @@ impl Planner {
     /// What `redact` names is kept from the model and out of the new selector, on top of what the task masked.
     pub async fn repair(&mut self, record: &TaskRecord, redact: &[Selector]) -> Result<Repair, Error> {
         let (failed, observation) = broken_step(record)?;
-        // A result hides the password that a step spells out.
-        let written = record.spec.steps.get(failed.index).unwrap_or(&failed.action);
+        let (written, path) = (&record.written(failed).unwrap_or_else(|| failed.action.clone()), failed.path());
         let redact: Vec<Selector> = template::fill(&redact.to_vec(), |_| None)
             .map_err(|error| Error::new(Code::InvalidRequest, error.to_string()))?;
         let mut kept = Arc::unwrap_or_clone(kept_screen(&self.client, &record.task_id, observation).await?);
-        let scene = Scene::new(Arc::new(redact_further(&kept, &redact)), None);
+        let numbered = NumberedScreen::new(Arc::new(redact_further(&kept, &redact)), None);
         // The new selector must find one element among the texts that the plan will meet, without quoting a hidden one.
-        for (element, shown) in kept.elements.iter_mut().zip(&scene.screen.elements) {
+        for (element, shown) in kept.elements.iter_mut().zip(&numbered.screen.elements) {
             element.masked = shown.masked;
         }
         // The task's own message quotes the closest elements.
         let failure = if redact.is_empty() { failed.message.as_str() } else { "no element matches, or several do" };
-        let screen = scene.listing(self.settings.screen_bytes);
-        let ask = || prompt::repair(&record.spec, failed.index, failure, &screen);
+        let screen = numbered.listing(self.settings.screen_bytes);
+        let ask = || prompt::repair(&record.spec, &path, failure, &screen);
         let read = |answer: &Value| {
-            let element = scene.element(answer.get("element").ok_or("the reply has no `element`")?)?;
-            element.map(|index| retargeted(written, &Tree::unmasked(&kept, &scene.screen), index)).transpose()
+            let element = numbered.element(answer.get("element").ok_or("the reply has no `element`")?)?;
+            element.map(|index| retargeted(written, &Tree::unmasked(&kept, &numbered.screen), index)).transpose()
         };
         let Proposal { proposed, reason } = self.insist("repair", ask, read).await?;
         let Some(after) = proposed else {
-            let message = format!("the model sees nothing that step {} could mean: {reason}", failed.index + 1);
+            let message = format!("the model sees nothing that {} could mean: {reason}", path.name());
             return Err(Error::new(Code::ElementNotFound, message).hint("the app may be at fault rather than the plan"));
         };
-        Ok(Repair { index: failed.index, before: written.clone(), after, reason })
+        Ok(Repair { index: failed.index, path, before: written.clone(), after, reason })
     }
 }
 
@@ -69,7 +69,7 @@ fn broken_step(record: &TaskRecord) -> Result<(&StepResult, &str), Error> {
     };
     let result = record.result.as_ref().ok_or_else(|| nothing("it has not ended"))?;
     let is_miss = |error: &Error| matches!(error.code, Code::ElementNotFound | Code::ElementAmbiguous);
-    let failed = result.steps.iter().find(|step| step.status == StepStatus::Failed);
+    let failed = result.steps.iter().find(|step| step.status == StepStatus::Failed && !step.retried);
     let failed =
         failed.filter(|_| result.error.as_ref().is_some_and(is_miss)).ok_or_else(|| nothing(&result.summary))?;
     if matches!(failed.action.action, Action::Capture { .. }) || !json!(failed.action)["target"].is_object() {

@@ -1,5 +1,6 @@
 //! The bodies of Anthropic's Messages and of OpenAI's chat completions, as functions of JSON.
 
+use data_encoding::BASE64;
 use serde_json::{Value, json};
 
 use crate::endpoint::{Endpoint, Provider};
@@ -8,8 +9,10 @@ use crate::endpoint::{Endpoint, Provider};
 pub(crate) struct Question {
     pub instructions: String,
     pub situation: String,
-    /// Of the reply. Every property is required and no other allowed, as OpenAI's strict mode wants.
+    /// The schema of the reply. Every property is required and no other allowed, as OpenAI's strict mode wants.
     pub schema: Value,
+    /// Its media type and its bytes.
+    pub picture: Option<(String, Vec<u8>)>,
 }
 
 /// What this server has turned out to take. Models of one provider differ, and only a refusal tells.
@@ -55,8 +58,20 @@ impl Dialect {
     }
 
     pub(crate) fn request(&self, endpoint: &Endpoint, question: &Question) -> Value {
-        let Question { instructions, situation, schema } = question;
-        let asked = json!({"role": "user", "content": situation});
+        let Question { instructions, situation, schema, picture } = question;
+        let with_picture = |(mime, bytes): &(String, Vec<u8>)| {
+            let data = BASE64.encode(bytes);
+            let image = match endpoint.provider {
+                Provider::Anthropic => {
+                    json!({"type": "image", "source": {"type": "base64", "media_type": mime, "data": data}})
+                }
+                Provider::OpenAi => {
+                    json!({"type": "image_url", "image_url": {"url": format!("data:{mime};base64,{data}")}})
+                }
+            };
+            json!([image, {"type": "text", "text": situation}])
+        };
+        let asked = json!({"role": "user", "content": picture.as_ref().map_or(json!(situation), with_picture)});
         let mut body = match endpoint.provider {
             Provider::Anthropic => json!({"system": instructions, "messages": [asked]}),
             Provider::OpenAi => json!({"messages": [{"role": "system", "content": instructions}, asked]}),
@@ -80,7 +95,7 @@ impl Dialect {
     }
 }
 
-/// Nothing, for a body that is not this provider's at all.
+/// `None` for a body that is not this provider's at all.
 pub(crate) fn reply(provider: Provider, body: &Value) -> Option<Reply> {
     let tokens = |key: &str| body["usage"][key].as_u64();
     let (answer, ending, input_tokens, output_tokens) = match provider {

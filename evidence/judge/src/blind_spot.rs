@@ -1,16 +1,17 @@
 //! Which of a screen's doubts bear on a criterion. An absence needs a whole, healthy screen, and a presence needs a
 //! tree that tells what is shown from what is hidden.
 
-use crate::finding::Scene;
-use tapproof_model::{
+use tapproof_plan::Check;
+use tapproof_screen::{
+    Element, Role, Screen, Tree,
     doubt::{Doubt, DoubtKind},
-    geometry::Rect,
-    plan::Check,
-    screen::{Element, Role, Screen, Tree},
     text::{fold_case, has_words},
 };
+use tapproof_types::geometry::Rect;
 
-impl Scene<'_> {
+use crate::finding::Context;
+
+impl Context<'_> {
     /// Why what is missing from this screen may be there all the same.
     pub(crate) fn doubt_of_absence(&self, check: &Check) -> Option<Doubt> {
         let (tree, screen) = (&self.tree, self.tree.screen);
@@ -29,7 +30,8 @@ impl Scene<'_> {
             let mut fields = screen.elements.iter().filter(|field| may_show_hint(field) && is_in_scope(field.bounds));
             fields.any(|field| field.value.iter().any(has_it)).then(hint_or_content)
         };
-        hidden.or_else(|| cut(screen)).or_else(|| unread_area(tree, &within)).or_else(in_field)
+        let left_out = || screen.partial.then(|| Doubt::new(DoubtKind::CutShort, "rows far out of view were not read"));
+        hidden.or_else(|| cut(screen)).or_else(left_out).or_else(|| unread_area(tree, &within)).or_else(in_field)
     }
 
     /// Why these elements, which the tree gives as visible, may not be.
@@ -113,5 +115,5 @@ fn unread_area(tree: &Tree<'_>, within: &[usize]) -> Option<Doubt> {
     }
 }
 
-/// On each axis.
+/// How many points are sampled on each axis.
 const SAMPLES: usize = 64;

@@ -1,7 +1,8 @@
 //! Whether the app has finished: the work that its driver reports, and the busy signs that its screen shows.
 
-use crate::witness::Witness;
-use tapproof_model::screen::{Element, Role, Screen, Tree, Visibility, Work};
+use tapproof_screen::{Element, Role, Screen, Tree, Visibility, Work};
+
+use crate::history::History;
 
 /// What tells one busy sign from another: its name, which lasts when it is drawn anew, else the driver's key.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +27,7 @@ pub(crate) fn is_spinner(element: &Element) -> bool {
     matches!(element.role, Role::Progress | Role::Activity) && element.value.as_deref().is_none_or(str::is_empty)
 }
 
-impl Witness {
+impl History {
     /// The work that the driver reports, less what the plan ignores.
     pub fn pending<'s>(&self, screen: &'s Screen) -> impl Iterator<Item = &'s Work> {
         let is_ignored = |work: &Work| work.request.as_ref().is_some_and(|request| self.noise.has_url(&request.url));
@@ -59,5 +60,11 @@ impl Witness {
         // Nothing is an input's work until there has been one, whatever a driver says.
         work.iter_mut().for_each(|work| work.background |= self.permanent_signs.is_none());
         work
+    }
+
+    /// Whether the app has had no input since it was started, and has a request under way or shows that it is busy.
+    pub(crate) fn is_starting(&self, screen: &Screen) -> bool {
+        let is_loading = |work: &Work| work.request.is_some() || work.lingering;
+        self.permanent_signs.is_none() && self.work(screen, &[]).iter().any(is_loading)
     }
 }

@@ -3,14 +3,16 @@
 
 use std::collections::HashMap;
 
+use tapproof_plan::traffic::{Exchange, FaultKind, TUNNEL};
+use tapproof_screen::{
+    ErrorSource, FailedWrite, Request, ScriptError, WriteFailure,
+    doubt::{Doubt, DoubtKind},
+    is_write,
+};
+
 use crate::{
     difference::{Met, Outcome},
-    witness::{Look, Witness},
-};
-use tapproof_model::{
-    doubt::{Doubt, DoubtKind},
-    screen::{ErrorSource, FailedWrite, Request, ScriptError, WriteFailure, is_write},
-    traffic::{Exchange, FaultKind, TUNNEL},
+    history::{History, ScreenRead},
 };
 
 #[derive(Default)]
@@ -19,34 +21,34 @@ pub(crate) struct Faults {
     errors: Vec<ScriptError>,
     /// For each write under way, how many inputs there had been when it was first seen.
     sent_after: HashMap<(String, String), usize>,
-    /// Refusals that the proxy saw before any look at the input's effect.
+    /// Refusals that the proxy saw before any read of the input's effect.
     unplaced: Vec<FailedWrite>,
 }
 
 struct Refusal {
     write: FailedWrite,
     /// The screen as it was before the app learnt of it, or else the first one after.
-    look: Look,
+    read: ScreenRead,
     /// How many inputs there had been when it was sent.
     inputs: usize,
 }
 
 impl Faults {
-    pub(crate) fn see(&mut self, witness: &Witness, look: &Look) {
+    pub(crate) fn see(&mut self, history: &History, read: &ScreenRead) {
         let key = |request: &Request| (request.method.clone(), request.url.clone());
-        let sent_after = |request: &Request| self.sent_after.get(&key(request)).copied().unwrap_or(witness.inputs);
-        for write in std::mem::take(&mut self.unplaced).into_iter().chain(look.screen.failed_writes.iter().cloned()) {
-            self.refusals.push(Refusal { inputs: sent_after(&write.request), write, look: look.clone() });
+        let sent_after = |request: &Request| self.sent_after.get(&key(request)).copied().unwrap_or(history.inputs);
+        for write in std::mem::take(&mut self.unplaced).into_iter().chain(read.screen.failed_writes.iter().cloned()) {
+            self.refusals.push(Refusal { inputs: sent_after(&write.request), write, read: read.clone() });
         }
-        let writes = look.screen.pending.iter().filter(|work| work.is_write()).filter_map(|work| work.request.as_ref());
+        let writes = read.screen.pending.iter().filter(|work| work.is_write()).filter_map(|work| work.request.as_ref());
         self.sent_after = writes.map(|request| (key(request), sent_after(request))).collect();
-        self.errors.extend(look.screen.errors.iter().cloned());
+        self.errors.extend(read.screen.errors.iter().cloned());
     }
 
     /// Where the driver cannot see requests, those that the plan has the proxy record are all that is known of them.
-    pub(crate) fn hear(&mut self, witness: &Witness, exchange: &Exchange) {
-        let is_after_input = witness.first_input_ms.is_some_and(|first| exchange.requested_ms >= first);
-        if witness.shows_requests() || !is_after_input || !is_write(&exchange.method) || exchange.method == TUNNEL {
+    pub(crate) fn hear(&mut self, history: &History, exchange: &Exchange) {
+        let is_after_input = history.first_input_ms.is_some_and(|first| exchange.requested_ms >= first);
+        if history.shows_requests() || !is_after_input || !is_write(&exchange.method) || exchange.method == TUNNEL {
             return;
         }
         let failure = match (exchange.status, &exchange.fault) {
@@ -56,24 +58,24 @@ impl Faults {
         };
         let request = Request { method: exchange.method.clone(), url: exchange.url.clone(), query: String::new() };
         let write = FailedWrite { request, failure, own_site: true, page_left: false };
-        match witness.fresh_look() {
-            Some(look) => self.refusals.push(Refusal { write, look: look.clone(), inputs: witness.inputs }),
+        match history.fresh_read() {
+            Some(read) => self.refusals.push(Refusal { write, read: read.clone(), inputs: history.inputs }),
             None => self.unplaced.push(write),
         }
     }
 
     /// The doubts, and notes on the rest. `outcomes` are this device's, in order.
-    pub(crate) fn weigh(&self, witness: &Witness, outcomes: &[&Outcome]) -> (Vec<Doubt>, Vec<String>) {
+    pub(crate) fn weigh(&self, history: &History, outcomes: &[&Outcome]) -> (Vec<Doubt>, Vec<String>) {
         let (mut doubts, mut notes) = (Vec::new(), Vec::new());
         let placed = self.refusals.iter().map(|refusal| (&refusal.write, Some(refusal)));
         let writes = placed.chain(self.unplaced.iter().map(|write| (write, None)));
-        for (write, refusal) in writes.filter(|(write, _)| !witness.noise.has_write(write)) {
+        for (write, refusal) in writes.filter(|(write, _)| !history.noise.has_write(write)) {
             let mut doubt = |message| doubts.push(Doubt::new(DoubtKind::WriteRefused, message));
             match write.failure {
                 WriteFailure::Status(500..) => doubt(write.to_string()),
                 _ if !write.own_site => notes.push(format!("{write}, on another site")),
                 _ if write.page_left => doubt(format!("{write}, and its page had moved on")),
-                _ if refusal.is_some_and(|refusal| refusal.is_tested(witness, outcomes)) => {
+                _ if refusal.is_some_and(|refusal| refusal.is_tested(history, outcomes)) => {
                     notes.push(format!("{write}, and the criteria came true only after that"));
                 }
                 WriteFailure::Status(_) | WriteFailure::Network(_) | WriteFailure::Aborted => {
@@ -83,7 +85,7 @@ impl Faults {
         }
         let last = outcomes.iter().rfind(|outcome| !outcome.met.is_empty());
         let ends_on_absence = last.is_some_and(|last| last.met.iter().any(|met| met.leaf.traits().is_absence));
-        for ScriptError { message, source } in self.errors.iter().filter(|own| !witness.noise.has_error(&own.message)) {
+        for ScriptError { message, source } in self.errors.iter().filter(|own| !history.noise.has_error(&own.message)) {
             let mut doubt =
                 |when| doubts.push(Doubt::new(DoubtKind::AppError, format!("{when}, the app threw {message}")));
             match source {
@@ -101,13 +103,13 @@ impl Faults {
 
 impl Refusal {
     /// Whether the criteria that check its input came true only after it, so that it is what the plan tests.
-    fn is_tested(&self, witness: &Witness, outcomes: &[&Outcome]) -> bool {
+    fn is_tested(&self, history: &History, outcomes: &[&Outcome]) -> bool {
         let later: Vec<&&Outcome> =
             outcomes.iter().filter(|outcome| outcome.inputs >= self.inputs && !outcome.met.is_empty()).collect();
         // Of several waits in a row, the earlier ones may be about the app's "Please wait".
         let nearest = later.iter().find(|outcome| outcome.differs()).or(later.last()).map(|outcome| outcome.inputs);
         let Some(outcome) = later.iter().rfind(|outcome| Some(outcome.inputs) == nearest) else { return false };
-        let came_after = |met: &Met| met.look > self.look.number && !witness.held_on(&met.leaf, &self.look);
+        let came_after = |met: &Met| met.read > self.read.number && !history.held_on(&met.leaf, &self.read);
         let (after, before): (Vec<&Met>, Vec<&Met>) = outcome.met.iter().partition(|met| came_after(met));
         // That "Saving" went away afterwards does not excuse a "Saved" that came too soon.
         after.iter().any(|met| met.leaf.traits().is_presence)

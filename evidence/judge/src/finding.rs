@@ -2,16 +2,21 @@
 
 use std::collections::HashSet;
 
-use crate::{blind_spot, lists, noise::Noise};
-use tapproof_model::{
+use tapproof_plan::{
+    Check, Values,
+    traffic::{Exchange, PagePattern},
+};
+use tapproof_protocol::task::Pictures;
+use tapproof_screen::{
+    Download, Element, Read, Role, Screen, TextSource, Tree, Visibility,
     act::{Use, choose, read_back::same_field},
     doubt::Doubt,
-    plan::Check,
-    screen::{Element, Read, Role, Screen, TextSource, Tree, Visibility, lines},
+    lines,
     selector::{Selector, Target, closest_to},
     text::{fold, fold_case, has_words, quote},
-    traffic::Exchange,
 };
+
+use crate::{blind_spot, lists, noise::Noise};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Holds {
@@ -28,28 +33,41 @@ pub(crate) struct Finding {
     pub observed: Option<String>,
     pub elements: Vec<usize>,
     pub limitation: Option<String>,
-    /// For an undecided finding that would hold but for this.
+    /// The doubt that leaves this finding undecided, if it would otherwise hold.
     pub doubt: Option<Doubt>,
+    pub pictures: Option<Pictures>,
 }
 
 /// A screen, and what the task has done that bears on reading it.
-pub(crate) struct Scene<'a> {
+pub(crate) struct Context<'a> {
     pub tree: Tree<'a>,
     /// Fields as they were once the task had typed into them.
     pub typed: &'a [Element],
+    /// The last input was that typing, so a flow may check what it typed.
+    pub is_typing: bool,
     /// What `screen_changed` compares with.
     pub earlier: Option<&'a Screen>,
     pub exchanges: &'a [Exchange],
+    pub downloads: &'a [(u64, Download)],
     pub noise: &'a Noise,
+    pub values: &'a Values,
     /// Requests that were sent at this time or later do not count.
     pub until_ms: u64,
-    /// Whether to look for closest misses, which is the slow part and matters only for the last look.
+    /// Whether to look for closest misses, which is the slow part and matters only for the last read.
     pub explain: bool,
 }
 
 impl Finding {
     pub(crate) fn new(holds: Holds, message: impl Into<String>) -> Self {
-        Self { holds, message: message.into(), observed: None, elements: Vec::new(), limitation: None, doubt: None }
+        Self {
+            holds,
+            message: message.into(),
+            observed: None,
+            elements: Vec::new(),
+            limitation: None,
+            doubt: None,
+            pictures: None,
+        }
     }
 
     pub(crate) fn doubted(self, doubt: Doubt) -> Self {
@@ -57,23 +75,28 @@ impl Finding {
         Self { holds: Holds::Undecided, message, doubt: Some(doubt), ..self }
     }
 
-    fn at(self, elements: Vec<usize>) -> Self {
+    pub(crate) fn at(self, elements: Vec<usize>) -> Self {
         Self { elements, ..self }
     }
 
-    fn observed(self, observed: impl Into<String>) -> Self {
+    pub(crate) fn observed(self, observed: impl Into<String>) -> Self {
         Self { observed: Some(observed.into()), ..self }
     }
 }
 
-impl Scene<'_> {
+impl Context<'_> {
     /// `check` is a leaf. For `text_seen` and whole-list criteria, this is just what the one screen says.
     pub(crate) fn examine(&self, check: &Check) -> Finding {
-        if let Some(finding) = crate::traffic::examine(check, self.exchanges, self.until_ms) {
+        if let Some(finding) = crate::traffic::examine(check, self.exchanges, self.until_ms)
+            .or_else(|| crate::download::examine(check, self.downloads, self.until_ms))
+        {
             return finding;
         }
+        if let Some(truth) = check.expression().and_then(|expression| self.values.truth(expression)) {
+            return Finding::new(holds(truth.holds), &truth.message);
+        }
         match self.tree.screen.parser {
-            Some(_) => crate::pixels::examine(self, check, |scene| scene.examine_tree(check)),
+            Some(_) => crate::pixels::examine(self, check, |context| context.examine_tree(check)),
             None => self.examine_tree(check),
         }
     }
@@ -91,32 +114,57 @@ impl Scene<'_> {
             read => return Finding::new(Holds::Undecided, format!("the screen was {read}")),
         }
         match check {
-            Check::TextPresent { text, exact } => self.text_present(text, *exact),
+            Check::TextPresent { text, exact, .. } => self.text_present(text, *exact),
             Check::TextSeen { text } => self.toast(text).unwrap_or_else(|| self.text_present(text, false)),
             Check::TextAbsent { text, within, .. } => match text_within(&self.tree, text, within.as_deref()) {
                 Some(line) => self.absent(check, line.elements, Some(line.text)),
                 None => self.absent(check, Vec::new(), None),
             },
-            Check::ElementPresent { selector } => self.element_present(selector),
+            Check::ElementPresent { selector, .. } => self.element_present(selector),
             Check::ElementAbsent { selector, .. } => self.absent(check, selector.find(&self.tree), None),
-            Check::ElementCount { selector, count, .. } => self.count(check, selector, *count),
-            Check::ElementEnabled { selector, enabled } => self.one(selector, Use::Place, |index| {
+            Check::ElementCount { selector, count, .. } => match count.known() {
+                Some(count) => self.count(check, selector, count),
+                None => Finding::new(Holds::Undecided, "its count is not a number"),
+            },
+            Check::ElementEnabled { selector, enabled, .. } => self.one(selector, Use::Place, |index| {
                 let actual = self.tree.is_enabled(index);
                 let state = if actual { "enabled" } else { "disabled" };
                 Finding::new(holds(actual == *enabled), format!("{} is {state}", self.tree.describe(index)))
                     .observed(state)
             }),
-            Check::ElementValueEquals { selector, value } => {
+            Check::ElementValueEquals { selector, value, .. } => {
                 let named = choose(&self.tree, selector, Use::Place).ok();
                 // Plain text has a value of its own, unless it is named by its words, as a field's caption would be.
                 let own = named.filter(|&index| selector.text.is_none() || self.tree.owner(index).is_some());
                 self.one(selector, if own.is_some() { Use::Place } else { Use::Type }, |index| self.value(index, value))
             }
+            Check::Visible { query, is_visible } => self.examine_query(check, query, *is_visible),
             Check::AppForeground { app_id } => match &screen.app {
                 Some(app) => Finding::new(holds(app.app_id.is_same_app(app_id)), format!("{} is in front", app.app_id))
                     .observed(app.app_id.as_str()),
                 None => Finding::new(Holds::No, "no app is in front"),
             },
+            Check::UrlMatches { url } => match (&screen.url, url.parse::<PagePattern>()) {
+                (Some(own), Ok(pattern)) => {
+                    Finding::new(holds(pattern.matches(own)), format!("the page is {own}")).observed(own)
+                }
+                (None, _) => Finding::new(Holds::No, "no page is open"),
+                (_, Err(why)) => Finding::new(Holds::Undecided, why),
+            },
+            Check::ClipboardEquals { text } => match &screen.clipboard {
+                Some(own) => {
+                    Finding::new(holds(own == text), format!("the clipboard holds {}", quote(own))).observed(own)
+                }
+                None => Finding::new(Holds::Undecided, "the clipboard was not read"),
+            },
+            // The tree can say only that there is something to take a picture of.
+            Check::ScreenshotMatches(baseline) => {
+                let unseen = Finding::new(Holds::Undecided, "it was not compared with its baseline");
+                baseline
+                    .selector
+                    .as_ref()
+                    .map_or(unseen.clone(), |selector| self.one(selector, Use::See, |_| unseen.clone()))
+            }
             Check::ScreenChanged {} => {
                 match self.earlier.filter(|earlier| matches!(earlier.read, Read::Available | Read::Empty)) {
                     Some(earlier) if looks_alike(earlier, screen) => {
@@ -126,9 +174,11 @@ impl Scene<'_> {
                     None => Finding::new(Holds::Undecided, "there is no earlier screen to compare with"),
                 }
             }
-            Check::AnyOf { .. } | Check::RequestSeen { .. } | Check::ResponseChanged { .. } => {
-                Finding::new(Holds::Undecided, "it is not judged from one screen")
-            }
+            Check::AnyOf { .. }
+            | Check::Assert { .. }
+            | Check::FileDownloaded { .. }
+            | Check::RequestSeen { .. }
+            | Check::ResponseChanged { .. } => Finding::new(Holds::Undecided, "it is not judged from one screen"),
         }
     }
 
@@ -145,7 +195,9 @@ impl Scene<'_> {
         if let Some(line) = search(&|_| true) {
             let why = match line.elements.iter().map(|&index| tree.visibility(index)).max() {
                 Some(Visibility::Covered) => "it is there, but covered",
-                Some(Visibility::OffScreen) => "it is there, but out of view; scroll_to brings it in",
+                Some(Visibility::OffScreen) => {
+                    "it is there, but out of view; `scroll: true` or a scroll_to step brings it in"
+                }
                 _ => "it is only in a field that this task typed into; element_value_equals reads those",
             };
             return Finding::new(Holds::No, why).at(line.elements);
@@ -198,7 +250,11 @@ impl Scene<'_> {
         } else if all == in_view {
             self.if_complete(check, Finding::new(holds(all == wanted), format!("there are {all}")))
         } else {
-            let holds = if (in_view..=all).contains(&wanted) { Holds::Undecided } else { Holds::No };
+            let holds = if (in_view..=all).contains(&wanted) || (wanted > all && self.tree.screen.partial) {
+                Holds::Undecided
+            } else {
+                Holds::No
+            };
             let hidden = all - in_view;
             Finding::new(
                 holds,
@@ -211,7 +267,7 @@ impl Scene<'_> {
     }
 
     /// A finding that rests on there being nothing more.
-    fn if_complete(&self, check: &Check, finding: Finding) -> Finding {
+    pub(crate) fn if_complete(&self, check: &Check, finding: Finding) -> Finding {
         match self.doubt_of_absence(check) {
             Some(doubt) if finding.holds == Holds::Yes => finding.doubted(doubt),
             Some(doubt) => Finding { doubt: None, ..finding.doubted(doubt) },
@@ -253,8 +309,8 @@ impl Scene<'_> {
         Finding::new(holds(equal), format!("{name} holds {}", quote(&actual))).observed(actual)
     }
 
-    /// It is a field that the task typed into, or one that has been drawn anew with the same content.
-    fn was_typed(&self, index: usize) -> bool {
+    /// Whether this is a field that the task typed into, or one that has been redrawn with the same content.
+    pub(crate) fn was_typed(&self, index: usize) -> bool {
         let element = self.tree.get(index);
         let content = |field: &Element| field.value.as_deref().map(fold_case);
         let is_it =
@@ -262,7 +318,7 @@ impl Scene<'_> {
         element.role.is_field() && self.typed.iter().any(is_it)
     }
 
-    fn state(&self, index: usize) -> &'static str {
+    pub(crate) fn state(&self, index: usize) -> &'static str {
         match self.tree.visibility(index) {
             Visibility::Visible => "in view",
             Visibility::Transparent => "transparent",
@@ -294,7 +350,7 @@ fn text_within(tree: &Tree<'_>, text: &str, within: Option<&Selector>) -> Option
 
 /// The screen as it would be with nothing covered or scrolled away.
 pub(crate) fn reveal(screen: &Screen) -> Screen {
-    let mut revealed = screen.clone();
+    let mut revealed = Screen { truncated: screen.truncated || screen.partial, ..screen.clone() };
     for element in revealed.elements.iter_mut().filter(|element| element.visibility != Visibility::Transparent) {
         element.visibility = Visibility::Visible;
     }

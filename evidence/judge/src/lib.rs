@@ -6,62 +6,96 @@
 mod blind_spot;
 mod busy;
 mod claims;
+mod condition;
 mod difference;
+mod download;
 mod faults;
 mod finding;
+mod flow;
+mod flow_proof;
+mod history;
 mod lists;
 mod noise;
+mod passwords;
+mod picture;
 mod pixels;
 mod replay;
 mod scan;
+mod timeline;
 mod toast;
 mod traffic;
 mod watch;
-mod witness;
 
 use std::{collections::HashSet, sync::Arc};
 
 use jiff::Timestamp;
+use tapproof_plan::{Action, Criterion};
+use tapproof_protocol::{
+    event::Event,
+    planning::CriteriaSource,
+    task::{AssertionResult, Metrics, StepResult, StepStatus, TaskRecord, TaskResult},
+};
+use tapproof_screen::{
+    Crash, Screen,
+    doubt::{Doubt, DoubtKind},
+};
+use tapproof_types::{
+    device::Platform,
+    error::{Code, Error},
+    ids::Digest,
+    status::Status,
+};
 
-use self::{difference::Outcome, replay::Replay};
 pub use self::{
+    condition::{Condition, Decision},
+    flow::{passes, weakness_of_tap},
+    history::{History, ScreenRead},
+    picture::{Comparison, crop, difference, likeness},
+    timeline::{Entry, timeline},
     traffic::unapplied,
     watch::{Dismiss, PENDING_GRACE_MS, Standing, Watch, wrong_app},
-    witness::{Look, Witness},
 };
-use tapproof_model::{
-    device::Platform,
-    doubt::{Doubt, DoubtKind},
-    error::{Code, Error},
-    event::Event,
-    ids::Digest,
-    password,
-    plan::{Action, Criterion},
-    planning::CriteriaSource,
-    screen::{Crash, Screen},
-    task::{AssertionResult, Metrics, Status, StepResult, StepStatus, TaskRecord, TaskResult},
-};
+use self::{difference::Outcome, replay::Replay};
 
 /// Rises whenever the same evidence could get another verdict.
-pub const JUDGE_VERSION: u32 = 2;
+pub const JUDGE_VERSION: u32 = 4;
 
 /// Gives the screen of an `observed` event, parsed from its blob.
 type Screens<'a> = dyn FnMut(&Digest) -> Option<Arc<Screen>> + 'a;
 
+/// Gives any other blob.
+type Blobs<'a> = dyn Fn(&Digest) -> Option<Vec<u8>> + 'a;
+
 /// Judges a task that has ended.
-pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, finished_at: Timestamp) -> TaskResult {
-    let mut replay = Replay::of(record, events, screens);
-    password::hide_all(&mut replay.steps, events, screens);
-    let error = first_error(record, &replay);
+pub fn judge(
+    record: &TaskRecord,
+    events: &[Event],
+    screens: &mut Screens<'_>,
+    blobs: &Blobs<'_>,
+    finished_at: Timestamp,
+) -> TaskResult {
+    let entries = timeline(record, events);
+    let mut replay = Replay::of(record, &entries, screens, blobs);
+    passwords::hide_all(&mut replay.steps, &entries, screens);
+    let (error, of_teardown) = (first_error(record, &replay), teardown_error(&replay));
     let doubts = doubts(record, &replay, error.is_none());
+    let (error, is_of_teardown) = match (error, of_teardown) {
+        (Some(error), Some(also)) => {
+            replay.limitations.push(format!("the teardown was not completed: {also}"));
+            (Some(error), false)
+        }
+        (None, Some(error)) => (Some(error), true),
+        (error, None) => (error, false),
+    };
+    let culprit = replay.steps.iter().find(|step| step.went_wrong() && step.is_in_teardown() == is_of_teardown);
     let (status, verified) =
         (error.as_ref().map_or(Status::Completed, |error| error.code.status()), error.is_none() && doubts.is_empty());
     let assertions = assertions(record, &replay);
     let summary = match (&error, doubts.first()) {
         (Some(error), Some(doubt)) if status == Status::Failed => {
-            format!("{}; also, {}", summary_of(error, &replay.steps), doubt.message)
+            format!("{}; also, {}", summary_of(error, culprit, &replay.steps), doubt.message)
         }
-        (Some(error), _) => summary_of(error, &replay.steps),
+        (Some(error), _) => summary_of(error, culprit, &replay.steps),
         (None, Some(doubt)) => format!("completed, but not verified: {doubt}"),
         (None, None) => {
             let held = assertions.iter().filter(|assertion| assertion.passed).count();
@@ -85,6 +119,7 @@ pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, f
         .into_iter()
         .chain(planning.filter(|own| own.criteria == CriteriaSource::Unreviewed).map(|_| UNREVIEWED.to_owned()))
         .chain(of_criteria)
+        .chain(record.spec.flow.as_ref().and_then(|_| flow_proof::unchecked_inputs(&replay)))
         .chain(traffic::faults(&replay.exchanges))
         .chain(replay.limitations)
         .collect();
@@ -106,6 +141,7 @@ pub fn judge(record: &TaskRecord, events: &[Event], screens: &mut Screens<'_>, f
         platform: first.map(|placement| placement.device.platform),
         status,
         verified,
+        retried: replay.steps.iter().any(|step| step.retried),
         goal: record.spec.goal.clone(),
         summary,
         metrics: Metrics { steps: executed().count(), retries: replay.retries, model_calls, duration_ms },
@@ -138,43 +174,54 @@ fn first_error(record: &TaskRecord, replay: &Replay<'_>) -> Option<Error> {
     // Where the controller refused the evidence or could not store it, the node's reason rests on nothing.
     let unkept = record.stopped.clone().filter(|error| error.code == Code::EvidenceUnavailable);
     let stop = unkept.or(replay.stop.clone()).or(record.stopped.clone());
-    if let Some(step) = replay.steps.iter().find(|step| step.status == StepStatus::Unknown) {
-        return Some(match stop {
-            Some(stop) if stop.code.status() == Status::Inconclusive => Error { retryable: false, ..stop },
-            Some(stop) => {
-                Error::new(Code::OutcomeUnknown, format!("{stop}, while the step may have reached the device"))
-            }
-            None => Error::new(Code::OutcomeUnknown, step.message.clone()),
-        });
+    if let Some(step) = replay.steps.iter().find(|step| step.status == StepStatus::Unknown && !step.is_in_teardown()) {
+        return Some(unknown_outcome(step, stop));
     }
-    let has_run = |step: &StepResult| {
-        step.status == StepStatus::Executed
-            || (step.status == StepStatus::Skipped
-                && (step.action.optional || record.spec.is_chosen(step.index))
-                && step.device_id.is_some())
-    };
     let unjudged =
         |criterion: &Criterion| closing(replay, criterion).is_none_or(|outcome| outcome.assertions.is_empty());
     let closings = replay.outcomes.iter().filter(|outcome| outcome.step.is_none() && !outcome.assertions.is_empty());
     let unmet = closings.filter_map(|outcome| outcome.failure.clone()).next();
-    let unfinished = !replay.is_whole() || !replay.steps.iter().all(has_run);
-    stop.or_else(|| unfinished.then(|| Error::new(Code::EvidenceUnavailable, "the evidence ends before the plan does")))
-        .or(unmet)
-        .or_else(|| {
-            record
-                .spec
-                .success_criteria
-                .iter()
-                .any(unjudged)
-                .then(|| Error::new(Code::EvidenceUnavailable, "the success criteria were never looked for"))
-        })
+    stop.or_else(|| {
+        (!replay.is_whole).then(|| Error::new(Code::EvidenceUnavailable, "the evidence ends before the plan does"))
+    })
+    .or(unmet)
+    .or_else(|| {
+        record
+            .spec
+            .success_criteria
+            .iter()
+            .any(unjudged)
+            .then(|| Error::new(Code::EvidenceUnavailable, "the success criteria were never looked for"))
+    })
 }
 
-/// Each doubt once, those that name a fault of the app first.
+/// Why the teardown was not completed, in a task that had begun.
+fn teardown_error(replay: &Replay<'_>) -> Option<Error> {
+    let unknown = replay.steps.iter().find(|step| step.status == StepStatus::Unknown && step.is_in_teardown());
+    let stop = replay.teardown_stop.clone().filter(|_| replay.steps.iter().any(StepResult::is_in_teardown));
+    unknown.map(|step| unknown_outcome(step, stop.clone())).or(stop)
+}
+
+fn unknown_outcome(step: &StepResult, stop: Option<Error>) -> Error {
+    match stop {
+        Some(stop) if stop.code.status() == Status::Inconclusive => Error { retryable: false, ..stop },
+        Some(stop) => Error::new(Code::OutcomeUnknown, format!("{stop}, while the step may have reached the device")),
+        None => Error::new(Code::OutcomeUnknown, step.message.clone()),
+    }
+}
+
+/// Lists each doubt once, starting with those that name a fault of the app.
 fn doubts(record: &TaskRecord, replay: &Replay<'_>, has_completed: bool) -> Vec<Doubt> {
     let of_criteria = replay.outcomes.iter().flat_map(|outcome| &outcome.doubts);
     let mut doubts: Vec<Doubt> = replay.doubts.iter().chain(of_criteria).cloned().collect();
-    doubts.extend(has_completed.then(|| missing_proof(record, replay)).flatten());
+    match &record.spec.flow {
+        _ if !has_completed => {}
+        Some(_) => {
+            doubts.extend(flow_proof::doubts(replay, record.spec.allow_unchanged));
+            doubts.extend(unproved_intercepts(replay, None));
+        }
+        None => doubts.extend(missing_proof(record, replay)),
+    }
     doubts.sort_by_key(|doubt| !matches!(doubt.kind, DoubtKind::WriteRefused | DoubtKind::AppError));
     let mut said = HashSet::new();
     doubts.retain(|doubt| said.insert(doubt.message.clone()));
@@ -188,49 +235,59 @@ fn missing_proof(record: &TaskRecord, replay: &Replay<'_>) -> Option<Doubt> {
     let ends_at_home = |device: &Option<String>| {
         replay.outcomes.iter().any(|end| end.step.is_none() && end.device == *device && end.at_home)
     };
-    let proofs = |after: Option<usize>| {
-        let met = replay.outcomes.iter().filter(|outcome| !outcome.met.is_empty());
-        met.filter(move |outcome| outcome.step.is_none_or(|step| Some(step) > after))
-    };
+    let proofs = |after: Option<usize>| proofs_after(replay, after);
     if proofs(replay.last_input_step).next().is_none() {
-        let message = "no criterion other than screen_changed was checked after the last input, so nothing was proved";
+        let message =
+            "no criterion other than screen_changed or assert was checked after the last input, so nothing was proved";
         return no_effect(message, "add one to `success_criteria`");
     }
     if !proofs(replay.last_input_step).any(|outcome| outcome.at_home || ends_at_home(&outcome.device)) {
         let message = "the last checkpoint held in another app, and the plan's own was not in front at the end";
         return no_effect(message, "go back to it, or name the other in an app_foreground criterion");
     }
-    // Where the screen was judged after an `intercept` step, it is that judgement which must follow the response.
-    let judged_after = |step: &StepResult| {
-        let later = proofs(replay.last_input_step.max(Some(step.index)));
-        later.map(|outcome| (outcome.reads_screen(), outcome.exchanges_before)).max().map_or(0, |(_, before)| before)
-    };
-    if let Some(why) = replay.steps.iter().find_map(|step| unproved_intercept(step, replay, judged_after(step))) {
-        return Some(Doubt::new(DoubtKind::Traffic, why));
+    if let Some(doubt) = unproved_intercepts(replay, replay.last_input_step) {
+        return Some(doubt);
     }
     // A planner could otherwise leave a screen on which they held and come back, and call that its doing.
     if record.spec.given_steps.is_some() && !record.spec.allow_unchanged && !replay.differs_from_outset {
-        let message = "no criterion is shown to have been false before the planner's first step, so nothing shows \
-                       that it reached the goal";
-        return no_effect(message, "give one that was, or pass --allow-unchanged");
+        let message = "could not show that the planner reached the goal: no criterion was seen to be false \
+                       before the planner's first step";
+        return no_effect(message, "add a criterion that is false at the start, or pass --allow-unchanged");
     }
     let input = replay.input.as_ref().filter(|_| !record.spec.allow_unchanged)?;
     if proofs(Some(input.step)).any(Outcome::differs) {
         return None;
     }
     let message = format!(
-        "no criterion is shown to have been false before step {} ({}), so nothing shows that this step had an effect",
-        input.step + 1,
+        "could not show that the last input changed anything: no criterion was seen to be false before {} ({})",
+        replay.steps[input.step].name(),
         replay.steps[input.step].action
     );
     let uncredited = proofs(Some(input.step)).find_map(|outcome| outcome.uncredited.clone());
     uncredited.or_else(|| no_effect(&message, "add one that it changes, or set `allow_unchanged: true`"))
 }
 
+fn proofs_after<'r>(replay: &'r Replay<'_>, after: Option<usize>) -> impl Iterator<Item = &'r Outcome> {
+    let met = replay.outcomes.iter().filter(|outcome| !outcome.met.is_empty());
+    met.filter(move |outcome| outcome.step.is_none_or(|step| Some(step) > after))
+}
+
+/// Only what was judged after the step `last_input` counts.
+fn unproved_intercepts(replay: &Replay<'_>, last_input: Option<usize>) -> Option<Doubt> {
+    // Where the screen was judged after an `intercept` step, it is that judgement which must follow the response.
+    let judged_after = |step: &StepResult| {
+        let later = proofs_after(replay, last_input.max(Some(step.index)));
+        later.map(|outcome| (outcome.reads_screen(), outcome.exchanges_before)).max().map_or(0, |(_, before)| before)
+    };
+    let mut steps = replay.steps.iter().filter(|step| !step.is_in_teardown());
+    let why = steps.find_map(|step| unproved_intercept(step, replay, judged_after(step)))?;
+    Some(Doubt::new(DoubtKind::Traffic, why))
+}
+
 /// Why this step, if it is an `intercept`, had no part in what the criteria saw after so many exchanges.
 fn unproved_intercept(step: &StepResult, replay: &Replay<'_>, judged_after: usize) -> Option<String> {
     let Action::Intercept(intercept) = &step.action.action else { return None };
-    let name = format!("step {} ({})", step.index + 1, step.action);
+    let name = format!("{} ({})", step.name(), step.action);
     match traffic::unapplied(step.index, intercept, &replay.exchanges) {
         Some(why) => Some(format!("{name} was never applied: {why}")),
         None => traffic::unapplied(step.index, intercept, &replay.exchanges[..judged_after])
@@ -261,18 +318,21 @@ fn assertions(record: &TaskRecord, replay: &Replay<'_>) -> Vec<AssertionResult> 
                 step: None,
                 observation: None,
                 elements: Vec::new(),
+                pictures: None,
             },
         }
     });
     checkpoints.flat_map(|outcome| outcome.assertions.clone()).chain(at_the_end).collect()
 }
 
-fn summary_of(error: &Error, steps: &[StepResult]) -> String {
+fn summary_of(error: &Error, culprit: Option<&StepResult>, steps: &[StepResult]) -> String {
     let status = error.code.status();
-    match steps.iter().find(|step| !matches!(step.status, StepStatus::Executed | StepStatus::Skipped)) {
+    match culprit {
         Some(step) => {
             let doubt = if step.status == StepStatus::Unknown { ", which may have happened" } else { "" };
-            format!("{status} at step {} of {} ({}{doubt}): {error}", step.index + 1, steps.len(), step.action)
+            let is_flat = steps.iter().all(|step| step.path.is_none());
+            let of = if is_flat { format!(" of {}", steps.len()) } else { String::new() };
+            format!("{status} at {}{of} ({}{doubt}): {error}", step.name(), step.action)
         }
         None => format!("{status}: {error}"),
     }

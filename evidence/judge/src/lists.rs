@@ -3,24 +3,37 @@
 
 use std::collections::HashSet;
 
-use crate::{finding::matches, witness::Witness};
-use tapproof_model::{
-    plan::Check,
-    screen::{Element, Screen, Tree},
+use tapproof_plan::Check;
+use tapproof_screen::{Element, Screen, Tree, Visibility};
+
+use crate::{
+    finding::{Holds, matches, reveal},
+    history::History,
 };
 
-impl Witness {
+impl History {
     /// The list that a whole-list search goes through: the one that `within` names, else the one that holds or held a
-    /// match, else a recycled one, else the one with the most content. Nothing if none can move.
+    /// match, else a recycled one, else the one with the most content. `None` if none can move.
     pub fn list_to_search(&self, check: &Check, tree: &Tree<'_>) -> Option<usize> {
         let holding = || matches(check, tree).into_iter().find_map(|index| tree.lists_around(index).next());
         let likeliest = || tree.lists().into_iter().min_by_key(|&list| !is_recycled(tree.get(list)));
         named_list(check, tree).or_else(|| self.list_of_match(check, tree)).or_else(holding).or_else(likeliest)
     }
 
-    pub(crate) fn must_search(&self, check: &Check, tree: &Tree<'_>) -> bool {
+    pub fn must_search(&self, check: &Check, tree: &Tree<'_>) -> bool {
         let traits = check.traits();
-        traits.scroll.unwrap_or_else(|| traits.is_absence && self.list_of_match(check, tree).is_some())
+        if !traits.is_absence {
+            let is_unmet = || self.context(tree.screen).examine(check).holds == Holds::No;
+            return check.scrolls() && !tree.lists().is_empty() && is_unmet();
+        }
+        traits.scroll.unwrap_or_else(|| self.list_of_match(check, tree).is_some())
+    }
+
+    /// For a presence that is in the tree and not in view, the element to scroll to.
+    pub fn hidden_match(&self, check: &Check, screen: &Screen) -> Option<usize> {
+        let finding = self.context(&reveal(screen)).examine(check);
+        let is_hidden = |&index: &usize| screen.elements[index].visibility != Visibility::Visible;
+        finding.elements.into_iter().filter(|_| finding.holds == Holds::Yes).find(is_hidden)
     }
 
     /// Whether a match could be in a recycled list beside the one that is searched, with nothing to say which is meant.
@@ -42,19 +55,19 @@ impl Witness {
             lists.find(|&list| is_recycled(tree.get(list)))
         };
         let held = |screen: &Screen| same_list(&screen.elements[around_match(&Tree::new(screen))?], tree);
-        let earlier = self.before_inputs.iter().rev().map(|look| &*look.screen);
+        let earlier = self.before_inputs.iter().rev().map(|read| &*read.screen);
         let now = || has_recycled(tree.screen).then(|| around_match(tree))?;
         earlier.filter(|screen| has_recycled(screen)).find_map(held).or_else(now)
     }
 }
 
-/// Whether a recycled list still has most of the rows that it had, so that what lies out of view may be as it was too.
-pub(crate) fn has_same_rows(before: &Screen, after: &Screen) -> bool {
+/// Whether a list of this kind still has most of the rows that it had, so that what lies out of view may be as it was too.
+pub(crate) fn has_same_rows(before: &Screen, after: &Screen, is_of_kind: fn(&Element) -> bool) -> bool {
     fn rows<'s>(tree: &Tree<'s>, list: usize) -> HashSet<&'s str> {
         tree.descendants(list).filter_map(|index| tree.get(index).name()).collect()
     }
     let (before, after) = (Tree::new(before), Tree::new(after));
-    before.lists().into_iter().filter(|&list| is_recycled(before.get(list))).any(|list| {
+    before.lists().into_iter().filter(|&list| is_of_kind(before.get(list))).any(|list| {
         let (old, new) = (rows(&before, list), same_list(before.get(list), &after).map(|list| rows(&after, list)));
         new.is_some_and(|new| old.intersection(&new).count() * 2 > old.len())
     })
@@ -64,7 +77,7 @@ pub(crate) fn has_recycled(screen: &Screen) -> bool {
     screen.elements.iter().any(is_recycled)
 }
 
-fn is_recycled(element: &Element) -> bool {
+pub(crate) fn is_recycled(element: &Element) -> bool {
     element.scroll.is_some_and(|scroll| scroll.recycled && scroll.may_move())
 }
 

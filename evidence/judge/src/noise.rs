@@ -1,12 +1,10 @@
 //! What a plan accepts by name: its `ignore_requests` and `ignore_errors`, and the failures that it makes or expects.
 
-use tapproof_model::{
-    plan::{Action, Check, Plan},
-    screen::{FailedWrite, Request, Screen, WriteFailure},
-    template,
-    text::fold_case,
+use tapproof_plan::{
+    Action, Check, Criterion, Plan, StepPath, template,
     traffic::{Address, UrlPattern},
 };
+use tapproof_screen::{FailedWrite, Request, Screen, WriteFailure, text::fold_case};
 
 pub(crate) struct Noise {
     requests: Vec<UrlPattern>,
@@ -18,8 +16,10 @@ pub(crate) struct Noise {
 struct Expected {
     url: UrlPattern,
     method: Option<String>,
-    /// Nothing for a broken connection.
+    /// The HTTP status, or `None` for a broken connection.
     status: Option<u16>,
+    /// The step that has yet to run for it to count, since its branch may never be taken.
+    awaits: Option<StepPath>,
 }
 
 impl Noise {
@@ -27,25 +27,39 @@ impl Noise {
         // A value that is captured later may be anything.
         let fill = |text: &String| template::fill(text, |_| Some("*".to_owned())).ok();
         let pattern = |text: &String| fill(text)?.parse::<UrlPattern>().ok();
-        let expect = |url, method: &Option<String>, status| {
-            Some(Expected { url: pattern(url)?, method: method.clone(), status })
+        let expect = |url: &String, method: &Option<String>, status, awaits: Option<&StepPath>| {
+            Some(Expected { url: pattern(url)?, method: method.clone(), status, awaits: awaits.cloned() })
         };
-        let steps = plan.steps.iter().filter(|step| step.device.as_deref() == device);
-        let made = steps.filter_map(|step| match &step.action {
-            Action::Intercept(rule) if rule.drop || rule.status.is_some() => {
-                expect(&rule.url, &rule.method, rule.status.filter(|_| !rule.drop))
+        let asserted = |criteria: &[Criterion], awaits: Option<&StepPath>| -> Vec<Expected> {
+            let leaves = criteria.iter().flat_map(|criterion| criterion.check.leaves());
+            let expected = leaves.filter_map(|check| match check {
+                Check::RequestSeen { url, method, status: status @ Some(_), .. } => {
+                    expect(url, method, *status, awaits)
+                }
+                _ => None,
+            });
+            expected.collect()
+        };
+        let closing = plan.success_criteria.iter().filter(|criterion| criterion.device.as_deref() == device);
+        let mut expected = asserted(&closing.cloned().collect::<Vec<_>>(), None);
+        for (path, step) in plan.outline().iter().filter(|(_, step)| step.device.as_deref() == device) {
+            match &step.action {
+                Action::Intercept(rule) if rule.drop || rule.status.is_some() => {
+                    expected.extend(expect(&rule.url, &rule.method, rule.status.filter(|_| !rule.drop), Some(path)));
+                }
+                action => expected.extend(asserted(action.criteria(), Some(path))),
             }
-            _ => None,
-        });
-        let asserted = plan.checks_on(device).filter_map(|check| match check {
-            Check::RequestSeen { url, method, status: status @ Some(_) } => expect(url, method, *status),
-            _ => None,
-        });
+        }
         Self {
             requests: plan.ignore_requests.iter().filter_map(pattern).collect(),
             errors: plan.ignore_errors.iter().filter_map(fill).map(|text| fold_case(&text)).collect(),
-            expected: made.chain(asserted).collect(),
+            expected,
         }
+    }
+
+    /// Starts to expect the failures that were waiting for this step, which has now begun.
+    pub(crate) fn expect_those_of(&mut self, step: &StepPath) {
+        self.expected.iter_mut().for_each(|expected| drop(expected.awaits.take_if(|own| own == step)));
     }
 
     pub(crate) fn has_url(&self, url: &str) -> bool {
@@ -65,6 +79,7 @@ impl Noise {
                 WriteFailure::Aborted => false,
             };
             is_that_failure
+                && expected.awaits.is_none()
                 && expected.method.as_ref().is_none_or(|method| *method == request.method)
                 && fits(&expected.url, &request.url)
         };

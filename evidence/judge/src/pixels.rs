@@ -1,23 +1,22 @@
 //! What may be concluded from a screen whose pixels were read. A reader of pixels misses text, knows no states, and
 //! may add a model's captions; so it can show that text is there, and nothing else.
 
-use crate::finding::{Finding, Holds, Scene};
-use tapproof_model::{
-    plan::Check,
-    screen::{Screen, Tree, Visibility},
-};
+use tapproof_plan::Check;
+use tapproof_screen::{Screen, Tree, Visibility};
+
+use crate::finding::{Context, Finding, Holds};
 
 /// `examine` is the rule for a screen that has only a tree.
-pub(crate) fn examine(scene: &Scene<'_>, check: &Check, examine: impl Fn(&Scene<'_>) -> Finding) -> Finding {
-    let screen = scene.tree.screen;
+pub(crate) fn examine(context: &Context<'_>, check: &Check, examine: impl Fn(&Context<'_>) -> Finding) -> Finding {
+    let screen = context.tree.screen;
     let mut read = screen.clone();
     for guessed in read.elements.iter_mut().filter(|element| element.is_from_pixels() && element.text.is_none()) {
         guessed.visibility = Visibility::Transparent;
     }
     // Pixels show all the text in view, however little of the tree was read.
     read.truncated &= !matches!(check, Check::TextPresent { .. } | Check::TextSeen { .. });
-    let scene = Scene { tree: Tree::unmasked(&read, screen), ..*scene };
-    let finding = Finding { doubt: None, ..examine(&scene) };
+    let context = Context { tree: Tree::unmasked(&read, screen), ..*context };
+    let finding = Finding { doubt: None, ..examine(&context) };
     if finding.holds != Holds::Yes {
         return finding;
     }
@@ -58,4 +57,4 @@ fn drawn(screen: &Screen, finding: &Finding) -> Vec<usize> {
     (0..screen.elements.len()).filter(counts).collect()
 }
 
-const CHANGE: &str = "screen_changed compared text read from pixels, which can differ between two looks at one screen";
+const CHANGE: &str = "screen_changed compared text read from pixels, which can differ between two reads of one screen";

@@ -1,43 +1,64 @@
 //! Goes through a task's events once, and gathers what each step did and how each wait for criteria came out.
 
+mod step;
+mod unheard;
+
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
 use jiff::{SignedDuration, Timestamp};
-
-use crate::{
-    Screens, claims,
-    difference::{Before, Input, Outcome, Place},
-    faults::Faults,
-    watch::Watch,
-    witness::{Look, Witness},
-};
-use tapproof_model::{
-    doubt::{Doubt, DoubtKind},
-    error::{Code, Error},
-    event::{Blob, Delivery, Event, Fact, Intent, Purpose},
-    ids::{DeviceId, Digest},
-    plan::{Action, Criterion, Plan, Span},
-    task::{Dismissal, EvidenceKind, EvidenceRef, StepResult, StepStatus, TaskRecord},
+use tapproof_plan::{
+    Criterion, Plan,
+    cursor::{Cursor, DeviceName, Next, StepRun},
     traffic::Exchange,
+};
+use tapproof_protocol::{
+    event::{Event, Fact, Intent},
+    task::{Dismissal, EvidenceKind, EvidenceRef, StepResult, StepStatus, TaskRecord},
+};
+use tapproof_screen::doubt::Doubt;
+use tapproof_types::{
+    error::{Code, Error},
+    ids::{Blob, DeviceId, Digest},
+};
+
+use self::unheard::Unheard;
+use crate::{
+    Blobs, Screens,
+    condition::Condition,
+    difference::{Input, Outcome},
+    faults::Faults,
+    history::{History, ScreenRead},
+    timeline::Entry,
+    watch::Watch,
 };
 
 pub(crate) struct Replay<'r> {
     record: &'r TaskRecord,
-    plan: Arc<Plan>,
-    /// The segments still to come.
-    spans: std::vec::IntoIter<Span>,
-    segment_open: bool,
-    devices: BTreeMap<Option<String>, Device>,
-    /// The device of the segment under way.
-    current: Option<String>,
+    blobs: &'r Blobs<'r>,
+    pub plan: Arc<Plan>,
+    cursor: Cursor,
+    segments_begun: usize,
+    devices: BTreeMap<DeviceName, Device>,
+    /// The device of the latest segment.
+    current: DeviceName,
     step: Option<usize>,
-    /// The steps that have reached the device.
-    sent: Vec<bool>,
+    /// Whether the step under way has reached the device.
+    is_sent: bool,
     open_intent: Option<Intent>,
     watch: Option<Watch>,
+    condition: Option<Condition>,
+    /// What the screen showed of the condition of the step under way.
+    decided_by: Option<String>,
+    unheard: Option<Unheard>,
+    /// What stays unknown if the seal of the segment that has just finished never comes.
+    unsealed: Option<Unheard>,
+    /// A step was skipped that had no leave to be.
+    has_gap: bool,
+    /// Every step and every wait for criteria was run to its end.
+    pub is_whole: bool,
     /// The last input that is not optional, and the last input of any kind.
     pub input: Option<Input>,
     pub last_input_step: Option<usize>,
@@ -45,51 +66,71 @@ pub(crate) struct Replay<'r> {
     outset: Option<Input>,
     /// Some success criterion did not hold there.
     pub differs_from_outset: bool,
+    /// Those of the teardown are left out.
     pub outcomes: Vec<Outcome>,
     pub steps: Vec<StepResult>,
     pub evidence: Vec<EvidenceRef>,
-    evidence_seen: std::collections::HashSet<Digest>,
+    evidence_seen: HashSet<Digest>,
     pub doubts: Vec<Doubt>,
+    /// A flow's taps that were a matter of luck, each with its step.
+    pub weak_taps: Vec<(usize, String)>,
     pub limitations: Vec<String>,
     pub dismissed: Vec<Dismissal>,
     pub captured: BTreeMap<String, String>,
     pub exchanges: Vec<Exchange>,
-    /// How many of them came before the run of looks on which the watch's criteria hold.
+    /// How many of them came before the run of reads on which the watch's criteria hold.
     exchanges_before: usize,
     pub retries: u32,
     /// The first reason, by a node's word or by the evidence, why the task could not go on.
     pub stop: Option<Error>,
+    /// The first reason why a step of the teardown was not done.
+    pub teardown_stop: Option<Error>,
 }
 
 struct Device {
     id: DeviceId,
-    witness: Witness,
+    history: History,
     faults: Faults,
     began_ms: u64,
+    /// The teardown has begun to act on it, so what its app does from now on is not held against it.
+    is_torn_down: bool,
 }
 
 impl<'r> Replay<'r> {
-    pub(crate) fn of(record: &'r TaskRecord, events: &[Event], screens: &mut Screens<'_>) -> Self {
+    pub(crate) fn of(
+        record: &'r TaskRecord,
+        entries: &[Entry<'_>],
+        screens: &mut Screens<'_>,
+        blobs: &'r Blobs<'r>,
+    ) -> Self {
         let plan = Arc::new(record.spec.clone());
         let mut replay = Self {
             record,
-            spans: plan.spans().into_iter(),
-            segment_open: false,
+            blobs,
+            cursor: Cursor::new(plan.clone(), &record.task_id),
+            segments_begun: 0,
             devices: BTreeMap::new(),
             current: None,
             step: None,
-            sent: vec![false; plan.steps.len()],
+            is_sent: false,
             open_intent: None,
             watch: None,
+            condition: None,
+            decided_by: None,
+            unheard: None,
+            unsealed: None,
+            has_gap: false,
+            is_whole: false,
             input: None,
             last_input_step: None,
             outset: None,
             differs_from_outset: false,
             outcomes: Vec::new(),
-            steps: plan.steps.iter().enumerate().map(|(index, step)| not_run(index, step.clone())).collect(),
+            steps: Vec::new(),
             evidence: Vec::new(),
-            evidence_seen: Default::default(),
+            evidence_seen: HashSet::new(),
             doubts: Vec::new(),
+            weak_taps: Vec::new(),
             limitations: Vec::new(),
             dismissed: Vec::new(),
             captured: BTreeMap::new(),
@@ -97,103 +138,196 @@ impl<'r> Replay<'r> {
             exchanges_before: 0,
             retries: 0,
             stop: None,
+            teardown_stop: None,
             plan,
         };
-        let interruptions = interruptions(events);
-        let read = events.iter().enumerate().try_for_each(|(at, event)| {
+        let interruptions = interruptions(entries);
+        let is_changed = record.plan_digest != record.spec.digest();
+        let read = entries.iter().enumerate().try_for_each(|(at, entry)| {
+            if is_changed {
+                return Err(OF_ANOTHER_PLAN.to_owned());
+            }
             if interruptions.contains(&at) {
                 replay.interrupt_watch();
             }
-            replay.take(event, screens)
+            replay.take(entry, screens)
         });
         if let Err(fault) = &read {
             replay.stop =
                 Some(Error::new(Code::EvidenceUnavailable, format!("the evidence cannot be trusted: {fault}")));
         }
-        let interrupted = replay.step;
-        replay.interrupt_watch();
-        replay.break_off();
-        let is_sealed = events.last().is_none_or(|last| matches!(last.fact, Fact::Sealed { .. }));
-        replay.doubt_the_unheard(interrupted, read.is_ok(), is_sealed);
-        replay.weigh_faults();
+        replay.end(read.is_ok());
         replay
+    }
+
+    /// The events are over. Whatever they did not reach is listed as not run, or as unknown.
+    fn end(&mut self, is_trusted: bool) {
+        let unsealed = self.unsealed.take().filter(|_| is_trusted);
+        let unheard = self.unheard.take().or(unsealed).or_else(|| self.unheard_at_the_end(is_trusted));
+        self.interrupt_watch();
+        self.break_off(self.cursor.segment().is_some() && self.stop.is_none());
+        self.is_whole &= !self.has_gap && self.cursor.next() == Next::Done && self.cursor.segment().is_none();
+        while self.cursor.next() != Next::Done {
+            self.cursor.stop();
+        }
+        self.list_new_runs();
+        unheard.into_iter().for_each(|unheard| self.mark_unknown(unheard));
+        self.weigh_faults();
     }
 
     fn weigh_faults(&mut self) {
         for (name, device) in &self.devices {
             let outcomes: Vec<&Outcome> = self.outcomes.iter().filter(|outcome| outcome.device == *name).collect();
-            let (doubts, notes) = device.faults.weigh(&device.witness, &outcomes);
+            let (doubts, notes) = device.faults.weigh(&device.history, &outcomes);
             self.doubts.extend(doubts);
             self.limitations.extend(notes);
         }
     }
 
-    /// Every segment was run to its end.
-    pub(crate) fn is_whole(&self) -> bool {
-        self.spans.len() == 0 && !self.segment_open
-    }
-
-    fn take(&mut self, event: &Event, screens: &mut Screens<'_>) -> Result<(), String> {
-        match &event.fact {
-            Fact::SegmentStarted { .. } => self.start_segment(event)?,
-            Fact::Captured { name, value } => self.capture(name, value)?,
+    fn take(&mut self, entry: &Entry<'_>, screens: &mut Screens<'_>) -> Result<(), String> {
+        let (fact, was_in_teardown) = (&*entry.fact, self.cursor.is_in_teardown());
+        self.check_claim(entry)?;
+        entry.steer(&mut self.cursor)?;
+        self.list_new_runs();
+        // What went wrong in the teardown, or after the steps had been given up, has no bearing on what they proved.
+        self.is_whole |= !was_in_teardown && self.cursor.is_in_teardown() && !self.cursor.has_stopped();
+        let (mut device_id, mut elapsed_ms) = (None, entry.at_ms);
+        match (entry.from, self.devices.get_mut(&self.current)) {
+            (Some((_, event)), Some(device)) => {
+                device.history.values.clone_from(self.cursor.values());
+                (device_id, elapsed_ms) = (Some(device.id.clone()), entry.at_ms.saturating_sub(device.began_ms));
+                self.take_from_node(event, screens)?;
+            }
+            (None, Some(device)) if matches!(fact, Fact::Chosen { .. }) => device.history.hear(entry.at_ms, fact),
             _ => {}
         }
-        let device = self.devices.get_mut(&self.current).ok_or("it does not begin with a segment's start")?;
-        if let Fact::Observed { look, requested_ms, screen: blob } = &event.fact {
+        match fact {
+            Fact::StepStarted { index, .. } => {
+                if let Some(before) = index.checked_sub(1).filter(|&before| self.cursor.runs()[before].was_retried) {
+                    self.steps[before].retried = self.steps[before].status == StepStatus::Failed;
+                }
+                let step = &mut self.steps[*index];
+                step.device_id = device_id.filter(|_| step.action.action.needs_device());
+                (step.started_ms, self.step, self.is_sent, self.open_intent) = (elapsed_ms, Some(*index), false, None);
+                self.start_wait();
+            }
+            Fact::Evaluated(evaluation) if evaluation.error.is_none() => self.start_wait(),
+            Fact::Intent(intent) => self.open_intent = Some(intent.clone()),
+            Fact::Receipt { delivery } => self.receive(*delivery)?,
+            Fact::Doubt(doubt) if !was_in_teardown => {
+                self.doubts.push(Doubt { step: self.step.filter(|_| self.plan.flow.is_some()), ..doubt.clone() });
+            }
+            Fact::Doubt(Doubt { message, .. }) | Fact::Limitation { message } => self.limitations.push(message.clone()),
+            Fact::StepFinished { index, status, message, attempts } => {
+                let (step, run) = (&mut self.steps[*index], &self.cursor.runs()[*index]);
+                (step.status, step.attempts, step.duration_ms) =
+                    (*status, *attempts, elapsed_ms.saturating_sub(step.started_ms));
+                let own = run.note.as_ref().filter(|_| *status == StepStatus::Executed);
+                step.message = own.unwrap_or(message).clone();
+                step.message.extend(self.decided_by.take().map(|why| format!(" ({why})")));
+                step.log.clone_from(&run.log);
+                self.retries = self.retries.saturating_add(attempts.saturating_sub(1));
+                self.finish_step(*index)?;
+                let step = &mut self.steps[*index];
+                if self.cursor.runs()[*index].was_forgiven && step.status == StepStatus::Failed {
+                    (step.status, step.message) =
+                        (StepStatus::Skipped, format!("it is optional, and {}", step.message));
+                }
+            }
+            Fact::Verifying {} => {
+                let own = self.plan.success_criteria.iter().filter(|criterion| criterion.device == self.current);
+                let own: Vec<Criterion> = own.cloned().collect();
+                self.watch = self.history().and_then(|history| Some(Watch::new(history.fill(&own).ok()?, history)));
+            }
+            Fact::SegmentFinished { stop } => {
+                self.break_off(true);
+                let crash = self.history().and_then(History::crash).map(crate::crashed);
+                self.note_stop(crash.or(stop.clone()), was_in_teardown);
+            }
+            Fact::Stopped { error, is_unheard } => {
+                self.interrupt_watch();
+                self.break_off(*is_unheard);
+                self.note_stop(Some(error.clone()), was_in_teardown);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Holds what an entry says against the record and the screens, before the interpreter goes by it.
+    fn check_claim(&mut self, entry: &Entry<'_>) -> Result<(), String> {
+        match (&*entry.fact, entry.from) {
+            (Fact::SegmentStarted { .. }, Some((_, event))) => self.start_segment(event)?,
+            (Fact::Captured { name, value }, _) => self.capture(name, value)?,
+            (Fact::Decided { holds }, _) => self.decide(*holds)?,
+            (Fact::SegmentFinished { .. }, _) => self.unsealed = self.rest_of_segment(),
+            (Fact::Sealed { .. }, _) => self.unsealed = None,
+            (Fact::Stopped { is_unheard: true, .. }, None) => self.unheard = self.one_unheard_segment(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_from_node(&mut self, event: &Event, screens: &mut Screens<'_>) -> Result<(), String> {
+        let counts = !self.cursor.is_in_teardown() || self.step.is_none();
+        let Some(device) = self.devices.get_mut(&self.current) else { return Ok(()) };
+        if let Fact::Observed { number, requested_ms, screen: blob } = &event.fact {
             let screen =
                 screens(&blob.digest).ok_or_else(|| format!("screen {} is missing or damaged", blob.digest.short()))?;
             let screen = Arc::new(Arc::unwrap_or_clone(screen).sanitized());
             let masked = screen.elements.iter().any(|element| element.masked);
-            let look = Look {
-                number: *look,
-                requested_ms: *requested_ms,
-                at_ms: event.at_ms,
-                screen,
-                digest: blob.digest.clone(),
-            };
-            device.witness.see(&look);
-            device.faults.see(&device.witness, &look);
-            self.watch.iter_mut().for_each(|watch| watch.see(&device.witness, &look));
-            if self.watch.as_ref().is_some_and(|watch| watch.held_from == look.number) {
+            let (number, requested_ms, digest) = (*number, *requested_ms, blob.digest.clone());
+            let read = ScreenRead { number, requested_ms, at_ms: event.at_ms, screen, digest };
+            device.history.see(&read);
+            self.watch.iter_mut().for_each(|watch| watch.see(&device.history, &read));
+            self.condition.iter_mut().for_each(|condition| condition.see(&device.history, &read));
+            if self.watch.as_ref().is_some_and(|watch| watch.held_from == read.number) {
                 self.exchanges_before = self.exchanges.len();
             }
-            self.doubts.extend(look.screen.doubts.iter().filter(|doubt| doubt.kind.outlasts_screen()).cloned());
-            self.limitations.extend(look.screen.limitations.iter().cloned());
-            if let Some(step) = self.step.filter(|&step| !self.sent[step]) {
+            if counts && !device.is_torn_down {
+                device.faults.see(&device.history, &read);
+                self.doubts.extend(read.screen.doubts.iter().filter(|doubt| doubt.kind.outlasts_screen()).cloned());
+            }
+            self.limitations.extend(read.screen.limitations.iter().cloned());
+            self.limitations.extend(read.screen.downloads.iter().map(|own| format!("the app gave the download {own}")));
+            if let Some(step) = self.step.filter(|_| !self.is_sent) {
                 self.steps[step].observation = Some(blob.digest.short().to_owned());
             }
             self.add_evidence(event, EvidenceKind::Hierarchy, "application/json", blob, masked);
             return Ok(());
         }
-        device.witness.hear(event.at_ms, &event.fact);
-        self.watch.iter_mut().for_each(|watch| watch.hear(&device.witness, &event.fact));
-        if let Fact::Exchange(exchange) = &event.fact {
-            device.faults.hear(&device.witness, exchange);
-        }
-        let (device_id, elapsed_ms) = (device.id.clone(), event.at_ms.saturating_sub(device.began_ms));
-
+        device.is_torn_down |= !counts;
+        device.history.hear(event.at_ms, &event.fact);
+        self.watch.iter_mut().for_each(|watch| watch.hear(&device.history, &event.fact));
+        self.condition.iter_mut().for_each(|condition| condition.hear(&event.fact));
         match &event.fact {
-            Fact::StepStarted { index } => {
-                let step = self
-                    .steps
-                    .get_mut(*index)
-                    .filter(|step| step.action.device == self.current && step.device_id.is_none());
-                let step = step.ok_or("a step is not the plan's, or ran twice")?;
-                (step.device_id, step.started_ms, self.step) = (Some(device_id), elapsed_ms, Some(*index));
-                if let Action::Expect { criteria } = step.action.action.clone() {
-                    self.start_watch(criteria);
-                }
-            }
-            Fact::Intent(intent) => self.open_intent = Some(intent.clone()),
-            Fact::Receipt { delivery } => self.receive(*delivery)?,
             Fact::Evidence { kind, mime, blob, redacted, after, .. } => {
                 self.add_evidence(event, *kind, mime, blob, *redacted);
-                for step in self.steps.iter_mut().filter(|step| after.contains(&step.index)) {
-                    step.screenshot = Some(blob.digest.short().to_owned());
+                for &index in after {
+                    self.steps
+                        .get_mut(index)
+                        .into_iter()
+                        .for_each(|step| step.screenshot = Some(blob.digest.short().to_owned()));
                 }
             }
+            Fact::Compared { criterion, picture } => {
+                let content = |digest: &Digest| {
+                    (self.blobs)(digest).ok_or_else(|| format!("picture {} is missing or damaged", digest.short()))
+                };
+                let history = &mut device.history;
+                let check = history.checks().nth(*criterion).and_then(|check| history.fill(check).ok());
+                let check = check.filter(|_| history.fresh_read().is_some()).ok_or(UNASKED_PICTURE)?;
+                let baseline = history.baseline_of(&check).map(|file| content(&file.digest)).transpose()?;
+                let comparison =
+                    history.compare(&check, &content(picture)?, baseline.as_deref()).ok_or(UNASKED_PICTURE)?;
+                history.note_comparison(&comparison);
+                self.watch.iter_mut().for_each(|watch| watch.note_comparison(history, &comparison));
+            }
             Fact::Exchange(exchange) => {
+                if !device.is_torn_down {
+                    device.faults.hear(&device.history, exchange);
+                }
+                let device_id = device.id.clone();
                 let is_in_force = |step: &StepResult| {
                     step.action.action.requests().is_some() && step.device_id.as_ref() == Some(&device_id)
                 };
@@ -205,231 +339,48 @@ impl<'r> Replay<'r> {
                 }
                 self.exchanges.push(Exchange { device_id: Some(device_id), ..(**exchange).clone() });
             }
-            Fact::Doubt(doubt) => self.doubts.push(doubt.clone()),
-            Fact::Limitation { message } => self.limitations.push(message.clone()),
-            Fact::StepFinished { index, status, message, attempts } => {
-                self.step.filter(|step| step == index).ok_or("a step ends that never began")?;
-                let step = &mut self.steps[*index];
-                (step.status, step.attempts, step.duration_ms) =
-                    (*status, *attempts, elapsed_ms.saturating_sub(step.started_ms));
-                step.message.clone_from(message);
-                self.retries = self.retries.saturating_add(attempts.saturating_sub(1));
-                self.finish_step(*index)?;
-            }
-            Fact::Verifying {} => {
-                let own = self.plan.success_criteria.iter().filter(|criterion| criterion.device == self.current);
-                self.start_watch(own.cloned().collect());
-            }
-            Fact::SegmentFinished { stop } => {
-                self.break_off();
-                self.segment_open = false;
-                let crash = self.witness().and_then(Witness::crash).map(crate::crashed);
-                self.stop = self.stop.take().or(crash).or(stop.clone());
-            }
             _ => {}
         }
         Ok(())
     }
 
+    fn list_new_runs(&mut self) {
+        let new = self.cursor.runs().iter().enumerate().skip(self.steps.len());
+        self.steps.extend(new.map(|(index, run)| not_run(index, run)));
+    }
+
+    fn note_stop(&mut self, error: Option<Error>, is_in_teardown: bool) {
+        let first = if is_in_teardown { &mut self.teardown_stop } else { &mut self.stop };
+        *first = first.take().or(error);
+    }
+
     fn start_segment(&mut self, event: &Event) -> Result<(), String> {
         let Fact::SegmentStarted { plan_digest, span, device, epoch } = &event.fact else { return Ok(()) };
-        if event.task_id != self.record.task_id || *plan_digest != self.plan.digest_at(span.steps.end) {
-            return Err("it is of another task or plan".into());
-        }
-        if self.segment_open || self.spans.as_slice().first() != Some(span) {
-            return Err("its segments are not the plan's".into());
+        if event.task_id != self.record.task_id || !self.record.is_plan_of(plan_digest, span) {
+            return Err(OF_ANOTHER_PLAN.to_owned());
         }
         let placement = self.record.placements.iter().find(|placement| placement.name == span.device);
         if placement.is_none_or(|placement| placement.device.id != device.id || placement.epoch != *epoch) {
             return Err(format!("it is from {}, which this task had not leased", device.id));
         }
-        self.segment_open = self.spans.next().is_some();
+        self.segments_begun += usize::from(self.cursor.segment().is_none());
         self.current.clone_from(&span.device);
-        let witness = || Witness::new(self.plan.clone(), span.device.clone(), device.platform);
-        let entry = self.devices.entry(span.device.clone());
-        let device = entry.or_insert_with(|| Device {
+        self.devices.entry(span.device.clone()).or_insert_with(|| Device {
             id: device.id.clone(),
-            witness: witness(),
+            history: History::new(self.plan.clone(), span.device.clone(), device.platform),
             faults: Faults::default(),
             began_ms: event.at_ms,
+            is_torn_down: false,
         });
-        device.witness.captured.clone_from(&self.captured);
         Ok(())
     }
 
-    fn witness(&self) -> Option<&Witness> {
-        self.devices.get(&self.current).map(|device| &device.witness)
+    fn history(&self) -> Option<&History> {
+        self.devices.get(&self.current).map(|device| &device.history)
     }
 
-    fn fresh_look(&self) -> Option<&Look> {
-        self.witness()?.fresh_look()
-    }
-
-    fn start_watch(&mut self, criteria: Vec<Criterion>) {
-        // Criteria that use a value which was never captured get no watch, and so are never met.
-        self.watch = self.witness().and_then(|witness| Some(Watch::new(witness.fill(&criteria).ok()?, witness)));
-    }
-
-    fn capture(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let (step, look) = (self.step.map(|step| &self.plan.steps[step].action), self.fresh_look());
-        let shown = self.witness().zip(step.zip(look));
-        if !shown.is_some_and(|(witness, (step, look))| claims::shows_capture(witness, step, look, name, value)) {
-            return Err(format!("the value that it captured as {name} is not what its screen shows"));
-        }
-        self.captured.insert(name.to_owned(), value.to_owned());
-        Ok(())
-    }
-
-    fn receive(&mut self, delivery: Delivery) -> Result<(), String> {
-        let intent = self.open_intent.take().ok_or("a receipt has no intent")?;
-        match delivery {
-            Delivery::NotSent => return Ok(()),
-            Delivery::Unknown => self.open_intent = Some(intent.clone()),
-            Delivery::Sent => {}
-        }
-        if intent.purpose == Purpose::Dismiss {
-            self.dismissed.push(Dismissal { step: self.step, action: intent.action.clone() });
-        }
-        let Some(index) = self.step.filter(|_| intent.purpose == Purpose::Step) else {
-            self.input.iter_mut().for_each(|input| input.note_other_touch(&self.current));
-            return Ok(());
-        };
-        if std::mem::replace(&mut self.sent[index], true) {
-            return Ok(());
-        }
-        if let Some(witness) = self.witness().filter(|_| self.outset.is_none() && self.plan.is_chosen(index)) {
-            let (typed, at_ms) = (witness.typed.clone(), witness.acted_ms);
-            let before = witness.last.clone().map(|look| (None, Before { look, typed, at_ms }));
-            self.outset = Some(Input::new(index, before.into_iter().collect()));
-        }
-        let step = &mut self.steps[index];
-        (step.element, step.point, step.to, step.selector) = (intent.element, intent.point, intent.to, intent.selector);
-        if step.action.action.is_input() {
-            self.last_input_step = Some(index);
-        }
-        if step.action.action.is_input() && !step.action.optional {
-            let before = self.devices.iter().filter_map(|(name, device)| {
-                let witness = &device.witness;
-                let acted = *name == self.current;
-                let look = if acted { witness.before_action.clone()? } else { witness.last.clone()? };
-                let at_ms = if acted { witness.acted_ms } else { look.at_ms };
-                Some((name.clone(), Before { look, typed: witness.typed.clone(), at_ms }))
-            });
-            self.input = Some(Input::new(index, before.collect()));
-        } else {
-            self.input.iter_mut().for_each(|input| input.note_other_touch(&self.current));
-        }
-        Ok(())
-    }
-
-    /// Holds the node's word for a step against the evidence.
-    fn finish_step(&mut self, index: usize) -> Result<(), String> {
-        let failure = self.end_watch();
-        let step = &mut self.steps[index];
-        self.step = None;
-        if self.open_intent.is_some() {
-            step.status = StepStatus::Unknown;
-        }
-        if step.status == StepStatus::Skipped {
-            return self.check_skip(index, failure.is_some());
-        }
-        if step.status != StepStatus::Executed {
-            return Ok(());
-        }
-        if step.action.action.is_input() && !self.sent[index] && !matches!(step.action.action, Action::Select { .. }) {
-            return Err(format!("step {} is said to have run, and has no receipt", index + 1));
-        }
-        if let (Action::Expect { .. }, Some(failure)) = (&step.action.action, failure) {
-            (step.status, step.message) = (StepStatus::Failed, failure.message.clone());
-            self.stop.get_or_insert(failure);
-        }
-        Ok(())
-    }
-
-    /// An optional step may be skipped only for want of what it waits for, and no step once it has touched the device.
-    fn check_skip(&mut self, index: usize, is_unmet: bool) -> Result<(), String> {
-        let step = &self.plan.steps[index];
-        let lie = |why: &str| Err(format!("step {} is said to have been skipped, and {why}", index + 1));
-        if self.sent[index] {
-            return lie("reached the device");
-        }
-        match (&step.action, self.witness().zip(self.fresh_look())) {
-            _ if !step.optional => {}
-            (Action::Expect { .. }, Some(_)) if is_unmet => {}
-            (Action::Expect { .. }, Some(_)) => return lie("its criteria were met"),
-            (action, Some((witness, look))) if claims::shows_absence(witness, action, look) => {}
-            _ => {
-                let message = format!("step {} ({step}) was skipped, and no screen shows its target absent", index + 1);
-                self.doubts.push(Doubt::new(DoubtKind::UnprovedSkip, message));
-            }
-        }
-        Ok(())
-    }
-
-    /// Closes the wait for criteria that is under way, and says why they were not met.
-    fn end_watch(&mut self) -> Option<Error> {
-        let (Some(watch), Some(device)) = (self.watch.take(), self.devices.get(&self.current)) else {
-            return Some(Error::new(Code::VerificationFailed, "its criteria were never looked for"));
-        };
-        let (name, step, exchanges_before) = (&self.current, self.step, self.exchanges_before);
-        let place = Place { name, device: &device.id, step, exchanges_before };
-        let since = |input| Outcome::of(&watch, &device.witness, input, place);
-        let outcome = since(self.input.as_ref());
-        self.differs_from_outset |= self.outset.is_some() && since(self.outset.as_ref()).differs();
-        let failure = outcome.failure.clone();
-        self.outcomes.push(outcome);
-        failure
-    }
-
-    /// The events end, or a segment does, perhaps in the middle of a step.
-    fn break_off(&mut self) {
-        self.end_watch();
-        let Some(step) = self.step.take() else { return };
-        let (status, message) =
-            match (self.open_intent.is_some(), self.sent[step], self.segment_open && self.stop.is_none()) {
-                (true, ..) => (StepStatus::Unknown, "it was interrupted, and may have reached the device"),
-                (_, true, _) => (StepStatus::Unknown, "it reached the device, and was then interrupted"),
-                (.., true) if self.steps[step].action.action.is_input() => {
-                    (StepStatus::Unknown, "nothing more was heard of it")
-                }
-                _ => (StepStatus::Skipped, "it was interrupted before it touched the device"),
-            };
-        (self.steps[step].status, self.steps[step].message) = (status, message.to_owned());
-    }
-
-    /// Criteria that were holding when the task was stopped had no time to last, which is not the app's doing.
-    fn interrupt_watch(&mut self) {
-        let is_holding = |watch: &Watch| matches!(watch.standing(), crate::Standing::Holding { .. });
-        if !self.watch.as_ref().is_some_and(is_holding) {
-            return;
-        }
-        self.end_watch();
-        let message = format!("it held, but the task was stopped before it had held for {} ms", self.plan.stable_ms);
-        for assertion in self.outcomes.last_mut().into_iter().flat_map(|outcome| &mut outcome.assertions) {
-            assertion.message.clone_from(&message);
-        }
-    }
-
-    /// A node runs ahead of what its controller has stored. So a step is skipped only if its segment was read up to
-    /// the seal, or was never sent. `interrupted` is the step that was under way where the reading ended.
-    fn doubt_the_unheard(&mut self, interrupted: Option<usize>, is_trusted: bool, is_sealed: bool) {
-        let spans = self.plan.spans();
-        let begun = spans.len() - self.spans.len();
-        let whole = if is_trusted && is_sealed { begun } else { begun.saturating_sub(1) };
-        let sent = match self.record.segments_sent {
-            Some(sent) => sent as usize,
-            None if self.record.placements.is_empty() => 0,
-            None if !is_trusted => spans.len(),
-            // A segment is sent once the one before it is sealed, unless that one stopped the task.
-            None => whole + usize::from(!is_sealed || self.stop.is_none()),
-        };
-        for index in spans.iter().take(sent).skip(whole).flat_map(|span| span.steps.clone()) {
-            let step = &mut self.steps[index];
-            if step.status == StepStatus::Skipped && (step.device_id.is_none() || interrupted == Some(index)) {
-                (step.status, step.message) =
-                    (StepStatus::Unknown, "the evidence is incomplete, and the node may have run it".to_owned());
-            }
-        }
+    fn fresh_read(&self) -> Option<&ScreenRead> {
+        self.history()?.fresh_read()
     }
 
     fn add_evidence(&mut self, event: &Event, kind: EvidenceKind, mime: &str, blob: &Blob, redacted: bool) {
@@ -455,10 +406,10 @@ impl<'r> Replay<'r> {
 }
 
 /// The places of the events that end a wait from outside: a segment's stop, and the step that it cut short.
-fn interruptions(events: &[Event]) -> BTreeSet<usize> {
+fn interruptions(entries: &[Entry<'_>]) -> BTreeSet<usize> {
     let (mut places, mut unfinished_step) = (BTreeSet::new(), None);
-    for (at, event) in events.iter().enumerate() {
-        match &event.fact {
+    for (at, entry) in entries.iter().enumerate() {
+        match &*entry.fact {
             Fact::SegmentStarted { .. } | Fact::Verifying {} => unfinished_step = None,
             Fact::StepFinished { status, .. } => unfinished_step = (*status != StepStatus::Executed).then_some(at),
             Fact::SegmentFinished { stop: Some(stop) } => {
@@ -471,10 +422,14 @@ fn interruptions(events: &[Event]) -> BTreeSet<usize> {
     places
 }
 
-fn not_run(index: usize, action: tapproof_model::plan::Step) -> StepResult {
+fn not_run(index: usize, run: &StepRun) -> StepResult {
     StepResult {
         index,
-        action,
+        path: run.path.unless_index(index),
+        run: run.run,
+        action: (*run.shown).clone(),
+        retried: false,
+        log: Vec::new(),
         status: StepStatus::Skipped,
         message: "the task stopped before it".to_owned(),
         attempts: 0,
@@ -489,3 +444,6 @@ fn not_run(index: usize, action: tapproof_model::plan::Step) -> StepResult {
         selector: None,
     }
 }
+
+const OF_ANOTHER_PLAN: &str = "it is of another task or plan";
+const UNASKED_PICTURE: &str = "a picture is said to have been compared, which no criterion and screen bear out";

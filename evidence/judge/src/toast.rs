@@ -3,44 +3,49 @@
 
 use std::collections::HashMap;
 
+use tapproof_plan::Check;
+use tapproof_screen::{Screen, Visibility, Work, WorkKind};
+
 use crate::{
     finding::{Finding, Holds},
-    witness::{Look, Witness},
-};
-use tapproof_model::{
-    plan::Check,
-    screen::{Screen, Visibility, Work, WorkKind},
+    history::{History, ScreenRead},
 };
 
 #[derive(Clone, Default)]
 pub(crate) struct Toasts(Vec<Shown>);
 
-/// A criterion that held on a run of looks.
+/// A criterion that held on a run of reads.
 #[derive(Clone)]
 struct Shown {
     check: Check,
     since_ms: u64,
-    last: Look,
-    /// It has gone, after long enough, and no answer from a server took it away.
+    last: ScreenRead,
+    /// Whether the toast went away by itself: it had shown for long enough, and no answer from a server removed it.
     has_timed_out: bool,
 }
 
 impl Toasts {
-    /// What is known once this look has been seen too.
-    pub(crate) fn after<'c>(&self, witness: &Witness, leaves: impl Iterator<Item = &'c Check>, look: &Look) -> Self {
-        let scene = witness.scene(&look.screen);
+    /// What is known once this read has been seen too.
+    pub(crate) fn after<'c>(
+        &self,
+        history: &History,
+        leaves: impl Iterator<Item = &'c Check>,
+        read: &ScreenRead,
+    ) -> Self {
+        let context = history.context(&read.screen);
         let next = |check: &Check| {
             let earlier = self.0.iter().find(|shown| shown.check == *check);
-            let run = earlier.filter(|shown| !shown.has_timed_out && shown.last.number + 1 == look.number);
-            let finding = scene.examine(check);
+            let run = earlier.filter(|shown| !shown.has_timed_out && shown.last.number + 1 == read.number);
+            let finding = context.examine(check);
             if finding.holds == Holds::Yes {
-                let since_ms = run.map_or(look.at_ms, |run| run.since_ms);
-                return Some(Shown { check: check.clone(), since_ms, last: look.clone(), has_timed_out: false });
+                let since_ms = run.map_or(read.at_ms, |run| run.since_ms);
+                return Some(Shown { check: check.clone(), since_ms, last: read.clone(), has_timed_out: false });
             }
-            let is_covered = finding.elements.iter().any(|&index| scene.tree.visibility(index) == Visibility::Covered);
+            let is_covered =
+                finding.elements.iter().any(|&index| context.tree.visibility(index) == Visibility::Covered);
             let timed_out = |run: &&Shown| {
-                let (before, now) = (requests(witness, &run.last), requests(witness, look));
-                run.last.requested_ms >= run.since_ms.saturating_add(witness.plan.stable_ms)
+                let (before, now) = (requests(history, &run.last), requests(history, read));
+                run.last.requested_ms >= run.since_ms.saturating_add(history.plan.stable_ms())
                     && before == now
                     && now.iter().all(|(_, kind)| *kind != WorkKind::Answer)
             };
@@ -50,11 +55,11 @@ impl Toasts {
         Self(leaves.filter(|leaf| leaf.traits().may_be_toast).filter_map(next).collect())
     }
 
-    /// The finding for a toast and the last look that showed it, unless something else has been said in its stead.
-    pub(crate) fn finding(&self, witness: &Witness, check: &Check, now: &Screen) -> Option<(Finding, Look)> {
+    /// The finding for a toast and the last read that showed it, unless something else has been said in its stead.
+    pub(crate) fn finding(&self, history: &History, check: &Check, now: &Screen) -> Option<(Finding, ScreenRead)> {
         let Shown { last, .. } = self.0.iter().find(|shown| shown.has_timed_out && shown.check == *check)?;
-        let scene = witness.scene(&last.screen);
-        let (finding, tree) = (scene.examine(check), &scene.tree);
+        let context = history.context(&last.screen);
+        let (finding, tree) = (context.examine(check), &context.tree);
         let own: Vec<usize> = finding.elements.iter().flat_map(|&at| tree.descendants(at).chain([at])).collect();
         let mut known = HashMap::<String, usize>::new();
         for (_, text) in texts(&last.screen).filter(|(index, _)| !own.contains(index)) {
@@ -63,12 +68,12 @@ impl Toasts {
         let own_words: Vec<String> = own.iter().filter_map(|&at| tree.get(at).text.as_deref()).map(letters).collect();
         // A button that says "Copied" for a moment goes back to what it said before the input.
         let is_caption = |words: &String| {
-            let before = witness.before_action.iter().flat_map(|look| texts(&look.screen));
+            let before = history.before_action.iter().flat_map(|read| texts(&read.screen));
             own.iter().any(|&at| tree.owner(at).is_some())
                 && before.into_iter().any(|(_, text)| letters(text) == *words)
         };
         // The answer to a request that outlasted the toast may add what it likes, elsewhere.
-        let expects_more = !requests(witness, last).is_empty();
+        let expects_more = !requests(history, last).is_empty();
         let is_its_place = |index: usize| {
             let (element, places) = (&now.elements[index], own.iter().map(|&at| tree.get(at)));
             let is_same = |a: &Option<String>, b: &Option<String>| a.is_some() && a == b;
@@ -98,11 +103,11 @@ impl Toasts {
     }
 }
 
-/// The work on a look that is not a timer. Where requests cannot be seen, a busy sign stands for one.
-fn requests(witness: &Witness, look: &Look) -> Vec<(String, WorkKind)> {
-    let work = match witness.shows_requests() {
-        true => witness.pending(&look.screen).cloned().collect(),
-        false => witness.work(&look.screen, &[]),
+/// The work on a read that is not a timer. Where requests cannot be seen, a busy sign stands for one.
+fn requests(history: &History, read: &ScreenRead) -> Vec<(String, WorkKind)> {
+    let work = match history.shows_requests() {
+        true => history.pending(&read.screen).cloned().collect(),
+        false => history.work(&read.screen, &[]),
     };
     work.into_iter().filter(|work| work.kind != WorkKind::Timer).map(|Work { name, kind, .. }| (name, kind)).collect()
 }

@@ -1,28 +1,40 @@
 //! What the recorded exchanges prove: the criteria about traffic, and whether an `intercept` was ever applied.
 
-use crate::finding::{Finding, Holds};
-use tapproof_model::{
-    plan::{Check, Intercept},
-    traffic::{Address, Exchange, FieldChange, Reason, TUNNEL, UrlPattern},
+use tapproof_plan::{
+    Check, Intercept,
+    traffic::{Address, Exchange, FieldChange, Reason, TUNNEL, UrlPattern, subset},
 };
 
-/// A criterion about traffic, over the requests that were sent before `until_ms`. Nothing for any other criterion.
+use crate::finding::{Finding, Holds};
+
+/// Judges a criterion about traffic, over the requests that were sent before `until_ms`. `None` for any other
+/// criterion.
 pub(crate) fn examine(check: &Check, exchanges: &[Exchange], until_ms: u64) -> Option<Finding> {
     let (url, method) = check.requests()?;
     let Ok(pattern) = url.parse::<UrlPattern>() else {
         return Some(Finding::new(Holds::Undecided, "its URL cannot be read"));
     };
     let mut named = exchanges.iter().filter(|made| made.requested_ms < until_ms && made.fits(&pattern, method));
+    let sent_it = |exchange: &Exchange| match check {
+        Check::RequestSeen { request_body: Some(part), .. } => {
+            exchange.request_body.as_ref().is_some_and(|body| subset::has(body, part))
+        }
+        _ => true,
+    };
     let meets = |exchange: &&Exchange| match check {
-        Check::RequestSeen { status, .. } => status.is_none() || exchange.status == *status,
+        Check::RequestSeen { status, .. } => sent_it(exchange) && (status.is_none() || exchange.status == *status),
         _ => exchange.is_changed(),
     };
-    let (holds, lead, exchange) = match (named.clone().find(meets), named.next_back()) {
-        (Some(exchange), _) => (Holds::Yes, "saw", exchange),
-        (None, Some(last)) if matches!(check, Check::RequestSeen { .. }) => (Holds::No, "the status differs:", last),
-        (None, Some(last)) => (Holds::No, "the response was not changed:", last),
-        (None, None) => return Some(Finding::new(Holds::No, unseen(url, exchanges))),
-    };
+    let (holds, lead, exchange) =
+        match (named.clone().find(meets), named.clone().rfind(|own| sent_it(own)).or(named.next_back())) {
+            (Some(exchange), _) => (Holds::Yes, "saw", exchange),
+            (None, Some(last)) if !sent_it(last) => (Holds::No, "the request's body differs:", last),
+            (None, Some(last)) if matches!(check, Check::RequestSeen { .. }) => {
+                (Holds::No, "the status differs:", last)
+            }
+            (None, Some(last)) => (Holds::No, "the response was not changed:", last),
+            (None, None) => return Some(Finding::new(Holds::No, unseen(url, exchanges))),
+        };
     Some(Finding { observed: Some(exchange.to_string()), ..Finding::new(holds, format!("{lead} {exchange}")) })
 }
 

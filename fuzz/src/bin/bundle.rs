@@ -5,5 +5,5 @@
 libfuzzer_sys::fuzz_target!(|zip: &[u8]| {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, zip).unwrap();
-    let _ = tapproof_evidence::bundle::verify(file.path(), &Default::default()).map_err(|error| error.to_string());
+    let _ = tapproof_store::bundle::verify(file.path(), &Default::default()).map_err(|error| error.to_string());
 });

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use tapproof_model::source::{NoFiles, Options, load, to_yaml};
+use tapproof_loader::{NoFiles, Options, load, to_yaml};
 
 libfuzzer_sys::fuzz_target!(|saved: &[u8]| {
     let read = |bytes| load("plan.yaml", bytes, &Options::default(), &NoFiles).map_err(|error| error.to_string());

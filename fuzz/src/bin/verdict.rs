@@ -6,7 +6,9 @@
 use std::{collections::HashMap, sync::Arc};
 
 use tapproof_judge::judge;
-use tapproof_model::{event::Event, ids::Digest, screen::Screen, task::TaskRecord};
+use tapproof_protocol::{event::Event, task::TaskRecord};
+use tapproof_screen::Screen;
+use tapproof_types::ids::Digest;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut lines = input.split(|&byte| byte == b'\n');
@@ -20,5 +22,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     let (mut screens, mut named) = (screens.into_iter().map(Arc::new), HashMap::new());
     let mut screen = |digest: &Digest| named.entry(digest.clone()).or_insert_with(|| screens.next()).clone();
-    judge(&record, &events, &mut screen, Default::default());
+    judge(&record, &events, &mut screen, &|_| None, Default::default());
 });

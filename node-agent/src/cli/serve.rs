@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::json;
 use tapproof_config::{Home, LogOptions, Settings, init_logging};
 use tapproof_link::{Keyring, LinkSettings, Network, Role, Token, host_name};
-use tapproof_model::{
+use tapproof_types::{
     device::Platform,
     error::{Code, Error},
     ids::TaskId,
@@ -131,8 +131,9 @@ pub(super) async fn serve(home: &Home, lend: Lend, token: Option<Token>) -> Resu
     Ok(Said { text: String::new(), json: json!({ "stopped": reason }) })
 }
 
-/// For an agent that is already paired, and so is lending meanwhile: a controller that is away is no error. The token
-/// is still presented, since it may have new addresses, and lets a runner that was forgotten come back.
+/// Joins again as an agent that is already paired. It lends its devices meanwhile, so an unreachable controller is not
+/// an error. The token is still presented, since it may have new addresses, and lets a runner that was forgotten come
+/// back.
 async fn rejoin(network: &Network, token: &Token, pause: Duration) -> Result<(), Error> {
     loop {
         match network.join(token, None).await.map_err(Error::from) {

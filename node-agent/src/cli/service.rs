@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 use tapproof_config::{Home, Settings, tool_variables};
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 use super::Said;
 
@@ -68,7 +68,13 @@ impl Service {
             }
             Manager::Launchd => {
                 let file = format!("~/Library/LaunchAgents/{LABEL}.plist");
-                (home.resolve(&file), plist(&command, &environment), format!("launchctl bootstrap gui/$(id -u) {file}"))
+                // It lies in the home itself, since launchd makes no folder for it.
+                let errors = home.path().join("agent-errors.log");
+                (
+                    home.resolve(&file),
+                    plist(&command, &environment, &errors.to_string_lossy()),
+                    format!("launchctl bootstrap gui/$(id -u) {file}"),
+                )
             }
         };
         if print {
@@ -101,11 +107,13 @@ fn unit(command: &[String], environment: &[(&str, String)]) -> String {
     )
 }
 
-fn plist(command: &[String], environment: &[(&str, String)]) -> String {
-    let string = |text: &str| format!("<string>{}</string>", tapproof_model::text::escape_markup(text));
+/// With no `ProcessType`, launchd throttles the job and every runner that it starts.
+fn plist(command: &[String], environment: &[(&str, String)], errors: &str) -> String {
+    let string = |text: &str| format!("<string>{}</string>", tapproof_screen::text::escape_markup(text));
     let command: String = command.iter().map(|word| format!("\n    {}", string(word))).collect();
     let environment: String =
         environment.iter().map(|(name, value)| format!("\n    <key>{name}</key>{}", string(value))).collect();
+    let errors = string(errors);
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <plist version="1.0">
@@ -117,6 +125,8 @@ fn plist(command: &[String], environment: &[(&str, String)]) -> String {
   <key>EnvironmentVariables</key>
   <dict>{environment}
   </dict>
+  <key>ProcessType</key><string>Interactive</string>
+  <key>StandardErrorPath</key>{errors}
   <key>RunAtLoad</key><true/>
   <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
   <key>ExitTimeOut</key><integer>{LAUNCHD_EXIT_SECONDS}</integer>

@@ -5,13 +5,14 @@ use std::io::Write;
 use clap::Subcommand;
 use serde_json::json;
 use tapproof_config::{Home, Settings};
-use tapproof_model::{error::Error, text::printable};
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
 
 use super::Said;
 use crate::providers::ios;
 
 #[derive(Subcommand)]
-pub(super) enum Setup {
+pub enum Setup {
     /// Download WebDriverAgent and build it for simulators, or build the runner if `ios.backend` names it
     Ios {
         /// Also sign it, with this Apple development team, for the phones that are plugged in
@@ -24,7 +25,7 @@ pub(super) enum Setup {
 }
 
 impl Setup {
-    pub(super) async fn run(self, home: &Home) -> Result<Said, Error> {
+    pub async fn run(self, home: &Home) -> Result<Said, Error> {
         let Self::Ios { team, force } = self;
         let provider = ios(&Settings::load(home, &[])?, &home.agent())?;
         let progress = |news: String| drop(writeln!(std::io::stderr(), "{}", printable(&news)));

@@ -7,18 +7,18 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tapproof_driver::route::{ProxySettings, Reach, Setting, Snapshot, Tunnel};
-use tapproof_model::{
+use tapproof_plan::policy::matches_pattern;
+use tapproof_proxy::{Listener, OWN_HOST, Recognition};
+use tapproof_screen::text::quote;
+use tapproof_types::{
     device::DeviceInfo,
     error::{Code, Error},
-    policy::matches_pattern,
-    task::Status,
-    text::quote,
+    status::Status,
 };
-use tapproof_proxy::{Listener, OWN_HOST, Recognition};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    LOOPBACK,
+    LOOPBACK, failed,
     journal::{Entry, FORMAT, Journal, Standing},
     lan,
 };
@@ -53,7 +53,7 @@ impl Change<'_> {
         }
     }
 
-    /// Says what was done, or nothing if nothing was changed. After a failure the entry stays, to be tried again.
+    /// Returns what was done, or `None` if nothing was changed. After a failure the entry stays, to be tried again.
     pub(super) async fn restore(&mut self) -> Result<Option<String>, Error> {
         let Some(entry) = self.journal.get(&self.device.id) else { return Ok(None) };
         let limit = self.node.device_proxy.restore_timeout;
@@ -71,8 +71,8 @@ impl Change<'_> {
         undone.map(Some)
     }
 
-    /// What there is to save; nothing where a person sets the proxy. It changes nothing, and refuses a device whose
-    /// setting is not the node's to change.
+    /// Reads the setting to save, or `None` where a person sets the proxy. It changes nothing, and refuses a device
+    /// whose setting is not the node's to change.
     pub(super) async fn survey(&mut self) -> Result<Option<Snapshot>, Error> {
         let (rules, id) = (&self.node.device_proxy, self.device.id.clone());
         let is_listed = |patterns: &[String]| patterns.iter().any(|pattern| matches_pattern(pattern, id.as_str()));
@@ -230,7 +230,7 @@ impl Change<'_> {
     }
 }
 
-/// For a setting that could not be read or written. A step's own code would blame the task's app.
+/// The error for a setting that could not be read or written. A step's own code would blame the task's app.
 fn guide(error: Error) -> Error {
     if error.code.status() == Status::Inconclusive {
         return error;
@@ -238,11 +238,6 @@ fn guide(error: Error) -> Error {
     let manually = "to set its proxy yourself, list the device in `node.device_proxy.by_hand`";
     let hint = error.hint.iter().map(String::as_str).chain([manually]).collect::<Vec<_>>().join("; ");
     Error::new(Code::UnsupportedAction, format!("the device's proxy cannot be set: {error}")).hint(hint)
-}
-
-/// Not the app's fault, so the task is inconclusive; nor the driver's, which stays open.
-pub(super) fn failed(message: String) -> Error {
-    Error::new(Code::EvidenceUnavailable, message)
 }
 
 const LONGEST_KEEP: Duration = Duration::from_secs(24 * 3600);

@@ -1,19 +1,23 @@
 //! An iPhone's proxy, which only its Settings app shows and sets. The plans beside this file go there and make each
 //! change, in English or Chinese; this file reads the pages on which they end.
+//!
+//! From iOS 18 the Wi-Fi row is one button, named "Wi-Fi, NETWORK". The connected network is listed first.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    fmt::Display,
+    net::{IpAddr, SocketAddr},
+};
 
 use async_trait::async_trait;
 use tapproof_driver::{
     Driver, Primitive, Undelivered,
     route::{ProxySettings, Reach, Setting, Snapshot},
 };
-use tapproof_model::{
+use tapproof_plan::{Key, Launch, Plan, template};
+use tapproof_screen::{Element, Role, Screen};
+use tapproof_types::{
     error::{Code, Error},
     ids::AppId,
-    plan::{Key, Launch},
-    screen::{Element, Role, Screen},
-    source::{self, NoFiles, Options},
 };
 
 use crate::{device::Device, node::Shared, run};
@@ -24,7 +28,7 @@ pub(crate) struct IPhone<'a> {
     driver: &'a mut dyn Driver,
     page: Page,
     address: Option<IpAddr>,
-    /// Once the screen has been taken over: the app that was in front.
+    /// The app that was in front when the screen was taken over. It is `None` until then.
     interrupted: Option<Option<AppId>>,
 }
 
@@ -51,13 +55,14 @@ impl<'a> IPhone<'a> {
 
     /// Runs a plan that ends on this page, and returns the screen.
     async fn follow(&mut self, plan: &str, vars: &[(&str, String)], page: Page) -> Result<Screen, Error> {
-        let vars = vars.iter().map(|(name, value)| ((*name).to_owned(), value.clone())).collect();
-        let plan = source::load("settings", plan.as_bytes(), &Options { vars, ..Options::default() }, &NoFiles);
-        let plan = plan.map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+        let broken = |why: &dyn Display| Error::new(Code::Internal, format!("a plan for Settings is broken: {why}"));
+        let plan: Plan = serde_json::from_str(plan).map_err(|error| broken(&error))?;
+        let value = |name: &str| vars.iter().find(|(own, _)| *own == name).map(|(_, value)| value.clone());
+        let plan = template::fill(&plan, value).map_err(|error| broken(&error))?;
         self.take_over().await?;
         let goal = plan.goal.clone();
         // What the failure says of the screen stays here: Settings is no app that the controller was lent.
-        let screen = run::errand(self.node, self.device, self.driver, plan).await.map_err(|error| {
+        let screen = run::own_plan(self.node, self.device, self.driver, plan).await.map_err(|error| {
             tracing::warn!("{goal}: {error}");
             let message = format!("a plan in its Settings app ended with `{}` ({goal})", error.code);
             Error::new(error.code, message).hint("the phone must be unlocked, on Wi-Fi, and in English or Chinese")
@@ -69,7 +74,7 @@ impl<'a> IPhone<'a> {
     async fn network_page(&mut self) -> Result<Screen, Error> {
         match self.page {
             Page::Network => self.driver.observe().await,
-            Page::Elsewhere | Page::Proxy => self.follow(include_str!("iphone/network.yaml"), &[], Page::Network).await,
+            Page::Elsewhere | Page::Proxy => self.follow(include_str!("iphone/network.json"), &[], Page::Network).await,
         }
     }
 
@@ -78,7 +83,7 @@ impl<'a> IPhone<'a> {
             return self.driver.observe().await;
         }
         self.network_page().await?;
-        self.follow(include_str!("iphone/proxy.yaml"), &[], Page::Proxy).await
+        self.follow(include_str!("iphone/proxy.json"), &[], Page::Proxy).await
     }
 }
 
@@ -118,12 +123,12 @@ impl ProxySettings for IPhone<'_> {
     async fn set(&mut self, proxy: SocketAddr) -> Result<(), Error> {
         self.proxy_page().await?;
         let vars = [("host", proxy.ip().to_string()), ("port", proxy.port().to_string())];
-        self.follow(include_str!("iphone/manual.yaml"), &vars, Page::Network).await.map(drop)
+        self.follow(include_str!("iphone/manual.json"), &vars, Page::Network).await.map(drop)
     }
 
     async fn restore(&mut self, _saved: &Snapshot, _ours: SocketAddr) -> Result<(), Error> {
         self.proxy_page().await?;
-        self.follow(include_str!("iphone/off.yaml"), &[], Page::Network).await.map(drop)
+        self.follow(include_str!("iphone/off.json"), &[], Page::Network).await.map(drop)
     }
 
     async fn knock(&mut self, _to: SocketAddr, url: &str) -> Result<(), Error> {

@@ -5,26 +5,27 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{self, Write},
+    fs, io,
     net::SocketAddr,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tapproof_driver::route::{Reach, Setting, Snapshot, Tunnel};
-use tapproof_model::{
+use tapproof_os::files::{Durability, create_file, create_private_folder, replace_file, sync_folder};
+use tapproof_protocol::routing::{ChangeState, ChangedProxy};
+use tapproof_types::{
     device::Diagnosis,
     error::Error,
     ids::{DeviceId, Digest},
-    routing::{ChangeState, ChangedProxy},
 };
 use tokio::time::Instant;
 
-use crate::{disk_error, host_lock::HostLock, lock};
+use crate::{disk_error, host_lock::HostLock};
 
 pub(crate) struct Journal {
     dir: PathBuf,
@@ -39,17 +40,17 @@ pub(super) struct Entry {
     pub device: DeviceId,
     pub since: Timestamp,
     pub reach: Reach,
-    /// As the device is given it.
+    /// The proxy's address, as the device is given it.
     pub proxy: SocketAddr,
     pub tunnel: Option<Tunnel>,
-    /// Nothing where a person sets the proxy, and only the tunnel is the node's.
+    /// The device's earlier setting. `None` where a person sets the proxy, and only the tunnel is the node's.
     pub saved: Option<Snapshot>,
     pub by_hand: String,
     /// Putting it back has begun, so the setting may be halfway.
     pub is_restoring: bool,
     #[serde(skip)]
     pub standing: Standing,
-    /// For the host's own setting, which one device at a time may have.
+    /// The lock on the host's own proxy setting, which only one device may use at a time.
     #[serde(skip)]
     pub _turn: Option<Arc<HostLock>>,
 }
@@ -84,11 +85,11 @@ impl Journal {
     }
 
     pub(super) fn get(&self, device: &DeviceId) -> Option<Entry> {
-        lock(&self.entries).get(device).cloned()
+        self.entries.lock().get(device).cloned()
     }
 
     pub(super) fn all(&self) -> Vec<Entry> {
-        lock(&self.entries).values().cloned().collect()
+        self.entries.lock().values().cloned().collect()
     }
 
     /// Refuses a second entry for a device: the oldest snapshot is the only one that shows its owner's setting.
@@ -98,7 +99,7 @@ impl Journal {
                 .hint("`tapproof doctor` says what is still to be put back"),
             _ => disk_error("save the device's proxy setting", error),
         })?;
-        lock(&self.entries).insert(entry.device.clone(), entry);
+        self.entries.lock().insert(entry.device.clone(), entry);
         Ok(())
     }
 
@@ -107,21 +108,21 @@ impl Journal {
         if let Err(error) = self.write(&Entry { is_restoring: true, ..entry.clone() }, true) {
             tracing::warn!("cannot write to {}: {error}", self.dir.display());
         }
-        lock(&self.entries).entry(entry.device.clone()).and_modify(|entry| entry.is_restoring = true);
+        self.entries.lock().entry(entry.device.clone()).and_modify(|entry| entry.is_restoring = true);
     }
 
     pub(super) fn remove(&self, device: &DeviceId) -> Result<(), Error> {
-        match fs::remove_file(self.path(device)).and_then(|()| File::open(&self.dir)?.sync_all()) {
+        match fs::remove_file(self.path(device)).and_then(|()| sync_folder(&self.dir)) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(disk_error("update its journal", error)),
             _ => {
-                lock(&self.entries).remove(device);
+                self.entries.lock().remove(device);
                 Ok(())
             }
         }
     }
 
     pub(super) fn stand(&self, device: &DeviceId, standing: Standing) {
-        lock(&self.entries).entry(device.clone()).and_modify(|entry| entry.standing = standing);
+        self.entries.lock().entry(device.clone()).and_modify(|entry| entry.standing = standing);
     }
 
     /// Each failure doubles the wait, since an attempt on an iPhone takes over its screen.
@@ -153,7 +154,7 @@ impl Journal {
         Some(format!("the device's proxy may still be {proxy}: {reason}. To put it back, {RESTORE}, or {by_hand}"))
     }
 
-    /// Nothing when every device is as it was found.
+    /// The list is empty when every device is as it was found.
     pub(crate) fn diagnoses(&self, is_shown: impl Fn(&DeviceId) -> bool) -> Vec<Diagnosis> {
         let changed = self.all().into_iter().map(|entry| entry.shown());
         let changed = changed.filter(|it| it.state != ChangeState::InUse && is_shown(&it.device)).map(|it| {
@@ -172,13 +173,11 @@ impl Journal {
     }
 
     fn write(&self, entry: &Entry, replaces: bool) -> io::Result<()> {
-        tapproof_config::create_private_folder(&self.dir)?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
-        file.write_all(&serde_json::to_vec_pretty(entry)?)?;
-        file.as_file().sync_data()?;
-        let path = self.path(&entry.device);
-        if replaces { file.persist(path) } else { file.persist_noclobber(path) }?;
-        self.dir.ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())
+        create_private_folder(&self.dir)?;
+        let write = if replaces { replace_file } else { create_file };
+        write(&self.path(&entry.device), &serde_json::to_vec_pretty(entry)?, Durability::Full)?;
+        // The journal's own folder may be new.
+        self.dir.parent().map_or(Ok(()), sync_folder)
     }
 }
 
@@ -202,13 +201,13 @@ impl Entry {
 }
 
 impl Standing {
-    /// To be tried at the first chance.
+    /// The standing of an entry that is to be tried at the first chance.
     pub(super) fn waiting(reason: &str) -> Self {
         Self::Stranded { reason: reason.to_owned(), failures: 0, retry_at: Instant::now() }
     }
 }
 
-/// That of an entry which is read from the disk.
+/// An entry that is read from the disk starts with this standing.
 impl Default for Standing {
     fn default() -> Self {
         Self::waiting("it has not been put back yet")

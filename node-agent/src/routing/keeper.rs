@@ -6,11 +6,11 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::join_all;
 use tapproof_driver::route::{ProxyAccess, Reach};
 use tapproof_link::Peer;
-use tapproof_model::{
+use tapproof_protocol::routing::{ChangeState, ChangedProxy, ProxyListener, ProxyOrder, ProxyReport, RestoredProxy};
+use tapproof_types::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
     ids::DeviceId,
-    routing::{ChangeState, ChangedProxy, ProxyListener, ProxyOrder, ProxyReport, RestoredProxy},
 };
 use tokio::time::{Instant, timeout};
 
@@ -19,8 +19,7 @@ use super::{
     journal::{Entry, Standing},
 };
 use crate::{
-    device::{Bench, Device},
-    lock,
+    device::{Device, DeviceSession},
     node::Shared,
 };
 
@@ -69,7 +68,7 @@ pub(crate) async fn obey(node: &Shared, peer: &Peer, order: ProxyOrder) -> Resul
     report.restored = join_all(chosen.iter().map(restore)).await.into_iter().flatten().collect();
     report.changed = entries().map(|entry| entry.shown()).collect();
     for (device, address) in node.proxy.addresses().into_iter().filter(|(device, _)| is_lent(device)) {
-        let is_idle = |device: Arc<Device>| device.bench.try_lock().is_ok_and(|bench| bench.task.is_none());
+        let is_idle = |device: Arc<Device>| device.session.try_lock().is_ok_and(|session| session.task.is_none());
         let is_needed = || node.journal.get(&device).is_some() || !node.lab.find(&device).is_none_or(is_idle);
         if order == ProxyOrder::Stop && !is_needed() {
             node.proxy.close(&device);
@@ -122,21 +121,21 @@ fn is_due(node: &Shared, entry: &Entry) -> bool {
     };
     let now = Instant::now();
     match entry.standing {
-        Standing::Kept { until } => now >= until && lock(&device.state).tenancy.current(now).is_none(),
+        Standing::Kept { until } => now >= until && device.state.lock().lease_state.current(now).is_none(),
         Standing::Unproven | Standing::InUse | Standing::Stranded { .. } => node.journal.is_overdue(&entry.device),
     }
 }
 
 fn is_held_by_another(node: &Shared, id: &DeviceId, peer: &Peer) -> bool {
     node.lab.find(id).is_some_and(|device| {
-        lock(&device.state).tenancy.current(Instant::now()).is_some_and(|lease| !lease.controller.is(peer))
+        device.state.lock().lease_state.current(Instant::now()).is_some_and(|lease| !lease.controller.is(peer))
     })
 }
 
 /// The device, if it is there. The Mac's setting is reached through any simulator, even one that is shut down.
 fn way_to(node: &Shared, entry: &Entry) -> Option<Arc<Device>> {
     let is_simulator = |info: DeviceInfo| (info.platform, info.kind) == (Platform::Ios, DeviceKind::Virtual);
-    let own = node.lab.find(&entry.device).filter(|device| lock(&device.state).listed);
+    let own = node.lab.find(&entry.device).filter(|device| device.state.lock().listed);
     match entry.reach {
         Reach::Host => own.or_else(|| node.lab.all().into_iter().find(|device| is_simulator(device.info()))),
         Reach::Tunnel | Reach::Lan => own.filter(|device| device.info().status == DeviceStatus::Ready),
@@ -144,46 +143,46 @@ fn way_to(node: &Shared, entry: &Entry) -> Option<Arc<Device>> {
 }
 
 /// Says what was done. If nothing was, the entry says why.
-async fn put_back(node: &Shared, entry: &Entry, patience: Duration) -> Option<String> {
+async fn put_back(node: &Shared, entry: &Entry, time_limit: Duration) -> Option<String> {
     let Some(device) = way_to(node, entry) else {
         node.journal.stand(&entry.device, Standing::waiting(AWAY));
         return None;
     };
-    let mut bench = timeout(patience, device.bench.lock()).await.ok()?;
+    let mut session = timeout(time_limit, device.session.lock()).await.ok()?;
     // Whoever had the bench may have put it back, or used it again.
     let now = node.journal.get(&entry.device);
-    let is_between_segments = bench.task.is_some() && !node.stopping.is_cancelled();
+    let is_between_segments = session.task.is_some() && !node.stopping.is_cancelled();
     match now {
         None => return Some("it was put back".to_owned()),
-        Some(now) if is_between_segments || (patience.is_zero() && now.standing != entry.standing) => return None,
+        Some(now) if is_between_segments || (time_limit.is_zero() && now.standing != entry.standing) => return None,
         Some(_) => {}
     }
     let restored = async {
-        let mut change = reach(node, (&device, &mut bench), entry).await.inspect_err(|error| {
+        let mut change = reach(node, (&device, &mut session), entry).await.inspect_err(|error| {
             node.journal.note_failure(&entry.device, &error.message);
         })?;
         change.restore().await
     };
     let restored = restored.await;
     // A driver that has lost its device is opened afresh the next time.
-    bench.driver.take_if(|_| restored.as_ref().is_err_and(|error| error.code == Code::AdapterUnavailable));
+    session.driver.take_if(|_| restored.as_ref().is_err_and(|error| error.code == Code::AdapterUnavailable));
     restored.ok()?
 }
 
 async fn reach<'a>(
     node: &'a Shared,
-    (device, bench): (&'a Device, &'a mut Bench),
+    (device, session): (&'a Device, &'a mut DeviceSession),
     entry: &Entry,
 ) -> Result<Change<'a>, Error> {
     let (through, settings) = (device.info(), &node.lab.settings);
     let info = DeviceInfo { id: entry.device.clone(), ..through.clone() };
     if entry.reach != Reach::Host {
-        lock(&device.state).claim(settings)?;
+        device.state.lock().claim(settings)?;
     }
     match device.provider.proxy_access(&through.id).await? {
         ProxyAccess::Commands(setting) => Ok(node.change(info, setting, false)),
         ProxyAccess::SettingsApp => {
-            let driver = device.open(&mut bench.driver, &|news| tracing::info!("{news}")).await?;
+            let driver = device.open(&mut session.driver, &|news| tracing::info!("{news}")).await?;
             Ok(node.change(info, Box::new(IPhone::new(node, device, driver)), true))
         }
         ProxyAccess::Driver => Err(Error::new(Code::DeviceUnavailable, "another kind of device has its id now")),

@@ -10,15 +10,15 @@ use std::{
 
 use if_addrs::IfAddr;
 use tapproof_driver::route::ProxySettings;
-use tapproof_model::{
+use tapproof_proxy::Listener;
+use tapproof_screen::text::quote;
+use tapproof_types::{
     error::{Code, Error},
     ids::DeviceId,
-    text::quote,
 };
-use tapproof_proxy::Listener;
 use tokio::time::sleep;
 
-use super::{RoutingSettings, change::failed};
+use super::{RoutingSettings, failed};
 use crate::proxy::ProxyRuntime;
 
 /// The phone's listener, at an address that it has just reached. It serves the address that the phone came from.
@@ -55,14 +55,14 @@ pub(super) async fn knock(
     device: &mut dyn ProxySettings,
     listener: &Listener,
     (to, host): (SocketAddr, &str),
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<bool, Error> {
     // Nobody else on the network can guess it, and no cache has it.
     let path = format!("/knock/{:016x}", RandomState::new().hash_one(()));
     let arrival = listener.await_knock(&path);
     let in_vain = async {
         device.knock(to, &format!("http://{host}{path}")).await?;
-        sleep(patience).await;
+        sleep(timeout).await;
         Ok(false)
     };
     tokio::select! {

@@ -1,15 +1,13 @@
 //! The journal and the order of things, against a phone that is only a setting, and the real proxy.
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, Mutex},
-};
+use std::{net::SocketAddr, sync::Arc};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde_json::json;
 use tapproof_config::{Home, Settings};
 use tapproof_driver::route::{ProxySettings, Reach, Setting, Snapshot, Tunnel};
-use tapproof_model::{
+use tapproof_types::{
     device::DeviceInfo,
     error::{Code, Error},
 };
@@ -17,7 +15,7 @@ use tempfile::TempDir;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use super::{Change, Journal};
-use crate::{NodeSettings, lock, proxy::ProxyRuntime};
+use crate::{NodeSettings, proxy::ProxyRuntime};
 
 struct State {
     setting: Setting,
@@ -31,7 +29,7 @@ struct Phone(Arc<Mutex<State>>, std::path::PathBuf, Option<TcpStream>);
 
 impl Phone {
     fn touch(&self, change: impl FnOnce(&mut State)) -> Result<(), Error> {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         state.was_saved.push(!Journal::open(&self.1).all().is_empty());
         change(&mut state);
         Ok(())
@@ -57,7 +55,7 @@ impl ProxySettings for Phone {
     }
 
     async fn read(&mut self) -> Result<Snapshot, Error> {
-        Ok(lock(&self.0).setting.clone().into())
+        Ok(self.0.lock().setting.clone().into())
     }
 
     async fn set(&mut self, proxy: SocketAddr) -> Result<(), Error> {
@@ -77,7 +75,7 @@ impl ProxySettings for Phone {
     }
 
     async fn knock(&mut self, to: SocketAddr, url: &str) -> Result<(), Error> {
-        let port = lock(&self.0).tunnel.unwrap().host_port;
+        let port = self.0.lock().tunnel.unwrap().host_port;
         let stream = self.2.insert(TcpStream::connect((to.ip(), port)).await.unwrap());
         stream.write_all(format!("GET {url} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
         Ok(())
@@ -114,7 +112,7 @@ impl Rack {
     }
 
     fn phone(&self) -> (Setting, bool) {
-        let phone = lock(&self.phone);
+        let phone = self.phone.lock();
         (phone.setting.clone(), phone.tunnel.is_some())
     }
 }
@@ -128,12 +126,12 @@ async fn the_phone_is_touched_only_while_the_journal_has_it_and_the_oldest_snaps
     assert_eq!(rack.phone(), (Setting::Manual("127.0.0.1:13000".into()), true));
     rack.change(&after_a_crash).release().await;
     assert_eq!((rack.phone(), rack.journal().all().len()), ((Setting::Off, false), 0));
-    assert_eq!(lock(&rack.phone).was_saved, [true; 8]);
+    assert_eq!(rack.phone.lock().was_saved, [true; 8]);
 }
 
 #[tokio::test]
 async fn a_change_that_is_not_read_back_fails_and_is_rolled_back() {
-    let (rack, ignore) = (Rack::new(), |rack: &Rack, on| lock(&rack.phone).ignores_changes = on);
+    let (rack, ignore) = (Rack::new(), |rack: &Rack, on| rack.phone.lock().ignores_changes = on);
     let journal = rack.journal();
     ignore(&rack, true);
     let error = rack.change(&journal).apply().await.err().unwrap();
@@ -153,7 +151,7 @@ async fn a_change_that_is_not_read_back_fails_and_is_rolled_back() {
 async fn a_proxy_that_someone_set_in_the_meantime_is_left_alone() {
     let (rack, theirs) = (Rack::new(), Setting::Manual("192.0.2.7:8888".into()));
     rack.change(&rack.journal()).apply().await.unwrap();
-    lock(&rack.phone).setting = theirs.clone();
+    rack.phone.lock().setting = theirs.clone();
     let refusal = rack.change(&rack.journal()).apply().await.err().unwrap();
     assert_eq!((refusal.code, rack.phone(), rack.journal().all().len()), (Code::PolicyDenied, (theirs, false), 0));
 }
@@ -164,7 +162,7 @@ async fn an_entry_that_cannot_be_read_is_reported_and_never_replaced() {
     rack.change(&rack.journal()).apply().await.unwrap();
     let file = std::fs::read_dir(rack.dir.path().join("device-proxy")).unwrap().next().unwrap().unwrap().path();
     std::fs::write(&file, r#"{"format": 2}"#).unwrap();
-    lock(&rack.phone).setting = Setting::Off;
+    rack.phone.lock().setting = Setting::Off;
     let journal = rack.journal();
     assert!(journal.diagnoses(|_| true)[0].detail.contains("its format is 2"));
     assert!(rack.change(&journal).apply().await.is_err());
@@ -183,8 +181,8 @@ async fn a_journal_of_the_first_format_is_read_and_its_phone_put_back() {
     assert_eq!((entry.reach, entry.tunnel), (Reach::Tunnel, Some(Tunnel { device_port: 13000, host_port: 40123 })));
     assert_eq!(entry.saved.unwrap().raw["global_http_proxy_exclusion_list"], "shop.test");
 
-    lock(&rack.phone).setting = Setting::Manual("127.0.0.1:13000".into());
-    lock(&rack.phone).tunnel = entry.tunnel;
+    rack.phone.lock().setting = Setting::Manual("127.0.0.1:13000".into());
+    rack.phone.lock().tunnel = entry.tunnel;
     rack.change(&journal).release().await;
     assert_eq!((rack.phone(), rack.journal().all().len()), ((Setting::Off, false), 0));
 }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use tapproof_model::{act::Aim, geometry::Rect};
+use tapproof_screen::act::Aim;
+use tapproof_types::geometry::Rect;
 use tokio::time::Instant;
 
-use super::look::Sight;
+use super::read::LiveScreen;
 
-/// Follows a target's bounds from look to look.
+/// Follows a target's bounds from one screen read to the next.
 #[derive(Default)]
 pub(super) struct Motion {
     /// The last bounds, with the keyboard's, and since when they have been so.
@@ -17,21 +18,21 @@ pub(super) struct Motion {
 }
 
 impl Motion {
-    pub(super) fn is_still(&mut self, sight: &Sight, aim: Option<Aim>) -> bool {
+    pub(super) fn is_still(&mut self, live: &LiveScreen, aim: Option<Aim>) -> bool {
         // A point stays where it is, whatever passes under it.
-        let Some(index) = aim.filter(|aim| aim.area != sight.real.size.rect()).and_then(|aim| aim.element) else {
+        let Some(index) = aim.filter(|aim| aim.area != live.real.size.rect()).and_then(|aim| aim.element) else {
             return true;
         };
-        let bounds = sight.real.elements[index].bounds;
-        let place = (bounds, sight.real.keyboard);
-        let rest = self.rest.filter(|(old, _)| *old == place).unwrap_or((place, sight.received));
+        let bounds = live.real.elements[index].bounds;
+        let place = (bounds, live.real.keyboard);
+        let rest = self.rest.filter(|(old, _)| *old == place).unwrap_or((place, live.received));
         // One that pulses for ever never rests, but keeps to the same spot.
         let core = self.core.map(|(core, since)| (core.intersect(bounds), since));
         let core = core
             .filter(|(core, _)| core.area() * 2 >= bounds.area() && core.contains(bounds.centre()))
-            .unwrap_or((bounds, sight.received));
+            .unwrap_or((bounds, live.received));
         (self.rest, self.core) = (Some(rest), Some(core));
-        sight.real.settled || sight.requested >= rest.1 + STILL_FOR || sight.requested >= core.1 + PULSES_FOR
+        live.real.settled || live.requested >= rest.1 + STILL_FOR || live.requested >= core.1 + PULSES_FOR
     }
 }
 

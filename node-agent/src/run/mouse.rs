@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use tapproof_driver::Primitive;
-use tapproof_model::{
+use tapproof_plan::Button;
+use tapproof_screen::{
+    Role,
     act::{Aim, Use},
-    plan::{Button, Direction},
-    screen::Role,
     selector::Target,
 };
+use tapproof_types::geometry::Direction;
 
 use super::{
     Run,
     act::{Failure, aim},
-    look::Sight,
-    touch::Deed,
+    read::LiveScreen,
+    touch::Touch,
 };
 
 impl Run<'_> {
@@ -25,20 +26,20 @@ impl Run<'_> {
         times: u32,
         hold: Option<Duration>,
     ) -> Result<String, Failure> {
-        let plan = |sight: &Sight| {
-            let aim = aim(sight, target, Use::Tap)?;
+        let plan = |live: &LiveScreen| {
+            let aim = aim(live, target, Use::Tap)?;
             let element = aim.element.filter(|_| matches!(target, Target::Element(_)));
-            let key = element.and_then(|index| sight.real.elements[index].key.clone());
+            let key = element.and_then(|index| live.real.elements[index].key.clone());
             let click = Primitive::Click { point: aim.point, button, times, hold, key };
-            Ok(Some(Deed::new(format!("{button}-click"), click).at(aim, target, true)))
+            Ok(Some(Touch::new(format!("{button}-click"), click).at(aim, target, true)))
         };
         Ok(self.act(plan).await?.0)
     }
 
     pub(super) async fn hover(&mut self, target: &Target) -> Result<String, Failure> {
-        let plan = |sight: &Sight| {
-            let aim = aim(sight, target, Use::Place)?;
-            Ok(Some(Deed::new("hover over", Primitive::Hover { point: aim.point }).at(aim, target, false)))
+        let plan = |live: &LiveScreen| {
+            let aim = aim(live, target, Use::Place)?;
+            Ok(Some(Touch::new("hover over", Primitive::Hover { point: aim.point }).at(aim, target, false)))
         };
         Ok(self.act(plan).await?.0)
     }
@@ -50,20 +51,20 @@ impl Run<'_> {
         direction: Direction,
         notches: u32,
     ) -> Result<String, Failure> {
-        let deed = |aim: Aim| Deed {
+        let touch = |aim: Aim| Touch {
             aim: Some(aim),
-            ..Deed::new(format!("scroll {direction}"), Primitive::Wheel { point: aim.point, direction, notches })
+            ..Touch::new(format!("scroll {direction}"), Primitive::Wheel { point: aim.point, direction, notches })
         };
         if target.is_some() {
-            return self.gesture(target, |aim, _| deed(aim)).await;
+            return self.gesture(target, |aim, _| touch(aim)).await;
         }
         self.clear_the_way().await?;
-        let plan = |sight: &Sight| {
-            let tree = sight.tree();
-            let window = || sight.real.elements.iter().rposition(|element| element.role == Role::Window);
+        let plan = |live: &LiveScreen| {
+            let tree = live.tree();
+            let window = || live.real.elements.iter().rposition(|element| element.role == Role::Window);
             let list = tree.lists().first().copied().or_else(window);
-            let area = list.map_or(sight.real.size.rect(), |list| tree.scroll_area(list));
-            Ok(Some(deed(Aim { element: None, point: area.centre(), area })))
+            let area = list.map_or(live.real.size.rect(), |list| tree.scroll_area(list));
+            Ok(Some(touch(Aim { element: None, point: area.centre(), area })))
         };
         Ok(self.act(plan).await?.0)
     }

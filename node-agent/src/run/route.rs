@@ -7,8 +7,9 @@ use tapproof_driver::{
     Driver,
     route::{self, ProxyAccess},
 };
-use tapproof_model::{error::Error, event::Fact};
+use tapproof_protocol::event::Fact;
 use tapproof_proxy::{Listener, Recognition};
+use tapproof_types::error::Error;
 use tokio::time::timeout;
 
 use super::Run;
@@ -22,20 +23,20 @@ impl Run<'_> {
     /// An earlier task may have left the device pointing at a proxy that is gone, and so offline.
     pub(super) async fn mend_route(&mut self) -> Result<(), Error> {
         if self.node.journal.is_overdue(&self.device.info().id) {
-            self.halt.unless(release(self.node, self.device, self.driver)).await?;
+            self.stop_signal.unless(release(self.node, self.device, self.driver)).await?;
         }
         // A task across devices that was stopped on another one never came to its end here.
-        self.halt.unless(self.driver.use_proxy(None)).await?
+        self.stop_signal.unless(self.driver.use_proxy(None)).await?
     }
 
     pub(super) async fn route(&mut self) -> Result<Arc<Listener>, Error> {
         let (node, id) = (self.node, self.device.info().id);
-        let access = self.halt.unless(self.device.provider.proxy_access(&id)).await??;
+        let access = self.stop_signal.unless(self.device.provider.proxy_access(&id)).await??;
         if matches!(access, ProxyAccess::SettingsApp) {
             self.record(Fact::Progress { message: "pointing the phone at the proxy".to_owned() });
         }
         let applied = match change(node, self.device, access, self.driver) {
-            Some(mut change) => Some(self.halt.unless(change.apply()).await??),
+            Some(mut change) => Some(self.stop_signal.unless(change.apply()).await??),
             None => None,
         };
         if let Some((listener, limitation)) = applied {
@@ -49,7 +50,7 @@ impl Run<'_> {
             certificate: node.proxy.certificate()?,
             credentials: listener.credentials().to_owned(),
         };
-        self.halt.unless(self.driver.use_proxy(Some(&given))).await?.map(|()| listener)
+        self.stop_signal.unless(self.driver.use_proxy(Some(&given))).await?.map(|()| listener)
     }
 
     /// The task is over on this device, however it went, so only `restore_timeout` cuts this short.
@@ -79,7 +80,7 @@ async fn release(node: &Shared, device: &Device, driver: &mut dyn Driver) {
     }
 }
 
-/// Nothing for a device whose driver does it all.
+/// `None` for a device whose driver sets up the proxy by itself.
 fn change<'a>(
     node: &'a Shared,
     device: &'a Device,

@@ -1,34 +1,38 @@
-//! Scrolling: to a target, and through a whole list for a criterion.
+//! Scrolling: one move of a list, and `scroll_to`.
 
 use std::time::Duration;
 
 use tapproof_driver::Primitive;
-use tapproof_model::{
+use tapproof_plan::policy::Risk;
+use tapproof_protocol::event::Purpose;
+use tapproof_screen::{
+    Tree,
     act::{Miss, Use, choose},
-    error::{Code, Error},
-    event::{Fact, Purpose},
-    geometry::{Point, Rect},
-    plan::{Check, Direction},
-    policy::Risk,
-    screen::{Read, Tree, list::shift},
+    list::shift,
     selector::Selector,
+};
+use tapproof_types::{
+    error::{Code, Error},
+    geometry::{Direction, Point, Rect},
 };
 use tokio::time::Instant;
 
 use super::{
     Run,
     act::{Failure, Obstacle},
-    look::Sight,
     motion::STILL_FOR,
-    touch::Deed,
+    read::LiveScreen,
+    touch::Touch,
 };
 
 /// One scroll: of which list (else the whole screen), to bring in what lies which way, and at most how far.
 #[derive(Clone, Copy)]
-struct Move {
-    list: Option<usize>,
-    direction: Direction,
-    limit: Option<i32>,
+pub(super) struct Move {
+    pub list: Option<usize>,
+    pub direction: Direction,
+    pub limit: Option<i32>,
+    /// What it is to bring in, if that is in the tree.
+    pub element: Option<usize>,
 }
 
 impl Run<'_> {
@@ -41,23 +45,23 @@ impl Run<'_> {
         is_timed: bool,
     ) -> Result<String, Failure> {
         self.await_reaction().await?;
-        let (mut deadline, mut scrolls) = (Instant::now() + self.patience, 0);
+        let (mut deadline, mut scrolls) = (Instant::now() + self.step.timeout, 0);
         // The lists, by their place on screen, and the ends of them that have been reached.
         let mut ends = Vec::<(Rect, Direction)>::new();
-        let (mut sight, mut last_way) = (self.calm().await?, None);
-        // The judge tells by this look what scrolling brought in, and what was there already.
+        let (mut live, mut last_way) = (self.calm().await?, None);
+        // The judge tells by this read what scrolling brought in, and what was there already.
         self.keep()?;
         let last = loop {
-            sight = if self.clear_the_way().await? { self.calm().await? } else { sight };
-            let (obstacle, next) = match self.check_app(&sight) {
+            live = if self.clear_the_way().await? { self.calm().await? } else { live };
+            let (obstacle, next) = match self.check_app(&live) {
                 Err(obstacle) => (obstacle, None),
                 Ok(()) => {
-                    let tree = sight.tree();
+                    let tree = live.tree();
                     let miss = match choose(&tree, target, Use::See) {
                         Ok(index) => {
                             // What only peeps over the edge is brought in once, so that all of it can be read.
                             let is_cut = tree.screen.clipped_bounds(index) != tree.get(index).bounds;
-                            let has_room = |next: &Move| !is_at_end(&sight, place(&tree, next.list), next.direction);
+                            let has_room = |next: &Move| !is_at_end(&live, place(&tree, next.list), next.direction);
                             break towards(&tree, index).into_iter().find(has_room).filter(|_| is_cut);
                         }
                         Err(Miss::Several(_)) => {
@@ -65,6 +69,11 @@ impl Run<'_> {
                         }
                         Err(miss) => miss,
                     };
+                    if miss == Miss::Absent && live.real.partial && !self.step.needs_every_row {
+                        self.step.needs_every_row = true;
+                        live = self.calm().await?;
+                        continue;
+                    }
                     let moves = match miss {
                         Miss::OffScreen(index) | Miss::Covered(index) => towards(&tree, index),
                         Miss::Absent => searches(&tree, direction, within),
@@ -89,13 +98,13 @@ impl Run<'_> {
                     (Obstacle::Miss(miss, target.clone().into()), next)
                 }
             };
-            let is_late = sight.requested >= deadline;
+            let is_late = live.requested >= deadline;
             let Some(next) = next.filter(|_| scrolls < MOST_SCROLLS && !(is_late && is_timed)) else {
                 // At the end of a list, only rows that are loaded late are still worth a short wait.
                 deadline =
                     if scrolls > 0 && !is_timed { deadline.min(self.touched_at() + LATE_ROWS) } else { deadline };
-                if sight.requested >= deadline || next.is_some() {
-                    let mut failure = obstacle.into_failure(&sight);
+                if live.requested >= deadline || next.is_some() {
+                    let mut failure = obstacle.into_failure(&live);
                     failure.error.message += &format!(" (after {scrolls} scrolls)");
                     failure.error.hint =
                         Some("say where it lies with `direction`, or which list to scroll with `within`".to_owned());
@@ -103,107 +112,59 @@ impl Run<'_> {
                     return Err(failure);
                 }
                 self.await_change(deadline).await?;
-                sight = self.calm().await?;
+                live = self.calm().await?;
                 continue;
             };
-            self.take_owed_picture().await?;
-            let mut later = self.scroll(&sight, next).await?;
-            if next.limit.is_none() && is_at_end(&later, place(&sight.tree(), next.list), next.direction) {
+            self.take_pending_screenshot().await?;
+            let mut later = self.scroll(&live, next).await?;
+            if next.limit.is_none() && is_at_end(&later, place(&live.tree(), next.list), next.direction) {
                 later = self.await_more(later).await?;
             }
-            if distance(&sight, &later, next.list) == Some(0) {
-                ends.push((place(&sight.tree(), next.list), next.direction));
+            if distance(&live, &later, next.list) == Some(0) {
+                ends.push((place(&live.tree(), next.list), next.direction));
             } else if !is_timed {
-                deadline = Instant::now() + self.patience;
+                deadline = Instant::now() + self.step.timeout;
             }
-            (sight, scrolls, last_way) = (later, scrolls + 1, Some(next.direction));
+            (live, scrolls, last_way) = (later, scrolls + 1, Some(next.direction));
         };
         if let Some(last) = last {
-            self.take_owed_picture().await?;
-            self.scroll(&sight, last).await?;
+            self.take_pending_screenshot().await?;
+            self.scroll(&live, last).await?;
             scrolls += 1;
         }
         Ok(format!("{target} is in view after {scrolls} scrolls"))
     }
 
-    /// Goes through a criterion's list from its start to its end, keeping each page; with `come_back`, returns to
-    /// about where it was.
-    pub(super) async fn scan(&mut self, check: &Check, come_back: bool) -> Result<(), Error> {
-        let mut sight = self.calm().await?;
-        let forward = |sight: &Sight| {
-            let tree = sight.tree();
-            self.witness
-                .list_to_search(check, &tree)
-                .and_then(|list| tree.get(list).scroll)
-                .unwrap_or_default()
-                .forward()
-        };
-        let (direction, mut position) = (forward(&sight), 0);
-        sight = self.run_through(check, sight, (direction.opposite(), false), &mut position, None).await?;
-        self.record(Fact::ScanStarted {});
-        // A new look, since the last one may be on record from before the scan.
-        sight = if sight.real.read == Read::Available { self.look().await? } else { sight };
-        self.keep()?;
-        sight = self.run_through(check, sight, (direction, true), &mut position, None).await?;
-        self.record(Fact::ScanFinished {});
-        if come_back {
-            self.run_through(check, sight, (direction.opposite(), false), &mut position, Some(0)).await?;
+    pub(super) async fn scroll(&mut self, live: &LiveScreen, next: Move) -> Result<LiveScreen, Error> {
+        let Move { list, direction, limit, element } = next;
+        // If that has not done it, the element is larger than the view, or something else moves it.
+        let element = element.filter(|_| self.can_scroll_directly() && self.step.direct_scrolls < MOST_DIRECT_SCROLLS);
+        if let Some(element) = element.map(|index| &live.real.elements[index]).filter(|own| !own.is_from_pixels()) {
+            self.step.direct_scrolls += 1;
+            let primitive = Primitive::ScrollIntoView { element: Box::new(element.clone()) };
+            return self.search(live, &format!("scroll {direction}"), primitive).await;
         }
-        Ok(())
-    }
-
-    /// Scrolls a list one way until its end, or until `position` has come down to `goal`.
-    async fn run_through(
-        &mut self,
-        check: &Check,
-        mut sight: Sight,
-        (direction, keep): (Direction, bool),
-        position: &mut i32,
-        goal: Option<i32>,
-    ) -> Result<Sight, Error> {
-        for _ in 0..MOST_SCROLLS {
-            let Some(list) =
-                self.witness.list_to_search(check, &sight.tree()).filter(|_| self.check_app(&sight).is_ok())
-            else {
-                break;
-            };
-            let (limit, bounds) = (goal.map(|goal| position.saturating_sub(goal)), sight.real.elements[list].bounds);
-            if is_at_end(&sight, bounds, direction) || limit.is_some_and(|left| left < SHORTEST_SCROLL) {
-                break;
-            }
-            let mut later = self.scroll(&sight, Move { list: Some(list), direction, limit }).await?;
-            if keep && (is_at_end(&later, bounds, direction) || is_blank_ahead(&later, bounds, direction)) {
-                later = self.await_more(later).await?;
-            }
-            if keep {
-                self.keep()?;
-            }
-            let moved = distance(&sight, &later, Some(list));
-            *position = position.saturating_add(moved.unwrap_or_default());
-            sight = later;
-            let has_found = keep && self.watch.as_ref().is_some_and(|watch| watch.has_found(&self.witness, check));
-            if has_found || moved == Some(0) || (moved.is_none() && (keep || goal.is_some())) {
-                break;
-            }
-        }
-        Ok(sight)
-    }
-
-    async fn scroll(&mut self, sight: &Sight, Move { list, direction, limit }: Move) -> Result<Sight, Error> {
-        self.guard.check_risk(Risk::UiMutation)?;
-        let (from, mut to) = sight.tree().scroll_path(list, direction);
+        let (from, mut to) = live.tree().scroll_path(list, direction);
         if let Some(limit) = limit.map(|limit| limit.max(SHORTEST_SCROLL)) {
             to = Point {
                 x: from.x + (to.x - from.x).clamp(-limit, limit),
                 y: from.y + (to.y - from.y).clamp(-limit, limit),
             };
         }
-        let deed = Deed {
-            purpose: Purpose::Search,
-            to: Some(to),
-            ..Deed::new(format!("scroll {direction}"), Primitive::Scroll { from, to })
-        };
-        while let Err(refusal) = self.perform(&deed, Some(sight)).await? {
+        self.search(live, &format!("scroll {direction}"), Primitive::Scroll { from, to }).await
+    }
+
+    /// Scrolls as tapproof's own doing, and reads what that led to.
+    pub(super) async fn search(
+        &mut self,
+        live: &LiveScreen,
+        verb: &str,
+        primitive: Primitive,
+    ) -> Result<LiveScreen, Error> {
+        self.guard.check_risk(Risk::UiMutation)?;
+        let to = if let Primitive::Scroll { to, .. } = primitive { Some(to) } else { None };
+        let touch = Touch { purpose: Purpose::Search, to, ..Touch::new(verb, primitive) };
+        while let Err(refusal) = self.perform(&touch, Some(live)).await? {
             if refusal.code == Code::StaleObservation {
                 break;
             }
@@ -212,42 +173,48 @@ impl Run<'_> {
         self.calm().await
     }
 
-    /// A look at a list that has come to rest and loaded what it was going to.
-    async fn calm(&mut self) -> Result<Sight, Error> {
+    pub(super) fn can_scroll_directly(&self) -> bool {
+        self.require(["scroll_to.direct".to_owned()]).is_ok()
+    }
+
+    /// Reads the screen once a list has stopped moving and finished loading.
+    pub(super) async fn calm(&mut self) -> Result<LiveScreen, Error> {
         let (began, mut earlier) = (Instant::now(), None);
         loop {
-            let sight = self.current().await?;
-            let waited = self.last_touch.at.unwrap_or(began).elapsed();
-            let is_loading = self.is_loading(&sight) && waited < self.patience.min(LOADING);
+            let live = self.current().await?;
+            let waited = self.screen.last_touch.at.unwrap_or(began).elapsed();
+            let is_loading = self.is_loading(&live) && waited < self.step.timeout.min(LOADING);
             let is_resting =
-                sight.real.settled || earlier.as_ref() == Some(&sight.look.digest) || began.elapsed() >= LATE_ROWS;
+                live.real.settled || earlier.as_ref() == Some(&live.read.digest) || began.elapsed() >= LATE_ROWS;
             if is_resting && !is_loading {
-                return Ok(sight);
+                return Ok(live);
             }
-            earlier = Some(sight.look.digest.clone());
+            earlier = Some(live.read.digest.clone());
             self.await_change(Instant::now() + STILL_FOR).await?;
         }
     }
 
     /// Gives a list that seems to have run out a moment to draw or fetch more rows.
-    async fn await_more(&mut self, mut sight: Sight) -> Result<Sight, Error> {
-        let (until, first) = (Instant::now() + MORE_ROWS, sight.look.digest.clone());
-        while sight.look.digest == first && sight.requested < until {
+    pub(super) async fn await_more(&mut self, mut live: LiveScreen) -> Result<LiveScreen, Error> {
+        let (until, first) = (Instant::now() + MORE_ROWS, live.read.digest.clone());
+        while live.read.digest == first && live.requested < until && !live.real.idle {
             self.await_change(until).await?;
-            sight = self.calm().await?;
+            live = self.calm().await?;
         }
-        Ok(sight)
+        Ok(live)
     }
 }
 
 /// The scrolls that would bring an element to the middle of each list around it, from the inside out.
-fn towards(tree: &Tree<'_>, index: usize) -> Vec<Move> {
+pub(super) fn towards(tree: &Tree<'_>, index: usize) -> Vec<Move> {
     let (own, mut moves) = (tree.get(index).bounds, Vec::new());
     for list in tree.lists_around(index) {
         let area = tree.scroll_area(list);
         let (across, down) =
             (own.centre().x.saturating_sub(area.centre().x), own.centre().y.saturating_sub(area.centre().y));
-        let is_aside = own.right() <= area.x || own.x >= area.right();
+        let is_aside = own.right() <= area.x
+            || own.x >= area.right()
+            || (own.width < area.width && (own.x < area.x || own.right() > area.right()));
         let sideways = is_aside.then_some((if across > 0 { Direction::Right } else { Direction::Left }, across));
         let upright = (down.saturating_abs() > area.height / 4)
             .then_some((if down > 0 { Direction::Down } else { Direction::Up }, down));
@@ -256,6 +223,7 @@ fn towards(tree: &Tree<'_>, index: usize) -> Vec<Move> {
             list: Some(list),
             direction,
             limit: Some(far.saturating_abs()),
+            element: Some(index),
         }));
     }
     moves
@@ -270,22 +238,26 @@ fn searches(tree: &Tree<'_>, direction: Option<Direction>, within: Option<&Selec
     let ways = |list: usize| {
         let forward = tree.get(list).scroll.unwrap_or_default().forward();
         let ways = direction.map_or(vec![forward, forward.opposite()], |direction| vec![direction]);
-        ways.into_iter().map(move |direction| Move { list: Some(list), direction, limit: None })
+        ways.into_iter().map(move |direction| Move { list: Some(list), direction, limit: None, element: None })
     };
     // Where the tree does not say what scrolls, the plan's word for it is taken.
     let says = tree.screen.elements.iter().any(|element| element.scroll.is_some());
-    let blind =
-        direction.filter(|_| !says && within.is_none()).map(|direction| Move { list: None, direction, limit: None });
+    let blind = direction.filter(|_| !says && within.is_none()).map(|direction| Move {
+        list: None,
+        direction,
+        limit: None,
+        element: None,
+    });
     lists.into_iter().flat_map(ways).chain(blind).collect()
 }
 
-/// What tells one list from another across looks.
+/// What tells one list from another across screen reads.
 fn place(tree: &Tree<'_>, list: Option<usize>) -> Rect {
     list.map_or(Rect::default(), |list| tree.get(list).bounds)
 }
 
-fn list_at(sight: &Sight, place: Rect) -> Option<usize> {
-    let elements = &sight.real.elements;
+fn list_at(live: &LiveScreen, place: Rect) -> Option<usize> {
+    let elements = &live.real.elements;
     let overlap = |&index: &usize| {
         let bounds = elements[index].bounds;
         (
@@ -296,30 +268,24 @@ fn list_at(sight: &Sight, place: Rect) -> Option<usize> {
     (0..elements.len()).filter(|&index| elements[index].scroll.is_some() && !place.is_empty()).max_by_key(overlap)
 }
 
-fn is_at_end(sight: &Sight, place: Rect, direction: Direction) -> bool {
-    list_at(sight, place).and_then(|list| sight.real.elements[list].scroll?.more(direction)) == Some(false)
+pub(super) fn is_at_end(live: &LiveScreen, place: Rect, direction: Direction) -> bool {
+    list_at(live, place).and_then(|list| live.real.elements[list].scroll?.more(direction)) == Some(false)
 }
 
-/// The part of the list that has just come into view shows nothing yet.
-fn is_blank_ahead(sight: &Sight, list: Rect, direction: Direction) -> bool {
-    let corner = if direction.is_vertical() { list.at(0.0, 0.7) } else { list.at(0.7, 0.0) };
-    let ahead = Rect::from_edges(corner.x, corner.y, list.right(), list.bottom());
-    !sight.real.elements.iter().any(|element| element.is_content() && !element.bounds.intersect(ahead).is_empty())
-}
-
-/// How far a list moved between two looks; nothing if that cannot be told.
-fn distance(before: &Sight, after: &Sight, list: Option<usize>) -> Option<i32> {
+/// How far a list moved between two reads, or `None` if that cannot be told.
+pub(super) fn distance(before: &LiveScreen, after: &LiveScreen, list: Option<usize>) -> Option<i32> {
     let (old, new) = (before.tree(), after.tree());
     match list.zip(list_at(after, place(&old, list))) {
         Some((old_list, new_list)) => shift((&old, old_list), (&new, new_list)),
-        None => (before.look.digest == after.look.digest).then_some(0),
+        None => (before.read.digest == after.read.digest).then_some(0),
     }
 }
 
 /// An endless feed has no end to reach.
-const MOST_SCROLLS: usize = 2_000;
+pub(super) const MOST_SCROLLS: usize = 2_000;
 /// A shorter drag could be taken for a tap.
-const SHORTEST_SCROLL: i32 = 40;
+pub(super) const SHORTEST_SCROLL: i32 = 40;
+const MOST_DIRECT_SCROLLS: u32 = 3;
 const LATE_ROWS: Duration = Duration::from_secs(1);
 const MORE_ROWS: Duration = Duration::from_millis(300);
 const LOADING: Duration = Duration::from_secs(5);

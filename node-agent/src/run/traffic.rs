@@ -1,25 +1,29 @@
 //! A task's traffic: leasing its device's listener, setting rules, and the only way in which an exchange leaves the
 //! proxy, which is redacted.
 
+use serde_json::Value;
 use std::{sync::Arc, time::Duration};
 
 use tapproof_driver::Primitive;
-use tapproof_model::{
-    device::Platform,
-    doubt::{Doubt, DoubtKind},
-    error::{Code, Error},
-    event::{Blob, Fact},
-    plan::Action,
+use tapproof_plan::{
+    Action, Check,
     policy::Risk,
     template,
     traffic::{Address, Exchange, FaultKind, UrlPattern, json::Json, redact::Redactor},
 };
+use tapproof_protocol::event::Fact;
 use tapproof_proxy::{Lease, Listener, Recorded, Tally};
+use tapproof_screen::doubt::{Doubt, DoubtKind};
+use tapproof_types::{
+    device::Platform,
+    error::{Code, Error},
+    ids::Blob,
+};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Run, unfilled};
 
-/// It lasts from the task's first step on a device to its end there.
+/// A task's traffic state, which lasts from its first step on a device to its end there.
 pub(crate) struct Traffic {
     lease: Lease,
     listener: Arc<Listener>,
@@ -46,7 +50,7 @@ impl Run<'_> {
     /// If the plan is about traffic at all, the device is behind the proxy from the start, and the criteria's
     /// requests are recorded from then on.
     pub(super) async fn begin_traffic(&mut self) -> Result<(), Error> {
-        let (plan, device) = (&self.segment.plan, self.segment.span.device.as_deref());
+        let (plan, device) = (&self.segment.plan, self.segment.device.as_deref());
         // A value that is yet to be captured could be anything.
         let open = |url: &str| template::fill(&url.to_owned(), |_| Some("*".to_owned())).map_err(unfilled);
         let urls: Vec<String> = plan.urls_on(device).map(open).collect::<Result<_, _>>()?;
@@ -59,14 +63,17 @@ impl Run<'_> {
         let requests_before = listener.requests();
         let (began, lease) = (Instant::now(), listener.lease());
         urls.iter().try_for_each(|url| lease.foresee(url))?;
-        for (url, method) in plan.checks_on(device).filter_map(|check| check.requests()) {
-            lease.watch(None, &open(url)?, method)?;
+        for (check, (url, method)) in plan.checks_on(device).filter_map(|check| Some((check, check.requests()?))) {
+            match request_body(check) {
+                Some(body) => lease.watch_bodies(&open(url)?, method, body)?,
+                None => lease.watch(None, &open(url)?, method)?,
+            }
         }
         let patterns = urls.iter().filter_map(|url| url.parse().ok()).collect();
-        let opening = plan.steps.iter().find(|step| step.device.as_deref() == device && !prepares(&step.action));
+        let opening = plan.steps_on(device).find(|step| !prepares(&step.action));
         let restarts = opening.is_some_and(|step| matches!(&step.action, Action::LaunchApp(launch) if !launch.resume));
         let since = (!restarts).then_some(began);
-        self.traffic = Some(Traffic {
+        self.task.traffic = Some(Traffic {
             lease,
             listener,
             requests_before,
@@ -80,7 +87,7 @@ impl Run<'_> {
 
     /// An `intercept` or `watch_traffic` step.
     pub(super) fn set_rule(&mut self, index: usize, action: &Action) -> Result<String, Error> {
-        let (Some(traffic), Some((url, method))) = (&mut self.traffic, action.requests()) else {
+        let (Some(traffic), Some((url, method))) = (&mut self.task.traffic, action.requests()) else {
             return Err(Error::new(Code::Internal, "the device is not behind the proxy"));
         };
         traffic.patterns.extend(url.parse());
@@ -94,23 +101,33 @@ impl Run<'_> {
     /// Puts on record the exchanges that have ended. One that could not be changed ends the task.
     pub(super) fn record_traffic(&mut self) -> Result<(), Error> {
         self.record_exchanges()?;
-        let unchangeable = self.traffic.as_ref().and_then(|traffic| traffic.unchangeable.clone());
-        unchangeable.filter(|_| !self.is_over).map_or(Ok(()), Err)
+        let unchangeable = self.task.traffic.as_ref().and_then(|traffic| traffic.unchangeable.clone());
+        unchangeable.filter(|_| !self.screen.is_gathering).map_or(Ok(()), Err)
     }
 
     fn record_exchanges(&mut self) -> Result<(), Error> {
-        let Some(traffic) = &mut self.traffic else { return Ok(()) };
+        let Some(traffic) = &mut self.task.traffic else { return Ok(()) };
         let mut ended = traffic.lease.take();
         ended.retain(|recorded| traffic.since.is_some_and(|since| recorded.requested >= since));
         if ended.is_empty() {
             return Ok(());
         }
-        let filled =
-            self.witness.checks().filter_map(|check| self.witness.fill(check).ok()?.requests()?.0.parse().ok());
+        let filled = self
+            .task
+            .history
+            .checks()
+            .filter_map(|check| self.task.history.fill(check).ok()?.requests()?.0.parse().ok());
         let patterns: Vec<UrlPattern> = filled.chain(traffic.patterns.iter().cloned()).collect();
-        let settings = self.node.proxy.settings();
+        let history = &self.task.history;
+        let bodies = history.checks().filter_map(|check| request_body(&history.fill(check).ok()?).cloned());
+        let (request_bodies, settings): (Vec<Value>, _) = (bodies.collect(), self.node.proxy.settings());
         for Recorded { mut exchange, requested, body } in ended {
-            let redactor = Redactor { masker: self.masker, keys: &settings.redact_keys, patterns: &patterns };
+            let redactor = Redactor {
+                masker: self.masker,
+                keys: &settings.redact_keys,
+                patterns: &patterns,
+                request_bodies: &request_bodies,
+            };
             redactor.exchange(&mut exchange);
             exchange.requested_ms = self.node.ms_at(requested);
             if let Some(json) = body.as_deref().and_then(Json::of_body) {
@@ -125,7 +142,7 @@ impl Run<'_> {
 
     /// Where the proxy failed the app, the screen may be showing that and not what the plan tests.
     fn weigh_fault(&mut self, exchange: &Exchange) {
-        let (Some(fault), Some(traffic)) = (&exchange.fault, &mut self.traffic) else { return };
+        let (Some(fault), Some(traffic)) = (&exchange.fault, &mut self.task.traffic) else { return };
         let is_ignored = || {
             let mut patterns =
                 self.segment.plan.ignore_requests.iter().filter_map(|url| url.parse::<UrlPattern>().ok());
@@ -158,21 +175,21 @@ impl Run<'_> {
     /// Waits for each `intercept` to be applied, since a screen from before then says nothing about the change.
     /// Whether they were is for the judge to say.
     pub(super) async fn await_traffic(&mut self) -> Result<(), Error> {
-        let held = self.segment.plan.steps.iter().filter_map(|step| match &step.action {
+        let held = self.segment.plan.all_steps().filter_map(|step| match &step.action {
             Action::Intercept(intercept) if !intercept.only_delays() => intercept.delay_ms,
             _ => None,
         });
-        let patience = Duration::from_millis(self.segment.plan.timeout_ms.saturating_add(held.max().unwrap_or(0)));
-        let deadline = Instant::now() + patience.min(super::LONGEST_BUDGET);
+        let timeout = Duration::from_millis(self.segment.plan.timeout_ms.saturating_add(held.max().unwrap_or(0)));
+        let deadline = Instant::now() + timeout.min(super::LONGEST_BUDGET);
         loop {
             self.record_traffic()?;
-            let waits = self.witness.awaits_traffic() && Instant::now() < deadline;
-            let Some(traffic) = self.traffic.as_ref().filter(|_| waits) else { return Ok(()) };
-            if self.witness.watches_for_text() {
-                self.look().await?;
+            let waits = self.task.history.awaits_traffic() && Instant::now() < deadline;
+            let Some(traffic) = self.task.traffic.as_ref().filter(|_| waits) else { return Ok(()) };
+            if self.task.history.watches_for_text() {
+                self.read_screen().await?;
                 self.await_change(deadline).await?;
             } else {
-                self.halt.unless(timeout_at(deadline, traffic.lease.news())).await?.ok();
+                self.stop_signal.unless(timeout_at(deadline, traffic.lease.news())).await?.ok();
             }
         }
     }
@@ -183,7 +200,7 @@ impl Run<'_> {
         if let Err(error) = self.record_exchanges() {
             self.doubt(doubt(format!("some requests were not recorded: {error}"), "run the plan again"));
         }
-        let Some(traffic) = self.traffic.take() else { return };
+        let Some(traffic) = self.task.traffic.take() else { return };
         let Tally { repeats, overflow, from_strangers, from_unknown } = traffic.lease.tally();
         if overflow > 0 {
             let message =
@@ -199,7 +216,7 @@ impl Run<'_> {
                            only as it starts, or ignores it";
             // No criterion holds for want of a request, and an `intercept` that met none was never applied. But a
             // phone's refused writes are known only from what is watched, and its app can go round the proxy.
-            let mut steps = self.segment.plan.steps.iter().filter(|step| step.device == self.segment.span.device);
+            let mut steps = self.segment.plan.steps_on(self.segment.device.as_deref());
             let watches = steps.any(|step| matches!(step.action, Action::WatchTraffic { .. }));
             if watches && !matches!(self.device.info().platform, Platform::Web | Platform::Mock) {
                 let hint = "begin with `launch_app`; if the app sends nothing here, take `watch_traffic` out";
@@ -217,7 +234,11 @@ impl Run<'_> {
     }
 }
 
-/// It readies the device, and asks nothing of the app.
+fn request_body(check: &Check) -> Option<&Value> {
+    if let Check::RequestSeen { request_body, .. } = check { request_body.as_ref() } else { None }
+}
+
+/// Whether this action only prepares the device, and asks nothing of the app.
 fn prepares(action: &Action) -> bool {
     action.requests().is_some()
         || matches!(
@@ -227,8 +248,13 @@ fn prepares(action: &Action) -> bool {
                 | Action::SetPermission { .. }
                 | Action::SetOrientation { .. }
                 | Action::SetLocation { .. }
+                | Action::UninstallApp { .. }
+                | Action::ClearKeychain {}
+                | Action::SetClipboard { .. }
+                | Action::SetDarkMode { .. }
+                | Action::AddMedia { .. }
         )
 }
 
-/// Of faults on the way. The result's `exchanges` have them all.
+/// The most doubts that are raised for faults in the proxy's requests. The result's `exchanges` have all the faults.
 const MOST_DOUBTS: usize = 5;

@@ -3,30 +3,33 @@
 use std::time::Duration;
 
 use tapproof_driver::Primitive;
-use tapproof_model::{
+use tapproof_plan::{
+    password,
+    secret::Secrets,
+    template::{self, Piece},
+    totp,
+};
+use tapproof_protocol::event::Fact;
+use tapproof_screen::{
+    Element, Read, Role,
     act::{
         Use,
         read_back::{ReadBack, focused_field, read_again, read_back, same_field, touched_fields},
         unread,
     },
     doubt::{Doubt, DoubtKind},
-    error::{Code, Error},
-    event::Fact,
-    password,
-    screen::{Element, Read, Role},
-    selector::Target,
-    template::{self, Piece},
+    selector::{Selector, Target},
     text::quote,
-    totp,
 };
+use tapproof_types::error::{Code, Error};
 use tokio::time::Instant;
 
 use super::{
     Ended, Run,
     act::{Failure, Obstacle, aim},
-    look::Sight,
+    read::LiveScreen,
     steps::{focused_control, forgive},
-    touch::Deed,
+    touch::Touch,
     unfilled,
 };
 
@@ -39,37 +42,48 @@ impl Run<'_> {
         (clear, verify): (bool, bool),
         optional: bool,
     ) -> Result<Ended, Error> {
-        let field = match self.focus(target, verify).await {
+        match self.set_instead(template, target).await {
+            Ok(None) => {}
+            set => return forgive(optional, set.map(Option::unwrap_or_default)),
+        }
+        let field = match self.focus(target, verify && !self.step.is_of_flow).await {
             Ok(field) => field,
             Err(failure) => return forgive(optional, Err(failure)),
         };
-        let locate = |sight: &Sight| {
-            field.as_ref().and_then(|field| same_field(field, &sight.real)).or_else(|| focused_field(&sight.real))
+        let locate = |live: &LiveScreen| {
+            field.as_ref().and_then(|field| same_field(field, &live.real)).or_else(|| focused_field(&live.real))
         };
         if clear {
             self.clear(&locate).await?;
         }
-        let shown: String = self.witness.fill(&template.to_owned()).map_err(unfilled)?;
+        let shown: String = self.task.history.fill(&template.to_owned()).map_err(unfilled)?;
         if shown.is_empty() {
+            return Ok(Ended::Done("typed nothing".to_owned()));
+        }
+        // Maestro types into nothing without a word.
+        if self.step.is_of_flow
+            && self.task.history.shows_requests()
+            && !self.current().await?.real.elements.iter().any(|own| own.focused)
+        {
+            self.doubt(Doubt::new(DoubtKind::WeakPass, "nothing had the focus, so nothing was typed"));
             return Ok(Ended::Done("typed nothing".to_owned()));
         }
         let (text, secret) = self.real_text(template)?;
         if secret.is_some() {
             self.driver.check_secret(&text)?;
         }
-        let plan = |sight: &Sight| {
-            keeps_focus(sight, locate(sight))?;
-            let is_password = locate(sight).is_some_and(|at| sight.real.elements[at].role == Role::SecureTextField);
+        let plan = |live: &LiveScreen| {
+            keeps_focus(live, locate(live))?;
+            let is_password = locate(live).is_some_and(|at| live.real.elements[at].role == Role::SecureTextField);
             let words = if is_password && secret.is_none() { password::MARKER.to_owned() } else { quote(&shown) };
-            let verb = format!("type {words}{}", if locate(sight).is_some() { " into" } else { "" });
-            let control =
-                focused_control(sight).filter(|_| locate(sight).is_none() && text.contains([' ', '\n', '\r']));
-            let typing = Deed::on_focus(verb, Primitive::Type { text: text.clone() }, sight, locate(sight).or(control));
-            Ok(Some(Deed { presses: control.is_some(), ..typing }))
+            let verb = format!("type {words}{}", if locate(live).is_some() { " into" } else { "" });
+            let control = focused_control(live).filter(|_| locate(live).is_none() && text.contains([' ', '\n', '\r']));
+            let typing = Touch::on_focus(verb, Primitive::Type { text: text.clone() }, live, locate(live).or(control));
+            Ok(Some(Touch { presses: control.is_some(), ..typing }))
         };
-        // The masker must know where a secret goes before the first look at it, even if typing breaks off.
+        // The masker must know where a secret goes before the first read that shows it, even if typing breaks off.
         let (_, ready) = self.await_seen(|_| Ok(())).await?;
-        self.typing = secret.clone().map(|name| (ready.real.clone(), locate(&ready), name));
+        self.screen.typing = secret.clone().map(|name| (ready.real.clone(), locate(&ready), name));
         if let Some(front) = ready.real.app.as_ref().filter(|_| secret.is_some()) {
             self.masker.learn_app(&front.app_id);
         }
@@ -84,21 +98,46 @@ impl Run<'_> {
             });
         }
         let (done, before) = self.act(plan).await?;
+        self.step.is_ending = true;
         self.read_back(&text, (&before, locate(&before)), verify, secret.is_some()).await?;
-        self.typing = None;
+        self.screen.typing = None;
         Ok(Ended::Done(done))
     }
 
-    /// Gets the focus into the field, and returns it; nothing where the tree shows no field to type into.
+    /// A date or time field takes no text, and is set as by `select`. `None` for any other target.
+    async fn set_instead(&mut self, template: &str, target: Option<&Target>) -> Result<Option<String>, Failure> {
+        let can_set = self.require(["select".to_owned()]).is_ok() && self.task.history.shows_requests();
+        let is_plain = can_set && !template.is_empty() && Secrets::named_in(&template).is_empty();
+        let picker = |live: &LiveScreen| {
+            let (tree, focused) = (live.tree(), || live.real.elements.iter().rposition(|element| element.focused));
+            let named = target.map_or(Ok(focused()), |target| aim(live, target, Use::Type).map(|aim| aim.element))?;
+            // One that the page draws itself has text, and may take keys.
+            let is_native = |&index: &usize| {
+                tree.get(index).role == Role::Picker
+                    && tree.get(index).value.is_some()
+                    && tree.content(index).is_empty()
+            };
+            Ok(named.map(|index| tree.unit(index)).filter(is_native))
+        };
+        let Some(index) = (if is_plain { self.await_seen(picker).await? } else { return Ok(None) }).0 else {
+            return Ok(None);
+        };
+        let by_place = Selector { nth: Some(index), ..Selector::default() };
+        let (selector, text) =
+            (target.and_then(Target::selector).unwrap_or(&by_place), self.filled(&template.to_owned())?);
+        Box::pin(self.select(selector, &text)).await.map(Some)
+    }
+
+    /// Focuses the field and returns it, or `None` if the tree shows no field to type into.
     async fn focus(&mut self, target: Option<&Target>, needs_field: bool) -> Result<Option<Element>, Failure> {
         let (mut wanted, mut earlier) = (None, None);
         if let Some(target) = target {
-            let plan = |sight: &Sight| {
-                let aim = aim(sight, target, Use::Type)?;
+            let plan = |live: &LiveScreen| {
+                let aim = aim(live, target, Use::Type)?;
                 let has_focus = aim.element.is_some()
-                    && aim.element.map(|index| sight.tree().unit(index)) == focused_field(&sight.real);
+                    && aim.element.map(|index| live.tree().unit(index)) == focused_field(&live.real);
                 // A ref needs the tap all the same, for the selector that its record carries.
-                Ok(Some(Deed::tap(sight, aim, target, 1, None)).filter(|tap| !has_focus || tap.by_ref))
+                Ok(Some(Touch::tap(live, aim, target, 1, None)).filter(|tap| !has_focus || tap.by_ref))
             };
             let (_, from) = self.act(plan).await?;
             let unit =
@@ -108,10 +147,10 @@ impl Run<'_> {
                 .filter(|&index| Some(index) != unit)
                 .map(|index| from.real.elements[index].clone());
         }
-        let blind_from = Instant::now() + FOCUS_WAIT.min(self.patience);
+        let blind_from = Instant::now() + FOCUS_WAIT.min(self.step.timeout);
         let never_tells = tapproof_driver::hides_focus(self.driver);
-        let find = |sight: &Sight| {
-            let screen = &sight.real;
+        let find = |live: &LiveScreen| {
+            let screen = &live.real;
             let locate = |field: &Option<Element>| same_field(field.as_ref()?, screen);
             match focused_field(screen) {
                 // A tap may open another field, as a search bar's does; but not leave the focus where it was.
@@ -120,11 +159,11 @@ impl Run<'_> {
                 }
                 // Some platforms never say which field has the focus.
                 None if (screen.keyboard.is_some() || never_tells && screen.read == Read::Available)
-                    && sight.requested >= blind_from =>
+                    && live.requested >= blind_from =>
                 {
                     Ok(wanted.clone())
                 }
-                None if wanted.is_none() && !needs_field && sight.requested >= blind_from => Ok(None),
+                None if wanted.is_none() && !needs_field && live.requested >= blind_from => Ok(None),
                 _ if screen.read != Read::Available => Err(Obstacle::Other(unread(screen))),
                 _ if wanted.is_some() => Err(Obstacle::Other(Error::new(
                     Code::ElementNotReady,
@@ -140,16 +179,21 @@ impl Run<'_> {
         Ok(self.await_seen(find).await?.0)
     }
 
-    async fn clear(&mut self, locate: &impl Fn(&Sight) -> Option<usize>) -> Result<(), Error> {
-        let content = |sight: &Sight| sight.real.elements[locate(sight)?].value.clone();
-        let plan = |sight: &Sight| {
-            keeps_focus(sight, locate(sight))?;
-            let length = content(sight).map_or(UNKNOWN_LENGTH, |content| content.chars().count());
+    pub(super) async fn clear(&mut self, locate: &impl Fn(&LiveScreen) -> Option<usize>) -> Result<(), Error> {
+        // A field that nobody sees only takes the keys for an editor, and holds none of its text.
+        let content = |live: &LiveScreen| {
+            let (tree, index) = (live.tree(), locate(live)?);
+            let field = tree.get(index);
+            field.value.clone().filter(|value| !value.is_empty() || tree.is_visible(index))
+        };
+        let plan = |live: &LiveScreen| {
+            keeps_focus(live, locate(live))?;
+            let length = content(live).map_or(UNKNOWN_LENGTH, |content| content.chars().count());
             Ok((length > 0)
-                .then(|| Deed::on_focus("clear".to_owned(), Primitive::Clear { length }, sight, locate(sight))))
+                .then(|| Touch::on_focus("clear".to_owned(), Primitive::Clear { length }, live, locate(live))))
         };
         self.act(plan).await?;
-        let is_cleared = |sight: &Sight| match content(sight) {
+        let is_cleared = |live: &LiveScreen| match content(live) {
             Some(rest) if !is_blank(&rest) => {
                 let message = format!("the field still holds {} characters after it was cleared", rest.chars().count());
                 Err(Obstacle::Other(Error::new(Code::InputLost, message)))
@@ -172,7 +216,9 @@ impl Run<'_> {
             };
             let unset = || unfilled(template::TemplateError::Unset(name.to_owned()));
             let Some((kind @ ("secret" | "totp"), key)) = name.split_once('.') else {
-                text += self.witness.captured.get(name).ok_or_else(unset)?;
+                let (value, first) = self.reveal(&self.cursor.values().text(name).ok_or_else(unset)?);
+                text += &value;
+                secret = secret.or(first);
                 continue;
             };
             let mut value = self.segment.secrets.get(key).ok_or_else(unset)?.to_owned();
@@ -195,12 +241,12 @@ impl Run<'_> {
     async fn read_back(
         &mut self,
         text: &str,
-        (before, field): (&Sight, Option<usize>),
+        (before, field): (&LiveScreen, Option<usize>),
         verify: bool,
         is_secret: bool,
     ) -> Result<(), Error> {
-        let deadline = Instant::now() + self.patience.min(READ_BACK_WAIT);
-        let read = |after: &Sight| match field {
+        let deadline = Instant::now() + self.step.timeout.min(READ_BACK_WAIT);
+        let read = |after: &LiveScreen| match field {
             None => ReadBack::Unreadable("the tree shows no field"),
             Some(_) if matches!(after.real.read, Read::Unavailable | Read::Timeout) => {
                 ReadBack::Unreadable("the screen could not be read")
@@ -208,10 +254,10 @@ impl Run<'_> {
             Some(field) => read_back(text, &before.real, field, &after.real),
         };
         let (mut outcome, mut after) = loop {
-            let after = self.look().await?;
+            let after = self.read_screen().await?;
             let outcome = read(&after);
             let may_yet_come = field.is_some() && matches!(outcome, ReadBack::Differs(_) | ReadBack::Unreadable(_));
-            if !verify || after.requested >= deadline || !may_yet_come {
+            if !verify || after.requested >= deadline || !may_yet_come || after.real.is_asleep() {
                 break (outcome, after);
             }
             self.await_change(deadline).await?;
@@ -221,7 +267,7 @@ impl Run<'_> {
         if let Some(field) = field.filter(|_| verify && outcome == ReadBack::Arrived) {
             while !after.real.pending.is_empty() && after.requested < settled {
                 self.await_change(settled).await?;
-                after = self.look().await?;
+                after = self.read_screen().await?;
                 outcome = read_again(text, &before.real, field, &after.real);
                 if matches!(outcome, ReadBack::Differs(_)) {
                     break;
@@ -230,13 +276,19 @@ impl Run<'_> {
         }
         self.keep()?;
         let fields = touched_fields(&before.real, field, &after.real);
-        let is_masked = is_secret || fields.iter().any(|&index| after.look.screen.elements[index].masked);
+        let is_masked = is_secret || fields.iter().any(|&index| after.read.screen.elements[index].masked);
         self.record(Fact::Typed { fields });
         match outcome {
             _ if !verify => self.limitation("typed text was not read back: the step has `read_back: false`"),
             ReadBack::Arrived => {}
             ReadBack::Taken => {
                 self.limitation("typed text was not read back: the app took it, and the field was gone or empty")
+            }
+            ReadBack::Unreadable(why) if self.step.is_of_flow => {
+                self.limitation(&format!("typed text could not be read back: {why}"));
+            }
+            ReadBack::Differs(_) if self.step.is_of_flow => {
+                self.doubt(Doubt::new(DoubtKind::WeakPass, "the field lost some of what was typed, or added to it"));
             }
             ReadBack::Unreadable(why) => {
                 self.doubt(Doubt::new(DoubtKind::UncheckedValue, format!("typed text could not be read back: {why}")));
@@ -255,16 +307,17 @@ impl Run<'_> {
 }
 
 /// Keys go to the focus, so a field that took it meanwhile, as a late autofocus does, would get what was not for it.
-fn keeps_focus(sight: &Sight, field: Option<usize>) -> Result<(), Obstacle> {
-    let Some(other) = focused_field(&sight.real).filter(|&focused| Some(focused) != field) else { return Ok(()) };
-    let message = format!("{} took the focus away, so nothing was typed", sight.tree().describe(other));
+fn keeps_focus(live: &LiveScreen, field: Option<usize>) -> Result<(), Obstacle> {
+    let Some(other) = focused_field(&live.real).filter(|&focused| Some(focused) != field) else { return Ok(()) };
+    let message = format!("{} took the focus away, so nothing was typed", live.tree().describe(other));
     Err(Obstacle::Other(Error::new(Code::ElementNotReady, message)))
 }
 
-/// Empty but for what a field keeps there itself: a mask's punctuation, a zero, a dialling code.
+/// Empty but for what a field keeps there itself: a mask's punctuation or `MM/DD/YYYY`, a zero, a dialling code.
 fn is_blank(content: &str) -> bool {
     let kept = || content.chars().filter(|c| c.is_alphanumeric() || *c == '•');
-    kept().all(|c| c == '0') || (content.starts_with('+') && kept().count() <= 3)
+    let is_date_mask = content.contains(['/', '.', '-']) && kept().all(|c| "dmyDMY".contains(c));
+    is_date_mask || kept().all(|c| c == '0') || (content.starts_with('+') && kept().count() <= 3)
 }
 
 const FOCUS_WAIT: Duration = Duration::from_millis(300);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
 /// Why this device cannot run a plan that another could. It travels in the error's `details`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! An action lands on the one right element, at most once.
 
-use tapproof_model::{protocol::Request, task::StepStatus};
+use tapproof_protocol::{Request, task::StepStatus};
 
 use crate::lab::{Lab, assert_ends, assert_verified, plan, plan_on, run};
 

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use tapproof_driver::{Driver, Primitive, Progress, Provider, Undelivered, route::Listener};
 use tapproof_mock::MockProvider;
-use tapproof_model::{
+use tapproof_protocol::task::StepStatus;
+use tapproof_screen::Screen;
+use tapproof_types::{
     device::{Capability, DeviceInfo, Diagnosis, LogEntry},
     error::Error,
     ids::DeviceId,
-    screen::Screen,
-    task::StepStatus,
 };
 
 use crate::lab::{Lab, assert_ends, assert_verified, plan};

@@ -1,6 +1,7 @@
 //! The ways in which a phone's screen can hide that an input failed, on the mock.
 
-use tapproof_model::{doubt::DoubtKind, task::TaskResult};
+use tapproof_protocol::task::TaskResult;
+use tapproof_screen::doubt::DoubtKind;
 
 use crate::lab::{Lab, assert_ends, assert_verified, plan, plan_on, run};
 

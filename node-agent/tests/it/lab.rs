@@ -12,19 +12,19 @@ use tapproof_config::{Home, Settings};
 use tapproof_driver::Provider;
 use tapproof_judge::judge;
 use tapproof_link::{InviteOptions, Keyring, Link, Links, Message, Network, Role, sim::SimNetwork};
+use tapproof_loader::NoFiles;
 use tapproof_mock::{MockProvider, Phone};
-use tapproof_model::{
-    device::DeviceKind,
-    error::Error,
-    event::{Chain, Event},
-    ids::Digest,
-    plan::Plan,
+use tapproof_plan::{
+    Plan,
     policy::{Policy, Risk},
-    protocol::{Inventory, Observation, Reply, Request, Segment},
     secret::Secrets,
-    source::{self, NoFiles},
+};
+use tapproof_protocol::{
+    Inventory, Observation, Reply, Request, Segment,
+    event::{Chain, Event},
     task::{Placement, TaskRecord, TaskResult},
 };
+use tapproof_types::{device::DeviceKind, error::Error, ids::Digest};
 
 pub(crate) struct Lab {
     pub(crate) phone: Phone,
@@ -37,6 +37,8 @@ pub(crate) struct Lab {
 
 pub(crate) struct Controller {
     pub(crate) link: Link,
+    /// The one that it leases.
+    pub(crate) device: &'static str,
     pub(crate) policy: Policy,
     pub(crate) approved: BTreeSet<Risk>,
     pub(crate) secrets: Secrets,
@@ -157,6 +159,7 @@ impl Controller {
         network.join(&token, None).await.unwrap();
         Self {
             link: links.recv().await.unwrap(),
+            device: "mock-device-1",
             policy: Policy::default(),
             approved: BTreeSet::new(),
             secrets: Secrets::default(),
@@ -218,28 +221,31 @@ impl Controller {
     }
 
     pub(crate) async fn lease(&mut self, plan: &str) -> Result<Task, Error> {
-        self.lease_for(source::load("plan.yaml", plan.as_bytes(), &Default::default(), &NoFiles).unwrap()).await
+        self.lease_for(tapproof_loader::load("plan.yaml", plan.as_bytes(), &Default::default(), &NoFiles).unwrap())
+            .await
     }
 
     pub(crate) async fn lease_for(&mut self, plan: Plan) -> Result<Task, Error> {
         let id = format!("task-{}", self.serial);
-        let (lease, device) = (id.parse::<tapproof_model::ids::LeaseId>().unwrap(), "mock-device-1".parse().unwrap());
+        let (lease, device) = (id.parse::<tapproof_types::ids::LeaseId>().unwrap(), self.device.parse().unwrap());
         let request = Request::Lease { lease: lease.clone(), device, ttl_ms: 5_000, holder: id.clone() };
         let Reply::Leased { epoch, device } = self.ask(request).await? else { panic!("not a lease") };
         let mut record = TaskRecord::new(id.parse().unwrap(), plan.clone(), jiff::Timestamp::UNIX_EPOCH);
         record.placements.push(Placement { name: None, node: "node".into(), device, lease: lease.clone(), epoch });
         let segment = Segment {
+            states: Default::default(),
             task_id: record.task_id.clone(),
             number: 0,
             lease,
             epoch,
-            span: plan.spans().remove(0),
+            device: None,
             grant: self.policy.authorize(&plan, |_| DeviceKind::Virtual, &self.approved).unwrap(),
             budget_ms: plan.budgets.max_duration_ms,
-            captured: Default::default(),
+            journal: Vec::new(),
+            continues: false,
+            credentials: Default::default(),
             secrets: self.secrets.clone(),
             release: true,
-            stop: None,
             plan,
         };
         self.lines.clear();
@@ -268,7 +274,7 @@ impl Controller {
 
     pub(crate) fn judge(&self, record: &TaskRecord, events: &[Event]) -> TaskResult {
         let mut screens = |digest: &Digest| Some(Arc::new(serde_json::from_slice(self.blobs.get(digest)?).unwrap()));
-        judge(record, events, &mut screens, jiff::Timestamp::UNIX_EPOCH)
+        judge(record, events, &mut screens, &|digest| self.blobs.get(digest).cloned(), jiff::Timestamp::UNIX_EPOCH)
     }
 
     pub(crate) async fn result(&mut self, task: &Task) -> TaskResult {

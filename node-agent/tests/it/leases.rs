@@ -11,12 +11,14 @@ use std::{
 use async_trait::async_trait;
 use tapproof_driver::{Driver, Progress, Provider};
 use tapproof_mock::MockProvider;
-use tapproof_model::{
+use tapproof_protocol::{
+    Reply, Request,
+    task::{StepStatus, TaskRecord, TaskResult},
+};
+use tapproof_types::{
     device::{DeviceInfo, DeviceStatus, Diagnosis},
     error::{Code, Error},
     ids::DeviceId,
-    protocol::{Reply, Request},
-    task::{StepStatus, TaskRecord, TaskResult},
 };
 use tokio::time::sleep;
 

@@ -1,11 +1,8 @@
 //! The node checks the grant and its owner's policy against what is really on screen. The stricter side wins.
 
-use tapproof_model::{
-    error::Code,
-    policy::Risk,
-    protocol::{Reply, Request},
-    task::StepStatus,
-};
+use tapproof_plan::policy::Risk;
+use tapproof_protocol::{Reply, Request, task::StepStatus};
+use tapproof_types::error::Code;
 
 use crate::lab::{Lab, assert_ends, assert_verified, plan, plan_on};
 
@@ -115,10 +112,11 @@ async fn a_screen_over_the_owners_limit_names_the_setting() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_segment_runs_only_as_its_plan_is_cut() {
+async fn a_segment_runs_only_from_a_place_that_its_plan_leads_to() {
     let mut lab = Lab::start("").await;
     let mut task = lab.controller.lease(&plan("tap: About", "text_present: About")).await.unwrap();
-    task.segment.span.steps = 1..3;
-    assert_eq!(lab.controller.send(&task).await.unwrap_err().code, Code::InvalidRequest);
+    task.segment.journal = vec![tapproof_protocol::event::Fact::StepStarted { index: 1, path: None }];
+    lab.controller.send(&task).await.unwrap();
+    assert_eq!(lab.controller.result(&task).await.error.unwrap().code, Code::InvalidRequest);
     assert!(lab.phone.record().is_empty());
 }

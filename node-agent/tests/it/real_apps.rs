@@ -1,11 +1,9 @@
 //! Banners, prompts, toasts, lists and controls, each with a twin in which the app is broken.
 
-use tapproof_model::{
-    event::Blob,
-    plan::{Action, Build, BuildKind},
-    protocol::{Reply, Request},
-    source::{self, NoFiles},
-};
+use tapproof_loader::NoFiles;
+use tapproof_plan::{Action, Build, BuildKind};
+use tapproof_protocol::{Reply, Request};
+use tapproof_types::ids::Blob;
 
 use crate::lab::{Lab, assert_ends, assert_verified, plan, plan_on, run};
 
@@ -147,9 +145,13 @@ async fn a_build_is_sent_and_installed_once_and_named_in_the_result() {
         let blob = Blob::of(content);
         let build =
             Build { path: "app.apk".into(), kind: BuildKind::Apk, digest: blob.digest.clone(), bytes: blob.bytes };
-        let mut plan =
-            source::load("plan.yaml", plan("", "text_present: Settings").as_bytes(), &Default::default(), &NoFiles)
-                .unwrap();
+        let mut plan = tapproof_loader::load(
+            "plan.yaml",
+            plan("", "text_present: Settings").as_bytes(),
+            &Default::default(),
+            &NoFiles,
+        )
+        .unwrap();
         plan.steps.insert(0, Action::InstallApp(build.clone()).into());
         let missing = lab.controller.ask(Request::OfferBuilds { digests: vec![blob.digest.clone()] }).await.unwrap();
         assert_eq!(missing == Reply::Missing { digests: Vec::new() }, round % 2 == 1);

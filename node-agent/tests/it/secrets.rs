@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tapproof_model::task::EvidenceKind;
+use tapproof_protocol::task::EvidenceKind;
 use tokio::time::sleep;
 
 use crate::lab::{Lab, assert_ends, assert_verified, plan, plan_on};

@@ -1,10 +1,10 @@
 //! A task is verified only when fresh evidence shows the outcome.
 
-use tapproof_model::{
+use tapproof_protocol::{
     event::{Event, Fact},
-    ids::Epoch,
     task::{EvidenceKind, StepStatus},
 };
+use tapproof_types::ids::Epoch;
 
 use crate::lab::{Lab, assert_ends, assert_verified, plan, run};
 
@@ -166,7 +166,7 @@ async fn the_judge_does_not_take_the_word_of_the_node() {
             true
         }),
         ("looks dropped between those kept", &|event| {
-            if let Fact::Observed { look, .. } = &mut event.fact {
+            if let Fact::Observed { number: look, .. } = &mut event.fact {
                 *look *= 2;
             }
             true

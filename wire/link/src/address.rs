@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use tapproof_model::text::quote;
+use tapproof_screen::text::quote;
 
 use crate::{Cause, LinkError};
 

@@ -5,10 +5,8 @@ use std::fmt::Display;
 use quinn::{ConnectionError, TransportErrorCode, VarInt};
 use rustls::AlertDescription;
 use serde::Serialize;
-use tapproof_model::{
-    error::{Code, Error},
-    text::printable,
-};
+use tapproof_screen::text::printable;
+use tapproof_types::error::{Code, Error};
 
 /// The message is worded to read correctly on either side of a link.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,6 +1,7 @@
 //! The way in for `fuzz/`, since the frames of a handshake are private to this crate.
 
-use tapproof_model::event::{Blob, Event};
+use tapproof_protocol::event::Event;
+use tapproof_types::ids::Blob;
 
 use crate::{
     Message, frame,

@@ -6,24 +6,17 @@
 mod folder;
 mod trust;
 
-use std::{
-    collections::BTreeSet,
-    fmt,
-    net::SocketAddr,
-    path::Path,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::BTreeSet, fmt, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use data_encoding::HEXLOWER;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use self::folder::{Cached, Folder};
 pub(crate) use self::trust::{Admission, Applicant, Trust, revoked_by};
 use crate::{
     Cause, LinkError, LinkSettings, Peer, Role, Token, address,
     key::{Identity, KeyFile, ProvenKey, random},
-    lock,
     peer::check_name,
     token::Contents,
 };
@@ -76,7 +69,7 @@ impl Keyring {
         Ok(Self(Arc::new(Inner { folder, role, identity, trust, local: Mutex::default() })))
     }
 
-    /// Nothing, and nothing is made, where the folder has no key.
+    /// Returns `None`, and creates nothing, if the folder has no key.
     pub fn existing(dir: impl AsRef<Path>, role: Role) -> Result<Option<Self>, LinkError> {
         dir.as_ref().join(KEY).exists().then(|| Self::open(dir, role)).transpose()
     }
@@ -160,14 +153,14 @@ impl Keyring {
     /// The last readable one, so that a damaged file does not stop a running party from sealing its work.
     pub(crate) fn identity(&self) -> Arc<Identity> {
         let Inner { folder, role, identity, .. } = &*self.0;
-        let mut cached = lock(identity);
+        let mut cached = identity.lock();
         let fresh = cached.refresh(folder, KEY, |bytes| read_key(folder, bytes, *role)?.identity());
         fresh.unwrap_or_else(|_| cached.last())
     }
 
     pub(crate) fn trust(&self) -> Result<Arc<Trust>, LinkError> {
         let folder = &self.0.folder;
-        lock(&self.0.trust).refresh(folder, TRUST, |bytes| read_trust(folder, bytes))
+        self.0.trust.lock().refresh(folder, TRUST, |bytes| read_trust(folder, bytes))
     }
 
     /// Applies a change to the stored trust, all or nothing. It runs twice when it changes something, so that the
@@ -209,16 +202,16 @@ impl Keyring {
     }
 
     pub(crate) fn local(&self) -> Option<Peer> {
-        lock(&self.0.local).clone()
+        self.0.local.lock().clone()
     }
 
     pub(crate) fn set_local(&self, peer: Peer) {
-        *lock(&self.0.local) = Some(peer);
+        *self.0.local.lock() = Some(peer);
     }
 
     /// The co-located peer, if this is its key.
     pub(crate) fn recognise_local(&self, proven: &ProvenKey) -> Option<Peer> {
-        let mut local = lock(&self.0.local);
+        let mut local = self.0.local.lock();
         local.as_mut().filter(|peer| proven.is_or_succeeds(&peer.key)).map(|peer| trust::follow(peer, proven))
     }
 }

@@ -12,6 +12,7 @@ mod handshake;
 mod key;
 mod keyring;
 mod link;
+pub mod local_network;
 mod message;
 mod network;
 mod peer;
@@ -33,8 +34,3 @@ pub use peer::{LOCAL, Peer, Role};
 pub use settings::LinkSettings;
 pub use token::Token;
 pub use transport::Transport;
-
-/// Nothing in this crate leaves its data half changed under a lock, so a poisoned one is still good.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -7,11 +7,11 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tapproof_model::{
+use tapproof_protocol::{Inventory, Reply, Request};
+use tapproof_screen::text::printable;
+use tapproof_types::{
     error::{Code, Error},
     ids::{Digest, TaskId},
-    protocol::{Inventory, Reply, Request},
-    text::printable,
 };
 
 use crate::Role;

@@ -6,11 +6,12 @@ mod roster;
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use quinn::AsyncUdpSocket;
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -24,7 +25,7 @@ use tokio_util::{
 
 use self::roster::Roster;
 use crate::{
-    Cause, Keyring, LOCAL, Link, LinkError, LinkSettings, Peer, Role, Token, Transport, lock, peer::usable_name,
+    Cause, Keyring, LOCAL, Link, LinkError, LinkSettings, Peer, Role, Token, Transport, peer::usable_name,
     transport::Path,
 };
 
@@ -171,7 +172,7 @@ impl Network {
 
     /// Why this peer has no link, once one has ended or a dial has failed.
     pub fn last_failure(&self, name: &str) -> Option<Cause> {
-        lock(&self.shared.roster).last_failure(name)
+        self.shared.roster.lock().last_failure(name)
     }
 
     /// [`Keyring::revoke`], with the peer's link closed before it returns.
@@ -189,8 +190,8 @@ impl Network {
     /// Stops listening and dialling, closes every link, and gives the peers a moment to hear of it.
     pub async fn shutdown(&self) {
         let shared = &self.shared;
-        let mut paths: Vec<_> = lock(&shared.roster).links().map(|link| link.path().clone()).collect();
-        paths.append(&mut lock(&shared.listeners));
+        let mut paths: Vec<_> = shared.roster.lock().links().map(|link| link.path().clone()).collect();
+        paths.append(&mut shared.listeners.lock());
         shared.stopping.cancel();
         shared.tasks.close();
         shared.tasks.wait().await;

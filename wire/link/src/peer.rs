@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt, iter};
 
 use serde::{Deserialize, Serialize};
-use tapproof_model::text::quote;
+use tapproof_screen::text::quote;
 
 use crate::{Cause, LinkError, verify_signature};
 

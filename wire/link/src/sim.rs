@@ -10,21 +10,19 @@ use std::{
     io::{self, IoSliceMut},
     net::{IpAddr, SocketAddr},
     pin::Pin,
-    sync::{Arc, Mutex},
+    sync::Arc,
     task::{Context, Poll, Waker, ready},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use quinn::{
     AsyncUdpSocket, UdpPoller,
     udp::{RecvMeta, Transmit},
 };
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::{
-    lock,
-    transport::{AlwaysWritable, deliver},
-};
+use crate::transport::{AlwaysWritable, deliver};
 
 /// Cheap to clone.
 #[derive(Clone, Debug)]
@@ -39,7 +37,7 @@ pub struct Conditions {
     pub jitter: Duration,
     /// From 0 to 1.
     pub loss: f64,
-    /// Of each socket's uplink, which queues for up to 100 ms and drops the rest.
+    /// The speed of each socket's uplink, which queues for up to 100 ms and drops the rest.
     pub bytes_per_second: Option<u64>,
 }
 
@@ -84,7 +82,7 @@ impl SimNetwork {
 
     /// A socket at this address. One that was there before falls silent, as if its process had been killed.
     pub fn socket(&self, address: SocketAddr) -> Arc<dyn AsyncUdpSocket> {
-        let mut world = lock(&self.0);
+        let mut world = self.0.lock();
         world.serial += 1;
         let id = world.serial;
         world
@@ -96,28 +94,28 @@ impl SimNetwork {
 
     /// Silences the socket at this address for good.
     pub fn unplug(&self, address: SocketAddr) {
-        lock(&self.0).hosts.remove(&address);
+        self.0.lock().hosts.remove(&address);
     }
 
     /// Gives a socket another address without telling it, as a NAT or a change of Wi-Fi does.
     pub fn readdress(&self, from: SocketAddr, to: SocketAddr) {
-        let mut world = lock(&self.0);
+        let mut world = self.0.lock();
         if let Some(host) = world.hosts.remove(&from) {
             world.hosts.insert(to, host);
         }
     }
 
     pub fn set_conditions(&self, conditions: Conditions) {
-        lock(&self.0).conditions = conditions;
+        self.0.lock().conditions = conditions;
     }
 
     /// Drops everything between two hosts, both ways, until they are healed.
     pub fn partition(&self, a: IpAddr, b: IpAddr) {
-        lock(&self.0).cuts.extend([(a, b), (b, a)]);
+        self.0.lock().cuts.extend([(a, b), (b, a)]);
     }
 
     pub fn heal(&self, a: IpAddr, b: IpAddr) {
-        lock(&self.0).cuts.retain(|cut| *cut != (a, b) && *cut != (b, a));
+        self.0.lock().cuts.retain(|cut| *cut != (a, b) && *cut != (b, a));
     }
 }
 
@@ -156,7 +154,7 @@ impl AsyncUdpSocket for Socket {
     }
 
     fn try_send(&self, transmit: &Transmit) -> io::Result<()> {
-        lock(&self.world.0).carry(self.id, transmit.destination, transmit.contents);
+        self.world.0.lock().carry(self.id, transmit.destination, transmit.contents);
         Ok(())
     }
 
@@ -166,13 +164,13 @@ impl AsyncUdpSocket for Socket {
         bufs: &mut [IoSliceMut<'_>],
         meta: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
-        let mut world = lock(&self.world.0);
+        let mut world = self.world.0.lock();
         let Some((_, host)) = world.host_of(self.id) else { return Poll::Pending };
         host.reader = Some(cx.waker().clone());
         let Some(first) = host.inbox.first_entry() else { return Poll::Pending };
         let (arrival, _) = *first.key();
         if arrival > Instant::now() {
-            let mut timer = lock(&self.next_arrival);
+            let mut timer = self.next_arrival.lock();
             timer.as_mut().reset(arrival);
             ready!(timer.as_mut().poll(cx));
         }

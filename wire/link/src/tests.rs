@@ -10,7 +10,7 @@ mod traffic;
 
 use std::{net::SocketAddr, time::Duration};
 
-use tapproof_model::{event::Blob, ids::Digest};
+use tapproof_types::ids::{Blob, Digest};
 use tempfile::TempDir;
 use tokio::{
     sync::broadcast,

@@ -9,7 +9,7 @@ use std::{
 use data_encoding::{BASE32_NOPAD, HEXLOWER};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
-use tapproof_model::saved;
+use tapproof_types::saved;
 
 use crate::{Cause, LinkError, Role};
 
@@ -71,7 +71,7 @@ impl FromStr for Token {
 
     fn from_str(pasted: &str) -> Result<Self, LinkError> {
         let bad = |message| LinkError::new(Cause::BadInput, message);
-        let word = tapproof_model::saved::unpasted(pasted).to_ascii_lowercase();
+        let word = tapproof_types::saved::unpasted(pasted).to_ascii_lowercase();
         let body = word
             .strip_prefix(PREFIX)
             .ok_or_else(|| bad(format!("this is not an invite: one starts with `{PREFIX}`")))?;

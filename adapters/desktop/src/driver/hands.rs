@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use tapproof_driver::{Primitive, Undelivered};
-use tapproof_model::{
-    act::read_back::focused_field,
+use tapproof_plan::{Button, Chord, Key, KeyboardKey, Keycap, Modifier};
+use tapproof_screen::{Element, Role, Screen, Visibility, act::read_back::focused_field, text::quote};
+use tapproof_types::{
     error::{Code, Error},
-    geometry::Point,
+    geometry::{Direction, Point},
     ids::AppId,
-    plan::{Button, Chord, Direction, Key, KeyboardKey, Keycap, Modifier},
-    screen::{Element, Role, Screen, Visibility},
-    text::quote,
 };
 use tokio::time::{Instant, sleep, sleep_until};
 

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 use tapproof_driver::Undelivered;
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 use tokio::{sync::Semaphore, time::timeout};
 use zbus::{
     Connection, Message,
@@ -22,7 +22,7 @@ pub(super) struct Bus {
     /// The process behind each peer that has been seen. A bus never gives a name out twice.
     processes: HashMap<String, u32>,
     in_flight: Semaphore,
-    patience: Duration,
+    time_limit: Duration,
 }
 
 /// An accessible object: its peer's name on the bus, and its path there.
@@ -39,7 +39,7 @@ pub(super) enum Fault {
 
 impl Bus {
     /// With no address, the session's bus is asked for one.
-    pub(super) async fn connect(address: Option<String>, patience: Duration) -> Result<Self, String> {
+    pub(super) async fn connect(address: Option<String>, time_limit: Duration) -> Result<Self, String> {
         let connected = async {
             let address = match address {
                 Some(address) => address,
@@ -49,7 +49,7 @@ impl Bus {
                 }
             };
             let connection = Builder::address(address.as_str())?.build().await?;
-            let bus = Self { connection, processes: HashMap::new(), in_flight: Semaphore::new(IN_FLIGHT), patience };
+            let bus = Self { connection, processes: HashMap::new(), in_flight: Semaphore::new(IN_FLIGHT), time_limit };
             bus.applications().await.map(|_| bus)
         };
         connected.await.map_err(|fault| format!("the accessibility bus cannot be used: {fault}"))
@@ -135,7 +135,7 @@ impl Bus {
     ) -> Result<Message, Fault> {
         let _turn = self.in_flight.acquire().await;
         let call = self.connection.call_method(Some(peer.as_str()), path, Some(interface), method, arguments);
-        Ok(timeout(self.patience, call).await.map_err(|_| Fault::Silent)??)
+        Ok(timeout(self.time_limit, call).await.map_err(|_| Fault::Silent)??)
     }
 
     /// A call whose answer nobody waits for.

@@ -1,7 +1,7 @@
 //! An X display's windows and pixels. Every call blocks.
 
 use tapproof_driver::unsupported;
-use tapproof_model::{
+use tapproof_types::{
     error::Error,
     geometry::{Rect, Size},
 };
@@ -170,7 +170,7 @@ impl Display {
             .check()
     }
 
-    /// Nothing if its pixels are not of the usual kind.
+    /// `None` if the display's pixels are not of the usual kind.
     pub(super) fn capture(&self) -> Result<Option<Frame>, ReplyError> {
         let whole = self.x.get_geometry(self.root)?.reply()?;
         let image = self.x.get_image(ImageFormat::Z_PIXMAP, self.root, 0, 0, whole.width, whole.height, !0)?.reply()?;

@@ -6,10 +6,10 @@ use std::{
 };
 
 use tapproof_driver::{Undelivered, unsupported};
-use tapproof_model::{
+use tapproof_plan::Button;
+use tapproof_types::{
     error::{Code, Error},
-    geometry::Point,
-    plan::{Button, Direction},
+    geometry::{Direction, Point},
 };
 use x11rb::{
     CURRENT_TIME, NONE,
@@ -31,9 +31,9 @@ use crate::desk::Input;
 
 type Sent = Result<Result<(), Undelivered>, ReplyError>;
 
-/// `window` is the app's, and `patience` how long that may take over a key.
-pub(super) fn send(display: &Display, input: Input, window: u32, patience: Duration) -> Sent {
-    let hand = Hand { display, window, patience };
+/// `window` is the app's, and `timeout` how long that may take over a key.
+pub(super) fn send(display: &Display, input: Input, window: u32, timeout: Duration) -> Sent {
+    let hand = Hand { display, window, timeout };
     match input {
         Input::Move(point) => hand.go(point)?,
         Input::Click { point, button, times, hold } => {
@@ -72,7 +72,7 @@ pub(super) fn send(display: &Display, input: Input, window: u32, patience: Durat
 struct Hand<'d> {
     display: &'d Display,
     window: u32,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Hand<'_> {
@@ -116,8 +116,8 @@ impl Hand<'_> {
                 keys.iter().try_for_each(|&key| self.fake(xproto::KEY_PRESS_EVENT, key))?;
                 keys.iter().rev().try_for_each(|&key| self.fake(xproto::KEY_RELEASE_EVENT, key))?;
             }
-            if has_lent && !self.await_app(self.patience, UNASKED)? {
-                let why = format!("the app did not take the keys within {:?}", self.patience);
+            if has_lent && !self.await_app(self.timeout, UNASKED)? {
+                let why = format!("the app did not take the keys within {:?}", self.timeout);
                 outcome = Err(Undelivered::Unknown(Error::new(Code::OutcomeUnknown, why)));
             }
             keymap.take_back(x)?;
@@ -127,7 +127,7 @@ impl Hand<'_> {
 
     /// Whether the app got through what it was sent. It answers a ping in its turn, to the root window; one that takes
     /// no pings is given the time `unasked`.
-    fn await_app(&self, patience: Duration, unasked: Duration) -> Result<bool, ReplyError> {
+    fn await_app(&self, timeout: Duration, unasked: Duration) -> Result<bool, ReplyError> {
         let Display { x, root, atoms, .. } = self.display;
         let protocols = unless_gone(self.display.numbers(self.window, atoms.WM_PROTOCOLS))?;
         if !protocols.is_some_and(|protocols| protocols.contains(&atoms._NET_WM_PING)) {
@@ -145,7 +145,7 @@ impl Hand<'_> {
             ClientMessageEvent::new(32, self.window, atoms.WM_PROTOCOLS, ping),
         )?;
         x.flush()?;
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
         let answered = loop {
             match x.poll_for_event()? {
                 Some(Event::ClientMessage(answer)) if answer.data.as_data32()[..3] == ping[..3] => break true,

@@ -1,6 +1,6 @@
 //! Which X keys make a symbol, and the spare keys that are lent to symbols which the layout lacks.
 
-use tapproof_model::plan::{Chord, Key, KeyboardKey, Keycap, Modifier};
+use tapproof_plan::{Chord, Key, KeyboardKey, Keycap, Modifier};
 use x11rb::{connection::Connection, errors::ReplyError, protocol::xproto::ConnectionExt};
 
 pub(super) type Keysym = u32;
@@ -35,7 +35,7 @@ impl Keymap {
         at(0, symbol).map(|key| vec![key]).or_else(|| Some(vec![at(0, SHIFT)?, at(1, symbol)?]))
     }
 
-    /// Nothing once the spare keys have run out.
+    /// `None` once the spare keys have run out.
     pub(super) fn keys_for(&mut self, symbols: &[Keysym]) -> Option<Vec<u8>> {
         let mut keys = Vec::new();
         for &symbol in symbols {
@@ -102,7 +102,16 @@ pub(super) fn of_chord(chord: &Chord) -> Vec<Keysym> {
             Keycap::Common(Key::Up) => 0xff52,
             Keycap::Common(Key::Right) => 0xff53,
             Keycap::Common(Key::Down) => 0xff54,
-            Keycap::Common(Key::Back | Key::AppSwitch | Key::VolumeUp | Key::VolumeDown | Key::Power) => return None,
+            Keycap::Common(
+                Key::Back
+                | Key::AppSwitch
+                | Key::VolumeUp
+                | Key::VolumeDown
+                | Key::Power
+                | Key::Action
+                | Key::Center
+                | Key::Paste,
+            ) => return None,
             Keycap::Keyboard(KeyboardKey::Pause) => 0xff13,
             Keycap::Keyboard(KeyboardKey::ScrollLock) => 0xff14,
             Keycap::Keyboard(KeyboardKey::PageUp) => 0xff55,

@@ -1,11 +1,8 @@
 //! What AT-SPI's roles, states and names mean. The numbers are those of `atspi-constants.h`.
 
 use serde::Deserialize;
-use tapproof_model::{
-    geometry::Rect,
-    screen::{Element, Role, Scroll, TextSource},
-    text::fold,
-};
+use tapproof_screen::{Element, Role, Scroll, TextSource, text::fold};
+use tapproof_types::geometry::Rect;
 use zbus::zvariant::Type;
 
 use super::atspi::{Object, TEXT};
@@ -255,7 +252,8 @@ const MENU_ARROW: i32 = 28;
 
 #[cfg(test)]
 mod tests {
-    use tapproof_model::{geometry::Size, screen::Visibility};
+    use tapproof_screen::Visibility;
+    use tapproof_types::geometry::Size;
 
     use super::*;
 

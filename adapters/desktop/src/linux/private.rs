@@ -9,8 +9,11 @@ use std::{
     time::Duration,
 };
 
-use tapproof_driver::child::{self, Child, find_program};
-use tapproof_model::{
+use tapproof_os::{
+    child,
+    child::{Child, find_program},
+};
+use tapproof_types::{
     error::{Code, Error},
     ids::{AppId, Digest},
 };

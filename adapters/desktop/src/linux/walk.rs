@@ -11,11 +11,11 @@ use std::{
 };
 
 use futures_util::future::{BoxFuture, try_join_all};
-use tapproof_model::{
+use tapproof_screen::{
+    Element, MAX_ELEMENTS, Role, Scroll, Visibility,
     doubt::{Doubt, DoubtKind},
-    geometry::{Point, Rect},
-    screen::{Element, MAX_ELEMENTS, Role, Scroll, Visibility},
 };
+use tapproof_types::geometry::{Point, Rect};
 
 use self::source::Source;
 use super::{

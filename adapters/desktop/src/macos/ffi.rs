@@ -16,7 +16,7 @@ use core_graphics::{
     event::CGEventRef,
     window::{copy_window_info, kCGNullWindowID, kCGWindowListExcludeDesktopElements, kCGWindowListOptionOnScreenOnly},
 };
-use tapproof_model::geometry::{Point, Rect};
+use tapproof_types::geometry::{Point, Rect};
 
 /// An `AXUIElement`.
 #[derive(Clone)]
@@ -47,9 +47,9 @@ pub(super) fn is_trusted() -> bool {
 }
 
 /// How long any app may take to answer.
-pub(super) fn set_patience(patience: Duration) {
+pub(super) fn set_timeout(timeout: Duration) {
     // SAFETY: the element lives through the call.
-    unsafe { AXUIElementSetMessagingTimeout(Accessible::system().0.as_CFTypeRef(), patience.as_secs_f32()) };
+    unsafe { AXUIElementSetMessagingTimeout(Accessible::system().0.as_CFTypeRef(), timeout.as_secs_f32()) };
 }
 
 impl Accessible {

@@ -12,10 +12,10 @@ use core_graphics::{
     geometry::CGPoint,
 };
 use tapproof_driver::{Undelivered, unsupported};
-use tapproof_model::{
+use tapproof_plan::{Button, Chord, Key, KeyboardKey, Keycap, Modifier};
+use tapproof_types::{
     error::{Code, Error},
-    geometry::Point,
-    plan::{Button, Chord, Direction, Key, KeyboardKey, Keycap, Modifier},
+    geometry::{Direction, Point},
 };
 
 use super::ffi::{self, Accessible};

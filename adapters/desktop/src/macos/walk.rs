@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use core_foundation::{boolean::CFBoolean, number::CFNumber, string::CFString};
-use tapproof_model::screen::{Element, MAX_ELEMENTS, Role, Scroll, TextSource};
+use tapproof_screen::{Element, MAX_ELEMENTS, Role, Scroll, TextSource};
 
 use super::ffi::{Accessible, AxError};
 use crate::{

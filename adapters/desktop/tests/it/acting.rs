@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use tapproof_desktop::DesktopSettings;
 use tapproof_driver::Primitive;
-use tapproof_model::{
-    act::read_back::focused_field,
+use tapproof_plan::Button;
+use tapproof_screen::{Element, Role, Screen, Visibility, act::read_back::focused_field};
+use tapproof_types::{
     error::Code,
-    geometry::Point,
-    plan::{Button, Direction},
-    screen::{Element, Role, Screen, Visibility},
+    geometry::{Direction, Point},
 };
 
 use crate::seat::{Seat, click, dump, launch, settings};

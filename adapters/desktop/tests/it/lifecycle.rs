@@ -8,9 +8,11 @@ use tapproof_driver::{
     Primitive, Provider,
     conformance::{self, Outcome, Subject},
 };
-use tapproof_model::{device::DeviceStatus, error::Code, plan::Launch, screen::Read};
+use tapproof_plan::Launch;
+use tapproof_screen::Read;
+use tapproof_types::{device::DeviceStatus, error::Code};
 
-use crate::seat::{PATIENCE, Seat, launch, settings};
+use crate::seat::{Seat, TIMEOUT, launch, settings};
 
 #[tokio::test]
 async fn there_is_no_desktop_until_it_is_enabled() {
@@ -27,7 +29,7 @@ async fn there_is_no_desktop_until_it_is_enabled() {
 #[ignore = "needs Xvfb and galculator"]
 async fn the_driver_conforms() {
     let mut seat = Seat::open(settings(&[("calc", "exec galculator")])).await;
-    let subject = Subject { patience: PATIENCE, ..Subject::any("calc".parse().unwrap()) };
+    let subject = Subject { timeout: TIMEOUT, ..Subject::any("calc".parse().unwrap()) };
     let checks = conformance::run(&mut *seat.driver, &subject).await;
     assert!(!checks.iter().any(|check| check.failed()), "{checks:#?}");
     assert_eq!(checks.iter().filter(|check| check.outcome == Outcome::Passed).count(), 10, "{checks:#?}");

@@ -3,19 +3,14 @@
 use std::process::Stdio;
 
 use tapproof_desktop::DesktopSettings;
-use tapproof_driver::{
-    Primitive,
-    child::{self, Child},
-};
-use tapproof_model::{
-    error::Code,
-    geometry::Point,
-    plan::{Key, Launch},
-    screen::{Read, Role, Visibility},
-};
+use tapproof_driver::Primitive;
+use tapproof_os::{child, child::Child};
+use tapproof_plan::{Key, Launch};
+use tapproof_screen::{Read, Role, Visibility};
+use tapproof_types::{error::Code, geometry::Point};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use crate::seat::{PATIENCE, Seat, click, dump, launch, settings};
+use crate::seat::{Seat, TIMEOUT, click, dump, launch, settings};
 
 /// Prints its bus when it is ready, and opens an editor over everything when it reads a line.
 const SESSION: &str = r#"
@@ -42,7 +37,7 @@ async fn another_apps_window_is_never_touched_read_or_pictured() {
     };
     let first_line = async |child: &mut Child| {
         let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
-        let line = tokio::time::timeout(PATIENCE, lines.next_line()).await;
+        let line = tokio::time::timeout(TIMEOUT, lines.next_line()).await;
         line.ok().and_then(Result::unwrap).unwrap_or_else(|| panic!("{}", child.stderr_tail()))
     };
     // It is too narrow for two windows side by side.

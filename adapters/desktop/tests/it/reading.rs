@@ -1,11 +1,8 @@
 //! What a read of real toolkits has in it, and what it doubts.
 
 use tapproof_driver::Primitive;
-use tapproof_model::{
-    doubt::DoubtKind,
-    plan::Direction,
-    screen::{Element, Role, Screen, Visibility},
-};
+use tapproof_screen::{Element, Role, Screen, Visibility, doubt::DoubtKind};
+use tapproof_types::geometry::Direction;
 
 use crate::seat::{Seat, dump};
 

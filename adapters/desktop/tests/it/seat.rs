@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use tapproof_desktop::{DesktopProvider, DesktopSettings};
 use tapproof_driver::{Driver, Primitive, Provider, Undelivered};
-use tapproof_model::{
+use tapproof_plan::Launch;
+use tapproof_screen::{
+    Element, Screen, Tree, Visibility,
     act::{Use, aim_at},
-    error::Code,
-    geometry::Point,
-    plan::Launch,
-    screen::{Element, Screen, Tree, Visibility},
     selector::Selector,
 };
+use tapproof_types::{error::Code, geometry::Point};
 use tokio::time::Instant;
 
 pub(crate) struct Seat {
@@ -25,8 +24,8 @@ pub(crate) fn settings(apps: &[(&str, &str)]) -> DesktopSettings {
         enabled: true,
         apps: apps.iter().map(app).collect(),
         seed_home: concat!(env!("CARGO_MANIFEST_DIR"), "/tests/home").into(),
-        start_timeout: PATIENCE,
-        hang_timeout: PATIENCE,
+        start_timeout: TIMEOUT,
+        hang_timeout: TIMEOUT,
         ..DesktopSettings::default()
     }
 }
@@ -55,14 +54,14 @@ impl Seat {
     }
 
     pub(crate) async fn until<T>(&mut self, what: &str, find: impl Fn(&Screen) -> Option<T>) -> T {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let screen = self.driver.observe().await.unwrap();
             if let Some(found) = find(&screen) {
                 return found;
             }
             assert!(Instant::now() < deadline, "gave up waiting for {what}:\n{}", dump(&screen));
-            self.driver.changed(PATIENCE).await;
+            self.driver.changed(TIMEOUT).await;
         }
     }
 
@@ -86,7 +85,7 @@ impl Seat {
 
     pub(crate) async fn tap(&mut self, names: &[&str]) {
         for name in names {
-            let deadline = Instant::now() + PATIENCE;
+            let deadline = Instant::now() + TIMEOUT;
             loop {
                 let (point, key) = self.aim(name).await;
                 match self.driver.perform(&Primitive::Tap { point, times: 1, hold: None, key }).await {
@@ -131,4 +130,4 @@ pub(crate) fn dump(screen: &Screen) -> String {
     head + &String::from_iter(screen.elements.iter().map(line))
 }
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);

@@ -1,14 +1,11 @@
 //! The checks that tap and type, which need the demo app's Home and Settings screens.
 
-use tapproof_model::{
-    plan::{Key, Launch, Orientation},
-    screen::{Element, Screen, Visibility, short_id},
-    text::quote,
-};
+use tapproof_plan::{Key, Launch, Orientation};
+use tapproof_screen::{Element, Screen, Visibility, short_id, text::quote};
 use tokio::time::Instant;
 
 use super::probe::{POLL, Probe, Stop, ensure};
-use crate::Primitive;
+use crate::{Primitive, Undelivered};
 
 pub(super) async fn a_tap_happens_once(probe: &mut Probe<'_>) -> Result<(), Stop> {
     let state = |screen: &Screen| find(screen, STATE).and_then(Element::name).map(str::to_owned);
@@ -23,7 +20,7 @@ pub(super) async fn screenshots_are_fresh(probe: &mut Probe<'_>) -> Result<(), S
     let home = open_home(probe).await?;
     let before = probe.picture_of(&home).await?;
     let settings = enter_settings(probe).await?;
-    let deadline = Instant::now() + probe.subject.patience;
+    let deadline = Instant::now() + probe.subject.timeout;
     while probe.picture_of(&settings).await? == before {
         ensure(Instant::now() < deadline, || "Settings is open, and the screenshot still shows Home".to_owned())?;
         tokio::time::sleep(POLL).await;
@@ -75,7 +72,12 @@ pub(super) async fn hiding_the_keyboard_does_not_go_back(probe: &mut Probe<'_>) 
     if probe.driver.observe().await?.keyboard.is_none() {
         return Err(Stop::Skipped("this device shows no keyboard".to_owned()));
     }
-    probe.perform(Primitive::HideKeyboard).await?;
+    match probe.driver.perform(&Primitive::HideKeyboard).await {
+        Ok(()) => {}
+        // An iPhone's keyboard has no key for it, and not every app gives another way.
+        Err(Undelivered::NotSent(refusal)) => return Err(Stop::Skipped(refusal.message)),
+        Err(Undelivered::Unknown(error)) => return Err(Stop::Failed(format!("hide_keyboard failed: {error}"))),
+    }
     probe.until_lasting("Settings with no keyboard", |screen| screen.keyboard.is_none() && shows(STATE)(screen)).await
 }
 

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
-use tapproof_model::{
+use tapproof_plan::{Answer, BuildKind, Button, Key, Launch, Orientation};
+use tapproof_screen::{Element, Read, Role, Screen, Visibility};
+use tapproof_types::{
     device::Support,
     error::Code,
-    geometry::{Point, Rect},
+    geometry::{Direction, Point, Rect},
     ids::AppId,
-    plan::{Answer, BuildKind, Button, Direction, Key, Launch, Orientation},
-    screen::{Element, Read, Role, Screen, Visibility},
 };
 use tokio::time::timeout;
 
@@ -121,8 +121,8 @@ pub(super) async fn what_is_not_listed_is_unsupported(probe: &mut Probe<'_>) -> 
 
 pub(super) async fn the_screen_turns(probe: &mut Probe<'_>) -> Result<(), Stop> {
     probe.app_screen().await?;
-    probe.perform(Primitive::SetOrientation { orientation: Orientation::Landscape }).await?;
-    let turned = match probe.until_turned(Orientation::Landscape).await {
+    probe.require("set_orientation")?;
+    let turned = match probe.turn(Orientation::Landscape).await {
         Ok(screen) if probe.require("screenshot").is_ok() => probe.picture_of(&screen).await.map(drop),
         Ok(_) => Ok(()),
         // Settings on an iPhone is one such app.

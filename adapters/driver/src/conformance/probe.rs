@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use tapproof_model::{
-    error::Error,
-    plan::{Launch, Orientation},
-    screen::{Read, Screen},
-    text::quote,
-};
+use tapproof_plan::{Launch, Orientation};
+use tapproof_screen::{Read, Screen, text::quote};
+use tapproof_types::error::Error;
 use tokio::time::Instant;
 
 use super::Subject;
@@ -56,7 +53,7 @@ impl Probe<'_> {
     }
 
     pub(super) async fn until(&mut self, wanted: &str, mut holds: impl FnMut(&Screen) -> bool) -> Result<Screen, Stop> {
-        let deadline = Instant::now() + self.subject.patience;
+        let deadline = Instant::now() + self.subject.timeout;
         loop {
             let screen = self.driver.observe().await?;
             if holds(&screen) {

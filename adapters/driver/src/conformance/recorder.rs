@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tapproof_model::{
+use tapproof_screen::Screen;
+use tapproof_types::{
     device::{Capability, DeviceInfo, LogEntry},
     error::Error,
     geometry::Size,
-    screen::Screen,
 };
 use tokio::time::Instant;
 

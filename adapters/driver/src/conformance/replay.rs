@@ -7,10 +7,10 @@ use std::{io::Cursor, time::Duration};
 
 use async_trait::async_trait;
 use image::{GrayImage, ImageFormat, Luma};
-use tapproof_model::{
+use tapproof_screen::Screen;
+use tapproof_types::{
     device::{Capability, LogEntry},
     error::{Code, Error},
-    screen::Screen,
 };
 
 use super::{

@@ -6,11 +6,8 @@
 use std::{collections::HashMap, sync::LazyLock};
 
 use regex::Regex;
-use tapproof_model::{
-    device::DeviceInfo,
-    ids::AppId,
-    screen::{Screen, short_id},
-};
+use tapproof_screen::{Screen, short_id};
+use tapproof_types::{device::DeviceInfo, ids::AppId};
 
 use super::{
     Outcome, Transcript,

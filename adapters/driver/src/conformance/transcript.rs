@@ -1,12 +1,12 @@
 //! The file that `tapproof conformance --transcript` writes: each check, with the driver's calls and answers.
 
 use serde::{Deserialize, Serialize};
-use tapproof_model::{
+use tapproof_screen::Screen;
+use tapproof_types::{
     device::{Capability, DeviceKind, Platform},
     error::{Code, Error},
     geometry::Size,
     ids::AppId,
-    screen::Screen,
 };
 
 use super::Check;

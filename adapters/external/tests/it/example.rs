@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 use tapproof_driver::{
-    child,
-    conformance::{self, Outcome, Subject},
+    conformance,
+    conformance::{Outcome, Subject},
 };
+use tapproof_os::child;
 
 use crate::stand_in::{APP, open, settings};
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tapproof_driver::{Primitive, Undelivered};
-use tapproof_model::{
+use tapproof_plan::{Key, Launch, Orientation};
+use tapproof_screen::{TextSource, Visibility};
+use tapproof_types::{
     error::Code,
     geometry::{Point, Rect},
-    plan::{Key, Launch, Orientation},
-    screen::{TextSource, Visibility},
 };
 use tokio::sync::mpsc;
 

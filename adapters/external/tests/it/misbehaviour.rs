@@ -5,10 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tapproof_driver::{Driver, Primitive, Undelivered};
-use tapproof_model::{
-    error::{Code, Error},
-    screen::{MAX_ELEMENTS, Read},
-};
+use tapproof_screen::{MAX_ELEMENTS, Read};
+use tapproof_types::error::{Code, Error};
 
 use crate::stand_in::{Say, StandIn, assert_says, element, tap};
 

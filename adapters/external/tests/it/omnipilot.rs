@@ -5,12 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 use tapproof_driver::{Primitive, Undelivered};
-use tapproof_model::{
-    error::Code,
-    geometry::Point,
-    plan::{Key, Launch},
-    screen::Read,
-};
+use tapproof_plan::{Key, Launch};
+use tapproof_screen::Read;
+use tapproof_types::{error::Code, geometry::Point};
 
 use crate::stand_in::{APP, StandIn, launch, tap};
 

@@ -2,13 +2,15 @@
 //!
 //! Left alone it answers as OmniPilot's mock does, with none of the extensions.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tapproof_driver::{Driver, Primitive, Provider};
 use tapproof_external::{ExternalSettings, providers};
-use tapproof_model::{error::Error, geometry::Point, plan::Launch};
+use tapproof_plan::Launch;
+use tapproof_types::{error::Error, geometry::Point};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpListener,
@@ -62,7 +64,7 @@ impl StandIn {
                 let mut lines = BufReader::new(reader).lines();
                 while let Ok(Some(line)) = lines.next_line().await {
                     let request: Value = serde_json::from_str(&line).unwrap();
-                    heard.lock().unwrap().push(request.clone());
+                    heard.lock().push(request.clone());
                     let reply = json!({ "jsonrpc": "2.0", "id": request["id"], "result": result(&request) });
                     match say(&request, reply) {
                         Say::Line(reply) => drop(writer.write_all(format!("\r\n{reply}\r\n").as_bytes()).await),
@@ -90,7 +92,7 @@ impl StandIn {
 
     /// The parameters of each call of this method so far.
     pub(crate) fn calls(&self, method: &str) -> Vec<Value> {
-        let requests = self.requests.lock().unwrap();
+        let requests = self.requests.lock();
         requests.iter().filter(|request| request["method"] == method).map(|request| request["params"].clone()).collect()
     }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tapproof_driver::child;
-use tapproof_model::device::{DeviceKind, DeviceStatus};
+use tapproof_os::child;
+use tapproof_types::device::{DeviceKind, DeviceStatus};
 
 use crate::stand_in::{StandIn, TOKEN, assert_says, open, provider, settings};
 

@@ -8,10 +8,8 @@ use serde::{
 };
 use serde_json::value::RawValue;
 use tapproof_driver::output::parse_bounds;
-use tapproof_model::{
-    geometry::Rect,
-    screen::{Element, MAX_ELEMENTS, Role, Scroll, Visibility},
-};
+use tapproof_screen::{Element, MAX_ELEMENTS, Role, Scroll, Visibility};
+use tapproof_types::geometry::Rect;
 
 /// Children stay unparsed until they are reached, since real pages nest deeper than serde_json will recurse.
 #[derive(Deserialize)]

@@ -1,11 +1,8 @@
 //! The system's permission prompt. Its buttons have no ids, so they are known by their words.
 
-use tapproof_model::{
-    geometry::Point,
-    plan::Answer,
-    screen::{Screen, Visibility},
-    text::fold_case,
-};
+use tapproof_plan::Answer;
+use tapproof_screen::{Screen, Visibility, text::fold_case};
+use tapproof_types::geometry::Point;
 
 /// Whether this is the part of the system that asks, where it does so in a window of its own.
 pub(super) fn is_asker(bundle: &str) -> bool {

@@ -1,10 +1,10 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use tapproof_model::{
+use tapproof_plan::Answer;
+use tapproof_screen::{
+    Role, Tree,
     act::{Miss, Use, aim_at},
-    plan::Answer,
-    screen::{Role, Tree},
     selector::Selector,
 };
 

@@ -5,10 +5,10 @@ use std::{io::Write, net::TcpListener, time::Duration};
 use serde_json::json;
 use tapproof_driver::{Provider, Undelivered};
 use tapproof_harmony::HarmonyProvider;
-use tapproof_model::{
+use tapproof_screen::Read;
+use tapproof_types::{
     device::{DeviceKind, DeviceStatus},
     error::Code,
-    screen::Read,
 };
 
 use crate::{KEY, Rig, launched, not_sent, open, provider, tap, tap_on, until};

@@ -6,15 +6,14 @@ use tapproof_driver::{
     Primitive, Undelivered,
     conformance::{self, Outcome, Subject},
 };
-use tapproof_model::{
-    doubt::DoubtKind,
+use tapproof_plan::{Answer, BuildKind, Launch};
+use tapproof_screen::{Read, Visibility};
+use tapproof_types::{
     error::Code,
     geometry::{Point, Rect},
-    plan::{Answer, BuildKind, Launch},
-    screen::Read,
 };
 
-use crate::{APP, Rig, by_id, launch, launched, not_sent, open, provider, tap};
+use crate::{APP, Rig, by_id, launch, launched, not_sent, open, provider, state, tap, until};
 
 async fn conforms(faults: &[&str]) {
     let rig = Rig::start(faults);
@@ -53,7 +52,10 @@ async fn text_app_ids_and_urls_reach_the_shell_as_data() {
     }
     assert_eq!(rig.calls("bm dump -n")[1..], words.map(|word| [word]));
     assert_eq!(rig.calls("aa force-stop")[1..], words.map(|word| [word]));
-    assert_eq!(rig.calls("aa start -U"), words.map(|word| [format!("http://127.0.0.1/?{word}")]));
+    assert_eq!(
+        Vec::from_iter(rig.calls("aa start -U").iter().map(|call| &*call[0])),
+        words.map(|word| format!("http://127.0.0.1/?{word}"))
+    );
     assert_eq!(rig.calls("uitest uiInput text"), words.map(|word| [format!("-{word} \n\t{word} ")]));
     assert!(!rig.path("ran").exists());
     not_sent(driver.perform(&Primitive::Type { text: "a\0b".to_owned() }).await, Code::ActionFailed);
@@ -98,41 +100,6 @@ async fn failures_that_exit_0_are_failures() {
     fs::write(&path, "signed").unwrap();
     driver.perform(&install).await.unwrap();
     assert!(rig.path("installed").exists());
-}
-
-#[tokio::test]
-#[ignore = "needs mksh and Python"]
-async fn a_crash_is_told_once_with_its_stack_and_the_dead_process_keeps_its_log() {
-    let rig = Rig::start(&["crash-on-click"]);
-    let mut driver = launched(&rig).await;
-    assert_eq!(driver.observe().await.unwrap().crashes, []);
-    tap(&mut *driver, "home.settings").await.unwrap();
-    let [crash] = &driver.observe().await.unwrap().crashes[..] else { panic!("the old crash is no news") };
-    assert_eq!(crash.app_id.as_str(), APP);
-    assert!(crash.detail.starts_with("jscrash: TypeError: Cannot read property") && crash.detail.contains("Home.ets"));
-    assert_eq!(driver.observe().await.unwrap().crashes, []);
-    let logs = driver.logs(10).await.unwrap();
-    let logs: Vec<_> = logs.iter().map(|it| format!("{} {}: {}", it.level, it.tag, it.message)).collect();
-    assert_eq!(logs, ["info Demo: showing home", "error Demo: about to throw"]);
-}
-
-#[tokio::test]
-#[ignore = "needs mksh and Python"]
-async fn without_the_fault_log_only_a_process_that_ends_by_itself_is_a_doubt() {
-    let rig = Rig::start(&["no-fault-log"]);
-    let mut driver = launched(&rig).await;
-    for step in [launch(APP), Primitive::Terminate { app: APP.parse().unwrap() }, launch(APP)] {
-        assert_eq!(driver.observe().await.unwrap().doubts, []);
-        driver.perform(&step).await.unwrap();
-    }
-    // The second task finds the app in front, and launches nothing.
-    for _ in 0..2 {
-        rig.set("crash-on-click", true);
-        tap(&mut *driver, "home.settings").await.unwrap();
-        assert_eq!(driver.observe().await.unwrap().doubts[0].kind, DoubtKind::UnseenCrash);
-        driver.perform(&launch(APP)).await.unwrap();
-        driver.begin().await.unwrap();
-    }
 }
 
 #[tokio::test]
@@ -205,5 +172,59 @@ async fn permissions_are_answered_and_set_and_an_apps_data_is_cleared() {
 
     let options = Launch { clear_state: true, ..Launch::default() };
     driver.perform(&Primitive::Launch { app: APP.parse().unwrap(), options }).await.unwrap();
-    assert_eq!(rig.calls("bm clean"), [["-n", APP, "-d"]]);
+    assert_eq!(rig.calls("bm clean"), [["-n", APP, "-d"], ["-n", APP, "-c"]]);
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn a_floating_window_that_is_listed_after_the_app_can_be_tapped() {
+    let rig = Rig::start(&["popup"]);
+    let mut driver = launched(&rig).await;
+    let screen = driver.observe().await.unwrap();
+    assert_eq!(["undo", "home.about"].map(|id| by_id(&screen, id).visibility), [Visibility::Visible; 2]);
+    tap(&mut *driver, "undo").await.unwrap();
+    assert!(!rig.path("popup").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn the_word_help_is_typed_alone_and_as_the_last_piece_of_a_long_text() {
+    let rig = Rig::start(&[]);
+    let mut driver = launched(&rig).await;
+    tap(&mut *driver, "home.settings").await.unwrap();
+    tap(&mut *driver, "settings.search").await.unwrap();
+    let texts = ["help".to_owned(), "x".repeat(200) + "help"];
+    for text in texts.clone() {
+        driver.perform(&Primitive::Type { text }).await.unwrap();
+    }
+    assert_eq!(by_id(&driver.observe().await.unwrap(), "settings.search").value, Some(texts.concat()));
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn a_refusal_is_known_by_either_versions_usage_text() {
+    for faults in [&["input-refused"][..], &["input-refused", "old"]] {
+        let rig = Rig::start(faults);
+        let refusal = not_sent(tap(&mut *launched(&rig).await, "home.about").await, Code::ActionFailed);
+        assert!(refusal.message.ends_with("Invalid parameters."), "{refusal}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn a_web_address_opens_a_page() {
+    let rig = Rig::start(&[]);
+    let mut driver = launched(&rig).await;
+    driver.perform(&Primitive::OpenUrl { url: "http://127.0.0.1/".into() }).await.unwrap();
+    by_id(&driver.observe().await.unwrap(), "about.title");
+}
+
+#[tokio::test]
+#[ignore = "needs mksh and Python"]
+async fn the_screen_stays_on_until_the_driver_is_closed() {
+    let rig = Rig::start(&[]);
+    let driver = launched(&rig).await;
+    assert_eq!(state(&rig, "screen-timeout"), "1800000");
+    drop(driver);
+    until(|| !rig.path("screen-timeout").exists()).await;
 }

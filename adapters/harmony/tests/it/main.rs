@@ -2,21 +2,22 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod controls;
+mod crashes;
 mod devices;
 mod driving;
 #[path = "../../rig/rig.rs"]
 mod rig;
+mod timing;
 
 use std::time::Duration;
 
 use serde_json::Value;
 use tapproof_driver::{Driver, Primitive, Provider, Undelivered};
 use tapproof_harmony::HarmonyProvider;
-use tapproof_model::{
-    error::{Code, Error},
-    plan::Launch,
-    screen::{Element, Screen},
-};
+use tapproof_plan::{Key, Launch};
+use tapproof_screen::{Element, Screen};
+use tapproof_types::error::{Code, Error};
 
 use self::rig::{APP, KEY, Rig};
 
@@ -54,6 +55,19 @@ async fn tap_on(driver: &mut dyn Driver, id: &str) -> Primitive {
 async fn tap(driver: &mut dyn Driver, id: &str) -> Result<(), Undelivered> {
     let tap = tap_on(driver, id).await;
     driver.perform(&tap).await
+}
+
+async fn press(driver: &mut dyn Driver, key: Key) {
+    driver.perform(&Primitive::Press { key }).await.unwrap();
+}
+
+fn has(screen: &Screen, id: &str) -> bool {
+    screen.elements.iter().any(|element| element.identifier.as_deref() == Some(id))
+}
+
+/// One of the files in which the rig keeps the phone's state.
+fn state(rig: &Rig, name: &str) -> String {
+    std::fs::read_to_string(rig.path(name)).unwrap_or_default()
 }
 
 #[track_caller]

@@ -1,9 +1,7 @@
 //! A page's elements while they are being laid out.
 
-use tapproof_model::{
-    geometry::Rect,
-    screen::{Element, Role, Visibility},
-};
+use tapproof_screen::{Element, Role, Visibility};
+use tapproof_types::geometry::Rect;
 
 #[derive(Default)]
 pub(crate) struct Layout {

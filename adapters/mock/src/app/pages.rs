@@ -3,11 +3,9 @@
 
 use std::time::Duration;
 
-use tapproof_model::{
-    geometry::Rect,
-    plan::Orientation,
-    screen::{Role, Scroll},
-};
+use tapproof_plan::Orientation;
+use tapproof_screen::{Role, Scroll};
+use tapproof_types::geometry::Rect;
 
 use super::{
     App,
@@ -250,6 +248,21 @@ fn device(page: &mut Layout, app: &App, system: &System) {
         ("Args", app.launch.args.join(" ")),
         ("Env", env.join(" ")),
         ("Build", system.build.as_ref().map(|digest| digest.short().to_owned()).unwrap_or_default()),
+        (
+            "Extras",
+            if app.launch.extras.is_empty() { String::new() } else { serde_json::json!(app.launch.extras).to_string() },
+        ),
+        ("Airplane", if system.controls.is_in_airplane_mode { "on" } else { "off" }.to_owned()),
+        ("Media", system.controls.media.join(" ")),
+        (
+            "Biometric",
+            system
+                .controls
+                .biometric
+                .map(|is_known| if is_known { "known" } else { "unknown" })
+                .unwrap_or_default()
+                .to_owned(),
+        ),
     ];
     for ((name, value), y) in facts.into_iter().zip((200..).step_by(56)) {
         let value = if value.is_empty() { "none" } else { &value };

@@ -1,13 +1,12 @@
 //! What a primitive does to a phone: the system's part of it, and handing the rest to the app.
 
 use tapproof_driver::{Primitive, unsupported};
-use tapproof_model::{
+use tapproof_plan::{Answer, Key, Launch};
+use tapproof_screen::{Crash, Element, Role, text::quote};
+use tapproof_types::{
     error::{Code, Error},
     geometry::Point,
     ids::{AppId, Digest},
-    plan::{Answer, Key, Launch},
-    screen::{Crash, Element, Role},
-    text::quote,
 };
 use tokio::time::Instant;
 
@@ -86,12 +85,24 @@ impl State {
     fn apply(&mut self, act: &Act) -> Result<(), Error> {
         let hit = self.aim(&act.primitive).unwrap_or_default();
         match &act.primitive {
-            Primitive::Launch { app, options } => self.launch(known(app)?, options),
+            Primitive::Launch { app, .. } if self.system.controls.is_uninstalled => {
+                return Err(Error::new(Code::AppNotFound, format!("{app} is not installed")));
+            }
+            Primitive::Launch { app, options } => {
+                options.permissions.keys().filter(|name| *name != "all").try_for_each(|name| known_permission(name))?;
+                self.launch(known(app)?, options);
+                let wanted = |name: &str| options.permissions.get(name).or(options.permissions.get("all")).copied();
+                let set = PERMISSIONS.iter().filter_map(|&name| Some((name.to_owned(), wanted(name)?)));
+                self.system.permissions.extend(set);
+            }
+            Primitive::Control(control) => self.control(control)?,
             Primitive::Terminate { app } => {
                 let app = known(app)?;
                 self.system.app.take_if(|running| running.id == *app);
             }
-            Primitive::Install { .. } => self.system.build = act.digest.clone(),
+            Primitive::Install { .. } => {
+                (self.system.build, self.system.controls.is_uninstalled) = (act.digest.clone(), false)
+            }
             Primitive::OpenUrl { url } => self.open(url)?,
             Primitive::Tap { point, .. } => self.tap(&hit, *point),
             Primitive::Type { text } => {
@@ -105,7 +116,15 @@ impl State {
                 // As on a real phone, clearing is so many deletes: a length that is too short leaves text behind.
                 (0..*length).take_while(|_| app.delete_key()).for_each(drop);
             }
-            Primitive::Press { key: Key::Home } => self.system.at_launcher = true,
+            Primitive::Press { key: Key::Home } => {
+                (self.system.at_launcher, self.system.controls.is_shade_open) = (true, false)
+            }
+            Primitive::Press { key: Key::Action } => self.with_app(|app| app.press(Key::Enter)),
+            Primitive::Press { key: Key::Paste } => {
+                let text = self.clipboard();
+                let app = self.typing_app()?;
+                text.chars().for_each(|key| app.type_key(key));
+            }
             Primitive::Press { key } => self.with_app(|app| app.press(*key)),
             Primitive::Swipe { from, to, .. } => self.stroke(*from, *to, |app, from, to| app.swipe(&hit, from, to)),
             Primitive::Scroll { from, to } => self.stroke(*from, *to, |app, from, to| app.scroll(&hit, from.y - to.y)),
@@ -114,7 +133,13 @@ impl State {
                 self.stroke(*from, *to, |app, from, to| app.drag(&hit, &onto, from, to));
             }
             Primitive::Pinch { scale, .. } => self.with_app(|app| app.pinch(&hit, *scale)),
-            Primitive::Click { .. } | Primitive::Hover { .. } | Primitive::Wheel { .. } | Primitive::Chord { .. } => {
+            Primitive::ScrollIntoView { .. }
+            | Primitive::ScrollThrough { .. }
+            | Primitive::ChooseFiles { .. }
+            | Primitive::Click { .. }
+            | Primitive::Hover { .. }
+            | Primitive::Wheel { .. }
+            | Primitive::Chord { .. } => {
                 return Err(act.primitive.unsupported());
             }
             Primitive::HideKeyboard => self.with_app(|app| app.keyboard = false),
@@ -127,10 +152,7 @@ impl State {
             }
             Primitive::SetPermission { app, permission, granted } => {
                 known(app)?;
-                if !PERMISSIONS.contains(&permission.as_str()) {
-                    let error = Error::new(Code::ActionFailed, format!("there is no permission {}", quote(permission)));
-                    return Err(error.hint(format!("the mock has {}", PERMISSIONS.join(", "))));
-                }
+                known_permission(permission)?;
                 self.system.permissions.insert(permission.clone(), *granted);
             }
             Primitive::SetOrientation { orientation } => self.system.orientation = Some(*orientation),
@@ -140,13 +162,14 @@ impl State {
     }
 
     fn launch(&mut self, id: &AppId, options: &Launch) {
-        self.system.at_launcher = false;
+        (self.system.at_launcher, self.system.controls.is_shade_open) = (false, false);
         if options.clear_state {
             self.system.permissions.clear();
         } else if options.resume && self.system.app.as_ref().is_some_and(|app| app.id == *id) {
             return;
         }
         let mut app = App::new(id.clone(), options.clone());
+        app.dark_mode = self.system.controls.is_dark;
         if let Some(length) = find_fault!(self.faults, Fault::Prefill(length) => *length) {
             app.fields.insert("settings.search".to_owned(), ('a'..='z').cycle().take(length).collect());
         }
@@ -169,6 +192,9 @@ impl State {
     }
 
     fn tap(&mut self, id: &str, point: Point) {
+        if let Some(app) = self.system.controls.take_notification(id) {
+            return self.launch(&app, &Launch { resume: true, ..Launch::default() });
+        }
         let (point, keeps_rows) = (self.system.upright(point), self.has(&Fault::KeepRows));
         self.with_app(|app| app.keeps_rows = keeps_rows);
         match self.with_app(|app| app.tap(id, point)) {
@@ -227,7 +253,15 @@ impl State {
     }
 }
 
-fn known(app: &AppId) -> Result<&AppId, Error> {
+fn known_permission(name: &str) -> Result<(), Error> {
+    if PERMISSIONS.contains(&name) {
+        return Ok(());
+    }
+    let error = Error::new(Code::ActionFailed, format!("there is no permission {}", quote(name)));
+    Err(error.hint(format!("the mock has {}", PERMISSIONS.join(", "))))
+}
+
+pub(super) fn known(app: &AppId) -> Result<&AppId, Error> {
     if [APP_ID, OMNIPILOT_APP_ID].contains(&app.as_str()) {
         return Ok(app);
     }

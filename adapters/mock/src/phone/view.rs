@@ -5,11 +5,11 @@
 use std::time::Duration;
 
 use tapproof_driver::gaps;
-use tapproof_model::{
+use tapproof_plan::Orientation;
+use tapproof_screen::{Element, Foreground, Read, Role, Screen, Visibility, Work};
+use tapproof_types::{
     error::{Code, Error},
     geometry::{Point, Rect, Size},
-    plan::Orientation,
-    screen::{Element, Foreground, Read, Role, Screen, Visibility, Work},
 };
 
 use super::{PORTRAIT, State, System};
@@ -116,6 +116,9 @@ impl State {
             }
             None if system.at_launcher => {
                 layout.add(Role::Heading, "launcher.title", "Launcher", Rect::new(40, 90, 310, 48));
+                if system.controls.is_shade_open {
+                    system.controls.lay_out_shade(&mut layout);
+                }
                 ("dev.tapproof.launcher", ".LauncherActivity".to_owned())
             }
             None => return Screen { read: Read::Empty, size, settled: true, ..Screen::default() },

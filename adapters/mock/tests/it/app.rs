@@ -2,18 +2,18 @@
 
 use tapproof_driver::{Primitive, Undelivered};
 use tapproof_mock::{APP_ID, MockSettings, OMNIPILOT_APP_ID, PASSWORD};
-use tapproof_model::{
+use tapproof_plan::{Answer, BuildKind, Key, Launch, Orientation};
+use tapproof_screen::{Read, Screen, Visibility};
+use tapproof_types::{
     error::Code,
     geometry::{Point, Rect},
     ids::Digest,
-    plan::{Answer, BuildKind, Key, Launch, Orientation},
-    screen::{Read, Screen, Visibility},
 };
 
 use crate::{Bench, ms, tap_at};
 
 fn outline(screen: &Screen) -> Vec<String> {
-    let line = |element: &tapproof_model::screen::Element| {
+    let line = |element: &tapproof_screen::Element| {
         let Rect { x, y, width, height } = element.bounds;
         let (id, name) = (element.identifier.as_deref().unwrap(), element.name().unwrap());
         format!("{id} {} {name} {x},{y},{width},{height}", element.role)

@@ -8,16 +8,16 @@ use tapproof_driver::{
     conformance::{self, Check, Outcome, Subject, Transcript},
 };
 use tapproof_mock::{APP_ID, Fault, MockProvider, MockSettings};
-use tapproof_model::{
+use tapproof_screen::Screen;
+use tapproof_types::{
     device::{Capability, LogEntry},
     error::Error,
-    screen::Screen,
 };
 
 use crate::{Bench, ms};
 
 fn demo() -> Subject {
-    Subject { patience: ms(1000), ..Subject::demo(APP_ID.parse().unwrap()) }
+    Subject { timeout: ms(1000), ..Subject::demo(APP_ID.parse().unwrap()) }
 }
 
 async fn check(faults: &[Fault], subject: Subject) -> (Vec<Check>, Bench) {

@@ -3,11 +3,9 @@
 use serde_json::json;
 use tapproof_driver::{Primitive, Provider, Undelivered};
 use tapproof_mock::{Fault, MockSettings, OTHER_APP_ID, On};
-use tapproof_model::{
-    error::Code,
-    plan::Launch,
-    screen::{Read, Screen, Visibility},
-};
+use tapproof_plan::Launch;
+use tapproof_screen::{Read, Screen, Visibility};
+use tapproof_types::error::Code;
 use tokio::time::{Instant, advance, timeout};
 
 use crate::{Bench, ms, tap_at};

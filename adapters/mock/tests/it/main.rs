@@ -9,11 +9,9 @@ use std::time::Duration;
 
 use tapproof_driver::{Driver, Primitive, Provider};
 use tapproof_mock::{APP_ID, Fault, MockProvider, MockSettings, Phone};
-use tapproof_model::{
-    geometry::Point,
-    plan::Launch,
-    screen::{Element, Screen},
-};
+use tapproof_plan::Launch;
+use tapproof_screen::{Element, Screen};
+use tapproof_types::geometry::Point;
 
 struct Bench {
     provider: MockProvider,

@@ -1,7 +1,7 @@
 //! What each action and each form of path does to the bytes that the device gets.
 
 use serde_json::{Value, json};
-use tapproof_model::traffic::{Exchange, Reason};
+use tapproof_plan::traffic::{Exchange, Reason};
 
 use crate::world::{World, reply, text};
 

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, path::PathBuf};
 
 use serde_json::Value;
-use tapproof_model::traffic::{FieldPath, Part, spell};
+use tapproof_plan::traffic::{FieldPath, Part, spell};
 
 fn places(path: &str, document: &Value) -> Result<Vec<Vec<Part>>, String> {
     Ok(path.parse::<FieldPath>()?.places(document))

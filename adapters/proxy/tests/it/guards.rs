@@ -4,7 +4,7 @@ use std::{os::unix::fs::PermissionsExt, sync::atomic::Ordering};
 
 use serde_json::json;
 use tapproof_driver::route::Carrier;
-use tapproof_model::traffic::{FaultKind, TUNNEL};
+use tapproof_plan::traffic::{FaultKind, TUNNEL};
 use tapproof_proxy::{Proxy, ProxySettings, Recognition};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 

@@ -1,9 +1,6 @@
 //! HTTP/1.1, HTTP/2, TLS, compression, streams and WebSockets.
 
-use std::{
-    io::Write,
-    sync::{Mutex, atomic::Ordering},
-};
+use std::{io::Write, sync::atomic::Ordering};
 
 use bytes::Bytes;
 use flate2::{Compression, write};
@@ -11,8 +8,9 @@ use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::{StatusCode, body::Frame, client::conn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use parking_lot::Mutex;
 use serde_json::json;
-use tapproof_model::traffic::FaultKind;
+use tapproof_plan::traffic::FaultKind;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::world::{World, reply, send, text};
@@ -106,7 +104,7 @@ async fn a_websocket_works_through_a_decrypted_host() {
     world.lease.watch(Some(0), "127.0.0.1", None).unwrap();
     let seen = key.clone();
     world.serve(move |request| {
-        *seen.lock().unwrap() = request.headers().get("sec-websocket-key").cloned();
+        *seen.lock() = request.headers().get("sec-websocket-key").cloned();
         tokio::spawn(async move {
             let (mut from, mut to) = tokio::io::split(TokioIo::new(hyper::upgrade::on(request).await.unwrap()));
             tokio::io::copy(&mut from, &mut to).await
@@ -124,5 +122,5 @@ async fn a_websocket_works_through_a_decrypted_host() {
     socket.write_all(b"\x81\x02hi").await.unwrap();
     socket.read_exact(&mut echo).await.unwrap();
     assert_eq!((&echo, world.exchange().await.status), (b"\x81\x02hi", Some(101)));
-    assert_eq!(key.lock().unwrap().take().unwrap(), "a2V5");
+    assert_eq!(key.lock().take().unwrap(), "a2V5");
 }

@@ -1,13 +1,14 @@
 //! Which rule a request meets, and what `status`, `body`, `delay_ms` and `drop` do.
 
-use std::sync::{Mutex, atomic::Ordering};
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use futures_util::stream;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::{Method, body::Frame};
+use parking_lot::Mutex;
 use serde_json::json;
-use tapproof_model::traffic::FaultKind;
+use tapproof_plan::traffic::FaultKind;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     sync::oneshot,
@@ -65,7 +66,7 @@ async fn a_request_keeps_the_rule_that_was_in_force_when_it_was_sent() {
     let (world, (release, released), (arrive, arrived)) = (World::new().await, oneshot::channel(), oneshot::channel());
     let once = Mutex::new(Some((arrive, released)));
     world.serve(move |_| {
-        let (arrive, released) = once.lock().unwrap().take().unwrap();
+        let (arrive, released) = once.lock().take().unwrap();
         arrive.send(()).unwrap();
         let late = stream::once(async { Ok(Frame::data(Bytes::from_static(released.await.unwrap()))) });
         reply(&[], "").map(|_| StreamBody::new(late).boxed_unsync())
@@ -181,4 +182,29 @@ async fn a_request_that_was_left_out_as_a_repeat_is_recorded_again_after_an_inpu
     world.lease.note_input();
     world.get("/api").await;
     assert_eq!(world.lease.take().len(), 1);
+}
+
+#[tokio::test]
+async fn json_is_changed_in_the_charset_that_it_declares() {
+    let world = World::new().await;
+    world.intercept(0, json!({"changes": [{"path": "b", "action": "set", "value": "茶"}]}));
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    for (kind, sent, got) in [
+        (
+            "application/json; charset=ISO-8859-1",
+            b"{\"a\":\"\xe9\",\"b\":1}".to_vec(),
+            br#"{"a":"\u00e9","b":"\u8336"}"#.to_vec(),
+        ),
+        (
+            "text/json;charset=\"gbk\"",
+            b"{\"a\":\"\xb2\xe8\",\"b\":1}".to_vec(),
+            br#"{"a":"\u8336","b":"\u8336"}"#.to_vec(),
+        ),
+        ("application/json; charset=utf-16", utf16(r#"{"b":1}"#), utf16(r#"{"b":"\u8336"}"#)),
+        ("application/json; charset=ISO-8859-1", r#"{"a":"é","b":1}"#.into(), r#"{"a":"é","b":"茶"}"#.into()),
+    ] {
+        world.serve(move |_| reply(&[("content-type", kind)], sent.clone()));
+        assert_eq!(world.get("/api").await.collect().await.unwrap().to_bytes(), got, "{kind}");
+        assert!(world.exchange().await.is_changed());
+    }
 }

@@ -4,7 +4,7 @@ use std::{
     convert::Infallible,
     net::{Ipv4Addr, SocketAddr},
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicUsize, Ordering},
     },
 };
@@ -16,13 +16,14 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
 };
+use parking_lot::Mutex;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use serde_json::{Value, json};
-use tapproof_model::traffic::Exchange;
+use tapproof_plan::traffic::Exchange;
 use tapproof_proxy::{Lease, Listener, Proxy, ProxySettings};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
@@ -74,7 +75,7 @@ impl World {
             (world.handler.clone(), world.connections.clone(), world.requests.clone());
         let service = service_fn(move |request| {
             requests.fetch_add(1, Ordering::SeqCst);
-            let handler = handler.lock().unwrap().clone();
+            let handler = handler.lock().clone();
             std::future::ready(Ok::<_, Infallible>(handler(request)))
         });
         tokio::spawn(async move {
@@ -95,7 +96,7 @@ impl World {
     }
 
     pub(crate) fn serve(&self, handler: impl Fn(Request<Incoming>) -> Response<Body> + Send + Sync + 'static) {
-        *self.handler.lock().unwrap() = Arc::new(handler);
+        *self.handler.lock() = Arc::new(handler);
     }
 
     /// Sets a rule for `/api`, with these further fields.

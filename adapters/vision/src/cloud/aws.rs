@@ -3,8 +3,8 @@
 use std::{io::Write, path::PathBuf, time::Duration};
 
 use serde_json::Value;
-use tapproof_driver::child;
-use tapproof_model::error::{Code, Error};
+use tapproof_os::child;
+use tapproof_types::error::{Code, Error};
 
 pub(super) struct Aws {
     program: PathBuf,

@@ -2,7 +2,8 @@
 
 use std::{fmt, net::Ipv4Addr, str::FromStr, time::Duration};
 
-use tapproof_model::{error::Error, text::quote};
+use tapproof_screen::text::quote;
+use tapproof_types::error::Error;
 use url::Url;
 
 use super::aws::{bad, refused};

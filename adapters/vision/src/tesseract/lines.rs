@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use image::RgbImage;
-use tapproof_model::geometry::Rect;
+use tapproof_types::geometry::Rect;
 
 /// The lines, and whether they are all that the frame may have.
 pub(super) fn find(frame: &RgbImage) -> (Vec<Rect>, bool) {
@@ -113,7 +113,7 @@ impl Edges {
 }
 
 impl Shape {
-    /// Nothing for a speck of noise.
+    /// `None` for a speck of noise.
     fn of(pixels: &[(usize, usize)]) -> Option<Self> {
         let dots = pixels.iter().map(|&(x, y)| Rect::new(x as i32, y as i32, 1, 1));
         let bounds = dots.reduce(union).filter(|_| pixels.len() >= 6)?;

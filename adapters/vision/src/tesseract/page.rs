@@ -1,9 +1,9 @@
 //! One line of a frame as tesseract reads best: black on white, at one size, with a margin.
 
 use image::{GrayImage, Luma, Pixel, Rgb, RgbImage, imageops};
-use tapproof_model::{geometry::Rect, ids::Digest};
+use tapproof_types::{geometry::Rect, ids::Digest};
 
-/// Nothing where the line hardly stands out from what is around it.
+/// `None` if the line hardly stands out from what is around it.
 pub(super) fn draw(frame: &RgbImage, line: Rect) -> Option<GrayImage> {
     let whole = Rect::new(0, 0, frame.width() as i32, frame.height() as i32);
     let area = Rect::new(line.x - 1, line.y - 1, line.width + 2, line.height + 2).intersect(whole);

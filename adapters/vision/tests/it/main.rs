@@ -8,12 +8,10 @@ use std::{io::Cursor, time::Duration};
 
 use image::{ImageFormat, Rgb, RgbImage};
 use serde_json::{Value, json};
-use tapproof_model::{
+use tapproof_screen::{Element, Read, Role, Screen, mask::Masker, selector::Selector};
+use tapproof_types::{
     error::{Code, Error},
     geometry::{Rect, Size},
-    mask::Masker,
-    screen::{Element, Read, Role, Screen},
-    selector::Selector,
 };
 use tapproof_vision::{Eye, Vision, VisionSettings, cloud::Allowed};
 

@@ -1,9 +1,6 @@
 //! A server with OmniParser's two routes, which gives one answer and keeps the pictures that it is sent.
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, Mutex},
-};
+use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
     Json, Router,
@@ -12,9 +9,10 @@ use axum::{
     serve::Listener,
 };
 use image::{ImageFormat, RgbImage};
+use parking_lot::Mutex;
 use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer};
 use serde_json::{Value, json};
-use tapproof_model::ids::Digest;
+use tapproof_types::ids::Digest;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
@@ -42,7 +40,7 @@ impl Server {
     }
 
     pub(crate) fn pictures(&self) -> Vec<RgbImage> {
-        self.pictures.lock().unwrap().clone()
+        self.pictures.lock().clone()
     }
 
     /// It ends with the test's runtime.
@@ -52,7 +50,7 @@ impl Server {
         let answer = (StatusCode::from_u16(status).unwrap(), [("location", "/parse/")], body.clone());
         let parse = move |Json(request): Json<Value>| {
             let png = data_encoding::BASE64.decode(request["base64_image"].as_str().unwrap().as_bytes()).unwrap();
-            pictures.lock().unwrap().push(image::load_from_memory_with_format(&png, ImageFormat::Png).unwrap().into());
+            pictures.lock().push(image::load_from_memory_with_format(&png, ImageFormat::Png).unwrap().into());
             std::future::ready(answer.clone())
         };
         let probe = Json(json!({ "message": "Omniparser API ready" }));

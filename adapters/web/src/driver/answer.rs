@@ -1,11 +1,11 @@
 //! Operating the dialog or permission prompt that lies over the page, and setting permissions.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 use tapproof_driver::{Primitive, Undelivered};
-use tapproof_model::{
-    error::Code,
-    plan::{Answer, Key},
-};
+use tapproof_plan::{Answer, Key};
+use tapproof_types::error::Code;
 
 use crate::{
     cdp::Fault,
@@ -28,7 +28,7 @@ pub(super) async fn operate(pages: &Pages, prompt: &Prompt, primitive: &Primitiv
             }
         }
         Primitive::AnswerPrompt { answer } if is_permission => *answer == Answer::Allow,
-        Primitive::Press { key: Key::Enter } if !is_permission => true,
+        Primitive::Press { key: Key::Enter | Key::Action } if !is_permission => true,
         Primitive::Press { key: Key::Escape | Key::Back } => false,
         Primitive::Type { text } => return Some(edit(pages, |entry| entry.push_str(text))),
         Primitive::Clear { .. } => return Some(edit(pages, String::clear)),
@@ -41,6 +41,9 @@ pub(super) async fn operate(pages: &Pages, prompt: &Prompt, primitive: &Primitiv
         | Primitive::Swipe { .. }
         | Primitive::Drag { .. }
         | Primitive::Scroll { .. }
+        | Primitive::ScrollIntoView { .. }
+        | Primitive::ScrollThrough { .. }
+        | Primitive::ChooseFiles { .. }
         | Primitive::Pinch { .. }
         | Primitive::Select { .. } => return Some(Err(in_the_way())),
         Primitive::OpenUrl { .. } if !is_permission => return Some(Err(in_the_way())),
@@ -58,12 +61,27 @@ async fn answer(pages: &Pages, prompt: &Prompt, accept: bool) -> Result<(), Unde
     let params = json!({"accept": accept, "promptText": prompt.entry.as_deref().unwrap_or_default()});
     pages.call(&prompt.session, "Page.handleJavaScriptDialog", params).await.map_err(Fault::undelivered)?;
     let is_closed = |state: &State| state.prompts.iter().all(|open| open.serial != prompt.serial);
-    pages.until(pages.patience, is_closed).await;
+    pages.until(pages.timeout, is_closed).await;
     let world = pages.state().world(&tab.id);
     match world {
         Some(world) => pages.flush(&tab, &world).await,
         None => Ok(()),
     }
+}
+
+/// `all` stands for each of the usual ones that is not named.
+pub(crate) async fn set_permissions(
+    pages: &Pages,
+    url: &str,
+    wanted: &BTreeMap<String, bool>,
+) -> Result<(), Undelivered> {
+    let usual = ["location", "camera", "microphone", "notifications", "clipboard"];
+    let all = wanted.get("all").into_iter().flat_map(|granted| usual.map(|name| (name, granted)));
+    let named = wanted.iter().filter(|(name, _)| *name != "all").map(|(name, granted)| (name.as_str(), granted));
+    for (name, granted) in Vec::from_iter(all.chain(named)) {
+        set_permission(pages, url, name, *granted).await?;
+    }
+    Ok(())
 }
 
 /// Also lets the requests that were waiting for this permission go on to the browser.

@@ -3,7 +3,7 @@
 
 use data_encoding::BASE64;
 use serde_json::{Value, json};
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 use crate::{
     cdp::{Fault, text},
@@ -18,12 +18,12 @@ pub(super) struct Camera {
 }
 
 impl Camera {
-    pub(super) async fn picture(&mut self, pages: &Pages) -> Result<Vec<u8>, Error> {
-        let mut taken = self.take(pages).await;
+    pub(super) async fn picture(&mut self, pages: &Pages, format: &str) -> Result<Vec<u8>, Error> {
+        let mut taken = self.take(pages, format).await;
         // The page was replaced, or opened a dialog, while its picture was being taken.
         for _ in 0..2 {
             if matches!(taken, Err(Fault::Interrupted | Fault::Refused(_))) {
-                taken = self.take(pages).await;
+                taken = self.take(pages, format).await;
             }
         }
         let missing = |why: String| Error::new(Code::EvidenceUnavailable, format!("no screenshot: {why}"));
@@ -34,22 +34,22 @@ impl Camera {
         }
     }
 
-    async fn take(&mut self, pages: &Pages) -> Result<Value, Fault> {
+    async fn take(&mut self, pages: &Pages, format: &str) -> Result<Value, Fault> {
         let (front, prompt, size) = {
             let state = pages.state();
             (state.front().cloned(), state.prompts.first().cloned(), state.emulation.size)
         };
         let tab = match (prompt, front) {
-            (Some(prompt), _) => return self.draw(pages, &prompt.html(size)).await,
+            (Some(prompt), _) => return self.draw(pages, &prompt.html(size), format).await,
             (None, Some(tab)) if !tab.crashed => tab,
-            (None, _) => return self.draw(pages, "").await,
+            (None, _) => return self.draw(pages, "", format).await,
         };
         let is_ready = |state: &State| state.has_dialog() || state.answers(&tab.id);
         pages.until(ARRIVAL, is_ready).await;
-        pages.answer(&tab.id, pages.cdp.call(&tab.session, "Page.captureScreenshot", jpeg())).await
+        pages.answer(&tab.id, pages.cdp.call(&tab.session, "Page.captureScreenshot", params(format))).await
     }
 
-    async fn draw(&mut self, pages: &Pages, html: &str) -> Result<Value, Fault> {
+    async fn draw(&mut self, pages: &Pages, html: &str, format: &str) -> Result<Value, Fault> {
         let (frame, session) = match &self.easel {
             Some(easel) => easel,
             None => {
@@ -64,12 +64,12 @@ impl Camera {
         metrics["mobile"] = false.into();
         pages.call(session, "Emulation.setDeviceMetricsOverride", metrics).await?;
         pages.call(session, "Page.setDocumentContent", json!({"frameId": frame, "html": html})).await?;
-        pages.call(session, "Page.captureScreenshot", jpeg()).await
+        pages.call(session, "Page.captureScreenshot", params(format)).await
     }
 }
 
-fn jpeg() -> Value {
-    json!({"format": "jpeg", "quality": 70, "optimizeForSpeed": true})
+fn params(format: &str) -> Value {
+    json!({"format": format, "quality": 70, "optimizeForSpeed": true})
 }
 
 /// How long each attempt waits for a page that is on its way.

@@ -1,16 +1,16 @@
-//! A mouse beside the fingers, for what they cannot do.
+//! A mouse: beside the fingers, for what they cannot do, or on a desktop in their place.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tapproof_driver::Undelivered;
-use tapproof_model::{
+use tapproof_plan::Button;
+use tapproof_types::{
     error::Code,
-    geometry::Point,
-    plan::{Button, Direction},
+    geometry::{Direction, Point},
 };
 
-use super::Aim;
+use super::{Aim, between, spot};
 use crate::page::Pages;
 
 pub(crate) async fn click(
@@ -47,10 +47,38 @@ pub(crate) async fn wheel(pages: &Pages, point: Point, direction: Direction, not
     let aim = Aim::at(pages, point, None).await?;
     let far = f64::from(notches) * if matches!(direction, Direction::Up | Direction::Left) { -NOTCH } else { NOTCH };
     let (across, down) = if direction.is_vertical() { (0.0, far) } else { (far, 0.0) };
-    send(pages, &aim, point, json!({"type": "mouseMoved"})).await?;
-    send(pages, &aim, point, json!({"type": "mouseWheel", "deltaX": across, "deltaY": down})).await?;
+    wheel_by(pages, &aim, point, across, down).await
+}
+
+pub(super) async fn wheel_by(
+    pages: &Pages,
+    aim: &Aim,
+    point: Point,
+    across: f64,
+    down: f64,
+) -> Result<(), Undelivered> {
+    send(pages, aim, point, json!({"type": "mouseMoved"})).await?;
+    send(pages, aim, point, json!({"type": "mouseWheel", "deltaX": across, "deltaY": down})).await?;
     // The page hears of the scroll with its next frame; if it has gone by then, the flush deals with that.
     let _ = pages.run(&aim.world, "nextFrame", json!([])).await;
+    pages.flush(&aim.tab, &aim.world).await
+}
+
+/// Presses, moves and lets go.
+pub(crate) async fn drag(pages: &Pages, from: Point, to: Point, duration: Duration) -> Result<(), Undelivered> {
+    let aim = Aim::at(pages, from, None).await?;
+    if aim.found.draggable {
+        return aim.drag_and_drop(pages, spot(from), spot(to)).await;
+    }
+    let held = |kind: &str, buttons: u8| json!({"type": kind, "button": "left", "buttons": buttons, "clickCount": 1});
+    send(pages, &aim, from, json!({"type": "mouseMoved"})).await?;
+    send(pages, &aim, from, held("mousePressed", 1)).await?;
+    for step in 1..=DRAG_STEPS {
+        tokio::time::sleep(duration / DRAG_STEPS).await;
+        let (x, y) = between(spot(from), spot(to), f64::from(step) / f64::from(DRAG_STEPS));
+        send(pages, &aim, Point { x: x as i32, y: y as i32 }, held("mouseMoved", 1)).await?;
+    }
+    send(pages, &aim, to, held("mouseReleased", 0)).await?;
     pages.flush(&aim.tab, &aim.world).await
 }
 
@@ -61,3 +89,4 @@ async fn send(pages: &Pages, aim: &Aim, point: Point, mut event: Value) -> Resul
 
 /// In CSS pixels.
 const NOTCH: f64 = 100.0;
+const DRAG_STEPS: u32 = 10;

@@ -10,9 +10,9 @@ use super::{MAX_TRACKED, WINDOW};
 /// Digests that tell a request from those that are not repeats of it.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Source {
-    /// Of its method and its URL without the query.
+    /// A hash of the request's method and its URL without the query.
     pub(crate) address: u64,
-    /// Of those, the query, the body and the place in the code, whatever time stamp defeats the cache.
+    /// A hash of those, the query, the body and the place in the code, whatever time stamp defeats the cache.
     pub(crate) exact: u64,
     /// The same, whatever numbers it has.
     pub(crate) loose: u64,

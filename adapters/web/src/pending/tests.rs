@@ -24,7 +24,7 @@ impl Story {
 
     fn send(&mut self, method: &str, name: &str, source: u64, caller: Caller) -> &mut Self {
         let request = Request { method: method.to_owned(), url: format!("http://shop/{source}"), query: String::new() };
-        let shown = screen::Work { request: Some(request), ..screen::Work::named(name) };
+        let shown = tapproof_screen::Work { request: Some(request), ..tapproof_screen::Work::named(name) };
         let source = Some(Source { address: source, exact: source, loose: source, habit: source });
         self.0.begin(
             name,
@@ -58,7 +58,7 @@ impl Story {
     }
 
     fn pending(&mut self) -> Vec<String> {
-        let spell = |work: screen::Work| {
+        let spell = |work: tapproof_screen::Work| {
             let marks = [(work.background, " (background)"), (work.lingering, " (lingering)")];
             marks.into_iter().filter(|(is, _)| *is).fold(work.name, |name, (_, mark)| name + mark)
         };

@@ -1,7 +1,8 @@
 //! Console messages, uncaught errors and the browser's own complaints, as log entries.
 
 use serde_json::Value;
-use tapproof_model::{device::LogEntry, text::shorten};
+use tapproof_screen::text::shorten;
+use tapproof_types::device::LogEntry;
 
 use super::State;
 use crate::cdp::text;

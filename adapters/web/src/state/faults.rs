@@ -10,10 +10,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tapproof_model::{
-    screen::{ErrorSource, Screen, ScriptError, WriteFailure, is_write},
-    text::shorten,
-};
+use tapproof_screen::{ErrorSource, Screen, ScriptError, WriteFailure, is_write, text::shorten};
 
 use super::{
     State,
@@ -140,6 +137,6 @@ const RELEASE: &str = "Fetch.continueRequest";
 const SETTLES_IN: Duration = Duration::from_millis(80);
 const LONGEST_HOLD: Duration = Duration::from_secs(2);
 const MOST_HELD: usize = 64;
-/// Of each source.
+/// The most errors that are kept from each source.
 const MOST_ERRORS: usize = 50;
 const LONGEST_MESSAGE: usize = 300;

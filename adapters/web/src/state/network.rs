@@ -7,10 +7,7 @@ use std::{
 
 use serde_json::Value;
 use tapproof_driver::origins::DENIAL_HEADER;
-use tapproof_model::{
-    screen::{self, Request, WriteFailure, is_write},
-    text::shorten,
-};
+use tapproof_screen::{Request, WriteFailure, is_write, text::shorten};
 use url::{Host, Position, Url};
 
 use super::State;
@@ -23,6 +20,13 @@ impl State {
     /// Says whether the event was one of these.
     pub(super) fn load_event(&mut self, session: &str, method: &str, params: &Value, now: Instant) -> bool {
         let (frame, request) = (text(&params["frameId"]), text(&params["requestId"]));
+        match method {
+            "Network.requestWillBeSent" => self.note_open(params),
+            "Network.loadingFinished" | "Network.loadingFailed" | "Network.webSocketClosed" => {
+                self.open.remove(request);
+            }
+            _ => {}
+        }
         match method {
             // These two come at once from the page, and a load may or may not follow them.
             "Page.windowOpen" => {
@@ -63,6 +67,11 @@ impl State {
             }
             "Network.loadingFinished" => self.pending.end(request, now),
             "Network.loadingFailed" => {
+                if params["type"] == "Document"
+                    && self.front().and_then(|tab| self.frames.get(&tab.id)?.navigating.as_deref()) == Some(request)
+                {
+                    self.load_error = Some(text(&params["errorText"]).to_owned());
+                }
                 let why = WriteFailure::Network(text(&params["errorText"]).to_owned());
                 let failure = if params["canceled"] == true { WriteFailure::Aborted } else { why };
                 self.pending.fail(request, failure, self.is_leaving(request));
@@ -89,6 +98,9 @@ impl State {
         if let Some(tab) = self.tabs.iter_mut().find(|tab| tab.id == id) {
             (tab.url, tab.crashed) = (text(&described["url"]).to_owned(), false);
             self.faults.is_new_page = true;
+            // The browser reports no end for what the last page left open.
+            self.open.retain(|own| own == loader || self.sessions.contains_key(own));
+            self.files.chooser = None;
             self.pending.end(NEW_TAB, now);
         }
         self.pending.begin(
@@ -134,7 +146,7 @@ impl State {
         }
         let (name, background) = (format!("{method} {path}"), ["Image", "Font", "Manifest"].contains(&kind));
         let work = Work {
-            shown: screen::Work { request: Some(request), background, ..screen::Work::named(name) },
+            shown: tapproof_screen::Work { request: Some(request), background, ..tapproof_screen::Work::named(name) },
             owner: params["frameId"].as_str().unwrap_or(session).to_owned(),
             loader: text(&params["loaderId"]).to_owned(),
             // A picture brings no text, so not even an absence waits long for it.
@@ -151,11 +163,11 @@ impl State {
 /// The load of a frame, from an event that may give its URL and its loader.
 fn load(frame: &str, params: &Value) -> Work {
     let request = request("GET", text(&params["url"])).map(|(request, _)| request);
-    let shown = screen::Work { request, ..screen::Work::named(PAGE_LOAD) };
+    let shown = tapproof_screen::Work { request, ..tapproof_screen::Work::named(PAGE_LOAD) };
     Work { shown, owner: frame.to_owned(), loader: text(&params["loaderId"]).to_owned(), ..Work::default() }
 }
 
-/// With its path. Nothing unless it goes to a server.
+/// The request and its path. `None` unless it goes to a server.
 fn request(method: &str, address: &str) -> Option<(Request, String)> {
     let url = Url::parse(address).ok().filter(|url| url.scheme().starts_with("http"))?;
     let path = shorten(url.path(), LONGEST_PATH);

@@ -1,7 +1,7 @@
-//! What each new tab, frame process and worker is told before it runs: to be a phone, and to report.
+//! What each new tab, frame process and worker is told before it runs: to be a phone or a desktop, and to report.
 
 use serde_json::json;
-use tapproof_model::geometry::Size;
+use tapproof_types::geometry::Size;
 
 use super::State;
 use crate::cdp::Cdp;
@@ -10,6 +10,10 @@ use crate::cdp::Cdp;
 pub(crate) struct Emulation {
     /// As it is now turned.
     pub(crate) size: Size,
+    pub(crate) has_mouse: bool,
+    pub(crate) is_dark: bool,
+    /// Some origin has a login, so requests must be stopped where their challenge can be answered.
+    pub(crate) has_logins: bool,
     /// The browser's major version.
     pub(crate) version: String,
     pub(crate) locale: Option<String>,
@@ -25,8 +29,43 @@ impl Emulation {
         let (kind, angle) = if width > height { ("landscapePrimary", 90) } else { ("portraitPrimary", 0) };
         json!({
             "width": width, "height": height, "screenWidth": width, "screenHeight": height,
-            "deviceScaleFactor": 1, "mobile": true, "screenOrientation": {"type": kind, "angle": angle},
+            "deviceScaleFactor": 1, "mobile": !self.has_mouse, "screenOrientation": {"type": kind, "angle": angle},
         })
+    }
+
+    /// Makes a page or a frame one of this kind of device. One that shares its process with another may be refused
+    /// what that one has been given already.
+    pub(crate) fn dress(&self, cdp: &Cdp, session: &str) {
+        let post = |method, params| cdp.post(session, method, params);
+        post("Emulation.setTouchEmulationEnabled", json!({"enabled": !self.has_mouse, "maxTouchPoints": 5}));
+        let scheme = json!({"name": "prefers-color-scheme", "value": if self.is_dark { "dark" } else { "light" }});
+        post("Emulation.setEmulatedMedia", json!({"features": [scheme]}));
+        let (system, mobile, [platform, release, model]) = match self.has_mouse {
+            true => ("X11; Linux x86_64", "", ["Linux", "", ""]),
+            false => ("Linux; Android 10; K", "Mobile ", ["Android", "10", "K"]),
+        };
+        let version = &self.version;
+        let mut agent = json!({
+            "userAgent": format!(
+                "Mozilla/5.0 ({system}) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/{version}.0.0.0 {mobile}Safari/537.36"
+            ),
+            "userAgentMetadata": {
+                "platform": platform, "platformVersion": release, "architecture": "", "model": model, "mobile": !self.has_mouse,
+            },
+        });
+        if let Some(locale) = &self.locale {
+            agent["acceptLanguage"] = locale.as_str().into();
+            post("Emulation.setLocaleOverride", json!({"locale": locale}));
+        }
+        post("Emulation.setUserAgentOverride", agent);
+    }
+
+    /// The parameters of `Fetch.enable`.
+    pub(crate) fn held_requests(&self) -> serde_json::Value {
+        let stages = std::iter::once("Response").chain(self.has_logins.then_some("Request"));
+        let of_stage =
+            |stage| ["Document", "XHR", "Fetch"].map(|kind| json!({"resourceType": kind, "requestStage": stage}));
+        json!({"patterns": stages.flat_map(of_stage).collect::<Vec<_>>(), "handleAuthRequests": self.has_logins})
     }
 
     pub(crate) fn set_cache(&self, cdp: &Cdp, session: &str) {
@@ -63,9 +102,7 @@ pub(super) fn prepare(cdp: &Cdp, session: &str, kind: &str, emulation: &Emulatio
     }
     post("Target.setAutoAttach", json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true}));
     if ["page", "iframe", "service_worker"].contains(&kind) {
-        let answers =
-            ["Document", "XHR", "Fetch"].map(|kind| json!({"resourceType": kind, "requestStage": "Response"}));
-        post("Fetch.enable", json!({"patterns": answers}));
+        post("Fetch.enable", emulation.held_requests());
     }
     if !is_document {
         return;
@@ -78,26 +115,10 @@ pub(super) fn prepare(cdp: &Cdp, session: &str, kind: &str, emulation: &Emulatio
     post("Page.addScriptToEvaluateOnNewDocument", world);
     post("Page.addScriptToEvaluateOnNewDocument", json!({"source": include_str!("../permission.js")}));
     post("Page.addScriptToEvaluateOnNewDocument", json!({"source": include_str!("../timers.js")}));
-    // A frame or a new tab that shares its process with another may be refused what that one has been given already.
     let post = |method, params| cdp.post(session, method, params);
-    post("Page.setInterceptFileChooserDialog", json!({"enabled": true, "cancel": true}));
-    post("Emulation.setTouchEmulationEnabled", json!({"enabled": true, "maxTouchPoints": 5}));
+    post("Page.setInterceptFileChooserDialog", json!({"enabled": true}));
     post("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
-    let version = &emulation.version;
-    let mut agent = json!({
-        "userAgent": format!(
-            "Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 (KHTML, like Gecko) \
-             Chrome/{version}.0.0.0 Mobile Safari/537.36"
-        ),
-        "userAgentMetadata": {
-            "platform": "Android", "platformVersion": "10", "architecture": "", "model": "K", "mobile": true,
-        },
-    });
-    if let Some(locale) = &emulation.locale {
-        agent["acceptLanguage"] = locale.as_str().into();
-        post("Emulation.setLocaleOverride", json!({"locale": locale}));
-    }
-    post("Emulation.setUserAgentOverride", agent);
+    emulation.dress(cdp, session);
     if kind == "page" {
         post("Emulation.setDeviceMetricsOverride", emulation.metrics());
         post("Emulation.setGeolocationOverride", emulation.position());
@@ -114,11 +135,14 @@ pub(crate) const WORLD_SCRIPT: &str = concat!(
     include_str!("../world/meaning.js"),
     include_str!("../world/paint.js"),
     include_str!("../world/text.js"),
+    include_str!("../world/rows.js"),
     include_str!("../world/walk.js"),
     include_str!("../world/scroll.js"),
     include_str!("../world/unread.js"),
     include_str!("../world/read.js"),
     include_str!("../world/watch.js"),
+    include_str!("../world/fields.js"),
+    include_str!("../world/flow.js"),
     include_str!("../world/act.js"),
     "})();",
 );

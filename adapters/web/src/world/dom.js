@@ -33,7 +33,7 @@ const getter = (type, name) => {
   const { get } = Object.getOwnPropertyDescriptor(type.prototype, name);
   return node => get.call(node);
 };
-const [childNodesOf, parentNodeOf] = [getter(Node, 'childNodes'), getter(Node, 'parentNode')];
+const [childNodesOf, parentNodeOf, firstChildOf, nextSiblingOf] = ['childNodes', 'parentNode', 'firstChild', 'nextSibling'].map(name => getter(Node, name));
 const attribute = (element, name) => Element.prototype.getAttribute.call(element, name);
 
 function childrenOf(element) {
@@ -66,8 +66,15 @@ const hitAt = remembered(({ x, y }) => {
     // Slotted text answers with its host, which would lead back up.
     if (!isInside(inner, hit)) break;
   }
-  return hit;
+  return (hit && shadowOf(hit) && slotAt(hit, { x, y })) || hit;
 }, ({ x, y }) => `${x} ${y}`);
+
+// The slot through which a host's own text is drawn at the point.
+function slotAt(host, point) {
+  const isThere = node => node instanceof Text && textBoxes(node, 0, node.length).some(box => holds(box, point));
+  const text = [...childNodesOf(host)].find(isThere);
+  return text && parentOf(text);
+}
 
 function focusedElement() {
   let focused = document.activeElement;

@@ -50,7 +50,14 @@ function frameView(view, frame) {
 }
 
 // A clip is a box that is also `shut` once some ancestor left no room at all, so that no scrolling helps.
-const narrow = (clip, box) => ({ ...meet(clip, box), shut: clip.shut || isSpeck(box) });
+// Its `reach` is all that scrolling can bring into it. `range` is what the box can scroll to, if it can.
+function narrow(clip, box, range) {
+  const shown = meet(clip.reach, box);
+  return { ...meet(clip, box), shut: clip.shut || isSpeck(box), reach: range && !isEmpty(shown) ? range(shown) : shown };
+}
+
+// What a scroller with this much room on each side can bring into a view.
+const rangeOf = ({ before, after }) => view => ({ l: view.l - before.x, t: view.t - before.y, r: view.r + after.x, b: view.b + after.y });
 
 // The box around what `clip-path` and `clip` leave of an element, or null if they leave all of it.
 function cutOut(style, box, positioned) {

@@ -23,6 +23,8 @@ const FIELDS = new Set(['text_field', 'secure_text_field', 'search_field', 'text
 const CONTROLS = new Set([...FIELDS, 'button', 'link', 'checkbox', 'radio', 'switch', 'slider', 'picker', 'tab', 'menu_item']);
 const HANDLERS = new Set(['onclick', 'ondblclick', 'onmousedown', 'onmouseup', 'ontouchstart', 'ontouchend', 'onpointerdown', 'onpointerup']);
 
+const WIDGETS = '[role=combobox], [role=textbox], [aria-haspopup], [contenteditable=true], [contenteditable=""]';
+
 const squeeze = text => text?.replace(/\s+/g, ' ').trim() || undefined;
 const isEditor = element => element.isContentEditable === true && element !== document.documentElement
   && (element === document.body || !element.parentElement?.isContentEditable);
@@ -46,10 +48,23 @@ const roleOf = remembered(element => {
 const hasHandler = remembered(element => element.getAttributeNames().some(name => HANDLERS.has(name)));
 const isOperable = remembered(element => element.control instanceof Element || CONTROLS.has(roleOf(element)) || hasHandler(element));
 
+const isDrawn = element => !isSpeck(boxOf(element.getBoundingClientRect()));
+
+// What a person sees of a native field: itself, or the widget that is drawn beside or around a hidden one.
+const widgetOf = remembered(field => {
+  if (isDrawn(field)) return field;
+  const beside = field.matches('select, textarea') ? [field.nextElementSibling, field.previousElementSibling] : [];
+  const widgets = beside.flatMap(box => (box ? [box, ...box.querySelectorAll(WIDGETS)] : []));
+  const isWidget = other => other.matches(WIDGETS) && isDrawn(other);
+  // A date is typed into its first section.
+  const section = parentOf(field)?.querySelector(':scope[role=group] [role=spinbutton]');
+  return widgets.find(isWidget) ?? section ?? closest(parentOf(field), above => CONTROLS.has(roleOf(above))) ?? field;
+});
+
 // The control that a touch on `node` operates.
 const controlAt = remembered(node => {
   const found = closest(node, isOperable);
-  return found instanceof HTMLLabelElement ? found.control ?? found : found;
+  return found instanceof HTMLLabelElement && found.control ? widgetOf(found.control) : found;
 });
 
 // The words of a label, without those of the control inside it.
@@ -63,7 +78,7 @@ function wordsOf(node) {
 
 function labelOf(element, role) {
   const ids = attribute(element, 'aria-labelledby')?.split(/\s+/) ?? [];
-  return squeeze(ids.map(id => wordsOf(element.getRootNode().getElementById(id))).join(' '))
+  return squeeze(ids.map(id => wordsOf(element.getRootNode().getElementById(id) ?? shadowOf(element)?.getElementById(id))).join(' '))
     ?? squeeze(attribute(element, 'aria-label'))
     ?? (role && (squeeze([...(element.labels ?? [])].map(wordsOf).join(' '))
       ?? squeeze(attribute(element, 'alt'))
@@ -76,18 +91,52 @@ function valueOf(element, role) {
   if (role === 'secure_text_field') return '•'.repeat([...element.value].length);
   if (element instanceof HTMLSelectElement) return [...element.selectedOptions].map(option => option.label).join(', ');
   if (element instanceof HTMLTextAreaElement) return element.value;
-  if (element instanceof HTMLInputElement) return role === 'button' ? undefined : element.value;
+  if (element instanceof HTMLInputElement) return role === 'button' ? filesOf(element) : element.value;
+  // An unset section of a date shows its form, as `MM`.
+  if (attribute(element, 'role') === 'spinbutton' && element.ariaValueNow === null && /^(.)\1+$/.test(element.textContent) && !/\d/.test(element.textContent)) return '';
   // An emptied editor keeps one line break, and an editor's spaces are often unbreakable ones.
-  if (FIELDS.has(role)) return (element.innerText ?? '').replace(/\n$/, '').replaceAll('\u00a0', ' ');
+  if (FIELDS.has(role)) return editedText(element).replace(/\n$/, '').replaceAll('\u00a0', ' ');
   if (role !== 'slider' && role !== 'progress') return undefined;
   if (element instanceof HTMLProgressElement && element.position < 0) return undefined;
   return element.ariaValueText ?? element.ariaValueNow ?? element.value?.toString();
 }
 
+const filesOf = input => [...(input.files ?? [])].map(file => file.name).join(', ') || undefined;
+
+// Without what an editor draws around its text and nobody can select: line numbers, a placeholder.
+function editedText(editor) {
+  const isAround = part => getComputedStyle(part).userSelect === 'none' || part.ariaHidden === 'true';
+  const around = [...editor.querySelectorAll('[contenteditable=false]')].filter(isAround);
+  if (!around.length) return editor.innerText ?? '';
+  const textOf = node => {
+    if (!(node instanceof Element)) return node instanceof Text ? node.data : '';
+    if (around.includes(node)) return '';
+    const text = around.some(part => node.contains(part)) ? [...node.childNodes].map(textOf).join('') : node.innerText ?? '';
+    return getComputedStyle(node).display.startsWith('inline') || text.endsWith('\n') ? text : `${text}\n`;
+  };
+  return textOf(editor);
+}
+
+// What `select` was asked for, where a field keeps that in another form.
+const askedOf = new WeakMap();
+
 // The other name by which `select` knows what a control holds. An option's text comes before another's value.
 function aliasOf(element, role) {
+  if (askedOf.has(element) && askedOf.get(element).value === element.value) return askedOf.get(element).asked;
   if (!(element instanceof HTMLSelectElement)) return role === 'slider' ? element.ariaValueNow ?? undefined : undefined;
   return [...element.options].some(({ label }) => label === element.value) ? undefined : element.value;
+}
+
+function optionsOf(element) {
+  if (!(element instanceof HTMLSelectElement)) return undefined;
+  return [...element.options].filter(option => !option.hidden && !option.disabled).slice(0, 21).map(({ label }) => label);
+}
+
+// The name of a control that shows only an icon.
+function iconNameOf(control) {
+  const icon = control.querySelector('[title], [aria-label], img[alt], svg > title');
+  const name = icon?.localName === 'title' ? icon.textContent : ['aria-label', 'alt', 'title'].map(own => icon && attribute(icon, own)).find(Boolean);
+  return squeeze(name);
 }
 
 function checkedOf(element, role) {
@@ -119,6 +168,7 @@ function describe(element, role) {
     checked,
     value: checked === undefined ? valueOf(element, role) : checked ? 'On' : 'Off',
     value_alias: aliasOf(element, role),
+    options: optionsOf(element),
     hint: FIELDS.has(role) ? squeeze(hint) : undefined,
     selected: element.ariaSelected === 'true' || (element.ariaCurrent ?? 'false') !== 'false' || undefined,
   };

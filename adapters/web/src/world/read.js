@@ -34,7 +34,8 @@ function itemsOf(painting, node, focused) {
   const { element, role, facts, clickable } = node;
   const scroll = withRecycling(node.scroll, node, element, node.box);
   if (!node.shown) return children;
-  const control = element instanceof HTMLLabelElement ? element.control : null;
+  const field = element instanceof HTMLLabelElement ? element.control : CONTROLS.has(role) && 'labels' in element ? element : null;
+  const control = field && widgetOf(field) !== element ? widgetOf(field) : null;
   const isNamed = facts.identifier || facts.label || facts.busy;
   const standsAlone = clickable || scroll || control || isNamed || element.draggable === true && role !== 'image'
     || role === 'web_view' || role === 'progress' || (role && children.length > 0);
@@ -92,6 +93,7 @@ function carryText(item, role) {
     fields.label ??= squeeze(wordsOf(item.element));
   }
   if (fields.text === undefined && children.length === 1 && children[0].fields.role === 'image') fields.label ??= children[0].fields.label;
+  if (fields.text === undefined && !item.control && !children.some(isText)) fields.label ??= iconNameOf(item.element);
   if (role === 'picker') fields.value ??= fields.text;
 }
 
@@ -100,9 +102,14 @@ function reaches(item, point, loosely) {
   const hit = hitAt(point);
   if (!hit) return false;
   const [own, touched] = [controlAt(item.element), controlAt(hit)];
+  if (item.node?.isDrawnByParent && isInside(hit, parentOf(item.element))) return true;
   if (isInside(hit, item.element)) return loosely || touched === own || touched?.matches(':disabled') === true;
   const isWholeControl = own === item.element || item.control;
   if (own && own === touched && (isWholeControl || CONTROLS.has(roleOf(own)))) return true;
+  // A component may take the touches for the control that it wraps.
+  const { host } = item.element.getRootNode();
+  const wraps = host && isInside(hit, host) && touched === controlAt(host) && area(boxOf(host.getBoundingClientRect())) < 2 * area(around(item.boxes));
+  if (wraps && own === item.element && getComputedStyle(own).pointerEvents === 'none') return true;
   // Text that lets touches through belongs to the box behind it.
   return !item.fields.clickable && touched === own && isInside(item.element, hit) && !closest(item.element, above => above.inert === true);
 }
@@ -167,7 +174,8 @@ function placeOfFrame(walk, { node }, place) {
 }
 
 // Reads this document. `outer` is what `placeOfFrame` gave, or null for the top one.
-function read(outer, { size, prefix, limit, hasFrames }) {
+function read(outer, options) {
+  const { size, prefix, limit, hasFrames } = options;
   const place = outer ?? {
     view: topView(), clip: { l: 0, t: 0, r: size.width, b: size.height, shut: false }, opacity: 1,
     ground: [255, 255, 255], hasFocus: true, veils: [],
@@ -176,15 +184,18 @@ function read(outer, { size, prefix, limit, hasFrames }) {
   const status = performance.getEntriesByType('navigation')[0]?.responseStatus ?? 0;
   const result = { elements: [], frames: [], origin, href: location.href, status, closedRoots: 0, truncated: false, cuts: [] };
   listed = new Map();
+  mutated(observer.takeRecords());
   if (!document.documentElement) return { ...result, ...watch([document]) };
   let clip = { ...mapBox(toClient, view, place.clip), shut: place.clip.shut };
-  if (outer) clip = narrow(clip, { l: 0, t: 0, r: innerWidth, b: innerHeight });
-  const walk = new Walk({ ...place, hasFrames }, clip, limit);
+  const [frame, room] = [{ l: 0, t: 0, r: innerWidth, b: innerHeight }, pageScroll()];
+  if (outer) clip = { ...meet(clip, frame), shut: clip.shut || isSpeck(frame) };
+  clip.reach = rangeOf(room)(outer ? frame : clip);
+  const walk = new Walk({ ...place, hasFrames, fixedReach: frame }, clip, options);
   for (const veil of place.veils.filter(veil => veil.paints)) {
     walk.painting.add({ box: meet(mapBox(toClient, view, veil.box), clip), order: [Infinity], alpha: 1, colour: null });
   }
   const items = itemsOf(walk.painting, walk.root, place.hasFocus ? focusedElement() : null);
-  const places = new Map();
+  const [places, drawnBy] = [new Map(), new Map()];
   const list = (item, parent) => {
     if (result.elements.length >= limit) return void (result.truncated = true);
     const { fields, element } = item;
@@ -195,25 +206,32 @@ function read(outer, { size, prefix, limit, hasFrames }) {
     fields.bounds = screenRect(view, fields.scroll && overlaps(box, item.clip) ? meet(box, item.clip) : box);
     if (fields.label === fields.text) fields.label = undefined;
     if (fields.visibility === 'visible' && walk.missedCoverOf(item)) fields.visibility = 'covered';
+    if (fields.visibility === 'off_screen' && !overlaps(box, item.clip.reach)) fields.unreachable = true;
     const isTarget = fields.clickable || item.control || fields.text || fields.label || fields.identifier;
     const mayBeTouched = fields.visibility === 'visible' || (fields.visibility === 'transparent' && fields.clickable);
     if (isTarget && mayBeTouched) findTouch(item, place, fields.bounds);
     if (fields.visibility === 'visible') fields.visibility = undefined;
     if (fields.role === 'web_view') result.frames.push({ index, id: frameIds.get(element), place: placeOfFrame(walk, item, place) });
     if (item.node) places.set(element, index);
+    if (options.css) (drawnBy.get(element) ?? drawnBy.set(element, []).get(element)).push(index);
     item.name = nameNow(item);
     listed.set(fields.key, item);
     for (const child of item.children) list(child, index);
   };
   const page = document.scrollingElement ?? document.documentElement;
-  result.scroll = withRecycling(pageScroll(), walk.root, page, { l: 0, t: 0, r: innerWidth, b: innerHeight });
+  result.scroll = withRecycling(room, walk.root, page, frame);
   result.unread = unreadAreas(walk, view);
   for (const item of items) list(item, undefined);
   for (const { control, fields } of listed.values()) if (control) fields.label_for = places.get(control);
+  if (options.css) result.dom = flowNodes(view, size, options.css, drawnBy, !outer);
   result.truncated ||= walk.hasPassedLimit;
   result.cuts = [...walk.cuts];
   // Rows that the walk passed over look like rows that a list has yet to draw.
-  if (walk.fullAt < Infinity) for (const { scroll } of [result, ...result.elements]) if (scroll) scroll.recycled = false;
+  if (walk.fullAt < Infinity || walk.isPartial || result.truncated) {
+    for (const { scroll } of [result, ...result.elements]) if (scroll) scroll.recycled = scroll.complete = false;
+  }
+  result.partial = walk.isPartial;
+  if (walk.sleeper) wake(walk.sleeper);
   const tops = [...childNodesOf(document.documentElement)].filter(node => node instanceof Element && !UNDRAWN.has(node.localName));
   lastBody = tops.length === 1 && tops[0] instanceof HTMLBodyElement ? tops[0] : null;
   result.body = lastBody && handleOf(lastBody);
@@ -226,4 +244,11 @@ function nameNow({ element, textNode, node, fields }) {
   const isNamedByContent = !FIELDS.has(fields.role) && (fields.text !== undefined || CONTROLS.has(fields.role));
   const content = isNamedByContent ? captionOf(element) ?? (shadowOf(element)?.textContent ?? '') + element.textContent : '';
   return `${attribute(element, 'aria-label')} ${content}`;
+}
+
+// Flutter builds its accessibility layer once a screen reader's click has come, at the very centre.
+function wake(sleeper) {
+  const { x, y } = centre(boxOf(sleeper.getBoundingClientRect()));
+  sleeper.dispatchEvent(new MouseEvent('click', { bubbles: true, cancelable: true, clientX: x, clientY: y }));
+  moved();
 }

@@ -53,5 +53,6 @@ function withRecycling(scroll, node, element, frame) {
   if (!scroll || !(scroll.up || scroll.down || scroll.left || scroll.right)) return scroll;
   const [l, t] = [frame.l - scroll.offset.x, frame.t - scroll.offset.y];
   const range = { l, t, r: l + element.scrollWidth, b: t + element.scrollHeight };
-  return { ...scroll, recycled: isRecycled(node, frame, range, element === node.element && node.box ? 20 : 150) };
+  const recycled = isRecycled(node, frame, range, element === node.element && node.box ? 20 : 150);
+  return { ...scroll, recycled, complete: !recycled && walked.has(element) };
 }

@@ -10,8 +10,8 @@ const LEAVES = new Set(['input', 'textarea', 'select', 'img', 'canvas', 'video',
 const PICTURES = new Set(['img', 'canvas', 'video', 'iframe', 'frame', 'embed', 'object']);
 const UNDRAWN = new Set(['head', 'script', 'noscript', 'style', 'template', 'title', 'desc', 'defs', 'symbol', 'clipPath', 'mask']);
 const MAX_DEPTH = 600;
-// Elements and texts that are drawn, whether or not they are listed.
-const MAX_NODES = 80000;
+// How many elements and texts may be drawn, whether or not they are listed, for each that may be listed.
+const NODES_PER_ELEMENT = 4;
 const LAST_CHILDREN = 100;
 const NODES_WHEN_FULL = 5000;
 const OUT_OF_SIGHT = { l: -2e8, t: -2e8, r: -1e8, b: -1e8 };
@@ -33,9 +33,13 @@ class Walk {
   surfaces = [];
   canvases = [];
   lastPiece = null;
+  isPartial = false;
+  // What Flutter has in place of its accessibility layer, until that is clicked.
+  sleeper = null;
 
-  constructor(place, clip, limit) {
-    this.limit = limit;
+  // `words` are what a row far out of view must have to be read; null reads every row.
+  constructor(place, clip, { limit, mostElements, words }) {
+    Object.assign(this, { limit, mostNodes: mostElements * NODES_PER_ELEMENT, words: words?.map(lettersOf) });
     const html = document.documentElement;
     const styles = [html, document.body].filter(Boolean).map(element => getComputedStyle(element));
     // The root's background and overflow, or else the body's, belong to the viewport.
@@ -48,7 +52,7 @@ class Walk {
     this.viewportOwner = viewportOwner();
     this.hasFrames = place.hasFrames;
     this.top = {
-      opacity: place.opacity, clip, absoluteClip: clip, fixedClip: clip, stack: [], layer: [], depth: 0,
+      opacity: place.opacity, clip, absoluteClip: clip, fixedClip: { ...clip, reach: place.fixedReach }, stack: [], layer: [], depth: 0,
       disabled: false, inert: false, pointer: false, inItems: false, inked: false, spoken: false, flipped: false, owner: null,
       // Every context has the same fields, which makes copying one quick.
       outOfFlow: false, ownClip: undefined, order: undefined, scroll: undefined,
@@ -60,6 +64,7 @@ class Walk {
   visit(element, outer, flow) {
     const tag = element.localName;
     if (UNDRAWN.has(tag)) return;
+    if (tag === 'flt-semantics-placeholder') return void (this.sleeper = element);
     const style = getComputedStyle(element);
     const { display } = style;
     if (display === 'none') return;
@@ -87,6 +92,10 @@ class Walk {
       boxless: display === 'contents', facts: describe(element, role), spoken: context.spoken,
     };
     if (canvas) canvas.layer = node;
+    // A slider's own input is often hidden in the thumb that is drawn for it.
+    if (tag === 'input' && role === 'slider' && (node.clip.shut || node.opacity < FAINT || isSpeck(box))) {
+      Object.assign(node, { box: boxOf(parentOf(element).getBoundingClientRect()), clip: outer.clip, opacity: outer.opacity, isDrawnByParent: true });
+    }
     if (shown && SURFACES.has(tag) && role !== 'web_view') this.canvases.push(node);
     if (shown && !node.boxless) this.paint(node, style, context);
     context.ownClip = context.order = context.scroll = undefined;
@@ -118,6 +127,7 @@ class Walk {
     if (shadow?.mode === 'closed') this.closedRoots++;
     const isFolded = element instanceof HTMLDetailsElement && !element.open;
     const children = isFolded ? element.querySelectorAll(':scope > summary:first-of-type') : childrenOf(element);
+    const isLong = this.words && children.length > LONG_LIST && (shadow ?? element).childElementCount > LONG_LIST;
     this.pseudo(node, '::before', context, flow);
     for (let index = 0; index < children.length; index++) {
       if (this.isFull() && index < children.length - LAST_CHILDREN) {
@@ -126,7 +136,10 @@ class Walk {
       }
       if (this.nodes > this.fullAt + NODES_WHEN_FULL) return;
       const child = children[index];
-      if (child instanceof Element) this.visit(child, context, flow);
+      if (isLong && child instanceof Element && canPassOver(child, this.top.clip, this.words)) {
+        this.isPartial = true;
+        flow.end();
+      } else if (child instanceof Element) this.visit(child, context, flow);
       else if (child instanceof Text && node.shown) this.text(child, element, style, context, flow);
     }
     this.pseudo(node, '::after', context, flow);
@@ -142,7 +155,7 @@ class Walk {
   isFull() {
     if (this.fullAt < Infinity) return true;
     if (this.listed > this.limit) this.hasPassedLimit = true;
-    else if (this.nodes > MAX_NODES) this.cuts.add(`a document draws over ${MAX_NODES} nodes`);
+    else if (this.nodes > this.mostNodes) this.cuts.add(`a document draws over ${this.mostNodes} nodes`);
     else return false;
     this.fullAt = this.nodes;
     return true;
@@ -201,8 +214,8 @@ class Walk {
       const isOpen = overflow => overflow === 'visible' && style.overflow !== 'visible';
       const across = isOpen(style.overflowX) ? EVERYWHERE : { l: box.l + px(style.borderLeftWidth), r: box.r - px(style.borderRightWidth) };
       const down = isOpen(style.overflowY) ? EVERYWHERE : { t: box.t + px(style.borderTopWidth), b: box.b - px(style.borderBottomWidth) };
-      clip = narrow(clip, { l: across.l, r: across.r, t: down.t, b: down.b });
       context.scroll = scrollOf(element, style);
+      clip = narrow(clip, { l: across.l, r: across.r, t: down.t, b: down.b }, context.scroll && rangeOf(context.scroll));
     }
     context.clip = clip;
     if (position !== 'static' || holdsFixed) context.absoluteClip = clip;

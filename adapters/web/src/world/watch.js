@@ -6,6 +6,13 @@ const STILL = /^(offset|computedOffset|easing|composite|opacity|visibility|filte
 
 let lastMotion = -Infinity;
 let reported = false;
+let changes = 0;
+// What `timers.js` last said of the page: how often its callbacks have run, or that one is due.
+let activity;
+// And whether no timer of any length is left.
+let hasNoTimer = false;
+// Both of those, as they were when they had last stayed the same for two frames.
+let restedAt = null;
 let touch = null;
 // Where the driver last aimed, and what lay there.
 let aimed = null;
@@ -26,20 +33,28 @@ const nextFrame = () => new Promise(resolve => {
   setTimeout(resolve, 100);
 });
 
-function changed() {
+function report() {
   if (!reported) signal('changed');
   reported = true;
 }
 
+function changed() {
+  surveys = new WeakMap();
+  changes++;
+  report();
+}
+
 function moved() {
   lastMotion = performance.now();
-  changed();
+  changes++;
+  report();
 }
 
 function mutated(records) {
+  if (walked.size) records.forEach(forgetWalks);
+  if (records.length) changed();
   const moves = ({ attributeName, target }) => attributeName === 'style' || (attributeName && target instanceof SVGElement);
   if (records.some(moves)) moved();
-  else if (records.length) changed();
 }
 
 function tapped() {
@@ -81,8 +96,12 @@ const IN_THE_WINDOW = {
   touchstart: event => event.isTrusted && (touch = event),
   touchend: event => event.isTrusted && lifted(event),
   touchcancel: tapped,
-  click: event => event.isTrusted && tapped(),
-  resize: moved,
+  click: event => event.isTrusted && [changed(), tapped()],
+  mouseup: event => event.isTrusted && (placed = { byTap: focusedElement(), at: caretOf(focusedElement()) }),
+  keydown: event => event.isTrusted && (placed = { byKey: focusedElement() }),
+  resize: () => [changed(), moved()],
+  'tapproof:activity': ({ detail }) => (activity = detail),
+  'tapproof:timers': ({ detail }) => (hasNoTimer = detail === 0),
   'tapproof:ask': ({ detail }) => signal('permission', detail),
   'tapproof:keepalive': ({ detail }) => signal('keepalive', detail),
   'tapproof:timer': ({ detail }) => signal('timer', detail),
@@ -100,8 +119,27 @@ function listen(roots) {
   }
 }
 
+// A mark that stays the same for as long as nothing happens, or null while something is due to.
+function restMark() {
+  activity = 'due';
+  dispatchEvent(new CustomEvent('tapproof:active?'));
+  return activity === 'due' ? null : `${changes} ${activity}`;
+}
+
+// Observers and promises answer a change a frame later, so it takes two without any to show that nothing follows.
+function isIdle() {
+  const mark = restMark();
+  if (mark === null || mark === restedAt) return mark !== null;
+  const frame = () => new Promise(resolve => requestAnimationFrame(() => setTimeout(resolve)));
+  frame().then(frame).then(() => {
+    if (restMark() !== mark) return;
+    restedAt = mark;
+    report();
+  });
+  return false;
+}
+
 function watch(roots) {
-  mutated(observer.takeRecords());
   listen(roots);
   reported = false;
   const running = roots.flatMap(root => root.getAnimations()).filter(animation => animation.playState === 'running');
@@ -109,5 +147,9 @@ function watch(roots) {
   const isLoading = document.readyState === 'loading' || document.fonts.status === 'loading';
   const settled = !isLoading && performance.now() - lastMotion > QUIET_MS && !running.some(moves)
     && !roots.some(root => root.querySelector('marquee, animateMotion, animateTransform'));
-  return { settled, animating: running.length > 0 };
+  const isPlaying = roots.some(root => [...root.querySelectorAll('video, audio')].some(media => !media.paused));
+  const isStill = settled && document.readyState === 'complete' && !running.length && !isPlaying;
+  const idle = isStill && isIdle();
+  const asleep = idle && hasNoTimer && !document.querySelector('meta[http-equiv=refresh i]');
+  return { settled, animating: running.length > 0, idle, asleep };
 }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use tapproof_driver::Primitive;
-use tapproof_model::{
+use tapproof_plan::{Button, Key};
+use tapproof_screen::{Screen, Visibility};
+use tapproof_types::{
     error::Code,
-    geometry::Point,
-    plan::{Button, Direction, Key},
-    screen::{Screen, Visibility},
+    geometry::{Direction, Point},
 };
 
 use crate::phone::{HEAD, Phone, dump, named, refused, shows, tap_on};
@@ -82,8 +82,9 @@ async fn keys_and_pickers_fill_a_form() {
         .await;
     let value = |screen: &Screen, id| named(screen, id).value.clone().unwrap();
     phone.tap("mail").await;
+    phone.type_text("@x.tet").await;
     phone.act(Primitive::Press { key: Key::Left }).await;
-    phone.type_text("@x.test").await;
+    phone.type_text("s").await;
     phone.act(Primitive::Press { key: Key::Enter }).await;
     phone.tap("any").await;
     phone.type_text("Zoë 感冒 שלום 👍🏽").await;

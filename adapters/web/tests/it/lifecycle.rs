@@ -11,7 +11,8 @@ use tapproof_driver::{
     Primitive, Provider,
     conformance::{self, Check, DEMO_PAGE, Subject},
 };
-use tapproof_model::{device::DeviceStatus, error::Code, plan::Launch};
+use tapproof_plan::Launch;
+use tapproof_types::{device::DeviceStatus, error::Code};
 use tapproof_web::{WebProvider, WebSettings};
 
 use crate::phone::{Phone, Site, patient, refused};
@@ -25,7 +26,7 @@ fn script(folder: &Path, name: &str, lines: &str) -> PathBuf {
 
 /// The real browser, after these lines and with these further flags.
 async fn wrapped(folder: &Path, lines: &str, flags: &str, settings: WebSettings) -> Phone {
-    let real = tapproof_driver::child::find_program(["chromium", "chromium-browser", "google-chrome"]).unwrap();
+    let real = tapproof_os::child::find_program(["chromium", "chromium-browser", "google-chrome"]).unwrap();
     let browser = script(folder, "browser", &format!("{lines}\nexec {} {flags} \"$@\"", real.display()));
     Phone::with(Site::start().await, WebSettings { browser, ..settings }, false).await
 }

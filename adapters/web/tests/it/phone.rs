@@ -1,11 +1,6 @@
 //! A browser and a loopback site that serves it whatever page a test writes.
 
-use std::{
-    collections::HashMap,
-    convert::Infallible,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -14,12 +9,11 @@ use axum::{
     response::{Html, Redirect},
     routing::{any, get},
 };
+use parking_lot::Mutex;
 use tapproof_driver::{Driver, Primitive, Provider, Undelivered};
-use tapproof_model::{
-    error::Code,
-    plan::Launch,
-    screen::{Element, Screen, Visibility},
-};
+use tapproof_plan::Launch;
+use tapproof_screen::{Element, Screen, Visibility};
+use tapproof_types::error::Code;
 use tapproof_web::{WebProvider, WebSettings};
 use tempfile::TempDir;
 use tokio::{net::TcpListener, sync::Semaphore, time::Instant};
@@ -51,9 +45,9 @@ impl Site {
             };
             (no_store, Body::from_stream(futures_util::stream::once(rest)))
         };
-        let page = async |State(site): Site, Path(page): Path<usize>| Html(site.pages.lock().unwrap()[page].clone());
+        let page = async |State(site): Site, Path(page): Path<usize>| Html(site.pages.lock()[page].clone());
         let hit = move |State(site): Site, Path(name): Path<String>| async move {
-            site.hits.lock().unwrap().push(name);
+            site.hits.lock().push(name);
             (no_store, "{}")
         };
         let router = Router::new()
@@ -77,7 +71,7 @@ impl Site {
     }
 
     pub(crate) fn raw(&self, html: &str) -> String {
-        let mut pages = self.shared.pages.lock().unwrap();
+        let mut pages = self.shared.pages.lock();
         pages.push(html.to_owned());
         format!("{}/page/{}", self.origin(), pages.len() - 1)
     }
@@ -93,7 +87,7 @@ impl Site {
     }
 
     pub(crate) fn hits(&self) -> Vec<String> {
-        self.shared.hits.lock().unwrap().clone()
+        self.shared.hits.lock().clone()
     }
 
     pub(crate) fn release(&self) {

@@ -1,10 +1,8 @@
 //! Dialogs, permission prompts and new tabs.
 
 use tapproof_driver::Primitive;
-use tapproof_model::{
-    plan::{Answer, Key},
-    screen::Visibility,
-};
+use tapproof_plan::{Answer, Key};
+use tapproof_screen::Visibility;
 
 use crate::phone::{Phone, named, shows};
 

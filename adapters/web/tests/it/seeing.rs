@@ -1,6 +1,6 @@
 //! A read says what a person would see.
 
-use tapproof_model::screen::{Element, Role, Screen, Visibility};
+use tapproof_screen::{Element, Role, Screen, Visibility};
 
 use crate::phone::{Phone, dump, named};
 
@@ -119,7 +119,7 @@ async fn a_read_stops_at_its_limits_names_them_and_still_finds_what_covers_the_p
         let screen = phone.until(|screen| screen.truncated).await;
         let mut scrolls = screen.elements.iter().filter_map(|element| element.scroll);
         assert!(scrolls.all(|scroll| !scroll.recycled), "{limit}");
-        let cuts = screen.doubts.iter().filter(|doubt| doubt.kind == tapproof_model::doubt::DoubtKind::CutShort);
+        let cuts = screen.doubts.iter().filter(|doubt| doubt.kind == tapproof_screen::doubt::DoubtKind::CutShort);
         let cuts: Vec<&str> = cuts.map(|doubt| doubt.message.as_str()).collect();
         assert!(cuts.len() == 1 && cuts[0].contains(limit), "{cuts:?}");
         assert_eq!((named(&screen, "Top").visibility, screen.crashes.len()), (visibility, 0), "{limit}");

@@ -1,10 +1,8 @@
 //! A read says what the last action started, and whether anything is moving.
 
 use tapproof_driver::Primitive;
-use tapproof_model::{
-    plan::Key,
-    screen::{Read, Screen, WorkKind},
-};
+use tapproof_plan::Key;
+use tapproof_screen::{Read, Screen, WorkKind};
 
 use crate::phone::Phone;
 

@@ -1,10 +1,10 @@
 //! What a tree cannot tell about the screen that it came from.
 
 use tapproof_driver::gaps;
-use tapproof_model::{
+use tapproof_screen::{
+    Element, Role, Screen, TextSource, Visibility,
     cover::holds_content,
     doubt::{Doubt, DoubtKind},
-    screen::{Element, Role, Screen, TextSource, Visibility},
 };
 
 use super::{Dump, xml::Node};

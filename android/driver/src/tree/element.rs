@@ -1,6 +1,6 @@
 //! What one accessibility node is to a person: its role, and which of its strings are text, content or only a hint.
 
-use tapproof_model::screen::{Element, Role, Scroll};
+use tapproof_screen::{Element, Role, Scroll};
 
 use super::xml::Node;
 
@@ -40,7 +40,12 @@ impl Node {
                 let position = about.get("progress").or(number);
                 element.value = position.map(|position| position.trim_end_matches(".0").to_owned());
             }
-            _ => element.text = owned("text"),
+            _ => {
+                element.text = owned("text");
+                // A state is only spoken, so it stands for a value only where the element shows nothing else.
+                let is_bare = element.text.is_none() && element.checked.is_none() && self.children.is_empty();
+                element.value = owned("state").filter(|_| is_bare);
+            }
         }
         if element.label == element.text {
             element.label = None;

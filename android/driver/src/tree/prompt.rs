@@ -1,10 +1,9 @@
-//! Android's permission prompt, known by its package and its buttons' ids, which no language changes.
+//! Android's permission prompt and error dialogs, known by their packages and their buttons' ids, which no language
+//! changes.
 
-use tapproof_model::{
-    geometry::Point,
-    plan::Answer,
-    screen::{Screen, Visibility},
-};
+use tapproof_plan::Answer;
+use tapproof_screen::{Element, Screen, Visibility};
+use tapproof_types::geometry::Point;
 
 /// Whether this is the part of the system that asks people for permissions.
 pub(crate) fn grants_permissions(package: &str) -> bool {
@@ -22,6 +21,13 @@ pub(crate) fn prompt_buttons(screen: &Screen) -> Vec<(Answer, Point)> {
         shown.find(|element| element.identifier.as_deref().is_some_and(is_it)).map(|it| (*answer, it.bounds.centre()))
     };
     PROMPT_BUTTONS.iter().filter_map(button).collect()
+}
+
+/// The gentlest way out of an "isn't responding" or "keeps stopping" dialog, if one is in front.
+pub(crate) fn error_dialog(screen: &Screen) -> Option<&Element> {
+    screen.app.as_ref().filter(|front| front.app_id.as_str() == "android")?;
+    let button = |id: &str| screen.elements.iter().find(|element| element.identifier.as_deref() == Some(id));
+    ["android:id/aerr_wait", "android:id/aerr_close"].into_iter().find_map(button)
 }
 
 const PROMPT_BUTTONS: [(Answer, &str); 6] = [

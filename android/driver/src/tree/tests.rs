@@ -1,4 +1,5 @@
-use tapproof_model::{doubt::DoubtKind, plan::Answer};
+use tapproof_plan::Answer;
+use tapproof_screen::doubt::DoubtKind;
 
 use super::*;
 
@@ -204,4 +205,19 @@ fn a_dump_that_is_cut_anywhere_is_an_error_and_a_huge_one_is_marked() {
         let screen = parse_tree(xml.as_bytes()).unwrap();
         assert!(screen.truncated && screen.doubts[0].message.contains(limit), "{:?}", screen.doubts);
     }
+}
+
+#[test]
+fn a_focused_fields_error_is_text_once_and_a_state_is_a_value_only_where_nothing_is_shown() {
+    let field = |more: &str| node("EditText", "[0,0][900,90]", &format!(r#"error="Too short" {more}"#), "");
+    assert_eq!(seen(&stock(&field(FOCUSED))), [("Too short", Visible)]);
+    assert_eq!(stock(&field(FOCUSED)).elements[1].visibility, Visible);
+    assert_eq!(seen(&stock(&field(""))), []);
+    assert_eq!(seen(&stock(&(field(FOCUSED) + &text("Too short", "[0,100][900,190]")))).len(), 1);
+    assert_eq!(seen(&stock(&node("ComposeView", WHOLE, "", &field(FOCUSED)))), []);
+
+    let value = |class, more| stock(&node(class, "[0,0][900,90]", more, "")).elements.remove(1).value;
+    assert_eq!(value("View", r#"content-desc="Rating" state="3 stars""#).unwrap(), "3 stars");
+    assert_eq!(value("Button", r#"text="Details" state="Collapsed""#), None);
+    assert_eq!(value("ProgressBar", r#"state="In progress""#), None);
 }

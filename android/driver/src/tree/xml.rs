@@ -8,11 +8,11 @@ use quick_xml::{
     events::{BytesStart, Event},
 };
 use tapproof_driver::{gaps::DEEPEST, output::parse_bounds};
-use tapproof_model::{
+use tapproof_screen::MAX_ELEMENTS;
+use tapproof_types::{
     error::{Code, Error},
     geometry::{Rect, Size},
     ids::AppId,
-    screen::MAX_ELEMENTS,
 };
 
 #[derive(Debug, Default)]
@@ -21,6 +21,8 @@ pub(crate) struct Dump {
     pub keyboard: Option<Rect>,
     /// The app that was last in front, and so is the one behind a permission prompt.
     pub last_app: Option<AppId>,
+    /// The helper heard no event during the read, nor shortly before it.
+    pub is_quiet: bool,
     pub(super) windows: Vec<Window>,
     /// Parents before children.
     pub(super) nodes: Vec<Node>,
@@ -98,6 +100,10 @@ impl Dump {
                 // Appium gives every toast the same package.
                 let package = (tag == b"toast").then(|| about.get("package").unwrap_or_default().to_owned());
                 self.toasts.extend(about.text("text").map(|text| Toast { text: text.to_owned(), package }));
+                Open::Skipped
+            }
+            (b"quiet", _) => {
+                self.is_quiet = true;
                 Open::Skipped
             }
             (b"truncated", _) => self.cut(about.text("why").unwrap_or("the dump says so").to_owned()),

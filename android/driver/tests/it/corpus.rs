@@ -3,9 +3,9 @@
 use std::{fs, path::PathBuf};
 
 use tapproof_android::parse_tree;
-use tapproof_model::{
+use tapproof_screen::{
+    Element, Read, Role, Screen, TextSource, Visibility,
     doubt::DoubtKind::{ErrorPage, HiddenTree},
-    screen::{Element, Read, Role, Screen, TextSource, Visibility},
 };
 
 fn folder() -> PathBuf {

@@ -1,9 +1,10 @@
 //! Finding, booting and stopping devices, with the real adb server and adbd.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tapproof_driver::Provider;
-use tapproof_model::device::DeviceStatus;
+use tapproof_types::device::DeviceStatus;
 
 use crate::{
     provider,
@@ -38,14 +39,13 @@ async fn an_avd_keeps_its_id_from_stopped_through_booting_to_stopped() {
 
     let news = Arc::new(Mutex::new(Vec::new()));
     let (booter, told) = (Arc::clone(&provider), Arc::clone(&news));
-    let boot =
-        tokio::spawn(async move { booter.boot(&AVD.parse().unwrap(), &move |it| told.lock().unwrap().push(it)).await });
+    let boot = tokio::spawn(async move { booter.boot(&AVD.parse().unwrap(), &move |it| told.lock().push(it)).await });
     rig.wait_until(|phone| phone["calls"].as_array().unwrap().iter().filter(|call| call[0] == "wm").count() > 2);
     assert!(!boot.is_finished(), "adb's `device` is not yet booted");
     assert_eq!(status(&*provider).await, DeviceStatus::Unavailable);
     rig.tell("mend booting");
     boot.await.unwrap().unwrap();
-    assert!(news.lock().unwrap()[0].starts_with("booting Rig_Phone"));
+    assert!(news.lock()[0].starts_with("booting Rig_Phone"));
     assert_eq!(status(&*provider).await, DeviceStatus::Ready);
     let device = provider.devices().await.remove(0);
     assert_eq!((device.name.as_str(), device.screen.height), ("Rig Phone (emulator-5554)", 2400));

@@ -3,6 +3,7 @@
 mod corpus;
 mod devices;
 mod phone;
+mod pools;
 #[path = "../../../rig/rig.rs"]
 mod rig;
 mod server;

@@ -1,19 +1,22 @@
-//! An open driver on the rig: the real adb server, adbd and mksh, and the helper's own classes on the JVM.
+//! An open driver on the rig: the real adb server, adbd and mksh, and the helper's dex on the JVM.
 #![expect(clippy::unwrap_used, reason = "a harness for tests")]
 
 mod apps;
+mod controls;
 mod faults;
 mod input;
+mod relay;
+mod requests;
+mod state;
+mod timing;
 
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tapproof_driver::{Driver, Primitive, Provider, Undelivered};
-use tapproof_model::{
-    error::Error,
-    plan::Launch,
-    screen::{Element, Screen, short_id},
-};
+use tapproof_plan::Launch;
+use tapproof_screen::{Element, Screen, short_id};
+use tapproof_types::error::Error;
 
 use crate::rig::{APP, AVD, Rig};
 
@@ -25,7 +28,8 @@ struct Phone {
 }
 
 async fn open(rig: &Rig, keys: &[(&'static str, &str)]) -> Result<Box<dyn Driver>, Error> {
-    let keys = rig.settings().into_iter().chain(keys.iter().map(|&(key, value)| (key, value.to_owned())));
+    let own = rig.settings().into_iter().filter(|(name, _)| keys.iter().all(|(key, _)| key != name));
+    let keys = own.chain(keys.iter().map(|&(key, value)| (key, value.to_owned())));
     crate::provider(keys).open(&AVD.parse().unwrap(), &|_| ()).await
 }
 
@@ -36,11 +40,15 @@ impl Phone {
     }
 
     async fn with(commands: &[&str], keys: &[(&'static str, &str)]) -> Self {
-        let rig = Rig::start(&[commands, &["serve", "plug"]].concat());
-        let mut phone = Self { driver: open(&rig, keys).await.unwrap(), rig };
-        phone.driver.begin().await.unwrap();
+        let mut phone = Self::begin(Rig::start(&[commands, &["serve", "plug"]].concat()), keys).await;
         phone.act(launch(APP, Launch::default())).await;
         phone
+    }
+
+    async fn begin(rig: Rig, keys: &[(&'static str, &str)]) -> Self {
+        let mut driver = open(&rig, keys).await.unwrap();
+        driver.begin().await.unwrap();
+        Self { driver, rig }
     }
 
     async fn act(&mut self, primitive: Primitive) {
@@ -51,6 +59,13 @@ impl Phone {
         match self.driver.perform(&primitive).await {
             Err(Undelivered::NotSent(error)) => error,
             other => panic!("not refused: {other:?}"),
+        }
+    }
+
+    async fn doubtful(&mut self, primitive: Primitive) -> Error {
+        match self.driver.perform(&primitive).await {
+            Err(Undelivered::Unknown(error)) => error,
+            other => panic!("not unknown: {other:?}"),
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tapproof_android::AndroidProvider;
 use tapproof_driver::Provider;
-use tapproof_model::{
+use tapproof_types::{
     device::{DeviceKind, DeviceStatus},
     error::Code,
 };
@@ -42,8 +42,8 @@ async fn listing(rows: &str, sdk: &Path) -> AndroidProvider {
 
 fn provider(server: String, sdk: &Path, enabled: bool) -> AndroidProvider {
     let sdk = sdk.display().to_string();
-    let (enabled, patience) = (("enabled", enabled.to_string()), ("reconnect_timeout", "0s".to_owned()));
-    crate::provider([("adb_server", server), ("sdk", sdk.clone()), ("avd_home", sdk), enabled, patience])
+    let (enabled, timeout) = (("enabled", enabled.to_string()), ("reconnect_timeout", "0s".to_owned()));
+    crate::provider([("adb_server", server), ("sdk", sdk.clone()), ("avd_home", sdk), enabled, timeout])
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use tapproof_driver::Progress;
-use tapproof_model::{
+use tapproof_types::{
     device::Diagnosis,
     error::{Code, Error},
     ids::{Digest, Hasher},

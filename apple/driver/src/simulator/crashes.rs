@@ -9,7 +9,8 @@ use std::{
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tapproof_model::{ids::DeviceId, screen::Crash};
+use tapproof_screen::Crash;
+use tapproof_types::ids::DeviceId;
 
 use crate::IosSettings;
 

@@ -1,13 +1,10 @@
 //! A simulator's keychain. It outlasts an app's removal, logins and all, and it is also where the proxy's CA goes.
 
-use std::{
-    collections::HashMap,
-    io::Write,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, io::Write, sync::Arc};
 
+use parking_lot::{Mutex, MutexGuard};
 use tapproof_driver::Undelivered;
-use tapproof_model::{error::Error, ids::DeviceId};
+use tapproof_types::{error::Error, ids::DeviceId};
 
 use super::Simulator;
 use crate::xcode::file_error;
@@ -39,6 +36,6 @@ impl Simulator {
     }
 
     fn trusted(&self) -> MutexGuard<'_, HashMap<DeviceId, String>> {
-        self.trusted.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.trusted.0.lock()
     }
 }

@@ -3,16 +3,18 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use tapproof_driver::Undelivered;
-use tapproof_model::{device::LogEntry, error::Error, ids::AppId};
+use tapproof_types::{device::LogEntry, error::Error, ids::AppId};
 
 use super::Simulator;
 
 impl Simulator {
-    pub(crate) async fn logs(&self, app: &AppId, since: Timestamp, limit: usize) -> Result<Vec<LogEntry>, Error> {
-        let bundle = self.bundle(app).await.map_err(Undelivered::into_error)?;
-        let folder = format!("/{}/", bundle.file_name().unwrap_or_default().display());
+    pub(crate) async fn logs(&mut self, app: &AppId, since: Timestamp, limit: usize) -> Result<Vec<LogEntry>, Error> {
+        if !self.folders.contains_key(app) {
+            let bundle = self.bundle(app).await.map_err(Undelivered::into_error)?;
+            self.folders.insert(app.clone(), format!("/{}/", bundle.file_name().unwrap_or_default().display()));
+        }
         // A predicate quotes a string as JSON does.
-        let predicate = format!("processImagePath CONTAINS {}", Value::from(folder));
+        let predicate = format!("processImagePath CONTAINS {}", Value::from(self.folders[app].as_str()));
         let start = since.strftime("%Y-%m-%d %H:%M:%S%z").to_string();
         let show = ["log", "show", "--style", "ndjson", "--info", "--start", &start, "--predicate", &predicate];
         let lines = self.simctl("spawn", show).await.map_err(Undelivered::into_error)?;

@@ -7,11 +7,11 @@ use std::{collections::BTreeMap, net::SocketAddr};
 use async_trait::async_trait;
 use tapproof_driver::{
     Undelivered,
-    child::{self, find_program},
     route::{Carrier, ProxySettings, Reach, Setting, Snapshot},
     unsupported,
 };
-use tapproof_model::error::{Code, Error};
+use tapproof_os::{child, child::find_program};
+use tapproof_types::error::{Code, Error};
 
 use super::Simulator;
 use crate::xcode::{self, QUICK, gist};

@@ -2,9 +2,8 @@
 
 use std::{path::Path, time::Duration};
 
-use rustix::process::Signal;
-use tapproof_driver::child::Child;
-use tapproof_model::error::{Code, Error};
+use tapproof_os::child::{Child, Signal};
+use tapproof_types::error::{Code, Error};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 

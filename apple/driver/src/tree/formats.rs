@@ -8,15 +8,15 @@ use quick_xml::{
 };
 use serde_json::Value;
 use tapproof_driver::gaps::DEEPEST;
-use tapproof_model::{
+use tapproof_types::{
     error::{Code, Error},
     geometry::Rect,
 };
 
 use super::{Node, Placeholder};
 
-pub(super) fn from_file(bytes: &[u8]) -> Result<Vec<Node>, Error> {
-    let text = tapproof_model::saved::lossy_text(bytes);
+pub(crate) fn from_file(bytes: &[u8]) -> Result<Vec<Node>, Error> {
+    let text = tapproof_types::saved::lossy_text(bytes);
     if !text.trim_start().starts_with('{') {
         return from_xml(&text);
     }

@@ -1,10 +1,8 @@
 //! What a person can see of a tree, and where a finger reaches it. XCTest's `visible` is the hit test; it does not say
 //! why an element is hidden, nor which part of one that is half hidden still shows.
 
-use tapproof_model::{
-    geometry::{Point, Rect},
-    screen::{Role, Screen, Visibility},
-};
+use tapproof_screen::{Role, Screen, Visibility};
+use tapproof_types::geometry::{Point, Rect};
 
 use super::Node;
 
@@ -39,9 +37,11 @@ pub(super) fn mark(screen: &mut Screen, nodes: &[&Node]) {
 
 /// Lists run on under the bars and the keyboard. `None` if the keyboard hides all of `area`.
 fn free_point(screen: &Screen, index: usize, area: Rect, bars: &[usize]) -> Option<Point> {
-    // A switch that spans its row reacts only at the knob.
-    let is_wide_switch = screen.elements[index].role == Role::Switch && area.width > 3 * KNOB;
-    let area = if is_wide_switch { Rect { x: area.right() - 2 * KNOB, width: 2 * KNOB - 10, ..area } } else { area };
+    // A switch that spans its row reacts only at the knob, which is at its right end unless the tree says otherwise.
+    let element = &screen.elements[index];
+    let is_wide_switch = element.role == Role::Switch && area.width > 3 * KNOB;
+    let knob = element.touch.map(|knob| knob.x).or(is_wide_switch.then(|| area.right() - KNOB - 5));
+    let area = knob.map_or(area, |x| Rect { x: x - 1, width: 2, ..area });
     let scrolls = screen.ancestors(index).any(|above| screen.elements[above].scroll.is_some());
     let is_under_bar = |point: Point| {
         scrolls && bars.iter().any(|&bar| screen.elements[bar].bounds.contains(point) && !screen.is_inside(index, bar))

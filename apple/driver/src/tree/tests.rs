@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
-use tapproof_model::{doubt::DoubtKind, geometry::Point, screen::Visibility};
+use tapproof_screen::{Visibility, doubt::DoubtKind};
+use tapproof_types::geometry::Point;
 
 use super::*;
 use crate::corpus;
@@ -63,6 +64,25 @@ fn a_touch_avoids_the_bars_and_the_keyboard() {
 }
 
 #[test]
+fn a_touch_on_a_toggles_caption_or_row_lands_on_its_knob() {
+    let holding = |children: &[Value]| json!({ "children": children });
+    let part = |kind, label, x, y| node(kind, label, [x, y, 50, 30], json!({}));
+    // Written from right to left.
+    let parts = [part("StaticText", "Dark", 300, 5), part("Switch", "", 10, 5)];
+    let row = |caption, switch, y| {
+        let parts = [part("StaticText", caption, 10, y + 5), part("Switch", switch, 340, y + 5)];
+        node("Cell", caption, [0, y, 400, 40], holding(&parts))
+    };
+    let toggle = node("Switch", "Dark", [0, 0, 400, 40], holding(&parts));
+    let screen = app(vec![toggle, row("Wi-Fi", "Wi-Fi", 100), row("7:00", "Alarm", 200)]);
+    let points = |name| {
+        let named = screen.elements.iter().filter(|it| it.name() == Some(name));
+        Vec::from_iter(named.map(|it| it.touch.unwrap_or(it.bounds.centre()).x))
+    };
+    assert_eq!([points("Dark"), points("Wi-Fi"), points("7:00")], [vec![35; 2], vec![365; 3], vec![200, 35]]);
+}
+
+#[test]
 fn an_alert_covers_the_app() {
     let ok = node("Button", "OK", [70, 400, 260, 44], json!({}));
     let alert = node("Alert", "Saved", [70, 300, 260, 144], json!({ "children": [ok] }));
@@ -117,6 +137,8 @@ fn every_tree_of_the_corpus_is_read() {
     assert!(screens.iter().all(|screen| screen.read == Read::Available && screen.doubts.is_empty()));
     assert_eq!(settings.size, Size { width: 390, height: 844 });
     assert_eq!(named(settings, "General").visibility, Visibility::Visible);
+    let avatar = settings.elements.iter().find(|it| it.identifier.as_deref() == Some("SilhouetteMonogram"));
+    assert_eq!(avatar.unwrap().visibility, Visibility::Visible);
     let developer = settings.elements.iter().filter(|element| element.name() == Some("Developer"));
     assert_eq!(Vec::from_iter(developer.map(|element| element.visibility)), [Visibility::OffScreen; 2]);
     assert_eq!(named(calendar, "3:00").visibility, Visibility::OffScreen);

@@ -1,22 +1,19 @@
 //! Each primitive as a request to WebDriverAgent, and what a failure of that request proves.
 
 use serde_json::{Value, json};
-use tapproof_driver::{Primitive, Undelivered};
-use tapproof_model::{
+use tapproof_driver::{Control, Primitive, Undelivered};
+use tapproof_plan::{Key, Launch};
+use tapproof_screen::{Element, Role};
+use tapproof_types::{
     error::{Code, Error},
     geometry::Point,
     ids::AppId,
-    plan::{Key, Launch, Orientation},
-    screen::{Element, Role},
 };
 
-use super::{
-    Wda, gesture,
-    http::Failure,
-    read::{handle, rect},
-};
+use super::{Wda, element::Found, gesture, http::Failure, keyboard::BACKSPACE};
 use crate::{
-    driver::{launch_arguments, not_installed},
+    alert::Alert,
+    apps::{launch_arguments, not_installed},
     xcode::ACTION,
 };
 
@@ -26,7 +23,7 @@ impl Wda {
             Primitive::Launch { app, options } => return self.launch(app, options).await,
             Primitive::Terminate { app } => ("/wda/apps/terminate", json!({ "bundleId": app })),
             Primitive::OpenUrl { url } => ("/url", json!({ "url": url })),
-            Primitive::Tap { point, times: 1, hold: None, .. } => tap(*point),
+            Primitive::Tap { point, times: 1, hold: None, .. } => return self.tap(*point).await,
             Primitive::Tap { point, times, hold, .. } => ("/actions", gesture::taps(*point, *times, *hold)),
             Primitive::Swipe { from, to, duration } => ("/actions", gesture::swipe(*from, *to, *duration)),
             Primitive::Drag { from, to, duration } => ("/actions", gesture::drag(*from, *to, *duration)),
@@ -38,8 +35,8 @@ impl Wda {
             Primitive::HideKeyboard => return self.hide_keyboard().await,
             Primitive::Select { element, value } => return self.select(element, value).await,
             Primitive::AnswerPrompt { answer } => {
-                let gone = || Undelivered::refused(Code::StaleObservation, "the prompt has gone");
-                tap(self.prompt.take().ok_or_else(gone)?.button(*answer))
+                let point = Alert::answer(self.seen.alert.take(), *answer)?;
+                return self.tap(point).await;
             }
             Primitive::SetOrientation { orientation } => return self.turn(*orientation).await,
             Primitive::SetLocation { latitude, longitude } => {
@@ -48,15 +45,34 @@ impl Wda {
                 self.has_set_location = true;
                 return Ok(());
             }
-            Primitive::Click { .. } | Primitive::Hover { .. } | Primitive::Wheel { .. } | Primitive::Chord { .. } => {
+            Primitive::ScrollIntoView { .. }
+            | Primitive::ScrollThrough { .. }
+            | Primitive::ChooseFiles { .. }
+            | Primitive::Click { .. }
+            | Primitive::Hover { .. }
+            | Primitive::Wheel { .. }
+            | Primitive::Chord { .. } => {
                 return Err(Undelivered::NotSent(primitive.unsupported()));
             }
-            Primitive::Install { .. } | Primitive::SetPermission { .. } => return Err(lacks(primitive.step())),
+            Primitive::Control(Control::SetDarkMode { enabled }) => return self.set_dark_mode(*enabled).await,
+            Primitive::Control(Control::OpenNotifications) => return self.open_notifications().await,
+            Primitive::Install { .. } | Primitive::SetPermission { .. } | Primitive::Control(_) => {
+                return Err(lacks(primitive.step()));
+            }
         };
         self.send(path, body).await.map_err(undelivered)
     }
 
-    async fn send(&mut self, path: &str, body: Value) -> Result<(), Failure> {
+    /// `/wda/tap` takes one snapshot more, by which it finds its way in an iPhone app that an iPad has enlarged.
+    pub(super) async fn tap(&mut self, point: Point) -> Result<(), Undelivered> {
+        let tapped = match self.session.is_ipad && self.guest.is_none() {
+            true => self.send("/wda/tap", json!({ "x": point.x, "y": point.y })).await,
+            false => self.send("/actions", gesture::taps(point, 1, None)).await,
+        };
+        tapped.map_err(undelivered)
+    }
+
+    pub(super) async fn send(&mut self, path: &str, body: Value) -> Result<(), Failure> {
         self.session.call("POST", path, Some(&body), ACTION).await.map(drop)
     }
 
@@ -74,51 +90,19 @@ impl Wda {
         launched.await.map_err(explain)
     }
 
-    async fn type_text(&mut self, text: &str) -> Result<(), Undelivered> {
-        // At WebDriverAgent's own 60 keys a second, a busy simulator drops some.
-        let typed = self.send("/wda/keys", json!({ "value": [text], "frequency": 30 })).await;
-        typed.map_err(|failure| match failure {
-            // The message may quote the start of the text, which no masker would know for a secret.
-            Failure::Refused { error, .. } => undelivered(Failure::Refused { error, message: "typing failed".into() }),
-            other => undelivered(other),
-        })
-    }
-
-    /// WebDriverAgent's own clearing also takes what is after the cursor.
-    async fn clear(&mut self, length: usize) -> Result<(), Undelivered> {
-        match self.active_element().await {
-            Some(field) => self.send(&format!("/element/{field}/clear"), json!({})).await.map_err(undelivered),
-            None => self.type_text(&BACKSPACE.repeat(length)).await,
-        }
-    }
-
     async fn press(&mut self, key: Key) -> Result<(), Undelivered> {
         let pressed = match key {
             Key::Enter => return self.type_text("\n").await,
             Key::Delete => return self.type_text(BACKSPACE).await,
             Key::Tab => return self.type_text("\t").await,
             Key::Space => return self.type_text(" ").await,
-            Key::Home => self.session.post_outside("/wda/homescreen", ACTION).await.map(drop),
+            Key::Paste => return self.paste().await,
+            Key::Home => self.session.post_outside("/wda/homescreen", json!({}), ACTION).await.map(drop),
             Key::VolumeUp => self.send("/wda/pressButton", json!({ "name": "volumeUp" })).await,
             Key::VolumeDown => self.send("/wda/pressButton", json!({ "name": "volumeDown" })).await,
             other => return Err(lacks(other.as_str())),
         };
         pressed.map_err(undelivered)
-    }
-
-    /// An iPhone's keyboard has no key that hides it. Return, Go and Send are never pressed, since they submit.
-    async fn hide_keyboard(&mut self) -> Result<(), Undelivered> {
-        let hidden = self.send("/wda/keyboard/dismiss", json!({ "keyNames": ["Done", "done"] })).await;
-        let stays =
-            Error::new(Code::ActionFailed, "this keyboard has no Done key, and iOS has no other way to hide it");
-        let stays = stays.hint("do what a person would: `press_key: enter`, or a tap outside the field");
-        hidden.map_err(turned_down("invalid element state", stays))
-    }
-
-    async fn turn(&mut self, orientation: Orientation) -> Result<(), Undelivered> {
-        let turned = self.send("/orientation", json!({ "orientation": orientation.as_str().to_uppercase() })).await;
-        let stays = Error::new(Code::ActionFailed, format!("the screen did not turn to {orientation}"));
-        turned.map_err(turned_down("unknown error", stays.hint("the app may not turn, or rotation may be locked")))
     }
 
     async fn select(&mut self, element: &Element, value: &str) -> Result<(), Undelivered> {
@@ -128,12 +112,10 @@ impl Wda {
         };
         let unread = |failure| Undelivered::NotSent(undelivered(failure).into_error());
         let all = self.session.post("/elements", json!({ "using": "class name", "value": class })).await;
-        let handles: Vec<String> = all.map_err(unread)?.as_array().into_iter().flatten().filter_map(handle).collect();
-        let mut inside = Vec::new();
-        for handle in handles {
-            let frame = rect(&self.session.get(&format!("/element/{handle}/rect")).await.map_err(unread)?);
-            inside.extend(element.bounds.contains(frame.centre()).then_some(handle));
-        }
+        let all = all.map_err(unread)?;
+        let found = all.as_array().into_iter().flatten().filter_map(Found::read);
+        let inside =
+            Vec::from_iter(found.filter(|it| element.bounds.contains(it.node.frame.centre())).map(|it| it.handle));
         match &inside[..] {
             [only] => {
                 self.send(&format!("/element/{only}/value"), json!({ "value": value })).await.map_err(undelivered)
@@ -148,10 +130,6 @@ impl Wda {
     }
 }
 
-fn tap(point: Point) -> (&'static str, Value) {
-    ("/wda/tap", json!({ "x": point.x, "y": point.y }))
-}
-
 /// iOS does not tell a slider's range, only how far along it is.
 fn slider_position(value: &str) -> Result<String, Error> {
     let percent = value.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
@@ -161,7 +139,7 @@ fn slider_position(value: &str) -> Result<String, Error> {
     })
 }
 
-fn undelivered(failure: Failure) -> Undelivered {
+pub(super) fn undelivered(failure: Failure) -> Undelivered {
     let error = |code| Error::new(code, failure.to_string());
     match &failure {
         Failure::Unreachable(_) => Undelivered::NotSent(error(Code::AdapterUnavailable)),
@@ -175,16 +153,10 @@ fn undelivered(failure: Failure) -> Undelivered {
     }
 }
 
-/// For a request whose error of this name says that WebDriverAgent looked, and saw no effect.
-fn turned_down(name: &str, error: Error) -> impl FnOnce(Failure) -> Undelivered {
-    move |failure| if failure.is(name) { Undelivered::NotSent(error) } else { undelivered(failure) }
-}
-
 fn lacks(what: &str) -> Undelivered {
     Undelivered::unsupported(format!("WebDriverAgent has no {what}"))
 }
 
-const BACKSPACE: &str = "\u{8}";
 pub(super) const OFFERS: &[&str] = &[
     "observe",
     "screenshot",
@@ -193,6 +165,7 @@ pub(super) const OFFERS: &[&str] = &[
     "launch_app.args",
     "launch_app.env",
     "launch_app.locale",
+    "launch_app.extras",
     "terminate_app",
     "open_url",
     "tap",
@@ -213,4 +186,6 @@ pub(super) const OFFERS: &[&str] = &[
     "system_dialog",
     "set_orientation",
     "set_location",
+    "set_dark_mode",
+    "open_notifications",
 ];

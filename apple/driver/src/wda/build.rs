@@ -7,15 +7,16 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use tapproof_driver::{Progress, Undelivered, child};
-use tapproof_model::{
+use tapproof_driver::{Progress, Undelivered};
+use tapproof_os::child;
+use tapproof_types::{
     device::{DeviceStatus, Diagnosis},
     error::{Code, Error},
     ids::{DeviceId, Digest},
 };
 use tokio::process::Command;
 
-use super::patch;
+use super::{fetch::download, patch};
 use crate::{
     IosProvider,
     inventory::{Device, Kind},
@@ -39,9 +40,9 @@ pub(crate) struct Built {
     pub xctestrun: PathBuf,
     bundle_id: String,
     phones: Vec<DeviceId>,
-    /// A build without the patch streams the screen, and is never run.
+    /// A build with less of the patch may stream the screen, and is never run.
     #[serde(default)]
-    is_patched: bool,
+    deleted_lines: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +69,14 @@ pub async fn setup(provider: &IosProvider, options: &Setup, progress: &Progress)
         done.push(builder.build(Sdk::Phone, Some(team), phones).await?);
     }
     Ok(done)
+}
+
+/// Fails, with the remedy, unless [`setup`] has built what drives simulators. It runs no program.
+pub fn require_build(provider: &IosProvider) -> Result<(), Error> {
+    match provider.inventory.settings.backend {
+        Backend::Wda => Built::load(&provider.state_dir, Sdk::Simulator).map(drop),
+        Backend::Runner => runner::build::Built::load(&provider.state_dir).map(drop),
+    }
 }
 
 async fn phones_to_sign_for(provider: &IosProvider, team: &str) -> Result<Vec<DeviceId>, Error> {
@@ -127,7 +136,8 @@ impl Builder<'_> {
             self.run(&format!("building WebDriverAgent {VERSION} for {}", sdk.name()), command, BUILDING).await?;
         }
         let xctestrun = xctestrun_in(&folder)?;
-        let built = Built { xcode: self.version.clone(), xctestrun, bundle_id, phones, is_patched: true };
+        let built =
+            Built { xcode: self.version.clone(), xctestrun, bundle_id, phones, deleted_lines: patch::DELETED.len() };
         let record = folder.join(RECORD);
         let json = serde_json::to_vec_pretty(&built).map_err(|error| file_error(&record, error))?;
         fs::write(&record, json).map_err(|error| file_error(&record, error))?;
@@ -158,7 +168,7 @@ impl Builder<'_> {
         let mut archive = PathBuf::from(origin);
         if origin.is_empty() || origin.contains("://") {
             archive = scratch.path().join(format!("{PACKAGE}-{VERSION}.tgz"));
-            let download = download(origin, &archive, scratch.path());
+            let download = download(origin, child::find_program(["npm"]).as_deref(), &archive);
             let fetched = self.run(&format!("downloading WebDriverAgent {VERSION}"), download, INSTALLING).await;
             fetched.map_err(|error| error.hint(OFFLINE))?;
         }
@@ -178,19 +188,6 @@ impl Builder<'_> {
     async fn run(&self, what: &str, command: Command, deadline: Duration) -> Result<(), Error> {
         run_step(what, command, deadline, self.progress).await
     }
-}
-
-/// Fetches the archive into `folder`: from a URL, or with none through whichever registry npm is set to use.
-fn download(url: &str, archive: &Path, folder: &Path) -> Command {
-    if url.is_empty() {
-        let mut npm = child::command("npm");
-        npm.args(["pack", "--silent", "--no-update-notifier", &format!("{PACKAGE}@{VERSION}")]).current_dir(folder);
-        return npm;
-    }
-    let mut curl = child::command("curl");
-    curl.args(["--fail", "--silent", "--show-error", "--location", "--retry", "3", "--output"]);
-    curl.arg(archive).args(["--url", url]);
-    curl
 }
 
 /// Runs one step of a build. A failure comes with its remedy, where one is known.
@@ -220,10 +217,12 @@ impl Built {
     pub(crate) fn load(state_dir: &Path, sdk: Sdk) -> Result<Self, Error> {
         let record = fs::read(sdk.folder(state_dir).join(RECORD)).ok();
         let built = record.and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
-        built.filter(|built| built.is_patched && built.xctestrun.is_file()).ok_or_else(|| {
-            let message = format!("WebDriverAgent {VERSION} is not built for {}", sdk.name());
-            Error { retryable: false, ..Error::new(Code::AdapterUnavailable, message).hint(sdk.remedy()) }
-        })
+        built.filter(|built| built.deleted_lines == patch::DELETED.len() && built.xctestrun.is_file()).ok_or_else(
+            || {
+                let message = format!("WebDriverAgent {VERSION} is not built for {}", sdk.name());
+                Error { retryable: false, ..Error::new(Code::AdapterUnavailable, message).hint(sdk.remedy()) }
+            },
+        )
     }
 
     /// The app that Xcode wraps around the test bundle.
@@ -246,8 +245,8 @@ impl Sdk {
 
     pub(crate) fn remedy(self) -> &'static str {
         match self {
-            Self::Simulator => "on the Mac, run `tapproof-agent setup ios`",
-            Self::Phone => "on the Mac, run `tapproof-agent setup ios --team TEAM_ID` with the phone plugged in",
+            Self::Simulator => "on the Mac, run `tapproof setup ios`",
+            Self::Phone => "on the Mac, run `tapproof setup ios --team TEAM_ID` with the phone plugged in",
         }
     }
 
@@ -260,7 +259,7 @@ fn version_folder(state_dir: &Path) -> PathBuf {
     state_dir.join(format!("wda-{VERSION}"))
 }
 
-const PACKAGE: &str = "appium-webdriveragent";
+pub(super) const PACKAGE: &str = "appium-webdriveragent";
 pub(crate) const VERSION: &str = "16.12.7";
 const SHA256: &str = "595ad35b5da42799f0ccf8cc62240c1015cb8bb8074b90a23eefda58c627967e";
 const UNSIGNED_ID: &str = "com.facebook.WebDriverAgentRunner";

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tapproof_driver::pinch_paths;
-use tapproof_model::geometry::{Point, Rect};
+use tapproof_types::geometry::{Point, Rect};
 
 pub(super) fn taps(point: Point, times: u32, hold: Option<Duration>) -> Value {
     let tap = [down(), pause(hold.unwrap_or(TOUCH)), up(), pause(TOUCH)];

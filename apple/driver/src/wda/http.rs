@@ -9,7 +9,7 @@ use hyper::{Request, client::conn::http1, header};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tapproof_driver::output::excerpt;
-use tapproof_model::{
+use tapproof_types::{
     error::{Code, Error},
     ids::DeviceId,
 };

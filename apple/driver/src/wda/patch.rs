@@ -1,34 +1,41 @@
-//! The lines that are deleted from WebDriverAgent before it is built. It has no setting for either of the two things.
+//! The lines that are deleted from WebDriverAgent before it is built. It has no setting for any of these things.
 
 use std::{fs, path::Path};
 
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 use crate::xcode::file_error;
 
-/// Changes a copy of the source that is ours, or fails and changes nothing.
+/// Changes a copy of the source that is ours.
 pub(super) fn apply(source: &Path) -> Result<(), Error> {
-    let path = source.join(FILE);
-    let original = fs::read_to_string(&path).map_err(|error| file_error(&path, error))?;
-    let mut lines: Vec<&str> = original.split_inclusive('\n').collect();
-    for unwanted in DELETED {
-        let before = lines.len();
-        lines.retain(|line| line.trim() != unwanted);
-        if before - lines.len() != 1 {
+    for (file, unwanted) in DELETED {
+        let path = source.join("WebDriverAgentLib").join(file);
+        let original = fs::read_to_string(&path).map_err(|error| file_error(&path, error))?;
+        let (gone, kept): (Vec<&str>, Vec<&str>) = original.split_inclusive('\n').partition(|it| it.trim() == unwanted);
+        if gone.len() != 1 {
             let message =
-                format!("WebDriverAgent cannot be patched, since {FILE} does not have `{unwanted}` just once");
+                format!("WebDriverAgent cannot be patched, since {file} does not have `{unwanted}` just once");
             return Err(Error::new(Code::InvalidRequest, message)
                 .hint("leave `ios.wda_source` empty, or name an unchanged copy of the version that tapproof pins"));
         }
+        fs::write(&path, kept.concat()).map_err(|error| file_error(&path, error))?;
     }
-    fs::write(&path, lines.concat()).map_err(|error| file_error(&path, error))
+    Ok(())
 }
 
-const FILE: &str = "WebDriverAgentLib/Routing/FBWebServer.m";
-const DELETED: [&str; 3] = [
+const SERVER: &str = "Routing/FBWebServer.m";
+pub(super) const DELETED: [(&str, &str); 4] = [
     // It streams the screen, unmasked, to anyone on any interface.
-    "[self initScreenshotsBroadcaster];",
+    (SERVER, "[self initScreenshotsBroadcaster];"),
     // These let any web page on the same machine read its answers.
-    r#"[self.server setDefaultHeader:@"Access-Control-Allow-Origin" value:@"*"];"#,
-    r#"[self.server setDefaultHeader:@"Access-Control-Allow-Headers" value:@"Content-Type, X-Requested-With"];"#,
+    (SERVER, r#"[self.server setDefaultHeader:@"Access-Control-Allow-Origin" value:@"*"];"#),
+    (
+        SERVER,
+        r#"[self.server setDefaultHeader:@"Access-Control-Allow-Headers" value:@"Content-Type, X-Requested-With"];"#,
+    ),
+    // A round trip to the app for every element of every tree, for something that nothing here reads.
+    (
+        "Categories/XCUIApplication+FBHelpers.m",
+        r#"info[@"customActions"] = FBValueOrNull(wrappedSnapshot.wdCustomActions);"#,
+    ),
 ];

@@ -10,8 +10,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tapproof_driver::child::Child;
-use tapproof_model::error::{Code, Error};
+use tapproof_os::child::Child;
+use tapproof_types::error::{Code, Error};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -84,8 +84,8 @@ impl Launcher {
     }
 
     async fn spawn(&self) -> Result<Runner, Error> {
-        let (udid, built) = (&self.device.info.id, Built::load(&self.state_dir, Sdk::of(&self.device))?);
-        let record = record_path(&self.state_dir, &self.device);
+        let (udid, built) = (&self.device.udid, Built::load(&self.state_dir, Sdk::of(&self.device))?);
+        let record = record_path(&self.state_dir, udid);
         let mut lock = lock(&record).await?;
         let port = free_port().map_err(|error| file_error(Path::new("127.0.0.1"), error))?;
         let address = Address { port, token: uuid::Uuid::new_v4().to_string() };
@@ -103,8 +103,7 @@ impl Launcher {
         ];
         write_xctestrun(&built.xctestrun, &xctestrun, &variables)?;
         let results = record.with_extension("results");
-        let sweeper = sweeper(&self.xcode, &self.device, lock, &results, &built.runner_id())
-            .map_err(|error| file_error(Path::new("/bin/sh"), error))?;
+        let sweeper = sweeper(&self.xcode, &self.device, lock, &results, &built.runner_id())?;
 
         let mut command = self.xcode.xcodebuild();
         add_arguments(&mut command, &xctestrun, &results, udid);
@@ -116,7 +115,7 @@ impl Launcher {
 }
 
 impl Runner {
-    async fn await_answer(&mut self, patience: Duration, device: &Device) -> Result<Start, Error> {
+    async fn await_answer(&mut self, timeout: Duration, device: &Device) -> Result<Start, Error> {
         while !self.has_answered {
             match self.endpoint.get("/status", Duration::from_secs(5)).await {
                 Ok(status) if has_token(&status, &self.address.token) => self.has_answered = true,
@@ -125,8 +124,8 @@ impl Runner {
                     let _ = self.xcodebuild.wait().await;
                     return self.failed("ended before it was ready", device);
                 }
-                Err(_) if self.started.elapsed() >= patience => {
-                    return self.failed(&format!("was not ready within {patience:?}"), device);
+                Err(_) if self.started.elapsed() >= timeout => {
+                    return self.failed(&format!("was not ready within {timeout:?}"), device);
                 }
                 Err(_) if self.lost_its_port() => return Ok(Start::PortTaken),
                 Err(_) => sleep(POLL).await,
@@ -163,9 +162,9 @@ pub(crate) enum Health {
     Stuck,
 }
 
-/// Of the runner that any agent with this state folder has on the device. It disturbs no task.
+/// The health of the runner that any agent with this state folder has on the device. It disturbs no task.
 pub(crate) async fn health(settings: &IosSettings, device: &Device, state_dir: &Path) -> Health {
-    let held = File::open(record_path(state_dir, device)).ok().filter(|file| file.try_lock_shared().is_err());
+    let held = File::open(record_path(state_dir, &device.udid)).ok().filter(|file| file.try_lock_shared().is_err());
     let Some(address) = held.and_then(|file| serde_json::from_reader::<_, Address>(file).ok()) else {
         return Health::NotRunning;
     };
@@ -186,12 +185,14 @@ fn free_port() -> std::io::Result<u16> {
 const PORTS_TO_TRY: u32 = 3;
 const POLL: Duration = Duration::from_millis(200);
 const USUAL_REMEDY: &str = "run `tapproof-agent doctor` on the Mac, restart the device, or raise `ios.start_timeout`";
+const AUTOMATION: &str = "enter the passcode on the phone when it asks (a lab's phones are best without one), and check \
+    Settings > Developer > Enable UI Automation";
 /// By words in xcodebuild's output.
 const REMEDIES: &[(&str, &str)] = &[
     ("Unlock", phone::LOCKED),
     ("Developer Mode", phone::NO_DEVELOPER_MODE),
     ("not trusted", "on the phone, trust the developer in Settings > General > VPN & Device Management"),
     ("explicitly trusted", "on the phone, trust the developer in Settings > General > VPN & Device Management"),
-    ("automation mode", "on the phone, turn on Settings > Developer > Enable UI Automation"),
+    ("automation mode", AUTOMATION),
     ("provisioning profile", REBUILD),
 ];

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tapproof_model::device::DeviceInfo;
+use tapproof_types::device::DeviceInfo;
 use tokio::time::{Instant, sleep};
 
 use super::{
+    element::ATTRIBUTES,
     http::{Endpoint, Failure},
     runner::has_token,
 };
@@ -16,6 +17,9 @@ pub(super) struct Session {
     endpoint: Endpoint,
     identity: Identity,
     id: Option<String>,
+    /// WebDriverAgent forgets them with each session.
+    settings: Value,
+    pub is_ipad: bool,
     pub reply_timeout: Duration,
     reconnect_timeout: Duration,
 }
@@ -32,7 +36,18 @@ pub(super) enum Identity {
 impl Session {
     pub(super) fn new(settings: &IosSettings, endpoint: Endpoint, identity: Identity) -> Self {
         let IosSettings { reply_timeout, reconnect_timeout, .. } = *settings;
-        Self { endpoint, identity, id: None, reply_timeout, reconnect_timeout }
+        let settings = json!({
+            // The step loop does the waiting; WebDriverAgent's own would add up to 12 s a call on a screen that moves.
+            "waitForIdleTimeout": 0,
+            // But a gesture returns only once the transition that it started is over, during which no touch lands.
+            "animationCoolOffTimeout": 0.5,
+            "snapshotMaxDepth": MAX_DEPTH,
+            // PNG at once, rather than HEIC that it then turns into PNG.
+            "screenshotQuality": 0,
+            "shouldUseCompactResponses": false,
+            "elementResponseAttributes": ATTRIBUTES,
+        });
+        Self { endpoint, identity, id: None, settings, is_ipad: false, reply_timeout, reconnect_timeout }
     }
 
     pub(super) async fn get(&mut self, path: &str) -> Result<Value, Failure> {
@@ -41,6 +56,19 @@ impl Session {
 
     pub(super) async fn post(&mut self, path: &str, body: Value) -> Result<Value, Failure> {
         self.call("POST", path, Some(&body), self.reply_timeout).await
+    }
+
+    pub(super) async fn set(&mut self, setting: &str, value: Value) -> Result<(), Failure> {
+        self.post("/appium/settings", json!({ "settings": { setting: value } })).await?;
+        self.settings[setting] = value;
+        Ok(())
+    }
+
+    /// A request that can run while others do. It is made once, in the session that is open, if one is.
+    pub(super) fn get_beside(&self, path: &str) -> Option<impl Future<Output = Result<Value, Failure>> + use<>> {
+        let (endpoint, deadline) = (self.endpoint.clone(), self.reply_timeout);
+        let path = format!("/session/{}{path}", self.id.as_ref()?);
+        Some(async move { endpoint.get(&path, deadline).await })
     }
 
     pub(super) async fn call(
@@ -69,6 +97,7 @@ impl Session {
 
     pub(super) async fn check_identity(&mut self) -> Result<(), Failure> {
         let status = self.endpoint.get("/status", self.reply_timeout).await?;
+        self.is_ipad = status["device"] == "ipad";
         let is_right = match &mut self.identity {
             Identity::Token(token) => has_token(&status, token),
             Identity::Fits { device, is_simulator, first_uuid } => {
@@ -94,19 +123,16 @@ impl Session {
         let capabilities = json!({ "capabilities": { "alwaysMatch": {} } });
         let opened = self.endpoint.send("POST", "/session", Some(&capabilities), self.reply_timeout).await?;
         let id = opened["sessionId"].as_str().ok_or_else(|| Failure::Broken("it has no `sessionId`".to_owned()))?;
-        // The step loop does the waiting; WebDriverAgent's own would add up to 12 s a call on a screen that moves.
-        let settings = json!({ "settings": {
-            "waitForIdleTimeout": 0, "animationCoolOffTimeout": 0, "snapshotMaxDepth": MAX_DEPTH,
-        }});
+        let settings = json!({ "settings": self.settings });
         let path = format!("/session/{id}/appium/settings");
         self.endpoint.send("POST", &path, Some(&settings), self.reply_timeout).await?;
         Ok(self.id.insert(id.to_owned()).clone())
     }
 
     /// For the few routes that exist only outside a session.
-    pub(super) async fn post_outside(&mut self, path: &str, deadline: Duration) -> Result<Value, Failure> {
+    pub(super) async fn post_outside(&mut self, path: &str, body: Value, deadline: Duration) -> Result<Value, Failure> {
         self.check_identity().await.map_err(|failure| Failure::Unreachable(failure.to_string()))?;
-        self.endpoint.send("POST", path, Some(&json!({})), deadline).await
+        self.endpoint.send("POST", path, Some(&body), deadline).await
     }
 }
 

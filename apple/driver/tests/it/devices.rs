@@ -1,9 +1,9 @@
 //! Finding, booting and preparing devices.
 
 use serde_json::json;
-use tapproof_apple::{Setup, setup};
+use tapproof_apple::{Setup, require_build, setup};
 use tapproof_driver::Provider;
-use tapproof_model::device::{DeviceInfo, DeviceStatus};
+use tapproof_types::device::{DeviceInfo, DeviceStatus};
 
 use crate::{
     Bench, assert_has, id,
@@ -82,10 +82,12 @@ async fn boot_believes_the_list_and_shutdown_can_be_repeated() {
 #[ignore = "needs Python 3"]
 async fn only_setup_builds_and_it_builds_once() {
     let bench = Bench::bare(&[]);
-    assert_has(&bench.refusal_to_open(SIMULATOR).await, &["is not built", "`tapproof-agent setup ios`"]);
+    assert_has(&bench.refusal_to_open(SIMULATOR).await, &["is not built", "`tapproof setup ios`"]);
+    assert_has(&said(require_build(&bench.provider).unwrap_err()), &["setup ios"]);
     for _ in 0..2 {
         setup(&bench.provider, &Setup::default(), &|_| {}).await.unwrap();
     }
+    require_build(&bench.provider).unwrap();
     assert_has(&bench.refusal_to_open(PHONE).await, &["not built for phones", "--team"]);
     assert_eq!((bench.calls("build-for-testing"), bench.calls("-allowProvisioningUpdates")), (1, 0));
 
@@ -121,10 +123,29 @@ async fn a_build_without_the_patch_is_neither_run_nor_made_and_a_checkout_is_lef
 
     let version = std::fs::read_dir(bench.mac.path("state")).unwrap().next().unwrap().unwrap().path();
     let record = version.join("simulators/built.json");
-    std::fs::write(&record, std::fs::read_to_string(&record).unwrap().replace("is_patched", "other")).unwrap();
+    std::fs::write(&record, std::fs::read_to_string(&record).unwrap().replace("deleted_lines", "other")).unwrap();
     assert_has(&bench.refusal_to_open(SIMULATOR).await, &["is not built", "setup ios"]);
 
     std::fs::write(&server, source.replace("initScreenshots", "startScreenshots")).unwrap();
     assert_has(&said(setup(&bench.provider, &Setup::default(), &|_| {}).await.unwrap_err()), &["cannot be patched"]);
     assert_eq!(bench.calls("build-for-testing"), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Python 3"]
+async fn the_tools_are_asked_again_only_on_a_sign_of_change_or_after_long() {
+    let bench = Bench::bare(&[("ios.list_interval", json!("1h"))]);
+    let after_hours = async |hours: u64| {
+        tokio::time::pause();
+        tokio::time::advance(std::time::Duration::from_secs(hours * 3600)).await;
+        tokio::time::resume();
+        (listed(&bench, STOPPED).await.status, bench.calls("simctl list"), bench.calls("devicectl list"))
+    };
+    for (hours, listings) in [(0, 1), (1, 2), (1, 2), (1, 2), (12, 3)] {
+        assert_eq!(after_hours(hours).await, (DeviceStatus::Stopped, listings, listings));
+    }
+    bench.mac.set(STOPPED, json!({ "booted": true }));
+    assert_eq!(after_hours(1).await, (DeviceStatus::Ready, 4, 4));
+    bench.mac.set(PHONE, json!({ "plugged": false }));
+    assert_eq!(after_hours(1).await, (DeviceStatus::Ready, 5, 4));
 }

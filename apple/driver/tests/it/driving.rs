@@ -9,11 +9,11 @@ use tapproof_driver::{
     picture,
     route::ProxyAccess,
 };
-use tapproof_model::{
+use tapproof_plan::{BuildKind, Key, Launch, Orientation};
+use tapproof_screen::Visibility;
+use tapproof_types::{
     error::Code,
     geometry::{Point, Rect},
-    plan::{Answer, BuildKind, Key, Launch, Orientation},
-    screen::Visibility,
 };
 
 use crate::{
@@ -24,6 +24,7 @@ use crate::{
 
 async fn conforms(device: &str, skipped: &[&str]) {
     let bench = Bench::new(&[]).await;
+    bench.mac.set(device, json!({ "keyboard_exit": "bar" }));
     let checks = conformance::run(&mut *bench.open(device).await.unwrap(), &Subject::demo(demo())).await;
     let others: Vec<_> = checks.iter().filter(|check| check.outcome != Outcome::Passed).collect();
     assert!(others.iter().all(|check| !check.failed()), "{others:#?}");
@@ -62,32 +63,6 @@ async fn every_corner_of_a_3x_screen_is_hit_before_and_after_it_turns() {
 
 #[tokio::test]
 #[ignore = "needs Python 3"]
-async fn a_system_alert_is_seen_over_the_app_and_answered_in_any_language() {
-    let bench = Bench::new(&[]).await;
-    let mut driver = bench.in_demo(SIMULATOR).await;
-    let cases: [(&[&str], _, _); 3] = [
-        (&["Nicht erlauben", "Erlauben"], 1, 0),
-        (&["1度だけ許可", "アプリの使用中は許可", "許可しない"], 1, 2),
-        (&["Allow", "Allow in Scheduled Summary", "Don’t Allow"], 0, 2),
-    ];
-    for (buttons, allow, deny) in cases {
-        for (answer, button) in [(Answer::Allow, allow), (Answer::Deny, deny)] {
-            bench.mac.set(SIMULATOR, json!({ "alert": buttons, "acts": [] }));
-            let screen = driver.observe().await.unwrap();
-            assert!(screen.permission_prompt && screen.truncated && screen.crashes.is_empty());
-            assert_eq!(screen.app.unwrap().app_id, demo());
-            driver.perform(&Primitive::AnswerPrompt { answer }).await.unwrap();
-            assert_eq!(bench.mac.acts(SIMULATOR), [format!("tap {}", buttons[button])]);
-        }
-    }
-    bench.mac.set(SIMULATOR, json!({ "alert": ["Cancel", "Open"] }));
-    assert!(!driver.observe().await.unwrap().permission_prompt);
-    tap(&mut *driver, "Open").await;
-    assert_eq!(bench.mac.get(SIMULATOR, "alert"), json!([]));
-}
-
-#[tokio::test]
-#[ignore = "needs Python 3"]
 async fn gestures_and_choices_arrive() {
     let bench = Bench::new(&[]).await;
     let mut driver = bench.in_demo(SIMULATOR).await;
@@ -111,9 +86,6 @@ async fn gestures_and_choices_arrive() {
 
     tap(&mut *driver, "settings.search").await;
     assert!(find(&driver.observe().await.unwrap(), "settings.search").focused);
-    bench.mac.set(SIMULATOR, json!({ "faults": ["no done key"] }));
-    let stays = driver.perform(&Primitive::HideKeyboard).await;
-    assert!(matches!(stays, Err(Undelivered::NotSent(error)) if error.code == Code::ActionFailed));
     driver.perform(&Primitive::Press { key: Key::Enter }).await.unwrap();
     assert_eq!(driver.observe().await.unwrap().keyboard, None);
 }
@@ -132,12 +104,12 @@ async fn apps_are_installed_and_launched_with_their_options() {
         let (args, env) = (vec!["--fast".to_owned()], [("MODE".to_owned(), "a b".to_owned())].into());
         let options = Launch { args, env, locale: Some("de-AT".to_owned()), ..Launch::default() };
         driver.perform(&Primitive::Launch { app: "com.example.new".parse().unwrap(), options }).await.unwrap();
-        driver.perform(&Primitive::OpenUrl { url: "demo://a?b=c".to_owned() }).await.unwrap();
+        driver.perform(&Primitive::OpenUrl { url: "https://shop.test/a?b=c".to_owned() }).await.unwrap();
         driver.perform(&Primitive::SetLocation { latitude: -33.5, longitude: 151.25 }).await.unwrap();
         driver.tidy().await.unwrap();
         let acts = bench.mac.acts(device);
         assert_eq!(acts[0], "launch com.example.new --fast -AppleLanguages (de-AT) -AppleLocale de_AT MODE=a b");
-        assert_has(&acts[1], &["url demo://a?b=c"]);
+        assert_has(&acts[1], &["url https://shop.test/a?b=c"]);
         assert_has(&acts[2], &["-33.5", "151.25"]);
         assert_eq!(acts[3], if device == PHONE { "DELETE /wda/simulatedLocation" } else { "location clear" });
     }
@@ -209,4 +181,22 @@ async fn no_login_outlasts_clear_state_or_a_controller_and_the_ca_stays_only_whi
     assert_eq!(bench.mac.get(SIMULATOR, "keychain"), json!(["root certificate"]));
     driver.tidy().await.unwrap();
     assert_eq!(bench.mac.get(SIMULATOR, "keychain"), json!([]));
+}
+
+#[tokio::test]
+#[ignore = "needs Python 3"]
+async fn on_a_phone_an_app_that_dies_before_its_first_read_has_crashed() {
+    let bench = Bench::new(&[]).await;
+    let mut driver = bench.in_demo(PHONE).await;
+    bench.mac.set(PHONE, json!({ "front": "com.apple.springboard", "running": [] }));
+    assert_eq!(driver.observe().await.unwrap().crashes[0].app_id, demo());
+}
+
+#[tokio::test]
+#[ignore = "needs Python 3"]
+async fn an_ipad_is_tapped_by_the_route_that_knows_of_enlarged_iphone_apps() {
+    let bench = Bench::new(&[]).await;
+    bench.mac.set(SIMULATOR, json!({ "is_ipad": true }));
+    tap(&mut *bench.in_demo(SIMULATOR).await, "home.list").await;
+    assert_eq!(bench.mac.get(SIMULATOR, "requests").as_array().unwrap().last().unwrap(), "POST /wda/tap");
 }

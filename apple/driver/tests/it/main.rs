@@ -2,11 +2,16 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod controls;
+mod delays;
 mod devices;
+mod dialogs;
 mod driving;
 #[path = "../../../rig/mac.rs"]
 mod mac;
 mod peers;
+mod pool;
+mod reading;
 mod runner;
 mod xcuitest;
 
@@ -15,12 +20,12 @@ use std::time::Duration;
 use serde_json::Value;
 use tapproof_apple::{IosProvider, Setup, setup};
 use tapproof_config::{Home, Settings};
-use tapproof_driver::{Driver, Primitive, Provider};
-use tapproof_model::{
+use tapproof_driver::{Driver, Primitive, Provider, Rows};
+use tapproof_plan::Launch;
+use tapproof_screen::{Element, Screen};
+use tapproof_types::{
     error::Error,
     ids::{AppId, DeviceId},
-    plan::Launch,
-    screen::{Element, Screen},
 };
 
 use self::mac::{Mac, TEAM};
@@ -38,9 +43,17 @@ impl Bench {
     }
 
     async fn new(settings: &[(&str, Value)]) -> Self {
-        let bench = Self::bare(settings);
-        setup(&bench.provider, &Setup { team: Some(TEAM.to_owned()), force: false }, &|_| {}).await.unwrap();
-        bench
+        Self::bare(settings).built().await
+    }
+
+    async fn with_delays(seed: u64) -> Self {
+        let mac = Mac::with_delays(Some(seed));
+        Self { provider: provider(&mac, &[]), mac }.built().await
+    }
+
+    async fn built(self) -> Self {
+        setup(&self.provider, &Setup { team: Some(TEAM.to_owned()), force: false }, &|_| {}).await.unwrap();
+        self
     }
 
     async fn open(&self, device: &str) -> Result<Box<dyn Driver>, Error> {
@@ -96,10 +109,16 @@ fn find<'s>(screen: &'s Screen, name: &str) -> &'s Element {
     screen.elements.iter().find(is_it).unwrap_or_else(|| panic!("no {name} in {screen:?}"))
 }
 
-/// Looks, and gives the tap that reaches the element.
+/// Reads the screen, and returns the tap that reaches the element.
 async fn aim(driver: &mut dyn Driver, name: &str) -> Primitive {
-    let screen = driver.observe().await.unwrap();
-    let element = find(&screen, name);
+    tap_on(find(&driver.observe().await.unwrap(), name))
+}
+
+fn with(words: &str) -> Rows {
+    Rows::With(vec![words.to_owned()])
+}
+
+fn tap_on(element: &Element) -> Primitive {
     Primitive::Tap { point: element.touch.unwrap_or(element.bounds.centre()), times: 1, hold: None, key: None }
 }
 

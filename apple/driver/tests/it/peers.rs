@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::json;
 use tapproof_apple::{Setup, setup};
-use tapproof_driver::child::{self, Child};
+use tapproof_os::{child, child::Child};
 
 use crate::{
     Bench, assert_has, eventually,
@@ -35,7 +35,7 @@ async fn facebook_wda_drives_the_simulator() {
     let mut python = child::command("python3");
     python.arg("-B").arg(rig().join("facebook_wda.py")).arg(format!("http://127.0.0.1:{port}"));
     python.env("PYTHONPATH", tool("python"));
-    let output = child::run(python, PATIENCE).await.unwrap();
+    let output = child::run(python, TIMEOUT).await.unwrap();
     assert!(output.status.success(), "{}", output.stderr);
     assert_eq!(mac.acts(SIMULATOR), ["launch dev.tapproof.demo", "tap home.settings", "tap settings.search"]);
     assert_eq!(mac.get(SIMULATOR, "search"), "wifi");
@@ -58,7 +58,7 @@ async fn iproxy_reaches_the_phones_runner() {
     })
     .await;
     let mut stream = stream.unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream.write_all(b"GET /wda/device/info HTTP/1.1\r\nConnection: close\r\n\r\n").unwrap();
     assert_has(&std::io::read_to_string(stream).unwrap(), &["200 OK", r#""isSimulator": false"#]);
 }
@@ -90,4 +90,4 @@ async fn the_pinned_webdriveragent_takes_the_patch_and_has_every_route_of_the_st
     }
 }
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);

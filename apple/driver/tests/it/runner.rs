@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tapproof_apple::repair;
 use tapproof_driver::{Provider, Undelivered};
-use tapproof_model::{doubt::DoubtKind, screen::Read};
+use tapproof_screen::{Read, doubt::DoubtKind};
 
 use crate::{
     Bench, aim, assert_has, demo, eventually, find,
@@ -65,6 +65,9 @@ async fn a_runner_that_does_not_start_gives_its_log_and_a_remedy() {
     bench.mac.set(PHONE, json!({ "faults": ["untrusted"] }));
     assert_has(&bench.refusal_to_open(PHONE).await, &["Certificate is not trusted", "VPN & Device Management"]);
 
+    bench.mac.set(PHONE, json!({ "faults": ["passcode"] }));
+    assert_has(&bench.refusal_to_open(PHONE).await, &["enter the passcode on the phone"]);
+
     bench.mac.set(SIMULATOR, json!({ "faults": ["never ready"] }));
     let bench = Bench { provider: provider(&bench.mac, &[("ios.start_timeout", json!("1s"))]), ..bench };
     assert_has(&bench.refusal_to_open(SIMULATOR).await, &["not ready within 1s; its log: ", "ios.start_timeout"]);
@@ -77,7 +80,7 @@ async fn a_runner_that_dies_with_a_tap_is_restarted_and_the_tap_is_not_repeated(
     for device in [SIMULATOR, PHONE] {
         let mut driver = bench.in_demo(device).await;
         let tap = aim(&mut *driver, "home.settings").await;
-        bench.mac.set(device, json!({ "faults": ["die after POST /wda/tap"] }));
+        bench.mac.set(device, json!({ "faults": ["die after POST /actions"] }));
         assert!(matches!(driver.perform(&tap).await, Err(Undelivered::Unknown(_))));
         assert!(matches!(driver.perform(&tap).await, Err(Undelivered::NotSent(error)) if error.retryable));
 
@@ -131,4 +134,16 @@ async fn one_runner_stays_warm_and_none_is_left_behind() {
         eventually("the runner has ended", || bench.mac.get(device, "runner_port").is_null()).await;
         eventually("its logs are gone", || !bench.mac.path(&format!("state/runners/{device}.results")).exists()).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Python 3"]
+async fn a_later_runner_brings_the_app_back_unless_the_device_was_tidied() {
+    let bench = Bench::new(&[]).await;
+    tap(&mut *bench.in_demo(SIMULATOR).await, "home.settings").await;
+    let mut driver = bench.open(SIMULATOR).await.unwrap();
+    find(&driver.observe().await.unwrap(), "settings.dark_mode");
+    driver.tidy().await.unwrap();
+    drop(driver);
+    find(&bench.open(SIMULATOR).await.unwrap().observe().await.unwrap(), "Safari");
 }

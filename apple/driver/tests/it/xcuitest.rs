@@ -6,7 +6,8 @@ use tapproof_driver::{
     Primitive, Provider, Undelivered,
     conformance::{self, Outcome, Subject},
 };
-use tapproof_model::{plan::Answer, screen::Read};
+use tapproof_plan::Answer;
+use tapproof_screen::Read;
 
 use crate::{Bench, aim, assert_has, demo, eventually, find, mac::SIMULATOR, said};
 

@@ -35,8 +35,8 @@ final class Server {
 
     /// Returns whether anyone shook hands.
     @discardableResult
-    func serve(_ device: Device, patience: TimeInterval = 60) -> Bool {
-        let deadline = Date(timeIntervalSinceNow: patience)
+    func serve(_ device: Device, timeout: TimeInterval = 60) -> Bool {
+        let deadline = Date(timeIntervalSinceNow: timeout)
         while waitToRead(listener, until: deadline) {
             let connection = accept(listener, nil, nil)
             guard connection >= 0 else { continue }

@@ -16,7 +16,7 @@ final class ServerTests: XCTestCase {
     }
 
     func testARunnerThatNobodyCallsEnds() throws {
-        XCTAssertFalse(try Server().serve(FakeDevice(), patience: 0.2))
+        XCTAssertFalse(try Server().serve(FakeDevice(), timeout: 0.2))
     }
 
     /// Connects, says it all and stops sending. The listener holds the call until it is served.

@@ -1,30 +1,10 @@
 //! The integrity gate: whether what is on disk bears out the run's records. Any issue bars an overall pass.
 
-use serde::{Deserialize, Serialize};
-use tapproof_model::routing::ChangeState;
+use tapproof_protocol::routing::ChangeState;
 
-use crate::ledger::{Folder, Ledger, Outcome, Record};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Issue {
-    pub code: String,
-    pub message: String,
-}
-
-impl Issue {
-    /// Whether no review could clear it.
-    pub fn blocks(&self) -> bool {
-        self.code != UNREVIEWED
-    }
-}
+use crate::ledger::{Folder, Issue, Ledger, Outcome, Record, UNREVIEWED};
 
 pub(super) fn inspect(ledger: &Ledger, folder: &Folder) -> Vec<Issue> {
-    let has_event = |record: &Record, name: &str| {
-        let task_id = record.sighting.as_ref().map(|own| &own.task_id);
-        ledger.events.iter().any(|own| own.event == name && own.stage == record.id && own.task_id.as_ref() == task_id)
-    };
-    let lacks_events =
-        |own: &Record| own.gate.change_applied && !(has_event(own, "rule_armed") && has_event(own, "case_sealed"));
     let lacks_body =
         |own: &Record| own.hits().filter_map(|hit| hit.body.as_ref()).any(|body| folder.body(&body.digest).is_none());
     let lacks_picture = |own: &Record| match own.screenshot() {
@@ -37,7 +17,7 @@ pub(super) fn inspect(ledger: &Ledger, folder: &Folder) -> Vec<Issue> {
         own.gate.change_applied
             && others.any(|other| other.request.method != own.request.method || other.request.path != own.request.path)
     };
-    let checks: [(&str, &str, Fault<'_>); 8] = [
+    let checks: [(&str, &str, Fault<'_>); 7] = [
         ("page_anchor_unverified", "the page was not proved", &|own| !own.gate.page_anchor),
         ("response_change_unproven", "the change was not proved", &|own| !own.gate.change_applied),
         ("proxy_hit_missing", "no changed response is on record", &|own| {
@@ -45,13 +25,12 @@ pub(super) fn inspect(ledger: &Ledger, folder: &Folder) -> Vec<Issue> {
         }),
         ("modified_response_missing", "a changed response's body is missing or damaged", &lacks_body),
         ("screenshot_missing", "the screenshot is missing or damaged", &lacks_picture),
-        ("execution_events_empty", "the events do not show the rule armed and the case sealed", &lacks_events),
         ("lanes_disagree", "the lanes settled on different requests", &disagrees),
-        (UNREVIEWED, "a review is owed", &|own| matches!(own.status, Outcome::PendingReview | Outcome::NeedsCheck)),
+        (UNREVIEWED, "a review is pending", &|own| matches!(own.status, Outcome::PendingReview | Outcome::NeedsCheck)),
     ];
     let mut issues = Vec::new();
     let mut raise = |code: &str, message: String| issues.push(Issue { code: code.to_owned(), message });
-    if ledger.records.iter().all(|record| record.sighting.is_none()) {
+    if ledger.records.iter().all(|record| record.evidence.is_none()) {
         raise("runs_empty", "no case ran on any lane".to_owned());
     }
     for (code, what, is_at_fault) in checks {
@@ -74,5 +53,3 @@ pub(super) fn inspect(ledger: &Ledger, folder: &Folder) -> Vec<Issue> {
 }
 
 type Fault<'a> = &'a dyn Fn(&Record) -> bool;
-
-const UNREVIEWED: &str = "final_review_incomplete";

@@ -3,16 +3,17 @@
 
 use std::collections::BTreeSet;
 
-use tapproof_evidence::report::{VIEWER_CSS, content_policy};
-use tapproof_model::{text::printable, traffic::redact::bounded};
+use tapproof_plan::traffic::redact::bounded;
+use tapproof_screen::text::printable;
+use tapproof_store::report::{VIEWER_CSS, content_policy};
 
 use crate::ledger::{Entry, Folder, Lane, Ledger, Picture, Record};
 
 pub(super) fn page(ledger: &Ledger, folder: &Folder) -> String {
     let style = format!("{VIEWER_CSS}{}", super::LANES_CSS);
     let status = ledger.status().to_string();
-    let sightings = ledger.records.iter().flat_map(|record| &record.sighting);
-    let limitations: BTreeSet<String> = sightings.flat_map(|own| own.limitations.clone()).collect();
+    let evidence = ledger.records.iter().flat_map(|record| &record.evidence);
+    let limitations: BTreeSet<String> = evidence.flat_map(|own| own.limitations.clone()).collect();
     let notices = (ledger.not_ready().map(ToString::to_string).into_iter())
         .chain(ledger.reminder())
         .chain(ledger.issues.iter().map(|issue| format!("{}: {}", issue.code, issue.message)))
@@ -89,10 +90,10 @@ fn cell(record: &Record, folder: &Folder) -> String {
         format!("<details><summary>Changed response</summary><pre>{}</pre></details>", lines.join("\n"))
     });
     let task = record
-        .sighting
+        .evidence
         .as_ref()
         .map(|own| format!("task {}", own.task_id.as_str().split('-').next().unwrap_or_default()));
-    let doubts = record.sighting.iter().flat_map(|own| &own.doubts).map(|doubt| format!("Doubt: {doubt}"));
+    let doubts = record.evidence.iter().flat_map(|own| &own.doubts).map(|doubt| format!("Doubt: {doubt}"));
     format!(
         "<td><p>{} {}</p>{}{}{}{}</td>",
         state(&record.status.to_string()),
@@ -120,7 +121,7 @@ fn list(class: &str, items: impl IntoIterator<Item = String>) -> String {
     if items.is_empty() { items } else { format!("<ul class=\"{class}\">{items}</ul>") }
 }
 
-/// Nothing, for no text.
+/// Returns an empty string if there is no text.
 fn tag(name: &str, class: &str, content: &str) -> String {
     match (content, class) {
         ("", _) => String::new(),
@@ -130,7 +131,7 @@ fn tag(name: &str, class: &str, content: &str) -> String {
 }
 
 fn text(raw: &str) -> String {
-    tapproof_model::text::escape_markup(&printable(raw))
+    tapproof_screen::text::escape_markup(&printable(raw))
 }
 
 /// The page shows this much; `modified_responses.json` has all.

@@ -4,12 +4,10 @@
 //! record is given to the report as a task that stands in for it.
 
 use jiff::Timestamp;
-use tapproof_evidence::report::{self, Entry};
-use tapproof_model::{
-    ids::TaskId,
-    plan::Plan,
-    task::{Metrics, Status, TaskRecord, TaskResult},
-};
+use tapproof_plan::Plan;
+use tapproof_protocol::task::{Metrics, TaskRecord, TaskResult};
+use tapproof_store::report::{self, Entry};
+use tapproof_types::{ids::TaskId, status::Status};
 
 use crate::ledger::{self, Ledger, Outcome, Record};
 
@@ -34,11 +32,11 @@ fn of_record(ledger: &Ledger, record: &Record) -> TaskRecord {
         Outcome::Failed => (Status::Failed, false),
         Outcome::InvalidExecution => (Status::Blocked, false),
     };
-    let (case, task_id) = (&ledger.cases[record.case], record.sighting.as_ref().map(|own| &own.task_id));
+    let (case, task_id) = (&ledger.cases[record.case], record.evidence.as_ref().map(|own| &own.task_id));
     let summary = format!("{} {}: {}", record.id, record.status, record.said());
     let mut task = stand_in(ledger, task_id, &case.name, status, verified, summary);
-    if let Some((result, sighting)) = task.result.as_mut().zip(record.sighting.as_ref()) {
-        result.doubts.clone_from(&sighting.doubts);
+    if let Some((result, evidence)) = task.result.as_mut().zip(record.evidence.as_ref()) {
+        result.doubts.clone_from(&evidence.doubts);
     }
     // The report tells cases of one name apart by this.
     task.spec.device_id = Some(record.lane_id.clone());
@@ -69,6 +67,7 @@ fn stand_in(
         platform: None,
         status,
         verified,
+        retried: false,
         goal: name.to_owned(),
         summary,
         steps: Vec::new(),

@@ -1,6 +1,6 @@
 //! `report.md`: a row for each case, a column for each lane, and then whatever needs attention.
 
-use tapproof_evidence::report::markdown_text as text;
+use tapproof_store::report::markdown_text as text;
 
 use crate::ledger::{Ledger, Outcome, Record};
 

@@ -1,32 +1,9 @@
 //! How much each screenshot differs from its lane's unmodified one, and from the other lanes'. It tells a reviewer
 //! where to look first, and nothing reads it to decide a status.
 
-use std::fmt;
-
 use image::{DynamicImage, GrayImage, ImageReader};
-use serde::{Deserialize, Serialize};
 
-use crate::ledger::{Folder, Ledger, Picture};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Comparison {
-    /// Another lane; nothing for this lane's unmodified run.
-    against: Option<String>,
-    result: Likeness,
-    mean_absolute_error: f64,
-    pixel_difference_ratio: f64,
-    dhash_distance: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Likeness {
-    /// No pixel differs by more than a JPEG's noise.
-    Identical,
-    Similar,
-    Different,
-    NeedsCheck,
-}
+use crate::ledger::{Comparison, Folder, Ledger, Likeness, Picture};
 
 /// A picture in grey, at one size whatever its screen's, with its difference hash.
 struct Sample {
@@ -84,20 +61,6 @@ impl Sample {
             pixel_difference_ratio: ratio,
             dhash_distance: distance,
         }
-    }
-}
-
-/// `similar to the unmodified run (0.4% of pixels differ)`
-impl fmt::Display for Comparison {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let other = self.against.as_deref().unwrap_or("the unmodified run");
-        let likeness = match self.result {
-            Likeness::Identical => return write!(f, "the same as {other}"),
-            Likeness::Similar => "similar to",
-            Likeness::Different => "very different from",
-            Likeness::NeedsCheck => "differs from",
-        };
-        write!(f, "{likeness} {other} ({:.1}% of pixels)", (self.pixel_difference_ratio * 100.0).max(0.1))
     }
 }
 

@@ -2,10 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tapproof_model::{
-    error::Error,
-    plan::{Change, ChangeAction},
-};
+use tapproof_plan::{Change, ChangeAction};
+use tapproof_types::error::Error;
 
 use super::check_field;
 use crate::bad_input;

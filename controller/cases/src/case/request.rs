@@ -3,7 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use tapproof_model::{text::quote, traffic::UrlPattern};
+use tapproof_plan::traffic::UrlPattern;
+use tapproof_screen::text::quote;
 
 /// A part that is missing is `pending_capture`: each lane settles it from its own traffic.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,15 +2,10 @@
 //! nothing: whatever a candidate names must stand in the file.
 
 use serde::Deserialize;
-use tapproof_model::{
-    plan::{Change, ChangeAction},
-    text::{fold_case, has_words, quote},
-};
+use tapproof_plan::{Change, ChangeAction};
+use tapproof_screen::text::{fold_case, has_words, quote};
 
-use super::{
-    Options,
-    token::{Kind, Lexer},
-};
+use super::{Options, token::Lexer, vocabulary::Kind};
 use crate::case::{Assets, Case, Effects, Extraction, Request, Skipped, Source};
 
 #[derive(Deserialize)]

@@ -4,11 +4,15 @@
 mod combine;
 
 use serde_json::Value;
-use tapproof_model::{plan::ChangeAction, text::quote};
+use tapproof_plan::ChangeAction;
+use tapproof_screen::text::quote;
 
 pub(super) use self::combine::merge;
 use self::combine::{Item, Joint, Part};
-use super::token::{Kind, Lexer, Token, span};
+use super::{
+    token::{Lexer, Token, span},
+    vocabulary::Kind,
+};
 use crate::case::{Effects, Request};
 
 #[derive(Debug)]

@@ -5,11 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::json;
-use tapproof_model::{
-    plan::{Check, Criterion},
-    source::{Limits, NoFiles, Options, load_value},
-    text::fold,
-};
+use tapproof_loader::{Limits, NoFiles, Options, load_value};
+use tapproof_plan::{Check, Criterion};
+use tapproof_screen::text::fold;
 
 use super::pattern;
 use crate::case::literal;
@@ -53,7 +51,7 @@ pub(super) fn of_expectation(expected: &str) -> Vec<Criterion> {
         }
         last = Some(is_present);
         let mut checks = Vec::from_iter(own.iter().map(|text| match is_present {
-            true => Criterion::from(Check::TextPresent { text: literal(text), exact: false }),
+            true => Criterion::from(Check::TextPresent { text: literal(text), exact: false, scroll: false }),
             false => Criterion::from(Check::TextAbsent { text: literal(text), within: None, scroll: None }),
         }));
         if is_present && checks.len() > 1 {

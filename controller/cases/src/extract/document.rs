@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
 use super::{
     gherkin::Gherkin,
@@ -116,7 +116,7 @@ fn labelled(line: &Line, is_heading: bool, lead: &mut Option<Lead>, lines: &mut 
 fn code(first: &Line, lexer: &Lexer) -> Line {
     let request = first.text.trim_end_matches(" HTTP/1.1");
     match lexer.only(request) {
-        Some(super::token::Kind::Request) => first.part(Role::Request, request),
+        Some(super::vocabulary::Kind::Request) => first.part(Role::Request, request),
         _ => first.part(Role::Aside("it is a block of code"), &first.text),
     }
 }

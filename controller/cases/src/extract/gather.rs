@@ -2,7 +2,8 @@
 
 mod said;
 
-use tapproof_model::{error::Error, source::Limits};
+use tapproof_loader::Limits;
+use tapproof_types::error::Error;
 
 use self::said::{Said, interpret};
 use super::{

@@ -4,13 +4,14 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
 use super::{
     MOST_BYTES, MOST_CASES,
     line::{Line, Role},
     pattern, table,
-    token::{Kind, Lexer},
+    token::Lexer,
+    vocabulary::Kind,
 };
 use crate::bad_input;
 

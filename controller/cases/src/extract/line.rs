@@ -15,6 +15,8 @@ pub(super) struct Line {
     /// Without its list marker, label and emphasis.
     pub(super) text: String,
     pub(super) indent: usize,
+    /// Its indent as it was written, which the items under a label do not keep.
+    pub(super) depth: usize,
     pub(super) role: Role,
 }
 
@@ -63,7 +65,7 @@ impl Line {
             },
             None => (Role::Prose, unquoted),
         };
-        Self { number, quote: raw.trim().into(), text: plain(&CHECKBOX.replace(text, "")), indent, role }
+        Self { number, quote: raw.trim().into(), text: plain(&CHECKBOX.replace(text, "")), indent, depth: indent, role }
     }
 
     /// Another part of the same source line.

@@ -1,9 +1,9 @@
 //! Which request a case means when its own line does not say: the one declared above it under the same headings,
 //! else the only one in the file. Where several could be meant, none is.
 
-use tapproof_model::text::fold_case;
+use tapproof_screen::text::fold_case;
 
-use super::token::{Kind, Lexer};
+use super::{token::Lexer, vocabulary::Kind};
 use crate::case::Request;
 
 #[derive(Default)]

@@ -1,8 +1,10 @@
 //! Where in a line its title, its condition and its expectation stand. [`condition`] then reads the condition.
 
 use super::{
-    condition::{self, Condition, Unread},
-    token::{Kind, Lexer, Token, span},
+    condition,
+    condition::{Condition, Unread},
+    token::{Lexer, Token, span},
+    vocabulary::Kind,
 };
 
 /// A condition, and what the line says around it.

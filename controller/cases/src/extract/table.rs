@@ -4,12 +4,13 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use tapproof_model::plan::ChangeAction;
+use tapproof_plan::ChangeAction;
 
 use super::{
     line::{Line, Role, plain},
     pattern,
-    token::{Kind, Lexer},
+    token::Lexer,
+    vocabulary::Kind,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +36,7 @@ struct Row {
     cells: Vec<String>,
 }
 
-/// The lines of a file that is one table; nothing if it is some other kind of text.
+/// The lines of a file that is one table; `None` if it is some other kind of text.
 pub(super) fn delimited(text: &str, extension: &str, lexer: &Lexer) -> Option<Vec<Line>> {
     if matches!(extension, "md" | "markdown" | "feature") {
         return None;
@@ -82,7 +83,7 @@ fn records(text: &str, delimiter: u8) -> Vec<Row> {
         let own = from.trim_start_matches('\n');
         let number = usize::try_from(position.line()).ok()? + from.len() - own.len();
         let quote = own.lines().next().unwrap_or_default().trim().into();
-        let line = Line { number, quote, text: String::new(), indent: 0, role: Role::Prose };
+        let line = Line { number, quote, text: String::new(), indent: 0, depth: 0, role: Role::Prose };
         Some(Row { line, cells: record.iter().map(|cell| plain(unquoted(cell))).collect() })
     };
     reader.into_records().flatten().filter_map(row).filter(|row| !row.line.quote.starts_with("sep=")).collect()

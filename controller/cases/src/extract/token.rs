@@ -3,9 +3,12 @@
 use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
-use tapproof_model::plan::ChangeAction;
+use tapproof_plan::ChangeAction;
 
-use super::{pattern, vocabulary::PHRASES};
+use super::{
+    pattern,
+    vocabulary::{Kind, PHRASES},
+};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Token<'t> {
@@ -13,66 +16,6 @@ pub(super) struct Token<'t> {
     /// As it was written, quotes included.
     pub(super) text: &'t str,
     pub(super) start: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
-    /// A URL or a path, a method, or both.
-    Request,
-    /// In backticks.
-    Code,
-    Quoted,
-    /// An alias, or a word that can only be a field: `data.price`, `unit_price`, `unitPrice`.
-    Name,
-    /// A Latin word that is not in the vocabulary.
-    Word,
-    /// A letter of another script that is not in the vocabulary.
-    Letter,
-    Act(ChangeAction),
-    /// Words for an action that are as often about something a person does: `delete`, `has no`.
-    Verb(ChangeAction),
-    /// A word for this JSON value.
-    Constant(&'static str),
-    Number,
-    /// `1,500`, which is one number or a list of two.
-    Grouped,
-    Length,
-    Duration,
-    Status,
-    Delay,
-    Timeout,
-    Drop,
-    Body(&'static str),
-    Is,
-    Set,
-    Returns,
-    /// The word "field".
-    Field,
-    /// A word such as "endpoint".
-    Api,
-    /// What follows it may well be a thing on the screen.
-    Article,
-    Filler,
-    /// It narrows or reverses what is said, in a way that a case cannot carry.
-    Hazard,
-    And,
-    Or,
-    Each,
-    Together,
-    When,
-    /// What ends a condition in Chinese.
-    Meanwhile,
-    Then,
-    Arrow,
-    Dash,
-    /// A verb for what an app does.
-    Outcome,
-    Subject,
-    Comma,
-    Colon,
-    Stop,
-    Open,
-    Close,
 }
 
 pub(super) struct Lexer {
@@ -166,14 +109,6 @@ impl<'t> Token<'t> {
             (kind, _) => kind,
         };
         Self { kind, ..self }
-    }
-}
-
-impl Kind {
-    /// By itself, it says that something is done to a response.
-    pub(super) fn is_effect(self) -> bool {
-        use Kind::{Act, Body, Delay, Drop, Length, Status, Timeout, Verb};
-        matches!(self, Act(_) | Verb(_) | Length | Status | Delay | Timeout | Drop | Body(_))
     }
 }
 

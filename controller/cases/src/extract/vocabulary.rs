@@ -1,11 +1,78 @@
 //! The words of a case, in English and Chinese. At each place the longest phrase wins, and of two as long the first.
 
-use tapproof_model::plan::ChangeAction::{
-    Emoji, Empty, EmptyArray, EmptyObject, HugeNumber, ImageUnreachable, LongText, Missing, Null, SpecialChar,
+use tapproof_plan::ChangeAction::{
+    self, Emoji, Empty, EmptyArray, EmptyObject, HugeNumber, ImageUnreachable, LongText, Missing, Null, SpecialChar,
     WrongType,
 };
 
-use super::token::Kind::{self, *};
+use self::Kind::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    /// A URL or a path, a method, or both.
+    Request,
+    /// In backticks.
+    Code,
+    Quoted,
+    /// An alias, or a word that can only be a field: `data.price`, `unit_price`, `unitPrice`.
+    Name,
+    /// A Latin word that is not in the vocabulary.
+    Word,
+    /// A letter of another script that is not in the vocabulary.
+    Letter,
+    Act(ChangeAction),
+    /// Words for an action that are as often about something a person does: `delete`, `has no`.
+    Verb(ChangeAction),
+    /// A word for this JSON value.
+    Constant(&'static str),
+    Number,
+    /// `1,500`, which is one number or a list of two.
+    Grouped,
+    Length,
+    Duration,
+    Status,
+    Delay,
+    Timeout,
+    Drop,
+    Body(&'static str),
+    Is,
+    Set,
+    Returns,
+    /// The word "field".
+    Field,
+    /// A word such as "endpoint".
+    Api,
+    /// What follows it may well be a thing on the screen.
+    Article,
+    Filler,
+    /// It narrows or reverses what is said, in a way that a case cannot carry.
+    Hazard,
+    And,
+    Or,
+    Each,
+    Together,
+    When,
+    /// What ends a condition in Chinese.
+    Meanwhile,
+    Then,
+    Arrow,
+    Dash,
+    /// A verb for what an app does.
+    Outcome,
+    Subject,
+    Comma,
+    Colon,
+    Stop,
+    Open,
+    Close,
+}
+
+impl Kind {
+    /// By itself, it says that something is done to a response.
+    pub(super) fn is_effect(self) -> bool {
+        matches!(self, Act(_) | Verb(_) | Length | Status | Delay | Timeout | Drop | Body(_))
+    }
+}
 
 /// Each pattern is matched in any letter case, with a space standing for any white space. Within one, an alternative
 /// must stand before any that is its beginning.

@@ -3,10 +3,11 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use tapproof_model::{error::Error, text::quote};
+use tapproof_screen::text::quote;
+use tapproof_types::error::Error;
 
 use super::{Ledger, Outcome, Reviewed};
-use crate::{bad_input, bundle::redacted};
+use crate::{bad_input, redact::redacted};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

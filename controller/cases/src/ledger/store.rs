@@ -5,19 +5,24 @@
 mod gc;
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs,
+    fs::File,
     io,
     path::{Path, PathBuf},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tapproof_config::{Home, create_private_folder, replace_file};
-use tapproof_model::{
+use tapproof_config::Home;
+use tapproof_os::{
+    files::{Durability, create_private_folder, replace_file},
+    lock,
+};
+use tapproof_screen::text::quote;
+use tapproof_types::{
     error::{Code, Error},
     ids::Digest,
-    text::quote,
 };
 
 use super::{Ledger, Phase, Picture, Review};
@@ -145,14 +150,9 @@ impl Runs {
 
 impl Folder {
     fn lock(path: PathBuf) -> Result<Self, Error> {
-        let (file, start) = (File::open(&path).map_err(|error| cannot("open", &path, &error))?, Instant::now());
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Self { path, _lock: file }),
-                Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => std::thread::sleep(RETRY),
-                Err(error) => return Err(cannot("lock", &path, &error.into())),
-            }
-        }
+        let file = File::open(&path).map_err(|error| cannot("open", &path, &error))?;
+        lock::take(&file, TIMEOUT).map_err(|error| cannot("lock", &path, &error.into()))?;
+        Ok(Self { path, _lock: file })
     }
 
     pub(crate) fn save(&self, ledger: &Ledger) -> Result<(), Error> {
@@ -201,7 +201,8 @@ fn intact(path: &Path, digest: &Digest) -> Option<Vec<u8>> {
 }
 
 fn replace(path: &Path, content: &[u8]) -> Result<(), Error> {
-    let written = create_private_folder(path.parent().unwrap_or(path)).and_then(|()| replace_file(path, content));
+    let written = create_private_folder(path.parent().unwrap_or(path))
+        .and_then(|()| replace_file(path, content, Durability::Full));
     written.map_err(|error| cannot("write", path, &error))
 }
 
@@ -209,5 +210,4 @@ const FORMAT: u64 = 1;
 const LEDGER: &str = "run.json";
 const REPORT: &str = "report";
 const BODIES: &str = "bodies";
-const PATIENCE: Duration = Duration::from_secs(60);
-const RETRY: Duration = Duration::from_millis(10);
+const TIMEOUT: Duration = Duration::from_secs(60);

@@ -1,7 +1,7 @@
 //! A run as JSON, for `--json`, the tools, the console and the bundle.
 
 use serde_json::{Value, json};
-use tapproof_model::ids::TaskId;
+use tapproof_types::ids::TaskId;
 
 use super::{Ledger, Outcome, Phase, Picture, Record, Status};
 
@@ -101,7 +101,7 @@ fn cell(record: &Record) -> Value {
         "failure": record.gate.failure,
         "request": record.request.to_string(),
         "reviewable": record.is_reviewable(),
-        "task_id": record.sighting.as_ref().map(|own| &own.task_id),
+        "task_id": record.evidence.as_ref().map(|own| &own.task_id),
         "screenshot": record.screenshot().map(|picture| &picture.file),
         "hit": record.hits().next().map(ToString::to_string),
         "visual_precheck": record.precheck.iter().map(ToString::to_string).collect::<Value>(),

@@ -1,13 +1,74 @@
-//! autodevice-mcp's navigation steps, locators and page assertions, rewritten as a plan would have them.
-//! What is already in the plan language passes through, for the plan loader to check.
+//! autodevice-mcp's spellings: its names for a run's arguments, and its navigation steps, locators and page assertions,
+//! rewritten as a plan would have them. What is already in the plan language passes through, for the loader to check.
 
+use schemars::JsonSchema;
 use serde_json::{Map, Value, json};
-use tapproof_model::{
-    geometry::Size,
-    text::{nearest, quote},
-};
+use tapproof_screen::text::{nearest, quote};
+use tapproof_types::{device::Platform, geometry::Size};
 
 use crate::{case::literal, joined};
+
+/// The arguments of its `run_cases` that have no single counterpart in an order.
+#[derive(Default, JsonSchema)]
+pub struct AutodeviceArguments {
+    target: Option<String>,
+    target_app_package: Option<String>,
+    device_serial: Option<String>,
+    ios_udid: Option<String>,
+    harmony_serial: Option<String>,
+}
+
+impl AutodeviceArguments {
+    /// Takes them out of `arguments`, and leaves the rest as an order spells it.
+    pub(super) fn take(arguments: &mut Keys) -> Read<Self> {
+        arguments.retain(|_, value| is_given(value));
+        arguments.values_mut().filter_map(Value::as_object_mut).for_each(|map| map.retain(|_, value| is_given(value)));
+        let devices = arguments.get_mut("devices").and_then(Value::as_array_mut).into_iter().flatten();
+        for (place, device) in devices.filter_map(Value::as_object_mut).enumerate() {
+            device.retain(|_, value| is_given(value));
+            for (theirs, ours) in DEVICE_KEYS {
+                if let Some(value) = device.remove(theirs)
+                    && device.insert(ours.to_owned(), value.clone()).is_some_and(|other| other != value)
+                {
+                    return Err(format!("devices[{place}]: `{theirs}` and its other `{ours}` conflict"));
+                }
+            }
+        }
+        Ok(Self {
+            target: take_text(arguments, "target")?,
+            target_app_package: take_text(arguments, "target_app_package")?,
+            device_serial: take_text(arguments, "device_serial")?,
+            ios_udid: take_text(arguments, "ios_udid")?,
+            harmony_serial: take_text(arguments, "harmony_serial")?,
+        })
+    }
+
+    pub(super) fn app(&self) -> String {
+        self.target_app_package.clone().unwrap_or_default()
+    }
+
+    pub(super) fn platforms(&self) -> Read<Vec<Platform>> {
+        Ok(match self.target.as_ref().map(|word| word.to_lowercase()).as_deref() {
+            None => Vec::new(),
+            Some("both") => vec![Platform::Android, Platform::Ios],
+            Some("all") => vec![Platform::Android, Platform::Ios, Platform::Harmony],
+            Some(one) => vec![one.parse()?],
+        })
+    }
+
+    /// Each argument that names a device, with the platform of its lane. `device_serial` is for the only lane, or among
+    /// several for Android's.
+    pub(super) fn serials(self, lanes: usize) -> impl Iterator<Item = (&'static str, Option<Platform>, String)> {
+        let has_others = self.ios_udid.is_some() || self.harmony_serial.is_some();
+        let is_one_of_several = lanes > 1 || (lanes == 0 && has_others);
+        let serials = [
+            ("device_serial", is_one_of_several.then_some(Platform::Android), self.device_serial),
+            ("ios_udid", Some(Platform::Ios), self.ios_udid),
+            ("harmony_serial", Some(Platform::Harmony), self.harmony_serial),
+        ];
+        serials.into_iter().filter_map(|(key, platform, serial)| Some((key, platform, serial?)))
+    }
+}
 
 /// The lane for which a path is being read.
 pub(super) struct Reader<'a> {
@@ -15,8 +76,15 @@ pub(super) struct Reader<'a> {
     pub(super) names: [&'a str; 2],
     /// The same for every lane of the run.
     pub(super) known: &'a [String],
-    /// Pixels are read against this. It is not known until the lane has its device.
-    pub(super) screen: Option<Size>,
+    pub(super) screen: LaneScreen,
+}
+
+/// What the pixels in a step are read against.
+#[derive(Clone, Copy)]
+pub(super) enum LaneScreen {
+    /// The lane has no device yet, so its steps are only checked. They are read again before any of them runs.
+    NotLeased,
+    Leased(Size),
 }
 
 type Keys = Map<String, Value>;
@@ -133,7 +201,10 @@ impl Reader<'_> {
     }
 
     fn of_pixels(&self, x: f64, y: f64) -> Read<[f64; 2]> {
-        let Some(Size { width, height }) = self.screen else { return Ok([500.0; 2]) };
+        let LaneScreen::Leased(Size { width, height }) = self.screen else { return Ok(ANY_POINT) };
+        if width <= 0 || height <= 0 {
+            return Err(format!("({x}, {y}) is in pixels, and the screen's size is unknown; use the `*_percent` keys"));
+        }
         if x >= width.into() || y >= height.into() {
             return Err(format!("({x}, {y}) is off the screen, which is {width} by {height}"));
         }
@@ -174,7 +245,7 @@ fn is_theirs(keys: &Keys) -> bool {
 }
 
 fn is_platform(word: &str) -> bool {
-    word.parse::<tapproof_model::device::Platform>().is_ok()
+    word.parse::<Platform>().is_ok()
 }
 
 fn checkpoint(assertions: Option<Value>) -> Read<Vec<Value>> {
@@ -213,24 +284,27 @@ fn at([x, y]: [f64; 2]) -> Value {
 }
 
 /// Its callers write a null or an empty value for what they leave out.
-pub(super) fn said(keys: &Keys) -> Keys {
-    let says = |value: &Value| ![json!(null), json!(""), json!([]), json!({})].contains(value);
-    keys.iter().filter(|(_, value)| says(value)).map(|(key, value)| (key.clone(), value.clone())).collect()
+fn is_given(value: &Value) -> bool {
+    ![json!(null), json!(""), json!([]), json!({})].contains(value)
+}
+
+fn said(keys: &Keys) -> Keys {
+    keys.iter().filter(|(_, value)| is_given(value)).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 /// One value stands for a list of one.
-pub(super) fn listed(value: Option<Value>) -> Vec<Value> {
+fn listed(value: Option<Value>) -> Vec<Value> {
     match value {
         Some(Value::Array(items)) => items,
         one => Vec::from_iter(one),
     }
 }
 
-pub(super) fn take_text(keys: &mut Keys, key: &str) -> Read<Option<String>> {
+fn take_text(keys: &mut Keys, key: &str) -> Read<Option<String>> {
     keys.remove(key).map(|value| value.as_str().map(str::to_owned).ok_or(format!("`{key}` must be text"))).transpose()
 }
 
-pub(super) fn take_list(keys: &mut Keys, key: &str) -> Read<Vec<String>> {
+fn take_list(keys: &mut Keys, key: &str) -> Read<Vec<String>> {
     let text = |item: &Value| item.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
     listed(keys.remove(key)).iter().map(|item| text(item).ok_or(format!("`{key}` must be a list of texts"))).collect()
 }
@@ -240,14 +314,24 @@ fn take_number(keys: &mut Keys, key: &str) -> Read<Option<f64>> {
     keys.remove(key).map(|value| number(value).ok_or(format!("`{key}` must be a number, 0 or more"))).transpose()
 }
 
-pub(super) fn take_millis(keys: &mut Keys, key: &str) -> Read<Option<u64>> {
+fn take_millis(keys: &mut Keys, key: &str) -> Read<Option<u64>> {
     Ok(take_number(keys, key)?.map(|seconds| (seconds * 1000.0).round() as u64))
 }
 
-pub(super) fn refuse_the_rest(keys: &Keys, place: &str) -> Read<()> {
+fn refuse_the_rest(keys: &Keys, place: &str) -> Read<()> {
     keys.keys().next().map_or(Ok(()), |key| Err(format!("unknown key {} in {place}", quote(key))))
 }
 
+/// It stands for a point in pixels in steps that are only checked.
+const ANY_POINT: [f64; 2] = [500.0; 2];
+/// Its keys in an item of `devices`, and ours.
+const DEVICE_KEYS: [(&str, &str); 5] = [
+    ("target", "platform"),
+    ("serial", "device_id"),
+    ("udid", "device_id"),
+    ("app_package", "app_id"),
+    ("bundle_id", "app_id"),
+];
 const ACTIONS: [&str; 8] =
     ["click", "launch_app", "sleep", "back", "swipe", "tap_refresh", "assert_page", "ensure_selected"];
 const LOCATOR: [&str; 8] =

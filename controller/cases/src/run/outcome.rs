@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use tapproof_judge::unapplied;
-use tapproof_model::{
-    error::Code,
-    plan::Action,
-    task::{Status, StepStatus, TaskResult},
+use tapproof_plan::{
+    Action,
     traffic::{Address, Exchange, UrlPattern},
 };
+use tapproof_protocol::task::{StepStatus, TaskResult};
+use tapproof_types::{error::Code, status::Status};
 
 use crate::{
     case::Request,

@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use tapproof_engine::{api::Device, client::Client};
-use tapproof_model::{
+use tapproof_client::{Client, api::Device};
+use tapproof_plan::DeviceRequest;
+use tapproof_types::{
     device::{DeviceStatus, Diagnosis, Platform},
     error::{Code, Error},
-    plan::DeviceRequest,
 };
 
 use super::order::LaneOrder;
@@ -34,7 +34,7 @@ pub(super) async fn preflight(
     may_wait: bool,
 ) -> Vec<Preflight> {
     let mut places: Vec<usize> = (0..lanes.len()).collect();
-    places.sort_by_key(|&place| (lanes[place].device.device_id.is_none(), lanes[place].device.labels.is_empty()));
+    places.sort_by_key(|&place| (lanes[place].device_id.is_none(), lanes[place].labels.is_empty()));
     let (mut found, nothing) = (Vec::<(usize, Preflight)>::new(), BTreeSet::new());
     for place in places {
         let taken: Vec<&String> = found.iter().filter_map(|(_, other)| other.device.as_ref()).collect();
@@ -55,13 +55,13 @@ async fn choose(
 ) -> Preflight {
     let of_lane = |device: Option<&Device>, checks, blocker: Option<Error>| Preflight {
         lane_id: lane.id.clone(),
-        target: lane.device.platform,
+        target: lane.platform,
         device: device.map(Device::full_name),
         checks,
         blocker: blocker.map(|error| Error { message: format!("lane {}: {error}", lane.id), ..error }),
         is_only_choice: false,
     };
-    let mut devices = match client.matching(lane.device.clone()).await {
+    let mut devices = match client.matching(lane.device()).await {
         Ok(devices) => devices,
         Err(error) => return of_lane(None, Vec::new(), Some(error)),
     };

@@ -3,22 +3,22 @@
 
 use std::collections::BTreeSet;
 
-use tapproof_model::{
+use tapproof_plan::{Action, DeviceRequest, EvidenceLevel, Plan, Step, policy::Risk};
+use tapproof_types::{
     error::{Code, Error},
     geometry::Size,
-    plan::{Action, DeviceRequest, EvidenceLevel, Plan, Step},
-    policy::Risk,
 };
 
 use super::{
-    Run, held,
-    way::{Way, named},
+    Run,
+    autodevice::LaneScreen,
+    lane_plan::{LanePlan, named},
 };
 use crate::approval::approved_by_the_operator;
 
 impl Run {
-    /// Each lane's way, now for the device that it holds.
-    pub(super) async fn prepare(&self) -> Result<Vec<Way>, Error> {
+    /// Each lane's plan, now for the device that it holds.
+    pub(super) async fn prepare(&self) -> Result<Vec<LanePlan>, Error> {
         let checked = self.draft.preflight(&self.client, !self.caller.no_wait).await;
         let mut blockers = checked.iter().filter_map(|lane| lane.blocker.clone());
         if let Some(first) = blockers.next() {
@@ -38,25 +38,22 @@ impl Run {
         if let Some(error) = result.error {
             return Err(Error { message: format!("preparing the lanes {}", result.summary), ..error });
         }
-        held(&self.approved).extend(approved_by_the_operator(&record.decisions)?);
+        self.approved.lock().extend(approved_by_the_operator(&record.decisions)?);
 
-        let mut ways = Vec::new();
-        for (mut lane, shown) in self.draft.order.lanes.iter().cloned().zip(&self.draft.ways) {
-            let now = self.draft.way(&lane, None, &self.caller.files)?;
+        let mut lane_plans = Vec::new();
+        for (mut lane, shown) in self.draft.order.lanes.iter().cloned().zip(&self.draft.lane_plans) {
+            let now = self.draft.lane_plan(&lane, LaneScreen::NotLeased, &self.caller.files)?;
             if (&now.navigation, &now.trigger) != (&shown.navigation, &shown.trigger) {
                 let message = format!("a file of lane {}'s path changed after the run was authorized", lane.id);
                 return Err(Error::new(Code::PolicyDenied, message).hint("run it again"));
             }
             let own = record.placements.iter().find(|placement| placement.name.as_ref() == Some(&lane.id));
             let own = own.ok_or_else(|| Error::new(Code::Internal, format!("lane {} was given no device", lane.id)))?;
-            lane.device.device_id = Some(format!("{}/{}", own.node, own.device.id));
-            ways.push(self.draft.way(
-                &lane,
-                Some(self.screen_of(&lane.device, own.device.screen).await?),
-                &self.caller.files,
-            )?);
+            lane.device_id = Some(format!("{}/{}", own.node, own.device.id));
+            let screen = LaneScreen::Leased(self.screen_of(&lane.device(), own.device.screen).await?);
+            lane_plans.push(self.draft.lane_plan(&lane, screen, &self.caller.files)?);
         }
-        Ok(ways)
+        Ok(lane_plans)
     }
 
     /// A device that had not been reached when it was leased did not know its size.
@@ -71,15 +68,16 @@ impl Run {
         let (draft, mut plan) = (&self.draft, Plan { evidence: EvidenceLevel::Final, ..Plan::default() });
         let (url, method) = named(&draft.cases[0].request);
         let (mut openings, mut risky) = (Vec::new(), Vec::new());
-        for (lane, way) in draft.order.lanes.iter().zip(&draft.ways) {
+        for (lane, lane_plan) in draft.order.lanes.iter().zip(&draft.lane_plans) {
             let on_lane = |step: &Step| Step { device: Some(lane.id.clone()), ..step.clone() };
-            plan.devices.extend(way.shell.device_requests().into_iter().map(|(_, request)| (lane.id.clone(), request)));
+            plan.devices
+                .extend(lane_plan.shell.device_requests().into_iter().map(|(_, request)| (lane.id.clone(), request)));
             plan.steps.push(on_lane(&Action::WatchTraffic { url: url.clone(), method: method.clone() }.into()));
-            openings.extend(way.opening().iter().map(on_lane));
-            plan.also_apps.extend(way.shell.also_apps.iter().cloned());
-            plan.redact.extend(way.shell.redact.iter().cloned());
-            plan.approved_risks.extend(&way.shell.approved_risks);
-            for step in way.navigation.iter().chain(&way.trigger) {
+            openings.extend(lane_plan.opening().iter().map(on_lane));
+            plan.also_apps.extend(lane_plan.shell.also_apps.iter().cloned());
+            plan.redact.extend(lane_plan.shell.redact.iter().cloned());
+            plan.approved_risks.extend(&lane_plan.shell.approved_risks);
+            for step in lane_plan.navigation.iter().chain(&lane_plan.trigger) {
                 plan.approved_risks.extend(step.risks());
                 // An unmarked tap may meet a risky label, so each step that acts is shown.
                 let gravest = step.risks().max().filter(|risk| *risk > Risk::ReadOnly);

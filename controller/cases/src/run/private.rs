@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
-use tapproof_model::traffic::redact::HIDDEN;
+use tapproof_plan::traffic::redact::HIDDEN;
 
 use crate::{
-    bundle::{redacted, redacted_json},
     case::Case,
+    redact::{redacted, redacted_json},
 };
 
 /// The cases of one line share its words, so each loses the values of all.

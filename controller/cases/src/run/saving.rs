@@ -33,7 +33,8 @@ pub(super) async fn during<T: Clone + Send + Sync + 'static, R>(
 
 #[cfg(test)]
 mod tests {
-    use std::sync::{Mutex, mpsc};
+    use parking_lot::Mutex;
+    use std::sync::mpsc;
 
     use super::*;
 
@@ -44,7 +45,7 @@ mod tests {
         let (busy, disk) = (Mutex::new(busy), saved.clone());
         let save = move |number: &i32| {
             disk.send_modify(|saved| saved.push(*number));
-            let _ = busy.lock().unwrap().recv();
+            let _ = busy.lock().recv();
         };
         let work = async {
             value.send_replace(1);

@@ -3,34 +3,37 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tapproof_engine::files::LocalFiles;
-use tapproof_model::{
-    geometry::Size,
-    plan::Plan,
-    source::{Limits, to_yaml},
-    task::TaskResult,
-};
+use tapproof_loader::{Limits, files::LocalFiles, to_yaml};
+use tapproof_plan::Plan;
+use tapproof_protocol::task::TaskResult;
+use tapproof_types::geometry::Size;
 
 use super::{
     LaneSettings, Order,
+    autodevice::LaneScreen,
+    lane_plan::{LanePlan, Sources},
     outcome::weigh,
-    way::{Sources, Way},
 };
 use crate::{case::Case, workspace::Knowledge};
 
 fn order(arguments: &Value) -> Result<Order, String> {
-    let mut order = Order::read(arguments.as_object().unwrap()).map_err(|error| error.message)?;
+    let mut order = Order::read(arguments.as_object().unwrap().clone()).map_err(|error| error.message)?;
+    order.list_lanes()?;
     order.complete().map(|()| order)
 }
 
-fn ways(mut arguments: Value) -> Result<Vec<Way>, String> {
+fn lane_plans(arguments: Value) -> Result<Vec<LanePlan>, String> {
+    lane_plans_on(Size { width: 1000, height: 2000 }, arguments)
+}
+
+fn lane_plans_on(screen: Size, mut arguments: Value) -> Result<Vec<LanePlan>, String> {
     for (key, usual) in [("app_id", "com.shop"), ("target", "android"), ("target_page", "Cart")] {
         arguments.as_object_mut().unwrap().entry(key).or_insert(usual.into());
     }
     let (order, files) = (order(&arguments)?, LocalFiles::new(&Limits::default()));
     let settings = LaneSettings { stable: Duration::ZERO, hold: Duration::ZERO, max_lanes: 3 };
     let from = Sources { order: &order, knowledge: &Knowledge::default(), files: &files, settings: &settings };
-    let read = |lane| Way::read(lane, Some(Size { width: 1000, height: 2000 }), &from).map_err(|error| error.message);
+    let read = |lane| LanePlan::read(lane, LaneScreen::Leased(screen), &from).map_err(|error| error.message);
     order.lanes.iter().map(read).collect()
 }
 
@@ -41,9 +44,9 @@ fn case(criteria: Value) -> Case {
     serde_json::from_value(case).unwrap()
 }
 
-fn plan_of(way: &Way, criteria: Value) -> Plan {
+fn plan_of(lane_plan: &LanePlan, criteria: Value) -> Plan {
     let case = case(criteria);
-    way.case(&case, case.intercept(&case.request))
+    lane_plan.case(&case, case.intercept(&case.request))
 }
 
 fn lines<T: ToString>(items: &[T]) -> Vec<String> {
@@ -51,49 +54,58 @@ fn lines<T: ToString>(items: &[T]) -> Vec<String> {
 }
 
 #[test]
-fn the_three_spellings_of_lanes_give_the_same_lanes() {
-    let devices = json!([{"target": "android", "serial": "A1", "app_package": "a.b"}, {"target": "ios", "udid": "U1", "bundle_id": "c.d"}]);
+fn our_spellings_of_lanes_and_autodevices_give_the_same_lanes() {
+    let ours =
+        json!([{"platform": "android", "device_id": "A1"}, {"platform": "ios", "device_id": "U1", "app_id": "c.d"}]);
+    let theirs = json!([{"target": "android", "serial": "A1", "udid": "", "app_package": "a.b"}, {"target": "ios", "udid": "U1", "bundle_id": "c.d"}]);
     for arguments in [
-        json!({"devices": devices, "proxy_host": "", "navigation_path": null}),
+        json!({"devices": ours, "app_id": "a.b"}),
+        json!({"devices": ours, "targets": ["ios", "android"], "target_app_packages": {"android": "a.b"}}),
+        json!({"devices": theirs, "harmony_serial": "", "navigation_path": null}),
         json!({"target": "both", "device_serial": "A1", "ios_udid": "U1", "target_app_package": "android=a.b, ios=c.d"}),
-        json!({"targets": ["android", "ios"], "android_serial": "A1", "ios_udid": "U1", "package_name": r#"{"android": "a.b", "ios": "c.d"}"#}),
-        json!({"devices": devices, "target": "dual", "ios_udid": "U1", "target_app_packages": {"ios": "c.d"}, "app_id": "shop"}),
+        json!({"device_serial": "A1", "ios_udid": "U1", "target_app_package": "a.b", "target_app_packages": {"ios": "c.d"}, "app_id": "shop"}),
     ] {
-        let shown = |lane: &super::order::LaneOrder| {
-            format!("{} {:?} {:?}", lane.id, lane.device.device_id, lane.app().unwrap())
-        };
+        let shown = |lane: &super::LaneOrder| format!("{} {:?} {}", lane.id, lane.device_id, lane.app);
         let lanes = Vec::from_iter(order(&arguments).unwrap().lanes.iter().map(shown));
-        assert_eq!(lanes, [r#"android Some("A1") Some("a.b")"#, r#"ios Some("U1") Some("c.d")"#], "{arguments}");
+        assert_eq!(lanes, [r#"android Some("A1") a.b"#, r#"ios Some("U1") c.d"#], "{arguments}");
     }
+    assert_eq!(
+        order(&json!({"target": "all", "harmony_serial": "H1"})).unwrap().lanes[2].device_id.as_deref(),
+        Some("H1")
+    );
 }
 
 #[test]
-fn what_conflicts_or_names_a_host_command_is_refused() {
+fn what_conflicts_or_is_unknown_is_refused() {
     let android =
         json!([{"target": "android", "serial": "A1", "app_package": "a.b", "navigation_path": ["screenshot"]}]);
     for (arguments, why) in [
-        (json!({"target": "ios", "targets": ["android"]}), "`target` and `targets` conflict"),
-        (json!({"devices": android, "target": "三端"}), "`devices` and the targets conflict"),
+        (json!({"target": "ios", "targets": ["android"]}), "`target` and the lanes conflict"),
+        (json!({"devices": android, "targets": ["ios"]}), "`devices` and `targets` conflict"),
         (json!({"devices": android, "device_serial": "A2"}), "`device_serial` and the lane's other device conflict"),
         (json!({"devices": android, "ios_udid": "U1"}), "`ios_udid` must name the device of one lane"),
         (json!({"devices": android, "target_app_packages": {"android": "x.y"}}), "`target_app_packages` conflict"),
         (json!({"devices": android, "target_app_package": "x.y"}), "`target_app_package` and what each lane"),
         (json!({"devices": android, "navigation_path": ["hide_keyboard"]}), "`navigation_path` and what each lane"),
-        (
-            json!({"target_app_package": "a.b", "package_name": "x.y"}),
-            "`target_app_package` and `package_name` conflict",
-        ),
+        (json!({"devices": [{"serial": "A1", "udid": "U1"}]}), "devices[0]: `udid` and its other `device_id` conflict"),
         (json!({"devices": [android[0], android[0]]}), "have the same id or device"),
         (json!({"devices": [{"lane_id": "../x"}]}), "`lane_id` is up to"),
-        (json!({"wda_start_command": "xcodebuild"}), "no argument may name a command"),
-        (json!({"devices": [{"target": "ios", "wda_iproxy_command": "iproxy"}]}), "no argument may name a command"),
-        (json!({"target": "ios", "wda_url": "http://127.0.0.1:8100"}), "give its UDID"),
-        (json!({"data_home": "elsewhere"}), "`data_home` is refused"),
-        (json!({"stage_budgets": {"rul": 3}}), "unknown key \"rul\""),
+        (json!({"wda_start_command": "xcodebuild"}), "unknown field `wda_start_command`"),
+        (json!({"devices": [{"target": "ios", "wda_url": "http://127.0.0.1:8100"}]}), "unknown field `wda_url`"),
+        (json!({"data_home": "elsewhere"}), "unknown field `data_home`"),
+        (json!({"stage_budgets": {"rul": 3}}), "unknown field `rul`"),
+        (json!({"stage_budgets": {"rule": 0}}), "stage_budgets.rule: a budget must be more than 0"),
     ] {
         let error = order(&arguments).err().unwrap_or_default();
         assert!(error.contains(why), "{arguments}: {error}");
     }
+}
+
+#[test]
+fn pixels_are_refused_on_a_screen_of_unknown_size() {
+    let path = json!({"navigation_path": [{"x": 5, "y": 5, "resolve": false}]});
+    let error = lane_plans_on(Size { width: 0, height: 0 }, path).err().unwrap_or_default();
+    assert!(error.contains("the screen's size is unknown"), "{error}");
 }
 
 #[test]
@@ -108,11 +120,12 @@ fn autodevice_steps_become_plan_steps_on_their_own_lanes() {
         {"action": "ensure_selected", "locator": {"text": "All"}},
         {"tap": "Ours"},
     ]);
-    let ways =
-        ways(json!({"target": "both", "navigation_path": path, "request_trigger_path": [{"action": "tap_refresh"}]}))
-            .unwrap();
+    let lane_plans = lane_plans(
+        json!({"target": "both", "navigation_path": path, "request_trigger_path": [{"action": "tap_refresh"}]}),
+    )
+    .unwrap();
     assert_eq!(
-        lines(&ways[0].navigation),
+        lines(&lane_plans[0].navigation),
         [
             "launch_app com.shop",
             r#"expect element_present {contains: "Home"}"#,
@@ -127,8 +140,8 @@ fn autodevice_steps_become_plan_steps_on_their_own_lanes() {
             r#"tap "Ours""#,
         ]
     );
-    assert_eq!(ways[1].navigation[6].to_string(), "press_key back");
-    assert_eq!(lines(&ways[1].trigger), ["swipe down on point (500, 250)"]);
+    assert_eq!(lane_plans[1].navigation[6].to_string(), "press_key back");
+    assert_eq!(lines(&lane_plans[1].trigger), ["swipe down on point (500, 250)"]);
 }
 
 #[test]
@@ -146,22 +159,31 @@ fn a_path_that_cannot_be_taken_as_written_is_refused() {
         (path(json!({"action": "back", "lane_id": "andriod"})), "there is no lane"),
         (path(json!({"tpa": "A"})), "navigation_path[1]: unknown step `tpa`"),
         (path(json!({"intercept": {"url": "/cart", "status": 500}})), "a path cannot change responses"),
+        (
+            json!({"navigation_path": ["screenshot"], "request_trigger_path": ["tpa", "screenshot"]}),
+            "request_trigger_path[0]: ",
+        ),
+        (
+            json!({"navigation_path": ["screenshot"], "target_page_assertions": [{"txt_present": "A"}]}),
+            "the page's anchor: ",
+        ),
         (json!({"target_page": ""}), "page_anchor_required"),
         (json!({"target_page_assertions": [{"text_absent": "Error"}]}), "page_anchor_required"),
         (json!({"app_id": ""}), "app_required"),
     ] {
-        let error = ways(arguments.clone()).err().unwrap_or_default();
+        let error = lane_plans(arguments.clone()).err().unwrap_or_default();
         assert!(error.contains(why), "{arguments}: {error}");
     }
 }
 
 #[test]
 fn a_case_checks_the_page_before_its_change_and_again_if_its_criteria_are_all_absences() {
-    let way =
-        ways(json!({"navigation_path": [{"tap": "Cart"}], "target_page_assertions": [{"text_present": "Total"}]}))
-            .unwrap()
-            .remove(0);
-    let plan = plan_of(&way, json!([{"type": "text_absent", "text": "NaN"}]));
+    let lane_plan = lane_plans(
+        json!({"navigation_path": [{"tap": "Cart"}], "target_page_assertions": [{"text_present": "Total"}]}),
+    )
+    .unwrap()
+    .remove(0);
+    let plan = plan_of(&lane_plan, json!([{"type": "text_absent", "text": "NaN"}]));
     let steps = [
         "launch_app",
         "tap \"Cart\"",
@@ -175,19 +197,14 @@ fn a_case_checks_the_page_before_its_change_and_again_if_its_criteria_are_all_ab
         lines(&plan.success_criteria),
         ["response_changed /cart", "text_absent \"NaN\"", "text_present \"Total\""]
     );
-    assert_eq!(plan_of(&way, json!([{"type": "text_present", "text": "Sorry"}])).success_criteria.len(), 2);
-    let again = tapproof_model::source::load(
-        "p",
-        to_yaml(&plan).as_bytes(),
-        &Default::default(),
-        &tapproof_model::source::NoFiles,
-    );
+    assert_eq!(plan_of(&lane_plan, json!([{"type": "text_present", "text": "Sorry"}])).success_criteria.len(), 2);
+    let again = tapproof_loader::load("p", to_yaml(&plan).as_bytes(), &Default::default(), &tapproof_loader::NoFiles);
     assert_eq!(again.unwrap(), plan, "it is an ordinary plan");
 }
 
 #[test]
 fn only_a_proved_page_and_change_can_be_judged_and_a_crash_always_fails() {
-    let plan = plan_of(&ways(json!({"request_trigger_path": [{"tap": "Reload"}]})).unwrap()[0], json!([]));
+    let plan = plan_of(&lane_plans(json!({"request_trigger_path": [{"tap": "Reload"}]})).unwrap()[0], json!([]));
     let weighed = |ran: usize, applied: bool, code: Option<&str>, has_criteria: bool| {
         let step = |(index, action)| {
             let status = if index < ran {
@@ -202,7 +219,7 @@ fn only_a_proved_page_and_change_can_be_judged_and_a_crash_always_fails() {
         let changes = json!([{"change": 0, "path": "$.total", "action": "null", "applied": applied}]);
         let exchange = json!({"method": "GET", "url": "https://a.test/cart", "step": 2, "status": 200, "server_status": 200, "changes": changes});
         let status = code
-            .map_or(json!("completed"), |code| json!(code.parse::<tapproof_model::error::Code>().unwrap().status()));
+            .map_or(json!("completed"), |code| json!(code.parse::<tapproof_types::error::Code>().unwrap().status()));
         let result: TaskResult = serde_json::from_value(json!({
             "task_id": "t", "status": status, "verified": code.is_none(), "goal": "", "summary": "", "assertions": [],
             "steps": plan.steps.iter().enumerate().map(step).collect::<Value>(), "evidence": [], "limitations": [],

@@ -9,11 +9,11 @@ use std::{
 use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
-use tapproof_model::{
-    error::Error,
-    plan::{Action, Change, ChangeAction, Check, Intercept, Plan},
+use tapproof_plan::{
+    Action, Change, ChangeAction, Check, Intercept, Plan,
     traffic::{Address, Exchange, FieldPath, Part, redact::HIDDEN, spell},
 };
+use tapproof_types::error::Error;
 
 use crate::{
     bad_input,

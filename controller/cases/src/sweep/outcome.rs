@@ -7,13 +7,16 @@ use std::{
 
 use regex::Regex;
 use serde::Serialize;
-use tapproof_model::{
+use tapproof_plan::{Action, Check, Plan, StepPath};
+use tapproof_protocol::task::{StepResult, StepStatus, TaskResult};
+use tapproof_screen::{
+    Read, Screen, Visibility,
+    text::{fold, has_words, quote},
+};
+use tapproof_types::{
     error::{Code, Error},
     ids::TaskId,
-    plan::{Action, Check, Plan},
-    screen::{Read, Screen, Visibility},
-    task::{Status, StepResult, StepStatus, TaskResult},
-    text::{fold, has_words, quote},
+    status::Status,
 };
 
 use super::Trial;
@@ -49,7 +52,7 @@ pub enum Verdict {
 }
 
 /// A screen, and how many of the plan's steps had acted by then.
-pub(super) struct Sight {
+pub(super) struct StepScreen {
     pub(super) after_steps: usize,
     pub(super) screen: Screen,
 }
@@ -64,13 +67,20 @@ pub(super) struct Usual {
 
 impl Outcome {
     /// `plan` is the trial's own, whose first step makes the change.
-    pub(super) fn of(trial: &Trial, plan: &Plan, result: &TaskResult, sights: &[Sight], usual: &Usual) -> Self {
+    pub(super) fn of(
+        trial: &Trial,
+        plan: &Plan,
+        result: &TaskResult,
+        step_screens: &[StepScreen],
+        usual: &Usual,
+    ) -> Self {
         let own = || result.exchanges.iter().filter(|exchange| exchange.step == Some(0));
         let is_applied = own().any(|made| made.is_changed() && made.changes.iter().any(|change| change.applied));
         let crash = result.error.as_ref().filter(|error| error.code == Code::AppCrashed);
         let is_blank =
-            result.status == Status::Failed && sights.last().is_some_and(|last| last.screen.read == Read::Empty);
-        let garbled = sights.iter().find_map(|sight| Some((sight.after_steps, usual.news(sight)?)));
+            result.status == Status::Failed && step_screens.last().is_some_and(|last| last.screen.read == Read::Empty);
+        let garbled =
+            step_screens.iter().find_map(|step_screen| Some((step_screen.after_steps, usual.news(step_screen)?)));
         let again = |steps: usize, absent: Option<&str>| Some(reproduction(trial, plan, steps, absent));
         let (verdict, detail, reproduction) = match (crash, garbled) {
             _ if !matches!(result.status, Status::Completed | Status::Failed) => {
@@ -80,8 +90,8 @@ impl Outcome {
                 let why = own().next_back().map_or("the app did not make the request".to_owned(), ToString::to_string);
                 (Verdict::NotApplied, why, None)
             }
-            (Some(crash), _) => (Verdict::Crashed, first_line(&crash.message), again(steps_taken(result), None)),
-            _ if is_blank => (Verdict::Blank, "the screen is empty".to_owned(), again(steps_taken(result), None)),
+            (Some(crash), _) => (Verdict::Crashed, first_line(&crash.message), again(steps_taken(plan, result), None)),
+            _ if is_blank => (Verdict::Blank, "the screen is empty".to_owned(), again(steps_taken(plan, result), None)),
             (None, Some((steps, (word, text)))) => {
                 // The word by itself is the stricter check, where it can be looked for.
                 let is_usual = usual.texts.iter().any(|own| has_words(own, word));
@@ -124,9 +134,9 @@ impl Verdict {
 }
 
 impl Usual {
-    pub(super) fn of(sights: &[Sight]) -> Self {
+    pub(super) fn of(step_screens: &[StepScreen]) -> Self {
         let mut usual = Self::default();
-        for Sight { after_steps, screen } in sights {
+        for StepScreen { after_steps, screen } in step_screens {
             let count = |(_, word): &(_, Regex)| texts(screen).map(|text| word.find_iter(&text).count()).sum();
             usual.counts.insert(*after_steps, WORDS.each_ref().map(count));
             usual.texts.extend(texts(screen));
@@ -136,7 +146,7 @@ impl Usual {
 
     /// A word that this screen has more often than usual, and a text with it. A new text is held against the usual
     /// screen of the same step, so that a "Null Island" on one page excuses nothing on another.
-    fn news(&self, Sight { after_steps, screen }: &Sight) -> Option<(&'static str, String)> {
+    fn news(&self, StepScreen { after_steps, screen }: &StepScreen) -> Option<(&'static str, String)> {
         WORDS.iter().enumerate().find_map(|(at, (name, word))| {
             let with_it: Vec<String> = texts(screen).filter(|text| word.is_match(text)).collect();
             let count: usize = with_it.iter().map(|text| word.find_iter(text).count()).sum();
@@ -154,8 +164,8 @@ fn texts(screen: &Screen) -> impl Iterator<Item = String> {
     drawn.flat_map(|element| [&element.text, &element.value]).flatten().flat_map(|text| text.lines()).map(fold)
 }
 
-/// How many steps acted. One that only waited in vain is left out, since it may wait for what the change took away.
-fn steps_taken(result: &TaskResult) -> usize {
+/// How many of the plan's `steps` acted. One that only waited in vain is left out, since it may wait for what the change took away.
+fn steps_taken(plan: &Plan, result: &TaskResult) -> usize {
     let has_acted = |step: &StepResult| match step.status {
         StepStatus::Executed | StepStatus::Unknown => true,
         StepStatus::Failed => {
@@ -163,7 +173,9 @@ fn steps_taken(result: &TaskResult) -> usize {
         }
         StepStatus::Skipped | StepStatus::Unsupported | StepStatus::Denied => false,
     };
-    result.steps.iter().rposition(has_acted).map_or(1, |last| last + 1)
+    let last = result.steps.iter().rfind(|step| has_acted(step) && !step.is_in_teardown());
+    let last = last.map_or(StepPath::top(0), StepResult::path);
+    (0..plan.steps.len()).take_while(|&place| StepPath::top(place) <= last).count()
 }
 
 /// Any criterion fails on a crash or an empty screen, so those need none of their own.
@@ -172,7 +184,7 @@ fn reproduction(trial: &Trial, plan: &Plan, steps: usize, absent: Option<&str>) 
     let mut plan = Plan {
         success_criteria: [trial.was_applied()].into_iter().chain(absent).map(Into::into).collect(),
         // With the plan's own criteria gone, only time shows that the app has drawn what it got.
-        stable_ms: plan.stable_ms.max(SETTLED_MS),
+        stable_ms: Some(plan.stable_ms().max(SETTLED_MS)),
         allow_unchanged: true,
         ..plan.clone()
     };
@@ -193,10 +205,8 @@ const SETTLED_MS: u64 = 1000;
 
 #[cfg(test)]
 mod tests {
-    use tapproof_model::{
-        screen::{Element, Role},
-        task::worst_exit_code,
-    };
+    use tapproof_screen::{Element, Role};
+    use tapproof_types::status::worst_exit_code;
 
     use super::*;
 
@@ -208,8 +218,9 @@ mod tests {
 
     #[test]
     fn only_a_word_that_the_change_brought_is_news() {
-        let usual = Usual::of(&[Sight { after_steps: 1, screen: screen(&["Desk: may be null", "Tea"]) }]);
-        let news = |texts: &[&str]| usual.news(&Sight { after_steps: 1, screen: screen(texts) }).map(|(_, text)| text);
+        let usual = Usual::of(&[StepScreen { after_steps: 1, screen: screen(&["Desk: may be null", "Tea"]) }]);
+        let news =
+            |texts: &[&str]| usual.news(&StepScreen { after_steps: 1, screen: screen(texts) }).map(|(_, text)| text);
         assert_eq!(news(&["😀: may be null", "Annulled by Nancy, nullable"]), None);
         assert_eq!(news(&["Desk: may be null", "By (null)"]).unwrap(), "By (null)");
         for text in ["$NaN", "NaNkg", "undefined件", "价格nan元"] {
@@ -219,10 +230,10 @@ mod tests {
 
     #[test]
     fn a_word_on_one_page_excuses_nothing_on_another() {
-        let sight = |after_steps, text| Sight { after_steps, screen: screen(&[text]) };
-        let usual = Usual::of(&[sight(1, "Tea from null island"), sight(2, "Total: 3")]);
-        assert_eq!(usual.news(&sight(2, "Total: null")).unwrap().1, "Total: null");
-        assert_eq!(usual.news(&sight(2, "Tea from null island")), None);
+        let step_screen = |after_steps, text| StepScreen { after_steps, screen: screen(&[text]) };
+        let usual = Usual::of(&[step_screen(1, "Tea from null island"), step_screen(2, "Total: 3")]);
+        assert_eq!(usual.news(&step_screen(2, "Total: null")).unwrap().1, "Total: null");
+        assert_eq!(usual.news(&step_screen(2, "Tea from null island")), None);
     }
 
     #[test]

@@ -2,13 +2,9 @@
 //! A look-up never crosses from one app, platform or context to another.
 
 use serde::{Deserialize, Serialize};
-use tapproof_model::{
-    device::Platform,
-    error::Error,
-    ids::AppId,
-    plan::Step,
-    text::{fold_case, quote},
-};
+use tapproof_plan::Step;
+use tapproof_screen::text::{fold_case, quote};
+use tapproof_types::{device::Platform, error::Error, ids::AppId};
 
 use super::Workspace;
 use crate::{bad_input, case::Case};

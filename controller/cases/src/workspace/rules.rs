@@ -4,10 +4,8 @@
 use std::{collections::BTreeMap, path::Path};
 
 use serde::{Deserialize, Serialize};
-use tapproof_model::{
-    error::Error,
-    text::{fold_case, quote},
-};
+use tapproof_screen::text::{fold_case, quote};
+use tapproof_types::error::Error;
 
 use super::Workspace;
 use crate::{

@@ -1,5 +1,7 @@
 //! Whole files: which lines make one case, which request each means, and that the way of saving changes nothing.
 
+use std::io::{Cursor, Write};
+
 use tapproof_cases::{
     case::{Case, Extraction},
     extract::{Options, from_bytes},
@@ -44,11 +46,16 @@ fn a_file_gives_the_same_cases_however_it_was_saved() {
     for (name, text) in FILES {
         let (windows, plain) = (text.replace('\n', "\r\n"), extract(name, text).cases);
         let utf16 = format!("\u{feff}{windows}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let gbk = encoding_rs::GBK.encode(&windows).0.into_owned();
-        for bytes in [format!("\u{feff}{windows}").into_bytes(), text.replace('\n', "\r").into_bytes(), utf16, gbk] {
+        for bytes in [format!("\u{feff}{windows}").into_bytes(), text.replace('\n', "\r").into_bytes(), utf16] {
             assert_eq!(from_bytes(name, &bytes, &Options::default()).unwrap().cases, plain, "{name}");
         }
     }
+}
+
+#[test]
+fn a_file_in_a_code_page_is_refused_with_what_to_do() {
+    let error = from_bytes("a.csv", b"name\n\xb9\xba\xce\xef\xb3\xb5", &Options::default()).unwrap_err();
+    assert!(error.message.starts_with("a.csv: line 2 is not UTF-8") && error.message.ends_with("as UTF-8"), "{error}");
 }
 
 #[test]
@@ -179,4 +186,54 @@ fn a_scenario_does_not_run_without_a_step_whose_number_is_not_read() {
         assert_eq!(count(step), 0, "{step}");
     }
     assert_eq!(["I type 1,500", "my balance is 1,500"].map(count), [1, 1]);
+}
+
+/// A workbook of one sheet. `after` follows its rows.
+fn workbook(rows: &[&[&str]], after: &str) -> Vec<u8> {
+    let cell = |row: usize, (column, text): (char, &&str)| match text.parse::<f64>() {
+        Ok(_) => format!(r#"<c r="{column}{row}"><v>{text}</v></c>"#),
+        Err(_) => format!(r#"<c r="{column}{row}" t="inlineStr"><is><t>{text}</t></is></c>"#),
+    };
+    let row = |(number, cells): (usize, &&[&str])| {
+        format!("<row>{}</row>", ('A'..).zip(*cells).map(|own| cell(number, own)).collect::<String>())
+    };
+    let sheet = format!(
+        "<worksheet><sheetData>{}</sheetData>{after}</worksheet>",
+        (1..).zip(rows).map(row).collect::<String>()
+    );
+    let link = |kind: &str, target: &str| {
+        let kind = format!("http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}");
+        format!(r#"<Relationships><Relationship Id="rId1" Type="{kind}" Target="{target}"/></Relationships>"#)
+    };
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, content) in [
+        ("_rels/.rels", link("officeDocument", "xl/workbook.xml")),
+        ("xl/workbook.xml", r#"<workbook><sheets><sheet name="Cart" r:id="rId1"/></sheets></workbook>"#.to_owned()),
+        ("xl/_rels/workbook.xml.rels", link("worksheet", "worksheets/sheet1.xml")),
+        ("xl/worksheets/sheet1.xml", sheet),
+    ] {
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(content.as_bytes()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_workbook_gives_the_cases_of_its_csv_and_a_huge_or_broken_one_is_refused() {
+    let read = |bytes: &[u8]| from_bytes("cart.XLSX", bytes, &Options::default());
+    let rows: [&[&str]; 3] = [&["URL", "Field", "Value"], &["/api/cart", "total", "0"], &["", "count", "1.5"]];
+    let csv = extract("cart.csv", "URL,Field,Value\n/api/cart,total,0\n/api/cart,count,1.5\n");
+    let merged = read(&workbook(&rows, r#"<mergeCells><mergeCell ref="A2:A3"/></mergeCells>"#)).unwrap();
+    assert_eq!(merged.cases.iter().map(meaning).collect::<Vec<_>>(), csv.cases.iter().map(meaning).collect::<Vec<_>>());
+    assert_eq!(merged.cases.len(), 2);
+    assert!(read(&workbook(&[&[&"x".repeat(2 << 20)]], "")).unwrap_err().message.contains("limits.plan_bytes"));
+    assert!(read(&workbook(&rows, "")[..200]).unwrap_err().message.contains("not an .xlsx"));
+}
+
+#[test]
+fn a_list_inside_a_step_is_part_of_its_case() {
+    let text = "### TC-1: Server error\nSteps:\n1. Make /api/orders return 500\n2. Check these pages:\n   - Orders\n   - Addresses\n\n\
+                Expected:\n- Shows \"Try again\"\n";
+    let read = extract("orders.md", text);
+    assert_eq!((read.cases.len(), read.skipped.len()), (1, 0), "{:?}", read.skipped);
 }

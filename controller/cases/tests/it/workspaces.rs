@@ -7,11 +7,8 @@ use tapproof_cases::{
     case::{Assets, Case, Request},
     workspace::{Alias, Overrides, Page, PathKind, Selection, Workspace},
 };
-use tapproof_model::{
-    device::Platform,
-    error::Code,
-    plan::{Action, Step},
-};
+use tapproof_plan::{Action, Step};
+use tapproof_types::{device::Platform, error::Code};
 
 use crate::{extract, home};
 

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 use tapproof_config::Home;
-use tapproof_evidence::bundle::{self, Audit, KnownKeys, PublicKey};
 use tapproof_link::{Keyring, Role};
-use tapproof_model::{error::Error, text::printable};
+use tapproof_screen::text::printable;
+use tapproof_store::bundle::{self, Audit, KnownKeys, PublicKey};
+use tapproof_types::error::Error;
 
 use super::tasks::TaskChoice;
 use crate::{
@@ -122,7 +123,7 @@ fn describe(audit: &Audit) -> String {
     lines.join("\n")
 }
 
-/// Not 0, so that `verify && ship` cannot ship a failure; not 1, so that it is told apart from a forgery.
+/// This is not 0, so that `verify && ship` cannot ship a failure, and not 1, so that it differs from a forgery.
 const NOT_VERIFIED: u8 = 3;
-/// As for a forgery, which it may be.
+/// This is the same code as for a forgery, since the bundle may be one.
 const UNKNOWN_SIGNER: u8 = 1;

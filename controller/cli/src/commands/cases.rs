@@ -9,7 +9,7 @@ mod sweep;
 
 use clap::{Args, Subcommand};
 use tapproof_cases::workspace::{self, Selection, Workspace};
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
 use crate::{answer::Answer, context::Context};
 

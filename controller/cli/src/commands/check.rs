@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
-use tapproof_model::{error::Error, plan::Plan, secret::Secrets, source::Options, text::printable};
+use tapproof_loader::Options;
+use tapproof_plan::{Plan, secret::Secrets};
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
 
 use crate::{
     answer::{Answer, count},
@@ -33,7 +36,7 @@ impl Check {
                 let secrets = Secrets::needed_by(plan);
                 let mut plan = plan.clone();
                 Secrets::default().take_url_passwords(&mut plan);
-                let mut facts = vec![count(plan.steps.len(), "step")];
+                let mut facts = vec![count(plan.all_steps().count(), "step")];
                 facts.extend(plan.platform.map(|platform| format!("on {platform}")));
                 facts.extend(secrets.iter().map(|name| format!("needs TAPPROOF_SECRET_{name}")));
                 let source = loaded.source.as_deref().unwrap_or_default();

@@ -4,20 +4,20 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::{Value, json};
+use tapproof_client::api::{About, Device};
 use tapproof_driver::conformance::{Check, Outcome, Transcript, replay};
-use tapproof_engine::api::{About, Device};
-use tapproof_model::{
+use tapproof_plan::DeviceRequest;
+use tapproof_screen::text::printable;
+use tapproof_types::{
     device::Platform,
     error::{Code, Error},
     ids::AppId,
-    plan::DeviceRequest,
-    text::printable,
 };
 
-use super::DeviceChoice;
 use crate::{
     answer::{Answer, bad_input, load, save, tell},
     context::Context,
+    device_choice::DeviceChoice,
 };
 
 #[derive(Args)]

@@ -1,29 +1,16 @@
-//! `devices`, `boot` and `shutdown`, and the flags with which any command chooses a device.
+//! `devices`, `boot` and `shutdown`.
 
 use clap::Args;
 use serde_json::json;
-use tapproof_engine::api::{Device, Powered};
-use tapproof_model::{device::Platform, error::Error, plan::DeviceRequest, text::printable};
+use tapproof_client::api::{Device, Powered};
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
 
 use crate::{
     answer::{Answer, table},
     context::Context,
-    words::one_of,
+    device_choice::DeviceChoice,
 };
-
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Which device")]
-pub(crate) struct DeviceChoice {
-    /// A device, as NODE/ID, or ID when that is unambiguous
-    #[arg(long, short)]
-    pub(crate) device: Option<String>,
-    /// A device of this platform
-    #[arg(long, short, ignore_case = true, value_parser = one_of::<Platform>(Platform::WORDS))]
-    pub(crate) platform: Option<Platform>,
-    /// A device with this label, a word or KEY=VALUE (repeatable)
-    #[arg(long = "label", value_name = "LABEL")]
-    pub(crate) labels: Vec<String>,
-}
 
 #[derive(Args)]
 pub(crate) struct Power {
@@ -33,19 +20,6 @@ pub(crate) struct Power {
     /// The same, as a flag
     #[arg(long, short)]
     device: Option<String>,
-}
-
-impl DeviceChoice {
-    pub(crate) fn request(&self) -> DeviceRequest {
-        let labels = self.labels.iter().cloned().collect();
-        DeviceRequest { platform: self.platform, device_id: self.device.clone(), labels, app_id: None }
-    }
-
-    fn admits(&self, device: &Device) -> bool {
-        self.platform.is_none_or(|platform| platform == device.info.platform)
-            && self.device.as_ref().is_none_or(|name| name == device.info.id.as_str() || *name == device.full_name())
-            && self.labels.iter().all(|label| device.info.labels.contains(label))
-    }
 }
 
 pub(crate) async fn list(choice: DeviceChoice, context: &Context) -> Result<Answer, Error> {

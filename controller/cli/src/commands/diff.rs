@@ -1,7 +1,7 @@
 //! `diff`: two finished tasks, and where they came out differently.
 
 use clap::Args;
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
 use crate::{answer::Answer, context::Context};
 

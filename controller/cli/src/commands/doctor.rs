@@ -4,8 +4,9 @@
 
 use serde::Serialize;
 use serde_json::json;
-use tapproof_engine::api::{LOCAL_NODE, NodeChecks};
-use tapproof_model::{device::Diagnosis, error::Error, text::printable};
+use tapproof_client::api::{LOCAL_NODE, NodeChecks};
+use tapproof_screen::text::printable;
+use tapproof_types::{device::Diagnosis, error::Error};
 
 use crate::{
     answer::{Answer, indented},

@@ -2,8 +2,9 @@
 
 use clap::Args;
 use serde_json::json;
-use tapproof_engine::api::Device;
-use tapproof_model::{error::Error, text::printable};
+use tapproof_client::api::Device;
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
 
 use crate::{answer::Answer, context::Context};
 
@@ -19,7 +20,7 @@ pub(crate) struct Release {
     /// Only this device, as NODE/ID or ID
     #[arg(long, short)]
     device: Option<String>,
-    /// Those of every session, assistants' included
+    /// Release the devices of every session, including assistants'
     #[arg(long)]
     all: bool,
     #[command(flatten)]

@@ -8,7 +8,8 @@ use std::{
 
 use clap::Args;
 use serde_json::json;
-use tapproof_model::{error::Error, source, text::printable};
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
 
 use crate::answer::{Answer, bad_input};
 
@@ -25,7 +26,8 @@ impl Init {
         fs::create_dir_all(&self.folder).map_err(|error| cannot(&self.folder, error))?;
         let (plan, schema) = (self.folder.join("starter.yaml"), self.folder.join("tapproof.schema.json"));
         let (mut files, mut lines) = (Vec::new(), Vec::new());
-        for (path, content) in [(&plan, include_str!("starter.yaml")), (&schema, &format!("{:#}\n", source::schema()))]
+        for (path, content) in
+            [(&plan, include_str!("starter.yaml")), (&schema, &format!("{:#}\n", tapproof_loader::schema()))]
         {
             let written = write_new(path, content).map_err(|error| cannot(path, error))?;
             let name = path.to_string_lossy();

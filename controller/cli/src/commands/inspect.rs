@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tapproof_model::{
+use tapproof_loader::load_selector;
+use tapproof_protocol::Observation;
+use tapproof_screen::{
+    Screen, Tree, Visibility,
     act::{Use, aim_at},
-    error::Error,
     outline::outline,
-    protocol::Observation,
-    screen::{Screen, Tree, Visibility},
     selector::Selector,
-    source::load_selector,
     text::printable,
 };
+use tapproof_types::error::Error;
 
 use super::observe::screen_json;
 use crate::answer::{Answer, bad_input, count, explain, load};
@@ -35,7 +35,7 @@ impl Inspect {
         let (format, screen) = parse(&load(&self.file)?).map_err(named)?;
         let screen = screen.sanitized();
         let observation = Observation { refs: Tree::new(&screen).refs().to_vec(), screen, screenshot: None };
-        let (mut json, mut text) = (screen_json(&observation), outline(&observation));
+        let (mut json, mut text) = (screen_json(&observation), outline(&observation.screen, &observation.refs));
         json["format"] = json!(format);
         text.extend(observation.screen.doubts.iter().map(|doubt| format!("\ndoubt: {}", printable(&doubt.message))));
         text.extend(observation.screen.limitations.iter().map(|note| format!("\nlimitation: {}", printable(note))));

@@ -1,18 +1,16 @@
 //! `demo --platform ios`, and OmniPilot's iOS commands and flags, which work here as hidden aliases.
 
-use std::path::PathBuf;
-
 use clap::{Args, Subcommand};
 use serde_json::{Map, Value, json};
-use tapproof_engine::api::{Device, Powered};
-use tapproof_model::{
+use tapproof_client::api::{Device, LOCAL_NODE, Powered};
+use tapproof_types::{
     device::{DeviceInfo, DeviceKind, DeviceStatus, Platform},
     error::{Code, Error},
 };
 
 use super::{devices::Power, run::Demo};
 use crate::{
-    answer::{Answer, bad_input, table, tell},
+    answer::{Answer, bad_input, table},
     context::Context,
 };
 
@@ -37,19 +35,11 @@ pub(crate) enum Alias {
     },
 }
 
-/// OmniPilot built and started its runner anew for each command. Here `setup ios` and the node's settings see to that,
-/// so only the destination has an effect.
 #[derive(Args)]
 #[group(id = "ios_flags")]
 pub(crate) struct Flags {
     #[arg(long, hide = true)]
     ios_destination: Option<String>,
-    #[arg(long, hide = true)]
-    ios_project: Option<PathBuf>,
-    #[arg(long, hide = true)]
-    ios_scheme: Option<String>,
-    #[arg(long, hide = true)]
-    ios_launch_timeout_secs: Option<u64>,
 }
 
 #[derive(Args)]
@@ -88,9 +78,6 @@ impl McpFlags {
 impl Flags {
     /// The device that is named, else the one that the destination describes, as in `name=iPhone 17,OS=26.5`.
     async fn device(self, named: Option<String>, context: &Context) -> Result<Option<String>, Error> {
-        if self.ios_project.is_some() || self.ios_scheme.is_some() || self.ios_launch_timeout_secs.is_some() {
-            tell("--ios-project, --ios-scheme and --ios-launch-timeout-secs have no effect; see docs/ios.md");
-        }
         let Some(destination) = self.ios_destination.filter(|_| named.is_none()) else { return Ok(named) };
         let mut devices = ios_devices(context).await?;
         for part in destination.split(',') {
@@ -109,7 +96,7 @@ impl Flags {
             devices.retain(|device| part.split_once('=').is_some_and(|(_, value)| fits(&device.info, value.trim())));
         }
         let none = || Error::new(Code::DeviceUnavailable, format!("no iOS device fits {destination:?}")).hint(LIST);
-        best(devices).map(Some).ok_or_else(none)
+        best(&devices).map(Some).ok_or_else(none)
     }
 }
 
@@ -129,11 +116,19 @@ pub(super) fn settings_plan() -> Value {
 pub(super) async fn any_simulator(context: &Context) -> Result<Option<String>, Error> {
     let mut devices = ios_devices(context).await?;
     devices.retain(|device| device.info.kind == DeviceKind::Virtual);
-    Ok(best(devices))
+    let is_local_and_stopped = |name: &String| {
+        let is_it = |device: &Device| device.node == LOCAL_NODE && device.full_name() == *name;
+        devices.iter().any(|device| is_it(device) && device.info.status == DeviceStatus::Stopped)
+    };
+    let chosen = best(&devices);
+    if chosen.as_ref().is_some_and(is_local_and_stopped) {
+        tapproof_agent::require_ios_build(&context.settings, &context.home)?;
+    }
+    Ok(chosen)
 }
 
-/// One that is running, else an iPhone with the newest iOS.
-fn best(devices: Vec<Device>) -> Option<String> {
+/// Picks a device that is running, or else an iPhone with the newest iOS.
+fn best(devices: &[Device]) -> Option<String> {
     let rank = |Device { info, .. }: &Device| {
         let version =
             info.os_version.iter().flat_map(|version| version.split('.')).map(|part| part.parse::<u32>().ok());

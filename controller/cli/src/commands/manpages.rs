@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Command, CommandFactory};
 use clap_mangen::Man;
 use serde_json::json;
-use tapproof_model::{error::Error, text::printable};
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
 
 use super::Cli;
 use crate::answer::{Answer, count, save};

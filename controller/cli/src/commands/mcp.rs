@@ -10,9 +10,10 @@ use std::{
 
 use clap::{Args, Subcommand, ValueEnum, builder::NonEmptyStringValueParser};
 use serde_json::json;
-use tapproof_engine::client::Client;
+use tapproof_client::Client;
 use tapproof_mcp::{HttpListener, McpSettings, Server, serve_stdio};
-use tapproof_model::{error::Error, text::printable};
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
 
 use crate::{
     answer::{Answer, tell},

@@ -5,8 +5,9 @@ use std::time::Duration;
 use clap::Args;
 use humantime_serde::re::humantime::parse_duration;
 use serde_json::json;
-use tapproof_engine::api::{InviteRequest, Node};
-use tapproof_model::{error::Error, text::printable};
+use tapproof_client::api::{InviteRequest, Node};
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
 
 use crate::{
     answer::{Answer, count, table, tell},

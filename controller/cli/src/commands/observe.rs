@@ -1,29 +1,32 @@
-//! `observe` and `logs`: a look at a device outside any task.
+//! `observe` and `logs`: reading a device outside any task.
 
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use data_encoding::BASE64;
 use serde_json::{Value, json};
-use tapproof_engine::api::{About, Extras, Session};
-use tapproof_model::{
-    device::LogEntry,
-    error::{Code, Error},
-    outline::outline,
-    protocol::{Observation, Picture},
-    screen::Read,
+use tapproof_client::api::{About, Extras, Session};
+use tapproof_protocol::{Observation, Picture};
+use tapproof_screen::{
+    Read, Tree,
+    outline::{add_reach, outline},
     text::printable,
 };
+use tapproof_types::{
+    device::LogEntry,
+    error::{Code, Error},
+};
 
-use super::{devices::DeviceChoice, hold::SessionName};
+use super::hold::SessionName;
 use crate::{
     answer::{Answer, save, tell},
     context::Context,
+    device_choice::DeviceChoice,
 };
 
 #[derive(Args)]
 pub(crate) struct Observe {
-    /// Also save a picture of the screen, as a JPEG
+    /// Also save a screenshot, as a JPEG
     #[arg(long, value_name = "FILE")]
     screenshot: Option<PathBuf>,
     /// Also read text from the screen's pixels, for a canvas or a game
@@ -64,7 +67,7 @@ impl Observe {
             Read::Available | Read::Empty => 0,
             Read::Unavailable | Read::Timeout => Error::new(Code::DeviceUnavailable, "").exit_code(),
         };
-        Ok(Answer::new(json, outline(&observation)).exit_code(exit_code))
+        Ok(Answer::new(json, outline(&observation.screen, &observation.refs)).exit_code(exit_code))
     }
 }
 
@@ -82,7 +85,7 @@ impl Logs {
 
 /// A screen for scripts. The stored form leaves out what is at its default; here the usual keys are always there.
 pub(crate) fn screen_json(Observation { screen, refs, .. }: &Observation) -> Value {
-    let mut json = json!(screen);
+    let (mut json, tree) = (json!(screen), Tree::new(screen));
     for (index, element) in json["elements"].as_array_mut().into_iter().flatten().enumerate() {
         let mut whole = json!({
             "ref": refs.get(index), "role": null, "text": null, "label": null, "value": null, "identifier": null,
@@ -92,6 +95,7 @@ pub(crate) fn screen_json(Observation { screen, refs, .. }: &Observation) -> Val
         if let (Value::Object(whole), Value::Object(own)) = (&mut whole, element.take()) {
             whole.extend(own);
         }
+        add_reach(&mut whole, &tree, refs, index);
         *element = whole;
     }
     json["app"] = json!(screen.app);

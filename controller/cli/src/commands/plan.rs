@@ -1,7 +1,7 @@
 //! `plan`: a goal in words, reached by a language model under the judge, and saved as an ordinary plan.
 
 mod repair;
-mod terminal;
+pub(super) mod terminal;
 
 use std::{
     collections::BTreeSet,
@@ -12,30 +12,25 @@ use std::{
 
 use clap::Args;
 use serde_json::json;
-use tapproof_engine::{
+use tapproof_client::{
+    Client,
     api::{Session, Submission},
-    client::Client,
 };
+use tapproof_loader::{Options, load_selector};
 use tapproof_mcp::transcribe_alone;
-use tapproof_model::{
-    device::Platform,
-    error::Error,
-    planning::CriteriaSource,
-    policy::Risk,
-    secret::Secrets,
-    selector::Selector,
-    source::{Options, load_selector},
-    task::TaskRecord,
-    text::printable,
-};
+use tapproof_plan::{policy::Risk, secret::Secrets};
 use tapproof_planner::{Offer, Planner, PlannerSettings, Proposal, opening_steps};
+use tapproof_protocol::{planning::CriteriaSource, task::TaskRecord};
+use tapproof_screen::{selector::Selector, text::printable};
+use tapproof_types::{device::Platform, error::Error};
 use tokio_util::sync::CancellationToken;
 
 use self::terminal::Terminal;
-use super::{DeviceChoice, hold::SessionName, run::is_demo_app};
+use super::{hold::SessionName, run::is_demo_app};
 use crate::{
     answer::{Answer, bad_input, count, save, tell},
     context::Context,
+    device_choice::DeviceChoice,
     plans::{Loader, PlanFlags, Reading, assignment},
     secrets::secrets_named,
     signals::Interrupts,
@@ -219,7 +214,11 @@ impl Plan {
         };
         let session = Some(Session { name: self.session.name.clone(), hold_ms: 0 });
         let approved = BTreeSet::from_iter(self.approved.iter().copied());
-        Ok((loader, Submission { plan, builds, approved, session, caller: "cli".to_owned(), ..Submission::default() }))
+        let caller = "cli".to_owned();
+        Ok((
+            loader,
+            Submission { plan, builds, approved, session, caller, is_operators: true, ..Submission::default() },
+        ))
     }
 
     async fn answer(&self, client: &Client, record: TaskRecord) -> Result<Answer, Error> {

@@ -1,7 +1,6 @@
 //! `protocol schema`: what those who write adapters, or tools that write plans, work from.
 
 use clap::Subcommand;
-use tapproof_model::source;
 
 use crate::answer::Answer;
 
@@ -14,7 +13,7 @@ pub(crate) enum Protocol {
 impl Protocol {
     pub(crate) fn run(self) -> Answer {
         let mut protocol = tapproof_external::schema();
-        protocol["schemas"]["plan"] = source::schema();
+        protocol["schemas"]["plan"] = tapproof_loader::schema();
         let methods = protocol["methods"].as_array().into_iter().flatten();
         let methods: Vec<&str> = methods.filter_map(|method| method["name"].as_str()).collect();
         let summary = format!(

@@ -4,12 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use tapproof_engine::api::{LOCAL_NODE, NodeProxy};
-use tapproof_model::{
-    error::{Code, Error},
-    routing::{ChangedProxy, ProxyOrder, ProxyReport},
-    text::printable,
-};
+use tapproof_client::api::{LOCAL_NODE, NodeProxy};
+use tapproof_protocol::routing::{ChangedProxy, ProxyOrder, ProxyReport};
+use tapproof_screen::text::printable;
+use tapproof_types::error::{Code, Error};
 
 use crate::{
     answer::{Answer, explain, save, tell},

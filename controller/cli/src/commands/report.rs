@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
-use tapproof_evidence::{
+use tapproof_mcp::transcribe;
+use tapproof_screen::text::printable;
+use tapproof_store::{
     StoreError,
     report::{Entry, junit, markdown},
 };
-use tapproof_mcp::transcribe;
-use tapproof_model::{error::Error, text::printable};
+use tapproof_types::error::Error;
 
 use crate::{
     answer::{Answer, bad_input, save},

@@ -5,12 +5,12 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 use humantime_serde::re::humantime::parse_duration;
 use serde_json::{Value, json};
-use tapproof_engine::api::{Session, Submission};
-use tapproof_model::{
+use tapproof_client::api::{Session, Submission};
+use tapproof_loader::Options;
+use tapproof_plan::policy::Risk;
+use tapproof_types::{
     device::Platform,
     error::{Code, Error},
-    policy::Risk,
-    source::Options,
 };
 
 use super::{hold::SessionName, ios};
@@ -33,7 +33,7 @@ pub(crate) struct Run {
     #[command(flatten)]
     additions: Additions,
     #[command(flatten)]
-    terms: Terms,
+    submit: SubmitFlags,
     #[command(flatten)]
     suite: SuiteFlags,
 }
@@ -68,11 +68,17 @@ struct Additions {
     /// Have the plan ask for `ui_mutation`. Only --approve grants it
     #[arg(long)]
     approve_ui: bool,
+    /// Open browsers in a window, to watch them
+    #[arg(long)]
+    show_browser: bool,
+    /// Write each picture of a `screenshot_matches` that has no baseline, or differs from it, as its baseline
+    #[arg(long)]
+    update_baselines: bool,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Approving and waiting")]
-struct Terms {
+struct SubmitFlags {
     #[command(flatten)]
     approval: Approval,
     /// End with `device_busy` rather than wait for a device that someone else has
@@ -132,8 +138,8 @@ impl Run {
                 plan.platform.get_or_insert(Platform::Mock);
             }
         }
-        let terms = Submission { builds: loader.builds_of(&plans), ..self.terms.into() };
-        Suite::new(context, self.suite, terms).run(plans).await
+        let template = Submission { builds: loader.builds_of(&plans), ..self.submit.into() };
+        Suite::new(context, self.suite, template).run(plans).await
     }
 }
 
@@ -166,8 +172,8 @@ impl Demo {
         }
         let options = Options { max_duration_ms: self.timeout_secs.map(millis), ..Options::default() };
         let plan = Loader::new(PlanFlags::default(), options, context)?.load_value(&plan)?;
-        let terms = Submission { caller: CALLER.to_owned(), ..Submission::default() };
-        Suite::new(context, flags, terms).run(vec![plan]).await
+        let template = Submission { caller: CALLER.to_owned(), ..Submission::default() };
+        Suite::new(context, flags, template).run(vec![plan]).await
     }
 }
 
@@ -179,7 +185,19 @@ impl Additions {
 
 impl From<Additions> for Options {
     fn from(given: Additions) -> Self {
-        let Additions { goal, app, install, steps, criteria, assert_text, max_steps, timeout_secs, approve_ui } = given;
+        let Additions {
+            goal,
+            app,
+            install,
+            steps,
+            criteria,
+            assert_text,
+            max_steps,
+            timeout_secs,
+            approve_ui,
+            show_browser,
+            update_baselines,
+        } = given;
         let max_duration_ms = timeout_secs.map(millis);
         let approved_risks = Vec::from_iter(approve_ui.then_some(Risk::UiMutation));
         Self {
@@ -192,13 +210,15 @@ impl From<Additions> for Options {
             max_steps,
             max_duration_ms,
             approved_risks,
+            show_browser,
+            update_baselines,
             ..Self::default()
         }
     }
 }
 
-impl From<Terms> for Submission {
-    fn from(Terms { approval, no_wait, wait_for_nodes, hold, session }: Terms) -> Self {
+impl From<SubmitFlags> for Submission {
+    fn from(SubmitFlags { approval, no_wait, wait_for_nodes, hold, session }: SubmitFlags) -> Self {
         let hold_ms = hold.map_or(0, |hold| u64::try_from(hold.as_millis()).unwrap_or(u64::MAX));
         Self {
             approved: approval.approved.into_iter().collect(),
@@ -206,6 +226,7 @@ impl From<Terms> for Submission {
             no_wait,
             wait_for_nodes,
             session: Some(Session { name: session.name, hold_ms }),
+            is_operators: true,
             caller: CALLER.to_owned(),
             ..Self::default()
         }

@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 use tapproof_config::{Home, Settings};
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
 use crate::{
     answer::{Answer, count},

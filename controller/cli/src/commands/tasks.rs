@@ -5,15 +5,14 @@ use std::time::Duration;
 use clap::Args;
 use humantime_serde::re::humantime::parse_duration;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
-use tapproof_engine::{
+use tapproof_client::{
+    Client,
     api::{TaskFilter, TaskSummary},
-    client::Client,
 };
-use tapproof_model::{
-    error::Error,
-    task::{Status, TaskRecord},
-    text::printable,
-};
+use tapproof_plan::listing::Line;
+use tapproof_protocol::task::TaskRecord;
+use tapproof_screen::text::printable;
+use tapproof_types::{error::Error, status::Status};
 
 use crate::{
     answer::{Answer, duration, indented, table, tell},
@@ -109,9 +108,9 @@ impl TaskChoice {
         let record = self.find(&client).await?;
         let approved = client.approve(&record.task_id, "operator").await?;
         tell(&format!("approved: {}", printable(&record.spec.goal)));
-        for (index, step) in record.spec.steps.iter().enumerate() {
+        for Line { path, step, text } in record.spec.listing() {
             let risk = step.risks().max().map(|risk| format!("  [{risk}]")).unwrap_or_default();
-            tell(&format!("  {} {}{risk}", index + 1, printable(&step.to_string())));
+            tell(&format!("  {path} {}{risk}", printable(&text)));
         }
         Ok(state(&approved))
     }

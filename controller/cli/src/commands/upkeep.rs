@@ -6,11 +6,9 @@ use clap::{Args, Subcommand};
 use humantime_serde::re::humantime::parse_duration;
 use serde_json::json;
 use tapproof_cases::ledger::Runs;
-use tapproof_evidence::{ByteSize, Damage, EvidenceSettings, Retention};
-use tapproof_model::{
-    error::{Code, Error},
-    text::printable,
-};
+use tapproof_screen::text::printable;
+use tapproof_store::{ByteSize, Damage, EvidenceSettings, Retention};
+use tapproof_types::error::{Code, Error};
 
 use super::tasks::TaskChoice;
 use crate::{

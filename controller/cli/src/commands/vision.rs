@@ -8,10 +8,8 @@ use std::{
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use tapproof_model::{
-    error::{Code, Error},
-    text::printable,
-};
+use tapproof_screen::text::printable;
+use tapproof_types::error::{Code, Error};
 use tapproof_vision::cloud::{ADDRESS_SERVICE, Allowed, Cloud, DEFAULT_IMAGE, Deployment, Idle, Machine, Order};
 
 use crate::{

@@ -2,13 +2,13 @@
 //!
 //! Its stdout is a pipe to the caller, on which it prints one JSON document, [`ready`] or an error, and then closes.
 
-use std::{fs, io, os::fd::RawFd, process::Stdio};
+use std::{io, process::Stdio};
 
 use serde::Deserialize;
 use serde_json::json;
 use tapproof_config::Home;
-use tapproof_driver::child;
-use tapproof_model::error::Error;
+use tapproof_os::child;
+use tapproof_types::error::Error;
 use tokio::io::AsyncReadExt;
 
 use super::cannot;
@@ -35,25 +35,8 @@ pub(super) async fn start(home: &Home) -> Result<(), Error> {
     }
 }
 
-/// The daemon's first act, before it has opened anything or started a thread.
-pub(crate) fn detach() {
-    // It fails only for the leader of a process group, which the process that `start` makes is not.
-    let _ = rustix::process::setsid();
-    // A shell's `3>&1`, or a job server's pipe, would keep whoever reads it waiting for as long as the daemon lives.
-    let listed = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<RawFd> = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    // The listing named its own descriptor too, which is closed by now.
-    for inherited in open.into_iter().filter(|fd| *fd > 2 && fs::symlink_metadata(format!("/dev/fd/{fd}")).is_ok()) {
-        #[expect(unsafe_code, reason = "no safe call closes a descriptor that was inherited")]
-        // SAFETY: it is open, and nothing in this process owns it or can open another meanwhile.
-        unsafe {
-            rustix::io::close(inherited);
-        }
-    }
-}
-
 /// Tells the caller to connect, and lets go of the pipe.
 pub(super) fn ready() -> io::Result<()> {
     Answer::new(json!({ "ready": true }), "").print(true);
-    Ok(rustix::stdio::dup2_stdout(fs::File::options().write(true).open("/dev/null")?)?)
+    tapproof_os::daemon::close_stdout()
 }

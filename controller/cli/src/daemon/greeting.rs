@@ -7,18 +7,17 @@ use std::{io, sync::LazyLock, time::SystemTime};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tapproof_config::Settings;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::UnixStream,
-};
+use tapproof_os::socket::LocalStream;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Greeting {
     pub(super) pid: u32,
-    /// Started by `serve`, so it gives way to nobody.
+    /// Whether the daemon was started by `serve`, in which case no other command replaces it.
     pub(super) foreground: bool,
     binary: Binary,
-    /// Without the flags of `serve`, which no caller has. Only the same binary is sure to read them.
+    /// The daemon's settings, without the flags of `serve`, which no caller has. Only the same binary is sure to read
+    /// them.
     settings: Value,
 }
 
@@ -26,25 +25,25 @@ pub(super) struct Greeting {
 struct Binary {
     version: String,
     path: String,
-    /// Its size and time of change, which tell two builds of one version apart.
+    /// The binary's size and modification time, which tell two builds of one version apart.
     stamp: Option<(u64, SystemTime)>,
 }
 
-/// One byte, so that the daemon reads nothing of the calls that follow it.
+/// A request is one byte, so that the daemon reads nothing of the calls that follow it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
-pub(super) enum Wish {
+pub(super) enum Request {
     /// From here on the connection is the engine's.
     Use = b'u',
-    /// Leave, unless there is a task or a lease. Answered with a [`Parting`].
-    GiveWay = b'g',
-    /// Leave now. Answered with a [`Parting`].
+    /// Leave, unless there is a task or a lease. Answered with a [`StopReply`].
+    StopIfIdle = b'g',
+    /// Leave now. Answered with a [`StopReply`].
     Stop = b's',
 }
 
 /// A daemon that is leaving keeps the connection open until its process has ended.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Parting {
+pub(super) struct StopReply {
     pub(super) leaving: bool,
     pub(super) tasks: usize,
     pub(super) leases: usize,
@@ -72,24 +71,24 @@ impl Greeting {
     }
 }
 
-impl Wish {
-    pub(super) async fn send(self, stream: &mut UnixStream) -> io::Result<()> {
+impl Request {
+    pub(super) async fn send(self, stream: &mut LocalStream) -> io::Result<()> {
         stream.write_u8(self as u8).await
     }
 
-    pub(super) async fn receive(stream: &mut UnixStream) -> io::Result<Self> {
+    pub(super) async fn receive(stream: &mut LocalStream) -> io::Result<Self> {
         let byte = stream.read_u8().await?;
-        let known = [Self::Use, Self::GiveWay, Self::Stop].into_iter().find(|&wish| wish as u8 == byte);
+        let known = [Self::Use, Self::StopIfIdle, Self::Stop].into_iter().find(|&request| request as u8 == byte);
         known.ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 }
 
-pub(super) async fn send(stream: &mut UnixStream, message: &impl Serialize) -> io::Result<()> {
+pub(super) async fn send(stream: &mut LocalStream, message: &impl Serialize) -> io::Result<()> {
     stream.write_all(format!("{}\n", json!(message)).as_bytes()).await
 }
 
 /// The daemon says one line and then waits, so the buffer swallows nothing.
-pub(super) async fn receive<T: DeserializeOwned>(stream: &mut UnixStream) -> io::Result<T> {
+pub(super) async fn receive<T: DeserializeOwned>(stream: &mut LocalStream) -> io::Result<T> {
     let mut line = String::new();
     BufReader::new(stream.take(LONGEST_LINE)).read_line(&mut line).await?;
     Ok(serde_json::from_str(&line)?)

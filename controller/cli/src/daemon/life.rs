@@ -5,22 +5,23 @@ use std::{sync::Arc, time::Duration};
 use serde_json::json;
 use tapproof_config::{Home, LogOptions, Settings, init_logging};
 use tapproof_engine::Engine;
-use tapproof_evidence::Store;
+use tapproof_engine::http::RealHttp;
 use tapproof_link::{Keyring, Network, Role, host_name};
-use tapproof_model::error::Error;
+use tapproof_os::socket::{LocalListener, LocalStream};
+use tapproof_store::Store;
+use tapproof_types::error::Error;
 use tokio::{
-    net::{UnixListener, UnixStream},
     task::JoinSet,
     time::{Instant, timeout},
 };
 
 use super::{
     DaemonSettings,
-    caller::Met,
+    caller::Connection,
     cannot,
     claim::{Claim, Turn},
     detach,
-    greeting::{self, Greeting, Parting, Wish},
+    greeting::{self, Greeting, Request, StopReply},
     metrics,
 };
 use crate::{
@@ -40,12 +41,12 @@ pub(crate) struct Foreground {
 
 struct Daemon {
     claim: Claim,
-    listener: UnixListener,
+    listener: LocalListener,
     engine: Engine,
     node: tapproof_agent::Node,
     greeting: Arc<Greeting>,
-    /// Each ends with its connection, or hands it back with a wish that the daemon leave.
-    callers: JoinSet<Option<(Wish, UnixStream)>>,
+    /// One task for each caller. It ends with its connection, or hands that back with a request to stop the daemon.
+    callers: JoinSet<Option<(Request, LocalStream)>>,
     interrupts: Interrupts,
 }
 
@@ -53,7 +54,7 @@ struct Daemon {
 pub(crate) async fn run_on_demand(context: &Context) -> Result<(), Error> {
     let DaemonSettings { idle_timeout, start_timeout, .. } = DaemonSettings::of(context)?;
     let turn = Turn::wait(&context.home, start_timeout).await?;
-    if Met::find(&context.home, start_timeout).await?.is_some() {
+    if Connection::find(&context.home, start_timeout).await?.is_some() {
         return Ok(());
     }
     let daemon = Daemon::start(turn, context, &context.settings, false).await?;
@@ -65,14 +66,14 @@ pub(crate) async fn run_on_demand(context: &Context) -> Result<(), Error> {
 
 /// The daemon of `serve`. It prints its one answer as soon as it is ready.
 pub(crate) async fn run_in_foreground(context: &Context, serve: Foreground) -> Result<(), Error> {
-    let patience = DaemonSettings::of(context)?.start_timeout;
-    let turn = Turn::wait(&context.home, patience).await?;
-    if let Some(met) = Met::find(&context.home, patience).await? {
-        let running = format!("a daemon is already running for this home, as process {}", met.greeting.pid);
-        if met.greeting.foreground {
+    let time_limit = DaemonSettings::of(context)?.start_timeout;
+    let turn = Turn::wait(&context.home, time_limit).await?;
+    if let Some(connection) = Connection::find(&context.home, time_limit).await? {
+        let running = format!("a daemon is already running for this home, as process {}", connection.greeting.pid);
+        if connection.greeting.foreground {
             return Err(bad_input(running).hint("`tapproof stop` ends it"));
         }
-        met.displace(&running, patience).await?;
+        connection.displace(&running, time_limit).await?;
     }
     let daemon = Daemon::start(turn, context, &serve.settings, true).await?;
     match daemon.open_to_others(&serve).await {
@@ -137,7 +138,7 @@ impl Daemon {
                 },
                 Some(ended) = self.callers.join_next() => {
                     needed_at = Instant::now();
-                    if let Ok(Some((wish, stream))) = ended && self.agrees_to(wish, stream).await {
+                    if let Ok(Some((request, stream))) = ended && self.agrees_to(request, stream).await {
                         break "it was asked to";
                     }
                 }
@@ -159,16 +160,16 @@ impl Daemon {
         self.leave(why).await;
     }
 
-    fn admit(&mut self, mut stream: UnixStream) {
+    fn admit(&mut self, mut stream: LocalStream) {
         let (engine, greeting) = (self.engine.clone(), self.greeting.clone());
         self.callers.spawn(async move {
             let greet = async {
                 greeting::send(&mut stream, &greeting).await?;
-                Wish::receive(&mut stream).await
+                Request::receive(&mut stream).await
             };
-            let wish = timeout(WISH_PATIENCE, greet).await.ok()?.ok()?;
-            if wish != Wish::Use {
-                return Some((wish, stream));
+            let request = timeout(REQUEST_TIMEOUT, greet).await.ok()?.ok()?;
+            if request != Request::Use {
+                return Some((request, stream));
             }
             engine.serve(stream).await;
             None
@@ -180,16 +181,16 @@ impl Daemon {
         !self.callers.is_empty() || !status.is_idle() || status.listening.is_some()
     }
 
-    async fn agrees_to(&mut self, wish: Wish, mut stream: UnixStream) -> bool {
+    async fn agrees_to(&mut self, request: Request, mut stream: LocalStream) -> bool {
         let mut status = self.engine.status();
-        if wish == Wish::GiveWay && status.is_idle() {
-            // A task could arrive just after that look. Hang up on everyone, who will all call again, and look again.
+        if request == Request::StopIfIdle && status.is_idle() {
+            // A task could arrive just after that check. Disconnect all callers, who will reconnect, and check again.
             self.callers.shutdown().await;
             status = self.engine.status();
         }
-        let leaving = wish == Wish::Stop || status.is_idle();
+        let leaving = request == Request::Stop || status.is_idle();
         let tasks = status.queued + status.awaiting_approval + status.running;
-        let _ = greeting::send(&mut stream, &Parting { leaving, tasks, leases: status.leases.len() }).await;
+        let _ = greeting::send(&mut stream, &StopReply { leaving, tasks, leases: status.leases.len() }).await;
         if leaving {
             // The end of this process closes it, which is what the caller waits for.
             std::mem::forget(stream.into_std());
@@ -204,13 +205,13 @@ impl Daemon {
         drop(listener);
         callers.shutdown().await;
         // The engine goes first, or it would hand queued tasks to a node that is stopping, or fail them for want of one.
-        if timeout(LEAVE_PATIENCE, engine.stop()).await.is_err() {
-            tracing::warn!("the engine did not stop in {LEAVE_PATIENCE:?}");
+        if timeout(LEAVE_TIMEOUT, engine.stop()).await.is_err() {
+            tracing::warn!("the engine did not stop in {LEAVE_TIMEOUT:?}");
         }
         // The node may have to start a driver, to stop an app that was given a secret.
-        let patience = LEAVE_PATIENCE + tapproof_agent::LONGEST_START;
-        if timeout(patience, node.stop()).await.is_err() {
-            tracing::warn!("the local node did not stop in {patience:?}");
+        let time_limit = LEAVE_TIMEOUT + tapproof_protocol::LONGEST_START;
+        if timeout(time_limit, node.stop()).await.is_err() {
+            tracing::warn!("the local node did not stop in {time_limit:?}");
         }
         claim.give_up();
     }
@@ -220,12 +221,12 @@ async fn start_engine(home: &Home, settings: &Settings) -> Result<(Engine, tappr
     let store = Store::open(&home.evidence(settings), &home.index())?;
     let keyring = Keyring::open(home.controller(), Role::Controller)?;
     let (network, links) = Network::start(keyring, host_name(), settings.section("link")?);
-    let engine = Engine::start(home, settings, network.clone(), links, store).await?;
+    let engine = Engine::start(home, settings, network.clone(), links, store, Arc::new(RealHttp)).await?;
     Ok((engine, tapproof_agent::start_colocated(home, settings, &network).await?))
 }
 
 const SHORTEST_TICK: Duration = Duration::from_millis(50);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 const FIRST_CALLER: Duration = Duration::from_secs(10);
-const WISH_PATIENCE: Duration = Duration::from_secs(30);
-const LEAVE_PATIENCE: Duration = Duration::from_secs(20);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(20);

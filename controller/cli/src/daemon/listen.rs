@@ -2,9 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
-use tapproof_engine::client::Client;
+use tapproof_client::Client;
 use tapproof_link::{Keyring, Role};
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
 use super::DaemonSettings;
 use crate::context::Context;

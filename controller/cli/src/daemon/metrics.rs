@@ -7,8 +7,8 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use tapproof_engine::client::Client;
-use tapproof_model::error::Error;
+use tapproof_client::Client;
+use tapproof_types::error::Error;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
 use crate::answer::bad_input;
 
@@ -14,11 +14,12 @@ pub(super) struct Found {
     pub(super) path: PathBuf,
     /// The same for every spelling of one file.
     pub(super) identity: PathBuf,
-    /// It was named itself, so it must be a plan.
+    /// Whether the file itself was named, in which case it must be a plan.
     pub(super) named: bool,
 }
 
-/// In the order given, and within a folder by name. A file that turns up in several folders counts once.
+/// Finds plan files in the order given, and within a folder by name. A file that turns up in several folders counts
+/// once.
 pub(super) fn find(paths: &[PathBuf]) -> Result<Vec<Found>, Error> {
     let mut seen: BTreeSet<PathBuf> = paths.iter().filter(|path| !path.is_dir()).map(|path| identity(path)).collect();
     let mut found = Vec::new();

@@ -4,16 +4,18 @@ use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use tapproof_agent::Unfit;
-use tapproof_engine::api::{Device, Submission, Update};
-use tapproof_evidence::report::Entry;
-use tapproof_model::{
+use tapproof_client::api::{Device, Submission};
+use tapproof_plan::{Plan, policy::Risk};
+use tapproof_protocol::{
+    event::{Delivery, Event, Fact},
+    task::{Ruling, StepStatus, TaskRecord},
+};
+use tapproof_screen::text::printable;
+use tapproof_store::report::Entry;
+use tapproof_types::{
     device::Platform,
     error::{Code, Error},
-    event::{Delivery, Event, Fact},
-    plan::Plan,
-    policy::Risk,
-    task::{Ruling, Status, StepStatus, TaskRecord},
-    text::printable,
+    status::Status,
 };
 
 use super::Suite;
@@ -23,9 +25,10 @@ use crate::{
 };
 
 pub(super) struct Job {
-    /// Its place in the order that the plans were named in, which is the order of reports.
+    /// The job's position in the order in which the plans were named, which is the order of reports.
     pub(super) place: usize,
     pub(super) source: Option<String>,
+    pub(super) is_row: bool,
     pub(super) plan: Plan,
 }
 
@@ -42,10 +45,10 @@ impl Suite {
             self.await_reconnections().await?;
         }
         let mut jobs = Vec::new();
-        for Loaded { source, reading } in plans {
+        for Loaded { source, is_row, reading } in plans {
             for plan in self.for_the_platforms_here(reading).await? {
                 for plan in self.for_each_device(plan).await? {
-                    jobs.push(Job { place: jobs.len(), source: source.clone(), plan });
+                    jobs.push(Job { place: jobs.len(), source: source.clone(), is_row, plan });
                 }
             }
         }
@@ -93,7 +96,7 @@ impl Suite {
     async fn await_reconnections(&self) -> Result<(), Error> {
         let mut awaited = self.client.status().await?.awaited_nodes;
         let mut is_said = false;
-        while !awaited.is_empty() && !self.terms.no_wait && !self.cancelled.is_cancelled() {
+        while !awaited.is_empty() && !self.template.no_wait && !self.cancelled.is_cancelled() {
             if !std::mem::replace(&mut is_said, true) {
                 self.progress.say(&printable(&format!("waiting for node {} to reconnect", awaited.join(", node "))));
             }
@@ -131,30 +134,17 @@ impl Suite {
 
     async fn attempt(&self, job: &Job, avoid: &BTreeSet<String>) -> Result<TaskRecord, Error> {
         let (plan, source, secrets) = (job.plan.clone(), job.source.clone(), secrets_of(&job.plan)?);
-        let mut submission = Submission { plan, source, secrets, avoid: avoid.clone(), ..self.terms.clone() };
-        submission.builds.retain(|digest, _| job.plan.builds().any(|build| build.digest == *digest));
+        let mut submission = Submission { plan, source, secrets, avoid: avoid.clone(), ..self.template.clone() };
+        let files = job.plan.files();
+        submission.builds.retain(|digest, _| files.iter().any(|file| file.digest == *digest));
         // It has moved for the sake of a device that is there now. If that goes, it must not wait for ever.
         submission.wait_for_nodes &= avoid.is_empty();
         // The other devices may all be running this suite's own tasks.
         submission.no_wait &= avoid.is_empty();
         let task_id = self.client.submit(submission).await?.task_id;
         self.submitted.add(task_id.clone(), job);
-        let mut watch = self.follower.watch(&task_id);
         let mut view = self.progress.task(job, &task_id);
-        let mut cancel_sent = false;
-        loop {
-            tokio::select! {
-                update = watch.next() => match update? {
-                    Update::Finished(record) => return Ok(*record),
-                    update => view.show(&update),
-                },
-                () = self.cancelled.cancelled(), if !cancel_sent => {
-                    cancel_sent = true;
-                    // It may have ended just now. Either way, the watch says how.
-                    let _ = self.follower.cancel(&task_id).await;
-                }
-            }
-        }
+        self.follower.follow(&task_id, &self.cancelled, |update| view.show(&update)).await
     }
 
     /// A device or host that fails is given a task or two before it is quarantined. Those that it failed before they
@@ -172,7 +162,7 @@ impl Suite {
         if !(result.status == Status::Inconclusive || is_unfit) || !is_known || self.cancelled.is_cancelled() {
             return None;
         }
-        if has_touched(&self.follower.events(&record.task_id).await.ok()?) {
+        if has_touched(record, &self.follower.events(&record.task_id).await.ok()?) {
             return None;
         }
         let devices = self.devices_for(&job.plan).await.ok()?;
@@ -191,15 +181,15 @@ impl Suite {
     }
 
     fn may_retry(&self, record: &TaskRecord) -> bool {
-        let approved = self.terms.approved.contains(&Risk::ExternalSideEffect);
+        let approved = self.template.approved.contains(&Risk::ExternalSideEffect);
         !self.cancelled.is_cancelled() && !approved && is_safe_to_repeat(record)
     }
 }
 
 impl Job {
-    /// Its file, else its goal.
+    /// The plan's file, or else its goal, which names its row.
     pub(super) fn name(&self) -> &str {
-        self.source.as_deref().unwrap_or(&self.plan.goal)
+        self.source.as_deref().filter(|_| !self.is_row).unwrap_or(&self.plan.goal)
     }
 
     /// What reports say of a job that `--fail-fast` or an interrupt held back.
@@ -277,10 +267,11 @@ fn was_unfit(record: &TaskRecord) -> bool {
     record.result.as_ref().and_then(|result| result.error.as_ref()).and_then(Unfit::of).is_some()
 }
 
-/// Whether any action reached the device, or may have.
-fn has_touched(events: &[Event]) -> bool {
-    let intents = events.iter().filter(|event| matches!(event.fact, Fact::Intent(_))).count();
-    intents > events.iter().filter(|event| event.fact == Fact::Receipt { delivery: Delivery::NotSent }).count()
+/// Whether any action reached the device or a server, or may have.
+fn has_touched(record: &TaskRecord, events: &[Event]) -> bool {
+    let facts = || events.iter().map(|event| &event.fact).chain(record.controller_events.iter().map(|own| &own.fact));
+    let intents = facts().filter(|fact| matches!(fact, Fact::Intent(_))).count();
+    intents > facts().filter(|fact| **fact == Fact::Receipt { delivery: Delivery::NotSent }).count()
 }
 
 /// A plan that no device can start is not taken round the whole lab.

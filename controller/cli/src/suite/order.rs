@@ -2,12 +2,9 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
-use tapproof_engine::{api::TaskFilter, client::Client};
-use tapproof_model::{
-    error::Error,
-    plan::{Action, Plan},
-    task::Status,
-};
+use tapproof_client::{Client, api::TaskFilter};
+use tapproof_plan::{Action, Plan};
+use tapproof_types::{error::Error, status::Status};
 
 use super::job::Job;
 
@@ -27,7 +24,7 @@ pub(super) async fn longest_first(jobs: &mut [Job], client: &Client) -> Result<(
 }
 
 fn guess_ms(plan: &Plan) -> u64 {
-    let each = plan.steps.iter().map(|step| match step.action {
+    let each = plan.all_steps().map(|step| match step.action {
         Action::Wait { duration_ms } => duration_ms,
         _ => USUAL_STEP_MS,
     });

@@ -12,15 +12,15 @@ use std::{
 
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use tapproof_engine::api::{TaskState, Update, Upload};
-use tapproof_evidence::ByteSize;
-use tapproof_model::{
-    event::{Event, Fact, Purpose},
-    ids::TaskId,
-    password,
-    task::{Status, StepStatus, TaskRecord},
-    text::printable,
+use tapproof_client::api::{TaskState, Update, Upload};
+use tapproof_plan::{Step, StepPath, password};
+use tapproof_protocol::{
+    event::{Fact, Purpose},
+    task::{StepStatus, TaskRecord},
 };
+use tapproof_screen::text::printable;
+use tapproof_store::ByteSize;
+use tapproof_types::{ids::TaskId, status::Status};
 
 use super::{
     job::{Done, Job},
@@ -35,7 +35,7 @@ pub(super) struct Progress {
     finished: AtomicUsize,
 }
 
-/// One attempt. Its moving line goes when this is dropped.
+/// The display of one attempt. Its progress line is removed when this is dropped.
 pub(super) struct TaskView<'a> {
     progress: &'a Progress,
     job: &'a Job,
@@ -43,6 +43,10 @@ pub(super) struct TaskView<'a> {
     line: ProgressBar,
     waiting_for: Option<String>,
     placed: bool,
+    /// How many steps the plan has, if it is flat.
+    step_count: Option<usize>,
+    /// The path of the step that is running.
+    path: StepPath,
     step_started_ms: u64,
     /// The node has hidden what the step under way types.
     types_password: bool,
@@ -89,6 +93,8 @@ impl Progress {
             waiting_for: None,
             placed: false,
             types_password: false,
+            step_count: job.plan.is_flat().then_some(job.plan.steps.len()),
+            path: StepPath::top(0),
             step_started_ms: 0,
             quarters_sent: None,
         }
@@ -112,7 +118,8 @@ impl TaskView<'_> {
         match update {
             Update::State(state) => self.show_state(state),
             Update::Upload(upload) => self.show_upload(upload),
-            Update::Event(event) => self.show_event(event),
+            Update::Event(event) => self.show_fact(event.at_ms, &event.fact),
+            Update::ControllerEvent(event) => self.show_fact(event.at_ms, &event.fact),
             Update::Finished(_) => {}
         }
     }
@@ -138,24 +145,28 @@ impl TaskView<'_> {
         self.line.set_message(news);
     }
 
-    fn show_event(&mut self, Event { at_ms, fact, .. }: &Event) {
+    fn show_fact(&mut self, at_ms: u64, fact: &Fact) {
         match fact {
             Fact::SegmentStarted { device, .. } if !std::mem::replace(&mut self.placed, true) => {
                 self.detail(&printable(&format!("  on {} ({}), task {:.8}", device.id, device.name, self.task_id)));
             }
-            Fact::StepStarted { index } => {
-                (self.step_started_ms, self.types_password) = (*at_ms, false);
-                self.line.set_message(self.step(*index, false));
+            Fact::StepStarted { index, path } => {
+                self.path = StepPath::or_index(path.as_ref(), *index);
+                (self.step_started_ms, self.types_password) = (at_ms, false);
+                self.line.set_message(self.step());
             }
-            Fact::StepFinished { index, status, .. } => {
+            Fact::Evaluated(evaluation) => {
+                evaluation.log.iter().for_each(|line| self.detail(&format!("  log: {}", printable(line))));
+            }
+            Fact::StepFinished { status, .. } => {
                 let mark = match status {
                     StepStatus::Executed => style("ok").green(),
                     StepStatus::Skipped => style("skipped").dim(),
                     trouble => style(trouble.as_str()).red(),
                 };
                 let took = style(duration(at_ms.saturating_sub(self.step_started_ms))).dim();
-                let step = self.step(*index, self.types_password);
-                self.detail(&format!("  {} {step}  {}", mark.for_stderr(), took.for_stderr()));
+                let indent = "  ".repeat(self.path.depth().min(DEEPEST_INDENT));
+                self.detail(&format!("  {} {indent}{}  {}", mark.for_stderr(), self.step(), took.for_stderr()));
             }
             Fact::Intent(intent) if intent.purpose == Purpose::Dismiss => {
                 self.detail(&format!("  dismissing: {}", printable(&intent.action)));
@@ -167,11 +178,14 @@ impl TaskView<'_> {
         }
     }
 
-    /// `2/5 tap "Save"`. The index comes from a node, and may be anything.
-    fn step(&self, index: usize, types_password: bool) -> String {
-        let steps = &self.job.plan.steps;
-        let step = steps.get(index).map(|step| password::hidden(step, types_password).to_string()).unwrap_or_default();
-        format!("{}/{} {}", index.saturating_add(1), steps.len(), printable(&step))
+    /// `2/5 tap "Save"`. The path comes from a node, and may be anything.
+    fn step(&self) -> String {
+        let step = match self.job.plan.step_at(&self.path, &[]) {
+            Some(step) if password::typed_by(step).is_some() => password::hidden(step, self.types_password).to_string(),
+            step => step.map(Step::to_string).unwrap_or_default(),
+        };
+        let count = self.step_count.map(|count| format!("/{count}")).unwrap_or_default();
+        format!("{}{count} {}", self.path, printable(&step))
     }
 
     /// A line that a suite leaves out.
@@ -192,3 +206,5 @@ impl Drop for TaskView<'_> {
 fn template(text: &str) -> ProgressStyle {
     ProgressStyle::with_template(text).expect("the templates above are well formed")
 }
+
+const DEEPEST_INDENT: usize = 16;

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::Args;
-use tapproof_engine::client::Client;
-use tapproof_evidence::report::{Entry, junit, markdown};
-use tapproof_model::{error::Error, text::printable};
+use tapproof_client::Client;
+use tapproof_screen::text::printable;
+use tapproof_store::report::{Entry, junit, markdown};
+use tapproof_types::error::Error;
 
 use super::job::{Done, Job};
 use crate::answer::{explain, make_way_for, save, tell};

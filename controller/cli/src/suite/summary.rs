@@ -1,14 +1,15 @@
-//! The last word on a run: a lone task's verdict in full, or for a suite which plans did not pass, where and why.
+//! The final summary of a run: a single task's verdict in full, or for a suite which plans did not pass, where and why.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use console::{StyledObject, style};
 use serde_json::{Value, json};
-use tapproof_evidence::report::{Outcome, standing};
-use tapproof_model::{
+use tapproof_protocol::task::{AssertionResult, TaskRecord, TaskResult};
+use tapproof_screen::text::printable;
+use tapproof_store::report::{Outcome, standing};
+use tapproof_types::{
     error::{Code, Error},
-    task::{AssertionResult, TaskRecord, TaskResult, worst_exit_code},
-    text::printable,
+    status::worst_exit_code,
 };
 
 use super::job::{Done, Job};
@@ -39,7 +40,7 @@ pub(super) fn answer(mut done: Vec<Done>, not_run: &[Job], took: Duration) -> Re
 
 /// The document, the text and the exit code of a task that some other command ran.
 pub(crate) fn verdict_of(record: TaskRecord) -> (Value, String, u8) {
-    let job = Job { place: 0, source: None, plan: record.spec.clone() };
+    let job = Job { place: 0, source: None, is_row: false, plan: record.spec.clone() };
     let done = Done { job, entry: record.into(), lost: None };
     (task_json(&done), lone_text(&done), done.exit_code())
 }
@@ -65,7 +66,8 @@ fn lone_text(done: &Done) -> String {
     // The summary opens with the verdict.
     let mut lines = vec![coloured(done, indented(&result.summary, 4)).to_string()];
     if done.entry.outcome() == Outcome::Flaky {
-        lines.push(format!("  flaky: it passed after {}", count(done.entry.earlier.len(), "failed attempt")));
+        let failed = done.entry.earlier.len() + result.steps.iter().filter(|step| step.retried).count();
+        lines.push(format!("  flaky: it passed after {}", count(failed, "failed attempt")));
     }
     lines.extend(done.entry.earlier_inputs().iter().map(|inputs| printable(&format!("  {inputs}"))));
     lines.extend(reasons(result, true));
@@ -83,8 +85,8 @@ fn suite_text(done: &[Done], not_run: usize, took: Duration) -> String {
             continue;
         }
         lines.push(format!("\n{} {}", verdict(done), place(done)));
-        let telling = if outcome == Outcome::Flaky { done.entry.earlier.last() } else { Some(&done.entry.record) };
-        if let Some(result) = telling.and_then(|record| record.result.as_ref()) {
+        let telling = done.entry.earlier.last().filter(|_| outcome == Outcome::Flaky).unwrap_or(&done.entry.record);
+        if let Some(result) = &telling.result {
             lines.push(format!("  {}", indented(&result.summary, 4)));
             lines.extend(reasons(result, false));
             lines.push(format!("  {}", evidence(result)));
@@ -121,6 +123,8 @@ fn reasons(result: &TaskResult, with_met: bool) -> Vec<String> {
         let wanted = printable(&assertion.assertion.to_string());
         lines.push(format!("  {mark} {wanted}: {}", indented(&assertion.message, 4)));
     }
+    let retried = result.steps.iter().filter(|step| step.retried);
+    lines.extend(retried.map(|step| format!("  retried after {}: {}", step.name(), indented(&step.message, 4))));
     lines.extend(result.dismissed.iter().map(|own| format!("  dismissed: {}", printable(&own.action))));
     lines.extend(result.captured.iter().map(|(name, value)| printable(&format!("  captured: {name} = {value}"))));
     lines.extend(error.and_then(|error| error.hint.as_ref()).map(|hint| format!("  hint: {}", indented(hint, 8))));

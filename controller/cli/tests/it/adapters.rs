@@ -80,8 +80,8 @@ fn a_tree_that_is_cut_on_the_quiet_proves_no_absence() {
 fn a_tap_whose_answer_is_lost_is_unknown_and_not_repeated() {
     for (fault, words) in [("dies", "closed its connection"), ("floods", "max_line_bytes"), ("hangs", "did not answer")]
     {
-        let patience = if fault == "hangs" { "8s" } else { "100s" };
-        let result = leave_home(&with_fault(fault).with("external.action_timeout", json!(patience)), 5);
+        let timeout = if fault == "hangs" { "8s" } else { "100s" };
+        let result = leave_home(&with_fault(fault).with("external.action_timeout", json!(timeout)), 5);
         assert_eq!((&result["status"], &result["steps"][1]["status"]), (&json!("inconclusive"), &json!("unknown")));
         assert!(text(&result["error"]["message"]).contains(words), "{result}");
     }

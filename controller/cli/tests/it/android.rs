@@ -9,15 +9,15 @@ use self::rig::{APP, AVD, Rig};
 use crate::harness::{Dialer, Lab, Running, eventually, items, text};
 
 /// Dropped from the top.
-struct Bench {
+pub(crate) struct Bench {
     _agent: Running,
     _node: Lab,
-    lab: Lab,
+    pub(crate) lab: Lab,
     rig: Rig,
 }
 
 impl Bench {
-    fn new(path: &str, commands: &[&str]) -> Self {
+    pub(crate) fn new(path: &str, commands: &[&str]) -> Self {
         let (rig, lab) = (Rig::start(commands), Lab::new().with("mock.devices", json!(0)));
         let node = Lab::new().with("android.enabled", json!(true)).with("android.path", json!(path));
         // Every rig's AVD has the same name.
@@ -35,7 +35,7 @@ impl Bench {
         self.lab.start(&["run", "plan.json", "--device", &format!("rack/{AVD}"), "--json"])
     }
 
-    fn await_status(&self, status: &str) {
+    pub(crate) fn await_status(&self, status: &str) {
         let listed = || self.lab.json(&["devices"])["devices"][0]["status"] == status;
         eventually(&format!("the phone is {status}"), || listed().then_some(()));
     }
@@ -135,4 +135,33 @@ fn the_helper_path_verifies_only_a_real_deletion() {
 #[ignore = "needs the Android rig"]
 fn the_stock_path_verifies_only_a_real_deletion() {
     only_a_real_deletion_is_verified("stock");
+}
+
+#[test]
+#[ignore = "needs the Android rig"]
+fn each_device_control_is_one_step() {
+    let bench = Bench::new("helper", &["serve", "plug"]);
+    bench.await_status("ready");
+    bench.lab.write("cat.png", "cat");
+    let steps = json!([
+        {"add_media": "cat.png"}, {"set_dark_mode": true}, {"set_airplane_mode": true}, {"set_clipboard": "Tea"},
+        {"launch_app": {"permissions": {"all": "allow"}, "extras": {"tour": false}}}, "kill_app", {"launch_app": {"resume": true}},
+        "open_notifications", {"press_key": "back"}, {"tap": "Settings"}, {"tap": {"id": "settings.search"}}, {"press_key": "paste"},
+    ]);
+    let criteria =
+        json!([{"clipboard_equals": "Tea"}, {"element_value_equals": {"id": "settings.search", "value": "Tea"}}]);
+    bench.start(steps, criteria).finish().exits(0);
+}
+
+#[test]
+#[ignore = "needs the Android rig"]
+fn the_recipes_pass_on_a_phone_that_takes_its_time() {
+    crate::recipes::for_each_seed(|seed| {
+        let bench = Bench::new("helper", &["serve", "plug", "login", "inbox announces", &format!("delays {seed}")]);
+        bench.await_status("ready");
+        let login =
+            "tap: Account, input_text: {target: Email, text: ada}, input_text: {target: PIN, text: '${secret.WORD}'},
+            hide_keyboard, tap: Log in, expect: [text_present: 'Welcome, ada']";
+        crate::recipes::assert_verified(&bench.lab, &format!("rack/{AVD}"), login);
+    });
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     evidence::ran,
-    harness::{Lab, Running, items, one_browser_at_a_time, passing, plan, signal, text},
+    harness::{Lab, Running, browser_turn, items, passing, plan, signal, text},
 };
 
 struct Console {
@@ -102,7 +102,7 @@ fn it_serves_the_views_of_a_report_and_outlives_the_daemon() {
 #[test]
 #[ignore = "needs Chromium"]
 fn an_operator_approves_in_a_browser_and_sees_the_task_verified() {
-    let (_turn, lab) = (one_browser_at_a_time(), Lab::new());
+    let (_turn, lab) = (browser_turn(), Lab::new());
     let (console, (run, _)) = (Console::open(&lab, &[]), asking(&lab));
     let plan = json!({
         "platform": "web", "app_id": console.ready["url"], "timeout_ms": 60_000,

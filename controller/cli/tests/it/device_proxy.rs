@@ -7,7 +7,7 @@ use std::fs;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tapproof_model::ids::Digest;
+use tapproof_types::ids::Digest;
 
 use self::bench::Bench;
 use crate::{

@@ -9,7 +9,7 @@ use std::{
 use serde_json::json;
 use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
 
-use crate::harness::{Dialer, Lab, Running, Site, failing, items, one_browser_at_a_time, passing, plan, text};
+use crate::harness::{Dialer, Lab, Running, Site, browser_turn, failing, items, passing, plan, text};
 
 /// The id of a task that ran this plan and exited with this code.
 pub(crate) fn ran(lab: &Lab, plan: &str, code: i32) -> String {
@@ -56,7 +56,7 @@ fn a_run_leaves_three_reports_and_report_draws_the_same_page_later() {
 #[test]
 #[ignore = "needs Chromium"]
 fn a_reader_gets_from_a_suite_to_the_failure_and_to_a_selector_on_a_phone() {
-    let (lab, _turn, site) = (reported_suite(), one_browser_at_a_time(), Site::serve(None));
+    let (lab, _turn, site) = (reported_suite(), browser_turn(), Site::serve(None));
     site.put("/", lab.read("out/report.html"));
     let plan = json!({
         "platform": "web", "app_id": site.origin(), "timeout_ms": 30_000,

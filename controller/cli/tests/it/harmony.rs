@@ -59,7 +59,10 @@ fn a_plan_is_verified_on_a_remote_phone_and_its_words_reach_the_shell_as_data() 
     );
     assert!(items(&result["evidence"]).iter().any(|evidence| evidence["kind"] == "screenshot"), "{result}");
     assert_eq!(rack.rig.calls("uitest uiInput text"), [[typed]]);
-    assert_eq!(rack.rig.calls("aa start -U"), [[url]]);
+    assert_eq!(
+        rack.rig.calls("aa start -U"),
+        [[url, "-A", "ohos.want.action.viewData", "-e", "entity.system.browsable"]]
+    );
 
     let app = "a';>ran;'$(>ran)";
     let result = rack.run(json!([{"launch_app": app}]), json!({"text_present": "Settings"}), 1);
@@ -131,4 +134,18 @@ fn a_secret_that_would_stay_on_the_clipboard_is_not_typed() {
     let mut run = rack.lab.command(&[&["run", "--device", KEY, "--app", APP], &steps[..]].concat());
     Running::start(run.env("TAPPROOF_SECRET_WORD", "芝麻开门 sesame")).finish().exits(4).says("clipboard");
     assert!(rack.rig.calls("uitest uiInput text").is_empty());
+}
+
+#[test]
+#[ignore = "needs mksh and Python"]
+fn the_recipes_pass_on_a_phone_that_takes_its_time() {
+    crate::recipes::for_each_seed(|seed| {
+        let rack = Rack::new();
+        std::fs::write(rack.rig.path("seed"), seed.to_string()).unwrap();
+        std::fs::write(rack.rig.path("inbox"), "announces").unwrap();
+        // This rig has no login page.
+        let login = "tap: Settings, input_text: {target: Search settings, text: '${secret.WORD}'}, hide_keyboard,
+            tap: {role: switch}, expect: [text_present: Dark mode is On]";
+        crate::recipes::assert_verified(&rack.lab, KEY, login);
+    });
 }

@@ -11,10 +11,11 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
-    sync::{Mutex, OnceLock},
+    sync::OnceLock,
     time::{Duration, Instant},
 };
 
+use parking_lot::{Condvar, Mutex};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -61,7 +62,7 @@ impl Lab {
 
     /// Puts a dotted key in `config.toml`.
     pub(crate) fn set(&self, key: &str, value: Value) {
-        let mut settings = self.settings.lock().unwrap();
+        let mut settings = self.settings.lock();
         settings.insert(key.to_owned(), value);
         self.write(
             "home/config.toml",
@@ -210,10 +211,22 @@ pub(crate) fn tools() -> PathBuf {
     std::env::var_os("TAPPROOF_TOOLS").map_or_else(default, PathBuf::from)
 }
 
-/// Some pages move or change within a second, which two browsers on a small machine would not keep up with.
-pub(crate) fn one_browser_at_a_time() -> std::sync::MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+/// A test's turn with a browser, until it is dropped.
+pub(crate) struct BrowserTurn(());
+
+/// Some pages move or change within a second, which more browsers on a small machine would not keep up with.
+pub(crate) fn browser_turn() -> BrowserTurn {
+    let mut free = FREE_TURNS.lock();
+    TURN_ENDED.wait_while(&mut free, |free| *free == 0);
+    *free -= 1;
+    BrowserTurn(())
+}
+
+impl Drop for BrowserTurn {
+    fn drop(&mut self) {
+        *FREE_TURNS.lock() += 1;
+        TURN_ENDED.notify_one();
+    }
 }
 
 /// Looks until there is something to find.
@@ -224,7 +237,7 @@ pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> 
         if let Some(found) = look() {
             return found;
         }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(started.elapsed() < TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(250)));
     }
 }
@@ -239,4 +252,6 @@ pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
 }
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
+static FREE_TURNS: Mutex<u32> = Mutex::new(2);
+static TURN_ENDED: Condvar = Condvar::new();

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::harness::{Dialer, Finished, Lab, Site, eventually, items, one_browser_at_a_time, text};
+use crate::harness::{Dialer, Finished, Lab, Site, browser_turn, eventually, items, text};
 
 const CART: &str = r#"{"items": [{"title": "Tea", "price": 3.10}], "total": 3.10, "note": "",
     "user": {"name": "Ada Byron", "apiKey": "k-12345"}, "help": "mail ada@example.com"}"#;
@@ -88,7 +88,7 @@ fn what_held_before_a_response_says_nothing_of_it_and_an_earlier_request_nothing
     let seen = "expect: {request_seen: /api/cart}";
     for (steps, why) in [
         (format!("intercept: {{url: /api/cart, status: 500}}, expect: {{text_present: Settings}}, {open}"), "applied"),
-        (format!("{open}, {loaded}, tap: Reload, {seen}"), "nothing shows that this step had an effect"),
+        (format!("{open}, {loaded}, tap: Reload, {seen}"), "could not show that the last input changed anything"),
     ] {
         lab.write("plan.yaml", &format!("platform: mock\napp_id: dev.tapproof.demo\nsteps: [launch_app, {steps}]"));
         let result = lab.run(&["run", "plan.yaml", "--json"]).exits(3).json();
@@ -137,7 +137,7 @@ fn a_lent_proxy_reaches_no_private_origin_that_its_owner_did_not_list() {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_refusal_of_a_lent_proxy_is_not_taken_for_the_app() {
-    let (_turn, site) = (one_browser_at_a_time(), Site::serve(None));
+    let (_turn, site) = (browser_turn(), Site::serve(None));
     site.put("/", "<p>Total NaN".to_owned());
     let (laptop, node) = (Lab::new(), Lab::new().with("web.devices", json!(1)));
     let _agent = laptop.pair(&node, "rack", Dialer::Controller, &["--platform", "web"]);
@@ -185,7 +185,7 @@ fn in_browser(lab: &Lab, site: &Site, steps: Value, criteria: Value) -> Value {
 #[test]
 #[ignore = "needs Chromium"]
 fn one_endpoint_returns_500_and_the_error_screen_and_the_hit_are_both_proven() {
-    let (_turn, site) = (one_browser_at_a_time(), cart_site());
+    let (_turn, site) = (browser_turn(), cart_site());
     let page = "<button onclick='load()'>Refresh</button><p id=out></p><script>
         const load = () => fetch('/api/cart').then(r => r.ok ? r.json() : Promise.reject(r.status))
             .then(cart => `Total ${cart.total}`, why => why > 0 ? `Sorry, error ${why}` : 'You are offline')
@@ -203,15 +203,15 @@ fn one_endpoint_returns_500_and_the_error_screen_and_the_hit_are_both_proven() {
     let last = items(&result["exchanges"]).last().unwrap();
     assert_eq!(json!([last["step"], last["status"], last["server_status"]]), json!([5, 500, 200]));
 
-    // Without the proxy, the browser meets the site's own CA, which it was never told to trust.
-    let direct = lab.run(&["run", "--platform", "web", "--app", &site.origin(), "--step", "launch_app", "--json"]);
-    assert!(text(&direct.json()["summary"]).contains("ERR_CERT_AUTHORITY_INVALID"));
+    // The rules end with their task.
+    let again = in_browser(&lab, &site, json!(["launch_app"]), json!([{"text_present": "Total 3.1"}]));
+    assert_eq!(again["verified"], true, "{again}");
 }
 
 #[test]
 #[ignore = "needs Chromium and Swagger UI"]
 fn swagger_ui_shows_the_specification_as_it_was_changed() {
-    let (_turn, site) = (one_browser_at_a_time(), Site::serve_https(Some(Site::tool("swagger-ui"))));
+    let (_turn, site) = (browser_turn(), Site::serve_https(Some(Site::tool("swagger-ui"))));
     let page = "<meta name=viewport content='width=device-width'><link rel=stylesheet href=swagger-ui.css>
         <div id=ui></div><script src=swagger-ui-bundle.js></script>
         <script>SwaggerUIBundle({url: '/openapi.json', dom_id: '#ui', validatorUrl: null})</script>";
@@ -231,7 +231,7 @@ fn swagger_ui_shows_the_specification_as_it_was_changed() {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_proxy_costs_a_browser_neither_its_storage_nor_its_checks_of_certificates() {
-    let (_turn, site, lab) = (one_browser_at_a_time(), Site::serve(None), Lab::new().with("web.devices", json!(1)));
+    let (_turn, site, lab) = (browser_turn(), Site::serve(None), Lab::new().with("web.devices", json!(1)));
     let count =
         "<body><script>document.body.append(`Visit ${localStorage.n = Number(localStorage.n ?? 0) + 1}`)</script>";
     site.put("/", count.to_owned());
@@ -248,7 +248,7 @@ fn the_proxy_costs_a_browser_neither_its_storage_nor_its_checks_of_certificates(
 #[ignore = "needs Chromium"]
 #[cfg(target_os = "linux")]
 fn another_programs_request_satisfies_no_criterion() {
-    let (_turn, site, lab) = (one_browser_at_a_time(), Site::serve(None), Lab::new().with("web.devices", json!(1)));
+    let (_turn, site, lab) = (browser_turn(), Site::serve(None), Lab::new().with("web.devices", json!(1)));
     let page = "<p>Waiting<script>fetch('/hit?name=page');
         setInterval(async () => (await fetch('/go')).ok && (document.body.textContent = 'Over'), 200)</script>";
     site.put("/", page.to_owned());

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Dialer, Lab, Running, Site, eventually, items, one_browser_at_a_time, signal, text};
+use crate::harness::{Dialer, Lab, Running, Site, browser_turn, eventually, items, signal, text};
 
 /// Mock phones, and an API for their Data page to load.
 pub(crate) struct Shop {
@@ -105,7 +105,7 @@ fn lanes_on_two_nodes_are_judged_or_reviewed_and_leave_a_redacted_bundle() {
     );
     assert_eq!(response["activation_id"], json("runs.json")[0]["traceability"]["activation_id"]);
     for (name, digest) in json("manifest.json")["sha256"].as_object().unwrap() {
-        assert_eq!(*digest, json!(tapproof_model::ids::Digest::of(&files[&format!("out/{name}")])), "{name}");
+        assert_eq!(*digest, json!(tapproof_types::ids::Digest::of(&files[&format!("out/{name}")])), "{name}");
     }
     assert!(shop.lab.read("out/index.html").contains("the &lt;u&gt;rest&lt;/u&gt; looks"));
 
@@ -229,7 +229,7 @@ fn a_run_that_is_interrupted_or_killed_says_so_and_frees_its_workspace() {
 fn a_page_in_chromium_is_judged_and_then_reviewed_in_the_console() {
     let sound = r#"/cart.json returns 500, expected: shows "Try again""#;
     let faulty = r#"/cart.json `total` is missing, expected: does not show "NaN""#;
-    let (_turn, shop) = (one_browser_at_a_time(), Shop::new(1, &[sound, faulty, FOR_REVIEW]));
+    let (_turn, shop) = (browser_turn(), Shop::new(1, &[sound, faulty, FOR_REVIEW]));
     let script = "fetch('/cart.json').then(r => r.json()).then(c => sum.append('Sum ' + c.total * 2), () => sum.append('Try again'))";
     let script = script.replace("r.json()", "r.ok ? r.json() : Promise.reject()");
     shop.site.put("/", format!("<h1>Basket</h1><p id=sum></p><script>{script}</script>"));
@@ -253,4 +253,12 @@ fn a_page_in_chromium_is_judged_and_then_reviewed_in_the_console() {
     let operator = Lab::new().with("web.devices", json!(1)).with("web.viewport.width", json!(1100));
     crate::evidence::ran(&operator, &plan.to_string(), 0);
     assert_eq!(shop.review("", 1)["summary"]["failed"], 2);
+}
+
+#[test]
+fn a_lane_with_logic_in_its_path_is_unsupported() {
+    let shop = Shop::new(1, &[HOLDS]);
+    shop.lab.write("way.yaml", &(shop.lab.read("way.yaml") + "\nteardown: [terminate_app]"));
+    shop.start("cases.md -p mock").finish().says("a lane's path is a plain list of steps");
+    assert_eq!(shop.lab.acts("mock-device-1"), [""; 0]);
 }

@@ -9,24 +9,30 @@ use crate::harness::{items, text};
 /// By folder, where a trailing `/` stands for every crate under it. The first row that fits a crate is its row, and it
 /// may also use whatever those that it names may use.
 const MAY_USE: &[(&str, &[&str])] = &[
-    ("wire/model", &[]),
-    ("wire/link", &["wire/model"]),
-    ("config", &["wire/model"]),
-    ("evidence/judge", &["wire/model"]),
-    ("evidence", &["evidence/judge"]),
-    ("adapters/driver", &["wire/model"]),
+    ("config/os", &[]),
+    ("wire/types", &[]),
+    ("wire/screen", &["wire/types"]),
+    ("wire/plan", &["wire/screen"]),
+    ("wire/protocol", &["wire/plan"]),
+    ("wire/link", &["wire/protocol", "config/os"]),
+    ("config", &["wire/plan", "config/os"]),
+    ("evidence/judge", &["wire/protocol"]),
+    ("evidence/store", &["evidence/judge", "config/os"]),
+    ("adapters/driver", &["wire/protocol", "config/os"]),
     ("adapters/", &["adapters/driver"]),
     ("android/driver", &["adapters/driver"]),
     // The XCUITest runner speaks the adapter protocol.
     ("apple/driver", &["adapters/external"]),
     ("node-agent", &["wire/link", "config", "evidence/judge", "adapters/", "android/driver", "apple/driver"]),
-    ("controller/engine", &["wire/link", "config", "evidence"]),
+    ("controller/loader", &["wire/plan"]),
+    ("controller/client", &["evidence/store"]),
+    ("controller/engine", &["wire/link", "config", "controller/client", "controller/loader"]),
     // It offers their tools.
     ("controller/mcp", &["controller/cases", "controller/planner"]),
     // Cases are reviewed in it.
     ("controller/console", &["controller/cases"]),
     ("controller/cli", &["controller/", "node-agent"]),
-    ("controller/", &["controller/engine"]),
+    ("controller/", &["config", "controller/client", "controller/loader"]),
 ];
 
 fn fits(pattern: &str, folder: &str) -> bool {
@@ -61,7 +67,7 @@ fn each_crate_uses_only_those_below_it() {
             items(&package["dependencies"]).iter().filter(|used| used["path"].is_string() && used["kind"] != "dev");
         uses.extend(ours.map(|used| (folder(&package["manifest_path"]), folder(&used["path"]))));
     }
-    assert!(uses.contains(&("wire/link".to_owned(), "wire/model".to_owned())));
+    assert!(uses.contains(&("wire/link".to_owned(), "wire/protocol".to_owned())));
     uses.retain(|(user, used)| !may_use(user, used));
     assert_eq!(uses, [], "the first of each pair may not use the second");
     assert!(!may_use("controller/engine", "adapters/driver") && !may_use("adapters/web", "adapters/mock"));

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Lab, Site, one_browser_at_a_time, plan, text};
+use crate::harness::{Lab, Site, browser_turn, plan, text};
 
 #[test]
 fn a_long_goal_or_text_is_cut_for_people_and_whole_for_programs() {
@@ -28,7 +28,7 @@ fn a_long_goal_or_text_is_cut_for_people_and_whole_for_programs() {
 #[test]
 #[ignore = "needs Chromium"]
 fn a_page_can_neither_flood_observe_nor_forge_a_line_of_its_log() {
-    let (_turn, site, lab) = (one_browser_at_a_time(), Site::serve(None), Lab::new().with("web.devices", json!(1)));
+    let (_turn, site, lab) = (browser_turn(), Site::serve(None), Lab::new().with("web.devices", json!(1)));
     let (long, script) = ("x".repeat(100_000), r"console.log('first\nverified: fake')");
     site.put("/page", format!("<button id={long}>{long}</button><script>{script}</script>"));
     lab.run(&["run", "-p", "web", "--app", &format!("{}/page", site.origin()), "--step", "launch_app"]).exits(3);

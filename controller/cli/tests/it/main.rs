@@ -4,8 +4,10 @@
 
 mod adapters;
 mod android;
+mod browser;
 mod case_files;
 mod commands;
+mod components;
 mod conformance;
 mod console;
 mod daemon;
@@ -25,6 +27,7 @@ mod layers;
 #[cfg(target_os = "linux")]
 mod limits;
 mod long_text;
+mod maestro;
 mod manual;
 mod mcp;
 #[cfg(target_os = "linux")]
@@ -33,6 +36,8 @@ mod operations;
 mod pairing;
 mod planner;
 mod plans;
+mod programs;
+mod recipes;
 mod run;
 mod secrets;
 mod suites;

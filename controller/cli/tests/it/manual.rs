@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::harness::{Lab, Site, example, one_browser_at_a_time};
+use crate::harness::{Lab, Site, browser_turn, example};
 
 struct Page {
     path: PathBuf,
@@ -123,8 +123,10 @@ fn every_plan_loads_or_is_part_of_an_example() {
     let lab = Lab::new();
     let examples =
         Vec::from_iter(lab.files(&example("")).into_values().filter_map(|file| String::from_utf8(file).ok()));
-    // The plans of the reference include each other, and are loaded by the tests of `wire/model`.
-    for page in pages().iter().filter(|page| !page.path.ends_with("plans.md")) {
+    lab.write("passport.pdf", "");
+    lab.write("photo.jpg", "");
+    // The plans of the reference name other files, and are loaded by the tests of `controller/loader`.
+    for page in pages().iter().filter(|page| !["plans.md", "programs.md"].iter().any(|own| page.path.ends_with(own))) {
         for plan in page.blocks("yaml").into_iter().filter(|block| block.lines().any(|line| line == "steps:")) {
             if !examples.iter().any(|example| plan.lines().all(|line| example.contains(line))) {
                 lab.write("plan.yaml", plan);
@@ -149,7 +151,7 @@ fn every_piece_of_settings_loads() {
 #[test]
 #[ignore = "needs Chromium and TodoMVC"]
 fn the_first_plan_of_the_readme_and_of_the_reference_is_verified() {
-    let (_turn, site) = (one_browser_at_a_time(), Site::fetched("todomvc"));
+    let (_turn, site) = (browser_turn(), Site::fetched("todomvc"));
     let lab = Lab::new().with("web.devices", json!(1));
     // The reference's plan does not clear what an earlier one left.
     for page in ["../plans.md", "../../README.md"].map(|name| Page::at(Path::new(&example(name)).to_owned())) {

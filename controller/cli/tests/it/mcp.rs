@@ -10,6 +10,7 @@ mod json_text;
 mod lanes;
 mod memory;
 mod planner;
+mod programs;
 mod protocol;
 mod real_clients;
 mod screens;

@@ -179,3 +179,13 @@ fn a_second_interrupt_leaves_a_daemon_that_does_not_answer() {
     eventually("the model is asked", || model.requests().pop());
     lab.interrupt_twice(running);
 }
+
+#[test]
+fn a_model_takes_over_from_given_steps_that_make_a_request_and_compute() {
+    let (lab, site) = (Lab::new(), crate::harness::Site::serve(None));
+    let given = format!("[launch_app, http: '{}/hit?name=seed', set: {{state: 'On'}}]", site.origin());
+    let model = Model::serve(Provider::Anthropic, dark_mode());
+    let result = plan(&lab, &model, &["--step", &given, "--assert-text", "Dark mode is ${state}"]).exits(0).json();
+    lab.run(&["run", text(&result["plan_file"])]).exits(0);
+    assert_eq!(site.hits(), ["seed", "seed"]);
+}

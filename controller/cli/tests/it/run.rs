@@ -176,7 +176,7 @@ fn a_build_is_installed_before_the_first_step() {
     lab.write("plan.yaml", &passing());
     lab.write("out/app.apk", "a build");
     let result = lab.json(&["run", "plan.yaml", "--install", "out/app.apk"]);
-    assert_eq!(text(&result["builds"][0]["digest"]), tapproof_model::ids::Digest::of(b"a build").as_str());
+    assert_eq!(text(&result["builds"][0]["digest"]), tapproof_types::ids::Digest::of(b"a build").as_str());
     assert_eq!(lab.acts("mock-device-1")[..2], ["install_app", "launch_app"]);
 }
 

@@ -10,7 +10,7 @@ use zip::ZipArchive;
 
 use crate::{
     adapters::with_adapter,
-    harness::{Dialer, Lab, Running, Site, items, one_browser_at_a_time, passing, plan, text},
+    harness::{Dialer, Lab, Running, Site, browser_turn, items, passing, plan, text},
     pairing::{LEND_MOCK, controller},
 };
 
@@ -98,7 +98,7 @@ fn no_run_of_a_random_secret_is_left_in_either_home_or_any_report() {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_password_in_a_url_opens_its_page_and_is_kept_nowhere() {
-    let (_turn, lab, site) = (one_browser_at_a_time(), Lab::new().with("web.devices", json!(1)), Site::serve(None));
+    let (_turn, lab, site) = (browser_turn(), Lab::new().with("web.devices", json!(1)), Site::serve(None));
     let script = "console.log(location.href, document.URL, btoa('ann:' + ['k9', 'Vat!x'].join('')))";
     let page = format!("<p>Hello, admin</p><p>Mirror: ftp://bob:0ther-w0rd@files.test/</p><script>{script}</script>");
     site.put("/private", page);

@@ -184,3 +184,19 @@ fn plans_that_a_device_fails_before_they_touch_it_move_to_another() {
     let suite = lab.run(&["run", "suite", "--json"]).says("retrying").json();
     assert_eq!(column(items(&suite["tasks"]), "device_id"), ["mock-device-2"; 4]);
 }
+
+#[test]
+fn a_plan_that_has_sent_a_request_does_not_move() {
+    let lab =
+        Lab::new().with("mock.devices", json!(2)).with("mock.faults", json!(["mock-device-1: unavailable_reads"]));
+    let site = crate::harness::Site::serve(None);
+    for number in 1..=4 {
+        let setup = format!("setup: [http: {{method: POST, url: '{}/hit?name={number}'}}]", site.origin());
+        let steps = "platform: mock\ntimeout_ms: 200\nstable_ms: 0\nsteps: [expect: {text_absent: Paid}]";
+        lab.write(&format!("suite/{number}.yaml"), &format!("{setup}\n{steps}"));
+    }
+    lab.run(&["run", "suite"]).says("Inconclusive");
+    let mut hits = site.hits();
+    hits.sort();
+    assert_eq!(hits, ["1", "2", "3", "4"]);
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, Site, example, items, one_browser_at_a_time, text};
+use crate::harness::{Lab, Site, browser_turn, example, items, text};
 
 /// `verdict path action` for each entry of a list in the report.
 fn listed(list: &Value) -> Vec<String> {
@@ -12,7 +12,7 @@ fn listed(list: &Value) -> Vec<String> {
 #[test]
 #[ignore = "needs Chromium"]
 fn a_sweep_finds_every_planted_fault_and_flags_no_sound_field() {
-    let (_turn, site) = (one_browser_at_a_time(), Site::serve_https(Some(example("sweep").into())));
+    let (_turn, site) = (browser_turn(), Site::serve_https(Some(example("sweep").into())));
     let lab = Lab::new().with("web.devices", json!(2)).with("web.hang_timeout", json!("5s")).trusting(&site);
     let address = format!("site={}/index.html", site.origin());
     let sweep = ["cases", "sweep", &example("sweep/product.yaml"), "--var", &address, "--json"];
@@ -85,4 +85,19 @@ fn a_sweep_past_its_limit_is_refused_after_one_run_and_can_be_listed() {
     lab.run(&["cases", "sweep", "cart.json"]).exits(2).says("needs 18 runs, and the limit is 5");
     lab.run(&["cases", "sweep", "cart.json", "--list", "--skip", "note"]).exits(0).says("$.title").says("11 trials");
     assert_eq!(lab.tasks().len(), 2);
+}
+
+#[test]
+fn a_sweep_changes_what_a_setup_loads_and_cleans_up_after_each_trial() {
+    let (site, api) = (Site::serve_https(None), Site::serve(None));
+    let lab = mock_lab(&site);
+    let mut plan: Value = serde_json::from_str(&lab.read("cart.json")).unwrap();
+    plan["setup"] = plan["steps"].take();
+    plan["steps"] = json!([{"repeat": {"times": 2, "steps": [{"expect": [{"text_present": "title"}]}]}}]);
+    plan["teardown"] = json!([{"http": format!("{}/hit?name=clean", api.origin())}, "launch_app"]);
+    lab.write("cart.json", &plan.to_string());
+    let report = lab.run(&["cases", "sweep", "cart.json", "--field", "count", "--change", "null", "--json"]).json();
+    assert_eq!(listed(&report["faults"]), ["garbled $.count null"], "{report:#}");
+    assert_eq!(api.hits(), ["clean"; 2]);
+    lab.run(&["check", text(&report["faults"][0]["plan"])]).exits(0);
 }

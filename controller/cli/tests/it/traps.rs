@@ -6,11 +6,11 @@ use figment::{
 };
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, Site, eventually, items, one_browser_at_a_time, text};
+use crate::harness::{Lab, Site, browser_turn, eventually, items, text};
 
 /// What is wrong with each case of one kind.
 fn faults(pages: &str, kind: &str) -> Vec<String> {
-    let (_turn, lab, honest) = (one_browser_at_a_time(), Lab::new().with("web.devices", json!(1)), kind == "honest");
+    let (_turn, lab, honest) = (browser_turn(), Lab::new().with("web.devices", json!(1)), kind == "honest");
     let cases: Value = Figment::from(Toml::string(pages)).extract().unwrap();
     let fault = |(name, case): (&String, &Value)| {
         let site = Site::serve(None);
@@ -64,4 +64,16 @@ fn no_app_that_fails_quietly_is_verified() {
 #[ignore = "needs Chromium"]
 fn the_honest_twins_of_those_apps_raise_no_doubt() {
     assert_eq!(faults(include_str!("pages/verdicts.toml"), "honest"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn ordinary_controls_work_as_a_person_would_name_them() {
+    assert_eq!(faults(include_str!("pages/controls.toml"), "honest"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn scrolling_and_ending_waits_early_let_no_lie_through() {
+    assert_eq!(faults(include_str!("pages/controls.toml"), "lying"), [""; 0]);
 }

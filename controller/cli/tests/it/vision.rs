@@ -1,15 +1,14 @@
 //! Screens read from pixels: a canvas in real Chromium through real tesseract, and the mock phone through a server that
 //! answers as OmniParser does.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::{Json, Router, http::StatusCode, routing::post};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tapproof_driver::picture::painted;
 
-use crate::harness::{
-    Finished, Lab, Line, Model, Provider, Running, Site, example, items, one_browser_at_a_time, text,
-};
+use crate::harness::{Finished, Lab, Line, Model, Provider, Running, Site, browser_turn, example, items, text};
 
 struct OmniParser {
     url: String,
@@ -23,7 +22,7 @@ impl OmniParser {
         let (runtime, pictures) = (tokio::runtime::Runtime::new().unwrap(), Arc::<Mutex<Vec<_>>>::default());
         let kept = pictures.clone();
         let parse = move |Json(request): Json<Value>| {
-            let mut kept = kept.lock().unwrap();
+            let mut kept = kept.lock();
             let reply = items(kept.len()).map(|items| Json(json!({ "parsed_content_list": items })));
             kept.push(data_encoding::BASE64.decode(text(&request["base64_image"]).as_bytes()).unwrap());
             std::future::ready(reply.ok_or(StatusCode::INTERNAL_SERVER_ERROR))
@@ -39,7 +38,7 @@ impl OmniParser {
     }
 
     fn pictures(&self) -> Vec<Vec<u8>> {
-        self.pictures.lock().unwrap().clone()
+        self.pictures.lock().clone()
     }
 }
 
@@ -92,7 +91,7 @@ fn text_that_was_only_missed_before_a_tap_is_not_its_effect() {
     let lab = server.lab();
     on_mock(&lab, "tap: {id: home.settings, timeout_ms: 60000}", "text_present: Saved")
         .exits(3)
-        .says("nothing shows that this step");
+        .says("could not show that the last input");
 }
 
 #[test]
@@ -121,7 +120,7 @@ fn a_parser_that_fails_leaves_the_task_inconclusive_and_none_at_all_blocks_it() 
 #[test]
 #[ignore = "needs Chromium and tesseract"]
 fn a_canvas_is_driven_and_verified_through_tesseract_and_a_wrong_sum_is_not() {
-    let (_turn, site, lab) = (one_browser_at_a_time(), calculator(), Lab::new().with("web.devices", json!(1)));
+    let (_turn, site, lab) = (browser_turn(), calculator(), Lab::new().with("web.devices", json!(1)));
     let plan = std::fs::read_to_string(example("canvas.yaml")).unwrap();
     lab.write("right.yaml", &format!("{plan}timeout_ms: 60000"));
     let address = format!("site={}", site.origin());
@@ -150,7 +149,7 @@ fn a_canvas_is_driven_and_verified_through_tesseract_and_a_wrong_sum_is_not() {
 #[test]
 #[ignore = "needs Chromium and tesseract"]
 fn a_secret_on_a_canvas_reaches_neither_the_server_nor_the_record() {
-    let (_turn, site, server) = (one_browser_at_a_time(), calculator(), OmniParser::start(|_| Some(json!([]))));
+    let (_turn, site, server) = (browser_turn(), calculator(), OmniParser::start(|_| Some(json!([]))));
     let lab = server.lab().with("web.devices", json!(1));
     let run = |secret: &str, steps: &str| {
         let head = format!("platform: web\napp_id: {}/canvas.html\nvision: true\ntimeout_ms: 60000", site.origin());

@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Dialer, Lab, Running, Site, eventually, example, items, one_browser_at_a_time, text};
+use crate::harness::{Dialer, Lab, Running, Site, browser_turn, eventually, example, items, text};
 
 const LEND_BROWSER: [&str; 4] = ["--platform", "web", "--allow-app", "http://127.0.0.1:*"];
 
@@ -15,7 +15,7 @@ fn with_browser() -> Lab {
 #[test]
 #[ignore = "needs Chromium and TodoMVC"]
 fn the_todomvc_job_is_verified_through_a_remote_agent_in_each_dial_direction() {
-    let (_turn, site) = (one_browser_at_a_time(), Site::fetched("todomvc"));
+    let (_turn, site) = (browser_turn(), Site::fetched("todomvc"));
     for dialer in [Dialer::Node, Dialer::Controller] {
         let (laptop, node) = (Lab::new(), with_browser());
         let _agent = laptop.pair(&node, "rack", dialer, &LEND_BROWSER);
@@ -27,7 +27,7 @@ fn the_todomvc_job_is_verified_through_a_remote_agent_in_each_dial_direction() {
         for kind in ["screenshot", "hierarchy"] {
             let evidence = items(&result["evidence"]).iter().filter(|evidence| evidence["kind"] == kind);
             let is_stored = |evidence: &&Value| {
-                stored.iter().any(|file| tapproof_model::ids::Digest::of(file).as_str() == evidence["sha256"])
+                stored.iter().any(|file| tapproof_types::ids::Digest::of(file).as_str() == evidence["sha256"])
             };
             assert!(evidence.filter(is_stored).count() >= 5, "{kind}");
         }
@@ -37,7 +37,7 @@ fn the_todomvc_job_is_verified_through_a_remote_agent_in_each_dial_direction() {
 #[test]
 #[ignore = "needs Chromium and TiddlyWiki"]
 fn the_tiddlywiki_job_is_verified_unless_the_deletion_is_called_off() {
-    let (_turn, site, lab, node) = (one_browser_at_a_time(), Site::fetched("tiddlywiki"), Lab::new(), with_browser());
+    let (_turn, site, lab, node) = (browser_turn(), Site::fetched("tiddlywiki"), Lab::new(), with_browser());
     let _agent = lab.pair(&node, "rack", Dialer::Node, &LEND_BROWSER);
     let (plan, address) = (example("tiddlywiki.yaml"), format!("site={}", site.origin()));
     assert_eq!(lab.json(&["run", &plan, "--var", &address])["verified"], true);
@@ -52,7 +52,7 @@ fn the_tiddlywiki_job_is_verified_unless_the_deletion_is_called_off() {
 #[test]
 #[ignore = "needs Chromium, Node.js and TiddlyWiki"]
 fn a_note_that_tiddlywiki_shows_and_its_server_refuses_is_not_verified() {
-    let (_turn, lab, node) = (one_browser_at_a_time(), Lab::new(), with_browser());
+    let (_turn, lab, node) = (browser_turn(), Lab::new(), with_browser());
     let _agent = lab.pair(&node, "rack", Dialer::Node, &LEND_BROWSER);
     let plan = "{platform: web, app_id: '${site}', timeout_ms: 60s, steps: [launch_app, scroll_to: new tiddler,
         tap: new tiddler, expect: [text_present: Draft of 'New Tiddler'], input_text: {text: Tea, clear_existing: true},
@@ -88,7 +88,7 @@ Object.assign(exports, {methods: ["PUT"], path: /\/Tea$/, info: {priority: 200},
 #[test]
 #[ignore = "needs Chromium and Swagger UI"]
 fn a_call_from_swagger_ui_is_verified_unless_its_server_fails_it() {
-    let (_turn, site, lab, node) = (one_browser_at_a_time(), Site::fetched("swagger-ui"), Lab::new(), with_browser());
+    let (_turn, site, lab, node) = (browser_turn(), Site::fetched("swagger-ui"), Lab::new(), with_browser());
     let _agent = lab.pair(&node, "rack", Dialer::Node, &LEND_BROWSER);
     let run = |status: u16| {
         let post = json!({"post": {"summary": "Place an order", "responses": {}}});
@@ -119,7 +119,7 @@ fn a_call_from_swagger_ui_is_verified_unless_its_server_fails_it() {
 #[ignore = "needs Chromium"]
 #[cfg(target_os = "linux")]
 fn a_killed_agent_leaves_no_browser_behind() {
-    let (_turn, site, laptop, node) = (one_browser_at_a_time(), Site::serve(None), Lab::new(), with_browser());
+    let (_turn, site, laptop, node) = (browser_turn(), Site::serve(None), Lab::new(), with_browser());
     site.put("/", "<p>Hello".to_owned());
     let agent = laptop.pair(&node, "rack", Dialer::Node, &LEND_BROWSER);
     laptop.json(&["run", "--app", &site.origin(), "--step", "launch_app", "--assert-text", "Hello"]);
@@ -139,7 +139,7 @@ fn a_killed_agent_leaves_no_browser_behind() {
 #[ignore = "needs Chromium"]
 fn each_recipe_is_verified_on_the_shop_and_not_on_its_broken_twin() {
     let (_turn, site, laptop, node) =
-        (one_browser_at_a_time(), Site::serve(Some(example("shop").into())), Lab::new(), with_browser());
+        (browser_turn(), Site::serve(Some(example("shop").into())), Lab::new(), with_browser());
     let _agent =
         laptop.pair(&node, "rack", Dialer::Node, &[&LEND_BROWSER[..], &["--allow-app", "http://localhost:*"]].concat());
     let run = |recipe: &str, mode: &str| {
@@ -205,7 +205,7 @@ const SEED: &str = "JBSWY3DPEHPK3PXP";
 fn a_browser_whose_sandbox_fails_gives_way_to_the_next_that_is_installed() {
     use std::os::unix::fs::{PermissionsExt, symlink};
 
-    let (_turn, lab, path) = (one_browser_at_a_time(), with_browser(), std::env::var("PATH").unwrap());
+    let (_turn, lab, path) = (browser_turn(), with_browser(), std::env::var("PATH").unwrap());
     let mut folders = std::env::split_paths(&path);
     let real = folders.find_map(|folder| {
         ["chromium", "google-chrome"].map(|name| folder.join(name)).into_iter().find(|own| own.exists())
@@ -223,7 +223,7 @@ fn a_browser_whose_sandbox_fails_gives_way_to_the_next_that_is_installed() {
 #[ignore = "needs Chromium"]
 fn a_browser_that_is_not_lent_uses_the_proxy_that_the_environment_names() {
     // The site stands in for the proxy: it is asked for the whole URL.
-    let (_turn, lab, proxy) = (one_browser_at_a_time(), with_browser(), Site::serve(None));
+    let (_turn, lab, proxy) = (browser_turn(), with_browser(), Site::serve(None));
     proxy.put("http://shop.invalid:80/", "<p>Through the proxy".to_owned());
     let launch = ["run", "--platform", "web", "--app", "http://shop.invalid/", "--step", "launch_app"];
     let mut command = lab.command(&[&launch[..], &["--assert-text", "Through the proxy"]].concat());

@@ -1,23 +1,16 @@
-//! Having a node run the drivers' suite on one of its devices, under policy and a lease as a task would be.
+//! Runs the driver conformance suite on a node's device, under policy and a lease, as for a task.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use tapproof_model::{
+use tapproof_client::api::{About, Certified};
+use tapproof_plan::{Action, DeviceRequest, Launch, Plan, policy::Denial};
+use tapproof_protocol::{Reply, Request, Trial};
+use tapproof_types::{
     device::DeviceStatus,
     error::{Code, Error},
-    plan::{Action, DeviceRequest, Launch, Plan},
-    policy::Denial,
-    protocol::{Reply, Request, Trial},
 };
 
-use crate::{
-    api::{About, Certified},
-    channel::misanswered,
-    clock::millis,
-    engine::Core,
-    scheduler::Hold,
-    want::DeviceKey,
-};
+use crate::{channel::misanswered, clock::millis, engine::Core, scheduler::Reservation, want::DeviceKey};
 
 impl Core {
     pub(super) async fn certify(
@@ -38,8 +31,8 @@ impl Core {
             })?;
 
         let (key, session) = (DeviceKey::of(&device), format!("conformance {}", uuid::Uuid::new_v4()));
-        let hold = Hold { session: session.clone(), until: self.now() + PATIENCE };
-        let Some(seat) = self.scheduler().hold(&key, hold) else {
+        let hold = Reservation { session: session.clone(), until: self.now() + TIMEOUT };
+        let Some(assignment) = self.scheduler().hold(&key, hold) else {
             let (status, note) = (device.info.status, device.info.note.map(|note| format!(": {note}")));
             return Err(match status {
                 DeviceStatus::Ready | DeviceStatus::Busy => {
@@ -53,10 +46,10 @@ impl Core {
             });
         };
         let ask = async {
-            let (epoch, _) = self.lease(&seat, Duration::ZERO, "conformance".to_owned()).await?;
-            let (lease, budget_ms) = (seat.lease.clone(), millis(BUDGET));
+            let (epoch, _) = self.lease(&assignment, Duration::ZERO, "conformance".to_owned()).await?;
+            let (lease, budget_ms) = (assignment.lease.clone(), millis(BUDGET));
             let trial = Request::Certify(Box::new(Trial { lease, epoch, plan, grant, budget_ms, is_demo, transcript }));
-            self.connected(&key.node)?.ask(&trial, PATIENCE).await
+            self.connected(&key.node)?.ask(&trial, TIMEOUT).await
         };
         let reply = ask.await;
         self.release(Some(&session), None).await;
@@ -67,6 +60,6 @@ impl Core {
     }
 }
 
-/// A sound device needs a minute. One on which every check waits in vain needs several, and is the one to hear about.
+/// A healthy device needs a minute. A device on which every check times out needs several, and its report matters most.
 const BUDGET: Duration = Duration::from_secs(20 * 60);
-const PATIENCE: Duration = Duration::from_secs(21 * 60);
+const TIMEOUT: Duration = Duration::from_secs(21 * 60);

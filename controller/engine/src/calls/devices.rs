@@ -1,18 +1,18 @@
-//! Calls about devices, and how a request for one becomes definite.
+//! Calls about devices, and how a request is resolved to a device.
 
 use std::sync::Arc;
 
-use tapproof_model::{
+use tapproof_client::api::{About, Capabilities, Device, Extras, Logs, Observed, Powered, Session};
+use tapproof_plan::{Action, DeviceRequest, Plan};
+use tapproof_protocol::{Observation, Reply, Request};
+use tapproof_screen::text::printable;
+use tapproof_types::{
     device::{DeviceStatus, Platform},
     error::{Code, Error},
     ids::AppId,
-    plan::{Action, DeviceRequest, Plan},
-    protocol::{Observation, Reply, Request},
-    text::printable,
 };
 
 use crate::{
-    api::{About, Capabilities, Device, Extras, Logs, Observed, Powered, Session},
     channel::misanswered,
     clock::Moment,
     engine::Core,
@@ -28,23 +28,23 @@ impl Core {
         connected.map(|(key, slot)| shown(&scheduler, key, slot)).collect()
     }
 
-    /// What a plan asks for, made definite.
+    /// Resolves the devices that a plan asks for into a demand.
     pub(crate) async fn demand(
         &self,
         plan: &Plan,
         session: Option<&Session>,
-        patience: Moment,
+        timeout: Moment,
     ) -> Result<Demand, Error> {
         let session = session.map(|session| session.name.clone());
         let mut wants = Vec::new();
         for (name, request) in plan.device_requests() {
-            let launched = plan.steps.iter().find_map(|step| match &step.action {
-                Action::LaunchApp(launch) if step.device.as_deref() == name => launch.app_id.as_ref(),
+            let launched = plan.steps_on(name).find_map(|step| match &step.action {
+                Action::LaunchApp(launch) => launch.app_id.as_ref(),
                 _ => None,
             });
             // A task never comes to the mock without asking for it, not even by way of a hold.
             let usual = self.held_platform(session.as_deref()).filter(|platform| *platform != Platform::Mock);
-            wants.push(self.settle(Want::new(&request), plan.app_on(name).or(launched), usual, patience).await?);
+            wants.push(self.settle(Want::new(&request), plan.app_on(name).or(launched), usual, timeout).await?);
         }
         Ok(Demand { wants, session })
     }
@@ -54,7 +54,7 @@ impl Core {
         want: Want,
         app: Option<&AppId>,
         usual: Option<Platform>,
-        patience: Moment,
+        timeout: Moment,
     ) -> Result<Want, Error> {
         // What a bare id or a missing platform means depends on all that there is.
         let depends_on_fleet = if want.is_vague() {
@@ -63,7 +63,7 @@ impl Core {
             want.id.is_some() && want.node.is_none()
         };
         if depends_on_fleet {
-            self.await_fleet(patience, |_| false).await;
+            self.await_fleet(timeout, |_| false).await;
             self.await_reconnections(|scheduler| scheduler.fleet.settle(want.clone(), app, usual).is_ok()).await;
         }
         self.scheduler().fleet.settle(want, app, usual)
@@ -148,7 +148,8 @@ impl Core {
         let Reply::Observed(observation) = self.ask(&device.node, &look).await? else {
             return Err(misanswered(&device.node));
         };
-        // A look has no grant for the node to check, so the controller's own list of apps is applied here.
+        // A screen read outside a task has no grant for the node to check, so the controller's own list of apps is
+        // applied here.
         let app = observation.screen.app.as_ref().map(|front| &front.app_id);
         if !app.map_or(self.policy.allowed_apps.is_empty() || observation.screen.elements.is_empty(), |app| {
             self.policy.allows_app(app)

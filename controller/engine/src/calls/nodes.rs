@@ -1,15 +1,16 @@
-//! Calls about whom this controller trusts, and the audit log's account of that.
+//! Calls about which nodes this controller trusts, and their entries in the audit log.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
+use tapproof_client::api::{Invitation, InviteRequest, Node, NodeChecks};
 use tapproof_link::{InviteOptions, Notice, PeerStatus, Token};
-use tapproof_model::{
+use tapproof_protocol::{Reply, Request};
+use tapproof_screen::text::quote;
+use tapproof_types::{
     device::Diagnosis,
     error::{Code, Error},
-    protocol::{Reply, Request},
-    text::quote,
 };
 use tokio::{
     sync::broadcast::{self, error::RecvError},
@@ -17,12 +18,10 @@ use tokio::{
 };
 
 use crate::{
-    api::{Invitation, InviteRequest, Node, NodeChecks},
     audit::Entry,
     channel::misanswered,
     engine::Core,
     fleet::{Presence, listing},
-    held,
 };
 
 impl Core {
@@ -89,7 +88,7 @@ impl Core {
 
     pub(super) async fn join(&self, token: &str, name: Option<&str>) -> Result<Node, Error> {
         let peer = self.network.join(&token.parse::<Token>()?, name).await?;
-        let _ = timeout(INVENTORY_PATIENCE, self.await_channel(&peer.name)).await;
+        let _ = timeout(INVENTORY_TIMEOUT, self.await_channel(&peer.name)).await;
         self.node(&peer.name)
     }
 
@@ -111,7 +110,7 @@ impl Core {
     }
 
     pub(crate) async fn listen_as_before(&self) -> Result<(), Error> {
-        let is_listening = !held(&self.listening).is_empty();
+        let is_listening = !self.listening.lock().is_empty();
         match self.network.keyring().last_listening().filter(|_| !is_listening) {
             Some(address) => self.listen_at(address).await.map(drop),
             None => Ok(()),
@@ -119,11 +118,11 @@ impl Core {
     }
 
     async fn listen_at(&self, address: SocketAddr) -> Result<SocketAddr, Error> {
-        if held(&self.listening).contains(&address) {
+        if self.listening.lock().contains(&address) {
             return Ok(address);
         }
         let bound = self.network.listen(address).await?;
-        held(&self.listening).push(bound);
+        self.listening.lock().push(bound);
         Ok(bound)
     }
 
@@ -165,4 +164,4 @@ impl Core {
     }
 }
 
-const INVENTORY_PATIENCE: Duration = Duration::from_secs(30);
+const INVENTORY_TIMEOUT: Duration = Duration::from_secs(30);

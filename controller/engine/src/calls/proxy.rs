@@ -1,19 +1,15 @@
 //! Calls about the nodes' proxies. The nodes keep all the state; this only asks them.
 
 use futures_util::future::join_all;
-use tapproof_model::{
-    device::Diagnosis,
-    error::Error,
-    plan::DeviceRequest,
-    protocol::{Reply, Request},
+use tapproof_client::api::{About, Node, NodeProxy};
+use tapproof_plan::DeviceRequest;
+use tapproof_protocol::{
+    Reply, Request,
     routing::{ProxyOrder, ProxyReport},
 };
+use tapproof_types::{device::Diagnosis, error::Error};
 
-use crate::{
-    api::{About, Node, NodeProxy},
-    channel::misanswered,
-    engine::Core,
-};
+use crate::{channel::misanswered, engine::Core};
 
 impl Core {
     pub(super) async fn order_proxy(&self, node: Option<&str>, order: ProxyOrder) -> Result<Vec<NodeProxy>, Error> {

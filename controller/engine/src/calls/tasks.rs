@@ -3,25 +3,29 @@
 use std::{os::unix::fs::FileExt, sync::Arc, time::Duration};
 
 use data_encoding::BASE64;
-use tapproof_evidence::{Filter, Page, StoreError, TaskRow};
-use tapproof_model::{
-    error::{Code, Error},
+use tapproof_client::{
+    api::{EngineStatus, LOCAL_NODE, Lease, TaskFilter, TaskPage, TaskState, TaskSummary, Turn, Update},
+    socket::{Chunk, LONGEST_WAIT, Seen},
+};
+use tapproof_protocol::{
     event::{Event, Fact},
+    task::{Ruling, TaskRecord},
+};
+use tapproof_screen::text::{fold_case, quote};
+use tapproof_store::{Filter, Page, StoreError, TaskRow};
+use tapproof_types::{
+    error::{Code, Error},
     ids::TaskId,
-    task::{Ruling, Status, TaskRecord},
-    text::{fold_case, quote},
+    status::Status,
 };
 use tokio::time::timeout;
 
 use crate::{
-    api::{EngineStatus, LOCAL_NODE, Lease, TaskFilter, TaskPage, TaskState, TaskSummary, Turn, Update},
     approval::not_waiting,
     authorize::POLICY,
     engine::Core,
-    held,
     live::{Live, View},
-    socket::{Chunk, LONGEST_WAIT, Seen},
-    terms::Mark,
+    options::Mark,
 };
 
 impl Core {
@@ -38,16 +42,16 @@ impl Core {
         }
         let judged = record.events_judged.unwrap_or(usize::MAX).saturating_sub(seen.events);
         let events = self.events(task_id, seen.events).await?;
-        let mut updates: Vec<_> = events.into_iter().take(judged).map(|event| Update::Event(Box::new(event))).collect();
+        let mut updates = in_order(&record, &events[..judged.min(events.len())], seen);
         if updates.len() < EVENTS_AT_ONCE {
             updates.push(Update::Finished(Box::new(record)));
         }
         Ok(updates)
     }
 
-    pub(super) async fn wait(&self, task_id: &TaskId, patience: Duration) -> Result<TaskRecord, Error> {
+    pub(super) async fn wait(&self, task_id: &TaskId, time_limit: Duration) -> Result<TaskRecord, Error> {
         let Some(live) = self.live(task_id) else { return self.task(task_id).await };
-        let _ = timeout(patience.min(LONGEST_WAIT), live.ended()).await;
+        let _ = timeout(time_limit.min(LONGEST_WAIT), live.ended()).await;
         Ok(live.record())
     }
 
@@ -120,7 +124,7 @@ impl Core {
         self.in_store(move |store| store.load(&task_id).and_then(|_| store.events(&task_id))).await
     }
 
-    /// Only what the task's own events name, so an id cannot reach another task's evidence.
+    /// Returns only evidence that the task's own events name, so an id cannot reach another task's evidence.
     pub(super) async fn evidence(&self, task_id: &TaskId, id: &str, offset: u64) -> Result<Chunk, Error> {
         let named = |event: Event| match event.fact {
             Fact::Observed { screen, .. } => Some(("application/json".to_owned(), screen.digest)),
@@ -133,7 +137,7 @@ impl Core {
             return Err(Error::new(Code::InvalidRequest, format!("task {task_id} has no evidence {}", quote(id)))
                 .hint("its result lists the ids under `evidence`"));
         };
-        let read = move |store: &tapproof_evidence::Store| {
+        let read = move |store: &tapproof_store::Store| {
             let path = store.blob_path(&digest);
             let mut piece = Vec::new();
             let read = std::fs::File::open(&path).and_then(|file| {
@@ -157,7 +161,7 @@ impl Core {
         live.until(|view| !matches!(view.record.status, Status::Queued | Status::AwaitingApproval)).await;
         if self.live(task_id).is_none() {
             // It may have ended, and cleared its files, before the mark was made.
-            self.forget_terms(task_id);
+            self.forget_options(task_id);
         } else if let Err(error) = marked {
             let message = format!("the task is being cancelled, but a restart would forget that: {error}");
             return Err(Error { message, ..error });
@@ -194,7 +198,7 @@ impl Core {
     /// The tasks of one hold share its lease, so the store remembers them for as long as it keeps them.
     pub(super) async fn hold_tasks(&self, task_id: &TaskId) -> Result<Vec<TaskId>, Error> {
         let task_id = task_id.clone();
-        let find = move |store: &tapproof_evidence::Store| match store.load(&task_id)?.placements.first() {
+        let find = move |store: &tapproof_store::Store| match store.load(&task_id)?.placements.first() {
             Some(placement) => store.under_lease(&placement.lease),
             None => Ok(vec![task_id]),
         };
@@ -202,7 +206,7 @@ impl Core {
     }
 
     pub(crate) fn status(&self) -> EngineStatus {
-        let mut tasks: Vec<Arc<Live>> = held(&self.tasks).values().cloned().collect();
+        let mut tasks: Vec<Arc<Live>> = self.tasks.lock().values().cloned().collect();
         tasks.sort_by_key(|live| live.order);
         let mut status = EngineStatus::default();
         for live in tasks {
@@ -223,13 +227,13 @@ impl Core {
         }
         status.remote_nodes = self.channels.borrow().keys().filter(|node| *node != LOCAL_NODE).count();
         status.awaited_nodes = self.scheduler().fleet.awaited().map(str::to_owned).collect();
-        status.listening = held(&self.listening).last().map(ToString::to_string);
+        status.listening = self.listening.lock().last().map(ToString::to_string);
         status
     }
 }
 
-/// Judged again, if it has finished.
-pub(super) fn as_it_stands(store: &tapproof_evidence::Store, task_id: &TaskId) -> Result<TaskRecord, StoreError> {
+/// The task's stored record, judged again if the task has finished.
+pub(super) fn as_it_stands(store: &tapproof_store::Store, task_id: &TaskId) -> Result<TaskRecord, StoreError> {
     match store.checked(task_id) {
         Err(StoreError::Unfinished { .. }) => store.load(task_id),
         checked => checked,
@@ -238,17 +242,29 @@ pub(super) fn as_it_stands(store: &tapproof_evidence::Store, task_id: &TaskId) -
 
 /// What a watcher has yet to see, in the order that it happened.
 fn news(view: &View, seen: &Seen) -> Vec<Update> {
-    let events = view.events.get(seen.events..).unwrap_or_default();
+    let events = in_order(&view.record, view.events.get(seen.events..).unwrap_or_default(), seen);
     let mut updates = Vec::new();
     let is_final = view.record.status.is_final();
     let state = Some(TaskState::from(&view.record)).filter(|state| !is_final && Some(state) != seen.state.as_ref());
     updates.extend(view.upload.clone().filter(|upload| Some(upload) != seen.upload.as_ref()).map(Update::Upload));
     updates.extend(state.map(Update::State));
-    updates.extend(events.iter().take(EVENTS_AT_ONCE).map(|event| Update::Event(Box::new(event.clone()))));
-    if is_final && events.len() <= EVENTS_AT_ONCE {
+    let is_all = events.len() < EVENTS_AT_ONCE;
+    updates.extend(events);
+    if is_final && is_all {
         updates.push(Update::Finished(Box::new(view.record.clone())));
     }
     updates
+}
+
+/// The next of the nodes' `unseen` events, with the controller's own among them.
+fn in_order(record: &TaskRecord, unseen: &[Event], seen: &Seen) -> Vec<Update> {
+    let mut own = record.controller_events.iter().skip(seen.controller_events).peekable();
+    let mut events = (seen.events..).zip(unseen).peekable();
+    let next = || match own.next_if(|own| events.peek().is_none_or(|(count, _)| own.after <= *count)) {
+        Some(own) => Some(Update::ControllerEvent(Box::new(own.clone()))),
+        None => events.next().map(|(_, event)| Update::Event(Box::new(event.clone()))),
+    };
+    std::iter::from_fn(next).take(EVENTS_AT_ONCE).collect()
 }
 
 fn mentions(row: &TaskRow, folded: &str) -> bool {

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tapproof_evidence::{Store, StoreError};
-use tapproof_model::{
-    error::{Code, Error},
-    task::{TaskRecord, TaskResult},
-};
+use tapproof_protocol::task::{TaskRecord, TaskResult};
+use tapproof_store::{Store, StoreError};
+use tapproof_types::error::{Code, Error};
 
 use super::Run;
-use crate::{held, terms::Mark};
+use crate::options::Mark;
 
 impl Run {
     pub(super) async fn finish(self, stopped: Option<Error>) {
@@ -18,24 +16,25 @@ impl Run {
         let writing = live.writing.lock().await;
         let mut record = TaskRecord { stopped, waiting_for: None, updated_at: Timestamp::now(), ..live.record() };
         record.trace_uri = url::Url::from_directory_path(core.store.task_dir(task_id)).ok().map(String::from);
-        let has_ended_early = record.stopped.is_some() || (self.segments_sent as usize) < record.spec.spans().len();
-        record.segments_sent = (has_ended_early && !record.placements.is_empty()).then_some(self.segments_sent);
+        record.controller_events.extend(self.progress.iter().flat_map(|progress| progress.unsaved.clone()));
+        record.segments_sent =
+            (record.stopped.is_some() && !record.placements.is_empty()).then_some(self.segments_sent);
 
         let (record, is_saved) = match self.judge_and_save(record.clone()).await {
             Ok(saved) => (saved, true),
             Err(error) => (self.unsaved(record, error).await, false),
         };
         tracing::info!(status = %record.status, "the task has ended");
-        held(&core.metrics).count_finished(&record);
+        core.metrics.lock().count_finished(&record);
         if is_saved {
-            held(&core.tasks).remove(task_id);
+            core.tasks.lock().remove(task_id);
         }
         live.view.send_modify(|view| view.record = record.clone());
         drop(writing);
         if !is_saved {
             self.save_when_possible(record).await;
         }
-        core.forget_terms(task_id);
+        core.forget_options(task_id);
     }
 
     /// The caller holds `writing`.
@@ -47,18 +46,23 @@ impl Run {
         self.core.in_store(save).await
     }
 
-    /// A verdict that cannot be kept is not given. Its watchers still learn what is known of each step.
+    /// A verdict that cannot be saved is not reported. The task's watchers still learn what is known of each step.
     async fn unsaved(&self, mut record: TaskRecord, error: Error) -> TaskRecord {
         tracing::error!("the task's result cannot be stored: {error}");
         record.stopped = Some(Error { code: Code::EvidenceUnavailable, ..error });
         if self.core.mark(&self.task_id, Mark::Ended).await.is_err() {
             // The disk says that the task is unfinished, so a restart would go on with it.
-            record.segments_sent = Some(record.spec.spans().len() as u32);
+            record.segments_sent = Some(u32::MAX);
         }
         let unjudged = record.clone();
         self.core.in_store(move |store| judged(store, unjudged)).await.unwrap_or_else(|_| {
-            let result =
-                tapproof_judge::judge(&record, &self.live.view.borrow().events, &mut |_| None, record.updated_at);
+            let result = tapproof_judge::judge(
+                &record,
+                &self.live.view.borrow().events,
+                &mut |_| None,
+                &|_| None,
+                record.updated_at,
+            );
             with_result(record, result)
         })
     }
@@ -68,7 +72,7 @@ impl Run {
         loop {
             let writing = self.live.writing.lock().await;
             if self.judge_and_save(record.clone()).await.is_ok() {
-                held(&self.core.tasks).remove(&self.task_id);
+                self.core.tasks.lock().remove(&self.task_id);
                 return;
             }
             drop(writing);

@@ -2,45 +2,43 @@
 
 use std::{convert::Infallible, sync::atomic::Ordering, time::Duration};
 
-use tapproof_model::{
-    error::Error,
-    protocol::{Reply, Request, Segment},
-};
+use tapproof_client::api::LOCAL_NODE;
+use tapproof_protocol::{Reply, Request, Segment};
+use tapproof_types::error::Error;
 use tokio::time::sleep;
 
 use super::{Run, cancelled};
 use crate::{
-    api::LOCAL_NODE,
     channel::{Channel, Failure, misanswered, out_of_reach},
     clock::{Moment, TICK},
     settings::QueueSettings,
     want::DeviceKey,
 };
 
-pub(super) struct Errand<'a> {
+pub(super) struct Dispatch<'a> {
     pub(super) number: u32,
     pub(super) key: &'a DeviceKey,
-    /// An error says why it must not be started. It is still followed if the node turns out to have it.
+    /// The segment, or why it must not be started. Even then it is followed if the node turns out to have it.
     pub(super) segment: Result<Segment, Error>,
-    /// The node may have it already.
+    /// Whether the node may have the segment already.
     pub(super) may_be_sent: bool,
 }
 
-/// Why a segment did not come to its seal.
-pub(super) enum Halt {
-    /// The node turned it down, and ran none of it.
+/// Why a segment did not reach its seal.
+pub(super) enum SegmentError {
+    /// The node refused the segment, and ran none of it.
     Refused { segment: u32, key: DeviceKey, error: Error },
-    /// It has not started and never will.
+    /// The segment has not started and never will.
     Withheld(Error),
-    /// It may have run, or be running still.
+    /// The segment may have run, or may still be running.
     GivenUp(Error),
 }
 
-/// How things stand with a segment's node, in awake time.
+/// The times that decide when to give up on a segment's node, counted while the controller is awake.
 #[derive(Default)]
-struct Vigil {
+struct Watchdog {
     away_since: Option<Moment>,
-    /// While the node has not confirmed it.
+    /// When the task was cancelled, for as long as the node has not confirmed the cancel.
     cancelled_at: Option<Moment>,
     /// When an event or a blob last came.
     news_at: Moment,
@@ -50,38 +48,38 @@ struct Vigil {
 
 impl Run {
     /// Returns once the segment is stored up to its seal.
-    pub(super) async fn follow(&self, errand: Errand<'_>) -> Result<(), Halt> {
-        let (number, key) = (errand.number, errand.key);
+    pub(super) async fn follow(&self, dispatch: Dispatch<'_>) -> Result<(), SegmentError> {
+        let (number, key) = (dispatch.number, dispatch.key);
         tokio::select! {
             biased;
             () = self.live.until(|view| view.segments_stored > number || view.fault.is_some()) => {
                 let view = self.live.view.borrow();
-                view.fault.clone().filter(|_| view.segments_stored <= number).map_or(Ok(()), |fault| Err(Halt::GivenUp(fault)))
+                view.fault.clone().filter(|_| view.segments_stored <= number).map_or(Ok(()), |fault| Err(SegmentError::GivenUp(fault)))
             }
-            halt = self.deliver(errand) => Err(halt),
-            error = self.keep_vigil(number, &key.node) => Err(Halt::GivenUp(error)),
+            error = self.deliver(dispatch) => Err(error),
+            error = self.watch_for_node_timeout(number, &key.node) => Err(SegmentError::GivenUp(error)),
             never = self.renew_other_leases(key) => match never {},
         }
     }
 
-    /// Says what there is to say on each link to the node in turn. It returns only if the segment will never run.
-    async fn deliver(&self, mut errand: Errand<'_>) -> Halt {
+    /// Sends the node what it still needs, again on each new link. It returns only if the segment will never run.
+    async fn deliver(&self, mut dispatch: Dispatch<'_>) -> SegmentError {
         let mut is_known = false;
         loop {
-            let next = self.core.await_channel(&errand.key.node);
-            let channel = match (errand.may_be_sent, &errand.segment) {
+            let next = self.core.await_channel(&dispatch.key.node);
+            let channel = match (dispatch.may_be_sent, &dispatch.segment) {
                 (true, _) => next.await,
-                (false, Err(error)) => return Halt::Withheld(error.clone()),
+                (false, Err(error)) => return SegmentError::Withheld(error.clone()),
                 (false, Ok(_)) => tokio::select! {
                     biased;
-                    () = self.live.cancel.cancelled() => return Halt::Withheld(cancelled()),
+                    () = self.cancel.cancelled() => return SegmentError::Withheld(cancelled()),
                     channel = next => channel,
                 },
             };
             if !is_known {
-                match self.hand_over(&channel, &mut errand).await {
+                match self.hand_over(&channel, &mut dispatch).await {
                     Ok(known) => is_known = known,
-                    Err(halt) => return halt,
+                    Err(error) => return error,
                 }
             }
             if !is_known {
@@ -89,7 +87,7 @@ impl Run {
                 continue;
             }
             let cancel = async {
-                self.live.cancel.cancelled().await;
+                self.cancel.cancelled().await;
                 let cancel = Request::Cancel { task_id: self.task_id.clone() };
                 let _ = channel.ask(&cancel, self.core.settings.request_timeout).await;
                 std::future::pending::<()>().await;
@@ -99,16 +97,17 @@ impl Run {
     }
 
     /// Whether the node is now known to have the segment.
-    async fn hand_over(&self, channel: &Channel, errand: &mut Errand<'_>) -> Result<bool, Halt> {
-        let patience = self.core.settings.request_timeout;
-        let unless_known = match &errand.segment {
-            Err(error) => Halt::Withheld(error.clone()),
-            Ok(_) if self.live.cancel.is_cancelled() => Halt::Withheld(cancelled()),
+    async fn hand_over(&self, channel: &Channel, dispatch: &mut Dispatch<'_>) -> Result<bool, SegmentError> {
+        let timeout = self.core.settings.request_timeout;
+        let unless_known = match &dispatch.segment {
+            Err(error) => SegmentError::Withheld(error.clone()),
+            Ok(_) if self.cancel.is_cancelled() => SegmentError::Withheld(cancelled()),
             Ok(segment) => {
-                let was_sent = std::mem::replace(&mut errand.may_be_sent, true);
+                let was_sent = std::mem::replace(&mut dispatch.may_be_sent, true);
                 let segment = Segment { budget_ms: crate::clock::millis(self.time_left()).max(1), ..segment.clone() };
-                let refused = |error| Halt::Refused { segment: errand.number, key: errand.key.clone(), error };
-                match channel.ask(&Request::Run(Box::new(segment)), patience).await {
+                let refused =
+                    |error| SegmentError::Refused { segment: dispatch.number, key: dispatch.key.clone(), error };
+                match channel.ask(&Request::Run(Box::new(segment)), timeout).await {
                     Ok(_) => return Ok(true),
                     Err(Failure::Unanswered(_)) => return Ok(false),
                     // This copy was refused, which says nothing of the one before it.
@@ -117,14 +116,14 @@ impl Run {
                 }
             }
         };
-        match channel.ask(&Request::Recall { task_id: self.task_id.clone(), segment: errand.number }, patience).await {
+        match channel.ask(&Request::Recall { task_id: self.task_id.clone(), segment: dispatch.number }, timeout).await {
             Ok(Reply::Known { known: true }) => Ok(true),
             // A node forgets a segment once it is acknowledged, so events in the store outweigh its word.
-            Ok(Reply::Known { known: false }) if self.has_heard_of(errand.number) => Ok(true),
+            Ok(Reply::Known { known: false }) if self.has_heard_of(dispatch.number) => Ok(true),
             Ok(Reply::Known { known: false }) => Err(unless_known),
-            Ok(_) => Err(Halt::GivenUp(misanswered(channel.node()))),
+            Ok(_) => Err(SegmentError::GivenUp(misanswered(channel.node()))),
             Err(Failure::Refused(error)) => {
-                Err(Halt::GivenUp(Error { code: tapproof_model::error::Code::OutcomeUnknown, ..error }))
+                Err(SegmentError::GivenUp(Error { code: tapproof_types::error::Code::OutcomeUnknown, ..error }))
             }
             Err(Failure::Unanswered(_)) => Ok(false),
         }
@@ -135,24 +134,24 @@ impl Run {
     }
 
     /// Returns when it is time to give up.
-    async fn keep_vigil(&self, number: u32, node: &str) -> Error {
-        let mut vigil =
-            Vigil { deadline: self.deadline.max(self.patience), news_at: self.core.now(), ..Vigil::default() };
+    async fn watch_for_node_timeout(&self, number: u32, node: &str) -> Error {
+        let mut watchdog = Watchdog { news_at: self.core.now(), ..Watchdog::default() };
         let mut events_seen = 0;
         loop {
             sleep(TICK).await;
             let (now, channel) = (self.core.now(), self.core.channel(node));
+            watchdog.deadline = (self.deadline + self.uncharged_time()).max(self.timeout);
             let (events, has_ended) = {
                 let view = self.live.view.borrow();
                 (view.events.len(), view.segments_ended > number)
             };
             let is_receiving = channel.as_ref().is_some_and(|channel| channel.receiving.load(Ordering::Relaxed) > 0);
             if std::mem::replace(&mut events_seen, events) != events || (has_ended && is_receiving) {
-                vigil.news_at = now;
+                watchdog.news_at = now;
             }
-            vigil.away_since = channel.is_none().then(|| vigil.away_since.unwrap_or(now));
-            vigil.cancelled_at =
-                (self.live.cancel.is_cancelled() && !has_ended).then(|| vigil.cancelled_at.unwrap_or(now));
+            watchdog.away_since = channel.is_none().then(|| watchdog.away_since.unwrap_or(now));
+            watchdog.cancelled_at =
+                (self.cancel.is_cancelled() && !has_ended).then(|| watchdog.cancelled_at.unwrap_or(now));
             let is_trusted =
                 || self.core.network.keyring().peers().map_or(true, |peers| peers.iter().any(|peer| peer.name == node));
             if channel.is_none() && node != LOCAL_NODE && !is_trusted() {
@@ -161,7 +160,7 @@ impl Run {
             if channel.is_none() && self.core.is_revoked_by(node) {
                 return out_of_reach(node, "has revoked this controller");
             }
-            if let Some(why) = vigil.reason_to_give_up(now, &self.core.settings) {
+            if let Some(why) = watchdog.reason_to_give_up(now, &self.core.settings) {
                 return out_of_reach(node, &why);
             }
         }
@@ -171,15 +170,15 @@ impl Run {
     async fn renew_other_leases(&self, running: &DeviceKey) -> Infallible {
         loop {
             sleep(RENEW_EVERY).await;
-            for seat in self.seats.iter().filter(|seat| seat.key != *running) {
+            for assignment in self.assignments.iter().filter(|assignment| assignment.key != *running) {
                 // A lease that was lost shows when its next segment is refused.
-                let _ = self.core.lease(seat, self.time_left() + self.hold_time(), self.holder()).await;
+                let _ = self.core.lease(assignment, self.time_left() + self.time_after_steps(), self.holder()).await;
             }
         }
     }
 }
 
-impl Vigil {
+impl Watchdog {
     fn reason_to_give_up(&self, now: Moment, settings: &QueueSettings) -> Option<String> {
         let QueueSettings { node_timeout, cancel_timeout, .. } = *settings;
         match (self.cancelled_at, self.away_since) {
@@ -198,16 +197,16 @@ impl Vigil {
     }
 }
 
-impl From<Error> for Halt {
+impl From<Error> for SegmentError {
     fn from(error: Error) -> Self {
         Self::Withheld(error)
     }
 }
 
-impl From<Halt> for Error {
-    fn from(halt: Halt) -> Self {
-        match halt {
-            Halt::Refused { error, .. } | Halt::Withheld(error) | Halt::GivenUp(error) => error,
+impl From<SegmentError> for Error {
+    fn from(error: SegmentError) -> Self {
+        match error {
+            SegmentError::Refused { error, .. } | SegmentError::Withheld(error) | SegmentError::GivenUp(error) => error,
         }
     }
 }

@@ -4,12 +4,15 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
-use tapproof_model::{
-    error::{Code, Error},
-    plan::Plan,
+use tapproof_plan::{
+    Plan,
     policy::{Denial, Grant},
-    task::{Placement, Ruling, Status},
-    text::printable,
+};
+use tapproof_protocol::task::{Placement, Ruling};
+use tapproof_screen::text::printable;
+use tapproof_types::{
+    error::{Code, Error},
+    status::Status,
 };
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -19,32 +22,32 @@ use crate::{
     authorize::Clearance,
     channel::Failure,
     clock::TICK,
-    scheduler::{Demand, Outlook, Seat},
+    scheduler::{Assignment, Demand, Outlook},
     want::DeviceKey,
 };
 
-/// Why a task has left its line.
+/// Why a task has left its queue.
 enum Departure {
     Seated,
     Boot(DeviceKey),
     /// The kind of device that it would get has changed, so policy must rule again.
     RuleAgain,
-    /// It is still waiting, and devices that turned it down may have recovered since.
+    /// The task is still waiting, and devices that refused it may have recovered since.
     AskAgain,
 }
 
-/// A device that could not be had.
-struct Setback {
+/// A device that could not be leased.
+struct DeviceRefusal {
     key: DeviceKey,
     failure: Failure,
 }
 
 impl Run {
-    pub(super) async fn wait_for_seats(&mut self, demand: &mut Demand) -> Result<Grant, Error> {
+    pub(super) async fn wait_for_assignments(&mut self, demand: &mut Demand) -> Result<Grant, Error> {
         let mut booted = BTreeSet::new();
         loop {
             let clearance = Box::pin(self.get_clearance(demand)).await?;
-            match self.stand_in_line(&clearance.restrict(demand)).await? {
+            match self.wait_in_queue(&clearance.restrict(demand)).await? {
                 Departure::Seated => return Ok(clearance.grant),
                 Departure::RuleAgain => {}
                 Departure::AskAgain => {
@@ -72,7 +75,7 @@ impl Run {
             let writing = self.live.writing.lock().await;
             let mut record = self.live.record();
             let was_waiting = record.status == Status::AwaitingApproval;
-            let ruled = self.core.rule(&mut record, demand, self.terms.wait_for_approval);
+            let ruled = self.core.rule(&mut record, demand, self.options.wait_for_approval);
             if record.status == Status::AwaitingApproval && !was_waiting {
                 self.live.save(&self.core, record.clone()).await?;
             } else {
@@ -81,7 +84,7 @@ impl Run {
             drop(writing);
             match ruled {
                 Ok(clearance) => return Ok(clearance),
-                Err(Denial::NeedsApproval { .. }) if self.terms.wait_for_approval => self.await_answer().await?,
+                Err(Denial::NeedsApproval { .. }) if self.options.wait_for_approval => self.await_answer().await?,
                 Err(denial) => {
                     // A person's denial went on record when it was made.
                     if let Some(decision) = record.decisions.last().filter(|last| last.by == crate::authorize::POLICY) {
@@ -94,22 +97,22 @@ impl Run {
     }
 
     async fn await_answer(&self) -> Result<(), Error> {
-        let patience = self.core.settings.approval_timeout;
+        let time_limit = self.core.settings.approval_timeout;
         let is_answered = |view: &crate::live::View| view.record.status != Status::AwaitingApproval;
-        let answer = self.live.cancel.run_until_cancelled(timeout(patience, self.live.until(is_answered)));
+        let answer = self.live.cancel.run_until_cancelled(timeout(time_limit, self.live.until(is_answered)));
         if answer.await.ok_or_else(cancelled)?.is_ok() {
             return Ok(());
         }
-        let verb = format!("not approved within {patience:?}");
+        let verb = format!("not approved within {time_limit:?}");
         match self.core.decide(&self.live, Ruling::Denied, "timeout", &verb).await {
             Err(error) if !is_answered(&self.live.view.borrow()) => Err(error),
             _ => Ok(()),
         }
     }
 
-    async fn stand_in_line(&mut self, demand: &Demand) -> Result<Departure, Error> {
+    async fn wait_in_queue(&mut self, demand: &Demand) -> Result<Departure, Error> {
         let (core, live) = (&self.core, &self.live);
-        let fleet = core.await_fleet(self.patience, |scheduler| scheduler.could_meet(demand));
+        let fleet = core.await_fleet(self.timeout, |scheduler| scheduler.could_meet(demand));
         live.cancel.run_until_cancelled(fleet).await.ok_or_else(cancelled)?;
 
         let holds = !self.hold_time().is_zero();
@@ -118,15 +121,15 @@ impl Run {
         let turn = loop {
             let outlook = ticket.outlook.borrow_and_update().clone();
             match outlook {
-                _ if !ticket.seats.is_empty() => break Ok(Departure::Seated),
+                _ if !ticket.assignments.is_empty() => break Ok(Departure::Seated),
                 Outlook::Next => {}
-                Outlook::Wait(_) if self.terms.no_wait => break Err(core.scheduler().explain_busy(demand)),
+                Outlook::Wait(_) if self.options.no_wait => break Err(core.scheduler().explain_busy(demand)),
                 Outlook::Wait(what) => live.waits_for(what),
-                Outlook::Reconnecting { absence, .. } if self.terms.no_wait => {
+                Outlook::Reconnecting { absence, .. } if self.options.no_wait => {
                     break Err(self.refusal.clone().unwrap_or(absence));
                 }
                 Outlook::Reconnecting { nodes, .. } => live.waits_for(format!("{nodes} to reconnect")),
-                Outlook::Never(error) if self.terms.wait_for_nodes => {
+                Outlook::Never(error) if self.options.wait_for_nodes => {
                     live.waits_for(format!("a node to join: {error}"))
                 }
                 Outlook::Never(error) => break Err(self.refusal.clone().unwrap_or(error)),
@@ -136,8 +139,8 @@ impl Run {
             tokio::select! {
                 biased;
                 () = live.cancel.cancelled() => break Err(cancelled()),
-                Ok(seats) = &mut ticket.seats => {
-                    self.seats = seats;
+                Ok(assignments) = &mut ticket.assignments => {
+                    self.assignments = assignments;
                     return Ok(Departure::Seated);
                 }
                 _ = ticket.outlook.changed() => {}
@@ -145,14 +148,14 @@ impl Run {
             }
         };
         core.scheduler().withdraw(demand, live.order);
-        ticket.seats.try_recv().map_or(turn, |seats| {
-            self.seats = seats;
+        ticket.assignments.try_recv().map_or(turn, |assignments| {
+            self.assignments = assignments;
             Ok(Departure::Seated)
         })
     }
 
-    /// Leases every seat and saves the task as running, or gives them all back and says `false`.
-    pub(super) async fn take_seats(&mut self, demand: &mut Demand, grant: Grant) -> Result<bool, Error> {
+    /// Leases every device and saves the task as running, or releases them all and returns `false`.
+    pub(super) async fn take_assignments(&mut self, demand: &mut Demand, grant: Grant) -> Result<bool, Error> {
         let plan = self.live.record().spec;
         if !self.hold_time().is_zero() {
             self.core.save_holds().await;
@@ -161,11 +164,11 @@ impl Run {
             return Err(cancelled());
         }
         let leased = self.live.cancel.run_until_cancelled(self.lease_all(&plan)).await.ok_or_else(cancelled)?;
-        let Setback { key, failure } = match leased {
+        let DeviceRefusal { key, failure } = match leased {
             Err(setback) => setback,
             Ok(placements) => {
                 self.deadline = self.core.now() + Duration::from_millis(plan.budgets.max_duration_ms);
-                let start = |record: &mut tapproof_model::task::TaskRecord| {
+                let start = |record: &mut tapproof_protocol::task::TaskRecord| {
                     (record.status, record.waiting_for, record.started_at) =
                         (Status::Running, None, Some(Timestamp::now()));
                     (record.grant, record.placements) = (Some(grant), placements);
@@ -175,7 +178,7 @@ impl Run {
             }
         };
         let is_connected = self.core.channel(&key.node).is_some_and(|channel| !channel.link.is_closed());
-        self.core.give_back(std::mem::take(&mut self.seats)).await;
+        self.core.give_back(std::mem::take(&mut self.assignments)).await;
         match failure {
             Failure::Refused(error) if error.code == Code::DeviceBusy => {}
             Failure::Unanswered(_) if !is_connected => sleep(TICK / 10).await,
@@ -185,25 +188,25 @@ impl Run {
     }
 
     /// Builds go first, so that an upload uses up neither the task's budget nor another controller's turn.
-    async fn lease_all(&self, plan: &Plan) -> Result<Vec<Placement>, Setback> {
+    async fn lease_all(&self, plan: &Plan) -> Result<Vec<Placement>, DeviceRefusal> {
         let names = plan.device_requests().into_iter().map(|(name, _)| name);
-        let mut seats: Vec<(_, &Seat)> = names.zip(&self.seats).collect();
+        let mut assignments: Vec<(_, &Assignment)> = names.zip(&self.assignments).collect();
         // Every controller takes devices in one order, and keeps none while it waits for another.
-        seats.sort_by_key(|(_, seat)| &seat.key);
-        let setback = |seat: &Seat, failure| Setback { key: seat.key.clone(), failure };
-        for &(name, seat) in &seats {
-            let sent = self.core.send_builds(&self.live, plan, name, &seat.key.node).await;
-            sent.map_err(|failure| setback(seat, failure))?;
+        assignments.sort_by_key(|(_, assignment)| &assignment.key);
+        let setback = |assignment: &Assignment, failure| DeviceRefusal { key: assignment.key.clone(), failure };
+        for &(name, assignment) in &assignments {
+            let sent = self.core.send_builds(&self.live, plan, name, &assignment.key.node).await;
+            sent.map_err(|failure| setback(assignment, failure))?;
         }
         // A lease does not run out under a segment, so one that ends with its only segment needs no more.
-        let outlasts = plan.spans().len() > 1 || !self.hold_time().is_zero();
+        let outlasts = !plan.is_one_segment() || !self.hold_time().is_zero();
         let budget = Duration::from_millis(plan.budgets.max_duration_ms);
-        let cover = if outlasts { budget + self.hold_time() } else { Duration::ZERO };
+        let cover = if outlasts { budget + self.time_after_steps() } else { Duration::ZERO };
         let mut placements = Vec::new();
-        for (name, seat) in seats {
-            let leased = self.core.lease(seat, cover, self.holder()).await;
-            let (epoch, device) = leased.map_err(|failure| setback(seat, failure))?;
-            let (name, node, lease) = (name.map(str::to_owned), seat.key.node.clone(), seat.lease.clone());
+        for (name, assignment) in assignments {
+            let leased = self.core.lease(assignment, cover, self.holder()).await;
+            let (epoch, device) = leased.map_err(|failure| setback(assignment, failure))?;
+            let (name, node, lease) = (name.map(str::to_owned), assignment.key.node.clone(), assignment.lease.clone());
             placements.push(Placement { name, node, device, lease, epoch });
         }
         placements.sort_by(|a, b| a.name.cmp(&b.name));
@@ -212,18 +215,18 @@ impl Run {
 
     /// Queues again after a node has said that it ran nothing.
     pub(super) async fn move_on(&mut self, demand: &mut Demand, key: DeviceKey, error: Error) -> Result<(), Error> {
-        self.core.give_back(std::mem::take(&mut self.seats)).await;
+        self.core.give_back(std::mem::take(&mut self.assignments)).await;
         self.avoid(demand, key, error);
-        let requeue = |record: &mut tapproof_model::task::TaskRecord| {
+        let requeue = |record: &mut tapproof_protocol::task::TaskRecord| {
             (record.status, record.started_at, record.grant) = (Status::Queued, None, None);
             record.placements.clear();
         };
         self.live.change(&self.core, requeue).await
     }
 
-    /// Leaves the demand avoiding just the devices that its caller named.
+    /// Resets the demand to avoid only the devices that the task's caller named.
     pub(super) fn keep_off(&self, demand: &mut Demand) {
-        let named: BTreeSet<_> = self.terms.avoid.iter().filter_map(|name| DeviceKey::named(name)).collect();
+        let named: BTreeSet<_> = self.options.avoid.iter().filter_map(|name| DeviceKey::named(name)).collect();
         demand.wants.iter_mut().for_each(|want| want.avoid.clone_from(&named));
     }
 
@@ -235,7 +238,7 @@ impl Run {
 
     /// What other controllers are told when they find the device busy.
     pub(super) fn holder(&self) -> String {
-        match self.terms.session.as_ref().filter(|session| session.hold_ms > 0) {
+        match self.options.session.as_ref().filter(|session| session.hold_ms > 0) {
             Some(session) => session.name.clone(),
             None => format!("task {}", self.task_id),
         }

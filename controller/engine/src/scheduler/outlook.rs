@@ -1,9 +1,9 @@
 //! What a waiting task is waiting for, and whether waiting can help at all.
 
-use tapproof_model::{
+use tapproof_screen::text::{printable, quote};
+use tapproof_types::{
     device::DeviceStatus,
     error::{Code, Error},
-    text::{printable, quote},
 };
 
 use super::{Claim, Demand, Scheduler};
@@ -14,17 +14,17 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Outlook {
-    /// It has only just joined its line.
+    /// The task has only just joined its queue.
     Next,
-    /// Worded so that it does not change with every task that finishes ahead.
+    /// What the task waits for, worded so that it does not change with every task that finishes ahead.
     Wait(String),
-    /// A device that it names must be started first.
+    /// A device that the task names must be started first.
     Boot(DeviceKey),
-    /// It could run if it were allowed on a physical device.
+    /// The task could run if it were allowed on a physical device.
     OnlyPhysical,
-    /// No known device can meet it, but these paired nodes have yet to reconnect since the daemon started.
+    /// No known device can meet the demand, but these paired nodes have yet to reconnect since the daemon started.
     Reconnecting { nodes: String, absence: Error },
-    /// No known device can meet it.
+    /// No known device can meet the demand.
     Never(Error),
 }
 
@@ -60,7 +60,7 @@ impl Scheduler {
         Outlook::Reconnecting { nodes: listing(awaited.into_iter()), absence }
     }
 
-    /// Whether waiting would get it its devices.
+    /// Whether waiting would get this demand its devices.
     pub(crate) fn could_meet(&self, demand: &Demand) -> bool {
         self.first_unmet(&demand.wants).is_none()
     }

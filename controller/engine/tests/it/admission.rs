@@ -1,15 +1,15 @@
 //! What is let in, what is refused, and what a caller then sees.
 
 use serde_json::json;
-use tapproof_engine::{
+use tapproof_client::{
+    Client,
     api::{Submission, TaskFilter, Update},
-    client::Client,
 };
-use tapproof_model::{
+use tapproof_plan::secret::Secrets;
+use tapproof_protocol::Request;
+use tapproof_types::{
     error::{Code, Error},
-    protocol::Request,
-    secret::Secrets,
-    task::Status,
+    status::Status,
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -41,7 +41,7 @@ async fn a_watch_gives_every_event_once_whether_it_starts_early_or_late() {
             match watch.next().await.unwrap() {
                 Update::Event(event) => events.push(*event),
                 Update::State(state) => states.push(state.status),
-                Update::Upload(_) => {}
+                Update::Upload(_) | Update::ControllerEvent(_) => {}
                 Update::Finished(record) => break record,
             }
         };
@@ -80,7 +80,7 @@ async fn a_repeated_key_does_not_bring_back_a_verdict_that_was_edited() {
 #[tokio::test(start_paused = true)]
 async fn a_submission_that_is_repeated_on_the_socket_runs_once_and_garbage_is_answered() {
     let (lab, node) = Lab::with(&[emulator("a")]).await;
-    let call = json!({"id": 1, "body": {"submit": {"task_id": "same", "submission": lab.any()}}});
+    let call = json!({"id": 1, "body": {"submit": {"task_id": "same", "submission": lab.any(), "reply": null}}});
     let unknown = json!({"id": 2, "body": {"dance": {}}});
     for (line, wanted) in
         [(&call, "\"task_id\":\"same\""), (&call, "\"task_id\":\"same\""), (&unknown, "invalid_request")]
@@ -99,12 +99,12 @@ async fn a_submission_that_is_repeated_on_the_socket_runs_once_and_garbage_is_an
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_step_on_no_device_of_the_plan_and_a_plan_that_has_already_grown_are_refused() {
+async fn a_step_on_no_device_of_the_plan_and_a_planned_task_with_moves_in_its_plan_are_refused() {
     let (lab, node) = Lab::with(&[emulator("a")]).await;
-    let (mut astray, mut grown) = (lab.any(), lab.any());
+    let (mut astray, mut moved) = (lab.any(), lab.any());
     astray.plan.steps[0].device = Some("bob".into());
-    grown.plan.given_steps = Some(0);
-    for (submission, words) in [(astray, "step 1 names none"), (grown, "starts with its given steps")] {
+    moved.plan.given_steps = Some(0);
+    for (submission, words) in [(astray, "step 1 names none"), (moved, "starts from its given steps")] {
         let refusal = lab.client.submit(submission).await.unwrap_err();
         assert!(refusal.message.contains(words), "{refusal}");
     }
@@ -164,9 +164,9 @@ async fn tasks_are_listed_newest_first_a_page_at_a_time() {
 #[tokio::test(start_paused = true)]
 async fn a_submission_names_its_task_only_if_it_may_have_reached_the_daemon() {
     let (lab, _node) = Lab::with(&[emulator("a")]).await;
-    let hung_up = std::sync::Mutex::new(Some(tokio::io::duplex(64).0));
+    let hung_up = parking_lot::Mutex::new(Some(tokio::io::duplex(64).0));
     let client = Client::new(move || {
-        std::future::ready(hung_up.lock().unwrap().take().ok_or_else(|| Error::new(Code::Internal, "no daemon")))
+        std::future::ready(hung_up.lock().take().ok_or_else(|| Error::new(Code::Internal, "no daemon")))
     });
     let doubt = client.submit(lab.any()).await.unwrap_err();
     let task_id = doubt.details.as_ref().unwrap()["task_id"].as_str().unwrap();

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tapproof_engine::api::Submission;
+use tapproof_client::api::Submission;
 use tapproof_mock::{Fault, MockProvider, MockSettings};
-use tapproof_model::{
-    error::Code,
+use tapproof_plan::DeviceRequest;
+use tapproof_protocol::{
     event::Fact,
-    plan::DeviceRequest,
-    task::{EvidenceKind, Status, StepStatus},
+    task::{EvidenceKind, StepStatus},
 };
+use tapproof_types::{error::Code, status::Status};
 use tokio::time::sleep;
 
 use crate::lab::{Lab, assert_ended, assert_verified, session, step_statuses, until};
@@ -150,7 +150,7 @@ async fn a_plan_that_stops_on_one_device_keeps_the_logs_and_video_of_the_other()
     assert_ended(&cancelled, Status::Cancelled, Code::Cancelled, "was cancelled");
 
     for record in [failed, cancelled] {
-        let kinds = |event: tapproof_model::event::Event| match event.fact {
+        let kinds = |event: tapproof_protocol::event::Event| match event.fact {
             Fact::Evidence { kind, .. } if event.segment > 1 => Some(kind),
             _ => None,
         };

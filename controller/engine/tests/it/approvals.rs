@@ -1,13 +1,13 @@
 //! Policy, and the operator's say.
 
 use serde_json::json;
-use tapproof_engine::api::Submission;
-use tapproof_model::{
+use tapproof_client::api::Submission;
+use tapproof_plan::{DeviceRequest, policy::Risk};
+use tapproof_protocol::task::Ruling;
+use tapproof_types::{
     device::{DeviceInfo, DeviceKind},
     error::Code,
-    plan::DeviceRequest,
-    policy::Risk,
-    task::{Ruling, Status},
+    status::Status,
 };
 
 use crate::lab::{Lab, assert_ended, assert_verified, emulator};

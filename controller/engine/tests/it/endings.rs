@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tapproof_model::{error::Code, task::Status};
+use tapproof_types::{error::Code, status::Status};
 use tokio::time::{Instant, advance, sleep};
 
 use crate::lab::{Lab, assert_ended, assert_verified, emulator, until};

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tapproof_model::{
-    error::{Code, Error},
+use tapproof_protocol::{
     event::Fact,
-    task::{EvidenceKind, Status, StepStatus},
+    task::{EvidenceKind, StepStatus},
+};
+use tapproof_types::{
+    error::{Code, Error},
+    status::Status,
 };
 use tokio::time::sleep;
 

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tapproof_engine::api::Submission;
-use tapproof_model::{error::Code, plan::DeviceRequest, task::Status};
+use tapproof_client::api::Submission;
+use tapproof_plan::DeviceRequest;
+use tapproof_types::{error::Code, status::Status};
 use tokio::time::{Instant, sleep};
 
 use crate::lab::{Lab, assert_ended, assert_verified, emulator, session};

@@ -3,31 +3,35 @@
 use std::{
     net::{IpAddr, SocketAddr},
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tapproof_agent::NodeOptions;
-use tapproof_config::{Home, Settings};
-use tapproof_engine::{
-    Engine,
+use tapproof_client::{
+    Client,
     api::{InviteRequest, Session, Submission, Update},
-    client::Client,
-    files::LocalFiles,
 };
-use tapproof_evidence::Store;
+use tapproof_config::{Home, Settings};
+use tapproof_driver::Provider;
+use tapproof_engine::Engine;
 use tapproof_link::{
     Keyring, LinkSettings, Links, Network, Role,
     sim::{Conditions, SimNetwork},
 };
-use tapproof_mock::MockProvider;
-use tapproof_model::{
+use tapproof_loader::{Limits, Options, files::LocalFiles};
+use tapproof_protocol::{
+    Inventory,
+    task::{StepStatus, TaskRecord},
+};
+use tapproof_store::Store;
+use tapproof_types::{
     device::DeviceInfo,
     error::{Code, Error},
     ids::TaskId,
-    source::{self, Limits, Options},
-    task::{Status, StepStatus, TaskRecord},
+    status::Status,
 };
 use tempfile::TempDir;
 use tokio::{
@@ -35,13 +39,14 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::node::Node;
+use crate::{node::Node, server::Server};
 
 pub(crate) struct Lab {
     pub(crate) client: Client,
     pub(crate) store: Store,
     pub(crate) home: Home,
     pub(crate) files: LocalFiles,
+    pub(crate) server: Arc<Server>,
     engine: Arc<Mutex<Option<Engine>>>,
     net: SimNetwork,
     hosts: Vec<String>,
@@ -66,7 +71,8 @@ impl Lab {
             move || connect(engine.clone())
         });
         let files = LocalFiles::within(&Limits::default(), &[folder.path().to_owned()]);
-        let mut lab = Self { client, store, home, files, engine, net, hosts: vec!["controller".into()], folder };
+        let (server, hosts) = (Arc::default(), vec!["controller".into()]);
+        let mut lab = Self { client, store, home, files, server, engine, net, hosts, folder };
         lab.start().await;
         lab.client.listen(&address(0).to_string()).await.unwrap();
         let node = lab.add_node("rack", devices).await;
@@ -81,7 +87,11 @@ impl Lab {
     }
 
     /// A real agent that lends these phones. Under a name that is already paired, it is that agent started again.
-    pub(crate) async fn add_agent(&mut self, name: &str, phones: &MockProvider) -> tapproof_agent::Node {
+    pub(crate) async fn add_agent(
+        &mut self,
+        name: &str,
+        phones: &(impl Provider + Clone + 'static),
+    ) -> tapproof_agent::Node {
         let (network, links) = self.network(name, Role::Node);
         let settings = Settings::load(&self.home, &[]).unwrap();
         let vision = tapproof_agent::Vision::new(&settings.section("vision").unwrap()).unwrap();
@@ -112,19 +122,27 @@ impl Lab {
     /// The store stays open: what a kill does to it is the store's own concern.
     pub(crate) async fn kill(&self) {
         self.net.unplug(address(0));
-        let engine = self.engine.lock().unwrap().take().unwrap();
+        let engine = self.engine.lock().take().unwrap();
         engine.stop().await;
     }
 
     pub(crate) async fn start(&mut self) {
+        self.start_with(Inventory::default()).await;
+    }
+
+    /// Returns the daemon's own node, which has this to tell at first.
+    pub(crate) async fn start_with(&mut self, inventory: Inventory) -> Node {
         let (network, links) = self.network("controller", Role::Controller);
         let (local, local_links) = self.network("local", Role::Node);
-        Node::start(local.clone(), local_links, Vec::new());
+        let node = Node::start(local.clone(), local_links, Vec::new());
+        node.state().inventory = inventory;
         let settings = Settings::load(&self.home, &[]).unwrap();
-        let engine = Engine::start(&self.home, &settings, network.clone(), links, self.store.clone()).await.unwrap();
+        let (store, server) = (self.store.clone(), self.server.clone());
+        let engine = Engine::start(&self.home, &settings, network.clone(), links, store, server).await.unwrap();
         Network::pair_local(&network, &local).await.unwrap();
         engine.resume_listening().await;
-        *self.engine.lock().unwrap() = Some(engine);
+        *self.engine.lock() = Some(engine);
+        node
     }
 
     pub(crate) async fn restart(&mut self) {
@@ -133,7 +151,7 @@ impl Lab {
     }
 
     pub(crate) fn engine(&self) -> Engine {
-        self.engine.lock().unwrap().clone().unwrap()
+        self.engine.lock().clone().unwrap()
     }
 
     pub(crate) fn cut(&self, node: &str) {
@@ -161,7 +179,7 @@ impl Lab {
         plan["success_criteria"] = json!([{"text_present": "Welcome"}]);
         plan.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
         plan.as_object_mut().unwrap().retain(|_, value| !value.is_null());
-        let plan = source::load_value(&plan, &Options::default(), &self.files).unwrap();
+        let plan = tapproof_loader::load_value(&plan, &Options::default(), &self.files).unwrap();
         Submission { builds: self.files.builds_of(&plan), plan, caller: "test".into(), ..Submission::default() }
     }
 
@@ -194,7 +212,7 @@ impl Lab {
 
     /// Also checks that the stored evidence gives the same verdict.
     pub(crate) async fn end_of(&self, task_id: &TaskId) -> TaskRecord {
-        let record = self.client.wait(task_id, Some(PATIENCE)).await.unwrap();
+        let record = self.client.wait(task_id, Some(TIMEOUT)).await.unwrap();
         assert_eq!(self.store.checked(task_id).unwrap(), record);
         record
     }
@@ -202,7 +220,7 @@ impl Lab {
     /// Returns once the task's first event is stored.
     pub(crate) async fn started(&self, task_id: &TaskId) {
         let mut watch = self.client.watch(task_id);
-        while !matches!(timeout(PATIENCE, watch.next()).await.unwrap().unwrap(), Update::Event(_)) {}
+        while !matches!(timeout(TIMEOUT, watch.next()).await.unwrap().unwrap(), Update::Event(_)) {}
     }
 
     pub(crate) async fn waiting_for(&self, task_id: &TaskId) -> String {
@@ -233,7 +251,7 @@ impl Lab {
 /// As the CLI's connector does, it waits for a daemon that is starting.
 pub(crate) async fn connect(engine: Arc<Mutex<Option<Engine>>>) -> Result<tokio::io::DuplexStream, Error> {
     loop {
-        if let Some(engine) = { engine.lock().unwrap().clone() } {
+        if let Some(engine) = { engine.lock().clone() } {
             let (near, far) = tokio::io::duplex(1 << 16);
             tokio::spawn(async move { engine.serve(far).await });
             return Ok(near);
@@ -264,7 +282,7 @@ pub(crate) async fn until(mut is_so: impl FnMut() -> bool) {
             sleep(Duration::from_millis(50)).await;
         }
     };
-    timeout(PATIENCE, wait).await.unwrap();
+    timeout(TIMEOUT, wait).await.unwrap();
 }
 
 /// Returns `NODE/ID` of its first device.
@@ -294,4 +312,4 @@ fn address(host: usize) -> SocketAddr {
 }
 
 /// Of paused time.
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);

@@ -2,20 +2,26 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex, MutexGuard},
+    sync::Arc,
     time::Duration,
 };
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use tapproof_link::{Keyring, Link, Links, Message, Network};
-use tapproof_model::{
+use tapproof_plan::{
+    Action,
+    cursor::{Cursor, Next, Runner},
+};
+use tapproof_protocol::{
+    Inventory, Observation, Reply, Request, Segment,
+    event::{Chain, Fact, Span, seal_message},
+    task::{EvidenceKind, StepStatus},
+};
+use tapproof_types::{
     device::{Capability, DeviceInfo, DeviceStatus, Diagnosis},
     error::{Code, Error},
-    event::{Blob, Chain, Fact, seal_message},
-    ids::{DeviceId, Digest, Epoch, LeaseId, TaskId},
-    plan::Action,
-    protocol::{Inventory, Observation, Reply, Request, Segment},
-    task::{EvidenceKind, StepStatus},
+    ids::{Blob, DeviceId, Digest, Epoch, LeaseId, TaskId},
 };
 use tokio::time::{interval, sleep};
 
@@ -50,6 +56,8 @@ pub(crate) struct State {
     pub(crate) spool: Vec<Spooled>,
     blobs: BTreeMap<Digest, Vec<u8>>,
     running: Vec<(Segment, Chain)>,
+    /// Where each task stands on each of its leases.
+    cursors: BTreeMap<(TaskId, LeaseId), Cursor>,
     cancelled: BTreeSet<TaskId>,
 }
 
@@ -77,7 +85,7 @@ impl Node {
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap()
+        self.state.lock()
     }
 
     /// Sends a line as if it were one of its own events.
@@ -188,7 +196,8 @@ impl State {
                 self.cancelled.insert(task_id);
                 Reply::Done {}
             }
-            Request::OfferBuilds { digests } => {
+            Request::SavedStates { .. } => return None,
+            Request::OfferBuilds { digests } | Request::OfferAttachments { digests, .. } => {
                 Reply::Missing { digests: digests.into_iter().filter(|digest| !self.builds.contains(digest)).collect() }
             }
             Request::Observe { .. } => {
@@ -215,9 +224,13 @@ impl State {
         let mut chain = Chain::new(segment.task_id.clone(), segment.number);
         let id = self.leases[&segment.lease].clone();
         let device = Box::new(self.device(id.as_str()).clone());
-        let (plan_digest, span, epoch) = (segment.plan.digest(), segment.span.clone(), segment.epoch);
-        self.emit(&mut chain, Fact::SegmentStarted { plan_digest, span, device, epoch });
-        self.ran.extend(segment.stop.is_none().then(|| segment.clone()));
+        let (plan_digest, epoch) = (segment.plan.digest(), segment.epoch);
+        let span = Span { device: segment.device.clone(), steps: None };
+        segment.journal.iter().for_each(|fact| fact.steer(self.cursor(&segment)).unwrap());
+        self.record(&segment, &mut chain, Fact::SegmentStarted { plan_digest, span, device, epoch });
+        if !self.cursor(&segment).is_in_teardown() {
+            self.ran.push(segment.clone());
+        }
         self.running.push((segment, chain));
         Reply::Done {}
     }
@@ -225,8 +238,8 @@ impl State {
     fn work(&mut self, keyring: &Keyring) {
         for (segment, mut chain) in std::mem::take(&mut self.running) {
             let is_cancelled = self.cancelled.contains(&segment.task_id);
-            let lacks_build = segment.plan.builds().any(|build| !self.builds.contains(&build.digest));
-            let is_over = is_cancelled || segment.stop.is_some();
+            let lacks_build = segment.plan.files().iter().any(|build| !self.builds.contains(&build.digest));
+            let is_over = is_cancelled || self.cursor(&segment).is_in_teardown();
             if (self.stalls || lacks_build) && !is_over {
                 self.running.push((segment, chain));
                 continue;
@@ -234,12 +247,11 @@ impl State {
             if !is_over {
                 self.perform(&segment, &mut chain);
             }
-            if segment.release {
+            let stop = is_cancelled.then(|| Error::new(Code::Cancelled, "the task was cancelled"));
+            self.record(&segment, &mut chain, Fact::SegmentFinished { stop: stop.or(self.stops_with.clone()) });
+            if segment.release && !self.cursor(&segment).needs(&segment.device) {
                 self.leases.remove(&segment.lease);
             }
-            let stop = is_cancelled.then(|| Error::new(Code::Cancelled, "the task was cancelled"));
-            let stop = segment.stop.clone().or(stop).or(self.stops_with.clone());
-            self.emit(&mut chain, Fact::SegmentFinished { stop });
             let keyring = self.seals_with.as_ref().unwrap_or(keyring);
             let (key, signature) = (keyring.public_key(), keyring.sign(&seal_message(chain.head().unwrap())));
             self.emit(&mut chain, Fact::Sealed { key, signature });
@@ -248,20 +260,21 @@ impl State {
 
     /// Its plans have no input, so a step is done by saying so.
     fn perform(&mut self, segment: &Segment, chain: &mut Chain) {
-        for index in segment.span.steps.clone() {
-            self.emit(chain, Fact::StepStarted { index });
-            if let Action::Capture { name, .. } = &segment.plan.steps[index].action {
-                self.look(chain);
-                self.emit(chain, Fact::Captured { name: name.clone(), value: "Welcome".into() });
+        while let Next::Step(path, runner) = self.cursor(segment).next()
+            && runner == Runner::Device(segment.device.clone())
+        {
+            let index = self.cursor(segment).runs().len();
+            self.record(segment, chain, Fact::StepStarted { index, path: None });
+            if let Action::Capture { name, .. } = &segment.plan.step_at(&path, &[]).unwrap().action {
+                self.read(chain);
+                self.record(segment, chain, Fact::Captured { name: name.clone(), value: "Welcome".into() });
             }
-            self.emit(
-                chain,
-                Fact::StepFinished { index, status: StepStatus::Executed, message: String::new(), attempts: 1 },
-            );
+            let (status, message) = (StepStatus::Executed, String::new());
+            self.record(segment, chain, Fact::StepFinished { index, status, message, attempts: 1 });
         }
-        if segment.span.closing {
-            self.emit(chain, Fact::Verifying {});
-            self.look(chain);
+        if self.cursor(segment).next() == Next::Verify(segment.device.clone()) {
+            self.record(segment, chain, Fact::Verifying {});
+            self.read(chain);
         }
         if let Some(video) = self.video.clone() {
             let blob = self.keep(video);
@@ -279,15 +292,25 @@ impl State {
         }
     }
 
-    fn look(&mut self, chain: &mut Chain) {
+    fn read(&mut self, chain: &mut Chain) {
         let screen = self.keep(screen().to_string().into_bytes());
-        self.emit(chain, Fact::Observed { look: 1, requested_ms: chain.seq() + 1, screen });
+        self.emit(chain, Fact::Observed { number: 1, requested_ms: chain.seq() + 1, screen });
     }
 
     fn keep(&mut self, content: Vec<u8>) -> Blob {
         let blob = Blob::of(&content);
         self.blobs.insert(blob.digest.clone(), content);
         blob
+    }
+
+    fn cursor(&mut self, Segment { task_id, lease, plan, .. }: &Segment) -> &mut Cursor {
+        let new = || Cursor::new(Arc::new(plan.clone()), task_id);
+        self.cursors.entry((task_id.clone(), lease.clone())).or_insert_with(new)
+    }
+
+    fn record(&mut self, segment: &Segment, chain: &mut Chain, fact: Fact) {
+        fact.steer(self.cursor(segment)).unwrap();
+        self.emit(chain, fact);
     }
 
     fn emit(&mut self, chain: &mut Chain, fact: Fact) {

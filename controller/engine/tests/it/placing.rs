@@ -1,12 +1,13 @@
 //! Which device a task gets, and what happens while it has none.
 
 use serde_json::json;
-use tapproof_engine::api::{Submission, Update};
-use tapproof_model::{
+use tapproof_client::api::{Submission, Update};
+use tapproof_protocol::Request;
+use tapproof_protocol::event::Fact;
+use tapproof_types::{
     device::{DeviceInfo, DeviceStatus, Platform},
     error::{Code, Error},
-    protocol::Request,
-    task::Status,
+    status::Status,
 };
 
 use crate::lab::{Lab, assert_ended, assert_verified, emulator, until};
@@ -116,8 +117,8 @@ async fn a_plan_across_two_nodes_passes_values_on_and_keeps_no_device_while_it_w
     rack.state().stalls = false;
     assert_verified(&lab.end_of(&task_id).await);
     let bob = shelf.state().ran.clone();
-    assert_eq!(bob.iter().map(|ran| (ran.number, ran.release)).collect::<Vec<_>>(), [(1, false), (3, true)]);
-    assert_eq!(bob[0].captured["code"], "Welcome");
+    assert_eq!(bob.iter().map(|ran| (ran.number, ran.release)).collect::<Vec<_>>(), [(1, true), (3, true)]);
+    assert!(bob[0].journal.contains(&Fact::Captured { name: "code".into(), value: "Welcome".into() }));
     assert!(bob[0].budget_ms < 295_000 && rack.state().leases.is_empty() && shelf.state().leases.is_empty());
 }
 
@@ -134,7 +135,7 @@ async fn a_build_goes_to_a_node_once_with_progress_and_outlasts_its_file() {
             match watch.next().await.unwrap() {
                 Update::Upload(upload) => sent = Some(upload.sent),
                 Update::Finished(record) => break record,
-                Update::State(_) | Update::Event(_) => {}
+                Update::State(_) | Update::Event(_) | Update::ControllerEvent(_) => {}
             }
         };
         assert_eq!((sent, record.result.unwrap().builds.len()), (wanted, 1));

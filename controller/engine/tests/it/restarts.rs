@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tapproof_engine::api::{Submission, Update};
-use tapproof_model::{
-    error::Code,
-    secret::Secrets,
-    task::{Status, StepStatus},
-};
+use tapproof_client::api::{Submission, Update};
+use tapproof_plan::secret::Secrets;
+use tapproof_protocol::task::StepStatus;
+use tapproof_types::{error::Code, status::Status};
 use tokio::time::sleep;
 
 use crate::lab::{Lab, assert_ended, assert_verified, emulator, step_statuses, until};
@@ -35,7 +33,7 @@ async fn running_and_queued_tasks_carry_on_and_a_watch_resumes() {
         match watch.next().await.unwrap() {
             Update::Event(event) => seqs.push(event.seq),
             Update::Finished(record) => break record,
-            Update::State(_) | Update::Upload(_) => {}
+            Update::State(_) | Update::Upload(_) | Update::ControllerEvent(_) => {}
         }
     };
     assert_eq!(seqs, [2, 3, 4, 5, 6, 7]);

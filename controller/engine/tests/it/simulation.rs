@@ -13,10 +13,10 @@ mod world;
 use std::{collections::BTreeMap, time::Duration};
 
 use tapproof_mock::Fault;
-use tapproof_model::task::Status;
+use tapproof_types::status::Status;
 
 use self::{
-    script::{Errand, Kind, Mishap, Party, Script, Strike},
+    script::{Job, Kind, Mishap, Party, Script, Strike},
     world::World,
 };
 
@@ -44,20 +44,26 @@ fn every_promise_holds_for_every_seed() {
 
 #[test]
 fn every_promise_holds_through_a_controllers_restart_at_each_step() {
-    restart_at_each_step(Party::Ci);
+    restart_at_each_step(Party::Ci, Kind::Across);
 }
 
 #[test]
 fn every_promise_holds_through_a_nodes_restart_at_each_step() {
-    restart_at_each_step(Party::Mac);
+    restart_at_each_step(Party::Mac, Kind::Across);
+}
+
+#[test]
+fn a_program_keeps_every_promise_through_a_restart_at_each_step() {
+    restart_at_each_step(Party::Ci, Kind::Program);
+    restart_at_each_step(Party::Mac, Kind::Program);
 }
 
 /// Every message and every call to a phone takes a beat, so a strike on each beat falls between every two of them.
-fn restart_at_each_step(victim: Party) {
+fn restart_at_each_step(victim: Party, kind: Kind) {
     let mut statuses = Vec::new();
     for beat in 0.. {
         let strike = Strike { delay: BEAT * beat + BEAT / 2, lasts: BEAT, ..Strike::new(Mishap::Kill(victim), 0) };
-        let script = Script::calm(vec![Errand::new(Kind::Across, Party::Ci, Some("mac/mock-device-1"))], [strike]);
+        let script = Script::calm(vec![Job::new(kind, Party::Ci, Some("mac/mock-device-1"))], [strike]);
         let aftermath = World::play(&script);
         statuses.extend(aftermath.check(&script).unwrap_or_else(|promise| panic!("{promise}\n{script}")));
         println!("{victim:?} killed on beat {beat}: {:?}", statuses[beat as usize]);
@@ -71,16 +77,16 @@ fn restart_at_each_step(victim: Party) {
 #[test]
 fn a_step_that_outlasts_its_lease_keeps_another_controller_waiting() {
     let slow = Fault::SlowAction(Duration::from_secs(45), "pay.button".into());
-    let errands = [Party::Ci, Party::Laptop].map(|by| Errand::new(Kind::Pay, by, Some("rack/mock-device-1")));
-    let script = Script::calm(errands.into(), [Strike::new(Mishap::Phone(0, slow), 120)]);
+    let jobs = [Party::Ci, Party::Laptop].map(|by| Job::new(Kind::Pay, by, Some("rack/mock-device-1")));
+    let script = Script::calm(jobs.into(), [Strike::new(Mishap::Phone(0, slow), 120)]);
     assert_eq!(play(&script), Ok(vec![Status::Completed; 2]));
 }
 
 #[test]
 fn a_host_that_fails_fast_is_quarantined_and_the_others_do_the_rest() {
     let lost_to = |mishap| {
-        let errands = (0..20).map(|_| Errand::new(Kind::Pay, Party::Ci, None)).collect();
-        let statuses = play(&Script::calm(errands, [Strike::new(mishap, 120)])).unwrap();
+        let jobs = (0..20).map(|_| Job::new(Kind::Pay, Party::Ci, None)).collect();
+        let statuses = play(&Script::calm(jobs, [Strike::new(mishap, 120)])).unwrap();
         statuses.into_iter().filter(|status| *status != Status::Completed).count()
     };
     assert_eq!(lost_to(Mishap::FailFast(Party::Mac)), 3, "node.set_aside_after");
@@ -89,28 +95,23 @@ fn a_host_that_fails_fast_is_quarantined_and_the_others_do_the_rest() {
 
 #[test]
 fn tasks_that_come_just_after_a_restart_wait_for_nodes_that_are_slow_to_redial() {
-    let mut errands = [None, Some("mac/mock-device-1")].map(|device| Errand::new(Kind::Pay, Party::Ci, device));
-    errands.iter_mut().for_each(|errand| (errand.delay, errand.waits_for_nodes) = (Duration::from_secs(1), false));
-    let script = Script::calm(errands.into(), [Strike::new(Mishap::SlowRedial(Duration::from_secs(5)), 40)]);
+    let mut jobs = [None, Some("mac/mock-device-1")].map(|device| Job::new(Kind::Pay, Party::Ci, device));
+    jobs.iter_mut().for_each(|job| (job.delay, job.waits_for_nodes) = (Duration::from_secs(1), false));
+    let script = Script::calm(jobs.into(), [Strike::new(Mishap::SlowRedial(Duration::from_secs(5)), 40)]);
     assert_eq!(play(&script), Ok(vec![Status::Completed; 2]));
 }
 
 #[test]
 fn a_task_across_two_phones_that_waits_for_a_dead_node_holds_up_no_other() {
-    let errand =
-        |kind, device, seconds| Errand { delay: Duration::from_secs(seconds), ..Errand::new(kind, Party::Ci, device) };
-    let errands =
-        vec![errand(Kind::Across, Some("mac/mock-device-1"), 1), errand(Kind::Pay, Some("rack/mock-device-1"), 2)];
-    assert_eq!(
-        play(&Script::calm(errands, [Strike::new(Mishap::Kill(Party::Mac), 60)])),
-        Ok(vec![Status::Completed; 2])
-    );
+    let job = |kind, device, seconds| Job { delay: Duration::from_secs(seconds), ..Job::new(kind, Party::Ci, device) };
+    let jobs = vec![job(Kind::Across, Some("mac/mock-device-1"), 1), job(Kind::Pay, Some("rack/mock-device-1"), 2)];
+    assert_eq!(play(&Script::calm(jobs, [Strike::new(Mishap::Kill(Party::Mac), 60)])), Ok(vec![Status::Completed; 2]));
 }
 
 #[test]
 fn a_phone_that_takes_a_tap_twice_is_found_out() {
-    let errand = Errand::new(Kind::Pay, Party::Ci, Some("rack/mock-device-1"));
-    let script = Script::calm(vec![errand], [Strike::new(Mishap::Phone(0, Fault::Repeat("pay.button".into())), 60)]);
+    let job = Job::new(Kind::Pay, Party::Ci, Some("rack/mock-device-1"));
+    let script = Script::calm(vec![job], [Strike::new(Mishap::Phone(0, Fault::Repeat("pay.button".into())), 60)]);
     assert!(play(&script).unwrap_err().contains("twice"));
 }
 

@@ -1,6 +1,6 @@
 //! Nodes coming and going.
 
-use tapproof_model::{error::Code, task::Status};
+use tapproof_types::{error::Code, status::Status};
 
 use crate::lab::{Lab, assert_ended, assert_verified, emulator, until};
 

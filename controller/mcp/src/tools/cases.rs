@@ -1,126 +1,162 @@
 //! The tools that read cases and tell a workspace about them. None of them needs the daemon.
 
+use std::mem::take;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tapproof_cases::{
     case::{Assets, Case, Extraction, Request},
     extract::{self, Options},
     workspace::{self, Alias, Overrides, Page, PathKind, Selection, Workspace},
 };
-use tapproof_engine::files::LocalFiles;
-use tapproof_model::{
+use tapproof_loader::{Files, NoFiles, files::LocalFiles};
+use tapproof_screen::text::quote;
+use tapproof_types::{
     device::Platform,
     error::Error,
-    ids::AppId,
-    ids::Digest,
-    source::{self, Files, NoFiles},
-    text::quote,
+    ids::{AppId, Digest},
 };
 
 use crate::{
-    arguments::{
-        Arguments,
-        Kind::{Flag, List, Map as Object, Text, Whole, Word},
-        Parameter,
-    },
+    arguments::{Arguments, Object},
     call::{Answer, Call, bad_argument, blocking, reply},
-    catalog::Tool,
+    size::Size,
+    tool::Tool,
 };
 
-pub(crate) const TOOLS: &[Tool] = &[
-    Tool {
-        name: "extract_cases",
-        about: "Read response-test cases from plain text, Markdown, CSV or Gherkin, in English or Chinese, such as \
+pub(crate) fn tools() -> Vec<Tool> {
+    vec![
+        Tool::acting(
+            "extract_cases",
+            "Read response-test cases from plain text, Markdown, CSV or Gherkin, in English or Chinese, such as \
             'GET /api/cart: `total` is null -> shows \"N/A\"'. Gives `cases`, and `skipped` lines with the reason. For a \
             skipped line that you understand, call again with `candidates`. With no file or text, it lists the \
             workspace's cases, paths and aliases.",
-        parameters: &[
-            SOURCE,
-            WORKSPACE,
-            &[
-                Parameter::new("save", Flag, "Keep the cases in the workspace, in place of this file's earlier ones"),
-                Parameter::new("offset", Whole, "Cases and skipped lines to pass over, for the next page"),
-            ],
-        ],
-        acts: true,
-        run: |call, arguments| Box::pin(extract(call, arguments)),
-    },
-    Tool {
-        name: "apply_case_asset_overrides",
-        about: "Give saved cases their request, or data to lay over the response before their changes. Assets are \
+            |call, arguments| Box::pin(extract(call, arguments)),
+        )
+        .takes::<Source>()
+        .takes::<WhichWorkspace>()
+        .takes::<Extract>(),
+        Tool::acting(
+            "apply_case_asset_overrides",
+            "Give saved cases their request, or data to lay over the response before their changes. Assets are \
             added to those that they have, and outlast reading the file again.",
-        parameters: &[
-            WORKSPACE,
-            &[
-                Parameter::new("rule_ids", List(&Text), "Ids of cases, from extract_cases").required(),
-                Parameter::new("api_override", Text, "A path or URL"),
-                Parameter::new("host_override", Text, ""),
-                Parameter::new("method_override", Text, ""),
-                Parameter::new("api_overrides", Object, "The same by case id, or by the case's present path"),
-                Parameter::new("host_overrides", Object, "By case id"),
-                Parameter::new("method_overrides", Object, "By case id"),
-                Parameter::new("patches", List(&Object), "[{field, value, action: upsert|replace|deep_merge}]"),
-                Parameter::new("fixtures", List(&Object), "[{value, merge_path}]"),
-                Parameter::new("mock_sources", List(&Object), "[{value, strategy: merge_missing|replace_root}]"),
-                Parameter::new("reset", Flag, "First drop their earlier overrides"),
-            ],
-        ],
-        acts: true,
-        run: |call, arguments| Box::pin(apply_overrides(call, arguments)),
-    },
-    Tool {
-        name: "record_navigation_path",
-        about: "Remember the steps that reach a page, for run_cases to use when it is given only target_page.",
-        parameters: &[
-            WORKSPACE,
-            &[
-                APP,
-                Parameter::new("platform", Word(Platform::WORDS), "The one that the steps are for").required(),
-                Parameter::new("target_page", Text, "The page's name").required(),
-                Parameter::new("path", List(&Object), "Steps, as in run_task; none forgets it").required(),
-                Parameter::new("context", Text, "What else the path depends on"),
-                Parameter::new("trigger", Flag, "The steps make the page ask again, rather than lead to it"),
-            ],
-        ],
-        acts: true,
-        run: |call, arguments| Box::pin(record_path(call, arguments)),
-    },
-    Tool {
-        name: "record_field_alias",
-        about: "Remember the word that cases use for a field of an app's responses. Runs put the path in its place.",
-        parameters: &[
-            WORKSPACE,
-            &[
-                APP,
-                Parameter::new("alias", Text, "The word in the cases").required(),
-                Parameter::new("field", Text, "Its path; leave it out to forget the alias"),
-                Parameter::new("platform", Word(Platform::WORDS), "Only on this one"),
-            ],
-        ],
-        acts: true,
-        run: |call, arguments| Box::pin(record_alias(call, arguments)),
-    },
-];
+            |call, arguments| Box::pin(apply_overrides(call, arguments)),
+        )
+        .takes::<WhichWorkspace>()
+        .takes::<ApplyOverrides>(),
+        Tool::acting(
+            "record_navigation_path",
+            "Remember the steps that reach a page, for run_cases to use when it is given only target_page.",
+            |call, arguments| Box::pin(record_path(call, arguments)),
+        )
+        .takes::<WhichWorkspace>()
+        .takes::<RecordPath>(),
+        Tool::acting(
+            "record_field_alias",
+            "Remember the word that cases use for a field of an app's responses. Runs put the path in its place.",
+            |call, arguments| Box::pin(record_alias(call, arguments)),
+        )
+        .takes::<WhichWorkspace>()
+        .takes::<RecordAlias>(),
+    ]
+}
 
-/// The parameters that [`extraction`] reads.
-pub(super) const SOURCE: &[Parameter] = &[
-    Parameter::new("case_file", Text, "In a folder that the operator allows"),
-    Parameter::new("case_text", Text, "The cases themselves, in place of a file"),
-    Parameter::new(
-        "candidates",
-        List(&Object),
-        "For skipped lines: [{line, quote, name, request, changes: [{path, action, value}], status, delay_ms, drop, \
-         expected}]. All of it must stand in the source; leave out a method or host that does not",
-    ),
-];
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct Source {
+    /// In a folder that the operator allows
+    case_file: Option<String>,
+    /// The cases themselves, in place of a file
+    case_text: Option<String>,
+    /// For skipped lines: [{line, quote, name, request, changes: [{path, action, value}], status, delay_ms, drop,
+    /// expected}]. All of it must stand in the source; leave out a method or host that does not
+    candidates: Vec<Value>,
+}
 
-/// The parameter that [`workspace()`] reads.
-pub(super) const WORKSPACE: &[Parameter] =
-    &[Parameter::new("workspace_id", Text, "The named set of cases and knowledge; `default`")];
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct WhichWorkspace {
+    /// The named set of cases and knowledge; `default`
+    workspace_id: Option<String>,
+}
 
-const APP: Parameter = Parameter::new("app_id", Text, "A package name, bundle id or URL").required();
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Extract {
+    /// Keep the cases in the workspace, in place of this file's earlier ones
+    save: bool,
+    /// Cases and skipped lines to pass over, for the next page
+    offset: usize,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ApplyOverrides {
+    /// Ids of cases, from extract_cases
+    rule_ids: Vec<String>,
+    /// A path or URL
+    api_override: Option<String>,
+    host_override: Option<String>,
+    method_override: Option<String>,
+    /// The same by case id, or by the case's present path
+    #[serde(default)]
+    api_overrides: Object,
+    /// By case id
+    #[serde(default)]
+    host_overrides: Object,
+    /// By case id
+    #[serde(default)]
+    method_overrides: Object,
+    /// [{field, value, action: upsert|replace|deep_merge}]
+    #[serde(default)]
+    patches: Vec<Value>,
+    /// [{value, merge_path}]
+    #[serde(default)]
+    fixtures: Vec<Value>,
+    /// [{value, strategy: merge_missing|replace_root}]
+    #[serde(default)]
+    mock_sources: Vec<Value>,
+    /// First drop their earlier overrides
+    #[serde(default)]
+    reset: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RecordPath {
+    /// A package name, bundle id or URL
+    app_id: String,
+    /// The one that the steps are for
+    #[schemars(with = "String", extend("enum" = Platform::WORDS))]
+    platform: Platform,
+    /// The page's name
+    target_page: String,
+    /// Steps, as in run_task; none forgets it
+    path: Vec<Value>,
+    /// What else the path depends on
+    #[serde(default)]
+    context: String,
+    /// The steps make the page ask again, rather than lead to it
+    #[serde(default)]
+    trigger: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RecordAlias {
+    /// A package name, bundle id or URL
+    app_id: String,
+    /// The word in the cases
+    alias: String,
+    /// Its path; leave it out to forget the alias
+    #[serde(default)]
+    field: String,
+    /// Only on this one
+    #[schemars(with = "Option<String>", extend("enum" = Platform::WORDS))]
+    platform: Option<Platform>,
+}
 
 pub(super) fn workspace(call: &Call<'_>, arguments: &Arguments) -> Result<Workspace, Error> {
-    Workspace::open(&call.server.home, arguments.text("workspace_id").unwrap_or(workspace::DEFAULT))
+    let WhichWorkspace { workspace_id } = arguments.read()?;
+    Workspace::open(&call.server.home, workspace_id.as_deref().unwrap_or(workspace::DEFAULT))
 }
 
 /// What the call's file or text gives, if it has one.
@@ -130,11 +166,10 @@ pub(super) async fn extraction(
     workspace: &Workspace,
 ) -> Result<Option<Extraction>, Error> {
     let (limits, folders) = (call.server.limits, call.server.settings.folders.clone());
-    let (arguments, workspace) = (arguments.clone(), workspace.clone());
+    let (Source { case_file, case_text, candidates }, workspace) = (arguments.read()?, workspace.clone());
     blocking(move || {
-        let candidates = items(&arguments, "candidates");
         let options = Options { limits, aliases: workspace.knowledge()?.alias_names(), candidates };
-        match (arguments.text("case_file"), arguments.text("case_text")) {
+        match (case_file.as_deref(), case_text.as_deref()) {
             (Some(_), Some(_)) => Err(bad_argument("case_file and case_text conflict; give one")),
             (Some(path), None) => {
                 let file = LocalFiles::within(&limits, &folders).read(None, path).map_err(|why| {
@@ -158,8 +193,8 @@ pub(super) async fn extraction(
 
 async fn extract(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let workspace = workspace(call, arguments)?;
-    let (found, save) = (extraction(call, arguments, &workspace).await?, arguments.flag("save"));
-    let offset = arguments.count("offset").unwrap_or(0);
+    let Extract { save, offset } = arguments.read()?;
+    let found = extraction(call, arguments, &workspace).await?;
     let answer = blocking(move || {
         let (cases, mut answer, longest) = match found {
             Some(found) => {
@@ -179,48 +214,60 @@ async fn extract(call: &Call<'_>, arguments: &Arguments) -> Answer {
 }
 
 async fn apply_overrides(call: &Call<'_>, arguments: &Arguments) -> Answer {
-    let (workspace, arguments) = (workspace(call, arguments)?, arguments.clone());
-    let ids = items(&arguments, "rule_ids").iter().map(|id| id.as_str().unwrap_or_default().to_owned()).collect();
-    let selection = Selection { ids, keyword: None };
+    let (workspace, mut asked) = (workspace(call, arguments)?, arguments.read::<ApplyOverrides>()?);
+    let selection = Selection { ids: take(&mut asked.rule_ids), keyword: None };
     if selection.ids.is_empty() {
         return Err(bad_argument("rule_ids is empty"));
     }
-    let lists = ASSETS.map(|name| (name, items(&arguments, name)));
-    let assets = Assets::from_json(Value::from_iter(lists))?;
-    let settings = call.server.settings.clone();
+    let lists =
+        [("patches", &mut asked.patches), ("fixtures", &mut asked.fixtures), ("mock_sources", &mut asked.mock_sources)];
+    let lists = Value::from_iter(lists.map(|(name, list)| (name, take(list))));
+    let size = Size::of_all([&lists]);
+    let (assets, settings) = (Assets::from_json(lists)?, call.server.settings.clone());
     let cases = blocking(move || {
         let chosen = selection.choose(workspace.cases()?)?;
-        arguments.check_copies(&ASSETS, chosen.len(), "cases", &settings)?;
-        for name in ["api_overrides", "host_overrides", "method_overrides"] {
-            let mut keys = arguments.get(name).and_then(Value::as_object).into_iter().flatten().map(|(key, _)| key);
-            if let Some(key) = keys.find(|key| !chosen.iter().any(|case| is_named(case, key))) {
-                return Err(bad_argument(format!("{name}: {} is none of the cases in rule_ids", quote(key))));
+        size.check_copies(chosen.len(), "cases", &settings)?;
+        for (part, _, by_case) in asked.request_parts() {
+            if let Some(key) = by_case.keys().find(|key| !chosen.iter().any(|case| is_named(case, key))) {
+                return Err(bad_argument(format!("{part}_overrides: {} is none of the cases in rule_ids", quote(key))));
             }
         }
-        workspace.apply_overrides(&selection, arguments.flag("reset"), |case| {
-            Ok(Overrides { request: request_of(case, &arguments)?, assets: assets.clone() })
+        workspace.apply_overrides(&selection, asked.reset, |case| {
+            Ok(Overrides { request: asked.request_of(case)?, assets: assets.clone() })
         })
     });
     Ok(reply(json!({ "cases": Vec::from_iter(cases.await?.iter().map(shown)) }), None).into())
 }
 
-/// The parts of a request that the arguments give for this case.
-fn request_of(case: &Case, arguments: &Arguments) -> Result<Request, Error> {
-    let mut request = Request::default();
-    for part in ["method", "host", "api"] {
-        let by_case = arguments.get(&format!("{part}_overrides")).and_then(Value::as_object);
-        let own = by_case.into_iter().flatten().find(|(key, _)| is_named(case, key)).map(|(_, value)| value);
-        let Some(given) = own.or(arguments.get(&format!("{part}_override"))) else { continue };
-        let is_that_part = |own: &Request| match part {
-            "method" => own.method.is_some() && own.host.is_none() && own.path.is_none(),
-            "host" => own.host.is_some() && own.method.is_none() && own.path.as_deref().is_none_or(|path| path == "/"),
-            _ => own.path.is_some(),
-        };
-        let own = given.as_str().and_then(|text| Request::parse(text).ok()).filter(is_that_part);
-        let own = own.ok_or_else(|| bad_argument(format!("{part}_override: cannot be {given}")))?;
-        request = request.or(&Request { path: own.path.filter(|_| part == "api"), ..own });
+impl ApplyOverrides {
+    /// Each part of a request, with its value for every case and those for single cases.
+    fn request_parts(&self) -> [(&'static str, Option<&str>, &Object); 3] {
+        [
+            ("method", self.method_override.as_deref(), &self.method_overrides),
+            ("host", self.host_override.as_deref(), &self.host_overrides),
+            ("api", self.api_override.as_deref(), &self.api_overrides),
+        ]
     }
-    Ok(request)
+
+    /// The parts of a request that are given for this case.
+    fn request_of(&self, case: &Case) -> Result<Request, Error> {
+        let mut request = Request::default();
+        for (part, for_all, by_case) in self.request_parts() {
+            let own = by_case.iter().find(|(key, _)| is_named(case, key)).map(|(_, value)| value.clone());
+            let Some(given) = own.or(for_all.map(Value::from)) else { continue };
+            let is_that_part = |own: &Request| match part {
+                "method" => own.method.is_some() && own.host.is_none() && own.path.is_none(),
+                "host" => {
+                    own.host.is_some() && own.method.is_none() && own.path.as_deref().is_none_or(|path| path == "/")
+                }
+                _ => own.path.is_some(),
+            };
+            let own = given.as_str().and_then(|text| Request::parse(text).ok()).filter(is_that_part);
+            let own = own.ok_or_else(|| bad_argument(format!("{part}_override: cannot be {given}")))?;
+            request = request.or(&Request { path: own.path.filter(|_| part == "api"), ..own });
+        }
+        Ok(request)
+    }
 }
 
 fn is_named(case: &Case, key: &str) -> bool {
@@ -229,33 +276,27 @@ fn is_named(case: &Case, key: &str) -> bool {
 }
 
 async fn record_path(call: &Call<'_>, arguments: &Arguments) -> Answer {
-    let (workspace, app_id) = (workspace(call, arguments)?, app(arguments)?);
-    let platform = arguments.device().platform.ok_or_else(|| bad_argument("a path needs its `platform`"))?;
-    let plan = json!({"platform": platform, "app_id": app_id, "steps": arguments.get("path")});
-    let options = source::Options { limits: call.server.limits, ..source::Options::default() };
-    let forgets = items(arguments, "path").is_empty();
-    let steps = if forgets { Vec::new() } else { source::load_value(&plan, &options, &NoFiles)?.steps };
-    let text = |name| arguments.text(name).unwrap_or_default().to_owned();
-    let page = Page { app_id, platform, name: text("target_page"), context: text("context") };
-    let kind = if arguments.flag("trigger") { PathKind::Trigger } else { PathKind::Navigation };
+    let RecordPath { app_id, platform, target_page, path, context, trigger } = arguments.read()?;
+    let (workspace, app_id) = (workspace(call, arguments)?, app(&app_id)?);
+    let plan = json!({"platform": platform, "app_id": app_id, "steps": path});
+    let options = tapproof_loader::Options { limits: call.server.limits, ..tapproof_loader::Options::default() };
+    let steps =
+        if path.is_empty() { Vec::new() } else { tapproof_loader::load_value(&plan, &options, &NoFiles)?.steps };
+    let page = Page { app_id, platform, name: target_page, context };
+    let kind = if trigger { PathKind::Trigger } else { PathKind::Navigation };
     let changed = blocking(move || workspace.record_path(&page, kind, &steps)).await?;
     Ok(reply(json!({ "changed": changed }), None).into())
 }
 
 async fn record_alias(call: &Call<'_>, arguments: &Arguments) -> Answer {
-    let (workspace, text) = (workspace(call, arguments)?, |name| arguments.text(name).unwrap_or_default().to_owned());
-    let platform = arguments.device().platform;
-    let alias = Alias { app_id: app(arguments)?, platform, alias: text("alias"), field: text("field") };
+    let RecordAlias { app_id, alias, field, platform } = arguments.read()?;
+    let (workspace, alias) = (workspace(call, arguments)?, Alias { app_id: app(&app_id)?, platform, alias, field });
     let changed = blocking(move || workspace.record_alias(&alias)).await?;
     Ok(reply(json!({ "changed": changed }), None).into())
 }
 
-fn app(arguments: &Arguments) -> Result<AppId, Error> {
-    arguments.text("app_id").unwrap_or_default().parse().map_err(|error| bad_argument(format!("app_id: {error}")))
-}
-
-fn items(arguments: &Arguments, name: &str) -> Vec<Value> {
-    arguments.get(name).and_then(Value::as_array).cloned().unwrap_or_default()
+fn app(app_id: &str) -> Result<AppId, Error> {
+    app_id.parse().map_err(|error| bad_argument(format!("app_id: {error}")))
 }
 
 fn page<T>(all: &[T], offset: usize) -> &[T] {
@@ -272,5 +313,4 @@ fn shown(case: &Case) -> Value {
     shown
 }
 
-const ASSETS: [&str; 3] = ["patches", "fixtures", "mock_sources"];
 const PAGE: usize = 50;

@@ -1,13 +1,22 @@
 //! The tools that only ask about devices and nodes.
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tapproof_engine::api::{About, LOCAL_NODE, NodeChecks};
-use tapproof_model::device::Diagnosis;
+use tapproof_client::api::{About, LOCAL_NODE, NodeChecks};
+use tapproof_types::device::Diagnosis;
 
 use crate::{
     arguments::Arguments,
     call::{Answer, Call, reply, terse},
+    common_arguments::WhichDevice,
 };
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct GetLogs {
+    /// 100 unless given; at most 500
+    limit: Option<usize>,
+}
 
 pub(crate) async fn list(call: &Call<'_>) -> Answer {
     let client = &call.server.client;
@@ -20,7 +29,7 @@ pub(crate) async fn list(call: &Call<'_>) -> Answer {
 }
 
 pub(crate) async fn capabilities(call: &Call<'_>, arguments: &Arguments) -> Answer {
-    let (client, mut request) = (&call.server.client, arguments.device());
+    let (client, mut request) = (&call.server.client, arguments.read::<WhichDevice>()?.request());
     if let Ok(device) = client.resolve(request.clone(), Some(&call.session)).await {
         request.device_id = Some(device.full_name());
     }
@@ -29,9 +38,9 @@ pub(crate) async fn capabilities(call: &Call<'_>, arguments: &Arguments) -> Answ
 }
 
 pub(crate) async fn logs(call: &Call<'_>, arguments: &Arguments) -> Answer {
-    let limit = arguments.count("limit").unwrap_or(100).min(MOST_ENTRIES);
+    let limit = arguments.read::<GetLogs>()?.limit.unwrap_or(100).min(MOST_ENTRIES);
     let About { device, value: mut entries } =
-        call.server.client.logs(arguments.device(), limit, Some(&call.session)).await?;
+        call.server.client.logs(arguments.read::<WhichDevice>()?.request(), limit, Some(&call.session)).await?;
     for message in entries.iter_mut().map(|entry| &mut entry.message).filter(|message| message.len() > LONGEST_ENTRY) {
         *message = format!("{}…", &message[..message.floor_char_boundary(LONGEST_ENTRY)]);
     }

@@ -3,104 +3,119 @@
 use std::time::Duration;
 
 use rmcp::model::ContentBlock;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tapproof_cases::{
     case::Extraction,
     ledger::{Ledger, Review, Runs, Status},
-    run::{Caller, Order, Run},
+    run::{AutodeviceArguments, Caller, Order, Run},
     workspace::Workspace,
 };
-use tapproof_engine::files::LocalFiles;
-use tapproof_model::{device::Platform, error::Error, routing::ProxyOrder, secret::Secrets, text::quote};
+use tapproof_loader::files::LocalFiles;
+use tapproof_plan::secret::Secrets;
+use tapproof_protocol::routing::ProxyOrder;
+use tapproof_screen::text::quote;
+use tapproof_types::error::Error;
 use tokio::time::{Instant, sleep};
 
-use super::cases::{self, SOURCE, WORKSPACE};
+use super::{
+    cases,
+    cases::{Source, WhichWorkspace},
+};
 use crate::{
-    arguments::{
-        Arguments,
-        Kind::{Flag, List, Map as Object, Text, Whole, Word},
-        Parameter,
-    },
+    arguments::{Arguments, Object},
     call::{Answer, Call, bad_argument, blocking, reply},
-    catalog::Tool,
+    common_arguments::Wait,
     picture, plans,
+    size::Size,
+    tool::Tool,
 };
 
-pub(crate) const TOOLS: &[Tool] = &[
-    Tool {
-        name: "run_cases",
-        about: "Run response-test cases on one or more devices side by side (lanes). Each lane goes to the page, checks \
+pub(crate) fn tools() -> Vec<Tool> {
+    vec![
+        Tool::acting(
+            "run_cases",
+            "Run response-test cases on one or more devices side by side (lanes). Each lane goes to the page, checks \
             it, changes the API's response, makes the page ask again and takes a screenshot. A case with criteria ends \
             `verified` or `failed`; one without is `pending_review` until submit_review. If `status` is `running` or \
             `awaiting_approval`, follow it with runtime_status: calling this again would start another run. \
             cancel_task on one of its `active_tasks` stops it.",
-        parameters: &[
-            SOURCE,
-            WORKSPACE,
-            CASES,
-            LANES,
-            WAY,
-            &[Parameter::new("wait_ms", Whole, "How long to wait for its end; 20000")],
-            THEIRS,
-        ],
-        acts: true,
-        run: |call, arguments| Box::pin(run(call, arguments)),
-    },
-    Tool {
-        name: "prepare_run",
-        about: "Say what would keep run_cases from starting with these arguments: the cases, paths, workspace, devices \
+            |call, arguments| Box::pin(run(call, arguments)),
+        )
+        .takes::<Source>()
+        .takes::<WhichWorkspace>()
+        .passes_on::<Order>()
+        .takes::<Wait>()
+        .describing("wait_ms", "How long to wait for its end; 20000")
+        .unlisted(Tool::passes_on::<AutodeviceArguments>),
+        Tool::reading(
+            "prepare_run",
+            "Say what would keep run_cases from starting with these arguments: the cases, paths, workspace, devices \
             and proxy. It changes nothing.",
-        parameters: &[SOURCE, WORKSPACE, CASES, LANES, WAY, THEIRS],
-        acts: false,
-        run: |call, arguments| Box::pin(prepare(call, arguments)),
-    },
-    Tool {
-        name: "preflight",
-        about: "Check that each lane has a free device whose traffic can be sent to the proxy. It changes nothing.",
-        parameters: &[LANES, THEIRS],
-        acts: false,
-        run: |call, arguments| Box::pin(preflight(call, arguments)),
-    },
-    Tool {
-        name: "runtime_status",
-        about: "With session_id, how that run stands; with `id` too, that record and its screenshots (unmodified, then \
+            |call, arguments| Box::pin(prepare(call, arguments)),
+        )
+        .takes::<Source>()
+        .takes::<WhichWorkspace>()
+        .passes_on::<Order>()
+        .unlisted(Tool::passes_on::<AutodeviceArguments>),
+        Tool::reading(
+            "preflight",
+            "Check that each lane has a free device whose traffic can be sent to the proxy. It changes nothing.",
+            |call, arguments| Box::pin(preflight(call, arguments)),
+        )
+        .passes_on::<Order>()
+        .only(&["targets", "devices", "app_id"])
+        .unlisted(Tool::passes_on::<AutodeviceArguments>),
+        Tool::reading(
+            "runtime_status",
+            "With session_id, how that run stands; with `id` too, that record and its screenshots (unmodified, then \
             changed), to review. With neither: the daemon, devices, proxies and latest runs.",
-        parameters: &[&[
-            SESSION_ID,
-            Parameter::new("id", Text, "A record, such as 2-android"),
-            Parameter::new("wait_ms", Whole, "How long to wait for the run's end; 0"),
-            Parameter::new("offset", Whole, "Cases to skip, for the next page"),
-        ]],
-        acts: false,
-        run: |call, arguments| Box::pin(status(call, arguments)),
-    },
-    Tool {
-        name: "submit_review",
-        about: "Decide records that are `pending_review`, after looking at their screenshots with runtime_status. A run \
+            |call, arguments| Box::pin(status(call, arguments)),
+        )
+        .takes::<RunStatus>()
+        .takes::<Wait>()
+        .describing("wait_ms", "How long to wait for the run's end; 0"),
+        Tool::acting(
+            "submit_review",
+            "Decide records that are `pending_review`, after looking at their screenshots with runtime_status. A run \
             passed this way is `reviewed`, never `verified`. No review changes a verdict, a crash or an invalid record.",
-        parameters: &[&[
-            SESSION_ID.required(),
-            Parameter::new(
-                "reviews",
-                List(&Object),
-                "[{id, status: passed|failed|needs_check, review_note, reviewer}]",
-            )
-            .required(),
-        ]],
-        acts: true,
-        run: |call, arguments| Box::pin(review(call, arguments)),
-    },
-];
+            |call, arguments| Box::pin(review(call, arguments)),
+        )
+        .takes::<SubmitReview>(),
+    ]
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct RunStatus {
+    /// From run_cases, or `latest`
+    session_id: Option<String>,
+    /// A record, such as 2-android
+    id: Option<String>,
+    /// Cases to skip, for the next page
+    offset: usize,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SubmitReview {
+    /// From run_cases, or `latest`
+    session_id: String,
+    /// [{id, status: passed|failed|needs_check, review_note, reviewer}]
+    #[schemars(with = "Vec<Object>")]
+    reviews: Vec<Review>,
+}
 
 async fn run(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let (server, caller, (workspace, file, order)) = (call.server, caller(call)?, read(call, arguments).await?);
+    let wait = arguments.read::<Wait>()?.or(server.settings.wait, &server.settings);
     let cancel = caller.cancel.clone();
     let run = Run::begin(&server.client, &Runs::of(&server.home), workspace, file, order, caller).await?;
     let id = run.id().to_owned();
     let ending = server.background.spawn(run.finish());
     let is_news = |ledger: &Ledger| ledger.status() != Status::Running;
     tokio::select! {
-        ledger = follow(call, &id, arguments.wait(&server.settings, server.settings.wait), is_news) => {
+        ledger = follow(call, &id, wait, is_news) => {
             Ok(reply(shown(call, &ledger?, 0), None).into())
         }
         Ok(Err(unwritten)) = ending => Err(unwritten),
@@ -124,7 +139,8 @@ async fn preflight(call: &Call<'_>, arguments: &Arguments) -> Answer {
 
 async fn status(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let (server, runs) = (call.server, Runs::of(&call.server.home));
-    let Some(run) = arguments.text("session_id").or(arguments.text("id").map(|_| "latest")) else {
+    let RunStatus { session_id, id, offset } = arguments.read()?;
+    let Some(run) = session_id.as_deref().or(id.as_ref().map(|_| "latest")) else {
         let client = &server.client;
         let (engine, devices, proxies) =
             tokio::try_join!(client.status(), client.devices(), client.proxy(None, ProxyOrder::Status))?;
@@ -136,9 +152,10 @@ async fn status(call: &Call<'_>, arguments: &Arguments) -> Answer {
         });
         return Ok(reply(without_blanks(answer), None).into());
     };
-    let ledger = follow(call, run, arguments.wait(&server.settings, Duration::ZERO), Ledger::is_over).await?;
-    let Some(id) = arguments.text("id") else {
-        return Ok(reply(shown(call, &ledger, arguments.count("offset").unwrap_or(0)), None).into());
+    let wait = arguments.read::<Wait>()?.or(Duration::ZERO, &server.settings);
+    let ledger = follow(call, run, wait, Ledger::is_over).await?;
+    let Some(id) = id.as_deref() else {
+        return Ok(reply(shown(call, &ledger, offset), None).into());
     };
     let record = ledger.records.iter().find(|record| record.id == id);
     let record =
@@ -156,11 +173,9 @@ async fn status(call: &Call<'_>, arguments: &Arguments) -> Answer {
 }
 
 async fn review(call: &Call<'_>, arguments: &Arguments) -> Answer {
-    let reviews: Vec<Review> = serde_json::from_value(json!(arguments.get("reviews")))
-        .map_err(|error| bad_argument(format!("reviews: {error}")))?;
+    let SubmitReview { session_id, reviews } = arguments.read()?;
     let (runs, through) = (Runs::of(&call.server.home), format!("mcp:{}", call.caller));
-    let run = arguments.text("session_id").unwrap_or_default().to_owned();
-    let ledger = blocking(move || runs.review(&run, &reviews, &through)).await?;
+    let ledger = blocking(move || runs.review(&session_id, &reviews, &through)).await?;
     let (status, summary) = (ledger.status(), ledger.summary());
     Ok(reply(json!({"status": status, "verified": status == Status::Verified, "summary": summary}), None).into())
 }
@@ -183,7 +198,6 @@ async fn follow(call: &Call<'_>, run: &str, wait: Duration, is_news: fn(&Ledger)
 }
 
 async fn read(call: &Call<'_>, arguments: &Arguments) -> Result<(Workspace, Option<Extraction>, Order), Error> {
-    let arguments = &arguments.clone().renamed("file_path", "case_file")?;
     let mut order = order(call, arguments)?;
     order.options.limits = call.server.limits;
     let workspace = cases::workspace(call, arguments)?;
@@ -192,15 +206,15 @@ async fn read(call: &Call<'_>, arguments: &Arguments) -> Result<(Workspace, Opti
 }
 
 fn order(call: &Call<'_>, arguments: &Arguments) -> Result<Order, Error> {
-    let listed = ["devices", "targets", "target"].into_iter().filter_map(|name| arguments.get(name)?.as_array());
-    let lanes = listed.map(Vec::len).max().unwrap_or(1);
+    let given = arguments.passed_on();
+    let shared = Size::of_all(given.iter().filter(|(name, _)| *name != "devices").map(|(_, value)| value));
+    let order = Order::read(given)?;
+    let lanes = order.lanes.len().max(order.platforms.len());
     if lanes > MOST_LANES {
         return Err(bad_argument(format!("a run has at most {MOST_LANES} lanes, and this one names {lanes}")));
     }
-    let shared = arguments.tool.parameters().map(|parameter| parameter.name);
-    let shared = shared.filter(|name| *name != "devices" && !SOURCE.iter().any(|source| source.name == *name));
-    arguments.check_copies(&Vec::from_iter(shared), lanes, "lanes", &call.server.settings)?;
-    Order::read(&arguments.of_plan())
+    shared.check_copies(lanes.max(1), "lanes", &call.server.settings)?;
+    Ok(order)
 }
 
 /// `approved` stays empty: whatever needs approval waits for the operator.
@@ -243,72 +257,3 @@ fn without_blanks(value: Value) -> Value {
 const MOST_LANES: usize = 100;
 const PAGE: usize = 20;
 const POLL: Duration = Duration::from_millis(200);
-
-const SESSION_ID: Parameter = Parameter::new("session_id", Text, "From run_cases, or `latest`");
-
-const CASES: &[Parameter] = &[
-    Parameter::unlisted(["file_path"])[0],
-    Parameter::of_plan("rule_ids", List(&Text), "Only these cases"),
-    Parameter::of_plan("keyword", Text, "Only cases that mention this"),
-];
-
-const LANES: &[Parameter] = &[
-    Parameter::of_plan("targets", List(&Word(Platform::WORDS)), "A lane on any device of each"),
-    Parameter::of_plan(
-        "devices",
-        List(&Object),
-        "Or lanes one by one: [{platform, device_id, app_id, navigation_path, request_trigger_path, \
-         target_page_assertions, lane_id}]",
-    ),
-    Parameter::of_plan("app_id", Text, "The package name, bundle id or URL of lanes that are given no other"),
-];
-
-const WAY: &[Parameter] = &[
-    Parameter::of_plan("target_app_packages", Object, "The app by platform"),
-    Parameter::of_plan("navigation_path", List(&Object), "Steps, as in run_task, from the app's start to the page"),
-    Parameter::of_plan("navigation_paths", Object, "The same by platform"),
-    Parameter::of_plan("target_page", Text, "The page's name. Paths that worked are remembered under it"),
-    Parameter::of_plan("navigation_context", Text, "What else a remembered path depends on"),
-    Parameter::of_plan("target_page_assertions", List(&Object), "Criteria that show the page; else its name must show"),
-    Parameter::of_plan(
-        "request_trigger_path",
-        List(&Object),
-        "Steps that make the page ask again; else it is reopened",
-    ),
-    Parameter::of_plan("request_trigger_paths", Object, "The same by platform"),
-    Parameter::of_plan(
-        "stage_budgets",
-        Object,
-        "Seconds: {preflight, navigation, verify_page, trigger, await_hit, rule}",
-    ),
-    Parameter::of_plan("auto_visual_compare", Flag, "Compare the screenshots, as a hint; true"),
-];
-
-/// autodevice-mcp's other arguments. The order takes them, sets them aside or refuses them, each by name.
-const THEIRS: &[Parameter] = &Parameter::unlisted([
-    "target",
-    "device_serial",
-    "android_serial",
-    "ios_udid",
-    "harmony_serial",
-    "target_app_package",
-    "package_name",
-    "target_page_assertions_by_platform",
-    "rule_keyword",
-    "proxy_required",
-    "proxy_port",
-    "proxy_host",
-    "skip_preflight",
-    "wda_url",
-    "auto_start_wda",
-    "allow_wda_reinstall",
-    "wda_start_command",
-    "wda_iproxy_command",
-    "ios_tap_command",
-    "vision_command",
-    "base_home",
-    "data_home",
-    "knowledge_dir",
-    "report_dir",
-    "screenshot_path",
-]);

@@ -4,44 +4,74 @@ use std::sync::Arc;
 
 use data_encoding::BASE64;
 use rmcp::model::ContentBlock;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tapproof_engine::api::{About, Device, Extras};
-use tapproof_model::{
-    error::{Code, Error},
-    protocol::Observation,
-    screen::{Read, short_id},
+use tapproof_client::api::{About, Device, Extras};
+use tapproof_protocol::Observation;
+use tapproof_screen::{
+    Read, Tree,
+    outline::add_reach,
+    short_id,
     text::{fold_case, printable, quote},
 };
+use tapproof_types::error::{Code, Error};
 
 use crate::{
     arguments::Arguments,
     call::{Answer, Call, bad_argument, reply},
-    look::{Line, Look, Page},
+    common_arguments::{Screenshot, WhichDevice},
+    listing::{Line, Listing, Page},
     picture,
 };
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Observe {
+    /// Only lines that contain this
+    find: Option<String>,
+    /// Only this ref or #id and what is inside it
+    within: Option<String>,
+    /// Only what changed since you last saw it: + new, ~ changed, - gone
+    changes: bool,
+    /// Lines to skip, for the next page
+    offset: usize,
+    /// The most lines to give
+    limit: Option<usize>,
+    /// json gives every element, with its bounds and the point to tap
+    format: Format,
+    /// Also read pixels, for a canvas or game
+    vision: bool,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
 pub(crate) async fn observe(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let server = call.server;
-    let (wants_picture, as_json) = (arguments.flag("include_screenshot"), arguments.text("format") == Some("json"));
-    if as_json && arguments.flag("changes") {
+    let (asked, device): (Observe, WhichDevice) = (arguments.read()?, arguments.read()?);
+    let (wants_picture, as_json) = (arguments.read::<Screenshot>()?.include_screenshot, asked.format == Format::Json);
+    if as_json && asked.changes {
         return Err(bad_argument("changes: they are given only as text").hint("leave out `format` or `changes`"));
     }
     let session = Some(server.hold_for(&call.session));
-    let extras = Extras { screenshot: wants_picture, vision: arguments.flag("vision") };
-    let About { device, value: observation } = server.client.observe_with(arguments.device(), extras, session).await?;
-    let filter = Filter::of(arguments, &observation)?;
-    let page = Page {
-        offset: arguments.count("offset").unwrap_or(0),
-        limit: arguments.count("limit").unwrap_or(usize::MAX),
-        bytes: server.settings.observe_bytes,
-    };
-    let look = Arc::new(Look::of(&observation.screen, &observation.refs));
-    let before = server.looks.put((call.session.clone(), device.full_name()), look.clone());
+    let extras = Extras { screenshot: wants_picture, vision: asked.vision };
+    let About { device, value: observation } = server.client.observe_with(device.request(), extras, session).await?;
+    let filter = Filter::of(&asked, &observation)?;
+    let page =
+        Page { offset: asked.offset, limit: asked.limit.unwrap_or(usize::MAX), bytes: server.settings.observe_bytes };
+    let listing = Arc::new(Listing::of(&observation.screen, &observation.refs));
+    let before = server.listings.put((call.session.clone(), device.full_name()), listing.clone());
 
     let text = if as_json {
         elements(&device, &observation, &filter, page).to_string()
     } else {
-        let mut view = look.view(before.as_deref().filter(|_| arguments.flag("changes")));
+        let mut view = listing.view(before.as_deref().filter(|_| asked.changes));
         view.heading = format!("{}: {}", printable(&device.full_name()), view.heading);
         view.narrow(|line| filter.passes(line.index, &line.text));
         view.page(page, |next| format!("pass offset={next}, or narrow with find or within")).join("\n")
@@ -59,7 +89,7 @@ struct Filter<'a> {
 }
 
 impl<'a> Filter<'a> {
-    fn of(arguments: &Arguments, observation: &'a Observation) -> Result<Self, Error> {
+    fn of(asked: &Observe, observation: &'a Observation) -> Result<Self, Error> {
         let locate = |name: &str| {
             let has_id = |id: &str| [id, short_id(id)].contains(&name.trim_start_matches('#'));
             let by_ref = observation.refs.iter().position(|reference| reference == name);
@@ -71,8 +101,8 @@ impl<'a> Filter<'a> {
                         .hint("observe without it, and use a ref from that screen")
                 })
         };
-        let within = arguments.text("within").map(locate).transpose()?;
-        Ok(Self { observation, folded: arguments.text("find").map(fold_case), within })
+        let within = asked.within.as_deref().map(locate).transpose()?;
+        Ok(Self { observation, folded: asked.find.as_deref().map(fold_case), within })
     }
 
     /// What has gone has no place on this screen, so nobody can say that it was not inside.
@@ -85,11 +115,12 @@ impl<'a> Filter<'a> {
 
 /// The stored form of a screen, with a page of its elements. Each has its `index`, which is what `parent` names.
 fn elements(device: &Device, Observation { screen, refs, .. }: &Observation, filter: &Filter<'_>, page: Page) -> Value {
-    let mut document = json!(screen);
+    let (mut document, tree) = (json!(screen), Tree::new(screen));
     let all = std::mem::take(&mut document["elements"]);
     let numbered = all.as_array().into_iter().flatten().enumerate().map(|(index, element)| {
         let mut element = element.clone();
         (element["index"], element["ref"]) = (index.into(), json!(refs.get(index)));
+        add_reach(&mut element, &tree, refs, index);
         (Line { index: Some(index), text: element.to_string() }, element)
     });
     let (lines, matching): (Vec<Line>, Vec<Value>) =

@@ -3,54 +3,79 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::json;
-use tapproof_engine::api::Submission;
-use tapproof_model::{device::Platform, plan::Step, planning::CriteriaSource, secret::Secrets};
+use tapproof_client::api::Submission;
+use tapproof_plan::{Step, secret::Secrets};
 use tapproof_planner::{Consent, Offer, Operator, Planner, PlannerSettings, Proposal};
+use tapproof_protocol::planning::CriteriaSource;
+use tapproof_types::device::Platform;
 
 use crate::{
-    arguments::{
-        Arguments,
-        Kind::{Flag, List, Map, Text, Whole, Word},
-        Parameter,
-    },
+    arguments::{Arguments, Object},
     call::{Answer, Call, bad_argument, reply},
-    catalog::Tool,
+    common_arguments::{Screenshot, Wait},
     follow::{Role, follow},
     plans::{Draft, secrets_named},
+    tool::Tool,
 };
 
-pub(crate) static TOOLS: [Tool; 1] = [Tool {
-    name: "plan_task",
-    acts: true,
-    run: |call, arguments| Box::pin(plan(call, arguments)),
-    about: "Have the operator's own language model reach a goal, one checked step at a time. success_criteria are fixed \
+pub(crate) fn tools() -> Vec<Tool> {
+    vec![
+        Tool::acting(
+            "plan_task",
+            "Have the operator's own language model reach a goal, one checked step at a time. success_criteria are fixed \
         before its first action, and only they decide `verified`. Answers as run_task does; a verified result has a \
         `plan` that replays with no model. If you know the steps, run_task is quicker.",
-    parameters: &[&[
-        Parameter::of_plan("goal", Text, "What to do, in words").required(),
-        Parameter::of_plan("app_id", Text, "A package name, bundle id or URL").required(),
-        Parameter::of_plan("success_criteria", List(&Map), "As in run_task; needed unless dry_run"),
-        Parameter::of_plan("device_id", Text, "ID or NODE/ID; else the one you hold"),
-        Parameter::of_plan("platform", Word(Platform::WORDS), ""),
-        Parameter::of_plan("steps", List(&Map), "Your own, run before the model's; else launch_app"),
-        Parameter::of_plan("also_apps", List(&Text), "Other apps or origins in which it may act"),
-        Parameter::of_plan("redact", List(&Map), "Selectors of what to hide from the model and the evidence"),
-        Parameter::of_plan("allow_unchanged", Flag, "Verify even if the criteria held before the model's steps"),
-        Parameter::of_plan("vision", Flag, "Also read pixels; proves no absence"),
-        Parameter::new(
-            "secrets",
-            List(&Text),
-            "Secrets that it may type unseen: NAME, into password fields, or NAME=SELECTOR",
-        ),
-        Parameter::new("dry_run", Flag, "Only propose criteria, if none is given, and the first step"),
-        Parameter::new("max_steps", Whole, "At most the operator's limit"),
-        Parameter::new("max_tokens", Whole, "At most the operator's limit"),
-        Parameter::new("wait_ms", Whole, "How long to wait for the verdict; 20000"),
-        Parameter::new("idempotency_key", Text, "Unique to this task; a repeat returns it rather than acting again"),
-        Parameter::new("include_screenshot", Flag, ""),
-    ]],
-}];
+            |call, arguments| Box::pin(plan(call, arguments)),
+        )
+        .passes_on::<GoalKeys>()
+        .takes::<PlanTask>()
+        .takes::<Wait>()
+        .takes::<Screenshot>(),
+    ]
+}
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "the plan loader reads them")]
+struct GoalKeys {
+    /// What to do, in words
+    goal: String,
+    /// A package name, bundle id or URL
+    app_id: String,
+    /// As in run_task; needed unless dry_run
+    success_criteria: Option<Vec<Object>>,
+    /// ID or NODE/ID; else the one you hold
+    device_id: Option<String>,
+    #[schemars(extend("enum" = Platform::WORDS))]
+    platform: Option<String>,
+    /// Your own, run before the model's; else launch_app
+    steps: Option<Vec<Object>>,
+    /// Other apps or origins in which it may act
+    also_apps: Option<Vec<String>>,
+    /// Selectors of what to hide from the model and the evidence
+    redact: Option<Vec<Object>>,
+    /// Verify even if the criteria held before the model's steps
+    allow_unchanged: Option<bool>,
+    /// Also read pixels; proves no absence
+    vision: Option<bool>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct PlanTask {
+    /// Secrets that it may type unseen: NAME, into password fields, or NAME=SELECTOR
+    secrets: Vec<String>,
+    /// Only propose criteria, if none is given, and the first step
+    dry_run: bool,
+    /// At most the operator's limit
+    max_steps: Option<usize>,
+    /// At most the operator's limit
+    max_tokens: Option<u64>,
+    /// Unique to this task; a repeat returns it rather than acting again
+    idempotency_key: Option<String>,
+}
 
 /// The assistant follows the task itself, and policy is the only gate.
 struct Nobody;
@@ -65,21 +90,19 @@ impl Operator for Nobody {
 
 /// No argument names a server, a model or a key: those are the operator's.
 async fn plan(call: &Call<'_>, arguments: &Arguments) -> Answer {
-    let server = call.server;
+    let (server, asked) = (call.server, arguments.read::<PlanTask>()?);
     let mut settings: PlannerSettings = server.config.section("planner")?;
-    settings.max_steps = settings.max_steps.min(arguments.count("max_steps").unwrap_or(usize::MAX));
-    settings.max_tokens = settings.max_tokens.min(arguments.count("max_tokens").map_or(u64::MAX, |most| most as u64));
-    let loaded = Draft::of_goal(arguments).load(server).await?;
-    let mut plan = loaded.plan;
-    let listed = arguments.get("secrets").and_then(|names| names.as_array()).into_iter().flatten();
-    let listed = listed.map(|name| name.as_str().map_or_else(|| name.to_string(), str::to_owned));
-    let listed = listed.map(|text| Offer::parse("secrets", &text)).collect::<Result<_, _>>()?;
+    settings.max_steps = settings.max_steps.min(asked.max_steps.unwrap_or(usize::MAX));
+    settings.max_tokens = settings.max_tokens.min(asked.max_tokens.unwrap_or(u64::MAX));
+    let mut loaded = Draft::of_goal(arguments).load(server).await?;
+    let mut plan = loaded.plans.swap_remove(0);
+    let listed = asked.secrets.iter().map(|text| Offer::parse("secrets", text)).collect::<Result<_, _>>()?;
     let offers = Planner::offers(&plan, listed);
     let names = offers.iter().map(|offer| offer.name.clone()).chain(Secrets::needed_by(&plan));
     let secrets = secrets_named(names, &server.settings)?;
     let mut planner = Planner::new(server.client.clone(), settings, secrets, Arc::new(Nobody))?.offering(offers);
 
-    if arguments.flag("dry_run") {
+    if asked.dry_run {
         if plan.success_criteria.is_empty() {
             plan.success_criteria = planner.propose_criteria(&plan, Some(&call.session)).await?.proposed;
         }
@@ -96,7 +119,7 @@ async fn plan(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let submission = Submission {
         builds: loaded.files.builds_of(&plan),
         plan,
-        idempotency_key: arguments.text("idempotency_key").map(str::to_owned),
+        idempotency_key: asked.idempotency_key,
         caller: call.caller.clone(),
         session: Some(server.hold_for(&call.session)),
         ..Submission::default()

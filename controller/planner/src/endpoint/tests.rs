@@ -86,8 +86,12 @@ fn a_file_names_no_other_machine_and_replaces_nothing_that_the_environment_set_u
 
 #[test]
 fn each_server_is_first_asked_in_the_words_that_it_takes_today() {
-    let question =
-        Question { instructions: String::new(), situation: String::new(), schema: json!({"type": "object"}) };
+    let question = Question {
+        instructions: String::new(),
+        situation: String::new(),
+        schema: json!({"type": "object"}),
+        picture: None,
+    };
     let request = |url: &str, key| {
         let endpoint = resolve(url, &[key], &[]).unwrap();
         Dialect::new(&endpoint, 9).request(&endpoint, &question)

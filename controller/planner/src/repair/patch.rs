@@ -1,17 +1,16 @@
 //! A repair as an edit of the file that the person wrote, which keeps its comments, variables and encoding.
 //!
-//! Edits are guessed from the text, and the loader has the last word: one counts only if the edited files give exactly
+//! Edits are guessed from the text, and the loader decides: an edit counts only if the edited files give exactly
 //! the old plan with the new step. So no edit can reach the criteria.
 
 use std::{cell::RefCell, collections::BTreeMap};
+use tapproof_plan::PlanFile;
 
 use serde_json::{Value, json};
-use tapproof_model::{
-    plan::{Build, Plan},
-    saved,
-    source::{self, File, Files, Options, to_yaml},
-    task::TaskRecord,
-};
+use tapproof_loader::{File, Files, Options, to_yaml};
+use tapproof_plan::{Build, Plan, StepPath};
+use tapproof_protocol::task::TaskRecord;
+use tapproof_types::saved;
 
 use super::Repair;
 
@@ -35,7 +34,7 @@ impl Repair {
         match self.edit(record, options, files) {
             Ok(patch) => patch,
             Err(why) => {
-                let [before, after] = [&record.spec, &self.applied(&record.spec, self.index)].map(to_yaml);
+                let [before, after] = [&record.spec, &self.applied(&record.spec, &self.path)].map(to_yaml);
                 Patch { diff: diff(&format!("task {:.8}", record.task_id), &before, &after), edit: Err(why) }
             }
         }
@@ -47,15 +46,15 @@ impl Repair {
         let load = |changed| {
             let overlay = Overlay { files, read: RefCell::default(), changed };
             let file = overlay.read(None, source)?;
-            let plan =
-                source::load(&file.name, &file.bytes, &options, &overlay).map_err(|error| error.cause.clone())?;
+            let plan = tapproof_loader::load(&file.name, &file.bytes, &options, &overlay)
+                .map_err(|error| error.cause.clone())?;
             Ok::<_, String>((plan, overlay.read.into_inner()))
         };
         let (plan, read) = load(None)?;
         // `--install` puts steps before the file's own.
-        let places = (0..=self.index).rev().filter(|&at| plan.steps.get(at) == Some(&self.before));
-        let at = places.into_iter().next().ok_or_else(|| format!("{source} has changed since, or needs its --var"))?;
-        let wanted = self.applied(&plan, at);
+        let mut places = plan.outline().into_iter().filter(|(path, step)| *path <= self.path && **step == self.before);
+        let (at, _) = places.next_back().ok_or_else(|| format!("{source} has changed since, or needs its --var"))?;
+        let wanted = self.applied(&plan, &at);
         let texts: Vec<_> =
             read.iter().filter_map(|(name, bytes)| Some((name, bytes, saved::text(bytes).ok()?))).collect();
         let guesses = |guess: fn(&Self, &str) -> Vec<String>| {
@@ -68,9 +67,14 @@ impl Repair {
         Ok(Patch { diff: diff(name, text, edited), edit: Ok(((*name).clone(), saved_like(bytes, text, edited))) })
     }
 
-    fn applied(&self, plan: &Plan, at: usize) -> Plan {
+    fn applied(&self, plan: &Plan, at: &StepPath) -> Plan {
+        let mut paths = Vec::from_iter(plan.outline().into_iter().map(|(path, _)| path)).into_iter();
         let mut plan = plan.clone();
-        plan.steps.get_mut(at).into_iter().for_each(|step| step.clone_from(&self.after));
+        plan.change_each_step(&mut |step| {
+            if paths.next().as_ref() == Some(at) {
+                step.clone_from(&self.after);
+            }
+        });
         plan
     }
 
@@ -118,6 +122,14 @@ impl Files for Overlay<'_> {
     fn build(&self, from: Option<&str>, paths: &[String]) -> Result<Build, String> {
         self.files.build(from, paths)
     }
+
+    fn file(&self, from: Option<&str>, path: &str) -> Result<PlanFile, String> {
+        self.files.file(from, path)
+    }
+
+    fn list(&self, from: Option<&str>, folder: &str) -> Vec<String> {
+        self.files.list(from, folder)
+    }
 }
 
 fn changed_string(before: &Value, after: &Value) -> Option<(String, String)> {
@@ -143,7 +155,7 @@ fn saved_like(bytes: &[u8], text: &str, edited: &str) -> Vec<u8> {
     encode(format!("{mark}{edited}"))
 }
 
-/// Of two texts that differ in one place.
+/// The diff of two texts that differ in one place.
 fn diff(name: &str, before: &str, after: &str) -> String {
     let [old, new] = [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let head = old.iter().zip(&new).take_while(|(a, b)| a == b).count();

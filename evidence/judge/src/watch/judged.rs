@@ -1,58 +1,64 @@
-//! Each criterion of a wait on one look, with what earlier looks add: a search of its list, a toast, text that showed
+//! Each criterion of a wait on one read, with what earlier reads add: a search of its list, a toast, text that showed
 //! for a moment.
 
-use tapproof_model::{
+use tapproof_plan::{Check, Criterion};
+use tapproof_screen::{
+    Screen, Tree,
     doubt::{Doubt, DoubtKind},
-    plan::{Check, Criterion},
-    screen::Tree,
 };
 
 use super::Watch;
 use crate::{
-    finding::{Finding, Holds, MORE_IN_LIST, Scene, reveal},
+    finding::{Context, Finding, Holds, MORE_IN_LIST, reveal},
+    history::{History, ScreenRead},
     toast::Toasts,
-    witness::{Look, Witness},
 };
 
 /// A criterion's finding, with the alternative that decided it.
 pub(crate) struct Judged<'c> {
     pub leaf: &'c Check,
     pub finding: Finding,
-    /// The look that decided it, where that is not the last one.
-    pub look: Option<Look>,
-    /// It is about a whole list.
+    /// The read that decided it, where that is not the last one.
+    pub read: Option<ScreenRead>,
+    /// Whether the criterion is about a whole list.
     pub searches: bool,
-    /// It holds only so far, since that list has not been searched.
+    /// Whether the criterion holds only provisionally, since that list has not been searched yet.
     pub awaits_search: bool,
 }
 
 impl Watch {
     pub(super) fn judge<'c>(
         &'c self,
-        witness: &Witness,
-        look: &Look,
+        history: &History,
+        read: &ScreenRead,
         explain: bool,
         scanned: &[(Check, Finding)],
         toasts: &Toasts,
     ) -> Vec<Judged<'c>> {
-        let scene = Scene { explain, ..witness.scene(&look.screen) };
+        let context = Context { explain, ..history.context(&read.screen) };
         let judge_leaf = |leaf: &'c Check| {
             let searched = scanned.iter().find(|(check, _)| check == leaf);
-            let searches = searched.is_some() || witness.must_search(leaf, &scene.tree);
-            let (finding, decided_by) = match (leaf, searched, toasts.finding(witness, leaf, &look.screen)) {
+            let searches = searched.is_some() || leaf.baseline().is_some() || history.must_search(leaf, &context.tree);
+            let is_toast = |read: &&ScreenRead| {
+                let wanted = leaf.query().filter(|(_, is_visible)| *is_visible);
+                wanted.is_some_and(|(query, _)| read.screen.toasts.iter().any(|toast| query.is_met_by(toast)))
+            };
+            let toasting = history.since_action.iter().chain([read]).find(is_toast);
+            let (finding, decided_by) = match (leaf, searched, toasts.finding(history, leaf, &read.screen)) {
                 (_, Some((_, finding)), _) => (finding.clone(), None),
-                (_, _, Some((finding, look))) => (finding, Some(look)),
-                (Check::TextSeen { .. }, ..) => self.text_seen(witness, leaf, look, &scene),
-                _ if searches => (so_far(&scene, leaf), None),
-                _ => (scene.examine(leaf), None),
+                (_, _, Some((finding, read))) => (finding, Some(read)),
+                (Check::TextSeen { .. }, ..) => self.text_seen(history, leaf, read, &context),
+                _ if toasting.is_some() => (Finding::new(Holds::Yes, "it showed in a toast"), toasting.cloned()),
+                _ if searches => (so_far(&context, leaf), None),
+                _ => (context.examine(leaf), None),
             };
             let finding = match &decided_by {
-                Some(earlier) => mind_visibility(finding, leaf, witness, &witness.scene(&earlier.screen)),
-                None => mind_visibility(finding, leaf, witness, &scene),
+                Some(earlier) => mind_visibility(finding, leaf, history, &history.context(&earlier.screen)),
+                None => mind_visibility(finding, leaf, history, &context),
             };
-            let finding = mind_scope(finding, leaf, witness, &scene);
+            let finding = mind_scope(finding, leaf, history, &context);
             let awaits_search = searches && searched.is_none() && finding.holds == Holds::Yes;
-            Judged { leaf, finding, look: decided_by, searches, awaits_search }
+            Judged { leaf, finding, read: decided_by, searches, awaits_search }
         };
         let judge_criterion = |criterion: &'c Criterion| {
             let mut all: Vec<Judged<'c>> = criterion.check.leaves().into_iter().map(judge_leaf).collect();
@@ -63,7 +69,7 @@ impl Watch {
                 (
                     judged.finding.holds != Holds::Yes,
                     judged.finding.doubt.is_none(),
-                    matches!(judged.leaf, Check::ScreenChanged {}),
+                    judged.leaf.traits().is_weak,
                     judged.searches,
                 )
             });
@@ -73,7 +79,7 @@ impl Watch {
                 (_, none) => Judged {
                     leaf: &criterion.check,
                     finding: Finding::new(Holds::No, none.unwrap_or_default()),
-                    look: None,
+                    read: None,
                     searches: false,
                     awaits_search: false,
                 },
@@ -82,9 +88,20 @@ impl Watch {
         self.criteria.iter().map(judge_criterion).collect()
     }
 
-    fn text_seen(&self, witness: &Witness, leaf: &Check, look: &Look, scene: &Scene<'_>) -> (Finding, Option<Look>) {
-        let examine = |look: &Look| witness.scene(&look.screen).examine(leaf);
-        match witness.before_action.as_ref().map(|before| examine(before).holds) {
+    /// Judges the criteria on this read alone.
+    pub(crate) fn judge_once(&self, history: &History, read: &ScreenRead, explain: bool) -> Vec<Judged<'_>> {
+        self.judge(history, read, explain, &[], &Toasts::default())
+    }
+
+    fn text_seen(
+        &self,
+        history: &History,
+        leaf: &Check,
+        read: &ScreenRead,
+        context: &Context<'_>,
+    ) -> (Finding, Option<ScreenRead>) {
+        let examine = |read: &ScreenRead| history.context(&read.screen).examine(leaf);
+        match history.before_action.as_ref().map(|before| examine(before).holds) {
             Some(Holds::Yes) => {
                 return (Finding::new(Holds::No, "it was already there just before the last action"), None);
             }
@@ -96,12 +113,12 @@ impl Watch {
             }
             Some(Holds::No) | None => {}
         }
-        let looks =
-            witness.since_action.iter().chain([look]).filter(|look| self.wrong_app(witness, &look.screen).is_none());
-        match looks.map(|look| (examine(look), Some(look.clone()))).find(|(finding, _)| finding.holds == Holds::Yes) {
+        let reads =
+            history.since_action.iter().chain([read]).filter(|read| self.wrong_app(history, &read.screen).is_none());
+        match reads.map(|read| (examine(read), Some(read.clone()))).find(|(finding, _)| finding.holds == Holds::Yes) {
             Some(seen) => seen,
             None => {
-                let now = scene.examine(leaf);
+                let now = context.examine(leaf);
                 (
                     Finding { holds: Holds::No, message: format!("it never showed, and now {}", now.message), ..now },
                     None,
@@ -112,28 +129,37 @@ impl Watch {
 }
 
 /// A whole-list criterion on the one screen: it holds for now unless that screen already refutes it.
-fn so_far(scene: &Scene<'_>, leaf: &Check) -> Finding {
-    let finding = scene.examine(leaf);
-    let may_be_more = scene.tree.screen.parser.is_none()
-        && scene.doubt_of_absence(leaf).is_none()
-        && matches!(leaf, Check::ElementCount { count, .. } if finding.elements.len() <= *count && finding.observed.is_some());
+fn so_far(context: &Context<'_>, leaf: &Check) -> Finding {
+    if leaf.baseline().is_some() || !leaf.traits().is_absence {
+        let finding = context.examine(leaf);
+        let is_open = if leaf.baseline().is_some() { Holds::Undecided } else { Holds::No };
+        return Finding { holds: if finding.holds == is_open { Holds::Yes } else { finding.holds }, ..finding };
+    }
+    // The search will read the rows that were left out.
+    let as_whole = context.tree.screen.partial.then(|| Screen { partial: false, ..context.tree.screen.clone() });
+    let as_whole = as_whole.as_ref().map(|screen| Context { tree: Tree::new(screen), ..*context });
+    let context = as_whole.as_ref().unwrap_or(context);
+    let finding = context.examine(leaf);
+    let may_be_more = context.tree.screen.parser.is_none()
+        && context.doubt_of_absence(leaf).is_none()
+        && matches!(leaf, Check::ElementCount { count, .. } if Some(finding.elements.len()) <= count.known() && finding.observed.is_some());
     let limitation = finding.limitation.clone().filter(|limitation| limitation != MORE_IN_LIST);
     Finding { holds: if may_be_more { Holds::Yes } else { finding.holds }, limitation, ..finding }
 }
 
 /// Where the tree may give hidden things as visible, a presence counts only if it came into the tree after an input.
-fn mind_visibility(finding: Finding, leaf: &Check, witness: &Witness, scene: &Scene<'_>) -> Finding {
+fn mind_visibility(finding: Finding, leaf: &Check, history: &History, context: &Context<'_>) -> Finding {
     let is_shown = finding.holds == Holds::Yes && leaf.traits().is_presence;
-    let Some(doubt) = is_shown.then(|| scene.doubt_of_presence(&finding.elements)).flatten() else { return finding };
-    let lacked_it = |look: &Look| witness.scene(&reveal(&look.screen)).examine(leaf).holds == Holds::No;
-    if witness.before_inputs.iter().rev().any(lacked_it) { finding } else { finding.doubted(doubt) }
+    let Some(doubt) = is_shown.then(|| context.doubt_of_presence(&finding.elements)).flatten() else { return finding };
+    let lacked_it = |read: &ScreenRead| history.context(&reveal(&read.screen)).examine(leaf).holds == Holds::No;
+    if history.before_inputs.iter().rev().any(lacked_it) { finding } else { finding.doubted(doubt) }
 }
 
 /// An absence `within` something that was never there, such as a misspelt id, would always hold.
-fn mind_scope(finding: Finding, leaf: &Check, witness: &Witness, scene: &Scene<'_>) -> Finding {
+fn mind_scope(finding: Finding, leaf: &Check, history: &History, context: &Context<'_>) -> Finding {
     let Some(within) = leaf.traits().within.filter(|_| finding.holds == Holds::Yes) else { return finding };
     let is_in = |tree: &Tree<'_>| !within.find(tree).is_empty();
-    if is_in(&scene.tree) || witness.before_inputs.iter().rev().any(|look| is_in(&Tree::new(&look.screen))) {
+    if is_in(&context.tree) || history.before_inputs.iter().rev().any(|read| is_in(&Tree::new(&read.screen))) {
         return finding;
     }
     let doubt = Doubt::new(DoubtKind::NoEffect, format!("{within} matches nothing, and did not before any input"));

@@ -1,11 +1,11 @@
 //! An absence needs a whole, healthy screen, and a presence a tree that knows what is shown.
 
-use tapproof_model::{
+use tapproof_protocol::task::StepStatus;
+use tapproof_screen::{
+    Read, Screen,
     doubt::DoubtKind::{self, ErrorPage, HiddenTree, UnknownVisibility, UnreadArea},
-    geometry::Rect,
-    screen::{Read, Screen},
-    task::StepStatus,
 };
+use tapproof_types::geometry::Rect;
 
 use crate::{
     screens::{Changes, show},

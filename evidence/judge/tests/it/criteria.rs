@@ -1,9 +1,7 @@
-//! What each criterion asks of a screen, and of the looks over time.
+//! What each criterion asks of a screen, and of the reads over time.
 
-use tapproof_model::{
-    event::{Fact, Purpose},
-    screen::{Crash, Read, Screen},
-};
+use tapproof_protocol::event::{Fact, Purpose};
+use tapproof_screen::{Crash, Read, Screen};
 
 use crate::{
     screens::{APP, Changes, show},
@@ -101,12 +99,12 @@ fn a_plan_that_names_no_app_is_about_the_one_that_it_opened_or_else_first_saw() 
 
 #[test]
 fn criteria_hold_on_fresh_looks_for_stable_ms_on_end() {
-    let saved = |keys: &str| tap("Save", &format!("{SAVED}\n{keys}")).verifying().look("Saved");
-    saved("").wait(249).look("Saved").finish().fails("never for 250 ms");
-    saved("").wait(250).look("Saved").finish().is_verified();
-    saved("").wait(300).blink().look("Saved").finish().fails("never for 250 ms");
-    saved("").wait(300).touch(Purpose::Dismiss).look("Saved").finish().fails("never for 250 ms");
-    saved("").look("Save").wait(300).look("Saved").finish().fails("never for 250 ms");
+    let saved = |keys: &str| tap("Save", &format!("{SAVED}\n{keys}")).verifying().read("Saved");
+    saved("").wait(249).read("Saved").finish().fails("never for 250 ms");
+    saved("").wait(250).read("Saved").finish().is_verified();
+    saved("").wait(300).blink().read("Saved").finish().fails("never for 250 ms");
+    saved("").wait(300).touch(Purpose::Dismiss).read("Saved").finish().fails("never for 250 ms");
+    saved("").read("Save").wait(300).read("Saved").finish().fails("never for 250 ms");
     saved("stable_ms: 0").finish().is_verified();
     saved("stable_ms: 0").touch(Purpose::Dismiss).finish().ends("inconclusive", "not read after the last action");
     let mut stale = saved("stable_ms: 0");
@@ -122,7 +120,7 @@ fn criteria_hold_on_fresh_looks_for_stable_ms_on_end() {
 fn text_that_the_task_typed_is_not_present() {
     let typed = |after: &str| {
         let story = Story::of("steps: [input_text: Tea]\nsuccess_criteria: [text_present: Tea]").begin();
-        let story = story.look("text_field #a =:").touch(Purpose::Step).look("text_field #a =Tea:");
+        let story = story.read("text_field #a =:").touch(Purpose::Step).read("text_field #a =Tea:");
         story.say(Fact::Typed { fields: vec![0] }).end().settle(after)
     };
     typed("text_field #a =Tea:").fails("only in a field that this task typed into");
@@ -135,7 +133,7 @@ fn text_that_the_task_typed_is_not_present() {
 #[test]
 fn text_seen_is_about_the_time_since_the_last_action() {
     let seen =
-        |before: Screen, flash: Screen| tap(before, "text_seen: Saved").look(flash).verifying().look("Shop").finish();
+        |before: Screen, flash: Screen| tap(before, "text_seen: Saved").read(flash).verifying().read("Shop").finish();
     seen(show("Save"), show("Saved")).is_verified();
     seen(show("Save"), "Shop".with(|screen| screen.toasts.push("Note saved".to_owned()))).is_verified();
     seen(show("Save"), "Shop".with(|screen| screen.toasts.push("Unsaved".to_owned()))).fails("never showed");
@@ -143,8 +141,8 @@ fn text_seen_is_about_the_time_since_the_last_action() {
     seen(show("Saved"), show("Saved")).fails("already there");
     seen("Save".cut(), show("Saved")).fails("not read in full");
     seen("".read(Read::Empty), show("Saved")).is_verified();
-    let relaunched = Story::of("steps: [launch_app]\nsuccess_criteria: [text_seen: Hello]").look("Hello").launch();
-    relaunched.verifying().look("Hello").finish().is_verified();
+    let relaunched = Story::of("steps: [launch_app]\nsuccess_criteria: [text_seen: Hello]").read("Hello").launch();
+    relaunched.verifying().read("Hello").finish().is_verified();
 }
 
 #[test]
@@ -173,7 +171,7 @@ fn a_criterion_that_masking_changed_is_undecided() {
     let story =
         tap("Save", "text_absent: admin, text_present: 'Hi ${secret.USER}', element_count: {contains: dm, count: 5}");
     let obscured =
-        story.witness.obscured(&show("Hi admin"), &show("Hi ⟦secret.USER⟧"), |_| Some("admin".to_owned()));
+        story.history.obscured(&show("Hi admin"), &show("Hi ⟦secret.USER⟧"), |_| Some("admin".to_owned()));
     assert_eq!(obscured, ["text_absent \"admin\"", "element_count {contains: \"dm\"} = 5"]);
 }
 
@@ -200,21 +198,21 @@ fn pixels_show_that_text_is_there_and_nothing_else() {
 fn the_node_keeps_each_look_that_the_judge_will_need() {
     let story = tap("Save", "text_seen: Saved");
     assert!(
-        story.witness.watches_for_text() && story.witness.has_acted() && !tap("Save", SAVED).witness.watches_for_text()
+        story.history.watches_for_text() && story.history.has_acted() && !tap("Save", SAVED).history.watches_for_text()
     );
-    let crash = tapproof_model::doubt::DoubtKind::UnseenCrash;
+    let crash = tapproof_screen::doubt::DoubtKind::UnseenCrash;
     let toast = "Shop".with(|screen| screen.toasts.push("Hi".to_owned()));
-    assert!([show("Saved"), toast, "Shop".doubting(crash, None)].iter().all(|screen| story.witness.wants(screen)));
-    assert!(!story.witness.wants(&show("Shop")) && !story.look("Saved").witness.wants(&show("Saved")));
+    assert!([show("Saved"), toast, "Shop".doubting(crash, None)].iter().all(|screen| story.history.wants(screen)));
+    assert!(!story.history.wants(&show("Shop")) && !story.read("Saved").history.wants(&show("Saved")));
     let unnamed = || Story::of(&format!("platform: web\nsteps: [expect: [{SAVED}]]"));
-    assert!(!unnamed().witness.wants(&show("Shop")) && !unnamed().witness.has_acted());
-    assert!(unnamed().begin().witness.wants(&show("Shop")) && unnamed().verifying().witness.wants(&show("Shop")));
-    assert!(!unnamed().begin().look("Shop").witness.wants(&show("Shop")));
+    assert!(!unnamed().history.wants(&show("Shop")) && !unnamed().history.has_acted());
+    assert!(unnamed().begin().history.wants(&show("Shop")) && unnamed().verifying().history.wants(&show("Shop")));
+    assert!(!unnamed().begin().read("Shop").history.wants(&show("Shop")));
 }
 
 #[test]
 fn a_result_says_how_each_criterion_stood() {
-    let fleeting = tap("Save", SAVED).verifying().look("Saved").finish();
+    let fleeting = tap("Save", SAVED).verifying().read("Saved").finish();
     assert!(!fleeting.assertions[0].passed && fleeting.assertions[0].message.contains("never for"));
     assert!(judged("Save", &format!("{SAVED}, text_present: Done"), "Saved").assertions[0].passed);
     assert!(judged("Save", SAVED, "pixels: Saved".by_pixels()).assertions[0].message.ends_with("read from pixels"));
@@ -227,15 +225,15 @@ fn a_result_says_how_each_criterion_stood() {
 #[test]
 fn text_that_was_in_a_field_before_the_task_typed_there_was_present_then() {
     let story = Story::of("steps: [input_text: '!']\nsuccess_criteria: [text_present: Tea]").begin();
-    let story = story.look("text_field #a =Tea:").touch(Purpose::Step).look("text_field #a =Tea!:");
+    let story = story.read("text_field #a =Tea:").touch(Purpose::Step).read("text_field #a =Tea!:");
     story.say(Fact::Typed { fields: vec![0] }).end().settle("text_field #a =Tea!:; Tea").has_doubt("no_effect", "");
 }
 
 #[test]
 fn text_seen_counts_any_look_since_the_action_and_is_false_on_one_that_cannot_tell() {
-    tap("Save", "text_seen: Saved").look("Saving").look("Saved").verifying().look("Shop").finish().is_verified();
-    let unsure = "covered: Saved".doubting(tapproof_model::doubt::DoubtKind::UnknownVisibility, None);
+    tap("Save", "text_seen: Saved").read("Saving").read("Saved").verifying().read("Shop").finish().is_verified();
+    let unsure = "covered: Saved".doubting(tapproof_screen::doubt::DoubtKind::UnknownVisibility, None);
     judged("covered: Saved", SAVED, unsure).fails("covered");
     let story = tap("Save", "text_present: Hi");
-    assert!(story.witness.obscured(&show("Hi"), &show("Shop; Hi"), |_| None).is_empty());
+    assert!(story.history.obscured(&show("Hi"), &show("Shop; Hi"), |_| None).is_empty());
 }

@@ -1,13 +1,12 @@
 //! The last input made the difference, and nothing that tapproof did by itself.
 
 use tapproof_judge::Dismiss;
-use tapproof_model::{
-    doubt::DoubtKind,
+use tapproof_plan::Plan;
+use tapproof_protocol::{
     event::{Delivery, Fact, Purpose},
-    plan::Plan,
-    screen::{Read, Screen},
     task::TaskResult,
 };
+use tapproof_screen::{Read, Screen, doubt::DoubtKind};
 
 use crate::{
     screens::{Changes, show},
@@ -35,11 +34,11 @@ fn a_criterion_that_held_before_the_last_input_proves_nothing_about_it() {
 fn something_must_be_checked_after_the_last_input_in_the_plans_own_app() {
     judged("Save", "screen_changed", "Saved").has_doubt("no_effect", "nothing was proved");
     let early = Story::of(&format!("steps: [tap: Save, expect: [{SAVED}], tap: Close]")).act("Save").expect("Saved");
-    early.act("Saved").verifying().look("Shop").finish().has_doubt("no_effect", "nothing was proved");
+    early.act("Saved").verifying().read("Shop").finish().has_doubt("no_effect", "nothing was proved");
 
     let away = |end: Screen| {
         let story = Story::of(&format!("also_apps: [http://bank.test]\nsteps: [tap: Save, expect: [{SAVED}]]"));
-        story.act("Save").expect("Saved".of_app("http://bank.test")).verifying().look(end).finish()
+        story.act("Save").expect("Saved".of_app("http://bank.test")).verifying().read(end).finish()
     };
     away(show("Shop")).is_verified();
     away("Shop".of_app("http://bank.test")).has_doubt("no_effect", "another app");
@@ -51,13 +50,13 @@ fn an_optional_input_or_one_that_was_not_sent_is_not_the_last() {
     let plan = format!("steps: [tap: Save, {{tap: OK, optional: true}}]\nsuccess_criteria: [{SAVED}]");
     Story::of(&plan).act("Save").act("Saved; OK").settle("Saved").is_verified();
     Story::of(&plan).act("covered: Saved").act("OK").settle("Saved").has_doubt("no_effect", "step 1");
-    let refused = Story::of(&format!("steps: [tap: Save]\nsuccess_criteria: [{SAVED}]")).begin().look("Save");
+    let refused = Story::of(&format!("steps: [tap: Save]\nsuccess_criteria: [{SAVED}]")).begin().read("Save");
     let refused = refused.intend(Purpose::Step).say(Fact::Receipt { delivery: Delivery::NotSent });
-    refused.look("Saved").touch(Purpose::Step).end().settle("Saved").has_doubt("no_effect", "");
+    refused.read("Saved").touch(Purpose::Step).end().settle("Saved").has_doubt("no_effect", "");
 }
 
 fn dismissed(before: &str, criteria: &str, banner: impl Changes, after: &str) -> TaskResult {
-    tap(before, criteria).verifying().look(banner).touch(Purpose::Dismiss).rest(after).finish()
+    tap(before, criteria).verifying().read(banner).touch(Purpose::Dismiss).rest(after).finish()
 }
 
 #[test]
@@ -70,10 +69,10 @@ fn what_a_dismissal_brought_about_is_not_the_inputs_doing() {
         dismissed("Save", SAVED, hiding, "Saved").is_verified();
     }
     dismissed("Save", SAVED, "Save; alert:; in: OK", "Saved").has_doubt("interference", "");
-    let later = tap("Save", SAVED).verifying().look("OK").touch(Purpose::Dismiss).look("Save");
+    let later = tap("Save", SAVED).verifying().read("OK").touch(Purpose::Dismiss).read("Save");
     later.rest("Saved").finish().is_verified();
-    let earlier = Story::of(&format!("steps: [tap: Save]\nsuccess_criteria: [{SAVED}]")).begin().look("OK");
-    earlier.touch(Purpose::Dismiss).look("Save").touch(Purpose::Step).end().settle("Saved").is_verified();
+    let earlier = Story::of(&format!("steps: [tap: Save]\nsuccess_criteria: [{SAVED}]")).begin().read("OK");
+    earlier.touch(Purpose::Dismiss).read("Save").touch(Purpose::Step).end().settle("Saved").is_verified();
 }
 
 #[test]
@@ -85,7 +84,7 @@ fn what_a_dismissal_took_away_is_not_absent() {
     dismissed("Tea", "text_absent: Tea", "Shop; OK", "Shop").is_verified();
     let first = |banner: &str, then: &str, second: &str| {
         let story = Story::of(&format!("steps: [tap: A, tap: B]\nsuccess_criteria: [{SAVED}, text_absent: Tea]"));
-        let story = story.begin().look(banner).touch(Purpose::Dismiss).look(then).touch(Purpose::Step).end();
+        let story = story.begin().read(banner).touch(Purpose::Dismiss).read(then).touch(Purpose::Step).end();
         story.act(second).settle("Saved")
     };
     first("Tea; OK", "A", "B").has_doubt("interference", "");
@@ -96,8 +95,8 @@ fn what_a_dismissal_took_away_is_not_absent() {
 #[test]
 fn a_banner_is_dismissed_only_when_that_cannot_be_what_meets_the_criteria() {
     let when = |criteria: &str, screen: Screen| {
-        let story = tap("Save", criteria).verifying().look(screen);
-        story.watch().may_dismiss(&story.witness, story.last.as_ref().unwrap())
+        let story = tap("Save", criteria).verifying().read(screen);
+        story.watch().may_dismiss(&story.history, story.last.as_ref().unwrap())
     };
     assert_eq!(when(SAVED, show("covered: Saved")), Dismiss::Now);
     assert_eq!(when(SAVED, show("OK")), Dismiss::AtTimeout);
@@ -105,8 +104,8 @@ fn a_banner_is_dismissed_only_when_that_cannot_be_what_meets_the_criteria() {
     assert_eq!(when(&format!("{SAVED}\nallow_unchanged: true"), show("OK")), Dismiss::Now);
     assert_eq!(when(&format!("{SAVED}, text_absent: OK"), show("Saved; OK")), Dismiss::Never);
     let launched =
-        Story::of(&format!("steps: [launch_app]\nsuccess_criteria: [{SAVED}]")).launch().verifying().look("OK");
-    assert_eq!(launched.watch().may_dismiss(&launched.witness, launched.last.as_ref().unwrap()), Dismiss::Now);
+        Story::of(&format!("steps: [launch_app]\nsuccess_criteria: [{SAVED}]")).launch().verifying().read("OK");
+    assert_eq!(launched.watch().may_dismiss(&launched.history, launched.last.as_ref().unwrap()), Dismiss::Now);
 }
 
 #[test]
@@ -115,7 +114,7 @@ fn a_row_that_was_scrolled_to_is_new_only_in_a_list_that_changed() {
     let scrolled = |before: Screen, criteria: &str, title: &str| {
         let story =
             Story::of(&format!("steps: [tap: Save, scroll_to: Hal]\nsuccess_criteria: [{criteria}]")).act(before);
-        let story = story.begin().look("Shop".list("people", &rows, 0)).touch(Purpose::Search).touch(Purpose::Search);
+        let story = story.begin().read("Shop".list("people", &rows, 0)).touch(Purpose::Search).touch(Purpose::Search);
         story.end().settle(title.list("people", &rows, 4))
     };
     let same = || "Shop".list("people", &rows, 0);

@@ -1,12 +1,10 @@
 //! No write was refused behind the screen's back, and the app did not throw.
 
-use tapproof_model::{
+use tapproof_protocol::event::Fact;
+use tapproof_screen::{
+    ErrorSource, Request,
+    WriteFailure::{self, Aborted, Network, Status},
     doubt::{Doubt, DoubtKind},
-    event::Fact,
-    screen::{
-        ErrorSource, Request,
-        WriteFailure::{self, Aborted, Network, Status},
-    },
 };
 
 use crate::{
@@ -23,11 +21,11 @@ fn broken() -> WriteFailure {
 #[test]
 fn a_write_that_a_server_fails_is_a_doubt_wherever_it_went_and_whenever_the_criteria_held() {
     for own_site in [true, false] {
-        let story = tap("Save", SAVED).verifying().look("Save".refused(Status(500), own_site));
+        let story = tap("Save", SAVED).verifying().read("Save".refused(Status(500), own_site));
         story.rest("Saved").finish().has_doubt("write_refused", "POST http://shop.test/save was answered 500");
     }
     let failed = judged("Save", SAVED, "Save".refused(Status(503), true));
-    let unread = judged("Save", SAVED, "".read(tapproof_model::screen::Read::Timeout).refused(Status(503), true));
+    let unread = judged("Save", SAVED, "".read(tapproof_screen::Read::Timeout).refused(Status(503), true));
     assert!(!unread.ends("inconclusive", "timed out").summary.contains("503") && unread.doubts.len() == 1);
     failed.fails("; also, POST http://shop.test/save was answered 503");
 }
@@ -36,7 +34,7 @@ fn a_write_that_a_server_fails_is_a_doubt_wherever_it_went_and_whenever_the_crit
 fn a_refusal_is_a_doubt_if_the_criteria_held_before_it_and_is_the_point_if_they_came_after() {
     for failure in [Status(409), broken(), Aborted] {
         let refused = |on: &str, own_site| {
-            tap("Save", SAVED).verifying().look(on.refused(failure.clone(), own_site)).rest("Saved").finish()
+            tap("Save", SAVED).verifying().read(on.refused(failure.clone(), own_site)).rest("Saved").finish()
         };
         refused("Saved", true).has_doubt("write_refused", "no criterion shows it");
         refused("off_screen: Saved", true).has_doubt("write_refused", "POST");
@@ -45,7 +43,7 @@ fn a_refusal_is_a_doubt_if_the_criteria_held_before_it_and_is_the_point_if_they_
     }
     let left = |own| {
         let leaving = "Save".refused(Status(409), own).with(|screen| screen.failed_writes[0].page_left = true);
-        tap("Save", SAVED).verifying().look(leaving).rest("Saved").finish()
+        tap("Save", SAVED).verifying().read(leaving).rest("Saved").finish()
     };
     left(true).has_doubt("write_refused", "its page had moved on");
     left(false).is_verified();
@@ -54,14 +52,14 @@ fn a_refusal_is_a_doubt_if_the_criteria_held_before_it_and_is_the_point_if_they_
 #[test]
 fn a_refusal_is_not_tested_by_criteria_that_had_held_before_it() {
     let refused = |criteria, on: &str, end: &str| {
-        tap("Save; Old", criteria).verifying().look(on.refused(Status(409), true)).rest(end).finish()
+        tap("Save; Old", criteria).verifying().read(on.refused(Status(409), true)).rest(end).finish()
     };
     refused("text_present: Saved, text_absent: Saving", "Saved; Saving", "Saved").has_doubt("write_refused", "409");
     refused("text_absent: Old, text_present: Wrong", "Save", "Wrong").is_verified();
     refused("text_absent: Old, text_present: Save", "Save; Old", "Save").is_verified();
-    let flashed = tap("Save", "text_seen: Saved").verifying().look("Saved").look("Save".refused(Status(409), true));
+    let flashed = tap("Save", "text_seen: Saved").verifying().read("Saved").read("Save".refused(Status(409), true));
     let toast = "Save".with(|screen| screen.toasts.push("Saved".to_owned())).refused(Status(409), true);
-    tap("Save", "text_seen: Saved").verifying().look(toast).finish().has_doubt("write_refused", "409");
+    tap("Save", "text_seen: Saved").verifying().read(toast).finish().has_doubt("write_refused", "409");
     flashed.finish().has_doubt("write_refused", "409");
 }
 
@@ -70,15 +68,15 @@ fn a_refusal_is_held_against_the_last_criteria_before_the_next_input() {
     let saving = || "Saved".doing(fetch("POST", "/save"));
     let plan = "steps: [tap: Save, expect: [text_present: Saved], tap: Close]\nsuccess_criteria: [text_present: Inbox]";
     let closed = Story::of(plan).act("Save").wait(2_000).expect(saving()).act(saving()).verifying();
-    closed.look("Closing".refused(Status(409), true)).rest("Inbox").finish().has_doubt("write_refused", "409");
+    closed.read("Closing".refused(Status(409), true)).rest("Inbox").finish().has_doubt("write_refused", "409");
 
     let plan = "steps: [tap: Go, expect: [text_present: Wait]]\nsuccess_criteria: [text_present: Wrong]";
     let waiting = Story::of(plan).act("Go").expect("Wait").verifying();
-    waiting.look("Wait".refused(Status(401), true)).rest("Wrong").finish().is_verified();
+    waiting.read("Wait".refused(Status(401), true)).rest("Wrong").finish().is_verified();
 
     let plan = "steps: [tap: A, expect: [text_present: B], tap: B]\nsuccess_criteria: [text_present: Wrong]";
     let second = Story::of(plan).act("A").expect("B").act("B").verifying();
-    second.look("B".refused(Status(401), true)).rest("Wrong").finish().is_verified();
+    second.read("B".refused(Status(401), true)).rest("Wrong").finish().is_verified();
 }
 
 #[test]
@@ -113,7 +111,7 @@ fn a_query_is_kept_only_as_far_as_the_plan_spells_it_out() {
     let spelt = |query: &str| {
         let mut screen = "Saved".doing(fetch("GET", "/save"));
         screen.pending[0].request = Some(Request { query: query.to_owned(), ..request("GET", "/save") });
-        story.witness.spell_queries(&mut screen);
+        story.history.keep_what_is_named(&mut screen);
         screen.pending.remove(0).request.unwrap().url
     };
     assert_eq!(spelt("token=abc&op=count&user=ann"), "http://shop.test/save?op=count&user=");

@@ -1,10 +1,10 @@
 //! A step is skipped only where the record proves it, however the record ends.
 
-use tapproof_model::{
-    error::{Code, Error},
+use tapproof_protocol::{
     event::Purpose,
     task::{StepStatus, TaskResult},
 };
+use tapproof_types::error::{Code, Error};
 
 use crate::story::{Story, Verdict, tap};
 
@@ -34,7 +34,7 @@ fn a_step_that_was_broken_off_is_unknown_once_it_may_have_touched_the_device() {
     assert!(cancelled(begun("tap: A")).message.contains("nothing more was heard"));
     assert_eq!(cancelled(begun("wait: 5")).status, StepStatus::Skipped);
     assert_eq!(statuses(&begun("wait: 5").judge()), "unknown unknown");
-    let untrusted = begun("tap: A").say(tapproof_model::event::Fact::StepStarted { index: 9 }).judge();
+    let untrusted = begun("tap: A").say(tapproof_protocol::event::Fact::StepStarted { index: 9, path: None }).judge();
     assert!(untrusted.steps[0].message.contains("evidence is incomplete"));
 }
 
@@ -51,8 +51,8 @@ fn only_a_segment_that_was_read_to_its_seal_or_never_sent_has_skipped_steps() {
     assert_eq!(judged(first().seal(stop(Code::Cancelled)), None), "executed skipped skipped");
     assert_eq!(judged(first().next_segment(), None), "executed unknown skipped");
     assert_eq!(judged(first().begin().seal(None), None), "executed unknown unknown");
-    assert_eq!(judged(across().begin().look("B").end_as(StepStatus::Skipped), None), "skipped skipped skipped");
-    let ended = across().say(tapproof_model::event::Fact::SegmentFinished { stop: stop(Code::Cancelled) });
+    assert_eq!(judged(across().begin().read("B").end_as(StepStatus::Skipped), None), "skipped skipped skipped");
+    let ended = across().say(tapproof_protocol::event::Fact::SegmentFinished { stop: stop(Code::Cancelled) });
     assert_eq!(judged(ended, None), "unknown skipped skipped");
     let mut queued = across();
     (queued.events, queued.record.placements) = Default::default();
@@ -62,10 +62,10 @@ fn only_a_segment_that_was_read_to_its_seal_or_never_sent_has_skipped_steps() {
 #[test]
 fn criteria_that_were_holding_when_the_task_was_stopped_are_not_said_to_have_flickered() {
     let was_stopped = |result: TaskResult| result.assertions[0].message.contains("the task was stopped");
-    let holding = || tap("Save", SAVED).verifying().look("Saved");
+    let holding = || tap("Save", SAVED).verifying().read("Saved");
     assert!(was_stopped(holding().seal(stop(Code::Cancelled)).judge()) && was_stopped(holding().judge()));
     assert!(!was_stopped(holding().finish()));
-    let checking = || Story::of(&format!("steps: [expect: [{SAVED}]]")).begin().look("Saved");
+    let checking = || Story::of(&format!("steps: [expect: [{SAVED}]]")).begin().read("Saved");
     let failed = || checking().end_as(StepStatus::Failed);
     assert!(was_stopped(failed().seal(stop(Code::Cancelled)).judge()));
     assert!(!was_stopped(failed().seal(stop(Code::VerificationFailed)).judge()));

@@ -1,12 +1,11 @@
 //! A recycled list that held a match is searched from end to end.
 
 use tapproof_judge::Standing;
-use tapproof_model::{
-    doubt::DoubtKind,
+use tapproof_protocol::{
     event::{Fact, Purpose},
-    screen::{Read, Screen, Tree, Visibility, Work},
     task::TaskResult,
 };
+use tapproof_screen::{Read, Screen, Tree, Visibility, Work, doubt::DoubtKind};
 
 use crate::{
     screens::{Changes, fetch},
@@ -28,7 +27,7 @@ fn pages(rows: &[&str], firsts: &[usize]) -> Vec<Screen> {
 
 fn searched(criteria: &str, pages: Vec<Screen>) -> TaskResult {
     let story = tap(page(&ROWS, 0), criteria).verifying().rest(page(LEFT, 0)).say(Fact::ScanStarted {});
-    let story = pages.into_iter().fold(story, |story, page| story.touch(Purpose::Search).look(page));
+    let story = pages.into_iter().fold(story, |story, page| story.touch(Purpose::Search).read(page));
     story.say(Fact::ScanFinished {}).finish()
 }
 
@@ -126,7 +125,7 @@ fn of_two_lists_the_one_that_is_named_or_held_the_match_is_searched() {
     let search = |criteria: &str| {
         let story = tap(two(&ROWS, 0), criteria).verifying().rest(two(LEFT, 0));
         let check = story.record.spec.success_criteria[0].check.clone();
-        (story.witness.list_to_search(&check, &Tree::new(&two(LEFT, 0))), story)
+        (story.history.list_to_search(&check, &Tree::new(&two(LEFT, 0))), story)
     };
     assert_eq!(search(GONE).0, Some(6));
     assert_eq!(search("text_absent: {text: Zed, within: {id: people}, scroll: true}").0, Some(6));
@@ -134,7 +133,7 @@ fn of_two_lists_the_one_that_is_named_or_held_the_match_is_searched() {
     let orders = |first| "Shop".list("orders", &["Tea", "Jam", "Oat", "Rye", "Egg"], first).list("people", LEFT, 0);
     let anywhere = |criteria: &str| {
         let story = search(&format!("{criteria}\nallow_unchanged: true")).1.say(Fact::ScanStarted {});
-        story.look(orders(0)).look(orders(1)).say(Fact::ScanFinished {}).finish()
+        story.read(orders(0)).read(orders(1)).say(Fact::ScanFinished {}).finish()
     };
     anywhere("text_absent: {text: Zed, scroll: true}").has_doubt("unsearched_list", "another list");
     anywhere("text_absent: {text: Zed, within: {id: orders}, scroll: true}").is_verified();
@@ -145,12 +144,12 @@ fn the_node_is_told_what_to_search_for_and_when_it_has_found_it() {
     let mut story = tap(page(&ROWS, 0), GONE).verifying();
     let mut watch = story.watch();
     let mut see = |story: Story, screen, fact: Option<Fact>| {
-        let story = story.wait(300).look(screen);
-        watch.see(&story.witness, story.last.as_ref().unwrap());
-        fact.iter().for_each(|fact| watch.hear(&story.witness, fact));
+        let story = story.wait(300).read(screen);
+        watch.see(&story.history, story.last.as_ref().unwrap());
+        fact.iter().for_each(|fact| watch.hear(&story.history, fact));
         let check = &story.record.spec.success_criteria[0].check;
         let told =
-            (watch.next_scan(&story.witness).is_some(), watch.has_found(&story.witness, check), watch.has_scanned());
+            (watch.next_scan(&story.history).is_some(), watch.has_found(&story.history, check), watch.has_scanned());
         (story, watch.standing(), told)
     };
     let mut told = Vec::new();
@@ -171,7 +170,7 @@ fn is_alone(change: fn(&mut Screen)) -> bool {
         |first| "Shop".list("orders", &ROWS[1..6], first).list("other", &["A", "B", "C", "D", "E"], 0).with(change);
     let story =
         tap(orders(0), "text_absent: {text: Zed, scroll: true}\nallow_unchanged: true").verifying().rest(orders(0));
-    story.say(Fact::ScanStarted {}).look(orders(0)).look(orders(1)).say(Fact::ScanFinished {}).finish().verified
+    story.say(Fact::ScanStarted {}).read(orders(0)).read(orders(1)).say(Fact::ScanFinished {}).finish().verified
 }
 
 #[test]
@@ -225,10 +224,10 @@ fn a_count_in_a_list_that_is_not_searched_shows_a_difference_and_rows_are_told_a
 fn a_search_counts_only_once_the_screen_has_held_and_may_scroll_back_to_the_start_first() {
     let search = |story: Story| {
         let story =
-            [0, 2, 4].into_iter().fold(story.say(Fact::ScanStarted {}), |story, first| story.look(page(LEFT, first)));
+            [0, 2, 4].into_iter().fold(story.say(Fact::ScanStarted {}), |story, first| story.read(page(LEFT, first)));
         story.say(Fact::ScanFinished {}).finish()
     };
     let deleted = || tap(page(&ROWS, 0), GONE).verifying();
     search(deleted().rest(page(LEFT, 2)).touch(Purpose::Search)).is_verified();
-    search(deleted().look(page(LEFT, 0))).fails("never for 250 ms");
+    search(deleted().read(page(LEFT, 0))).fails("never for 250 ms");
 }

@@ -8,6 +8,7 @@ mod differences;
 mod faults;
 mod interruptions;
 mod lists;
+mod programs;
 mod records;
 mod screens;
 mod story;

@@ -1,12 +1,14 @@
 //! The judge never takes the node's word: the events must be the plan's, and the screens must bear them out.
 
-use tapproof_model::{
-    error::{Code, Error},
-    event::{Blob, Delivery, Fact, Purpose},
-    ids::Epoch,
-    plan::{Action, Build, BuildKind, Plan},
+use tapproof_plan::{Action, Build, BuildKind, Plan};
+use tapproof_protocol::{
+    event::{Delivery, Fact, Purpose},
     planning::Planning,
     task::{EvidenceKind, StepStatus},
+};
+use tapproof_types::{
+    error::{Code, Error},
+    ids::{Blob, Epoch},
 };
 
 use crate::{
@@ -24,13 +26,13 @@ fn saving() -> Story {
 fn events_that_are_not_this_tasks_are_refused() {
     type Lie = fn(&mut Story);
     let lies: [(&str, Lie); 8] = [
-        ("another task or plan", |story| story.record.spec.stable_ms = 1),
+        ("another task or plan", |story| story.record.spec.stable_ms = Some(1)),
         ("another task or plan", |story| story.events[0].task_id = "other".parse().unwrap()),
         ("had not leased", |story| story.record.placements[0].epoch = Epoch(2)),
         ("had not leased", |story| story.record.placements[0].device.id = "two".parse().unwrap()),
-        ("does not begin with", |story| drop(story.events.remove(0))),
-        ("segments are not the plan's", |story| story.events.insert(1, story.events[0].clone())),
-        ("segments are not the plan's", |story| story.events.push(story.events[0].clone())),
+        ("evidence is incomplete", |story| drop(story.events.remove(0))),
+        ("begins before the last has ended", |story| story.events.insert(1, story.events[0].clone())),
+        ("ends before the plan does", |story| story.events.push(story.events[0].clone())),
         ("missing or damaged", |story| story.screens.clear()),
     ];
     for (says, lie) in lies {
@@ -46,13 +48,13 @@ fn steps_that_are_not_borne_out_are_refused() {
     let refused = |story: Story, says| {
         story.settle("Saved").ends("inconclusive", says);
     };
-    refused(saving().act("Save").say(Fact::StepStarted { index: 0 }), "ran twice");
+    refused(saving().act("Save").say(Fact::StepStarted { index: 0, path: None }), "ran twice");
     refused(saving().act("Save").begin(), "not the plan's");
     refused(saving().end(), "never began");
-    refused(saving().begin().look("Save").end(), "has no receipt");
+    refused(saving().begin().read("Save").end(), "has no receipt");
     refused(saving().begin().say(Fact::Receipt { delivery: Delivery::Sent }), "has no intent");
-    refused(saving().begin().look("Save").touch(Purpose::Step).end_as(StepStatus::Skipped), "reached the device");
-    refused(saving().begin().look("Shop").end_as(StepStatus::Skipped), "ends before the plan does");
+    refused(saving().begin().read("Save").touch(Purpose::Step).end_as(StepStatus::Skipped), "reached the device");
+    refused(saving().begin().read("Shop").end_as(StepStatus::Skipped), "ends before the plan does");
     refused(saving(), "ends before the plan does");
     tap("Save", SAVED).verifying().rest("Saved").judge().ends("inconclusive", "ends before the plan does");
     let checked = Story::of(&format!("steps: [expect: [{SAVED}]]")).expect("Shop").verifying().finish();
@@ -62,7 +64,7 @@ fn steps_that_are_not_borne_out_are_refused() {
 #[test]
 fn a_step_that_may_have_landed_is_unknown() {
     let lost =
-        || saving().begin().look("Save").intend(Purpose::Step).say(Fact::Receipt { delivery: Delivery::Unknown });
+        || saving().begin().read("Save").intend(Purpose::Step).say(Fact::Receipt { delivery: Delivery::Unknown });
     let result = lost().end().settle("Saved");
     assert_eq!(result.ends("inconclusive", "which may have happened").steps[0].status, StepStatus::Unknown);
     let stopped = |code| {
@@ -79,7 +81,7 @@ fn a_captured_value_is_worked_out_from_the_screen() {
     let captured = |screen: &str, name: &str, value: &str| {
         let plan = "steps: [capture: {id: sum, as: sum, pattern: '(\\d+) EUR'}, tap: Pay]\n\
                     success_criteria: [text_present: 'Paid ${sum}']";
-        let story = Story::of(plan).begin().look(screen);
+        let story = Story::of(plan).begin().read(screen);
         story.say(Fact::Captured { name: name.to_owned(), value: value.to_owned() }).end().act("Pay").settle("Paid 12")
     };
     assert_eq!(captured("#sum: 12 EUR", "sum", "12").is_verified().captured["sum"], "12");
@@ -89,15 +91,15 @@ fn a_captured_value_is_worked_out_from_the_screen() {
         captured(screen, name, "12").ends("inconclusive", "is not what its screen shows");
     }
     captured("masked: Hi; 12 EUR", "sum", "12").is_verified();
-    let stray = saving().begin().look("Save").say(Fact::Captured { name: "sum".to_owned(), value: "Save".to_owned() });
+    let stray = saving().begin().read("Save").say(Fact::Captured { name: "sum".to_owned(), value: "Save".to_owned() });
     stray.finish().ends("inconclusive", "is not what its screen shows");
 }
 
 #[test]
 fn an_optional_step_is_skipped_only_on_a_screen_that_lacks_its_target() {
-    let skipped = |step: &str, screen: Option<tapproof_model::screen::Screen>| {
+    let skipped = |step: &str, screen: Option<tapproof_screen::Screen>| {
         let story = Story::of(&format!("steps: [{{{step}, optional: true}}, tap: Save]\nsuccess_criteria: [{SAVED}]"));
-        let story = screen.into_iter().fold(story.look("Shop").touch(Purpose::Search).begin(), Story::rest);
+        let story = screen.into_iter().fold(story.read("Shop").touch(Purpose::Search).begin(), Story::rest);
         story.end_as(StepStatus::Skipped).act("Save").settle("Saved")
     };
     let prompt = || "Shop".with(|screen| screen.permission_prompt = true);
@@ -110,7 +112,7 @@ fn an_optional_step_is_skipped_only_on_a_screen_that_lacks_its_target() {
         skipped(step, Some(show("Shop"))).is_verified();
         skipped(step, Some(offering)).has_doubt("unproved_skip", "step 1");
         skipped(step, None).has_doubt("unproved_skip", "step 1");
-        skipped(step, Some("".read(tapproof_model::screen::Read::Timeout))).has_doubt("unproved_skip", "step 1");
+        skipped(step, Some("".read(tapproof_screen::Read::Timeout))).has_doubt("unproved_skip", "step 1");
     }
     skipped("tap: OK", Some("Shop".cut())).has_doubt("unproved_skip", "step 1");
     assert_eq!(skipped("expect: [text_present: OK]", Some(show("Shop"))).is_verified().assertions.len(), 1);
@@ -120,7 +122,7 @@ fn an_optional_step_is_skipped_only_on_a_screen_that_lacks_its_target() {
 #[test]
 fn a_criterion_that_was_never_looked_for_says_so() {
     let stop = Some(Error::new(Code::ElementNotFound, "nothing matches"));
-    let result = saving().begin().look("Shop").end_as(StepStatus::Failed).seal(stop).judge();
+    let result = saving().begin().read("Shop").end_as(StepStatus::Failed).seal(stop).judge();
     let assertion = &result.fails("failed at step 1 of 1 (tap \"Save\"): nothing matches").assertions[0];
     assert!(!assertion.checked && !assertion.passed && assertion.message.contains("not checked"));
 }
@@ -129,7 +131,7 @@ fn a_criterion_that_was_never_looked_for_says_so() {
 fn a_result_lists_what_each_step_did_and_saw() {
     let (mime, blob, kind) = ("image/jpeg".to_owned(), Blob::of(b"picture"), EvidenceKind::Screenshot);
     let story = Story::of(&format!("steps: [launch_app, tap: Save]\nsuccess_criteria: [{SAVED}, text_absent: Save]"));
-    let story = story.launch().wait(100).begin().look("Save").touch(Purpose::Step).look("Saving");
+    let story = story.launch().wait(100).begin().read("Save").touch(Purpose::Step).read("Saving");
     let story =
         story.say(Fact::StepFinished { index: 1, status: StepStatus::Executed, message: String::new(), attempts: 3 });
     let picture = Fact::Evidence { kind, mime, blob: blob.clone(), redacted: false, after: vec![1], screen: None };
@@ -151,7 +153,7 @@ fn a_result_names_the_build_and_keeps_the_plans_own_spelling_of_a_criterion() {
     );
     let build = Build { path: "a.apk".to_owned(), kind: BuildKind::Apk, digest: Blob::of(b"").digest, bytes: 0 };
     plan.steps.insert(0, Action::InstallApp(build.clone()).into());
-    let story = Story::planned(plan.clone()).launch().begin().look("#sum: 12");
+    let story = Story::planned(plan.clone()).launch().begin().read("#sum: 12");
     let story = story.say(Fact::Captured { name: "sum".to_owned(), value: "12".to_owned() });
     let result = story.end().act("Pay").settle("Paid 12");
     assert_eq!(

@@ -1,13 +1,11 @@
 //! Screens that are written in one line.
 
-use tapproof_model::{
+use tapproof_screen::{
+    Element, ErrorSource, FailedWrite, Foreground, Read, Request, Role, Screen, ScriptError, Scroll, TextSource, Work,
+    WorkKind, WriteFailure,
     doubt::{Doubt, DoubtKind},
-    geometry::{Point, Rect, Size},
-    screen::{
-        Element, ErrorSource, FailedWrite, Foreground, Read, Request, Role, Screen, ScriptError, Scroll, TextSource,
-        Work, WorkKind, WriteFailure,
-    },
 };
+use tapproof_types::geometry::{Point, Rect, Size};
 
 pub(crate) const APP: &str = "http://shop.test";
 

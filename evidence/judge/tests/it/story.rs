@@ -4,15 +4,20 @@ use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::json;
-use tapproof_judge::{Look, Watch, Witness, judge};
-use tapproof_model::{
-    error::Error,
-    event::{Blob, Chain, Delivery, Event, Fact, Intent, Purpose},
-    ids::Digest,
-    plan::Plan,
-    screen::Screen,
-    source::{self, NoFiles},
+use tapproof_judge::{History, ScreenRead, Watch, judge};
+use tapproof_loader::NoFiles;
+use tapproof_plan::{
+    HttpAnswer, Plan, Step, StepPath,
+    cursor::{Cursor, Evaluation, Next, Runner},
+};
+use tapproof_protocol::{
+    event::{Chain, ControllerEvent, Delivery, Event, Fact, Intent, Purpose, Span},
     task::{Placement, StepStatus, TaskRecord, TaskResult},
+};
+use tapproof_screen::Screen;
+use tapproof_types::{
+    error::Error,
+    ids::{Blob, Digest},
 };
 
 use crate::screens::{APP, Changes};
@@ -22,18 +27,20 @@ pub(crate) struct Story {
     pub(crate) events: Vec<Event>,
     pub(crate) screens: HashMap<Digest, Arc<Screen>>,
     /// The node's own, of the first device.
-    pub(crate) witness: Witness,
-    pub(crate) last: Option<Look>,
+    pub(crate) history: History,
+    pub(crate) last: Option<ScreenRead>,
     pub(crate) now_ms: u64,
     chain: Chain,
-    segments: usize,
-    looks: u64,
+    cursor: Cursor,
+    /// What its planner has yet to choose.
+    moves: std::vec::IntoIter<Step>,
+    reads: u64,
     step: usize,
 }
 
 pub(crate) fn plan(yaml: &str) -> Plan {
     let defaults = if yaml.contains("platform:") { String::new() } else { format!("platform: web\napp_id: {APP}\n") };
-    source::load("plan.yaml", format!("{defaults}{yaml}").as_bytes(), &Default::default(), &NoFiles).unwrap()
+    tapproof_loader::load("plan.yaml", format!("{defaults}{yaml}").as_bytes(), &Default::default(), &NoFiles).unwrap()
 }
 
 /// A plan that taps Save, with these criteria and further keys, up to that tap.
@@ -52,7 +59,9 @@ impl Story {
         Self::planned(plan(yaml))
     }
 
-    pub(crate) fn planned(plan: Plan) -> Self {
+    /// The steps after the plan's `given_steps` are a planner's moves.
+    pub(crate) fn planned(mut plan: Plan) -> Self {
+        let moves = plan.steps.split_off(plan.given().len()).into_iter();
         let task_id = "0b7737ce-bf63-480d-b37e-203797de9182".parse().unwrap();
         let mut record = TaskRecord::new(task_id, plan.clone(), Timestamp::UNIX_EPOCH);
         for (name, request) in plan.device_requests() {
@@ -63,16 +72,20 @@ impl Story {
             record.placements.push(serde_json::from_value::<Placement>(placement).unwrap());
         }
         let Placement { name, device, .. } = &record.placements[0];
-        let witness = Witness::new(Arc::new(plan), name.clone(), device.platform);
+        let cursor = Cursor::new(Arc::new(plan.clone()), &record.task_id);
+        let history = History::new(Arc::new(plan), name.clone(), device.platform);
         let chain = Chain::new(record.task_id.clone(), 0);
         let (events, screens) = Default::default();
-        Self { record, events, screens, witness, last: None, now_ms: 1_000, chain, segments: 0, looks: 0, step: 0 }
+        Self { record, events, screens, history, last: None, now_ms: 1_000, chain, cursor, moves, reads: 0, step: 0 }
             .open_segment()
     }
 
     pub(crate) fn say(mut self, fact: Fact) -> Self {
         self.now_ms += 1;
-        self.witness.hear(self.now_ms, &fact);
+        // A lie is for the judge to find.
+        let _ = fact.steer(&mut self.cursor);
+        self.history.values = self.cursor.values().clone();
+        self.history.hear(self.now_ms, &fact);
         self.events.push(self.chain.append(self.now_ms, fact).0);
         self
     }
@@ -82,33 +95,47 @@ impl Story {
         self
     }
 
-    pub(crate) fn look(mut self, screen: impl Changes) -> Self {
+    pub(crate) fn read(mut self, screen: impl Changes) -> Self {
         let screen = Arc::new(screen.with(|_| {}));
         let blob = Blob::of(&serde_json::to_vec(&*screen).unwrap());
         self.screens.insert(blob.digest.clone(), screen.clone());
-        self.looks += 1;
-        let (number, requested_ms, digest) = (self.looks, self.now_ms, blob.digest.clone());
-        self.witness.see(self.last.insert(Look { number, requested_ms, at_ms: requested_ms + 1, screen, digest }));
-        self.say(Fact::Observed { look: number, requested_ms, screen: blob })
+        self.reads += 1;
+        let (number, requested_ms, digest) = (self.reads, self.now_ms, blob.digest.clone());
+        self.history.see(self.last.insert(ScreenRead {
+            number,
+            requested_ms,
+            at_ms: requested_ms + 1,
+            screen,
+            digest,
+        }));
+        self.say(Fact::Observed { number, requested_ms, screen: blob })
     }
 
-    /// A look that the node did not keep.
+    /// A read that the node did not keep.
     pub(crate) fn blink(mut self) -> Self {
-        self.looks += 1;
+        self.reads += 1;
         self
     }
 
-    /// Two looks, further apart than `stable_ms`.
+    /// Two screen reads, further apart than `stable_ms`.
     pub(crate) fn rest(self, screen: impl Changes) -> Self {
         let screen = screen.with(|_| {});
-        self.look(screen.clone())
+        self.read(screen.clone())
             .wait(300)
-            .look(screen.with(|own| (own.failed_writes, own.errors) = Default::default()))
+            .read(screen.with(|own| (own.failed_writes, own.errors) = Default::default()))
     }
 
     pub(crate) fn intend(self, purpose: Purpose) -> Self {
         let action = format!("a {purpose}");
-        self.say(Fact::Intent(Intent { purpose, action, element: None, point: None, to: None, selector: None }))
+        self.say(Fact::Intent(Intent {
+            purpose,
+            action,
+            element: None,
+            point: None,
+            to: None,
+            selector: None,
+            side_effect: false,
+        }))
     }
 
     pub(crate) fn touch(self, purpose: Purpose) -> Self {
@@ -116,8 +143,32 @@ impl Story {
     }
 
     pub(crate) fn begin(self) -> Self {
+        let path = match self.cursor.next() {
+            Next::Step(path, _) => path,
+            _ => StepPath::top(self.step),
+        };
+        self.begin_at(&path.to_string())
+    }
+
+    pub(crate) fn begin_at(self, path: &str) -> Self {
         let index = self.step;
-        self.say(Fact::StepStarted { index })
+        self.say(Fact::StepStarted { index, path: path.parse::<StepPath>().unwrap().unless_index(index) })
+    }
+
+    /// Runs the code that is due, and reports what `lie` makes of its result.
+    pub(crate) fn evaluate_as(mut self, lie: impl FnOnce(&mut Evaluation)) -> Self {
+        let mut evaluation = self.cursor.evaluate(0);
+        lie(&mut evaluation);
+        self.say(Fact::Evaluated(Box::new(evaluation)))
+    }
+
+    pub(crate) fn evaluate(self) -> Self {
+        self.evaluate_as(|_| {})
+    }
+
+    /// The next step needs no device.
+    pub(crate) fn compute(self) -> Self {
+        self.begin().evaluate().end()
     }
 
     pub(crate) fn end_as(mut self, status: StepStatus) -> Self {
@@ -132,10 +183,10 @@ impl Story {
 
     /// The next step acts from this screen.
     pub(crate) fn act(self, from: impl Changes) -> Self {
-        self.begin().look(from).touch(Purpose::Step).end()
+        self.begin().read(from).touch(Purpose::Step).end()
     }
 
-    /// The next step needs no look.
+    /// The next step needs no read.
     pub(crate) fn launch(self) -> Self {
         self.begin().touch(Purpose::Step).end()
     }
@@ -165,20 +216,59 @@ impl Story {
     }
 
     pub(crate) fn judge(&self) -> TaskResult {
-        judge(&self.record, &self.events, &mut |digest| self.screens.get(digest).cloned(), Timestamp::UNIX_EPOCH)
+        judge(
+            &self.record,
+            &self.events,
+            &mut |digest| self.screens.get(digest).cloned(),
+            &|_| None,
+            Timestamp::UNIX_EPOCH,
+        )
     }
 
     /// The node's own wait for the success criteria.
     pub(crate) fn watch(&self) -> Watch {
-        Watch::new(self.record.spec.success_criteria.clone(), &self.witness)
+        Watch::new(self.record.spec.success_criteria.clone(), &self.history)
     }
 
-    fn open_segment(mut self) -> Self {
-        let span = self.record.spec.spans()[self.segments].clone();
+    /// The controller runs the next step, which is a request that is answered with this body.
+    pub(crate) fn http(mut self, body: &str) -> Self {
+        let (index, status, message) = (self.step, StepStatus::Executed, String::new());
+        self.note(Fact::StepStarted { index, path: None });
+        let evaluation = Box::new(self.cursor.evaluate(0));
+        let intent = serde_json::from_value(json!({"purpose": "step", "action": "a request"})).unwrap();
+        let answer = Box::new(HttpAnswer { status: 200, body: body.to_owned(), ..HttpAnswer::default() });
+        for fact in [
+            Fact::Evaluated(evaluation),
+            Fact::Intent(intent),
+            Fact::Receipt { delivery: Delivery::Sent },
+            Fact::Answered(answer),
+            Fact::StepFinished { index, status, message, attempts: 1 },
+        ] {
+            self.note(fact);
+        }
+        self.step += 1;
+        self
+    }
+
+    fn note(&mut self, fact: Fact) {
+        fact.steer(&mut self.cursor).unwrap();
+        self.record.controller_events.push(ControllerEvent { after: self.events.len(), at_ms: 0, fact });
+    }
+
+    pub(crate) fn open_segment(mut self) -> Self {
+        if self.cursor.next() == Next::Move {
+            let fact = Fact::Chosen { step: self.moves.next().map(Box::new) };
+            self.history.hear(self.now_ms, &fact);
+            self.note(fact);
+        }
+        let device = match self.cursor.next() {
+            Next::Step(_, Runner::Device(device)) | Next::Read(device) | Next::Verify(device) => device,
+            _ => None,
+        };
+        let span = Span { device, steps: None };
         let placement = self.record.placements.iter().find(|placement| placement.name == span.device).unwrap();
         let (device, epoch) = (Box::new(placement.device.clone()), placement.epoch);
-        let plan_digest = self.record.spec.digest_at(span.steps.end);
-        self.segments += 1;
+        let plan_digest = self.record.spec.digest();
         self.say(Fact::SegmentStarted { plan_digest, span, device, epoch })
     }
 }

@@ -1,11 +1,11 @@
 //! What the proxy's record of requests proves, and what it leaves in doubt.
 
 use serde_json::{Value, json};
-use tapproof_model::{
-    event::{Delivery, Fact, Purpose},
-    plan::Action,
+use tapproof_plan::{
+    Action,
     traffic::{Exchange, Fault, FaultKind, TUNNEL},
 };
+use tapproof_protocol::event::{Delivery, Fact, Purpose};
 
 use crate::story::{Story, Verdict};
 
@@ -49,13 +49,13 @@ fn an_intercept_must_have_changed_a_response_before_the_criteria_held() {
     let plan = "steps: [intercept: {url: /save, status: 404}, tap: Save]\nsuccess_criteria: [text_present: Gone]";
     let ruled = || Story::of(plan).begin().end().act("Save");
     let met = |status| Exchange { step: Some(0), status: Some(status), ..exchange("GET", 200) };
-    assert!(ruled().witness.awaits_traffic() && !ruled().request(met(404)).witness.awaits_traffic());
+    assert!(ruled().history.awaits_traffic() && !ruled().request(met(404)).history.awaits_traffic());
     ruled().request(met(404)).settle("Gone").is_verified();
     ruled().settle("Gone").has_doubt("traffic", "step 1 (intercept");
     ruled().request(met(200)).settle("Gone").has_doubt("traffic", "it altered nothing");
-    let late = ruled().verifying().look("Gone").request(met(404)).wait(300).look("Gone").finish();
-    ruled().verifying().look("Gone").request(met(404)).blink().rest("Gone").finish().is_verified();
-    ruled().verifying().look("Save").request(met(404)).rest("Gone").finish().is_verified();
+    let late = ruled().verifying().read("Gone").request(met(404)).wait(300).read("Gone").finish();
+    ruled().verifying().read("Gone").request(met(404)).blink().rest("Gone").finish().is_verified();
+    ruled().verifying().read("Save").request(met(404)).rest("Gone").finish().is_verified();
     late.has_doubt("traffic", "only after the criteria had come to hold");
     ruled().request(Exchange { step: Some(1), ..met(404) }).settle("Gone").ends("inconclusive", "not in force");
     Story::of(plan).request(met(404)).finish().ends("inconclusive", "not in force");
@@ -94,7 +94,7 @@ fn on_a_phone_a_write_that_the_proxy_saw_fail_is_weighed_as_on_the_web() {
         saving(harmless).is_verified();
     }
     watching().request(exchange("POST", 500)).act("Save").settle("Saved").is_verified();
-    watching().act("Save").verifying().look("Save").request(exchange("POST", 409)).rest("Saved").finish().is_verified();
+    watching().act("Save").verifying().read("Save").request(exchange("POST", 409)).rest("Saved").finish().is_verified();
     watching()
         .act("Save")
         .verifying()
@@ -115,7 +115,7 @@ fn a_request_is_quoted_with_its_device_and_a_response_must_have_been_changed() {
     );
     seen("response_changed: /save").act("Save").request(exchange("GET", 200)).settle("Save").fails("was not changed");
     // It was sent in the very millisecond in which the input began.
-    let begun = seen("request_seen: /save").begin().look("Save").intend(Purpose::Step).request(exchange("GET", 200));
+    let begun = seen("request_seen: /save").begin().read("Save").intend(Purpose::Step).request(exchange("GET", 200));
     begun.say(Fact::Receipt { delivery: Delivery::Sent }).end().settle("Save").is_verified();
 }
 
@@ -157,15 +157,15 @@ fn each_rule_and_each_input_gives_a_phone_its_own_second() {
     let both = |story: Story| story.request(changed(0)).wait(1_000).request(changed(1));
     both(ruled().act("Save")).settle("Gone").fails("only just got");
     both(ruled()).wait(1_000).act("Save").request(changed(0)).settle("Gone").fails("only just got");
-    both(ruled().act("Save")).verifying().wait(999).look("Gone").wait(250).look("Gone").finish().is_verified();
+    both(ruled().act("Save")).verifying().wait(999).read("Gone").wait(250).read("Gone").finish().is_verified();
 }
 
 #[test]
 fn only_a_devices_own_rules_are_waited_for_and_a_dismissal_gets_no_credit_for_a_request() {
     let plan = "platform: web\napp_id: http://shop.test\ndevices: {a: web, b: web}\n\
                 steps: [{intercept: {url: /save, status: 404}, device: b}]";
-    assert!(!Story::of(plan).witness.awaits_traffic());
+    assert!(!Story::of(plan).history.awaits_traffic());
     let story = Story::of("steps: [tap: Save]\nsuccess_criteria: [request_seen: /save]").act("Save").verifying();
-    let dismissed = story.look("OK").touch(Purpose::Dismiss).request(exchange("POST", 200));
+    let dismissed = story.read("OK").touch(Purpose::Dismiss).request(exchange("POST", 200));
     dismissed.rest("Shop").finish().has_doubt("interference", "");
 }

@@ -1,7 +1,7 @@
 //! The app has finished before the last criteria are judged, and a toast counts though it has gone by then.
 
 use tapproof_judge::Standing;
-use tapproof_model::screen::{Screen, Work, WorkKind};
+use tapproof_screen::{Screen, Work, WorkKind};
 
 use crate::{
     screens::{Changes, fetch, show, timer},
@@ -25,7 +25,7 @@ fn the_last_criteria_wait_for_any_inputs_work_however_long_it_takes() {
         let result = busy().finish();
         assert!(!result.has_doubt("busy", &format!("still busy: {}", work.name)).assertions[0].passed);
         busy().rest("Saved").finish().is_verified();
-        busy().look("Saved").finish().fails("never for 250 ms");
+        busy().read("Saved").finish().fails("never for 250 ms");
     }
     judged("Save", SAVED, "Nope".doing(fetch("POST", "/save"))).fails("not on the screen; the app was still busy");
 }
@@ -69,10 +69,10 @@ fn the_last_checkpoint_waits_as_success_criteria_do() {
         let story = Story::of(&format!("steps: [tap: Save, expect: [{SAVED}]{rest}")).act("Save");
         story.expect("Saved".doing(timer()))
     };
-    checked("]").verifying().look("Saved").finish().has_doubt("busy", "a timer");
-    checked(", expect: [text_present: Shop]]").expect("Shop").verifying().look("Shop").finish().is_verified();
+    checked("]").verifying().read("Saved").finish().has_doubt("busy", "a timer");
+    checked(", expect: [text_present: Shop]]").expect("Shop").verifying().read("Shop").finish().is_verified();
     let asserted = Story::of("steps: [tap: Go, expect: [element_present: {role: progress}]]").act("Go");
-    asserted.expect("Go; progress:").verifying().look("Go; progress:").finish().is_verified();
+    asserted.expect("Go; progress:").verifying().read("Go; progress:").finish().is_verified();
 }
 
 #[test]
@@ -80,8 +80,8 @@ fn a_device_with_no_criteria_of_its_own_must_finish_too() {
     let plan = "platform: web\napp_id: http://shop.test\ndevices: {a: web, b: web}\nsteps: [{tap: Send, device: a}]\n\
                 success_criteria: [{text_present: Hello, device: b}]";
     let sent = |sender: Screen| {
-        let story = Story::of(plan).look("Inbox").next_segment().act("Send").next_segment();
-        story.verifying().look(sender).next_segment().settle("Hello")
+        let story = Story::of(plan).read("Inbox").next_segment().act("Send").next_segment();
+        story.verifying().read(sender).next_segment().settle("Hello")
     };
     sent(show("Sent")).is_verified();
     sent("Sent".doing(background(fetch("GET", "/ad")))).is_verified();
@@ -123,8 +123,8 @@ fn a_sign_that_was_always_there_or_is_asserted_is_no_work() {
     let twice = || Story::of("steps: [tap: A, tap: B]\nsuccess_criteria: [text_present: Saved]");
     twice().act("A").act("B; progress:").settle("Saved; progress:").has_doubt("busy", "progress");
     twice().act("A; progress:").act("B").settle("Saved; progress:").has_doubt("busy", "progress");
-    let unread = "".read(tapproof_model::screen::Read::Unavailable);
-    twice().act("A; progress:").look(unread).act("B; progress:").settle("Saved; progress:").is_verified();
+    let unread = "".read(tapproof_screen::Read::Unavailable);
+    twice().act("A; progress:").read(unread).act("B; progress:").settle("Saved; progress:").is_verified();
 }
 
 fn toast(criteria: &str) -> Story {
@@ -144,10 +144,10 @@ fn text_that_held_and_was_removed_by_a_timer_alone_counts() {
     shown("Shop; Saved; progress:").rest("Shop").finish().is_verified();
     let saving = |text: &str| text.doing(fetch("POST", "/save"));
     let outlasted =
-        |end| tap("Shop", SAVED).verifying().rest(saving("Shop; #out: Saved")).look(saving("Shop")).rest(end);
+        |end| tap("Shop", SAVED).verifying().rest(saving("Shop; #out: Saved")).read(saving("Shop")).rest(end);
     outlasted("Shop; #row: Tea").finish().is_verified();
     outlasted("Shop; #out: Sorry").finish().fails("not on the screen");
-    tap("Shop", SAVED).verifying().rest(saving("Shop; Saved")).look(saving("Shop")).rest("Shop").finish().is_verified();
+    tap("Shop", SAVED).verifying().rest(saving("Shop; Saved")).read(saving("Shop")).rest("Shop").finish().is_verified();
 }
 
 #[test]
@@ -163,15 +163,15 @@ fn text_that_went_too_soon_or_for_another_reason_is_no_toast() {
     phone.act("Shop").verifying().rest("Shop; Saved; progress:").rest("Shop").finish().fails("not on the screen");
     toast(SAVED).rest("Shop; covered: Saved").finish().fails("covered");
     toast(SAVED).blink().rest("Shop").finish().fails("not on the screen");
-    toast(SAVED).look("Shop".of_app("http://bank.test")).rest("Shop").finish().fails("not on the screen");
+    toast(SAVED).read("Shop".of_app("http://bank.test")).rest("Shop").finish().fails("not on the screen");
     let answer = || Work { kind: WorkKind::Answer, ..fetch("GET", "/check") };
-    toast(SAVED).look("Shop".doing(answer())).rest("Shop").finish().fails("not on the screen");
+    toast(SAVED).read("Shop".doing(answer())).rest("Shop").finish().fails("not on the screen");
 
-    let shown = |work: Work| tap("Shop", SAVED).verifying().look("Shop; Saved".doing(work));
-    shown(timer()).wait(200).look("Shop; Saved".doing(timer())).rest("Shop").finish().fails("not on the screen");
-    let held = |work: fn() -> Work| shown(work()).wait(300).look("Shop; Saved".doing(work()));
+    let shown = |work: Work| tap("Shop", SAVED).verifying().read("Shop; Saved".doing(work));
+    shown(timer()).wait(200).read("Shop; Saved".doing(timer())).rest("Shop").finish().fails("not on the screen");
+    let held = |work: fn() -> Work| shown(work()).wait(300).read("Shop; Saved".doing(work()));
     held(|| fetch("GET", "/check")).rest("Shop").finish().fails("not on the screen");
-    held(answer).look("Shop".doing(answer())).rest("Shop").finish().fails("not on the screen");
+    held(answer).read("Shop".doing(answer())).rest("Shop").finish().fails("not on the screen");
     let ticked = tap("switch off: Dark", "element_present: {role: switch, checked: true}").verifying();
     ticked.rest("switch on: Dark".doing(timer())).rest("switch off: Dark").finish().fails("not on the screen");
 }
@@ -182,14 +182,14 @@ fn the_node_is_told_how_the_criteria_stand() {
     let (mut watch, mut story) = (story.watch(), story);
     let mut standings = Vec::new();
     for screen in [show("Save"), "Saved".doing(timer()), show("Saved"), show("Saved"), show("Save")] {
-        story = story.wait(250).look(screen);
-        watch.see(&story.witness, story.last.as_ref().unwrap());
+        story = story.wait(250).read(screen);
+        watch.see(&story.history, story.last.as_ref().unwrap());
         standings.push(watch.standing());
     }
     let until_ms = story.last.as_ref().unwrap().at_ms - 2 * 251 + 250;
     use Standing::{AwaitingWork, Holding, Met, Unmet};
     assert_eq!(standings, [Unmet, AwaitingWork, Holding { until_ms }, Met, Met]);
-    assert_eq!((watch.failure(&story.witness), watch.why_unmet(&story.witness)), (None, None));
+    assert_eq!((watch.failure(&story.history), watch.why_unmet(&story.history)), (None, None));
 }
 
 #[test]
@@ -200,10 +200,10 @@ fn new_words_out_of_view_also_spoil_a_toast() {
 #[test]
 fn the_node_is_told_why_criteria_are_unmet_and_whether_the_app_was_seen() {
     let told = |criteria: &str, screen: Screen| {
-        let story = tap("Tea", criteria).verifying().look(screen);
-        let (mut watch, witness) = (story.watch(), &story.witness);
-        watch.see(witness, story.last.as_ref().unwrap());
-        (watch.failure(witness).is_some(), watch.why_unmet(witness).is_some(), watch.saw_the_app(witness))
+        let story = tap("Tea", criteria).verifying().read(screen);
+        let (mut watch, history) = (story.watch(), &story.history);
+        watch.see(history, story.last.as_ref().unwrap());
+        (watch.failure(history).is_some(), watch.why_unmet(history).is_some(), watch.saw_the_app(history))
     };
     assert_eq!(told(SAVED, show("Shop")), (true, true, true));
     assert_eq!(told(SAVED, "Saved".of_app("http://bank.test")), (true, true, false));
@@ -214,22 +214,21 @@ fn the_node_is_told_why_criteria_are_unmet_and_whether_the_app_was_seen() {
 fn the_grace_for_background_work_runs_from_the_last_touch_or_the_start_and_ends_on_time() {
     let loading = || "Saved".doing(background(fetch("GET", "/ad")));
     let at_once = format!("{SAVED}\nstable_ms: 0");
-    tap("Save", &at_once).verifying().wait(1_997).look(loading()).finish().has_doubt("busy", "");
-    tap("Save", &at_once).verifying().wait(1_998).look(loading()).finish().is_verified();
+    tap("Save", &at_once).verifying().wait(1_997).read(loading()).finish().has_doubt("busy", "");
+    tap("Save", &at_once).verifying().wait(1_998).read(loading()).finish().is_verified();
     Story::of(&format!("success_criteria: [{SAVED}]")).wait(1_500).settle(loading()).has_doubt("busy", "");
 }
 
 #[test]
 fn a_spinner_is_not_excused_by_where_a_criterion_was_met_on_an_earlier_screen() {
-    let seen = tap("Save", "text_seen: Saved").look("Shop; Saved").verifying().look("Shop; progress:");
+    let seen = tap("Save", "text_seen: Saved").read("Shop; Saved").verifying().read("Shop; progress:");
     seen.finish().has_doubt("busy", "progress");
 }
 
 #[test]
-fn the_node_follows_a_plan_that_grows() {
-    let given = crate::story::plan(&format!("steps: [launch_app]\nsuccess_criteria: [{SAVED}]"));
-    let mut story = Story::planned(given).launch();
-    story.witness.follow(&crate::story::plan(&format!("steps: [launch_app, tap: Save]\nsuccess_criteria: [{SAVED}]")));
-    let story = story.act("Save").verifying().look("Saved".doing(timer()));
-    assert!(story.watch().is_busy(&story.witness, story.last.as_ref().unwrap()));
+fn the_work_of_a_planners_move_is_waited_for() {
+    let given = crate::story::plan(&format!("steps: [launch_app, tap: Save]\nsuccess_criteria: [{SAVED}]"));
+    let story = Story::planned(tapproof_plan::Plan { given_steps: Some(1), ..given }).launch().next_segment();
+    let story = story.act("Save").next_segment().verifying().read("Saved".doing(timer()));
+    assert!(story.watch().is_busy(&story.history, story.last.as_ref().unwrap()));
 }

@@ -1,14 +1,18 @@
 //! A private folder of small JSON files. Each is replaced whole under a lock, so a reader needs none.
 
 use std::{
-    fs::{self, DirBuilder, File, OpenOptions, Permissions},
-    io::{self, Write as _},
-    os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _, PermissionsExt as _},
+    fs,
+    fs::File,
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use serde::{Serialize, de::DeserializeOwned};
+use tapproof_os::{
+    files::{Durability, create_private_folder, make_folder_private, replace_file, sync_folder},
+    lock,
+};
 
 use crate::LinkError;
 
@@ -28,14 +32,8 @@ pub(super) struct Cached<T> {
 
 impl Folder {
     pub(super) fn create(dir: &Path) -> Result<Self, LinkError> {
-        let create = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-            if fs::metadata(dir)?.permissions().mode() & 0o077 != 0 {
-                fs::set_permissions(dir, Permissions::from_mode(0o700))?;
-            }
-            Ok(Self(dir.to_owned()))
-        };
-        create().map_err(failed("create", dir))
+        create_private_folder(dir).and_then(|()| make_folder_private(dir)).map_err(failed("create", dir))?;
+        Ok(Self(dir.to_owned()))
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {
@@ -52,33 +50,27 @@ impl Folder {
 
     pub(super) fn parse<T: DeserializeOwned>(&self, name: &str, bytes: &[u8]) -> Result<T, LinkError> {
         // The parser's own message could quote the private key.
-        serde_json::from_str(&tapproof_model::saved::lossy_text(bytes)).map_err(|error| {
+        serde_json::from_str(&tapproof_types::saved::lossy_text(bytes)).map_err(|error| {
             LinkError::io(format!("read {}", self.path(name).display()), format!("line {} is damaged", error.line()))
         })
     }
 
     pub(super) fn lock(&self) -> Result<Held<'_>, LinkError> {
         let path = self.path("lock");
-        let locked = private(&path).and_then(|file| file.lock().map(|()| file));
-        Ok(Held { folder: self, _lock: locked.map_err(failed("lock", &path))? })
+        Ok(Held { folder: self, _lock: lock::wait_for(&path).map_err(failed("lock", &path))? })
     }
 }
 
 impl Held<'_> {
     /// After a crash the file is whole, old or new. Only [`Self::sync`] makes sure that it is the new one.
     pub(super) fn replace(&self, name: &str, value: &impl Serialize) -> Result<(), LinkError> {
-        let (draft, path) = (self.folder.path("draft"), self.folder.path(name));
-        let write = || {
-            let mut file = private(&draft)?;
-            file.write_all(&serde_json::to_vec_pretty(value)?)?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)
-        };
+        let path = self.folder.path(name);
+        let write = || replace_file(&path, &serde_json::to_vec_pretty(value)?, Durability::Content);
         write().map_err(failed("write", &path))
     }
 
     pub(super) fn sync(&self) -> Result<(), LinkError> {
-        File::open(&self.folder.0).and_then(|dir| dir.sync_all()).map_err(failed("sync", &self.folder.0))
+        sync_folder(&self.folder.0).map_err(failed("sync", &self.folder.0))
     }
 }
 
@@ -108,10 +100,6 @@ impl<T> Cached<T> {
     pub(super) fn last(&self) -> Arc<T> {
         Arc::clone(&self.value)
     }
-}
-
-fn private(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
 fn failed(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> LinkError {

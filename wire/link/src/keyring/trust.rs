@@ -4,10 +4,8 @@ use std::{collections::BTreeSet, net::SocketAddr};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use tapproof_model::{
-    ids::Digest,
-    text::{nearest, quote},
-};
+use tapproof_screen::text::{nearest, quote};
+use tapproof_types::ids::Digest;
 
 use crate::{
     Cause, InviteOptions, LOCAL, LinkError, Peer, Role,

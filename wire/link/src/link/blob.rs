@@ -2,24 +2,18 @@
 //!
 //! A stream that its sender dropped ends just like a whole one, so both sides check the content against the header.
 
-use std::{
-    collections::HashMap,
-    convert::Infallible,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
+use parking_lot::Mutex;
 use quinn::{RecvStream, SendStream, WriteError};
-use tapproof_model::{
-    event::Blob,
-    ids::{Digest, Hasher},
-};
+use tapproof_types::ids::{Blob, Digest, Hasher};
 use tokio::{
     io::{AsyncRead, AsyncReadExt as _, AsyncWrite, AsyncWriteExt as _},
     sync::{OnceCell, Semaphore, mpsc},
 };
 
 use crate::{
-    Cause, Link, LinkError, frame, lock,
+    Cause, Link, LinkError, frame,
     transport::{BLOB_BUFFER, STREAM_WINDOW},
 };
 
@@ -49,7 +43,7 @@ impl Link {
     /// Content that does not match `blob` is an error that leaves the link up.
     pub async fn send_blob(&self, blob: &Blob, content: impl AsyncRead) -> Result<(), LinkError> {
         let once = {
-            let mut sent = lock(&self.0.outbox.sent);
+            let mut sent = self.0.outbox.sent.lock();
             if sent.len() >= REMEMBERED {
                 sent.clear();
             }
@@ -60,7 +54,7 @@ impl Link {
 
     /// Sends a blob even if this link has carried it before, for when the peer says that it lacks it.
     pub async fn resend_blob(&self, blob: &Blob, content: impl AsyncRead) -> Result<(), LinkError> {
-        lock(&self.0.outbox.sent).remove(&blob.digest);
+        self.0.outbox.sent.lock().remove(&blob.digest);
         self.send_blob(blob, content).await
     }
 

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt as _, stream::FuturesUnordered};
-use tapproof_model::text::{printable, quote};
+use tapproof_screen::text::{printable, quote};
 use tokio::{
     net::{TcpStream, lookup_host},
     time::{Instant, sleep},
@@ -14,7 +14,6 @@ use crate::{
     Cause, LOCAL, Link, LinkError, Peer, Token,
     handshake::{Hello, Limits, Meeting},
     key::Identity,
-    lock,
     peer::{check_name, usable_name},
     token::Secret,
     transport::{self, Path},
@@ -61,7 +60,7 @@ impl Shared {
         });
         let peer = enrolled.await?;
         self.notify_joined(&peer, meeting.connection.remote_address());
-        lock(&self.roster).joined(&peer.name, token.0.secret);
+        self.roster.lock().joined(&peer.name, token.0.secret);
         self.establish(meeting, peer.clone(), limits);
         Ok(peer)
     }
@@ -78,7 +77,7 @@ impl Shared {
         let (shortest, longest) = (self.settings.backoff_min, self.settings.backoff_max);
         let mut pause = shortest;
         loop {
-            let link = lock(&self.roster).link(&name);
+            let link = self.roster.lock().link(&name);
             let linked = match link {
                 Some(link) => Ok(link),
                 None => self.redial(&name).await,
@@ -94,9 +93,9 @@ impl Shared {
                 }
                 Err(error) => {
                     if error.cause == Cause::Revoked {
-                        pause = longest * REVOKED_PATIENCE;
+                        pause = longest * REVOKED_TIMEOUT;
                     }
-                    lock(&self.roster).record_failure(&name, error);
+                    self.roster.lock().record_failure(&name, error);
                 }
             }
             // The random part keeps a lab's nodes from all coming back at the same instant.
@@ -108,7 +107,7 @@ impl Shared {
     async fn redial(self: &Arc<Self>, name: &str) -> Result<Link, LinkError> {
         let stored = if name == LOCAL { self.keyring.local() } else { self.keyring.trust()?.named(name).cloned() };
         let stored = stored.ok_or_else(|| LinkError::new(Cause::UnknownKey, format!("{name} is no longer a peer")))?;
-        let secret = lock(&self.roster).secret_to_rejoin(name);
+        let secret = self.roster.lock().secret_to_rejoin(name);
         let Welcomed { meeting, limits, .. } = self.dial(&stored.addresses, &stored.key, secret).await?;
         let (proven, own_name) = (meeting.proven.clone(), self.name.clone());
         let peer = match self.keyring.recognise_local(&proven) {
@@ -137,12 +136,16 @@ impl Dial<'_> {
     /// Resolves the name anew, since it may lead elsewhere by now.
     async fn host(&self, address: &str) -> Result<Meeting, LinkError> {
         let resolved = self.network.in_time(async { lookup_host(address).await.map_err(unreachable) }).await;
+        let resolved = resolved.map(Vec::from_iter);
+        let hint =
+            resolved.iter().flatten().find_map(|remote| crate::local_network::hint(std::env::consts::OS, remote.ip()));
+        let hint = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
         let reached = match resolved {
-            Ok(resolved) => first_to_succeed(resolved.map(|remote| self.udp_or_tcp(remote))).await,
+            Ok(resolved) => first_to_succeed(resolved.into_iter().map(|remote| self.udp_or_tcp(remote))).await,
             Err(error) => Err(error),
         };
         reached.map_err(|error| match error.cause {
-            Cause::Unreachable => unreachable(format!("cannot reach {}: {error}", printable(address))),
+            Cause::Unreachable => unreachable(format!("cannot reach {}: {error}{hint}", printable(address))),
             _ => error,
         })
     }
@@ -221,4 +224,4 @@ fn unreachable(why: impl ToString) -> LinkError {
 const HEAD_START: Duration = Duration::from_millis(200);
 const STEADY: Duration = Duration::from_secs(5);
 /// A revoked peer asks this many times less often, which keeps it from filling the listener's audit log.
-const REVOKED_PATIENCE: u32 = 20;
+const REVOKED_TIMEOUT: u32 = 20;

@@ -15,7 +15,6 @@ use crate::{
     handshake::{Hello, Limits, Meeting, Welcome},
     key::Identity,
     keyring::{Admission, Applicant},
-    lock,
     transport::{self, Path},
 };
 
@@ -29,7 +28,7 @@ impl Shared {
         };
         path.endpoint.set_server_config(Some(config.clone()));
         let bound = path.endpoint.local_addr().map_err(failed)?;
-        lock(&self.listeners).push(path.clone());
+        self.listeners.lock().push(path.clone());
         self.spawn(Arc::clone(self).accept_udp(path));
         if let Some(listener) = tcp {
             self.spawn(Arc::clone(self).accept_tcp(listener, config));

@@ -10,22 +10,21 @@ use crate::{
     Cause, Keyring, Link, LinkError, Peer,
     handshake::{Limits, Meeting},
     keyring::{Trust, revoked_by},
-    lock,
     token::Secret,
 };
 
 pub(super) struct Roster {
-    seats: BTreeMap<String, Seat>,
+    states: BTreeMap<String, PeerState>,
     /// The keyring as it was last acted on.
     trust: Arc<Trust>,
     own_key: String,
     is_unreadable: bool,
 }
 
-struct Seat {
+struct PeerState {
     link: Option<Link>,
     dialer: Option<AbortOnDropHandle<Option<()>>>,
-    /// Of the invite that this process joined with. It lets an ephemeral peer that was forgotten join again.
+    /// The secret of the invite that this process joined with. It lets an ephemeral peer that was forgotten join again.
     secret: Option<Secret>,
     last_error: Option<LinkError>,
     away_since: Instant,
@@ -34,47 +33,48 @@ struct Seat {
 impl Roster {
     pub(super) fn new(keyring: &Keyring) -> Self {
         let trust = keyring.trust().unwrap_or_default();
-        Self { seats: BTreeMap::new(), trust, own_key: keyring.public_key(), is_unreadable: false }
+        Self { states: BTreeMap::new(), trust, own_key: keyring.public_key(), is_unreadable: false }
     }
 
     pub(super) fn link(&self, name: &str) -> Option<Link> {
-        self.seats.get(name)?.link.clone().filter(|link| !link.is_closed())
+        self.states.get(name)?.link.clone().filter(|link| !link.is_closed())
     }
 
     pub(super) fn links(&self) -> impl Iterator<Item = &Link> {
-        self.seats.values().filter_map(|seat| seat.link.as_ref())
+        self.states.values().filter_map(|state| state.link.as_ref())
     }
 
     pub(super) fn last_failure(&self, name: &str) -> Option<Cause> {
-        Some(self.seats.get(name)?.last_error.as_ref()?.cause)
+        Some(self.states.get(name)?.last_error.as_ref()?.cause)
     }
 
     /// Also ends the dialer of an earlier pairing, which may be sitting out a long pause.
     pub(super) fn joined(&mut self, name: &str, secret: Secret) {
-        let seat = self.seat(name);
-        (seat.dialer, seat.secret) = (None, Some(secret));
+        let state = self.state(name);
+        (state.dialer, state.secret) = (None, Some(secret));
     }
 
     /// The invite's secret, but only once the listener has said that it no longer knows us.
     pub(super) fn secret_to_rejoin(&self, name: &str) -> Option<Secret> {
-        let seat = self.seats.get(name)?;
-        seat.secret.filter(|_| seat.last_error.as_ref().is_some_and(|error| error.cause == Cause::UnknownKey))
+        let state = self.states.get(name)?;
+        state.secret.filter(|_| state.last_error.as_ref().is_some_and(|error| error.cause == Cause::UnknownKey))
     }
 
     /// Logs only what is new, since a dialer fails the same way for as long as its listener is away.
     pub(super) fn record_failure(&mut self, name: &str, error: LinkError) {
-        let Some(seat) = self.seats.get_mut(name) else { return };
+        let Some(state) = self.states.get_mut(name) else { return };
         match error.cause {
-            _ if seat.last_error.as_ref() == Some(&error) => {}
+            _ if state.last_error.as_ref() == Some(&error) => {}
             Cause::Closed => tracing::info!("no link to {name}: {error}"),
             _ => tracing::warn!(hint = error.hint(), "no link to {name}: {error}"),
         }
-        seat.last_error = Some(error);
+        state.last_error = Some(error);
     }
 
-    fn seat(&mut self, name: &str) -> &mut Seat {
-        let empty = || Seat { link: None, dialer: None, secret: None, last_error: None, away_since: Instant::now() };
-        self.seats.entry(name.to_owned()).or_insert_with(empty)
+    fn state(&mut self, name: &str) -> &mut PeerState {
+        let empty =
+            || PeerState { link: None, dialer: None, secret: None, last_error: None, away_since: Instant::now() };
+        self.states.entry(name.to_owned()).or_insert_with(empty)
     }
 }
 
@@ -83,16 +83,16 @@ impl Shared {
     pub(super) fn establish(self: &Arc<Self>, meeting: Meeting, peer: Peer, limits: Limits) -> Link {
         // First, so that a rotation of our own key ends only the links that were made before it. Nobody is
         // dialled yet: a dialer that started now could find no link, and make a second to replace this one.
-        self.end_distrusted_links(&mut lock(&self.roster));
+        self.end_distrusted_links(&mut self.roster.lock());
         let (link, drive) = Link::new(meeting, peer, limits);
         let Peer { name, key, .. } = link.peer();
         tracing::info!(address = %link.remote_address(), "linked to {name} over {}", link.transport());
-        let mut roster = lock(&self.roster);
+        let mut roster = self.roster.lock();
         for earlier in roster.links().filter(|earlier| earlier.peer().name == *name || earlier.peer().key == *key) {
             earlier.end(LinkError::new(Cause::Replaced, "a newer link from the same key replaced this one"));
         }
-        let seat = roster.seat(name);
-        (seat.link, seat.last_error) = (Some(link.clone()), None);
+        let state = roster.state(name);
+        (state.link, state.last_error) = (Some(link.clone()), None);
         drop(roster);
         // Again, in case the peer was revoked since it was admitted.
         self.reconcile();
@@ -125,9 +125,9 @@ impl Shared {
         if matches!(why.cause, Cause::WrongRole | Cause::Oversized | Cause::Malformed) {
             self.notify_refused(link.remote_address(), Some(link.peer().key.clone()), &why);
         }
-        let (mut roster, name) = (lock(&self.roster), &link.peer().name);
-        if let Some(seat) = roster.seats.get_mut(name).filter(|seat| seat.link.as_ref() == Some(&link)) {
-            (seat.link, seat.away_since) = (None, Instant::now());
+        let (mut roster, name) = (self.roster.lock(), &link.peer().name);
+        if let Some(state) = roster.states.get_mut(name).filter(|state| state.link.as_ref() == Some(&link)) {
+            (state.link, state.away_since) = (None, Instant::now());
             roster.record_failure(name, why);
         }
     }
@@ -142,13 +142,13 @@ impl Shared {
 
     /// Ends the links that the keyring no longer allows, and dials the peers that it has an address for.
     pub(super) fn reconcile(self: &Arc<Self>) {
-        let mut roster = lock(&self.roster);
+        let mut roster = self.roster.lock();
         self.end_distrusted_links(&mut roster);
         let (local, trust) = (self.keyring.local(), Arc::clone(&roster.trust));
         let peers: BTreeMap<_, _> = local.iter().chain(&trust.peers).map(|peer| (&peer.name, peer)).collect();
-        roster.seats.retain(|name, seat| peers.contains_key(name) || seat.link.is_some());
+        roster.states.retain(|name, state| peers.contains_key(name) || state.link.is_some());
         for (name, peer) in peers {
-            let dialer = &mut roster.seat(name).dialer;
+            let dialer = &mut roster.state(name).dialer;
             if peer.addresses.is_empty() {
                 *dialer = None;
             } else if dialer.is_none() {
@@ -187,11 +187,12 @@ impl Shared {
 
     async fn forget_ephemeral_peers(&self) {
         let gone: Vec<_> = {
-            let roster = lock(&self.roster);
-            let is_gone =
-                |seat: &Seat| seat.link.is_none() && seat.away_since.elapsed() >= self.settings.forget_ephemeral_after;
+            let roster = self.roster.lock();
+            let is_gone = |state: &PeerState| {
+                state.link.is_none() && state.away_since.elapsed() >= self.settings.forget_ephemeral_after
+            };
             let ephemeral = roster.trust.peers.iter().filter(|peer| peer.ephemeral);
-            ephemeral.filter(|peer| roster.seats.get(&peer.name).is_some_and(is_gone)).cloned().collect()
+            ephemeral.filter(|peer| roster.states.get(&peer.name).is_some_and(is_gone)).cloned().collect()
         };
         for peer in gone {
             let notice = Notice::Forgotten { name: peer.name.clone(), key: peer.key.clone() };
@@ -206,10 +207,10 @@ impl Shared {
 
     pub(super) fn status(self: &Arc<Self>) -> Vec<PeerStatus> {
         self.reconcile();
-        let roster = lock(&self.roster);
+        let roster = self.roster.lock();
         let status = |peer: Peer| {
             let link = roster.link(&peer.name);
-            let last_error = roster.seats.get(&peer.name).and_then(|seat| seat.last_error.as_ref());
+            let last_error = roster.states.get(&peer.name).and_then(|state| state.last_error.as_ref());
             PeerStatus {
                 connected: link.is_some(),
                 transport: link.as_ref().map(Link::transport),

@@ -7,20 +7,19 @@ use std::{
     io::{self, IoSliceMut},
     net::SocketAddr,
     pin::Pin,
-    sync::{Arc, Mutex},
+    sync::Arc,
     task::{Context, Poll},
 };
 
 use bytes::Bytes;
 use futures_util::{StreamExt as _, stream};
+use parking_lot::Mutex;
 use quinn::{
     AsyncUdpSocket, UdpPoller,
     udp::{RecvMeta, Transmit},
 };
 use tokio::{net::TcpStream, sync::mpsc};
 use tokio_util::{codec::LengthDelimitedCodec, task::AbortOnDropHandle};
-
-use crate::lock;
 
 #[derive(Debug)]
 pub(super) struct Tunnel {
@@ -73,7 +72,7 @@ impl AsyncUdpSocket for Tunnel {
         bufs: &mut [IoSliceMut<'_>],
         meta: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
-        match lock(&self.incoming).poll_recv(cx) {
+        match self.incoming.lock().poll_recv(cx) {
             Poll::Ready(Some(datagram)) => deliver(&datagram, self.remote, bufs, meta),
             Poll::Ready(None) | Poll::Pending => Poll::Pending,
         }

@@ -161,7 +161,7 @@ impl ClientCertVerifier for Possession {
     }
 }
 
-const ALPN: &[u8] = b"tapproof/2";
+const ALPN: &[u8] = b"tapproof/4";
 /// The DER that precedes the 32 bytes of an Ed25519 key in a `SubjectPublicKeyInfo` (RFC 8410).
 const ED25519_SPKI_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00];
 

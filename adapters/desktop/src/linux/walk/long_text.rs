@@ -1,9 +1,7 @@
 //! A text that is longer than its pane, parted into the lines that are above the view, in it, and below it.
 
-use tapproof_model::{
-    geometry::Rect,
-    screen::{Element, Role, Visibility},
-};
+use tapproof_screen::{Element, Role, Visibility};
+use tapproof_types::geometry::Rect;
 
 use super::{LONGEST_TEXT, Walk, when};
 use crate::{

@@ -1,12 +1,10 @@
 //! One peer's objects for the length of one read: from its cache's listing where that is whole, else one by one.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::{Mutex, PoisonError},
-};
+use std::collections::{BTreeSet, HashMap};
 
 use futures_util::future::try_join_all;
-use tapproof_model::geometry::Rect;
+use parking_lot::Mutex;
+use tapproof_types::geometry::Rect;
 use zbus::zvariant::OwnedObjectPath;
 
 use super::when;
@@ -121,11 +119,11 @@ impl<'a> Source<'a> {
     }
 
     pub(super) fn cut(&self, why: String) {
-        self.cuts.lock().unwrap_or_else(PoisonError::into_inner).insert(why);
+        self.cuts.lock().insert(why);
     }
 
     pub(super) fn into_cuts(self) -> BTreeSet<String> {
-        self.cuts.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.cuts.into_inner()
     }
 }
 

@@ -4,11 +4,8 @@ use std::fs;
 
 use serde_json::json;
 use tapproof_driver::Primitive;
-use tapproof_model::{
-    error::Code,
-    ids::Digest,
-    plan::{Answer, BuildKind, Launch},
-};
+use tapproof_plan::{Answer, BuildKind, Launch};
+use tapproof_types::{error::Code, ids::Digest};
 
 use super::{APP, BOTH_PATHS, Phone, launch};
 
@@ -26,15 +23,15 @@ async fn app_ids_links_and_options_reach_the_shell_as_data() {
         .act(launch(APP, Launch { args: vec![format!("{odd}={odd}")], locale: Some(odd.into()), ..Launch::default() }))
         .await;
     phone.driver.logs(1).await.unwrap();
-    assert_eq!(phone.state("settings")["locale"], odd);
+    assert_eq!(phone.state("switches")["locale"], odd);
     phone.driver.tidy().await.unwrap();
 
     let am = phone.calls("am");
     let ends = |end: &[&str]| am.iter().any(|call| call.iter().rev().take(end.len()).eq(end.iter().rev()));
     assert!(ends(&["force-stop", odd]) && ends(&["-d", &url]), "{am:?}");
     assert!(ends(&["dev.tapproof.demo/.Demo$Activity", "--es", odd, odd]), "{am:?}");
-    assert!(phone.calls("pm").contains(&vec!["grant".into(), odd.into(), format!("a.{odd}")]));
-    assert_eq!((phone.state("files"), &phone.state("settings")["locale"]), (json!([]), &json!("")));
+    assert!(phone.calls("dumpsys").contains(&vec!["package".into(), odd.into()]));
+    assert_eq!((phone.state("files"), &phone.state("switches")["locale"]), (json!([]), &json!("de")));
 }
 
 #[tokio::test]
@@ -93,13 +90,18 @@ async fn a_prompt_in_any_language_is_answered_and_the_app_stays_in_front() {
 
 #[tokio::test]
 #[ignore = "needs the Android rig"]
-async fn a_location_is_mocked_until_a_later_driver_tidies() {
+async fn a_location_reaches_an_app_that_starts_later_until_a_later_driver_tidies() {
     let mut phone = Phone::on("stock").await;
+    phone.act(Primitive::Terminate { app: APP.parse().unwrap() }).await;
     phone.act(Primitive::SetLocation { latitude: 51.5, longitude: -0.12 }).await;
-    let fix = "location providers set-test-provider-location fused --location 51.5,-0.12 --accuracy 5";
-    assert_eq!(phone.calls("cmd").last().unwrap().join(" "), fix);
+    phone.rig.tell("unplug");
+    phone.rig.tell("plug");
+    phone.act(launch(APP, Launch::default())).await;
+    phone.screen().await;
+    phone.rig.wait_until(|phone| phone["fix"] == "51.5,-0.12");
     super::open(&phone.rig, &[("path", "stock")]).await.unwrap().tidy().await.unwrap();
-    assert_eq!(phone.calls("cmd").last().unwrap().join(" "), "location providers remove-test-provider fused");
+    assert!(phone.calls("cmd").iter().any(|call| call.join(" ") == "location providers remove-test-provider fused"));
+    assert_eq!((phone.state("files"), &phone.state("switches")["location"]), (json!([]), &json!("false")));
     assert_eq!(phone.state("settings")["android:mock_location"], "default");
 }
 
@@ -127,7 +129,8 @@ async fn a_video_is_fetched_only_once_it_has_its_index() {
     let file = phone.rig.path("video.mp4");
     phone.driver.start_video().await.unwrap();
     phone.driver.finish_video(&file).await.unwrap();
-    assert_eq!((fs::read_to_string(file).unwrap().as_str(), phone.state("files")), ("ftyp\nmoov\n", json!([])));
+    assert_eq!(fs::read_to_string(file).unwrap(), "ftyp\nmoov\n");
+    assert!(!phone.state("files").to_string().contains("video"));
     phone.rig.tell("fault no_encoder");
     assert!(phone.driver.start_video().await.unwrap_err().message.contains("Encoder failed"));
 }

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 use tapproof_driver::{Primitive, Provider, Undelivered};
-use tapproof_model::{doubt::DoubtKind, error::Code, screen::Read};
+use tapproof_screen::{Read, doubt::DoubtKind};
+use tapproof_types::error::Code;
 
 use super::{BOTH_PATHS, Phone, open};
 use crate::{provider, rig::Rig};
@@ -14,13 +15,14 @@ async fn the_self_test_picks_the_path_and_capabilities_say_why() {
         |phone: &Phone| phone.driver.capabilities().into_iter().find(|it| it.name == "observe").unwrap().note.unwrap();
     assert!(note(&Phone::on("auto").await).starts_with("helper path"));
 
-    let mut phone = Phone::with(&["fault helper_broken", "api 28"], &[]).await;
+    let mut phone = Phone::with(&["fault helper_broken", "fault user_build", "api 28"], &[]).await;
     assert!(note(&phone).starts_with("stock path") && note(&phone).ends_with("status 134: Aborted"));
     let lacking: Vec<_> =
         phone.driver.capabilities().into_iter().filter(|it| !it.is_usable()).map(|it| it.name).collect();
     assert_eq!(
-        lacking,
-        ["input_text.unicode", "tap.times", "pinch", "launch_app.locale", "set_location", "launch_app.env"]
+        lacking.join(" "),
+        "input_text.unicode tap.times pinch launch_app.locale set_location launch_app.env clear_keychain clipboard \
+         set_clipboard push_notification biometric press_key.action"
     );
     assert!(phone.driver.check_secret("1234").unwrap_err().message.contains("command line"));
     assert_eq!(open(&phone.rig, &[("path", "stock")]).await.unwrap().check_secret("1234"), Ok(()));
@@ -83,6 +85,10 @@ async fn a_sleeping_screen_is_woken_and_a_locked_one_is_reported() {
     let mut phone =
         Phone::with(&["fault asleep", "fault keyguard"], &[("path", "stock"), ("reconnect_timeout", "1s")]).await;
     assert_eq!(phone.state("keys"), json!([224]));
+    phone.rig.tell("fault asleep");
+    phone.rig.tell("fault injection_denied");
+    assert!(phone.driver.begin().await.unwrap_err().hint.unwrap().contains("Security settings"));
+    phone.rig.tell("mend injection_denied");
     phone.rig.tell("fault locked");
     assert!(phone.driver.begin().await.unwrap_err().message.ends_with("is locked"));
     assert!(

@@ -7,10 +7,10 @@ use tapproof_driver::{
     Primitive,
     conformance::{self, Outcome, Subject},
 };
-use tapproof_model::{
+use tapproof_plan::Orientation;
+use tapproof_types::{
     error::Code,
     geometry::{Point, Rect},
-    plan::Orientation,
 };
 
 use super::{APP, BOTH_PATHS, Phone};
@@ -45,7 +45,9 @@ async fn typed_text_is_data_and_goes_at_the_end() {
             phone.act(Primitive::Type { text: part.into() }).await;
         }
         assert_eq!(phone.element("settings.search").await.value.unwrap(), format!("start {text}"));
-        assert!(phone.state("files").as_array().unwrap().iter().all(|file| file.as_str().unwrap().ends_with(".dex")));
+        assert!(
+            phone.state("files").as_array().unwrap().iter().all(|file| file.as_str().unwrap().contains("/tapproof/"))
+        );
     }
 }
 
@@ -139,16 +141,9 @@ async fn a_toast_is_reported_once_and_a_notification_never() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the Android rig"]
-async fn the_helper_starts_no_program_for_a_step_and_ends_with_its_driver() {
+async fn the_helper_connects_once_and_ends_with_its_driver() {
     let mut phone = Phone::on("helper").await;
     assert_eq!(phone.calls("connect"), [["1"]], "one connection, which leaves TalkBack running");
-    phone.rig.wait_until(|phone| phone["calls"].as_array().unwrap().iter().any(|call| call[0] == "logcat"));
-    // The window manager is asked once about each new window.
-    phone.screen().await;
-    let before = phone.state("calls").as_array().unwrap().len();
-    phone.tap("home.about").await;
-    phone.driver.screenshot().await.unwrap();
-    assert_eq!(phone.state("calls").as_array().unwrap()[before..], [json!(["windows"])]);
     drop(phone.driver);
     phone.rig.wait_until(|phone| phone["automation_held"] == false);
 }

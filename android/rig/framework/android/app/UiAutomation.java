@@ -22,6 +22,8 @@ public final class UiAutomation {
         void onAccessibilityEvent(AccessibilityEvent event);
     }
 
+    /** Binder calls from two threads do not wait for each other. */
+    private final Phone camera = new Phone();
     private int flags;
     private List<AccessibilityWindowInfo> cache;
 
@@ -63,8 +65,12 @@ public final class UiAutomation {
         return !Phone.SYSTEM.ask(event.words).isEmpty();
     }
 
+    public void syncInputTransactions() {
+        Phone.SYSTEM.ask("await_windows");
+    }
+
     public Bitmap takeScreenshot() {
-        List<Map<String, String>> image = Phone.SYSTEM.ask("screenshot");
+        List<Map<String, String>> image = camera.ask("screenshot");
         return image.isEmpty() ? null : new Bitmap(Base64.getDecoder().decode(image.get(0).get("png")));
     }
 

@@ -1,13 +1,11 @@
 //! Which fields and effects of a condition make one case, and which are cases of their own.
 
 use serde_json::Value;
-use tapproof_model::{
-    plan::{Change, ChangeAction},
-    text::quote,
-};
+use tapproof_plan::{Change, ChangeAction};
+use tapproof_screen::text::quote;
 
 use super::Unread;
-use crate::{case::Effects, extract::token::Kind};
+use crate::{case::Effects, extract::vocabulary::Kind};
 
 /// A field or an effect, and what joins it to the one before.
 pub(super) struct Part {

@@ -12,8 +12,10 @@ use crate::{
         line::{Line, Role},
         pattern,
         scope::declaration,
-        sentence::{self, Statement},
-        token::{Kind, Lexer, Token},
+        sentence,
+        sentence::Statement,
+        token::{Lexer, Token},
+        vocabulary::Kind,
     },
 };
 
@@ -58,6 +60,7 @@ pub(super) fn interpret<'a>(
             }
         }
     }
+    list_outcomes(&mut lines);
     find_numbered_steps(&mut lines, head.is_some_and(|head| head.role == Role::Title), lexer);
     let head = head.filter(|head| !matches!(head.role, Role::Feature | Role::End));
     lines.splice(
@@ -65,6 +68,21 @@ pub(super) fn interpret<'a>(
         head.and_then(|head| Some((head, of_head(head, &lines, is_one_test, lexer)?))).into_iter().collect::<Vec<_>>(),
     );
     lines
+}
+
+/// The items under a step such as "Check these:" are what is expected, unless they are cases themselves.
+fn list_outcomes(lines: &mut [(&Line, Said)]) {
+    let mut depth = None;
+    for (line, said) in
+        lines.iter_mut().filter(|(line, _)| matches!(line.role, Role::Step | Role::Numbered | Role::Bullet))
+    {
+        depth = depth.filter(|&above| line.depth > above);
+        match said {
+            Said::Nothing | Said::Unread { .. } if depth.is_some() => *said = Said::Expectation,
+            Said::Expectation if line.text.ends_with([':', '：']) => depth = depth.or(Some(line.depth)),
+            _ => {}
+        }
+    }
 }
 
 pub(super) fn reason(unread: Unread) -> String {

@@ -3,8 +3,8 @@
 use std::{fs, io::ErrorKind, time::Duration};
 
 use jiff::Timestamp;
-use tapproof_engine::client::Client;
-use tapproof_model::error::{Code, Error};
+use tapproof_client::Client;
+use tapproof_types::error::{Code, Error};
 
 use super::{BODIES, Folder, REPORT, Runs, load};
 use crate::{cannot, ledger::Ledger};

@@ -7,7 +7,8 @@ use tapproof_cases::{
     case::Skipped,
     extract::{self, Options},
 };
-use tapproof_model::{error::Error, text::quote};
+use tapproof_screen::text::quote;
+use tapproof_types::error::Error;
 
 use super::{WorkspaceChoice, stored::case_table};
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Extract {
-    /// Plain text, Markdown, CSV or Gherkin, in English or Chinese
+    /// Plain text, Markdown, CSV, .xlsx or Gherkin, in English or Chinese
     file: PathBuf,
     /// Keep the cases in the workspace, in place of those that this file gave before
     #[arg(long)]

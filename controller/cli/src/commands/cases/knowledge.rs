@@ -3,12 +3,8 @@
 use clap::Args;
 use serde_json::json;
 use tapproof_cases::workspace::{self, Knowledge, KnownPath, Page, PathKind};
-use tapproof_model::{
-    device::Platform,
-    error::Error,
-    ids::AppId,
-    source::{NoFiles, Options, load_value},
-};
+use tapproof_loader::{NoFiles, Options, load_value};
+use tapproof_types::{device::Platform, error::Error, ids::AppId};
 
 use super::WorkspaceChoice;
 use crate::{

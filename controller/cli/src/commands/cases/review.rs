@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 use tapproof_cases::ledger::{self, Ledger, Outcome, Runs, Status};
-use tapproof_model::{error::Error, text::printable};
+use tapproof_screen::text::printable;
+use tapproof_types::error::Error;
 
 use crate::{
     answer::{Answer, explain, indented, table},

@@ -3,20 +3,15 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 use tapproof_cases::{
     bundle, extract,
     ledger::Runs,
-    run::{self, Caller, Order, Rehearsal},
+    run::{self, Caller, LaneOrder, Order, Rehearsal, agree},
 };
-use tapproof_engine::files::LocalFiles;
-use tapproof_model::{
-    device::Platform,
-    error::Error,
-    source::{Files, Options},
-    task::worst_exit_code,
-    text::printable,
-};
+use tapproof_loader::{Files, Options, files::LocalFiles};
+use tapproof_screen::text::printable;
+use tapproof_types::{device::Platform, error::Error, status::worst_exit_code};
 
 use super::{CaseChoice, WorkspaceChoice, review::Output};
 use crate::{
@@ -48,9 +43,9 @@ pub(crate) struct Run {
     #[command(flatten)]
     lanes: Lanes,
     #[command(flatten)]
-    way: Way,
+    navigation: Navigation,
     #[command(flatten)]
-    terms: Terms,
+    submit: SubmitFlags,
 }
 
 #[derive(Args)]
@@ -73,7 +68,7 @@ struct Lanes {
 
 #[derive(Args)]
 #[command(next_help_heading = "The way to the page")]
-struct Way {
+struct Navigation {
     /// A plan whose steps reach the page, and whose criteria show that they did
     #[arg(long, value_name = "PLAN")]
     plan: Option<String>,
@@ -104,7 +99,7 @@ struct Way {
 #[command(next_help_heading = "Approving and waiting")]
 #[command(mut_arg("approved", |flag| flag.help(APPROVE)))]
 #[command(mut_arg("wait_for_approval", |flag| flag.help(WAIT_ONCE)))]
-struct Terms {
+struct SubmitFlags {
     #[command(flatten)]
     approval: Approval,
     /// End with `device_busy` rather than wait for a device that someone else has
@@ -119,17 +114,15 @@ impl Run {
 
     pub(super) async fn run(self, context: &Context) -> Result<Answer, Error> {
         let (workspace, limits) = (self.workspace.open(context)?, context.settings.section("limits")?);
-        let (files, mut order) = (
-            LocalFiles::new(&limits).max_build_bytes(context.settings.section("link.max_blob_bytes")?),
-            Order::read(&self.arguments()?)?,
-        );
-        let Way { plan, criteria, assert_text, vars, .. } = self.way;
+        let files = LocalFiles::new(&limits).max_build_bytes(context.settings.section("link.max_blob_bytes")?);
+        let mut order = self.order()?;
+        let Navigation { plan, criteria, assert_text, vars, .. } = self.navigation;
         order.plan = plan.map(|path| files.read(None, &path).map_err(bad_input)).transpose()?;
         order.options =
             Options { vars: vars.into_iter().collect(), limits, criteria, assert_text, ..Options::default() };
         let options = extract::Options { limits, aliases: workspace.knowledge()?.alias_names(), ..Default::default() };
         let file = self.file.map(|path| extract::from_file(&path, &options)).transpose()?;
-        let Terms { approval: Approval { approved, wait_for_approval }, no_wait } = self.terms;
+        let SubmitFlags { approval: Approval { approved, wait_for_approval }, no_wait } = self.submit;
         let caller = Caller {
             name: "cli".to_owned(),
             settings: context.settings.section("lanes")?,
@@ -153,34 +146,35 @@ impl Run {
         self.output.answer(&runs, &ledger)
     }
 
-    fn arguments(&self) -> Result<Map<String, Value>, Error> {
-        let (Lanes { platforms, devices, app, arguments }, way) = (&self.lanes, &self.way);
+    /// The file of `--lanes`, with the flags added to it.
+    fn order(&self) -> Result<Order, Error> {
+        let Lanes { platforms, devices, arguments, .. } = &self.lanes;
         if !platforms.is_empty() && !devices.is_empty() && platforms.len() != devices.len() {
             return Err(bad_input("--platform and --device conflict: each lane needs both, or only one may be used"));
         }
-        let lane = |(at, id): (usize, &String)| json!({"device_id": id, "platform": platforms.get(at)});
-        let flags = [
-            ("targets", json!(platforms)),
-            ("devices", devices.iter().enumerate().map(lane).collect()),
-            ("target_app_package", json!(app)),
-            ("navigation_path", json!(way.steps)),
-            ("request_trigger_path", json!(way.trigger)),
-            ("target_page", json!(way.page)),
-            ("navigation_context", json!(way.context)),
-            ("rule_ids", json!(self.choice.ids)),
-            ("keyword", json!(self.choice.keyword)),
-        ];
         let read = |path: &PathBuf| {
-            serde_json::from_str::<Map<_, _>>(&load(path)?)
-                .map_err(|why| bad_input(format!("{}: {why}", path.display())))
+            let keys = serde_json::from_str(&load(path)?);
+            Order::read(keys.map_err(|why| bad_input(format!("{}: {why}", path.display())))?)
         };
-        let mut all = arguments.as_ref().map(read).transpose()?.unwrap_or_default();
-        for (key, value) in flags.into_iter().filter(|(_, value)| !value.is_null() && *value != json!([])) {
-            if all.insert(key.to_owned(), value.clone()).is_some_and(|other| other != value) {
-                return Err(bad_input(format!("a flag and `{key}` in the file of --lanes conflict")));
-            }
-        }
-        Ok(all)
+        let mut order = arguments.as_ref().map(read).transpose()?.unwrap_or_default();
+        self.add_flags(&mut order).map_err(bad_input)?;
+        Ok(order)
+    }
+
+    fn add_flags(&self, order: &mut Order) -> Result<(), String> {
+        let (Lanes { platforms, devices, app, .. }, navigation) = (&self.lanes, &self.navigation);
+        let lane = |(at, id): (usize, &String)| LaneOrder::on(platforms.get(at).copied(), Some(id.clone()));
+        let steps = |texts: &[String]| texts.iter().map(|text| Value::from(text.as_str())).collect();
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        order.app = app.clone().unwrap_or_default();
+        agree(&mut order.platforms, platforms.clone(), "--platform and --lanes")?;
+        agree(&mut order.lanes, devices.iter().enumerate().map(lane).collect(), "--device and --lanes")?;
+        agree(&mut order.navigation, steps(&navigation.steps), "--step and --lanes")?;
+        agree(&mut order.trigger, steps(&navigation.trigger), "--trigger and --lanes")?;
+        agree(&mut order.page, given(&navigation.page), "--page and --lanes")?;
+        agree(&mut order.context, navigation.context.clone().unwrap_or_default(), "--context and --lanes")?;
+        agree(&mut order.case_ids, self.choice.ids.clone(), "--case and --lanes")?;
+        agree(&mut order.keyword, given(&self.choice.keyword), "--keyword and --lanes")
     }
 }
 

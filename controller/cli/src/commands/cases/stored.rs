@@ -8,7 +8,7 @@ use tapproof_cases::{
     case::{Assets, Case, Request},
     workspace::{Overrides, Selection},
 };
-use tapproof_model::error::Error;
+use tapproof_types::error::Error;
 
 use super::{CaseChoice, WorkspaceChoice, knowledge};
 use crate::{

@@ -10,16 +10,14 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 use tapproof_cases::sweep::{self, Narrowing, Outcome, Survey, SweepSettings, Trial, Verdict};
-use tapproof_engine::api::Submission;
-use tapproof_model::{
-    error::Error,
-    ids::Digest,
-    plan::{Action, BuildKind, ChangeAction, Plan},
-    source::{Options, to_yaml},
-    task::worst_exit_code,
-    text::printable,
+use tapproof_client::api::Submission;
+use tapproof_loader::{Options, to_yaml};
+use tapproof_plan::{
+    Action, BuildKind, ChangeAction, Plan,
     traffic::{FieldPath, UrlPattern},
 };
+use tapproof_screen::text::printable;
+use tapproof_types::{error::Error, ids::Digest, status::worst_exit_code};
 
 use crate::{
     answer::{Answer, bad_input, count, save, table, tell},
@@ -88,16 +86,17 @@ impl Sweep {
         let loaded = loader.load_paths(std::slice::from_ref(&self.plan))?;
         let builds = loader.builds_of(&loaded);
         let (source, mut plan) = match <[Loaded; 1]>::try_from(loaded) {
-            Ok([Loaded { source, reading: Reading::One(plan) }]) => (source, *plan),
+            Ok([Loaded { source, reading: Reading::One(plan), .. }]) => (source, *plan),
             Ok([Loaded { reading: Reading::ByPlatform { undecided, .. }, .. }]) => return Err(undecided),
-            Err(_) => return Err(bad_input("a sweep takes one plan, not a folder of them")),
+            Err(_) => return Err(bad_input("a sweep takes one plan, not a folder of them or several rows of `data`")),
         };
         name_builds_in_full(&mut plan, &self.plan, &builds);
-        let terms = Submission {
+        let submission = Submission {
             secrets: secrets_of(&plan)?,
             approved: self.approval.approved.into_iter().collect(),
             wait_for_approval: self.approval.wait_for_approval,
             caller: "cli".to_owned(),
+            is_operators: true,
             plan,
             builds,
             source,
@@ -106,7 +105,7 @@ impl Sweep {
         let settings: SweepSettings = context.settings.section("sweep")?;
         let sweep = sweep::Sweep {
             client: context.client(),
-            terms,
+            submission,
             narrowing: Narrowing { urls, fields, skipped_fields, changes },
             settings: SweepSettings { max_trials: max_trials.unwrap_or(settings.max_trials) },
             cancel: Default::default(),
@@ -189,14 +188,14 @@ fn file_name(trial: &Trial) -> String {
 /// A reproduction is saved in another folder, from which the plan's own paths would lead nowhere.
 fn name_builds_in_full(plan: &mut Plan, file: &Path, builds: &BTreeMap<Digest, PathBuf>) {
     let folder = std::path::absolute(file.with_file_name(".")).unwrap_or_default();
-    for step in &mut plan.steps {
-        let Action::InstallApp(build) = &mut step.action else { continue };
+    plan.change_each_step(&mut |step| {
+        let Action::InstallApp(build) = &mut step.action else { return };
         // The others have been packed into temporary files.
         let own = builds.get(&build.digest).filter(|_| !matches!(build.kind, BuildKind::App | BuildKind::Splits));
         let paths =
             own.map_or_else(|| build.path.split(", ").map(|path| folder.join(path)).collect(), |own| vec![own.clone()]);
         build.path = paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
-    }
+    });
 }
 
 fn checked<T: std::str::FromStr<Err = String>>(text: &str) -> Result<String, String> {

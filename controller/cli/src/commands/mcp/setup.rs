@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 use tapproof_mcp::McpSettings;
-use tapproof_model::error::{Code, Error};
+use tapproof_types::error::{Code, Error};
 
 use super::{Offer, Tools};
 use crate::{

@@ -3,9 +3,11 @@
 use std::{path::Path, sync::Arc};
 
 use serde_json::json;
-use tapproof_engine::files::LocalFiles;
-use tapproof_model::{error::Error, secret::Secrets, selector::Selector, source::Options, text::printable};
+use tapproof_loader::{Options, files::LocalFiles};
+use tapproof_plan::secret::Secrets;
 use tapproof_planner::{Operator, Patch, Planner, PlannerSettings};
+use tapproof_screen::{selector::Selector, text::printable};
+use tapproof_types::error::Error;
 
 use super::terminal::Terminal;
 use crate::{
@@ -25,7 +27,7 @@ pub(super) async fn run(
     let record = client.task(task).await?;
     // Secrets were masked when the screen was kept.
     let repair = Planner::new(client, settings, Secrets::default(), terminal.clone())?.repair(&record, redact).await?;
-    terminal.tell(&format!("step {}: {} becomes {}: {}", repair.index + 1, repair.before, repair.after, repair.reason));
+    terminal.tell(&format!("{}: {} becomes {}: {}", repair.path.name(), repair.before, repair.after, repair.reason));
 
     let options =
         Options { vars: vars.into_iter().collect(), limits: context.settings.section("limits")?, ..Options::default() };

@@ -3,18 +3,16 @@
 use std::io::{self, IsTerminal, Write};
 
 use serde_json::json;
-use tapproof_model::{
-    error::{Code, Error},
-    plan::{Criterion, Step},
-    text::printable,
-};
+use tapproof_plan::{Criterion, Step};
 use tapproof_planner::{Consent, Operator, Proposal};
+use tapproof_screen::text::printable;
+use tapproof_types::error::{Code, Error};
 
 use crate::answer::{bad_input, tell};
 
-pub(super) struct Terminal {
+pub(crate) struct Terminal {
     /// `--confirm`: someone will answer, also if stdin is a pipe.
-    pub(super) confirms: bool,
+    pub(crate) confirms: bool,
 }
 
 impl Terminal {
@@ -58,7 +56,7 @@ impl Operator for Terminal {
     }
 }
 
-/// Nothing, once stdin has ended.
+/// Returns `None` once stdin has ended.
 fn ask(question: &str) -> Option<String> {
     let _ = write!(io::stderr(), "  {question} ");
     let answer = io::stdin().lines().next()?.ok()?;

@@ -5,9 +5,10 @@ use std::{
     collections::VecDeque,
     io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 #[derive(Clone)]
@@ -75,7 +76,7 @@ impl Model {
 
     /// Each request's head and body.
     pub(crate) fn requests(&self) -> Vec<(String, Value)> {
-        self.requests.lock().unwrap().clone()
+        self.requests.lock().clone()
     }
 
     /// Whether any request had this anywhere.
@@ -91,8 +92,8 @@ impl Model {
         let mut body = vec![0; length];
         reader.read_exact(&mut body).ok()?;
         let (head, request) = (head.join("\n"), serde_json::from_slice::<Value>(&body).ok()?);
-        self.requests.lock().unwrap().push((head.clone(), request.clone()));
-        let line = match self.script.lock().unwrap() {
+        self.requests.lock().push((head.clone(), request.clone()));
+        let line = match self.script.lock() {
             _ if !self.is_in_format(&head, &request) => {
                 Line::Status(400, "x: y".into(), "not in this provider's format".into())
             }

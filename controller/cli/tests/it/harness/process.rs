@@ -76,7 +76,8 @@ impl Running {
         })
     }
 
-    fn output(&self) -> Finished {
+    /// What it has printed so far.
+    pub(crate) fn output(&self) -> Finished {
         let read = |file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned();
         Finished { code: None, stdout: read(&self.stdout), stderr: read(&self.stderr) }
     }

@@ -8,10 +8,11 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
     net::TcpListener,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::{
     ServerConfig, ServerConnection, StreamOwned,
@@ -98,11 +99,11 @@ impl Site {
     }
 
     pub(crate) fn put(&self, path: &str, html: String) {
-        self.pages.lock().unwrap().insert(path.to_owned(), html);
+        self.pages.lock().insert(path.to_owned(), html);
     }
 
     pub(crate) fn hits(&self) -> Vec<String> {
-        self.hits.lock().unwrap().clone()
+        self.hits.lock().clone()
     }
 
     fn answer(&self, mut stream: impl Read + Write) -> Option<()> {
@@ -113,14 +114,14 @@ impl Site {
         let value = |key: &str| query.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
         let file = || fs::read(self.folder.as_ref()?.join(path.strip_prefix('/')?)).ok();
         let login = head.iter().find_map(|line| line.strip_prefix("Authorization: "));
-        self.hits.lock().unwrap().extend(login.filter(|_| path == "/private").map(str::to_owned));
+        self.hits.lock().extend(login.filter(|_| path == "/private").map(str::to_owned));
         let (status, body) = match path {
             "/private" if login.is_none() => {
                 let challenge = "HTTP/1.1 401 -\r\nWWW-Authenticate: Basic realm=\"a\"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
                 return stream.write_all(challenge.as_bytes()).ok();
             }
             "/hit" => {
-                self.hits.lock().unwrap().push(value("name")?.to_owned());
+                self.hits.lock().push(value("name")?.to_owned());
                 ("200", Vec::new())
             }
             "/api" => {
@@ -128,12 +129,13 @@ impl Site {
                 (value("status")?, b"{}".to_vec())
             }
             _ => {
-                let page = self.pages.lock().unwrap().get(path).map(|page| page.clone().into_bytes());
+                let page = self.pages.lock().get(path).map(|page| page.clone().into_bytes());
                 page.or_else(file).map_or(("404", b"Not found".to_vec()), |body| ("200", body))
             }
         };
         let kind = match path.rsplit_once('.').map(|(_, ending)| ending) {
             Some("css") => "text/css",
+            Some("svg") => "image/svg+xml",
             Some("js") => "text/javascript",
             Some("json") => "application/json",
             _ if path.starts_with("/api/") => "application/json",

@@ -87,13 +87,28 @@ fn what_an_assistant_did_becomes_a_plan_without_refs_that_is_verified_elsewhere(
 }
 
 #[test]
+fn a_saved_plan_opens_what_the_work_began_on_and_names_what_was_tapped_by_its_place() {
+    let lab = holding_long();
+    lab.run(&["run", "--platform", "mock", "--app", "dev.tapproof.demo", "--step", "launch_app"]).exits(3);
+    let screen = lab.json(&["observe", "--platform", "mock"]);
+    let mut elements = screen["elements"].as_array().unwrap().iter();
+    let point = &elements.find(|own| own["identifier"] == "home.settings").unwrap()["point"];
+    let click = json!({"platform": "mock", "target": {"point": point}, "all": ["Dark mode"]});
+    let tapped = Assistant::of(&lab).ok("click_and_assert", click);
+    let saved = lab.run(&["report", text(&tapped["task_id"]), "--format", "plan"]).exits(0);
+    let elsewhere = Lab::new();
+    elsewhere.write("plan.yaml", &saved.says("- launch_app").says("tap: {id: home.settings}").stdout);
+    elsewhere.run(&["run", "plan.yaml"]).exits(0);
+}
+
+#[test]
 fn a_plan_made_from_mere_exploring_says_what_it_lacks() {
     let lab = Lab::new().with("mcp.hold", json!("0s"));
     let mut assistant = Assistant::of(&lab);
     assistant.ok("run_task", task(json!([]), json!({})));
     let tapped = assistant.ok("click_and_assert", json!({"platform": "mock", "target": "About"}));
     let report = |verdict: &serde_json::Value| lab.run(&["report", text(&verdict["task_id"]), "--format", "plan"]);
-    report(&tapped).exits(0).says("put a `launch_app` first").says("add `success_criteria`");
+    report(&tapped).exits(0).says("the plan restarts it").says("add `success_criteria`");
     let missed =
         assistant.call("click_and_assert", json!({"platform": "mock", "target": "No", "timeout_ms": 50})).fails();
     report(&missed).exits(2).says("no step ran");

@@ -15,9 +15,9 @@ fn assistant(shop: &Shop) -> Assistant {
 /// As a client of autodevice-mcp would write them, but for the step that opens the page.
 fn arguments(shop: &Shop, more: Value) -> Value {
     let own = json!({
-        "app_id": "shop", "file_path": "cases.md", "target": "mock", "target_app_package": "dev.tapproof.demo",
+        "app_id": "shop", "case_file": "cases.md", "target": "mock", "target_app_package": "dev.tapproof.demo",
         "navigation_path": [{"action": "launch_app"}, {"open_url": shop.url()}], "target_page_assertions": ["Basket"],
-        "request_trigger_path": [{"locator": {"resource_id": "data.reload"}}], "proxy_port": 13000, "wda_start_command": "",
+        "request_trigger_path": [{"locator": {"resource_id": "data.reload"}}], "ios_udid": "",
     });
     with(own, more)
 }
@@ -32,7 +32,7 @@ fn an_assistant_prepares_runs_looks_and_reviews_but_only_the_operator_approves()
     assert_eq!(assistant.ok("prepare_run", arguments(&shop, json!({})))["ready"], true);
     for (more, why) in [
         (json!({"targets": ["web"]}), "conflict"),
-        (json!({"vision_command": "ls"}), "may name a command"),
+        (json!({"vision_command": "ls"}), "has no argument"),
         (json!({"request_trigger_path": [{"action": "shake"}]}), "unknown action"),
     ] {
         let refusal = assistant.call("run_cases", arguments(&shop, more)).refusal();

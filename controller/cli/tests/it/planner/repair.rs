@@ -83,3 +83,13 @@ fn what_is_redacted_in_a_repair_reaches_neither_the_model_nor_the_plan() {
         assert!(model.heard("Log in"));
     }
 }
+
+#[test]
+fn a_step_inside_a_branch_is_repaired_in_its_place() {
+    let lab = Lab::new();
+    let branch = "if: {when: 1 < 2, then: [tap: Settings, tap: {text: Dark, timeout_ms: 50}]}";
+    let written = plan(&[branch], "Dark mode is On");
+    lab.write("plan.yaml", &written);
+    repair(&lab, Some("#settings.dark_mode"), &["--apply"]).exits(0).says("step 2.2");
+    assert_eq!(lab.read("plan.yaml"), written.replace("Dark,", "Dark mode,"));
+}

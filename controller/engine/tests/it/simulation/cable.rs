@@ -2,18 +2,19 @@
 //! strike can fall before an action lands, or between that and its receipt.
 
 use std::sync::{
-    Arc, Mutex,
+    Arc,
     atomic::{AtomicUsize, Ordering},
 };
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tapproof_driver::{Driver, Primitive, Progress, Provider, Undelivered};
 use tapproof_mock::{MockProvider, Phone};
-use tapproof_model::{
+use tapproof_screen::Screen;
+use tapproof_types::{
     device::{Capability, DeviceInfo, Diagnosis, LogEntry},
     error::{Code, Error},
     ids::DeviceId,
-    screen::Screen,
 };
 use tokio::{sync::watch, time::sleep};
 
@@ -41,7 +42,7 @@ struct Cable {
     hub: Hub,
 }
 
-/// The errand that an action came from.
+/// The job that an action came from.
 pub(super) fn mark_of(primitive: &Primitive) -> Option<usize> {
     match primitive {
         Primitive::Launch { options, .. } => options.args.first()?.parse().ok(),
@@ -100,7 +101,7 @@ impl Driver for Cable {
         self.hub.meter.call().await;
         let before = self.phone.payments();
         let outcome = self.driver.perform(primitive).await;
-        self.hub.meter.payments.lock().unwrap().extend((before..self.phone.payments()).map(|_| mark_of(primitive)));
+        self.hub.meter.payments.lock().extend((before..self.phone.payments()).map(|_| mark_of(primitive)));
         sleep(BEAT).await;
         outcome
     }

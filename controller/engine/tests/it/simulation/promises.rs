@@ -1,28 +1,30 @@
 //! What must be true after any play. The phones' records are the truth; what tapproof says is held against them.
 
-use tapproof_evidence::Store;
 use tapproof_mock::{Act, Fault};
-use tapproof_model::{
-    error::Code,
+use tapproof_plan::Action;
+use tapproof_protocol::{
     event::Fact,
-    plan::Action,
-    task::{Status, StepStatus, TaskRecord, TaskResult},
+    task::{StepResult, StepStatus, TaskRecord, TaskResult},
 };
+use tapproof_store::Store;
+use tapproof_types::{error::Code, status::Status};
 use tempfile::TempDir;
 
 use super::{
     cable::mark_of,
-    script::{Errand, Kind, Mishap, PHONES, Party, ROUTE, Script},
+    script::{Job, Kind, Mishap, PHONES, Party, REQUESTS, ROUTE, Script, Strike},
 };
 
 pub(super) struct Aftermath {
-    /// What each errand's caller was told, if its task ended.
+    /// What each job's caller was told, if its task ended.
     pub(super) told: Vec<Option<TaskRecord>>,
-    /// That of each errand's controller.
+    /// The store of each job's controller.
     pub(super) stores: Vec<Store>,
-    /// Of each of [`PHONES`].
+    /// The record of each of [`PHONES`].
     pub(super) records: Vec<Vec<Act>>,
     pub(super) payments: Vec<Option<usize>>,
+    /// What the server got.
+    pub(super) requests: Vec<String>,
     /// Every node has had all its evidence acknowledged, and has dropped it.
     pub(super) is_delivered: bool,
     /// The first task that waited while phones that it fits were healthy and idle.
@@ -52,14 +54,14 @@ impl Aftermath {
     /// How each task ended, or the first promise that was broken.
     pub(super) fn check(&self, script: &Script) -> Result<Vec<Status>, String> {
         let visits = self.visits()?;
-        let check = |(mark, errand)| {
+        let check = |(mark, job)| {
             let own: Vec<_> = visits.iter().filter(|visit| visit.mark == mark).collect();
-            self.check_task(script, mark, errand, &own).map_err(|broken| {
+            self.check_task(script, mark, job, &own).map_err(|broken| {
                 let told = self.told[mark].as_ref().and_then(|told| told.result.as_ref()).map(|told| &told.summary);
                 format!("task {mark}: {broken}\n  its caller was told {told:?}\n  the phones took {own:?}")
             })
         };
-        let statuses = script.errands.iter().enumerate().map(check).collect::<Result<_, _>>()?;
+        let statuses = script.jobs.iter().enumerate().map(check).collect::<Result<_, _>>()?;
         self.kept_waiting.clone().map_or(Ok(()), Err)?;
         promise!(self.is_delivered, "a node still has evidence that no controller has acknowledged");
         Ok(statuses)
@@ -79,7 +81,7 @@ impl Aftermath {
         Ok(visits)
     }
 
-    fn check_task(&self, script: &Script, mark: usize, errand: &Errand, visits: &[&Visit]) -> Result<Status, String> {
+    fn check_task(&self, script: &Script, mark: usize, job: &Job, visits: &[&Visit]) -> Result<Status, String> {
         let told = self.told[mark].as_ref().ok_or("it never ended")?;
         let stored = self.stores[mark].checked(&told.task_id).map_err(|error| error.to_string())?;
         let (Some(said), Some(result)) = (&told.result, &stored.result) else { return Err("it has no result".into()) };
@@ -89,29 +91,32 @@ impl Aftermath {
         promise!(is_kept || code == Some(Code::EvidenceUnavailable), "its verdict changed to {}", result.summary);
         promise!(!said.summary.contains("the controller failed"), "the controller panicked");
 
-        let phones = errand.phones();
+        let phones = job.phones();
         let paid = self.payments.iter().filter(|payer| **payer == Some(mark)).count();
         let is_in_order = visits.iter().all(|visit| ROUTE.starts_with(&visit.acts));
         promise!(is_in_order && visits.len() <= phones && paid <= visits.len(), "an action was done twice, or astray");
 
         let may_act = |phone: &str| {
             let is_leased = stored.placements.iter().any(|on| format!("{}/{}", on.node, on.device.id) == phone);
-            let is_lent = errand.by == Party::Ci || phone == PHONES[0];
-            is_leased && is_lent && !matches!(errand.kind, Kind::Unapproved | Kind::Forbidden)
+            let is_lent = job.by == Party::Ci || phone == PHONES[0];
+            is_leased && is_lent && !matches!(job.kind, Kind::Unapproved | Kind::Forbidden)
         };
         promise!(visits.iter().all(|visit| may_act(visit.phone)), "it acted where it was not authorized to");
 
-        let is_true = paid == phones && errand.kind != Kind::Mistaken;
+        let is_true = paid == phones && job.kind != Kind::Mistaken;
         promise!(is_true || !(said.verified || result.verified), "it is verified, and {paid} payments went through");
         let swallows = script
             .strikes
             .iter()
             .any(|strike| matches!(strike.mishap, Mishap::Phone(_, Fault::Ignore(_) | Fault::Refuse(..))));
-        let may_fail = swallows || errand.kind == Kind::Mistaken;
+        let may_fail = swallows || job.kind == Kind::Mistaken;
         promise!(may_fail || result.status != Status::Failed, "the app was blamed for what the lab did");
 
         check_steps(said, &stored, visits).map_err(|broken| format!("its caller was told that {broken}"))?;
         check_steps(result, &stored, visits).map_err(|broken| format!("its stored result says that {broken}"))?;
+
+        self.check_requests(script, mark, said)?;
+        self.check_requests(script, mark, result)?;
 
         // A controller's restart takes no phone away, though its nodes need time to find it again.
         let is_restart =
@@ -120,17 +125,42 @@ impl Aftermath {
             script
                 .strikes
                 .iter()
-                .all(|strike| is_restart(&strike.mishap) || !strike.mishap.comes_between(errand.by, phone))
+                .all(|strike| is_restart(&strike.mishap) || !strike.mishap.comes_between(job.by, phone))
         };
         let had_no_phone = told.placements.is_empty() && said.status == Status::Inconclusive;
         // On a network that loses datagrams, any number of dials in a row can fail.
         promise!(
-            !had_no_phone || script.network.loss > 0.0 || !errand.fits(is_sound),
+            !had_no_phone || script.network.loss > 0.0 || !job.fits(is_sound),
             "it was given no phone, and one was sound"
         );
 
         self.check_evidence(mark, &stored, visits.iter().map(|visit| visit.acts.len()).sum())?;
         Ok(result.status)
+    }
+
+    /// Holds what a result says of each request against the server's record.
+    fn check_requests(&self, script: &Script, mark: usize, result: &TaskResult) -> Result<(), String> {
+        let got = |name| self.requests.iter().filter(|request| **request == format!("POST /{mark}/{name}")).count();
+        for name in REQUESTS {
+            let is_it =
+                |step: &&StepResult| matches!(&step.action.action, Action::Http(http) if http.url.ends_with(name));
+            let status = result.steps.iter().find(is_it).map_or(StepStatus::Skipped, |step| step.status);
+            let is_true = match status {
+                StepStatus::Executed => got(name) == 1,
+                StepStatus::Unknown => got(name) <= 1,
+                _ => got(name) == 0,
+            };
+            promise!(is_true, "its request `{name}` is {status}, and the server got it {} times", got(name));
+        }
+        // A request is not sent unless its intent can be saved, and one that a kill cuts off is not sent again.
+        let by = script.jobs[mark].by;
+        let hinders = |strike: &Strike| match strike.mishap {
+            Mishap::Kill(party) | Mishap::FullDisk(party) | Mishap::StaysFull(party, _) => party == by,
+            Mishap::SlowRedial(_) => by == Party::Ci,
+            _ => false,
+        };
+        promise!(got("clean") >= got("seed") || script.strikes.iter().any(hinders), "it never cleaned up");
+        Ok(())
     }
 
     /// The nodes have dropped what was acknowledged, so whatever is not in the store is lost.
@@ -152,7 +182,8 @@ impl Aftermath {
 
 /// Holds what a result says of each action against the record of the phone that it was meant for.
 fn check_steps(result: &TaskResult, task: &TaskRecord, visits: &[&Visit]) -> Result<(), String> {
-    let actions = || result.steps.iter().filter(|step| !matches!(step.action.action, Action::Capture { .. }));
+    let acts = |step: &&StepResult| matches!(step.action.action, Action::LaunchApp(_) | Action::Tap { .. });
+    let actions = || result.steps.iter().filter(acts).filter(|step| !step.retried);
     for step in actions() {
         let device = &step.action.device;
         let placement = task.placements.iter().find(|on| on.name == *device);

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use tapproof_engine::api::{EngineStatus, TaskSummary};
-use tapproof_model::{device::DeviceStatus, task::Status};
+use tapproof_client::api::{EngineStatus, TaskSummary};
+use tapproof_types::{device::DeviceStatus, status::Status};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -50,10 +50,10 @@ async fn could_run(world: &World, script: &Script, controller: Party) -> Vec<usi
     let mut marks = Vec::new();
     let queued = status.queue.iter().filter(|task| task.status == Status::Queued);
     for mark in queued.filter_map(|task| world.mark_of(&task.task_id)) {
-        let errand = &script.errands[mark];
-        marks.extend(errand.fits(is_idle).then_some(mark));
+        let job = &script.jobs[mark];
+        marks.extend(job.fits(is_idle).then_some(mark));
         // It may keep one phone from later tasks while it waits for a second that is merely busy.
-        if errand.kind == Kind::Across && errand.fits(is_within_reach) {
+        if job.kind == Kind::Across && job.fits(is_within_reach) {
             break;
         }
     }

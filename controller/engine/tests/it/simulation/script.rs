@@ -8,12 +8,13 @@ use tapproof_link::sim::Conditions;
 use tapproof_mock::{APP_ID, Fault, OMNIPILOT_APP_ID, On};
 
 use super::BEAT;
+use crate::programs::post;
 
 pub(super) struct Script {
     pub(super) seed: u64,
     pub(super) network: Conditions,
     /// Each one's place here is the mark that all of its actions carry.
-    pub(super) errands: Vec<Errand>,
+    pub(super) jobs: Vec<Job>,
     pub(super) strikes: Vec<Strike>,
 }
 
@@ -28,7 +29,7 @@ pub(super) enum Party {
 
 /// One task, and what its caller does.
 #[derive(Debug)]
-pub(super) struct Errand {
+pub(super) struct Job {
     pub(super) kind: Kind,
     pub(super) by: Party,
     pub(super) device: Option<&'static str>,
@@ -43,6 +44,8 @@ pub(super) enum Kind {
     Pay,
     /// Two phones, of which the second finds its way by what the first read.
     Across,
+    /// It gets there by a branch, a loop and a `retry`, and makes each of [`REQUESTS`] on the way.
+    Program,
     /// Its criterion never holds.
     Mistaken,
     Approved,
@@ -90,33 +93,34 @@ impl Script {
             loss: pick(random, &[0.0, 0.0, 0.01, 0.05]),
             bytes_per_second: None,
         };
-        let errands: Vec<_> = (0..random.usize(2..=5)).map(|_| Errand::random(random)).collect();
-        let strikes = (0..random.usize(1..=4)).map(|_| Strike::random(random, errands.len())).collect();
-        Self { seed, network, errands, strikes }
+        let jobs: Vec<_> = (0..random.usize(2..=5)).map(|_| Job::random(random)).collect();
+        let strikes = (0..random.usize(1..=4)).map(|_| Strike::random(random, jobs.len())).collect();
+        Self { seed, network, jobs, strikes }
     }
 
     /// Nothing goes wrong but these.
-    pub(super) fn calm(errands: Vec<Errand>, strikes: impl Into<Vec<Strike>>) -> Self {
-        Self { seed: 0, network: Conditions { delay: BEAT, ..Conditions::default() }, errands, strikes: strikes.into() }
+    pub(super) fn calm(jobs: Vec<Job>, strikes: impl Into<Vec<Strike>>) -> Self {
+        Self { seed: 0, network: Conditions { delay: BEAT, ..Conditions::default() }, jobs, strikes: strikes.into() }
     }
 }
 
 impl fmt::Display for Script {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "  {:?}", self.network)?;
-        self.errands.iter().enumerate().try_for_each(|(mark, errand)| writeln!(f, "  task {mark}: {errand:?}"))?;
+        self.jobs.iter().enumerate().try_for_each(|(mark, job)| writeln!(f, "  task {mark}: {job:?}"))?;
         self.strikes.iter().try_for_each(|strike| writeln!(f, "  {strike:?}"))
     }
 }
 
-impl Errand {
+impl Job {
     pub(super) fn new(kind: Kind, by: Party, device: Option<&'static str>) -> Self {
         Self { kind, by, device, delay: Duration::ZERO, waits_for_nodes: true, cancel_after: None }
     }
 
     fn random(random: &mut Rng) -> Self {
-        use Kind::{Across, Approved, Forbidden, Mistaken, Pay, Unapproved};
-        let kind = pick(random, &[Pay, Pay, Pay, Pay, Across, Across, Mistaken, Approved, Unapproved, Forbidden]);
+        use Kind::{Across, Approved, Forbidden, Mistaken, Pay, Program, Unapproved};
+        let kinds = [Pay, Pay, Pay, Program, Program, Across, Across, Mistaken, Approved, Unapproved, Forbidden];
+        let kind = pick(random, &kinds);
         let by = if kind == Across { Party::Ci } else { pick(random, &[Party::Ci, Party::Laptop]) };
         let device = if by == Party::Ci { pick(random, &PHONES) } else { PHONES[0] };
         Self {
@@ -173,6 +177,16 @@ impl Errand {
             plan["success_criteria"] = json!([on("alice", &[&paid]), on("bob", &[&paid])].concat());
             plan["devices"] = json!({"alice": {"platform": "mock"}, "bob": {"platform": "mock"}});
             first = &mut plan["devices"]["alice"];
+        } else if self.kind == Kind::Program {
+            let [seed, order, clean] = REQUESTS.map(|name| post(&format!("/{mark}/{name}")));
+            first["steps"] = json!([
+                launch,
+                {"if": {"when": [paid], "then": [pay], "else": [more]}},
+                {"repeat": {"each": ["pay"], "as": "page", "steps": [tap(json!({"id": "${'more.' + page}"})), order]}},
+                {"retry": {"steps": [pay]}},
+            ]);
+            (first["setup"], first["teardown"], first["success_criteria"]) =
+                (json!([seed]), json!([clean]), json!([paid]));
         } else {
             (first["steps"], first["success_criteria"]) = (json!([launch, more, checkout, pay]), json!([paid]));
         }
@@ -216,7 +230,7 @@ impl Strike {
         Self { mishap, calls: 0, delay: Duration::ZERO, lasts: Duration::from_secs(seconds) }
     }
 
-    fn random(random: &mut Rng, errands: usize) -> Self {
+    fn random(random: &mut Rng, jobs: usize) -> Self {
         use Party::{Ci, Laptop, Mac, Rack};
         let (party, phone) = (pick(random, &[Ci, Ci, Laptop, Rack, Rack, Mac]), random.usize(..PHONES.len()));
         let (controller, node) = pick(random, &LINKS);
@@ -244,10 +258,10 @@ impl Strike {
             }
             _ => Mishap::Phone(phone, pick(random, &faults)),
         };
-        // Shorter than a link's patience, longer than that, and longer than the controller's.
+        // Shorter than a link's timeout, longer than that, and longer than the controller's.
         let longest = pick(random, &[300, 3_000, 15_000, 45_000]);
         let lasts = BEAT + millis(random, longest);
-        Self { mishap, calls: random.usize(..errands * 10), delay: millis(random, 100), lasts }
+        Self { mishap, calls: random.usize(..jobs * 10), delay: millis(random, 100), lasts }
     }
 }
 
@@ -264,3 +278,5 @@ pub(super) const LINKS: [(Party, Party); 3] =
     [(Party::Ci, Party::Rack), (Party::Ci, Party::Mac), (Party::Laptop, Party::Rack)];
 /// The launch, and what each tap hits.
 pub(super) const ROUTE: [&str; 4] = ["launch_app", "home.more", "more.pay", "pay.button"];
+/// The last is the teardown.
+pub(super) const REQUESTS: [&str; 3] = ["seed", "order", "clean"];

@@ -5,31 +5,30 @@ use std::{
     fs,
     net::SocketAddr,
     path::PathBuf,
-    sync::{Arc, LazyLock, Mutex, atomic::Ordering},
+    sync::{Arc, LazyLock, atomic::Ordering},
     time::Duration,
 };
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tapproof_agent::{Node, NodeOptions};
-use tapproof_config::{Home, Settings, create_private_folder};
-use tapproof_engine::{
-    Engine,
+use tapproof_client::{
+    Client,
     api::{EngineStatus, Submission},
-    client::Client,
-    files::LocalFiles,
 };
-use tapproof_evidence::Store;
+use tapproof_config::{Home, Settings};
+use tapproof_engine::Engine;
 use tapproof_link::{
     InviteOptions, Keyring, LinkSettings, Network, Role,
     sim::{Conditions, SimNetwork},
 };
+use tapproof_loader::{Limits, Options, files::LocalFiles};
 use tapproof_mock::{APP_ID, MockProvider, MockSettings, Phone};
-use tapproof_model::{
-    ids::TaskId,
-    policy::{Policy, Risk},
-    source::{self, Limits, Options},
-    task::TaskRecord,
-};
+use tapproof_os::files::create_private_folder;
+use tapproof_plan::policy::{Policy, Risk};
+use tapproof_protocol::task::TaskRecord;
+use tapproof_store::Store;
+use tapproof_types::ids::TaskId;
 use tempfile::TempDir;
 use tokio::{
     sync::watch,
@@ -41,18 +40,19 @@ use super::{
     cable::{Hub, Meter},
     promises::Aftermath,
     queue::kept_waiting,
-    script::{Errand, Kind, LINKS, Mishap, PHONES, Party, Script, Strike},
+    script::{Job, Kind, LINKS, Mishap, PHONES, Party, Script, Strike},
 };
-use crate::lab::connect;
+use crate::{lab::connect, server::Server};
 
 pub(super) struct World {
     net: SimNetwork,
     hosts: [Host; 4],
     meter: Arc<Meter>,
-    /// Of each errand, once it is admitted.
+    server: Arc<Server>,
+    /// The task of each job, once it is admitted.
     task_ids: RefCell<Vec<Option<TaskId>>>,
     unfinished: watch::Sender<usize>,
-    /// Of each strike.
+    /// One entry for each strike.
     pub(super) stages: Vec<Cell<Stage>>,
     struck_too_late: Cell<bool>,
     folder: TempDir,
@@ -98,8 +98,8 @@ impl World {
             world.net.set_conditions(script.network);
             let strikes = script.strikes.iter().zip(&world.stages);
             let strikes = join_all(strikes.map(|(strike, stage)| world.strike(strike, stage, script.network)));
-            let callers = script.errands.iter().enumerate().map(|(mark, errand)| world.call(mark, errand));
-            let callers = join_all(callers.map(|caller| timeout(PATIENCE, caller)));
+            let callers = script.jobs.iter().enumerate().map(|(mark, job)| world.call(mark, job));
+            let callers = join_all(callers.map(|caller| timeout(TIMEOUT, caller)));
             let mut waited = None;
             let watch = async {
                 waited = Some(kept_waiting(&world, script).await);
@@ -111,12 +111,13 @@ impl World {
                 never = watch => never,
             };
             let is_delivered = world.deliver_the_rest().await;
-            let stores = script.errands.iter().map(|errand| world.controller(errand.by).0.clone());
+            let stores = script.jobs.iter().map(|job| world.controller(job.by).0.clone());
             Aftermath {
                 told: told.into_iter().map(Result::ok).collect(),
                 stores: stores.collect(),
                 records: (0..PHONES.len()).map(|phone| world.phone(phone).record()).collect(),
-                payments: std::mem::take(&mut world.meter.payments.lock().unwrap()),
+                payments: std::mem::take(&mut world.meter.payments.lock()),
+                requests: world.server.requests(),
                 is_delivered,
                 kept_waiting: waited,
                 struck_too_late: world.struck_too_late.get(),
@@ -152,11 +153,12 @@ impl World {
         Self {
             net: SimNetwork::new(script.seed, Conditions::default()),
             hosts: [Party::Ci, Party::Laptop, Party::Rack, Party::Mac].map(host),
-            task_ids: RefCell::new(vec![None; script.errands.len()]),
-            unfinished: watch::Sender::new(script.errands.len()),
+            task_ids: RefCell::new(vec![None; script.jobs.len()]),
+            unfinished: watch::Sender::new(script.jobs.len()),
             stages: vec![Cell::new(Stage::ToCome); script.strikes.len()],
             struck_too_late: Cell::new(false),
             meter,
+            server: Arc::default(),
             folder,
         }
     }
@@ -180,8 +182,9 @@ impl World {
             Network::start_on(keyring, name(host.party), LinkSettings::default(), self.net.socket(address)).unwrap();
         match &host.program {
             Program::Controller { home, store, engine, .. } => {
-                let started = Engine::start(home, &SETTINGS, network.clone(), links, store.clone()).await.unwrap();
-                *engine.lock().unwrap() = Some(started);
+                let (store, server) = (store.clone(), self.server.clone());
+                let started = Engine::start(home, &SETTINGS, network.clone(), links, store, server).await.unwrap();
+                *engine.lock() = Some(started);
             }
             Program::Node { hub, node } => {
                 let policy = Policy { allowed_apps: vec![APP_ID.into()], ..SETTINGS.policy() };
@@ -205,19 +208,20 @@ impl World {
     }
 
     /// What the caller is told in the end. It asks again after any error, as its idempotency key lets it.
-    async fn call(&self, mark: usize, errand: &Errand) -> TaskRecord {
-        let (client, files) = (self.controller(errand.by).1, LocalFiles::within(&Limits::default(), &[]));
+    async fn call(&self, mark: usize, job: &Job) -> TaskRecord {
+        let (client, files) = (self.controller(job.by).1, LocalFiles::within(&Limits::default(), &[]));
         let submission = Submission {
-            plan: source::load_value(&errand.plan(mark), &Options::default(), &files).unwrap(),
-            approved: (errand.kind == Kind::Approved).then_some(Risk::ExternalSideEffect).into_iter().collect(),
+            plan: tapproof_loader::load_value(&job.plan(mark), &Options::default(), &files).unwrap(),
+            approved: (job.kind == Kind::Approved).then_some(Risk::ExternalSideEffect).into_iter().collect(),
             idempotency_key: Some(mark.to_string()),
-            wait_for_nodes: errand.waits_for_nodes,
+            wait_for_nodes: job.waits_for_nodes,
+            is_operators: true,
             ..Submission::default()
         };
-        sleep(errand.delay).await;
+        sleep(job.delay).await;
         let task_id = insist(|| client.submit(submission.clone())).await.task_id;
         self.task_ids.borrow_mut()[mark] = Some(task_id.clone());
-        if let Some(delay) = errand.cancel_after {
+        if let Some(delay) = job.cancel_after {
             sleep(delay).await;
             insist(|| client.cancel(&task_id)).await;
         }
@@ -312,7 +316,7 @@ impl World {
         }
         match &host.program {
             Program::Controller { engine, .. } => {
-                let engine = engine.lock().unwrap().take().unwrap();
+                let engine = engine.lock().take().unwrap();
                 engine.stop().await;
             }
             Program::Node { node, .. } if in_good_order => drop(node.take().unwrap().stop().await),
@@ -345,7 +349,7 @@ impl World {
                     blocked.extend(spools.filter(|spool| fs::create_dir(spool).is_ok()));
                 }
                 let is_all_known = self.task_ids.borrow().iter().all(Option::is_some);
-                sleep(if is_all_known { PATIENCE } else { BEAT }).await;
+                sleep(if is_all_known { TIMEOUT } else { BEAT }).await;
             }
         };
         tokio::select! {
@@ -365,7 +369,7 @@ impl World {
                 sleep(Duration::from_millis(250)).await;
             }
         };
-        timeout(PATIENCE, delivered).await.is_ok()
+        timeout(TIMEOUT, delivered).await.is_ok()
     }
 
     fn host(&self, party: Party) -> &Host {
@@ -379,7 +383,7 @@ impl World {
     /// Nothing while the controller is away.
     pub(super) fn status(&self, party: Party) -> Option<EngineStatus> {
         let Program::Controller { engine, .. } = &self.host(party).program else { panic!("{party:?} is a node") };
-        engine.lock().unwrap().as_ref().map(Engine::status)
+        engine.lock().as_ref().map(Engine::status)
     }
 
     pub(super) fn mark_of(&self, task_id: &TaskId) -> Option<usize> {
@@ -426,4 +430,4 @@ static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
 });
 
 /// Of paused time.
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);

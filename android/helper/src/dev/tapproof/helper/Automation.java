@@ -21,6 +21,7 @@ final class Automation {
     private static final int DONT_SUPPRESS_SERVICES = 1;
     private static final int JPEG_QUALITY = 85;
     private static final Method CLEAR_CACHE = Hidden.find(UiAutomation.class, "clearCache");
+    private static final Method AWAIT_WINDOWS = Hidden.find(UiAutomation.class, "syncInputTransactions");
     private static final Method INJECT_DURING_ANIMATIONS =
             Hidden.find(UiAutomation.class, "injectInputEvent", InputEvent.class, boolean.class, boolean.class);
 
@@ -92,9 +93,14 @@ final class Automation {
         return jpeg.toByteArray();
     }
 
+    /** From Android 10, waits up to five seconds for windows to stop sliding. What moves inside one does not count. */
+    void awaitWindows() {
+        Hidden.call(AWAIT_WINDOWS, ui);
+    }
+
     /** Returns whether a window took the event, which is only known when {@code wait} is set. */
     boolean inject(InputEvent event, boolean wait) {
-        // The public form first waits for animations, and some screens never stop.
+        // The public form waits for window animations at each press and lift, which would stretch a gesture.
         boolean taken = INJECT_DURING_ANIMATIONS == null
                 ? ui.injectInputEvent(event, wait)
                 : (Boolean) Hidden.call(INJECT_DURING_ANIMATIONS, ui, event, wait, false);

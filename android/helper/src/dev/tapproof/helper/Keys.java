@@ -10,6 +10,8 @@ import android.view.accessibility.AccessibilityWindowInfo;
 
 /** Keys and text. What a keyboard has keys for is typed as keys; other text is set on the focused field. */
 final class Keys {
+    private static final int ACTION_IME_ENTER = 0x01020054;
+
     private final Automation automation;
 
     Keys(Automation automation) {
@@ -21,10 +23,32 @@ final class Keys {
         send(KeyEvent.ACTION_UP, code, 0);
     }
 
-    void type(String text) throws Refusal {
+    /** Does what the keyboard's Search, Send or Done does, which Android offers from version 11. */
+    void pressAction() throws Refusal {
+        AccessibilityNodeInfo field = focusedField();
+        if (field == null) {
+            throw Refusal.refused("the action key needs a focused text field, and none has the focus");
+        }
+        for (AccessibilityNodeInfo.AccessibilityAction offered : field.getActionList()) {
+            if (offered.getId() == ACTION_IME_ENTER) {
+                if (!field.performAction(ACTION_IME_ENTER, new Bundle())) {
+                    throw new IllegalStateException("the field did not confirm the action key");
+                }
+                return;
+            }
+        }
+        if (field.isMultiLine()) {
+            throw Refusal.refused("the focused field has no action key");
+        }
+        // Web pages and Flutter offer no such action, and take Enter for it.
+        press(KeyEvent.KEYCODE_ENTER);
+    }
+
+    /** Without {@code asKeys} no text passes through the keyboard app, which may compose letters into other ones. */
+    void type(String text, boolean asKeys) throws Refusal {
         AccessibilityNodeInfo field = focusedField();
         String content = field == null ? "" : content(field);
-        KeyEvent[] strokes = text.matches("[ -~\\n\\t]*")
+        KeyEvent[] strokes = (asKeys || field == null) && text.matches("[ -~\\n\\t]*")
                 ? KeyCharacterMap.load(KeyCharacterMap.VIRTUAL_KEYBOARD).getEvents(text.toCharArray())
                 : null;
         if (strokes != null) {
@@ -37,9 +61,9 @@ final class Keys {
         } else if (field == null) {
             throw Refusal.refused("text that is not ASCII needs a focused text field, and none has the focus");
         } else if (field.isPassword() && !content.isEmpty()) {
-            throw Refusal.refused("text that is not ASCII cannot be added to a password; set clear_existing");
+            throw Refusal.refused("text that is not typed as keys cannot be added to a password; set clear_existing");
         } else if (!setText(field, content + text)) {
-            throw Refusal.refused("the focused field does not accept text that is not ASCII");
+            throw Refusal.refused("the focused field accepts only text that is typed as keys");
         }
     }
 

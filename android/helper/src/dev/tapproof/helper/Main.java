@@ -2,9 +2,12 @@ package dev.tapproof.helper;
 
 import android.os.Looper;
 import java.io.BufferedReader;
+import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.List;
 
 /**
  * Serves one host over standard input and output, and exits when that input ends.
@@ -14,6 +17,7 @@ import java.nio.charset.StandardCharsets;
  */
 public final class Main implements Runnable {
     private final Replies replies = new Replies();
+    private final Events events = new Events(replies);
     private Automation automation;
     private Tree tree;
     private Fingers fingers;
@@ -40,7 +44,6 @@ public final class Main implements Runnable {
     }
 
     private void serve() throws Exception {
-        Events events = new Events(replies);
         automation = Automation.connect(events);
         tree = new Tree(automation, events);
         fingers = new Fingers(automation);
@@ -68,11 +71,18 @@ public final class Main implements Runnable {
     private byte[] perform(String[] words) throws Exception {
         switch (words[1]) {
             case "read":
-                return tree.read().getBytes(StandardCharsets.UTF_8);
+                return read(Arrays.asList(words));
             case "screenshot":
                 return automation.screenshot();
+            case "clipboard":
+                return Clipboard.read(Integer.parseInt(words[2])).getBytes(StandardCharsets.UTF_8);
+            case "set-clipboard":
+                int user = Integer.parseInt(words[2]);
+                Clipboard.write(user, words.length > 3 ? fromHex(words[3]) : "");
+                return Clipboard.read(user).getBytes(StandardCharsets.UTF_8);
             case "tap":
                 int[] tap = numbers(words, 3);
+                automation.awaitWindows();
                 if (!words[2].equals("-")) {
                     tree.requireUnmoved(words[2], tap[0], tap[1]);
                 }
@@ -80,13 +90,18 @@ public final class Main implements Runnable {
                 break;
             case "stroke":
                 int[] times = numbers(words, 2);
+                automation.awaitWindows();
                 fingers.stroke(times[0], times[1], times[2], numbers(words, 5));
                 break;
             case "key":
                 keys.press(Integer.parseInt(words[2]));
                 break;
+            case "action-key":
+                keys.pressAction();
+                break;
             case "type":
-                keys.type(fromHex(words[2]));
+            case "set-text":
+                keys.type(fromHex(words[2]), words[1].equals("type"));
                 break;
             case "clear":
                 keys.clear(Integer.parseInt(words[2]));
@@ -100,7 +115,25 @@ public final class Main implements Runnable {
             default:
                 throw Refusal.refused("unknown request " + words[1]);
         }
+        events.noteInput();
         return new byte[0];
+    }
+
+    /** The XML, which has no zero byte. With {@code picture}, one follows, and then the screenshot. */
+    private byte[] read(List<String> options) throws Exception {
+        if (options.contains("quiet")) {
+            events.awaitQuiet();
+        }
+        if (!options.contains("picture")) {
+            return tree.read(null).getBytes(StandardCharsets.UTF_8);
+        }
+        Picture picture = new Picture(automation);
+        picture.start();
+        ByteArrayOutputStream both = new ByteArrayOutputStream();
+        both.write(tree.read(picture).getBytes(StandardCharsets.UTF_8));
+        both.write(0);
+        both.write(picture.image);
+        return both.toByteArray();
     }
 
     private static int[] numbers(String[] words, int from) {

@@ -14,18 +14,20 @@ import java.util.Map;
 
 /**
  * Reads every window as the XML of {@code uiautomator dump --windows}, with defaults left out and with what that tool
- * omits: hints, nodes out of sight, scroll directions, ranges and toasts. It decides nothing about them.
+ * omits: hints, errors, nodes out of sight, scroll directions, ranges and toasts. It decides nothing about them.
  */
 final class Tree {
     static final int DEEPEST = 256;
     private static final int MOST_NODES = 20000;
     /** One question to an app that hangs takes five seconds. */
     private static final int LONGEST_WALK_MS = 8000;
+    private static final int UNANSWERED_MS = 4500;
     private static final int ACTION_SET_PROGRESS = 0x0102003d;
     private static final String ARGUMENT_PROGRESS = "android.view.accessibility.action.ARGUMENT_PROGRESS_VALUE";
     private static final Method HINT = Hidden.find(AccessibilityNodeInfo.class, "getHintText");
     private static final Method SHOWS_HINT = Hidden.find(AccessibilityNodeInfo.class, "isShowingHintText");
     private static final Method HEADING = Hidden.find(AccessibilityNodeInfo.class, "isHeading");
+    private static final Method STATE = Hidden.find(AccessibilityNodeInfo.class, "getStateDescription");
     private static final Method DRAWING_ORDER = Hidden.find(AccessibilityNodeInfo.class, "getDrawingOrder");
     private static final String[] WINDOW_TYPES = {"", "TYPE_APPLICATION", "TYPE_INPUT_METHOD", "TYPE_SYSTEM"};
 
@@ -43,7 +45,8 @@ final class Tree {
         this.events = events;
     }
 
-    String read() throws ReflectiveOperationException {
+    /** {@code picture}, which may be null, is waited for, so that the word on quiet holds for it too. */
+    String read(Picture picture) throws ReflectiveOperationException, InterruptedException {
         List<Events.Toast> toasts = events.restart();
         lastRead.clear();
         cut = null;
@@ -72,6 +75,12 @@ final class Tree {
             xml.append("<truncated");
             attribute("why", cut);
             xml.append("/>");
+        }
+        if (picture != null) {
+            picture.join();
+        }
+        if (events.isQuiet()) {
+            xml.append("<quiet/>");
         }
         return xml.append("</display></displays>").toString();
     }
@@ -128,11 +137,14 @@ final class Tree {
         attribute("layer", window.getLayer());
         attribute("bounds", bounds.toShortString());
         flag("focused", window.isFocused());
+        long asked = SystemClock.uptimeMillis();
+        AccessibilityNodeInfo root = type == AccessibilityWindowInfo.TYPE_INPUT_METHOD ? null : window.getRoot();
+        flag("unanswered", root == null && SystemClock.uptimeMillis() - asked >= UNANSWERED_MS);
         xml.append("><hierarchy>");
         if (type != AccessibilityWindowInfo.TYPE_INPUT_METHOD) {
             // Only a gap in an app's own window makes the read incomplete.
             String cutBefore = cut;
-            node(window.getRoot(), 0);
+            node(root, 0);
             if (type != AccessibilityWindowInfo.TYPE_APPLICATION && !window.isFocused()) {
                 cut = cutBefore;
             }
@@ -174,6 +186,7 @@ final class Tree {
         attribute("resource-id", node.getViewIdResourceName());
         attribute("text", node.getText());
         attribute("content-desc", node.getContentDescription());
+        attribute("state", Hidden.call(STATE, node));
         attribute("bounds", bounds.toShortString());
         attribute("drawing-order", Hidden.call(DRAWING_ORDER, node));
         attribute("displayed", node.isVisibleToUser() ? null : "false");
@@ -192,6 +205,7 @@ final class Tree {
             flag("editable", true);
             attribute("hint", Hidden.call(HINT, node));
             attribute("showing-hint", showsHint(node));
+            attribute("error", node.getError());
         }
         if (node.getRangeInfo() != null) {
             attribute("progress", node.getRangeInfo().getCurrent());

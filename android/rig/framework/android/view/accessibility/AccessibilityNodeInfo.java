@@ -11,7 +11,9 @@ import rig.Phone;
 public class AccessibilityNodeInfo {
     public enum AccessibilityAction {
         ACTION_SCROLL_UP, ACTION_SCROLL_DOWN, ACTION_SCROLL_LEFT, ACTION_SCROLL_RIGHT,
-        ACTION_SCROLL_BACKWARD, ACTION_SCROLL_FORWARD
+        ACTION_SCROLL_BACKWARD, ACTION_SCROLL_FORWARD, ACTION_IME_ENTER;
+
+        public int getId() { return this == ACTION_IME_ENTER ? 0x01020054 : 0; }
     }
 
     public record RangeInfo(float getMin, float getMax, float getCurrent) {}
@@ -30,6 +32,7 @@ public class AccessibilityNodeInfo {
     public String getViewIdResourceName() { return record.get("resource-id"); }
     public CharSequence getText() { return record.get("text"); }
     public CharSequence getHintText() { return record.get("hint"); }
+    public CharSequence getError() { return record.get("error"); }
     public CharSequence getContentDescription() { return record.get("content-desc"); }
     public int getTextSelectionStart() { return Integer.parseInt(record.get("cursor")); }
     public int getTextSelectionEnd() { return Integer.parseInt(record.get("cursor")); }
@@ -45,6 +48,7 @@ public class AccessibilityNodeInfo {
     public boolean isScrollable() { return "true".equals(record.get("scrollable")); }
     public boolean isDismissable() { return "true".equals(record.get("dismissable")); }
     public boolean isEditable() { return "true".equals(record.get("editable")); }
+    public boolean isMultiLine() { return false; }
     public boolean isShowingHintText() { return "true".equals(record.get("showing-hint")); }
 
     public void getBoundsInScreen(Rect bounds) {

@@ -1,6 +1,7 @@
 package android.view.accessibility;
 
 import android.graphics.Rect;
+import android.os.SystemClock;
 import java.util.Map;
 
 public final class AccessibilityWindowInfo {
@@ -11,7 +12,13 @@ public final class AccessibilityWindowInfo {
         this.record = record;
     }
 
-    public AccessibilityNodeInfo getRoot() { return root; }
+    public AccessibilityNodeInfo getRoot() {
+        if (record.containsKey("frozen")) {
+            SystemClock.sleep(5000);
+        }
+        return root;
+    }
+
     public int getType() { return Integer.parseInt(record.get("type")); }
     public int getLayer() { return Integer.parseInt(record.get("layer")); }
     public boolean isActive() { return "true".equals(record.get("active")); }

@@ -1,0 +1,7 @@
+package android.content;
+
+import android.os.PersistableBundle;
+
+public class ClipDescription {
+    public void setExtras(PersistableBundle extras) {}
+}

@@ -1,0 +1,7 @@
+package android.os;
+
+public final class ServiceManager {
+    public static IBinder getService(String name) {
+        return new IBinder() {};
+    }
+}

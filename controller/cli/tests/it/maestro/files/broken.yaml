@@ -1,0 +1,4 @@
+appId: com.example.shop
+---
+- tapOn: Save
+- fly

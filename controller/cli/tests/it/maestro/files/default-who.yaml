@@ -1,0 +1,5 @@
+url: ${BASE}/shop.html
+env:
+  WHO: ${WHO || 'nobody'}
+---
+- evalScript: ${output.who = WHO}

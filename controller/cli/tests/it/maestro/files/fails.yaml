@@ -1,0 +1,3 @@
+url: ${BASE}/shop.html
+---
+- assertTrue: ${1 > 2}

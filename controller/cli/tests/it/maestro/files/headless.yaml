@@ -1,0 +1,1 @@
+- tapOn: Save

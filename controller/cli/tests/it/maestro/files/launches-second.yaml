@@ -1,0 +1,3 @@
+url: ${BASE}/second.html
+---
+- launchApp

@@ -1,0 +1,5 @@
+url: ${BASE}/shop.html
+env:
+  WHO: sub-flow
+---
+- evalScript: ${output.who = WHO}

@@ -1,0 +1,5 @@
+url: ${BASE}/shop.html
+onFlowStart:
+  - assertTrue: ${true}
+---
+- evalScript: ${output.ran = true}

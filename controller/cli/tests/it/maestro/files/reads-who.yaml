@@ -1,0 +1,3 @@
+url: ${BASE}/shop.html
+---
+- evalScript: ${output.who = WHO}

@@ -1,0 +1,4 @@
+url: ${BASE}/shop.html
+---
+- tapOn: Save
+- assertVisible: Saved

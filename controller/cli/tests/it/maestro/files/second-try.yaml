@@ -1,0 +1,4 @@
+url: ${BASE}/shop.html
+---
+- evalScript: ${output.tries = (output.tries || 0) + 1}
+- assertTrue: ${output.tries == 2}

@@ -1,0 +1,123 @@
+//! JUnit XML: one test case per task, which passes only if the task is verified.
+
+use std::{collections::HashMap, time::Duration};
+
+use quick_junit::{NonSuccessKind, Property, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
+use tapproof_protocol::task::{StepResult, TaskRecord};
+use tapproof_screen::text::printable;
+
+use super::{
+    Entry, Outcome, assertions, detail, devices, doubts, duration_ms, hint, limitations, standing, step_number,
+    step_standing, steps, summary, untold_doubts, wall_ms,
+};
+
+/// Earlier attempts are Surefire's `flakyFailure` after a pass, and `rerunFailure` otherwise.
+pub fn junit(entries: &[Entry]) -> String {
+    let time = Duration::from_millis(wall_ms(entries));
+    let mut suite = TestSuite::new("tapproof");
+    suite.set_time(time).add_test_cases(entries.iter().zip(names(entries)).map(|(entry, name)| case(entry, &name)));
+    let mut report = Report::new("tapproof");
+    report.set_time(time).add_test_suite(suite);
+    report.to_string().expect("writing to memory cannot fail")
+}
+
+/// Goals, told apart where they repeat, since CI systems fold cases of one name into one.
+fn names(entries: &[Entry]) -> Vec<String> {
+    let mut places = HashMap::<&str, Vec<String>>::new();
+    for Entry { record, .. } in entries {
+        places.entry(&record.spec.goal).or_default().push(place(record));
+    }
+    let mut seen = HashMap::<String, usize>::new();
+    let name = |Entry { record, .. }: &Entry| {
+        let (goal, own) = (&record.spec.goal, place(record));
+        let is_shared = places[goal.as_str()].iter().any(|other| *other != own);
+        let name = if is_shared { format!("{goal} [{own}]") } else { goal.clone() };
+        match *seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
+            1 => name,
+            count => format!("{name} ({count})"),
+        }
+    };
+    entries.iter().map(name).collect()
+}
+
+/// What the plan asked for, rather than the device it got, so that a case keeps its name from run to run.
+fn place(record: &TaskRecord) -> String {
+    let platform = record.placements.first().map(|placement| placement.device.platform).or(record.spec.platform);
+    record.spec.device_id.clone().or(platform.map(|platform| platform.to_string())).unwrap_or_else(|| "any".to_owned())
+}
+
+fn case(entry: &Entry, name: &str) -> TestCase {
+    let (record, outcome) = (&entry.record, entry.outcome());
+    let mut status =
+        if outcome.passed() { TestCaseStatus::success() } else { TestCaseStatus::non_success(NonSuccessKind::Failure) };
+    status.set_message(line(summary(record))).set_type(record.status.as_str()).set_description(reason(record));
+    status.add_reruns(entry.earlier.iter().filter(|attempt| !Outcome::of(attempt).passed()).map(rerun));
+    status.add_reruns(steps(record).iter().filter(|step| step.retried).map(retried));
+
+    let mut case = TestCase::new(line(name), status);
+    case.set_classname("tapproof.task").set_time(Duration::from_millis(duration_ms(record)));
+    // Some CI systems show neither reruns nor properties.
+    let earlier = entry.earlier_inputs().into_iter().map(|inputs| line(&inputs.to_string()) + "\n");
+    case.set_assertions(assertions(record).len()).set_system_out(String::from_iter(earlier) + &transcript(record));
+    case.extra.extend(record.source.as_deref().map(|source| ("file".into(), line(source).into())));
+    let properties = [
+        ("task_id", record.task_id.to_string()),
+        ("status", record.status.to_string()),
+        ("verified", outcome.passed().to_string()),
+        ("evidence_count", record.result.as_ref().map_or(0, |result| result.evidence.len()).to_string()),
+        ("device", devices(record)),
+        ("flaky", if outcome == Outcome::Flaky { "true" } else { "" }.to_owned()),
+    ];
+    case.add_properties(
+        properties.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| Property::new(name, line(value))),
+    );
+    case
+}
+
+fn rerun(record: &TaskRecord) -> TestRerun {
+    let mut rerun = TestRerun::new(NonSuccessKind::Failure);
+    rerun.set_message(line(summary(record))).set_type(record.status.as_str()).set_stack_trace(reason(record));
+    rerun.set_time(Duration::from_millis(duration_ms(record))).set_system_out(transcript(record));
+    rerun
+}
+
+/// A step that failed inside a `retry`.
+fn retried(step: &StepResult) -> TestRerun {
+    let mut rerun = TestRerun::new(NonSuccessKind::Failure);
+    rerun.set_message(line(&format!("{} ({}): {}", step.name(), step.action, step.message))).set_type("retried");
+    rerun
+}
+
+fn reason(record: &TaskRecord) -> String {
+    let told = [summary(record)].into_iter().chain(detail(record)).flat_map(str::lines).map(str::to_owned);
+    let hint = hint(record).map(|hint| format!("hint: {hint}"));
+    let doubts = untold_doubts(record).map(|doubt| format!("doubt: {doubt}"));
+    lines(told.chain(hint).chain(doubts).chain([format!("evidence: tapproof report --task {}", record.task_id)]))
+}
+
+fn transcript(record: &TaskRecord) -> String {
+    let head = summary(record).to_owned();
+    let steps = steps(record).iter().flat_map(|step| {
+        let mut line = format!("{} {}: {}", step.name(), step_standing(step), step.action);
+        line.extend((!step.message.is_empty()).then(|| format!(": {}", step.message)));
+        std::iter::once(line).chain(step.log.iter().map(|logged| format!("  log: {logged}")))
+    });
+    let criteria =
+        assertions(record).iter().map(|own| format!("criterion {}: {}: {}", standing(own), own.assertion, own.message));
+    let thoughts = record.planning.iter().flat_map(|planning| &planning.thoughts);
+    let reasons =
+        thoughts.filter_map(|own| Some(format!("reason for step {}: {}", step_number(record, own.step?), own.reason)));
+    let limitations = limitations(record).iter().map(|limitation| format!("limitation: {limitation}"));
+    let doubts = doubts(record).iter().map(|doubt| format!("doubt: {doubt}"));
+    lines([head].into_iter().chain(steps).chain(reasons).chain(criteria).chain(doubts).chain(limitations))
+}
+
+fn lines(texts: impl Iterator<Item = String>) -> String {
+    texts.map(|text| line(&text)).collect::<Vec<_>>().join("\n")
+}
+
+/// Spells out what XML cannot hold, and keeps a screen's text from reading as Jenkins's and GitLab's
+/// `[[ATTACHMENT|path]]`, which would publish a file of the CI machine.
+fn line(text: &str) -> String {
+    printable(text).replace('\u{fffe}', "\\u{fffe}").replace('\u{ffff}', "\\u{ffff}").replace("[[ATT", "[ [ATT")
+}
