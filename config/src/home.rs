@@ -92,6 +92,10 @@ impl Home {
         self.root.join("index")
     }
 
+    pub fn suites(&self) -> PathBuf {
+        self.root.join("suites")
+    }
+
     pub fn evidence(&self, settings: &Settings) -> PathBuf {
         self.resolve(settings.evidence_dir().unwrap_or("evidence"))
     }

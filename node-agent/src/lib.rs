@@ -28,7 +28,6 @@ pub use self::{
     providers::{Lending, providers, repair, require_ios_build},
     proxy::ProxyOptions,
     routing::RoutingSettings,
-    run::Unfit,
     settings::{ControllerLimits, NodeSettings, PoolSettings},
 };
 

@@ -33,7 +33,7 @@ mod stop_signal;
 mod touch;
 mod traffic;
 mod typing;
-mod unfit;
+
 mod verify;
 
 use std::{sync::Arc, time::Duration};
@@ -55,7 +55,6 @@ use tapproof_types::{
 use tapproof_vision::Eye;
 use tokio::time::Instant;
 
-pub use self::unfit::Unfit;
 pub(crate) use self::{own_plan::own_plan, segment::segment, state::TaskState};
 use self::{
     state::{ScreenState, StepState},

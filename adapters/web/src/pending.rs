@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tapproof_screen::{FailedWrite, Request, WorkKind, WriteFailure};
+use tapproof_screen::{FailedRequest, Request, RequestFailure, WorkKind};
 
 use self::polling::Polling;
 pub(crate) use self::polling::Source;
@@ -37,13 +37,15 @@ pub(crate) struct Pending {
     /// The writes that the page sends with no input, by [`Source::habit`].
     habits: HashSet<u64>,
     /// Writes that the page gave up since the last read, by address. One that it sends anew was only superseded.
-    aborted: Vec<(u64, FailedWrite)>,
+    aborted: Vec<(u64, FailedRequest)>,
     /// The long poll that was last answered, and when.
     long_poll: Option<(Source, Instant)>,
     /// The inputs' requests that ended before any read had listed them.
     unlisted: Vec<tapproof_screen::Work>,
     /// The failed writes of the last action, and how many of them reads have been given.
-    failed_writes: (Vec<FailedWrite>, usize),
+    failed_writes: (Vec<FailedRequest>, usize),
+    /// The actions' reads that have failed since the screen was last read.
+    failed_reads: Vec<FailedRequest>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -213,7 +215,7 @@ impl Pending {
     /// The head of a response has come. `may_stream` says that its body has no known length.
     pub(crate) fn answered(&mut self, id: &str, status: u16, may_stream: bool, now: Instant) {
         if status >= 400 {
-            self.fail(id, WriteFailure::Status(status), false);
+            self.fail(id, RequestFailure::Status(status), false);
         }
         let Some(tracked) = self.work.get_mut(id) else { return };
         tracked.is_answered = true;
@@ -223,17 +225,24 @@ impl Pending {
     }
 
     /// A request has failed, or is about to be told so. `page_left` says that its page was on its way out by then.
-    pub(crate) fn fail(&mut self, id: &str, failure: WriteFailure, page_left: bool) {
+    pub(crate) fn fail(&mut self, id: &str, failure: RequestFailure, page_left: bool) {
         let Some(tracked) = self.work.get_mut(id).filter(|own| !own.is_answered) else { return };
         tracked.is_answered = true;
         let source = tracked.work.source.unwrap_or_default();
-        if tracked.cause.is_some() && matches!(failure, WriteFailure::Status(500..) | WriteFailure::Network(_)) {
+        if tracked.cause.is_some() && matches!(failure, RequestFailure::Status(500..) | RequestFailure::Network(_)) {
             self.polling.failed(source);
         }
-        let is_ours = tracked.is_blamed && tracked.work.shown.is_write();
-        let Some(request) = tracked.work.shown.request.clone().filter(|_| is_ours) else { return };
-        let write = FailedWrite { request, failure, own_site: tracked.work.own_site, page_left };
-        if write.failure == WriteFailure::Aborted && !page_left {
+        let Some(request) = tracked.work.shown.request.clone() else { return };
+        let write = FailedRequest { request, failure, own_site: tracked.work.own_site, page_left };
+        if !tracked.work.shown.is_write() {
+            let matters =
+                tracked.cause.is_some() && !tracked.work.shown.background && write.failure != RequestFailure::Aborted;
+            return self.failed_reads.extend((matters && self.failed_reads.len() < MAX_SHOWN).then_some(write));
+        }
+        if !tracked.is_blamed {
+            return;
+        }
+        if write.failure == RequestFailure::Aborted && !page_left {
             return self.aborted.push((source.address, write));
         }
         self.report(write);
@@ -245,7 +254,7 @@ impl Pending {
         self.work.iter().any(|(id, own)| id != except && own.work.own_site && is_open(own))
     }
 
-    fn report(&mut self, write: FailedWrite) {
+    fn report(&mut self, write: FailedRequest) {
         // A service worker passes on the refusal that it got.
         if !self.failed_writes.0.contains(&write) && self.failed_writes.0.len() < MAX_TRACKED {
             self.failed_writes.0.push(write);
@@ -295,7 +304,7 @@ impl Pending {
         let is_gone = |own: &Tracked| own.work.owner == owner && Some(own.work.loader.as_str()) != loader;
         let gone: Vec<String> = self.work.iter().filter(|(_, own)| is_gone(own)).map(|(id, _)| id.clone()).collect();
         for id in gone {
-            self.fail(&id, WriteFailure::Aborted, true);
+            self.fail(&id, RequestFailure::Aborted, true);
             self.work.remove(&id);
         }
     }
@@ -336,11 +345,15 @@ impl Pending {
         work
     }
 
-    pub(crate) fn take_failed_writes(&mut self) -> Vec<FailedWrite> {
+    pub(crate) fn take_failed_writes(&mut self) -> Vec<FailedRequest> {
         std::mem::take(&mut self.aborted).into_iter().for_each(|(_, write)| self.report(write));
         let (all, given) = &mut self.failed_writes;
         let first = std::mem::replace(given, all.len());
         all[first..].to_vec()
+    }
+
+    pub(crate) fn take_failed_reads(&mut self) -> Vec<FailedRequest> {
+        std::mem::take(&mut self.failed_reads)
     }
 
     fn going(&mut self, now: Instant) -> Vec<tapproof_screen::Work> {

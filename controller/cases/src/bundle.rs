@@ -2,9 +2,7 @@
 //! The files have autodevice-mcp's names and fields, so that what reads its bundles reads these.
 
 mod gate;
-mod html;
-mod junit;
-mod markdown;
+mod lines;
 mod precheck;
 
 use jiff::Timestamp;
@@ -12,15 +10,12 @@ use serde_json::{Value, json};
 use tapproof_plan::traffic::{Address, Exchange};
 use tapproof_types::{error::Error, ids::Digest};
 
-pub use self::junit::junit;
+pub use self::lines::junit;
 pub(crate) use self::precheck::precheck;
 use crate::{
     joined,
     ledger::{Folder, Ledger, Record},
 };
-
-/// The table of cases and lanes, in the bundle and in the console.
-pub const LANES_CSS: &str = include_str!("bundle/lanes.css");
 
 pub(crate) const FILES: [&str; 9] = [
     "summary.json",
@@ -52,8 +47,8 @@ pub(crate) fn publish(ledger: &mut Ledger, folder: &Folder) -> Result<(), Error>
         pretty(trace),
         lines(&traffic),
         lines(&events),
-        markdown::report(ledger),
-        html::page(ledger, folder),
+        lines::markdown(ledger),
+        lines::html(ledger, folder),
     ];
     let mut digests = json!({});
     for (file, content) in FILES.into_iter().zip(contents) {

@@ -55,7 +55,7 @@ pub(crate) enum Phase {
     Running,
     /// A lane could not be prepared, so none was navigated.
     NotReady(Error),
-    /// It was cancelled, or its process died.
+    /// It was cancelled, or given up.
     Interrupted,
     Finished,
 }
@@ -115,6 +115,9 @@ pub struct Record {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TaskEvidence {
     pub(crate) task_id: TaskId,
+    /// When it started and ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) span: Option<(Timestamp, Timestamp)>,
     pub(crate) screenshot: Option<Picture>,
     pub(crate) exchanges: Vec<Exchange>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

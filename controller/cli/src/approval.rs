@@ -1,6 +1,7 @@
 //! The flags with which the operator approves what a command's tasks may do.
 
 use clap::Args;
+use tapproof_client::suite::Terms;
 use tapproof_plan::policy::Risk;
 
 use crate::words::one_of;
@@ -14,6 +15,13 @@ pub(crate) struct Approval {
     /// Wait for `tapproof approve` rather than end blocked
     #[arg(long)]
     pub(crate) wait_for_approval: bool,
+}
+
+impl From<Approval> for Terms {
+    fn from(Approval { approved, wait_for_approval }: Approval) -> Self {
+        let (approved, caller) = (approved.into_iter().collect(), "cli".to_owned());
+        Self { approved, wait_for_approval, caller, is_operators: true, ..Self::default() }
+    }
 }
 
 /// The help of `--wait-for-approval` where one answer covers several tasks.

@@ -1,5 +1,6 @@
 //! The command line. Each command's flags and work are in a module of its own; this file only lists them.
 
+mod audit;
 mod bundle;
 mod cases;
 mod check;
@@ -9,6 +10,7 @@ mod console;
 mod devices;
 mod diff;
 mod doctor;
+pub(crate) mod flaky;
 mod hold;
 mod init;
 mod inspect;
@@ -24,6 +26,7 @@ mod proxy;
 mod report;
 mod run;
 mod serve;
+mod suite;
 mod tasks;
 mod upkeep;
 mod vision;
@@ -75,6 +78,13 @@ pub(crate) enum Command {
     Plan(Box<plan::Plan>),
     /// Validate plans without a device
     Check(check::Check),
+    /// Find plans and flows that prove nothing, by reading them or by trying to make them fail
+    Audit(Box<audit::Audit>),
+    /// List, follow, cancel and report suites, and merge shards
+    #[command(subcommand)]
+    Suite(suite::Suite),
+    /// Rank the plans that both pass and fail, and say what the evidence points at
+    Flaky(flaky::Flaky),
     /// Break an app's API on purpose, and see what it does
     #[command(subcommand)]
     Cases(cases::Cases),
@@ -161,10 +171,13 @@ impl Cli {
             Command::Boot(power) => power.boot(&context()?).await,
             Command::Shutdown(power) => power.shutdown(&context()?).await,
             Command::Conformance(conformance) => conformance.run().await,
-            Command::Run(run) => run.run().await,
+            Command::Run(run) => run.run(self.json).await,
             Command::Maestro(maestro) => Ok(maestro.run(self.json).await),
             Command::Plan(plan) => plan.run(&context()?).await,
             Command::Check(check) => check.run(&context()?),
+            Command::Audit(audit) => audit.run(&context()?).await,
+            Command::Suite(suite) => suite.run(self.json).await,
+            Command::Flaky(flaky) => flaky.run(&context()?).await,
             Command::Cases(cases) => {
                 cases.remove_old_reports()?;
                 cases.run(&context()?).await

@@ -1,5 +1,7 @@
 //! The secrets that plans name, read from the caller's environment.
 
+use std::collections::BTreeSet;
+
 use tapproof_plan::{Plan, secret::Secrets};
 use tapproof_types::error::Error;
 
@@ -14,6 +16,10 @@ pub(crate) fn check_secrets(plans: &[Loaded]) -> Result<(), Error> {
         outcome.map_err(|error| Error { message: format!("{place}{error}"), ..error })?;
     }
     Ok(())
+}
+
+pub(crate) fn secrets_of_all<'p>(plans: impl Iterator<Item = &'p Plan>) -> Result<Secrets, Error> {
+    secrets_named(BTreeSet::from_iter(plans.flat_map(Secrets::needed_by)))
 }
 
 pub(crate) fn secrets_of(plan: &Plan) -> Result<Secrets, Error> {

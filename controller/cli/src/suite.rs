@@ -1,35 +1,39 @@
 //! Runs plans to their verdicts. One plan is the smallest suite, and takes the same road.
 //!
-//! The engine chooses each task's device. A suite only decides the order, and submits no more tasks than there are
-//! devices for, so that other people's tasks get their turn and `--fail-fast` has something left to hold back.
+//! The daemon keeps and runs a suite. A command only hands it over, follows it, and tells how it came out.
 
 mod baselines;
-mod job;
-mod order;
+mod follow;
+mod jobs;
 mod progress;
-mod queue;
 mod reports;
+mod shards;
 mod summary;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use clap::Args;
-use tapproof_client::{Client, api::Submission};
-use tapproof_types::error::Error;
-use tokio::{
-    task::JoinSet,
-    time::{Instant, timeout},
+use serde_json::json;
+use tapproof_client::{
+    Client,
+    suite::{JobResult, NewSuite, Rules, SuiteOrder, SuiteSummary, Terms},
 };
-use tokio_util::sync::CancellationToken;
+use tapproof_store::{flaky::Question, report::Outcome};
+use tapproof_types::{error::Error, ids::Digest};
 
-pub(crate) use self::summary::verdict_of;
-use self::{
-    job::{Done, Job},
-    progress::Progress,
-    queue::{LOOK_FOR_DEVICES, Queue, Submitted},
+pub(crate) use self::{
+    follow::{Follower, Started},
+    jobs::{Failures, of as jobs_of},
     reports::Reports,
+    shards::merge,
+    summary::verdict_of,
 };
-use crate::{answer::Answer, context::Context, plans::Loaded, secrets::check_secrets, signals::Interrupts};
+use crate::{
+    answer::{Answer, tell},
+    context::Context,
+    plans::Loaded,
+    secrets::{check_secrets, secrets_of_all},
+};
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Suites")]
@@ -43,21 +47,30 @@ pub(crate) struct SuiteFlags {
     /// Start no more plans once one has not passed
     #[arg(long)]
     fail_fast: bool,
+    /// Run each plan N times, and explain those that both pass and fail
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    repeat: Option<u16>,
+    /// Repeat the plans until one does not pass, --repeat times at most, or else 100
+    #[arg(long)]
+    until_failure: bool,
+    /// Run only part I of N, for `suite merge` to put together
+    #[arg(long, value_name = "I/N", value_parser = shards::parse)]
+    shard: Option<(usize, usize)>,
+    /// Print the suite's id and leave it running, for `suite follow`
+    #[arg(long, conflicts_with_all = ["junit", "folder"])]
+    detach: bool,
     #[command(flatten)]
     reports: Reports,
 }
 
-pub(crate) struct Suite {
-    flags: SuiteFlags,
-    /// What every submission has in common.
-    template: Submission,
-    /// Submits, so the daemon must have this command's settings.
-    client: Client,
-    /// Follows, which any daemon can do after a restart.
-    follower: Client,
-    progress: Progress,
-    submitted: Submitted,
-    cancelled: CancellationToken,
+/// What a command has read, and wants run.
+pub(crate) struct Wanted {
+    pub(crate) title: String,
+    pub(crate) plans: Vec<Loaded>,
+    pub(crate) builds: BTreeMap<Digest, PathBuf>,
+    pub(crate) terms: Terms,
+    /// Only the plans that are among these.
+    pub(crate) failures: Option<Failures>,
 }
 
 impl SuiteFlags {
@@ -67,64 +80,63 @@ impl SuiteFlags {
 
     /// A command does this before anything else that can fail, so that no old report passes for this run's.
     pub(crate) fn remove_old_reports(&self) -> Result<(), Error> {
-        self.reports.make_way()
-    }
-}
-
-impl Suite {
-    pub(crate) fn new(context: &Context, flags: SuiteFlags, template: Submission) -> Arc<Self> {
-        let (client, follower) = (context.client(), context.any_client());
-        let (progress, cancelled) = (Progress::new(), CancellationToken::new());
-        Arc::new(Self { flags, template, client, follower, progress, submitted: Submitted::default(), cancelled })
+        let results = self.shard.map_or(Ok(()), |_| self.reports.make_way_for_results());
+        self.reports.make_way().and(results)
     }
 
-    pub(crate) async fn run(self: Arc<Self>, plans: Vec<Loaded>) -> Result<Answer, Error> {
+    pub(crate) async fn run(self, wanted: Wanted, context: &Context, as_json: bool) -> Result<Answer, Error> {
+        let Wanted { title, mut plans, builds, terms, failures } = wanted;
+        let shard = self.shard.map(|shard| shards::keep(shard, &mut plans));
+        plans.retain(|loaded| failures.as_ref().is_none_or(|failures| failures.has_plan(loaded)));
         check_secrets(&plans)?;
-        let say = |line: &str| self.progress.say(line);
-        Interrupts::catch()?.see_through(self.run_to_the_end(plans), &self.cancelled, say).await
-    }
-
-    async fn run_to_the_end(self: &Arc<Self>, plans: Vec<Loaded>) -> Result<Answer, Error> {
-        let started = Instant::now();
-        let mut jobs = self.jobs(plans).await?;
-        if jobs.len() > 1 {
-            order::longest_first(&mut jobs, &self.client).await?;
+        let runs = self.repeat.map_or(if self.until_failure { 100 } else { 1 }, usize::from);
+        let Self { retries, fail_fast, until_failure, .. } = self;
+        let rules = Rules { retries, fail_fast, repeats: runs - 1, until_failure };
+        let (client, follower) = (context.client(), Follower::new(context));
+        let start = async {
+            let mut jobs = jobs_of(plans, self.each_device, terms.no_wait, &client).await?;
+            jobs.retain(|job| failures.as_ref().is_none_or(|failures| !self.each_device || failures.has_device(job)));
+            failures.iter().try_for_each(|failures| failures.check_found(&jobs))?;
+            let secrets = secrets_of_all(jobs.iter().map(|job| &job.plan))?;
+            let order = SuiteOrder { title, terms, rules, shard, ..SuiteOrder::default() };
+            Ok(NewSuite { jobs, secrets, builds, ..NewSuite::new(order) })
+        };
+        if self.detach {
+            return Ok(detached(&Started::of(start.await?, context).await?));
         }
-        self.progress.begin(jobs.len());
-        let (mut done, not_run) = self.spread(jobs).await;
-        self.progress.end();
-        done.sort_by_key(|done| done.job.place);
-        let took = started.elapsed();
-        self.flags.reports.write(&done, &not_run, &self.follower).await?;
-        baselines::update(&done, &self.follower).await?;
-        summary::answer(done, &not_run, took)
-    }
-
-    /// The jobs that ended, and those that were never started.
-    async fn spread(self: &Arc<Self>, jobs: Vec<Job>) -> (Vec<Done>, Vec<Job>) {
-        let mut queues = Queue::sort_into(jobs);
-        let (mut running, mut done) = (JoinSet::new(), Vec::<Done>::new());
-        let mut failed_fast = false;
-        loop {
-            for (number, queue) in queues.iter_mut().enumerate().filter(|(_, queue)| !queue.waiting.is_empty()) {
-                queue.count_devices(&self.follower, &self.submitted).await;
-                while !(failed_fast || self.cancelled.is_cancelled())
-                    && let Some(job) = queue.start_next()
-                {
-                    let suite = self.clone();
-                    running.spawn(async move { (number, suite.run_job(job).await) });
-                }
-            }
-            match timeout(LOOK_FOR_DEVICES, running.join_next()).await {
-                Ok(Some(joined)) => {
-                    let (number, ended) = joined.expect("a job is never aborted, and does not panic");
-                    queues[number].end(&ended.job);
-                    failed_fast |= self.flags.fail_fast && ended.exit_code() != 0;
-                    done.push(ended);
-                }
-                Ok(None) => return (done, queues.into_iter().flat_map(|queue| queue.waiting).collect()),
-                Err(_) => {}
-            }
-        }
+        let summary = follower.see_through(start, async |suite| Started::of(suite, context).await).await?;
+        conclude(&summary, &self.reports, &context.any_client(), as_json).await
     }
 }
+
+pub(crate) fn detached(Started { suite_id, .. }: &Started) -> Answer {
+    tell(&format!("it goes on in the daemon: `tapproof suite follow {suite_id}`"));
+    Answer::new(json!({ "suite_id": suite_id }), suite_id.to_string())
+}
+
+/// Writes the reports and baselines of a suite of plans, and tells how it stands.
+pub(crate) async fn conclude(
+    suite: &SuiteSummary,
+    reports: &Reports,
+    client: &Client,
+    as_json: bool,
+) -> Result<Answer, Error> {
+    let needs_all = as_json || suite.total == 1 || reports.are_asked_for();
+    let keep = |mut own: JobResult| {
+        if !needs_all && own.entry.line.outcome == Outcome::Verified {
+            own.entry.attempts = Vec::new();
+        }
+        own
+    };
+    let results = client.suite_results(&suite.suite_id, keep).await?;
+    reports.write(&results, suite.shard.as_ref(), client).await?;
+    baselines::update(&results, client).await?;
+    let is_mixed = suite.counts.len() > 1 && suite.counts.keys().any(|outcome| outcome.passed());
+    let question = Question { suite_id: Some(suite.suite_id.clone()), limit: MOST_EXPLAINED, ..Question::default() };
+    let is_flaky = is_mixed || suite.counts.contains_key(&Outcome::Flaky);
+    let flaky = if is_flaky { client.histories(question).await? } else { Vec::new() };
+    let took = suite.finished_at.unwrap_or_else(jiff::Timestamp::now).duration_since(suite.created_at);
+    summary::answer(&results, Some(&suite.suite_id), &flaky, Duration::try_from(took).unwrap_or_default())
+}
+
+const MOST_EXPLAINED: usize = 20;

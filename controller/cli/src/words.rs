@@ -10,3 +10,8 @@ where
 {
     PossibleValuesParser::new(words).try_map(|word| word.parse())
 }
+
+/// Keeps a flag's text as it is, if it can be read as a `T`.
+pub(crate) fn checked<T: FromStr<Err = String>>(text: &str) -> Result<String, String> {
+    text.parse::<T>().map(|_| text.to_owned())
+}

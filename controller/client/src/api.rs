@@ -18,7 +18,7 @@ use tapproof_protocol::{
 use tapproof_types::{
     device::{Capability, DeviceInfo, Diagnosis, LogEntry, Platform},
     error::Error,
-    ids::{DeviceId, Digest, TaskId},
+    ids::{DeviceId, Digest, SuiteId, TaskId},
     status::Status,
 };
 
@@ -40,6 +40,9 @@ pub struct Submission {
     pub idempotency_key: Option<String>,
     /// The plan's file as the caller named it.
     pub source: Option<String>,
+    /// Only the engine sets it.
+    #[serde(skip)]
+    pub suite_id: Option<SuiteId>,
     /// `cli`, or an MCP client's name.
     pub caller: String,
     /// Ends with `device_busy` rather than queueing behind a holder.
@@ -249,6 +252,8 @@ pub struct EngineStatus {
     pub queued: usize,
     pub awaiting_approval: usize,
     pub running: usize,
+    /// The suites that have not ended.
+    pub suites: usize,
     pub leases: Vec<Lease>,
     /// The first unfinished tasks, oldest first.
     pub queue: Vec<TaskSummary>,
@@ -304,9 +309,9 @@ impl NodeProxy {
 }
 
 impl EngineStatus {
-    /// Whether it has no task and no lease.
+    /// Whether it has no task, no suite and no lease.
     pub fn is_idle(&self) -> bool {
-        self.queued + self.awaiting_approval + self.running == 0 && self.leases.is_empty()
+        self.queued + self.awaiting_approval + self.running + self.suites == 0 && self.leases.is_empty()
     }
 }
 

@@ -9,6 +9,7 @@ mod proxy;
 pub mod secrets;
 pub mod socket;
 mod store;
+pub mod suite;
 
 use std::{collections::VecDeque, marker::PhantomData, sync::Arc, time::Duration};
 
@@ -34,7 +35,7 @@ use crate::{
         Capabilities, Certified, Content, Device, EngineStatus, Extras, Invitation, InviteRequest, Logs, Node,
         NodeChecks, Observed, Powered, Session, Submission, TaskFilter, TaskPage, Turn, Update,
     },
-    socket::{Call, LONGEST_WAIT, Reply, Seen},
+    socket::{Call, LONGEST_WAIT, Reply, Seen, SuiteCall},
 };
 
 /// Cheap to clone. Any number of calls may be under way at once.
@@ -333,6 +334,11 @@ impl Watch {
 
 /// The error of a call that may have reached the daemon.
 fn unanswered(call: &Call, error: Error) -> Error {
+    if let Call::Suite(SuiteCall::Start { suite_id, .. }) = call {
+        let message = format!("suite {suite_id} may have been stored, and may run: {error}");
+        return Error { message, retryable: false, ..error }
+            .hint("look in `tapproof suite list` before you send it again");
+    }
     let Call::Submit { task_id, .. } = call else { return error };
     in_doubt(task_id, "may have been stored, and may run", "look for that task before you send the plan again", error)
         .details(serde_json::json!({ "task_id": task_id }))

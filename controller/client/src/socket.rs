@@ -1,19 +1,25 @@
 //! The lines that cross the daemon's socket: numbered calls one way, and their answers, in any order, the other.
 
-use std::{marker::PhantomData, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, marker::PhantomData, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{
     Value,
     value::{RawValue, to_raw_value},
 };
-use tapproof_plan::DeviceRequest;
+use tapproof_plan::{DeviceRequest, secret::Secrets};
 use tapproof_protocol::{event::Event, routing::ProxyOrder, task::TaskRecord};
-use tapproof_store::{Checkup, Collected, Retention, bundle::Audit, diff::Diff};
+use tapproof_store::{
+    Checkup, Collected, Retention,
+    bundle::Audit,
+    diff::Diff,
+    flaky::{History, Question},
+    report::Line,
+};
 use tapproof_types::{
     device::Diagnosis,
     error::{Code, Error},
-    ids::{Digest, TaskId},
+    ids::{Digest, SuiteId, TaskId},
 };
 use tokio_util::codec::LinesCodec;
 
@@ -22,6 +28,7 @@ use crate::api::{
     NodeProxy, Observed, Powered, Session, Submission, TaskFilter, TaskPage, TaskState, TaskSummary, Turn, Update,
     Upload,
 };
+use crate::suite::{Job, JobResult, SuiteOrder, SuiteSummary, SuiteUpdate};
 
 #[derive(Serialize, Deserialize)]
 pub struct Numbered<T> {
@@ -67,6 +74,7 @@ pub enum Call {
         reply: Reply<TaskPage>,
     },
     Store(StoreCall),
+    Suite(SuiteCall),
     Evidence {
         task_id: TaskId,
         id: String,
@@ -193,7 +201,7 @@ pub enum Call {
 pub enum StoreCall {
     /// Answers with a file for the caller to take, since a report can be larger than an answer.
     Html {
-        entries: Vec<(Attempt, Vec<Attempt>)>,
+        lines: Vec<Line>,
         reply: Reply<PathBuf>,
     },
     TaskView {
@@ -226,14 +234,97 @@ pub enum StoreCall {
     Check {
         reply: Reply<Checkup>,
     },
+    Histories {
+        question: Question,
+        reply: Reply<Vec<History>>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum SuiteCall {
+    /// `jobs` is a file with one on each line. A call that is repeated finds the suite that it made the first time.
+    Start {
+        suite_id: SuiteId,
+        order: Box<SuiteOrder>,
+        jobs: PathBuf,
+        secrets: Secrets,
+        builds: BTreeMap<Digest, PathBuf>,
+        reply: Reply<()>,
+    },
+    Find {
+        suite: String,
+        reply: Reply<SuiteSummary>,
+    },
+    List {
+        limit: usize,
+        reply: Reply<Vec<SuiteSummary>>,
+    },
+    /// Answers as soon as there is news past `cursor`, or after a while with none. It brings the secrets that the suite lacks.
+    Watch {
+        suite_id: SuiteId,
+        cursor: Option<NewsCursor>,
+        secrets: Secrets,
+        reply: Reply<SuiteNews>,
+    },
+    Cancel {
+        suite_id: SuiteId,
+        reply: Reply<()>,
+    },
+    Job {
+        suite_id: SuiteId,
+        place: usize,
+        reply: Reply<Job>,
+    },
+    /// Answers with a page, and the place from which to ask for the next.
+    Results {
+        suite_id: SuiteId,
+        from: usize,
+        reply: Reply<(Vec<JobResult>, Option<usize>)>,
+    },
+    Conclusion {
+        suite_id: SuiteId,
+        reply: Reply<Value>,
+    },
+    Add {
+        suite_id: SuiteId,
+        job: Box<Job>,
+        reply: Reply<usize>,
+    },
+    /// Answers once the plan has ended or has another task than `seen`, or after a while.
+    JobState {
+        suite_id: SuiteId,
+        place: usize,
+        seen: Option<TaskId>,
+        reply: Reply<JobState>,
+    },
+    Say {
+        suite_id: SuiteId,
+        line: String,
+        reply: Reply<()>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SuiteNews {
+    pub summary: SuiteSummary,
+    pub updates: Vec<SuiteUpdate>,
+    pub cursor: NewsCursor,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct NewsCursor {
+    /// Differs each time that the suite is read from disk, when its news starts afresh.
+    pub reading: u64,
+    pub count: usize,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Attempt {
-    Stored(TaskId),
-    /// The caller got no result for it, and the store may never have had it.
-    Lost(Box<TaskRecord>),
+pub enum JobState {
+    Unchanged,
+    Running(TaskId),
+    Ended(Box<JobResult>),
 }
 
 /// How far a watcher has come.
@@ -263,6 +354,12 @@ impl<T: Serialize> Reply<T> {
 }
 
 impl Call {
+    /// Whether it only waits for news, and so may be dropped when its caller hangs up.
+    pub fn is_wait(&self) -> bool {
+        use SuiteCall::{JobState, Watch};
+        matches!(self, Self::Watch { .. } | Self::Wait { .. } | Self::Suite(Watch { .. } | JobState { .. }))
+    }
+
     /// Whether it may be sent again when nobody knows if the daemon got it.
     pub(crate) fn is_repeatable(&self) -> bool {
         !matches!(
@@ -280,15 +377,6 @@ impl Seen {
             Update::Event(_) => self.events += 1,
             Update::ControllerEvent(_) => self.controller_events += 1,
             Update::Finished(_) => {}
-        }
-    }
-}
-
-impl Attempt {
-    pub(crate) fn of(record: &TaskRecord) -> Self {
-        match record.result {
-            Some(_) => Self::Stored(record.task_id.clone()),
-            None => Self::Lost(Box::new(record.clone())),
         }
     }
 }

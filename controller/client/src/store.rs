@@ -3,7 +3,13 @@
 use std::path::Path;
 
 use serde_json::Value;
-use tapproof_store::{Checkup, Collected, Retention, bundle::Audit, diff::Diff, report::Entry};
+use tapproof_store::{
+    Checkup, Collected, Retention,
+    bundle::Audit,
+    diff::Diff,
+    flaky::{History, Question},
+    report::Line,
+};
 use tapproof_types::{
     error::{Code, Error},
     ids::TaskId,
@@ -12,15 +18,13 @@ use tapproof_types::{
 use super::{Client, unreadable};
 use crate::{
     api::TaskSummary,
-    socket::{Attempt, Call, StoreCall},
+    socket::{Call, StoreCall},
 };
 
 impl Client {
     /// One page that opens offline: a task's report, or for several a suite's.
-    pub async fn html_report(&self, entries: &[Entry]) -> Result<String, Error> {
-        let attempts = |entry: &Entry| (Attempt::of(&entry.record), entry.earlier.iter().map(Attempt::of).collect());
-        let entries = entries.iter().map(attempts).collect();
-        let file = self.call(|reply| Call::Store(StoreCall::Html { entries, reply })).await?;
+    pub async fn html_report(&self, lines: Vec<Line>) -> Result<String, Error> {
+        let file = self.call(|reply| Call::Store(StoreCall::Html { lines, reply })).await?;
         let page = tokio::fs::read_to_string(&file).await;
         let _ = tokio::fs::remove_file(&file).await;
         page.map_err(unreadable)
@@ -46,6 +50,11 @@ impl Client {
     pub async fn diff(&self, first: &str, second: &str) -> Result<Diff, Error> {
         self.call(|reply| Call::Store(StoreCall::Diff { first: first.to_owned(), second: second.to_owned(), reply }))
             .await
+    }
+
+    /// The flakiest plan first.
+    pub async fn histories(&self, question: Question) -> Result<Vec<History>, Error> {
+        self.call(|reply| Call::Store(StoreCall::Histories { question, reply })).await
     }
 
     pub async fn pin(&self, task: &str, pinned: bool) -> Result<TaskSummary, Error> {

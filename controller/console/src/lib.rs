@@ -15,7 +15,7 @@ use axum::{
     response::{Html, Response},
     routing::get,
 };
-use tapproof_cases::{bundle::LANES_CSS, ledger::Runs};
+use tapproof_cases::ledger::Runs;
 use tapproof_client::Client;
 use tapproof_store::report::{VIEWER_CSS, VIEWER_JS, content_policy};
 use tapproof_types::error::{Code, Error};
@@ -64,7 +64,7 @@ impl Console {
     /// It goes on until it is dropped.
     pub async fn serve(self, client: Client, runs: Runs) -> Result<(), Error> {
         let script = format!("{VIEWER_JS}{}{}", include_str!("../page/reviews.js"), include_str!("../page/console.js"));
-        let style = format!("{VIEWER_CSS}{LANES_CSS}{}", include_str!("../page/console.css"));
+        let style = [VIEWER_CSS, include_str!("../page/lanes.css"), include_str!("../page/console.css")].concat();
         let page = format!(include_str!("../page/console.html"), style = style, script = script);
         let policy = format!("{}; {LIVE_POLICY}", content_policy(&script, &style));
         let policy: header::HeaderValue = policy.parse().expect("a policy is ASCII");

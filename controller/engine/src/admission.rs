@@ -39,7 +39,8 @@ pub(crate) struct Admission {
 
 impl Core {
     pub(crate) async fn submit(self: &Arc<Self>, task_id: TaskId, submission: Submission) -> Result<TaskRecord, Error> {
-        let Submission { mut plan, mut secrets, approved, idempotency_key, source, caller, planning, .. } = submission;
+        let Submission { mut plan, mut secrets, approved, idempotency_key, source, suite_id, caller, planning, .. } =
+            submission;
         let Submission { builds, wait_for_approval, no_wait, wait_for_nodes, avoid, session, .. } = submission;
         let options = SubmitOptions {
             builds,
@@ -55,6 +56,7 @@ impl Core {
         let mut record = TaskRecord {
             idempotency_key,
             source,
+            suite_id,
             caller,
             planning,
             ..TaskRecord::new(task_id, plan, Timestamp::now())

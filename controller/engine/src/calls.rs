@@ -5,6 +5,7 @@ mod devices;
 mod nodes;
 mod proxy;
 mod store;
+mod suites;
 mod tasks;
 
 use std::{sync::Arc, time::Duration};
@@ -33,10 +34,8 @@ impl Core {
                 let (core, answers) = (self.clone(), answers.clone());
                 // A call that changes something runs to its end even if its caller hangs up; a wait does not.
                 self.spawn(async move {
-                    let (is_wait, is_stop) = (
-                        matches!(call, Ok(Call::Watch { .. } | Call::Wait { .. })),
-                        matches!(call, Ok(Call::Stop { .. })),
-                    );
+                    let (is_wait, is_stop) =
+                        (call.as_ref().is_ok_and(Call::is_wait), matches!(call, Ok(Call::Stop { .. })));
                     let answer = tokio::select! {
                         answer = async { core.answer(call?).await } => answer,
                         () = answers.closed(), if is_wait => return,
@@ -76,6 +75,7 @@ impl Core {
             Call::Task { task, reply } => reply.with(self.find_task(task).await?),
             Call::Tasks { filter, reply } => reply.with(self.list_tasks(filter).await?),
             Call::Store(call) => self.answer_from_store(call).await,
+            Call::Suite(call) => Box::pin(self.answer_about_suite(call)).await,
             Call::Events { task_id, from, reply } => reply.with(self.events(&task_id, from).await?),
             Call::Evidence { task_id, id, offset, reply } => reply.with(self.evidence(&task_id, &id, offset).await?),
             Call::Cancel { task_id, reply } => reply.with(self.cancel(&task_id).await?),

@@ -12,6 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tapproof_client::{
     Client,
     api::{EngineStatus, LOCAL_NODE},
+    suite::Generate,
 };
 use tapproof_config::{Home, Settings};
 use tapproof_link::{Cause, LinkSettings, Links, Network};
@@ -22,7 +23,7 @@ use tapproof_types::{
     ids::TaskId,
 };
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, DuplexStream},
     sync::watch,
     task::JoinHandle,
     time::sleep,
@@ -41,6 +42,7 @@ use crate::{
     recorder::Recorders,
     scheduler::Scheduler,
     settings::QueueSettings,
+    suite::Suites,
 };
 
 /// Cheap to clone. It runs until [`Engine::stop`].
@@ -60,6 +62,7 @@ pub(crate) struct Core {
     /// The unfinished tasks. A finished one is only in the store.
     pub(crate) tasks: Mutex<HashMap<TaskId, Arc<Live>>>,
     pub(crate) admission: Admission,
+    pub(crate) suites: Suites,
     pub(crate) recorders: Recorders,
     pub(crate) arrivals: Arrivals,
     pub(crate) builds: OpenBuilds,
@@ -74,7 +77,7 @@ pub(crate) struct Core {
 }
 
 impl Engine {
-    /// Takes up every task that the store has unfinished. The co-located node may be paired before or after this.
+    /// Takes up every task and suite that is unfinished. The co-located node may be paired before or after this.
     pub async fn start(
         home: &Home,
         settings: &Settings,
@@ -82,6 +85,7 @@ impl Engine {
         links: Links,
         store: Store,
         http: Arc<dyn HttpTransport>,
+        generate: Generate,
     ) -> Result<Self, Error> {
         let notices = network.notices();
         let core = Arc::new(Core {
@@ -95,6 +99,7 @@ impl Engine {
             channels: watch::Sender::default(),
             tasks: Mutex::default(),
             admission: Admission::default(),
+            suites: Suites::new(home.suites(), generate),
             recorders: Recorders::default(),
             arrivals: Arrivals::default(),
             builds: OpenBuilds::default(),
@@ -112,6 +117,7 @@ impl Engine {
         }
         core.restore_holds().await;
         core.recover().await?;
+        core.recover_suites().await?;
         core.spawn(core.clone().accept_links(links));
         core.spawn(core.clone().follow_trust(notices));
         core.spawn(core.clone().keep_time());
@@ -126,17 +132,8 @@ impl Engine {
     /// A client in this process. It uses no socket, so it also works under paused time.
     pub fn client(&self) -> Client {
         let core = Arc::downgrade(&self.0);
-        Client::new(move || {
-            let connect = |core: Arc<Core>| {
-                let (near, far) = tokio::io::duplex(64 << 10);
-                core.clone().spawn(async move { core.serve(far).await });
-                near
-            };
-            let running = core.upgrade().filter(|core| !core.stopping.is_cancelled());
-            std::future::ready(
-                running.map(connect).ok_or_else(|| Error::new(Code::Internal, "the controller has stopped")),
-            )
-        })
+        let stopped = || Error::new(Code::Internal, "the controller has stopped");
+        Client::new(move || std::future::ready(core.upgrade().and_then(Core::connect).ok_or_else(stopped)))
     }
 
     pub fn status(&self) -> EngineStatus {
@@ -177,6 +174,13 @@ impl Core {
 
     pub(crate) fn live(&self, task_id: &TaskId) -> Option<Arc<Live>> {
         self.tasks.lock().get(task_id).cloned()
+    }
+
+    /// A connection from inside this process, unless the engine is stopping.
+    pub(crate) fn connect(self: Arc<Self>) -> Option<DuplexStream> {
+        let (near, far) = (!self.stopping.is_cancelled()).then(|| tokio::io::duplex(64 << 10))?;
+        self.clone().spawn(async move { self.serve(far).await });
+        Some(near)
     }
 
     /// Runs work for no longer than the engine does.
@@ -262,6 +266,7 @@ impl Core {
                 self.spawn(async move { core.give_back_holds(expired).await });
             }
             self.arrivals.sweep();
+            self.suites.forget_unused(now);
         }
     }
 }

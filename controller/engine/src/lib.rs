@@ -2,7 +2,7 @@
 //!
 //! Front ends reach an [`Engine`] through a [`client::Client`], in the words of [`api`]. Inside, `admission` saves a
 //! task, `scheduler` decides whose turn it is, `run` takes one task to its end, and `recorder` stores what its nodes
-//! send over each `channel`.
+//! send over each `channel`. A `suite` submits tasks as there are devices for them.
 
 mod admission;
 mod approval;
@@ -24,6 +24,7 @@ mod recorder;
 mod run;
 mod scheduler;
 mod settings;
+mod suite;
 mod want;
 
 pub use self::engine::Engine;

@@ -269,7 +269,7 @@ fn out_of_time() -> Error {
     Error::new(Code::Timeout, "the task ran out of its `max_duration_ms`")
 }
 
-fn lost_secrets() -> Error {
+pub(crate) fn lost_secrets() -> Error {
     Error::new(Code::Internal, "the controller restarted, and the task's secrets were only in its memory")
         .hint("run the plan again")
 }

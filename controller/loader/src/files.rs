@@ -76,8 +76,23 @@ impl LocalFiles {
         plan.files().into_iter().filter_map(place).collect()
     }
 
+    /// Where a path really leads, if that exists and may be read.
+    pub(crate) fn real(&self, path: &Path) -> Option<PathBuf> {
+        self.find(None, path).ok().map(|(_, real)| real)
+    }
+
+    /// Unlike the files that a plan names, the operator's own plan may be a pipe.
+    pub(crate) fn read_plan(&self, path: &Path) -> Result<Vec<u8>, String> {
+        if self.allowed.is_some() {
+            return self.read(None, &path.to_string_lossy()).map(|file| file.bytes);
+        }
+        let mut bytes = Vec::new();
+        let read = std::fs::File::open(path).and_then(|file| file.take(self.max_include_bytes).read_to_end(&mut bytes));
+        read.map(|_| bytes).map_err(|error| error.to_string())
+    }
+
     /// The path as it is shown, and where it really leads.
-    fn find(&self, from: Option<&str>, path: &str) -> Result<(PathBuf, PathBuf), String> {
+    fn find(&self, from: Option<&str>, path: impl AsRef<Path>) -> Result<(PathBuf, PathBuf), String> {
         let start = from.and_then(|from| Path::new(from).parent()).unwrap_or(Path::new(""));
         let shown = start.join(path);
         let Some(allowed) = &self.allowed else {
@@ -98,7 +113,7 @@ impl LocalFiles {
     fn find_splits(&self, folder: &Path) -> Result<Vec<PathBuf>, String> {
         let paths = pack::children(folder).map_err(|error| cause(folder, &error))?;
         let apks = paths.iter().filter(|path| extension(path) == "apk");
-        apks.map(|apk| Ok(self.find(None, &apk.to_string_lossy())?.1)).collect()
+        apks.map(|apk| Ok(self.find(None, apk)?.1)).collect()
     }
 }
 
@@ -110,7 +125,7 @@ impl Files for LocalFiles {
         read.map_err(|error| cause(&shown, &error))?;
         // One file must have one name, for a cycle to be seen. The short one serves if it leads to the same place.
         let short = tidy(&shown);
-        let is_same = self.find(None, &short.to_string_lossy()).is_ok_and(|(_, own)| own == real);
+        let is_same = self.find(None, &short).is_ok_and(|(_, own)| own == real);
         Ok(File { name: if is_same { short } else { real }.to_string_lossy().into_owned(), bytes })
     }
 

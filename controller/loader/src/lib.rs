@@ -4,6 +4,7 @@
 //! (`vocabulary`), and one walk over the tree follows it (`walk`). Files are reached only through [`Files`].
 
 mod assemble;
+pub mod audit;
 mod browser;
 mod code;
 mod error;
@@ -17,6 +18,7 @@ mod reference;
 mod regexes;
 mod rows;
 mod scalar;
+pub mod search;
 mod shape;
 mod steps;
 #[cfg(test)]
@@ -147,6 +149,8 @@ pub struct Options {
     pub update_baselines: bool,
     /// For what a language model wrote after reading a screen: it may have no expression, logic or request.
     pub refuses_code: bool,
+    /// For an audit: it gets what shows only in the text, and each step gets its place.
+    pub remarks: Option<audit::Remarks>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -7,6 +7,7 @@ mod args;
 mod blocks;
 mod commands;
 mod query;
+mod remarks;
 mod text;
 pub mod workspace;
 
@@ -23,6 +24,7 @@ use tapproof_plan::{Build, EvidenceLevel, Plan, flow::Flow, script::Sandbox};
 use tapproof_screen::mask::marker;
 use tapproof_types::device::Platform;
 
+pub(crate) use self::commands::NO_SUCH_KEY;
 use self::text::{Env, Variable};
 use crate::{
     FaultKind, File, Files, Options, PlanError,
@@ -203,6 +205,7 @@ impl FlowFile {
 
 impl FlowReader<'_> {
     fn read(&self, file: &FlowFile, plan: &mut Plan, cx: &Context) -> Read<()> {
+        self.remark_on_header(&file.header);
         let options = self.reader.options;
         let cx = &Context { device: (!cx.devices.is_empty()).then(|| OWN_DEVICE.to_owned()), ..cx.clone() };
         let mut given = BTreeMap::from(FIRST_SHARD.map(|(name, value)| (name.to_owned(), value.to_owned())));

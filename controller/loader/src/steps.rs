@@ -22,10 +22,12 @@ impl Reader<'_> {
         let (cx, most) = (&Context { may_have_code: true, ..cx.clone() }, cx.max_steps);
         for node in list.items() {
             let Some((form, cx)) = self.placed(Table::Steps, node, cx)? else { continue };
+            let before = steps.len();
             match form.name {
                 "include" => self.include(&form, &cx, steps)?,
                 _ => steps.extend(self.step(form, &cx)?),
             }
+            self.note_place(&mut steps[before..], node);
             if steps.len() > most {
                 return Err(node
                     .error(format!("the plan has more than {most} steps"))
@@ -238,6 +240,7 @@ fn checkpoints(step: &Step, criteria: &[Criterion]) -> Vec<Step> {
         optional,
         scope: step.scope.clone(),
         command: None,
+        place: None,
     };
     groups.into_iter().map(checkpoint).collect()
 }

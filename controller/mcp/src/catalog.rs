@@ -9,7 +9,7 @@ use crate::{
     omnipilot::OmniPilotArguments,
     plans::Draft,
     tool::Tool,
-    tools::{cases, devices, evidence, lanes, observe, planner, proxy, reference, tasks},
+    tools::{cases, devices, evidence, lanes, observe, planner, proxy, reference, suites, tasks},
 };
 
 pub(crate) fn tools(all: bool) -> impl Iterator<Item = &'static Tool> {
@@ -84,8 +84,24 @@ fn usual() -> Vec<Tool> {
         .takes::<FullRecord>()
         .takes::<Screenshot>(),
         Tool::acting(
+            "run_suite",
+            "Run saved plans over every device that fits. Returns counts, shared causes and the plans that did not \
+             pass, or after wait_ms a suite_id for get_suite.",
+            |call, arguments| Box::pin(suites::run(call, arguments)),
+        )
+        .takes::<suites::RunSuite>()
+        .takes::<WhichDevice>()
+        .describing("device_id", "ID or NODE/ID")
+        .takes::<Wait>(),
+        Tool::reading("get_suite", "Get a suite's summary. Suites outlive this connection.", |call, arguments| {
+            Box::pin(suites::get(call, arguments))
+        })
+        .takes::<suites::WhichSuite>()
+        .takes::<Wait>()
+        .describing("wait_ms", "How long to wait for it to end; 0"),
+        Tool::acting(
             "cancel_task",
-            "Stop a task that is waiting or running. What it has done stays done.",
+            "Stop a task, or by its suite_id a suite, that is waiting or running. What it has done stays done.",
             |call, arguments| Box::pin(tasks::cancel(call, arguments)),
         )
         .takes::<WhichTask>(),

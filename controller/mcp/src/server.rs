@@ -89,7 +89,7 @@ impl Server {
         }))
     }
 
-    /// Stops the runs that are still going, so that each gives back its devices and writes its bundle.
+    /// Stops the planner's tasks that are still going, since nobody will steer them.
     pub async fn wind_up(&self) {
         self.leaving.cancel();
         self.background.close();

@@ -8,4 +8,5 @@ pub(crate) mod observe;
 pub(crate) mod planner;
 pub(crate) mod proxy;
 pub(crate) mod reference;
+pub(crate) mod suites;
 pub(crate) mod tasks;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use tapproof_plan::traffic::{Exchange, FaultKind, TUNNEL};
 use tapproof_screen::{
-    ErrorSource, FailedWrite, Request, ScriptError, WriteFailure,
+    ErrorSource, FailedRequest, Request, RequestFailure, ScriptError,
     doubt::{Doubt, DoubtKind},
     is_write,
 };
@@ -22,11 +22,11 @@ pub(crate) struct Faults {
     /// For each write under way, how many inputs there had been when it was first seen.
     sent_after: HashMap<(String, String), usize>,
     /// Refusals that the proxy saw before any read of the input's effect.
-    unplaced: Vec<FailedWrite>,
+    unplaced: Vec<FailedRequest>,
 }
 
 struct Refusal {
-    write: FailedWrite,
+    write: FailedRequest,
     /// The screen as it was before the app learnt of it, or else the first one after.
     read: ScreenRead,
     /// How many inputs there had been when it was sent.
@@ -52,12 +52,14 @@ impl Faults {
             return;
         }
         let failure = match (exchange.status, &exchange.fault) {
-            (Some(status @ 400..), _) => WriteFailure::Status(status),
-            (None, Some(fault)) if fault.kind != FaultKind::Abandoned => WriteFailure::Network(fault.kind.to_string()),
+            (Some(status @ 400..), _) => RequestFailure::Status(status),
+            (None, Some(fault)) if fault.kind != FaultKind::Abandoned => {
+                RequestFailure::Network(fault.kind.to_string())
+            }
             _ => return,
         };
         let request = Request { method: exchange.method.clone(), url: exchange.url.clone(), query: String::new() };
-        let write = FailedWrite { request, failure, own_site: true, page_left: false };
+        let write = FailedRequest { request, failure, own_site: true, page_left: false };
         match history.fresh_read() {
             Some(read) => self.refusals.push(Refusal { write, read: read.clone(), inputs: history.inputs }),
             None => self.unplaced.push(write),
@@ -72,13 +74,13 @@ impl Faults {
         for (write, refusal) in writes.filter(|(write, _)| !history.noise.has_write(write)) {
             let mut doubt = |message| doubts.push(Doubt::new(DoubtKind::WriteRefused, message));
             match write.failure {
-                WriteFailure::Status(500..) => doubt(write.to_string()),
+                RequestFailure::Status(500..) => doubt(write.to_string()),
                 _ if !write.own_site => notes.push(format!("{write}, on another site")),
                 _ if write.page_left => doubt(format!("{write}, and its page had moved on")),
                 _ if refusal.is_some_and(|refusal| refusal.is_tested(history, outcomes)) => {
                     notes.push(format!("{write}, and the criteria came true only after that"));
                 }
-                WriteFailure::Status(_) | WriteFailure::Network(_) | WriteFailure::Aborted => {
+                RequestFailure::Status(_) | RequestFailure::Network(_) | RequestFailure::Aborted => {
                     doubt(format!("{write}, and no criterion shows it"))
                 }
             }

@@ -20,6 +20,7 @@ mod passwords;
 mod picture;
 mod pixels;
 mod replay;
+mod requests;
 mod scan;
 mod timeline;
 mod toast;
@@ -106,6 +107,12 @@ pub fn judge(
         }
     };
 
+    let unmet = assertions.iter().rfind(|assertion| !assertion.passed).filter(|_| error.is_some());
+    let deciding =
+        unmet.and_then(|own| own.observation.as_deref()).or(culprit.and_then(|step| step.observation.as_deref()));
+    let (failed_requests, unanswered_requests) =
+        requests::troubled(&record.spec, &entries, &replay.exchanges, deciding, screens);
+
     let planning = record.planning.as_ref();
     let model_calls = planning.map_or(0, |planning| planning.thoughts.len().try_into().unwrap_or(u32::MAX));
     let on_mock = record.placements.iter().any(|placement| placement.device.platform == Platform::Mock);
@@ -155,6 +162,8 @@ pub fn judge(
         dismissed: replay.dismissed,
         captured: replay.captured,
         exchanges: replay.exchanges,
+        failed_requests,
+        unanswered_requests,
         started_at,
         finished_at,
         judge_version: JUDGE_VERSION,

@@ -4,7 +4,7 @@ use tapproof_plan::{
     Action, Check, Criterion, Plan, StepPath, template,
     traffic::{Address, UrlPattern},
 };
-use tapproof_screen::{FailedWrite, Request, Screen, WriteFailure, text::fold_case};
+use tapproof_screen::{FailedRequest, Request, RequestFailure, Screen, text::fold_case};
 
 pub(crate) struct Noise {
     requests: Vec<UrlPattern>,
@@ -71,12 +71,12 @@ impl Noise {
         self.errors.iter().any(|known| message.contains(known))
     }
 
-    pub(crate) fn has_write(&self, FailedWrite { request, failure, .. }: &FailedWrite) -> bool {
+    pub(crate) fn has_write(&self, FailedRequest { request, failure, .. }: &FailedRequest) -> bool {
         let is_it = |expected: &Expected| {
             let is_that_failure = match failure {
-                WriteFailure::Status(status) => expected.status == Some(*status),
-                WriteFailure::Network(_) => expected.status.is_none(),
-                WriteFailure::Aborted => false,
+                RequestFailure::Status(status) => expected.status == Some(*status),
+                RequestFailure::Network(_) => expected.status.is_none(),
+                RequestFailure::Aborted => false,
             };
             is_that_failure
                 && expected.awaits.is_none()

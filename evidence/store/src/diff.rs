@@ -11,7 +11,7 @@ use tapproof_screen::{
 use tapproof_types::ids::TaskId;
 
 use crate::{
-    Store, StoreError, judging,
+    Store, StoreError,
     report::{Outcome, standing},
 };
 
@@ -75,12 +75,7 @@ pub fn diff(store: &Store, first: &TaskId, second: &TaskId) -> Result<Diff, Stor
     let mut records = [store.checked(first)?, store.checked(second)?];
     records.sort_by_key(|record| !Outcome::of(record).passed());
     let [ours, theirs] = records.each_ref().map(|record| record.result.as_ref().map(moments).unwrap_or_default());
-    let screen = |side: usize, moment: &Moment<'_>| {
-        let evidence = &records[side].result.as_ref()?.evidence;
-        let found = evidence.iter().find(|own| Some(own.id.as_str()) == moment.observation)?;
-        judging::parse_screen(&store.blob(&found.sha256).ok()?)
-    };
-
+    let screen = |side: usize, moment: &Moment<'_>| store.screen(records[side].result.as_ref()?, moment.observation?);
     let (mut parted, mut screens, mut told) = (None, Vec::new(), HashSet::new());
     for at in 0..ours.len().max(theirs.len()) {
         let (our, their) = (ours.get(at), theirs.get(at));

@@ -5,6 +5,7 @@ pub mod bundle;
 pub mod diff;
 mod error;
 mod files;
+pub mod flaky;
 mod judging;
 pub mod report;
 mod settings;

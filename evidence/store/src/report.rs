@@ -1,104 +1,29 @@
 //! Finished tasks, for people and for CI. Each format takes a suite, of which one task is the smallest, and all of
-//! them read the verdict, its reason and its place from here, so they cannot disagree.
+//! them read the verdict, its reason and its place from a [`Line`], so they cannot disagree.
 //!
 //! Give them records from [`Store::checked`](crate::Store::checked).
 
 mod album;
 mod attempts;
+mod cause;
 mod html;
 mod junit;
+mod line;
 mod markdown;
 pub mod view;
 
-use serde::{Deserialize, Serialize};
 use tapproof_plan::StepPath;
 use tapproof_protocol::task::{AssertionResult, StepResult, TaskRecord};
 use tapproof_screen::doubt::Doubt;
-use tapproof_types::status::Status;
 
 pub use self::{
     attempts::EarlierInputs,
-    html::{MEDIA, VIEWER_CSS, VIEWER_JS, content_policy, html},
+    cause::{Blame, Cause, shared_causes},
+    html::{MEDIA, VIEWER_CSS, VIEWER_JS, content_policy, html, html_without_tasks, merged_html},
     junit::junit,
+    line::{Entry, Line, Outcome, tally},
     markdown::{markdown, text as markdown_text},
 };
-
-/// One plan on one device, within a suite.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
-    /// Its last attempt, which gives its verdict.
-    pub record: TaskRecord,
-    /// The attempts before that, first to last.
-    pub earlier: Vec<TaskRecord>,
-}
-
-/// What a reader is told first. The order is that of a report: what needs attention comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Failed,
-    TimedOut,
-    Inconclusive,
-    Blocked,
-    Cancelled,
-    /// Completed, but nothing proves the outcome.
-    Unverified,
-    Unfinished,
-    /// Verified, after an attempt that was not, or after a step failed and was retried.
-    Flaky,
-    Verified,
-}
-
-impl From<TaskRecord> for Entry {
-    fn from(record: TaskRecord) -> Self {
-        Self { record, earlier: Vec::new() }
-    }
-}
-
-impl Entry {
-    pub fn outcome(&self) -> Outcome {
-        match Outcome::of(&self.record) {
-            Outcome::Verified if self.earlier.iter().any(|attempt| !Outcome::of(attempt).passed()) => Outcome::Flaky,
-            outcome => outcome,
-        }
-    }
-}
-
-impl Outcome {
-    pub fn of(record: &TaskRecord) -> Self {
-        match record.status {
-            Status::Completed => match record.result.as_ref().filter(|result| result.verified) {
-                Some(result) if result.retried => Self::Flaky,
-                Some(_) => Self::Verified,
-                None => Self::Unverified,
-            },
-            Status::Failed => Self::Failed,
-            Status::TimedOut => Self::TimedOut,
-            Status::Inconclusive => Self::Inconclusive,
-            Status::Blocked => Self::Blocked,
-            Status::Cancelled => Self::Cancelled,
-            Status::Queued | Status::AwaitingApproval | Status::Running | Status::Verifying => Self::Unfinished,
-        }
-    }
-
-    pub fn passed(self) -> bool {
-        matches!(self, Self::Verified | Self::Flaky)
-    }
-
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Failed => "Failed",
-            Self::TimedOut => "Timed out",
-            Self::Inconclusive => "Inconclusive",
-            Self::Blocked => "Blocked",
-            Self::Cancelled => "Cancelled",
-            Self::Unverified => "Not verified",
-            Self::Unfinished => "Unfinished",
-            Self::Flaky => "Flaky",
-            Self::Verified => "Verified",
-        }
-    }
-}
 
 /// The verdict's reason, or what an unfinished task is doing.
 fn summary(record: &TaskRecord) -> &str {
@@ -167,15 +92,8 @@ fn devices(record: &TaskRecord) -> String {
 }
 
 /// From the first task's start to the last one's end, since tasks run side by side.
-fn wall_ms(entries: &[Entry]) -> u64 {
-    let attempts = entries.iter().flat_map(|entry| entry.earlier.iter().chain([&entry.record]));
-    let results = attempts.filter_map(|record| record.result.as_ref());
-    let (start, end) = (results.clone().map(|own| own.started_at).min(), results.map(|own| own.finished_at).max());
+pub fn wall_ms<'l>(lines: impl Iterator<Item = &'l Line> + Clone) -> u64 {
+    let spans = lines.filter_map(|line| line.span);
+    let (start, end) = (spans.clone().map(|(start, _)| start).min(), spans.map(|(_, end)| end).max());
     start.zip(end).map_or(0, |(start, end)| end.duration_since(start).as_millis().max(0) as u64)
-}
-
-fn attention_first(entries: &[Entry]) -> Vec<&Entry> {
-    let mut sorted: Vec<_> = entries.iter().collect();
-    sorted.sort_by_key(|entry| entry.outcome());
-    sorted
 }

@@ -24,6 +24,7 @@ use std::{
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use tapproof_protocol::task::{TaskRecord, TaskResult};
+use tapproof_screen::Screen;
 use tapproof_types::ids::{Digest, LeaseId, TaskId};
 
 pub use self::{
@@ -142,6 +143,11 @@ impl Store {
     pub fn judge(&self, record: &TaskRecord, finished_at: Timestamp) -> Result<TaskResult, StoreError> {
         let events = self.events(&record.task_id)?;
         Ok(judging::judge(record, &events, |digest: &Digest| self.blob(digest).ok(), finished_at))
+    }
+
+    /// One of a task's screens, by its evidence id.
+    pub(crate) fn screen(&self, result: &TaskResult, id: &str) -> Option<Screen> {
+        judging::parse_screen(&self.blob(&result.evidence.iter().find(|own| own.id == id)?.sha256).ok()?)
     }
 
     /// The one task whose id is, or starts with, this text.

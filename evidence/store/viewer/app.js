@@ -14,7 +14,7 @@
  * address that is its own. Its `suite()` is asked for only to be drawn.
  */
 function mount(root, source) {
-  const filter = { text: '', outcome: null };
+  const filter = { text: '', outcome: null, cause: null };
   const memory = { tab: 'Details', isZoomed: false };
   let page;
   let turn = 0;
@@ -40,7 +40,7 @@ function mount(root, source) {
     const own = source.page?.(address);
     if (own) return own;
     const suite = source.page && address.has('task') ? { cards: [] } : await source.suite();
-    const isAlone = !source.page && suite.cards.length === 1;
+    const isAlone = !source.page && suite.cards.length === 1 && Boolean(suite.cards[0].task_id);
     const taskId = address.get('task') ?? (isAlone ? suite.cards[0].task_id : null);
     if (!taskId) return { title: `${suite.cards.filter(passed).length} of ${suite.cards.length} verified`, page: suitePage(source, suite, filter) };
     const attempts = suite.cards.map((card) => [...card.earlier, card]).find((own) => own.some((card) => card.task_id === taskId)) ?? [];

@@ -47,7 +47,7 @@ const date = (stamp) => new Date(stamp).toLocaleString(undefined, { dateStyle: '
 const TONES = {
   good: ['verified', 'executed', 'met', 'allowed', 'approved', 'ready', 'connected'],
   bad: ['failed', 'timed_out', 'not_met', 'denied'],
-  idle: ['skipped', 'not_checked', 'cancelled', 'unfinished', 'pending', 'queued', 'stopped'],
+  idle: ['skipped', 'not_checked', 'cancelled', 'not_run', 'unfinished', 'pending', 'queued', 'stopped'],
   live: ['running', 'verifying', 'busy'],
 };
 const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? 'warn';

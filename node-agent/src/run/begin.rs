@@ -9,7 +9,8 @@ use tapproof_protocol::{Segment, event::Fact};
 use tapproof_types::device::Platform;
 use tapproof_types::error::{Code, Error};
 
-use super::{Run, StepState, Unfit, unfilled};
+use super::{Run, StepState, unfilled};
+use tapproof_protocol::Unfit;
 
 impl Run<'_> {
     pub(super) async fn begin(&mut self) -> Result<(), Error> {

@@ -161,6 +161,11 @@ impl Plan {
         Digest::of(&serde_json::to_vec(self).expect("a plan has only string keys"))
     }
 
+    /// A digest that is the same for each run of this plan, on whichever device, until the plan or its build changes.
+    pub fn version(&self) -> Digest {
+        if self.device_id.is_none() { self.digest() } else { Self { device_id: None, ..self.clone() }.digest() }
+    }
+
     /// The devices that the plan needs, each under its name in the plan. A plain plan has one, with no name.
     pub fn device_requests(&self) -> Vec<(Option<&str>, DeviceRequest)> {
         if !self.devices.is_empty() {

@@ -95,6 +95,10 @@ impl Secrets {
         self.0.insert(name, value);
     }
 
+    pub fn add(&mut self, more: &Self) {
+        self.0.extend(more.0.clone());
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }

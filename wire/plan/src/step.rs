@@ -37,6 +37,9 @@ pub struct Step {
     /// Set on the steps that keep to Maestro's rules: its description of the command, or nothing for a part of one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// `plan.yaml:12`, if the plan was read for an audit. It is no part of the plan.
+    #[serde(skip)]
+    pub place: Option<Box<str>>,
 }
 
 /// What code takes from the place where it was written.
@@ -275,7 +278,16 @@ pub enum Action {
 
 impl From<Action> for Step {
     fn from(action: Action) -> Self {
-        Self { action, device: None, timeout_ms: None, risk: None, optional: false, scope: None, command: None }
+        Self {
+            action,
+            device: None,
+            timeout_ms: None,
+            risk: None,
+            optional: false,
+            scope: None,
+            command: None,
+            place: None,
+        }
     }
 }
 

@@ -8,6 +8,7 @@ pub mod event;
 pub mod planning;
 pub mod routing;
 pub mod task;
+mod unfit;
 
 use std::collections::BTreeSet;
 
@@ -20,6 +21,7 @@ use tapproof_types::{
     ids::{DeviceId, Digest, Epoch, LeaseId, TaskId},
 };
 
+pub use crate::unfit::Unfit;
 use crate::{
     conformance::Check,
     event::Fact,

@@ -10,13 +10,13 @@ use tapproof_plan::{
     secret::Secrets,
     traffic::Exchange,
 };
-use tapproof_screen::{doubt::Doubt, selector::Selector};
+use tapproof_screen::{FailedRequest, doubt::Doubt, selector::Selector};
 use tapproof_types::{
     defaults::is_default,
     device::{DeviceInfo, Platform},
     error::{Code, Error},
     geometry::Point,
-    ids::{DeviceId, Digest, Epoch, LeaseId, TaskId},
+    ids::{DeviceId, Digest, Epoch, LeaseId, SuiteId, TaskId},
     status::Status,
     words,
 };
@@ -43,6 +43,8 @@ pub struct TaskRecord {
     /// The plan's file as the caller named it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite_id: Option<SuiteId>,
     /// Who submitted it: `cli`, or an MCP client's name.
     #[serde(default)]
     pub caller: String,
@@ -140,6 +142,12 @@ pub struct TaskResult {
     /// The requests that its steps and criteria named, in the order in which they ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exchanges: Vec<Exchange>,
+    /// The requests of its actions that were refused or broke down, where the driver sees them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_requests: Vec<FailedRequest>,
+    /// Those that were still unanswered when it failed, or at its end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unanswered_requests: Vec<String>,
     /// The builds that were installed, or found to be already.
     #[serde(default, skip_serializing_if = "is_default")]
     pub builds: Vec<Build>,
@@ -321,6 +329,7 @@ impl TaskRecord {
             updated_at: now,
             started_at: None,
             source: None,
+            suite_id: None,
             caller: String::new(),
             idempotency_key: None,
             waiting_for: None,

@@ -268,9 +268,15 @@ impl Miss {
                 not_ready(&format!("covered by {cover}"), hint)
             }
             Self::Disabled(_) => not_ready("disabled", "if it waits on a field, fill that field in an earlier step"),
-            Self::Moving(_) => not_ready("still moving", "raise `timeout_ms`, or give a point as the target"),
+            Self::Moving(_) => not_ready("still moving", "raise `timeout_ms`, or give a point as the target")
+                .details(serde_json::json!({ MOVING: true })),
         }
     }
+}
+
+/// Whether this is the error of a target that would not keep still.
+pub fn was_moving(error: &Error) -> bool {
+    error.details.as_ref().is_some_and(|details| details[MOVING] == true)
 }
 
 /// The error for a screen that shows nothing or could not be read.
@@ -285,3 +291,5 @@ pub fn unread(screen: &Screen) -> Error {
         Read::Timeout => Error::new(Code::EvidenceUnavailable, format!("reading the screen timed out{note}")),
     }
 }
+
+const MOVING: &str = "moving";

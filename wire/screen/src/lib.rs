@@ -32,7 +32,7 @@ use tapproof_types::{
 pub use self::{
     download::Download,
     tree::{Tree, short_id},
-    work::{ErrorSource, FailedWrite, Request, ScriptError, Work, WorkKind, WriteFailure, is_write},
+    work::{ErrorSource, FailedRequest, Request, RequestFailure, ScriptError, Work, WorkKind, is_write},
 };
 use crate::doubt::{Doubt, DoubtKind};
 
@@ -100,7 +100,10 @@ pub struct Screen {
     pub pending: Vec<Work>,
     /// Writes that failed since the previous read. Where the driver can, this read is from before the app was told.
     #[serde(skip_serializing_if = "is_default")]
-    pub failed_writes: Vec<FailedWrite>,
+    pub failed_writes: Vec<FailedRequest>,
+    /// Reads that failed since then, other than of pictures and fonts. They bear on no verdict, and may explain one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_reads: Vec<FailedRequest>,
     /// Errors that scripts threw since the previous read.
     #[serde(skip_serializing_if = "is_default")]
     pub errors: Vec<ScriptError>,
@@ -345,6 +348,7 @@ impl Screen {
         self.toasts.splice(..0, earlier.toasts.clone());
         self.crashes.splice(..0, earlier.crashes.clone());
         self.failed_writes.splice(..0, earlier.failed_writes.clone());
+        self.failed_reads.splice(..0, earlier.failed_reads.clone());
         self.errors.splice(..0, earlier.errors.clone());
         self.downloads.splice(..0, earlier.downloads.clone());
     }
@@ -356,8 +360,8 @@ impl Screen {
 
     /// Whether it reports something that no later read will.
     pub fn has_news(&self) -> bool {
-        let Self { toasts, crashes, failed_writes, errors, downloads, .. } = self;
-        toasts.len() + crashes.len() + failed_writes.len() + errors.len() + downloads.len() > 0
+        let Self { toasts, crashes, failed_writes, failed_reads, errors, downloads, .. } = self;
+        toasts.len() + crashes.len() + failed_writes.len() + failed_reads.len() + errors.len() + downloads.len() > 0
     }
 
     /// Says that part of the tree is missing. `why` names the limit: "it has over 20000 elements".

@@ -45,11 +45,11 @@ pub struct Request {
     pub query: String,
 }
 
-/// A request other than GET, HEAD or OPTIONS that an input caused, and that did not succeed.
+/// A request that an action caused, and that did not succeed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FailedWrite {
+pub struct FailedRequest {
     pub request: Request,
-    pub failure: WriteFailure,
+    pub failure: RequestFailure,
     /// It went to the site of the page that was in front.
     pub own_site: bool,
     /// The page that sent it had moved on by then, so no later screen can be its answer to this.
@@ -59,7 +59,7 @@ pub struct FailedWrite {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum WriteFailure {
+pub enum RequestFailure {
     /// 400 or more.
     Status(u16),
     /// The platform's name for what went wrong.
@@ -118,13 +118,13 @@ pub(super) fn stored_work<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
 }
 
 /// `POST https://shop.test/cart was answered 500`
-impl fmt::Display for FailedWrite {
+impl fmt::Display for FailedRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} ", self.request.method, self.request.url)?;
         match &self.failure {
-            WriteFailure::Status(status) => write!(f, "was answered {status}"),
-            WriteFailure::Network(why) => write!(f, "failed ({why})"),
-            WriteFailure::Aborted => f.write_str("was cut off before it was answered"),
+            RequestFailure::Status(status) => write!(f, "was answered {status}"),
+            RequestFailure::Network(why) => write!(f, "failed ({why})"),
+            RequestFailure::Aborted => f.write_str("was cut off before it was answered"),
         }
     }
 }

@@ -55,6 +55,10 @@ text_id!(
     TaskId, "a task id (up to 64 letters, digits and dashes)", is_token
 );
 text_id!(
+    /// Plans that were submitted together. Its caller makes it, from the time.
+    SuiteId, "a suite id (up to 64 letters, digits and dashes)", is_token
+);
+text_id!(
     /// A hold on one device. The controller makes it, as a UUID.
     LeaseId, "a lease id (up to 64 letters, digits and dashes)", is_token
 );

@@ -76,7 +76,7 @@ impl Names<'_> {
             }
             self.rename_app(&mut crash.app_id);
         }
-        (screen.failed_writes, screen.errors) = Default::default();
+        (screen.failed_writes, screen.failed_reads, screen.errors) = Default::default();
         screen.pending.iter_mut().for_each(|work| work.request = None);
         let pending = screen.pending.iter_mut().map(|work| &mut work.name);
         let short_lived = screen.toasts.iter_mut().chain(pending).chain(&mut screen.obscured);

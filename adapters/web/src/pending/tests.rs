@@ -65,7 +65,7 @@ impl Story {
         self.0.going(self.1).into_iter().map(spell).collect()
     }
 
-    fn failures(&mut self) -> Vec<WriteFailure> {
+    fn failures(&mut self) -> Vec<RequestFailure> {
         self.0.take_failed_writes().into_iter().map(|write| write.failure).collect()
     }
 }
@@ -117,7 +117,7 @@ fn retries_are_not_polling_until_they_go_on_for_ever() {
     story.tap();
     let mut is_awaited = || {
         let pending = story.wait(100).ask("save", 1).pending();
-        story.0.fail("save", WriteFailure::Status(503), false);
+        story.0.fail("save", RequestFailure::Status(503), false);
         story.answer("save");
         !pending.is_empty()
     };
@@ -170,22 +170,22 @@ fn only_an_inputs_write_is_reported_as_failed_and_only_once() {
     story.act(Cause::Launch).send("POST", "hello", 1, Caller::Unknown).0.answered("hello", 500, false, Instant::now());
     story.tap().ask("list", 2).send("POST", "save", 3, Caller::Unknown).0.fail(
         "save",
-        WriteFailure::Status(409),
+        RequestFailure::Status(409),
         false,
     );
     ["list", "save"].into_iter().for_each(|name| story.0.answered(name, 409, false, story.1));
-    assert_eq!(story.failures(), [WriteFailure::Status(409)]);
+    assert_eq!(story.failures(), [RequestFailure::Status(409)]);
     assert_eq!(story.failures(), []);
 }
 
 #[test]
 fn a_write_that_is_cut_off_has_failed_unless_it_is_sent_anew() {
     let mut story = Story::new();
-    story.tap().send("POST", "draft", 1, Caller::Unknown).0.fail("draft", WriteFailure::Aborted, false);
+    story.tap().send("POST", "draft", 1, Caller::Unknown).0.fail("draft", RequestFailure::Aborted, false);
     assert!(story.send("POST", "save", 1, Caller::Unknown).0.is_writing("other"));
     assert_eq!(story.failures(), []);
     story.0.abandon("tab", None);
-    assert_eq!(story.failures(), [WriteFailure::Aborted]);
+    assert_eq!(story.failures(), [RequestFailure::Aborted]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tapproof_screen::{ErrorSource, Screen, ScriptError, WriteFailure, is_write, text::shorten};
+use tapproof_screen::{ErrorSource, RequestFailure, Screen, ScriptError, is_write, text::shorten};
 
 use super::{
     State,
@@ -21,7 +21,7 @@ use crate::cdp::{Cdp, text};
 
 #[derive(Default)]
 pub(crate) struct Faults {
-    refusals: Vec<(Held, WriteFailure)>,
+    refusals: Vec<(Held, RequestFailure)>,
     documents: Vec<Held>,
     /// Each with the browser's id for it, until a read takes them.
     errors: Vec<(Value, ScriptError)>,
@@ -47,8 +47,8 @@ impl State {
     pub(super) fn paused(&mut self, cdp: &Cdp, session: &str, params: &Value, now: Instant) {
         let (pause, request) = (json!({"requestId": params["requestId"]}), text(&params["networkId"]));
         let failure = match (params["responseStatusCode"].as_u64(), params["responseErrorReason"].as_str()) {
-            (Some(status @ 400..500), _) => Some(WriteFailure::Status(status as u16)),
-            (_, Some(reason)) if reason != "Aborted" => Some(WriteFailure::Network(reason.to_owned())),
+            (Some(status @ 400..500), _) => Some(RequestFailure::Status(status as u16)),
+            (_, Some(reason)) if reason != "Aborted" => Some(RequestFailure::Network(reason.to_owned())),
             _ => None,
         };
         let matters = is_write(text(&params["request"]["method"])) && self.pending.may_be_blamed(request);
@@ -128,6 +128,7 @@ impl State {
         }
         screen.crashes = std::mem::take(&mut self.crashes);
         screen.failed_writes = self.pending.take_failed_writes();
+        screen.failed_reads = self.pending.take_failed_reads();
         screen.errors = self.faults.errors.drain(..).map(|(_, error)| error).collect();
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 use tapproof_driver::origins::DENIAL_HEADER;
-use tapproof_screen::{Request, WriteFailure, is_write, text::shorten};
+use tapproof_screen::{Request, RequestFailure, is_write, text::shorten};
 use url::{Host, Position, Url};
 
 use super::State;
@@ -72,8 +72,8 @@ impl State {
                 {
                     self.load_error = Some(text(&params["errorText"]).to_owned());
                 }
-                let why = WriteFailure::Network(text(&params["errorText"]).to_owned());
-                let failure = if params["canceled"] == true { WriteFailure::Aborted } else { why };
+                let why = RequestFailure::Network(text(&params["errorText"]).to_owned());
+                let failure = if params["canceled"] == true { RequestFailure::Aborted } else { why };
                 self.pending.fail(request, failure, self.is_leaving(request));
                 if self.keepalive.iter().any(|own| own == request) {
                     self.faults.beacon_failed = Some(now);

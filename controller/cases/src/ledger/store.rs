@@ -1,6 +1,6 @@
 //! Runs on disk: `runs/ID/` in the home has the ledger, the bodies of changed responses, and the bundle in `report/`.
 //!
-//! Whoever writes a run holds the lock on its folder. So a run that is not over, and whose lock is free, was killed.
+//! Whoever writes a run holds the lock on its folder. A run that is not over, and has no unfinished suite, was given up.
 
 mod gc;
 
@@ -14,6 +14,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tapproof_client::suite::running_journal;
 use tapproof_config::Home;
 use tapproof_os::{
     files::{Durability, create_private_folder, replace_file},
@@ -31,6 +32,7 @@ use crate::{bad_input, bundle, cannot};
 #[derive(Clone)]
 pub struct Runs {
     root: PathBuf,
+    suites: PathBuf,
 }
 
 /// One run's folder, which nobody else writes while this lasts.
@@ -47,7 +49,7 @@ struct Stored<T> {
 
 impl Runs {
     pub fn of(home: &Home) -> Self {
-        Self { root: home.path().join("runs") }
+        Self { root: home.path().join("runs"), suites: home.suites() }
     }
 
     /// A line about each of the newest runs that can be read.
@@ -76,10 +78,9 @@ impl Runs {
     }
 
     fn open(&self, id: &str) -> Result<Ledger, Error> {
-        let path = self.root.join(id);
-        // The lock is tried first: a run that ends in between must not be taken for one that died.
-        let is_abandoned = File::open(&path).is_ok_and(|folder| folder.try_lock_shared().is_ok());
-        load(&path, is_abandoned)
+        // The suite is looked for first: a run that ends in between must not be taken for one that was given up.
+        let is_abandoned = !running_journal(&self.suites, id).exists();
+        load(&self.root.join(id), is_abandoned)
     }
 
     /// Applies all of the reviews or none, and writes the bundle again. `through` names the front end.
@@ -124,6 +125,11 @@ impl Runs {
             written.map_err(|error| bad_input(cannot("write", &copy, &error).message))?;
         }
         Ok(())
+    }
+
+    /// Whether a run has been written whole.
+    pub(crate) fn has_ended(&self, id: &str) -> bool {
+        load(&self.root.join(id), false).is_ok_and(|ledger| ledger.is_over())
     }
 
     pub(crate) fn create(&self, ledger: &Ledger) -> Result<Folder, Error> {

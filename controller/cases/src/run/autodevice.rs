@@ -76,21 +76,19 @@ pub(super) struct Reader<'a> {
     pub(super) names: [&'a str; 2],
     /// The same for every lane of the run.
     pub(super) known: &'a [String],
-    pub(super) screen: LaneScreen,
-}
-
-/// What the pixels in a step are read against.
-#[derive(Clone, Copy)]
-pub(super) enum LaneScreen {
-    /// The lane has no device yet, so its steps are only checked. They are read again before any of them runs.
-    NotLeased,
-    Leased(Size),
+    /// What pixels are read against. A lane that has no device yet has none, and its pixels are only checked.
+    pub(super) screen: Option<Size>,
 }
 
 type Keys = Map<String, Value>;
 type Read<T> = Result<T, String>;
 
 impl Reader<'_> {
+    /// Whether an item, which can be read, needs the size of the screen.
+    pub(super) fn is_in_pixels(&self, item: &Value) -> bool {
+        Reader { screen: Some(Size { width: 0, height: 0 }), ..*self }.steps(item).is_err()
+    }
+
     /// The plan steps for one item of a path: none if it is another lane's.
     pub(super) fn steps(&self, item: &Value) -> Read<Vec<Value>> {
         let Some(keys) = item.as_object().filter(|keys| is_theirs(keys)) else { return Ok(vec![item.clone()]) };
@@ -201,7 +199,7 @@ impl Reader<'_> {
     }
 
     fn of_pixels(&self, x: f64, y: f64) -> Read<[f64; 2]> {
-        let LaneScreen::Leased(Size { width, height }) = self.screen else { return Ok(ANY_POINT) };
+        let Some(Size { width, height }) = self.screen else { return Ok(ANY_POINT) };
         if width <= 0 || height <= 0 {
             return Err(format!("({x}, {y}) is in pixels, and the screen's size is unknown; use the `*_percent` keys"));
         }
@@ -210,6 +208,15 @@ impl Reader<'_> {
         }
         Ok([x * 1000.0 / f64::from(width), y * 1000.0 / f64::from(height)])
     }
+}
+
+/// The tap or swipe of an item that is in pixels, and how many of the item's steps follow it.
+pub(super) fn gesture(item: &Value, screen: Size) -> Read<(Value, usize)> {
+    let mut keys = item.as_object().cloned().unwrap_or_default();
+    keys.retain(|key, _| key != "lane_id" && key != "target");
+    let steps = Reader { names: [""; 2], known: &[], screen: Some(screen) }.steps(&keys.into())?;
+    let found = steps.into_iter().rev().zip(0..).find(|(step, _)| step.get("tap").or(step.get("swipe")).is_some());
+    found.ok_or_else(|| "it neither taps nor swipes".to_owned())
 }
 
 /// A page assertion as a criterion. Its text may be part of an element's, as autodevice has it.

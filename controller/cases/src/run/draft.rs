@@ -2,68 +2,144 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tapproof_client::Client;
-use tapproof_loader::{Options, files::LocalFiles};
-use tapproof_plan::DeviceRequest;
-use tapproof_types::error::{Code, Error};
+use tapproof_client::{Client, api::Session};
+use tapproof_loader::Options;
+use tapproof_plan::{DeviceRequest, Plan, secret::Secrets, traffic::redact::bounded};
+use tapproof_types::{
+    error::{Code, Error},
+    ids::SuiteId,
+};
 
 use super::{
-    Caller, LaneSettings,
-    autodevice::LaneScreen,
+    Caller,
     lane_plan::{LanePlan, Sources, load_plan},
     order::{LaneOrder, Order},
     preflight::{Preflight, preflight},
+    private,
 };
 use crate::{
     bad_input,
-    case::{Case, Extraction},
+    case::{Case, Extraction, Source},
+    ledger::{Entry, Lane, Ledger},
+    redact::redacted,
     workspace::{Knowledge, Workspace},
 };
 
+/// It is stored with its suite, and the daemon reads no other file.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Draft {
-    pub(super) order: Order,
+    pub(super) workspace: String,
+    created_at: Timestamp,
+    pub(super) warnings: Vec<String>,
     /// There is at least one.
     pub(super) cases: Vec<Case>,
+    /// Only its aliases.
     pub(super) knowledge: Knowledge,
-    pub(super) settings: LaneSettings,
+    /// Only their names and devices.
+    pub(super) lanes: Vec<LaneOrder>,
     /// For each lane, before it has a device.
     pub(super) lane_plans: Vec<LanePlan>,
+    pub(super) preflight_ms: Option<u64>,
+    pub(super) compares: bool,
+    may_wait: bool,
+    hold_ms: u64,
 }
 
 impl Draft {
-    /// `order` has its [lanes found](Order::find_lanes).
-    pub(super) fn new(order: Order, cases: Vec<Case>, workspace: &Workspace, caller: &Caller) -> Result<Self, Error> {
+    /// `order` has its [lanes found](Order::find_lanes). This also gives the secrets of the run's plans.
+    pub(super) fn new(
+        order: Order,
+        cases: Vec<Case>,
+        workspace: &Workspace,
+        caller: &Caller,
+    ) -> Result<(Self, Secrets), Error> {
         let (cases, knowledge) = (order.selection().choose(cases)?, workspace.knowledge()?);
-        let mut draft = Self { order, cases, knowledge, settings: caller.settings, lane_plans: Vec::new() };
-        let lane_plans =
-            draft.order.lanes.iter().map(|lane| draft.lane_plan(lane, LaneScreen::NotLeased, &caller.files));
-        draft.lane_plans = lane_plans.collect::<Result<_, _>>()?;
-        for lane_plan in &draft.lane_plans {
-            for case in &draft.cases {
-                (caller.secrets)(&lane_plan.case(case, case.intercept(&case.request)))?;
-            }
+        let from = Sources { order: &order, knowledge: &knowledge, files: &caller.files, settings: &caller.settings };
+        let read = |lane: &LaneOrder| LanePlan::read(lane, &from).map_err(|error| lane.blamed(error));
+        let lane_plans = order.lanes.iter().map(read).collect::<Result<_, _>>()?;
+        let bare = |lane: &LaneOrder| LaneOrder {
+            id: lane.id.clone(),
+            labels: lane.labels.clone(),
+            ..LaneOrder::on(lane.platform, lane.device_id.clone())
+        };
+        let draft = Self {
+            workspace: workspace.name().to_owned(),
+            created_at: Timestamp::now(),
+            warnings: Vec::new(),
+            cases,
+            knowledge: Knowledge { paths: Vec::new(), ..knowledge },
+            lanes: order.lanes.iter().map(bare).collect(),
+            lane_plans,
+            preflight_ms: order.budgets.preflight,
+            compares: order.compares.unwrap_or(true),
+            may_wait: !caller.terms.no_wait,
+            hold_ms: caller.settings.hold.as_millis().try_into().unwrap_or(u64::MAX),
+        };
+        let mut secrets = Secrets::default();
+        draft.plans().try_for_each(|plan| (caller.secrets)(&plan).map(|own| secrets.add(&own)))?;
+        Ok((draft, secrets))
+    }
+
+    /// Each case on each lane, with its request as it is written.
+    pub(super) fn plans(&self) -> impl Iterator<Item = Plan> {
+        let lane_plans = self.lane_plans.iter();
+        lane_plans.flat_map(|own| self.cases.iter().map(|case| own.case(case, case.intercept(&case.request))))
+    }
+
+    pub(super) fn session(&self, suite_id: &SuiteId) -> Session {
+        Session { name: suite_id.to_string(), hold_ms: self.hold_ms }
+    }
+
+    /// The ledger before anything has run.
+    pub(super) fn ledger(&self, suite_id: &SuiteId) -> Ledger {
+        let lane = |(lane, lane_plan): (&LaneOrder, &LanePlan)| {
+            let (target, app_id) = (lane_plan.shell.platform?, redacted(lane_plan.shell.app_id.as_ref()?.as_str()));
+            Some(Lane { lane_id: lane.id.clone(), target, device: None, app_id, baseline: None, halted: None })
+        };
+        Ledger {
+            session_id: suite_id.to_string(),
+            workspace: self.workspace.clone(),
+            created_at: self.created_at,
+            lanes: self.lanes.iter().zip(&self.lane_plans).filter_map(lane).collect(),
+            cases: self.cases.iter().map(entry).collect(),
+            warnings: self.warnings.clone(),
+            ..Ledger::default()
         }
-        Ok(draft)
     }
 
-    pub(super) fn lane_plan(
-        &self,
-        lane: &LaneOrder,
-        screen: LaneScreen,
-        files: &LocalFiles,
-    ) -> Result<LanePlan, Error> {
-        let from = Sources { order: &self.order, knowledge: &self.knowledge, files, settings: &self.settings };
-        LanePlan::read(lane, screen, &from)
-            .map_err(|error| Error { message: format!("lane {}: {error}", lane.id), ..error })
-    }
-
-    pub(super) async fn preflight(&self, client: &Client, may_wait: bool) -> Vec<Preflight> {
+    pub(super) async fn preflight(&self, client: &Client) -> Vec<Preflight> {
         let steps = |lane_plan: &LanePlan| {
             lane_plan.navigation.iter().chain(&lane_plan.trigger).flat_map(|step| step.action.needs()).collect()
         };
         let needs: Vec<BTreeSet<String>> = self.lane_plans.iter().map(steps).collect();
-        preflight(client, &self.order.lanes, &needs, may_wait).await
+        preflight(client, &self.lanes, &needs, self.may_wait).await
+    }
+}
+
+/// A case without the credentials and personal data that its author may have written into it.
+fn entry(case: &Case) -> Entry {
+    let mut effects = case.effects.clone();
+    for change in effects.changes.iter_mut().filter(|change| change.action.writes_value()) {
+        change.value = change.value.take().map(|value| bounded(private::shown(&change.path, &value), LONGEST_VALUE));
+    }
+    effects.body = effects.body.as_deref().map(redacted);
+    Entry {
+        rule_id: case.id.clone(),
+        name: redacted(&case.name),
+        feature: redacted(&case.feature),
+        request: case.request.redacted(),
+        change: effects.to_string(),
+        mutations: effects
+            .changes
+            .iter()
+            .map(|own| json!({"field": own.path, "action": own.action, "value": own.value}))
+            .collect(),
+        expected: redacted(&case.expected),
+        criteria: case.criteria.iter().map(|criterion| redacted(&criterion.to_string())).collect(),
+        source: Source { quote: String::new(), ..case.source.clone() },
     }
 }
 
@@ -96,7 +172,7 @@ impl Order {
     /// Whether each lane could have a device behind the proxy. It changes nothing.
     pub async fn preflight(mut self, client: &Client, caller: &Caller) -> Result<Value, Error> {
         self.find_lanes(client, caller).await?;
-        let lanes = preflight(client, &self.lanes, &[], !caller.no_wait).await;
+        let lanes = preflight(client, &self.lanes, &[], !caller.terms.no_wait).await;
         let blockers: Vec<&Error> = lanes.iter().filter_map(|lane| lane.blocker.as_ref()).collect();
         Ok(json!({"ok": blockers.is_empty(), "lanes": lanes, "blockers": blockers}))
     }
@@ -111,15 +187,15 @@ impl Order {
     ) -> Result<Rehearsal, Error> {
         self.find_lanes(client, caller).await?;
         let (lanes, stored) = (self.lanes.clone(), workspace.cases()?);
-        let warnings = file.iter().flat_map(super::skipped).collect();
+        let warnings = file.iter().flat_map(Extraction::warning).collect();
         let cases = match &file {
             Some(file) => workspace.preview(file),
             None => Ok(stored),
         };
         let chosen = cases.clone().and_then(|cases| self.selection().choose(cases)).unwrap_or_default();
         let (refusal, preflight) = match cases.and_then(|cases| Draft::new(self, cases, workspace, caller)) {
-            Ok(draft) => (None, draft.preflight(client, !caller.no_wait).await),
-            Err(error) => (Some(error), preflight(client, &lanes, &[], !caller.no_wait).await),
+            Ok((draft, _)) => (None, draft.preflight(client).await),
+            Err(error) => (Some(error), preflight(client, &lanes, &[], !caller.terms.no_wait).await),
         };
         let busy = workspace.holder().map(|holder| {
             let message = format!("the workspace {} is in use by {holder}", workspace.name());
@@ -152,3 +228,5 @@ pub struct CaseAnalysis {
     pub pending_capture: usize,
     pub for_review: usize,
 }
+
+const LONGEST_VALUE: usize = 2048;

@@ -28,17 +28,18 @@ use crate::{
 impl Run {
     /// Whatever stops a lane is put on record, and the others go on.
     pub(super) async fn drive(&self, place: usize, lane_plan: &LanePlan) {
-        let id = &self.draft.order.lanes[place].id;
+        let id = &self.draft.lanes[place].id;
         if let Err(error) = self.take_cases(place, id, lane_plan).await {
             let error = Error { message: redacted(&error.message), details: None, ..error };
-            self.say(&format!("{id}: stopped: {error}"));
+            self.suite.say(format!("{id}: stopped: {error}")).await;
             self.write(|ledger| {
                 ledger.note("lane_halted", Some(id), error.code.as_str(), None);
                 ledger.lanes[place].halted = Some(error);
             });
         }
         // A hold that is not released runs out by itself.
-        let _ = self.client.release(Some(&self.id), lane_plan.shell.device_id.as_deref()).await;
+        let _ =
+            self.suite.client.release(Some(self.suite.suite_id.as_str()), lane_plan.shell.device_id.as_deref()).await;
     }
 
     async fn take_cases(&self, place: usize, id: &str, lane_plan: &LanePlan) -> Result<(), Error> {
@@ -52,7 +53,7 @@ impl Run {
         let evidence = self.keep(&baseline, &format!("{BASELINE}-{id}")).await?;
         self.write(|ledger| ledger.lanes[place].baseline = Some(evidence));
         check_baseline(&baseline, lane_plan)?;
-        self.say(&format!("{id}: reached the page, with nothing changed"));
+        self.suite.say(format!("{id}: reached the page, with nothing changed")).await;
 
         let mut is_remembered = false;
         for (number, case) in cases.iter().enumerate() {
@@ -63,7 +64,7 @@ impl Run {
             if record.gate.page_anchor && record.gate.change_applied && !std::mem::replace(&mut is_remembered, true) {
                 self.remember(lane_plan);
             }
-            self.say(&format!("{}: {}: {}", record.id, record.status, case.name));
+            self.suite.say(format!("{}: {}: {}", record.id, record.status, case.name)).await;
             self.write(|ledger| ledger.records.push(record));
             trouble.map_or(Ok(()), Err)?;
         }
@@ -108,12 +109,13 @@ impl Run {
             Fact::Intent(intent) => intent.purpose != Purpose::Step,
             _ => true,
         };
-        let last = self.client.events(&result.task_id).await?.into_iter().rev().take_while(is_late).find_map(|event| {
-            match event.fact {
-                Fact::Evidence { kind: EvidenceKind::Screenshot, blob, .. } => Some(blob.digest),
-                _ => None,
-            }
-        });
+        let last =
+            self.suite.client.events(&result.task_id).await?.into_iter().rev().take_while(is_late).find_map(|event| {
+                match event.fact {
+                    Fact::Evidence { kind: EvidenceKind::Screenshot, blob, .. } => Some(blob.digest),
+                    _ => None,
+                }
+            });
         if let Some(sha256) = last
             && let Some(content) = self.fetch(result, &sha256).await
         {
@@ -132,11 +134,18 @@ impl Run {
         // The node keeps the query values that the case spells out, since its judge must find them.
         let exchanges =
             result.exchanges.iter().map(|own| Exchange { url: redacted(&own.url), ..own.clone() }).collect();
-        Ok(TaskEvidence { task_id: result.task_id.clone(), screenshot, exchanges, doubts, limitations })
+        Ok(TaskEvidence {
+            task_id: result.task_id.clone(),
+            span: Some((result.started_at, result.finished_at)),
+            screenshot,
+            exchanges,
+            doubts,
+            limitations,
+        })
     }
 
     async fn fetch(&self, result: &TaskResult, digest: &Digest) -> Option<Content> {
-        self.client.evidence(&result.task_id, digest.as_str()).await.ok()
+        self.suite.client.evidence(&result.task_id, digest.as_str()).await.ok()
     }
 
     /// The page and a request on it have both been proved by these paths.

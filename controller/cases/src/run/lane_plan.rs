@@ -3,18 +3,20 @@
 
 use std::mem::take;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tapproof_loader::{Options, PlanError, files::LocalFiles};
+use tapproof_loader::{NoFiles, Options, PlanError, files::LocalFiles};
 use tapproof_plan::{Action, Check, Criterion, Intercept, Launch, Plan, Step};
 use tapproof_screen::text::printable;
 use tapproof_types::{
     device::Platform,
     error::{Code, Error},
+    geometry::Size,
 };
 
 use super::{
     LaneSettings,
-    autodevice::{self, LaneScreen, Reader},
+    autodevice::{self, Reader},
     order::{Budgets, LaneOrder, Order},
 };
 use crate::{
@@ -23,6 +25,7 @@ use crate::{
     workspace::{Knowledge, Page, PathKind},
 };
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct LanePlan {
     /// The lane's device and app, and the plan's other keys. It has no steps and no criteria.
     pub(super) shell: Plan,
@@ -33,7 +36,32 @@ pub(super) struct LanePlan {
     pub(super) trigger: Vec<Step>,
     /// The name under which the two paths are remembered.
     pub(super) page: Option<Page>,
+    #[serde(with = "InMillis")]
     budgets: Budgets,
+    in_pixels: Vec<InPixels>,
+}
+
+/// [`Budgets`] as they are stored.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Budgets")]
+struct InMillis {
+    preflight: Option<u64>,
+    navigation: Option<u64>,
+    verify_page: Option<u64>,
+    target_api_probe: Option<u64>,
+    trigger: Option<u64>,
+    await_hit: Option<u64>,
+    rule: Option<u64>,
+}
+
+/// An item of a path whose tap or swipe is in pixels, and so has no true place until the lane has its device.
+#[derive(Clone, Serialize, Deserialize)]
+struct InPixels {
+    place: String,
+    item: Value,
+    is_of_trigger: bool,
+    /// How many of its path's steps come after the item's.
+    later: usize,
 }
 
 /// What a lane's plan is read from.
@@ -45,9 +73,9 @@ pub(super) struct Sources<'a> {
 }
 
 impl LanePlan {
-    pub(super) fn read(lane: &LaneOrder, screen: LaneScreen, from: &Sources<'_>) -> Result<Self, Error> {
+    pub(super) fn read(lane: &LaneOrder, from: &Sources<'_>) -> Result<Self, Error> {
         let Sources { order, knowledge, settings, .. } = from;
-        let Parts { mut shell, mut navigation, mut trigger, mut anchor } = load(lane, screen, from)?;
+        let Parts { mut shell, mut navigation, mut trigger, mut anchor, in_pixels } = load(lane, from)?;
         let launched = navigation.iter().find_map(|step| match &step.action {
             Action::LaunchApp(launch) => launch.app_id.clone(),
             _ => None,
@@ -77,7 +105,23 @@ impl LanePlan {
             return Err(bad_input("page_anchor_required: nothing says what the page shows")
                 .hint("give --page or --assert-text (`target_page` or `target_page_assertions`)"));
         }
-        Ok(Self { shell, navigation, anchor, trigger, page, budgets: order.budgets })
+        Ok(Self { shell, navigation, anchor, trigger, page, budgets: order.budgets, in_pixels })
+    }
+
+    pub(super) fn has_pixels(&self) -> bool {
+        !self.in_pixels.is_empty()
+    }
+
+    /// Puts the steps that are in pixels in their places on a screen of this size.
+    pub(super) fn fit_to(&mut self, screen: Size) -> Result<(), Error> {
+        for InPixels { place, item, is_of_trigger, later } in &self.in_pixels {
+            let (gesture, after) = autodevice::gesture(item, screen).map_err(|why| within(place, bad_input(why)))?;
+            let read = tapproof_loader::load_value(&json!({"steps": [gesture]}), &Options::default(), &NoFiles);
+            let path = if *is_of_trigger { &mut self.trigger } else { &mut self.navigation };
+            let own = path.iter_mut().nth_back(later + after).zip(read.map_err(cause)?.steps.pop());
+            own.into_iter().for_each(|(step, read)| step.action = read.action);
+        }
+        Ok(())
     }
 
     /// The steps up to the app's start, which is as far as preparing goes.
@@ -168,6 +212,7 @@ struct Parts {
     navigation: Vec<Step>,
     trigger: Vec<Step>,
     anchor: Vec<Criterion>,
+    in_pixels: Vec<InPixels>,
 }
 
 /// One item of a lane's navigation or trigger, as `--step` would give it.
@@ -175,10 +220,12 @@ struct PathItem {
     /// Such as `navigation_path[2]`.
     place: String,
     steps: Vec<String>,
+    /// The item as it was given, if it is this lane's and in pixels.
+    in_pixels: Option<Value>,
 }
 
 /// The parts are loaded as one plan, so that a trigger can use what the navigation captured.
-fn load(lane: &LaneOrder, screen: LaneScreen, Sources { order, files, .. }: &Sources<'_>) -> Result<Parts, Error> {
+fn load(lane: &LaneOrder, Sources { order, files, .. }: &Sources<'_>) -> Result<Parts, Error> {
     let base = Options {
         platform: lane.platform,
         device: lane.device_id.clone(),
@@ -192,7 +239,7 @@ fn load(lane: &LaneOrder, screen: LaneScreen, Sources { order, files, .. }: &Sou
     if !own.devices.is_empty() {
         return Err(bad_input("the plan is for several devices, and a lane has one"));
     }
-    let items = path_items(lane, screen, order)?;
+    let items = path_items(lane, order)?;
     let up_to = |end: usize| Options {
         steps: items[..end].iter().flat_map(|item| item.steps.clone()).collect(),
         ..base.clone()
@@ -220,21 +267,40 @@ fn load(lane: &LaneOrder, screen: LaneScreen, Sources { order, files, .. }: &Sou
         let message = "a lane's path is a plain list of steps, with no logic, `http`, `setup` or `teardown`";
         return Err(Error::new(Code::UnsupportedAction, message).hint("use `intercept` in a plan of its own"));
     }
-    let navigation_steps = load_plan(order, &up_to(lane.navigation.len()), files).map_err(blame)?.steps.len();
+    let steps_up_to = |end: usize| load_plan(order, &up_to(end), files).map(|plan| plan.steps.len()).map_err(blame);
+    let navigation_steps = steps_up_to(lane.navigation.len())?;
+    let mut in_pixels = Vec::new();
+    for (at, PathItem { place, in_pixels: item, .. }) in items.iter().enumerate() {
+        let (Some(item), is_of_trigger) = (item.clone(), at >= lane.navigation.len()) else { continue };
+        let end = if is_of_trigger { shell.steps.len() } else { navigation_steps };
+        in_pixels.push(InPixels {
+            place: place.clone(),
+            item,
+            is_of_trigger,
+            later: end.saturating_sub(steps_up_to(at + 1)?),
+        });
+    }
     let trigger = shell.steps.split_off(navigation_steps.min(shell.steps.len()));
-    Ok(Parts { navigation: take(&mut shell.steps), trigger, anchor: take(&mut shell.success_criteria), shell })
+    Ok(Parts {
+        navigation: take(&mut shell.steps),
+        trigger,
+        anchor: take(&mut shell.success_criteria),
+        shell,
+        in_pixels,
+    })
 }
 
 /// The items of the navigation, then those of the trigger.
-fn path_items(lane: &LaneOrder, screen: LaneScreen, order: &Order) -> Result<Vec<PathItem>, Error> {
+fn path_items(lane: &LaneOrder, order: &Order) -> Result<Vec<PathItem>, Error> {
     let known: Vec<String> = order.lanes.iter().map(|lane| lane.id.clone()).collect();
-    let reader = Reader { names: [&lane.id, lane.platform.map_or("", Platform::as_str)], known: &known, screen };
+    let reader = Reader { names: [&lane.id, lane.platform.map_or("", Platform::as_str)], known: &known, screen: None };
     let mut items = Vec::new();
     for (name, path) in [("navigation_path", &lane.navigation), ("request_trigger_path", &lane.trigger)] {
         for (index, item) in path.iter().enumerate() {
             let place = format!("{name}[{index}]");
             let steps = reader.steps(item).map_err(|why| within(&place, bad_input(why)))?;
-            items.push(PathItem { place, steps: steps.iter().map(snippet).collect() });
+            let in_pixels = (!steps.is_empty() && reader.is_in_pixels(item)).then(|| item.clone());
+            items.push(PathItem { place, steps: steps.iter().map(snippet).collect(), in_pixels });
         }
     }
     Ok(items)

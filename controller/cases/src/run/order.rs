@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, mem::take};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, de::Error as _};
+use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::{Map, Value};
 use tapproof_loader::{File, Options};
 use tapproof_plan::DeviceRequest;
@@ -83,7 +83,7 @@ pub struct Order {
 }
 
 /// One item of `devices`. What it leaves out is filled in when the order is [completed](Order::complete).
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LaneOrder {
     #[serde(rename = "lane_id")]
@@ -208,6 +208,10 @@ impl Order {
 impl LaneOrder {
     pub fn on(platform: Option<Platform>, device_id: Option<String>) -> Self {
         Self { platform, device_id, ..Self::default() }
+    }
+
+    pub(super) fn blamed(&self, error: Error) -> Error {
+        Error { message: format!("lane {}: {error}", self.id), ..error }
     }
 
     pub(super) fn device(&self) -> DeviceRequest {

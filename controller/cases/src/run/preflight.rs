@@ -58,7 +58,7 @@ async fn choose(
         target: lane.platform,
         device: device.map(Device::full_name),
         checks,
-        blocker: blocker.map(|error| Error { message: format!("lane {}: {error}", lane.id), ..error }),
+        blocker: blocker.map(|error| lane.blamed(error)),
         is_only_choice: false,
     };
     let mut devices = match client.matching(lane.device()).await {

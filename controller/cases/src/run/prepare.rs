@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use tapproof_client::suite::approved_by_the_operator;
 use tapproof_plan::{Action, DeviceRequest, EvidenceLevel, Plan, Step, policy::Risk};
 use tapproof_types::{
     error::{Code, Error},
@@ -11,15 +12,16 @@ use tapproof_types::{
 
 use super::{
     Run,
-    autodevice::LaneScreen,
     lane_plan::{LanePlan, named},
 };
-use crate::approval::approved_by_the_operator;
 
 impl Run {
     /// Each lane's plan, now for the device that it holds.
     pub(super) async fn prepare(&self) -> Result<Vec<LanePlan>, Error> {
-        let checked = self.draft.preflight(&self.client, !self.caller.no_wait).await;
+        let client = &self.suite.client;
+        // After a restart, the devices may be busy with the run itself.
+        let has_begun = client.suite(self.suite.suite_id.as_str()).await?.total > 0;
+        let checked = if has_begun { Vec::new() } else { self.draft.preflight(client).await };
         let mut blockers = checked.iter().filter_map(|lane| lane.blocker.clone());
         if let Some(first) = blockers.next() {
             return Err(blockers.fold(first, |all, more| Error { message: format!("{all}; {more}"), ..all }));
@@ -41,17 +43,17 @@ impl Run {
         self.approved.lock().extend(approved_by_the_operator(&record.decisions)?);
 
         let mut lane_plans = Vec::new();
-        for (mut lane, shown) in self.draft.order.lanes.iter().cloned().zip(&self.draft.lane_plans) {
-            let now = self.draft.lane_plan(&lane, LaneScreen::NotLeased, &self.caller.files)?;
-            if (&now.navigation, &now.trigger) != (&shown.navigation, &shown.trigger) {
-                let message = format!("a file of lane {}'s path changed after the run was authorized", lane.id);
-                return Err(Error::new(Code::PolicyDenied, message).hint("run it again"));
-            }
+        for (lane, mut lane_plan) in self.draft.lanes.iter().zip(self.draft.lane_plans.iter().cloned()) {
             let own = record.placements.iter().find(|placement| placement.name.as_ref() == Some(&lane.id));
             let own = own.ok_or_else(|| Error::new(Code::Internal, format!("lane {} was given no device", lane.id)))?;
-            lane.device_id = Some(format!("{}/{}", own.node, own.device.id));
-            let screen = LaneScreen::Leased(self.screen_of(&lane.device(), own.device.screen).await?);
-            lane_plans.push(self.draft.lane_plan(&lane, screen, &self.caller.files)?);
+            lane_plan.shell.device_id = Some(format!("{}/{}", own.node, own.device.id));
+            if lane_plan.has_pixels() {
+                let device = DeviceRequest { device_id: lane_plan.shell.device_id.clone(), ..lane.device() };
+                lane_plan
+                    .fit_to(self.screen_of(&device, own.device.screen).await?)
+                    .map_err(|error| lane.blamed(error))?;
+            }
+            lane_plans.push(lane_plan);
         }
         Ok(lane_plans)
     }
@@ -61,14 +63,14 @@ impl Run {
         if listed.width > 0 {
             return Ok(listed);
         }
-        Ok(self.client.observe(device.clone(), false, Some(self.session())).await?.value.screen.size)
+        Ok(self.suite.client.observe(device.clone(), false, Some(self.session())).await?.value.screen.size)
     }
 
     fn preparation(&self) -> Plan {
         let (draft, mut plan) = (&self.draft, Plan { evidence: EvidenceLevel::Final, ..Plan::default() });
         let (url, method) = named(&draft.cases[0].request);
         let (mut openings, mut risky) = (Vec::new(), Vec::new());
-        for (lane, lane_plan) in draft.order.lanes.iter().zip(&draft.lane_plans) {
+        for (lane, lane_plan) in draft.lanes.iter().zip(&draft.lane_plans) {
             let on_lane = |step: &Step| Step { device: Some(lane.id.clone()), ..step.clone() };
             plan.devices
                 .extend(lane_plan.shell.device_requests().into_iter().map(|(_, request)| (lane.id.clone(), request)));
@@ -86,13 +88,13 @@ impl Run {
         }
         plan.steps.extend(openings);
         plan.budgets.max_steps = plan.steps.len();
-        plan.budgets.max_duration_ms = draft.order.budgets.preflight.unwrap_or(plan.budgets.max_duration_ms);
+        plan.budgets.max_duration_ms = draft.preflight_ms.unwrap_or(plan.budgets.max_duration_ms);
         // The operator sees only this task, so its goal says what else an approval allows.
         let requests: BTreeSet<String> = draft.cases.iter().map(|case| case.request.to_string()).collect();
         plan.goal = format!(
             "Prepare the lanes of run {}. Approving this approves the whole run, in which each lane takes its steps up to {} \
              times: changing the responses to {}{}",
-            self.id,
+            self.suite.suite_id,
             2 * (draft.cases.len() + 1),
             Vec::from_iter(requests).join(", "),
             String::from_iter(risky),

@@ -10,7 +10,6 @@ use tapproof_types::geometry::Size;
 
 use super::{
     LaneSettings, Order,
-    autodevice::LaneScreen,
     lane_plan::{LanePlan, Sources},
     outcome::weigh,
 };
@@ -33,7 +32,11 @@ fn lane_plans_on(screen: Size, mut arguments: Value) -> Result<Vec<LanePlan>, St
     let (order, files) = (order(&arguments)?, LocalFiles::new(&Limits::default()));
     let settings = LaneSettings { stable: Duration::ZERO, hold: Duration::ZERO, max_lanes: 3 };
     let from = Sources { order: &order, knowledge: &Knowledge::default(), files: &files, settings: &settings };
-    let read = |lane| LanePlan::read(lane, LaneScreen::Leased(screen), &from).map_err(|error| error.message);
+    let read = |lane| {
+        let stored = json!(LanePlan::read(lane, &from).map_err(|error| error.message)?);
+        let mut lane_plan: LanePlan = serde_json::from_value(stored).unwrap();
+        lane_plan.fit_to(screen).map(|()| lane_plan).map_err(|error| error.message)
+    };
     order.lanes.iter().map(read).collect()
 }
 

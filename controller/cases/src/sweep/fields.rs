@@ -7,7 +7,7 @@ use std::{
 };
 
 use regex::Regex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tapproof_plan::{
     Action, Change, ChangeAction, Check, Intercept, Plan,
@@ -18,10 +18,11 @@ use tapproof_types::error::Error;
 use crate::{
     bad_input,
     case::{check_field, literal},
+    variant::led_by,
 };
 
 /// Which of the possible trials to make. An empty list narrows nothing.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Narrowing {
     /// Patterns of the requests to watch.
     pub urls: Vec<String>,
@@ -32,7 +33,7 @@ pub struct Narrowing {
 }
 
 /// One change to one field of one request's response.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
     pub method: String,
     /// Without its query.
@@ -81,7 +82,7 @@ impl Trial {
         let changes = vec![Change::new(literal(&self.path), self.action)];
         let intercept =
             Intercept { url: literal(&self.url), method: Some(self.method.clone()), changes, ..Intercept::default() };
-        let mut plan = super::led_by([Action::Intercept(intercept)], format!("{}, with {self}", plan.goal), plan);
+        let mut plan = led_by([Action::Intercept(intercept)], format!("{}, with {self}", plan.goal), plan, super::TAG);
         plan.success_criteria.push(self.was_applied().into());
         plan
     }

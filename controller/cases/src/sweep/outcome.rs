@@ -6,7 +6,7 @@ use std::{
 };
 
 use regex::Regex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tapproof_plan::{Action, Check, Plan, StepPath};
 use tapproof_protocol::task::{StepResult, StepStatus, TaskResult};
 use tapproof_screen::{
@@ -20,9 +20,9 @@ use tapproof_types::{
 };
 
 use super::Trial;
-use crate::case::literal;
+use crate::{case::literal, variant::StepScreen};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
     #[serde(flatten)]
     pub trial: Trial,
@@ -31,11 +31,11 @@ pub struct Outcome {
     pub detail: String,
     pub task_id: Option<TaskId>,
     /// For a fault: a plan that fails while the fault is there, and is verified once it is gone.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproduction: Option<Plan>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// The app died or hung.
@@ -49,12 +49,6 @@ pub enum Verdict {
     NotApplied,
     Inconclusive,
     Sound,
-}
-
-/// A screen, and how many of the plan's steps had acted by then.
-pub(super) struct StepScreen {
-    pub(super) after_steps: usize,
-    pub(super) screen: Screen,
 }
 
 /// What the app shows with nothing changed.

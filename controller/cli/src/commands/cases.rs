@@ -11,6 +11,7 @@ use clap::{Args, Subcommand};
 use tapproof_cases::workspace::{self, Selection, Workspace};
 use tapproof_types::error::Error;
 
+pub(super) use self::{review::Output, sweep::swept};
 use crate::{answer::Answer, context::Context};
 
 #[derive(Subcommand)]
@@ -62,7 +63,7 @@ impl Cases {
         match self {
             Self::Extract(extract) => extract.run(context),
             Self::Run(run) => run.run(context).await,
-            Self::Review(review) => review.run(context),
+            Self::Review(review) => review.run(context).await,
             Self::Sweep(sweep) => sweep.run(context).await,
             Self::List(list) => list.run(context),
             Self::Override(overrides) => overrides.run(context),

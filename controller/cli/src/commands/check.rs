@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 use tapproof_loader::Options;
-use tapproof_plan::{Plan, secret::Secrets};
+use tapproof_plan::secret::Secrets;
 use tapproof_screen::text::printable;
 use tapproof_types::error::Error;
 
 use crate::{
     answer::{Answer, count},
     context::Context,
-    plans::{Loader, PlanFlags, Reading},
+    plans::PlanFlags,
 };
 
 #[derive(Args)]
@@ -27,12 +27,8 @@ pub(crate) struct Check {
 impl Check {
     pub(crate) fn run(self, context: &Context) -> Result<Answer, Error> {
         let (mut plans, mut lines) = (Vec::new(), Vec::new());
-        for loaded in Loader::new(self.flags, Options::default(), context)?.load_paths(&self.paths)? {
-            let is_meant = |plan: &&Plan| match &loaded.reading {
-                Reading::One(_) => true,
-                Reading::ByPlatform { named, .. } => plan.platform.is_some_and(|platform| named.contains(&platform)),
-            };
-            for plan in loaded.plans().iter().filter(is_meant) {
+        for loaded in self.flags.loader(Options::default(), context)?.load_paths(&self.paths)? {
+            for plan in loaded.meant() {
                 let secrets = Secrets::needed_by(plan);
                 let mut plan = plan.clone();
                 Secrets::default().take_url_passwords(&mut plan);

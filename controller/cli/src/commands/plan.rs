@@ -31,7 +31,7 @@ use crate::{
     answer::{Answer, bad_input, count, save, tell},
     context::Context,
     device_choice::DeviceChoice,
-    plans::{Loader, PlanFlags, Reading, assignment},
+    plans::{PlanFlags, Reading, assignment},
     secrets::secrets_named,
     signals::Interrupts,
     suite,
@@ -186,7 +186,7 @@ impl Plan {
     }
 
     /// Builds that had to be packed last as long as the loader.
-    fn submission(&self, context: &Context) -> Result<(Loader, Submission), Error> {
+    fn submission(&self, context: &Context) -> Result<(tapproof_loader::search::Loader, Submission), Error> {
         let mut device = self.device.clone();
         if self.app.as_deref().is_some_and(is_demo_app) && device.device.is_none() {
             device.platform.get_or_insert(Platform::Mock);
@@ -199,7 +199,7 @@ impl Plan {
             assert_text: self.assert_text.clone(),
             ..Options::default()
         };
-        let loader = Loader::new(PlanFlags::new(self.vars.clone(), device), options, context)?;
+        let loader = PlanFlags::new(self.vars.clone(), device).loader(options, context)?;
         let loaded = loader.load_value(&json!({
             "steps": if self.steps.is_empty() { opening_steps(self.app.is_some()) } else { json!([]) },
             "also_apps": self.also_apps,

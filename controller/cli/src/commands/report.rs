@@ -64,10 +64,10 @@ impl Report {
         let document = match self.format.or(implied).unwrap_or(if json { Format::Json } else { Format::Markdown }) {
             Format::Markdown => markdown(&entries),
             Format::Junit => junit(&entries),
-            Format::Html => client.html_report(&entries).await?,
+            Format::Html => client.html_report(entries.iter().map(|entry| entry.line.clone()).collect()).await?,
             Format::Json => format!("{data:#}\n"),
             Format::Plan => {
-                let [Entry { record, .. }] = &entries[..] else {
+                let ([_], Some(record)) = (&entries[..], entries.first().and_then(Entry::record)) else {
                     return Err(bad_input("a plan is made from one hold").hint("name just one of its tasks"));
                 };
                 let transcript = transcribe(&client, &record.task_id).await?;
@@ -83,7 +83,7 @@ impl Report {
 
 fn records(entries: &[Entry]) -> Value {
     match entries {
-        [only] => json!(only.record),
-        _ => json!({ "tasks": entries.iter().map(|entry| &entry.record).collect::<Vec<_>>() }),
+        [only] => json!(only.record()),
+        _ => json!({ "tasks": entries.iter().map(Entry::record).collect::<Vec<_>>() }),
     }
 }

@@ -1,11 +1,11 @@
-//! `run` and `demo`: their flags, and turning those into submissions. The running itself is [`crate::suite`].
+//! `run` and `demo`: their flags, and turning those into a suite. The running itself is [`crate::suite`].
 
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 use humantime_serde::re::humantime::parse_duration;
 use serde_json::{Value, json};
-use tapproof_client::api::{Session, Submission};
+use tapproof_client::{api::Session, suite::Terms};
 use tapproof_loader::Options;
 use tapproof_plan::policy::Risk;
 use tapproof_types::{
@@ -18,8 +18,8 @@ use crate::{
     answer::{Answer, bad_input},
     approval::Approval,
     context::Context,
-    plans::{Loader, PlanFlags, Reading},
-    suite::{Suite, SuiteFlags},
+    plans::{PlanFlags, Reading, title_of},
+    suite::{Failures, SuiteFlags, Wanted},
     words::one_of,
 };
 
@@ -36,6 +36,10 @@ pub(crate) struct Run {
     submit: SubmitFlags,
     #[command(flatten)]
     suite: SuiteFlags,
+    /// Run only the plans that did not pass in the latest suite, or in --failed=SUITE
+    #[arg(long, value_name = "SUITE", num_args = 0..=1, require_equals = true, default_missing_value = "latest")]
+    #[arg(help_heading = "Suites")]
+    failed: Option<String>,
 }
 
 #[derive(Args)]
@@ -115,12 +119,23 @@ pub(crate) struct Demo {
 }
 
 impl Run {
-    pub(crate) async fn run(self) -> Result<Answer, Error> {
+    pub(crate) async fn run(mut self, as_json: bool) -> Result<Answer, Error> {
         self.suite.remove_old_reports()?;
         let context = &Context::load()?;
+        let mut failures = None;
+        if let Some(suite) = &self.failed {
+            let Failures { suite_id, files, .. } = failures.insert(Failures::of(suite, &context.client()).await?);
+            if files.is_empty() {
+                let json = json!({"suite_id": suite_id, "tasks": [], "not_run": []});
+                return Ok(Answer::new(json, format!("every plan of suite {suite_id} passed")));
+            }
+            if self.paths.is_empty() {
+                self.paths.clone_from(files);
+            }
+        }
         let asks_for_mock = self.additions.app.as_deref().is_some_and(is_demo_app);
         let makes_a_plan = self.additions.make_a_plan();
-        let loader = Loader::new(self.flags, self.additions.into(), context)?;
+        let loader = self.flags.loader(self.additions.into(), context)?;
         let mut plans = match (self.paths.is_empty(), makes_a_plan) {
             (false, _) => loader.load_paths(&self.paths)?,
             (true, true) => vec![loader.load_value(&json!({}))?],
@@ -138,8 +153,8 @@ impl Run {
                 plan.platform.get_or_insert(Platform::Mock);
             }
         }
-        let template = Submission { builds: loader.builds_of(&plans), ..self.submit.into() };
-        Suite::new(context, self.suite, template).run(plans).await
+        let (title, builds) = (title_of(&self.paths, plans.first()), loader.builds_of(&plans));
+        self.suite.run(Wanted { title, plans, builds, terms: self.submit.into(), failures }, context, as_json).await
     }
 }
 
@@ -171,9 +186,11 @@ impl Demo {
             plan["device_id"] = json!(device);
         }
         let options = Options { max_duration_ms: self.timeout_secs.map(millis), ..Options::default() };
-        let plan = Loader::new(PlanFlags::default(), options, context)?.load_value(&plan)?;
-        let template = Submission { caller: CALLER.to_owned(), ..Submission::default() };
-        Suite::new(context, flags, template).run(vec![plan]).await
+        let plan = PlanFlags::default().loader(options, context)?.load_value(&plan)?;
+        let (terms, builds) = (Terms { caller: "cli".to_owned(), ..Terms::default() }, Default::default());
+        flags
+            .run(Wanted { title: "demo".to_owned(), plans: vec![plan], builds, terms, failures: None }, context, false)
+            .await
     }
 }
 
@@ -217,19 +234,10 @@ impl From<Additions> for Options {
     }
 }
 
-impl From<SubmitFlags> for Submission {
+impl From<SubmitFlags> for Terms {
     fn from(SubmitFlags { approval, no_wait, wait_for_nodes, hold, session }: SubmitFlags) -> Self {
         let hold_ms = hold.map_or(0, |hold| u64::try_from(hold.as_millis()).unwrap_or(u64::MAX));
-        Self {
-            approved: approval.approved.into_iter().collect(),
-            wait_for_approval: approval.wait_for_approval,
-            no_wait,
-            wait_for_nodes,
-            session: Some(Session { name: session.name, hold_ms }),
-            is_operators: true,
-            caller: CALLER.to_owned(),
-            ..Self::default()
-        }
+        Self { no_wait, wait_for_nodes, session: Some(Session { name: session.name, hold_ms }), ..approval.into() }
     }
 }
 
@@ -267,6 +275,6 @@ const DESKTOP_SETTINGS: &str = match cfg!(target_os = "macos") {
     }
     false => r#"desktop = { enabled = true, apps = { calc = ["galculator"] } }"#,
 };
-const CALLER: &str = "cli";
+
 /// Only the mock has these, so naming one with `--app` asks for it. OmniPilot's command lines rely on that.
 const DEMO_APPS: [&str; 2] = ["dev.tapproof.demo", "com.omnipilot.demo"];

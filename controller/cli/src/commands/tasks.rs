@@ -123,11 +123,15 @@ impl TaskChoice {
 }
 
 /// A time without an offset is local, as `tasks` prints them.
-fn parse_since(text: &str) -> Result<Timestamp, String> {
+pub(super) fn parse_since(text: &str) -> Result<Timestamp, String> {
     let ago = || Some(Timestamp::now().checked_sub(parse_duration(text).ok()?).unwrap_or(Timestamp::MIN));
     let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
     let since = text.parse().ok().or_else(local).or_else(ago);
     since.ok_or_else(|| "it is neither a duration such as 2h nor a date such as 2026-01-31".to_owned())
+}
+
+pub(super) fn local_time(at: Timestamp) -> String {
+    at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
 }
 
 /// `verified`, `unverified`, or else the status.
@@ -152,7 +156,7 @@ fn row(task: &TaskSummary) -> [String; 6] {
     [
         format!("{:.8}", task.task_id),
         verdict_word(task.status, task.verified).to_owned(),
-        task.created_at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string(),
+        local_time(task.created_at),
         task.duration_ms.map(duration).unwrap_or_default(),
         device.unwrap_or_default(),
         format!("{}{}{}", task.goal, waiting.unwrap_or_default(), if task.pinned { " (pinned)" } else { "" }),
@@ -160,4 +164,4 @@ fn row(task: &TaskSummary) -> [String; 6] {
 }
 
 /// How long `cancel` waits for the node to confirm, before it shows the task as it stands.
-const CONFIRMATION: Duration = Duration::from_secs(30);
+pub(super) const CONFIRMATION: Duration = Duration::from_secs(30);

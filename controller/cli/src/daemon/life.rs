@@ -189,7 +189,8 @@ impl Daemon {
             status = self.engine.status();
         }
         let leaving = request == Request::Stop || status.is_idle();
-        let tasks = status.queued + status.awaiting_approval + status.running;
+        // A suite may be between two of its tasks.
+        let tasks = (status.queued + status.awaiting_approval + status.running).max(status.suites);
         let _ = greeting::send(&mut stream, &StopReply { leaving, tasks, leases: status.leases.len() }).await;
         if leaving {
             // The end of this process closes it, which is what the caller waits for.
@@ -221,7 +222,8 @@ async fn start_engine(home: &Home, settings: &Settings) -> Result<(Engine, tappr
     let store = Store::open(&home.evidence(settings), &home.index())?;
     let keyring = Keyring::open(home.controller(), Role::Controller)?;
     let (network, links) = Network::start(keyring, host_name(), settings.section("link")?);
-    let engine = Engine::start(home, settings, network.clone(), links, store, Arc::new(RealHttp)).await?;
+    let generators = tapproof_cases::generators(home.clone());
+    let engine = Engine::start(home, settings, network.clone(), links, store, Arc::new(RealHttp), generators).await?;
     Ok((engine, tapproof_agent::start_colocated(home, settings, &network).await?))
 }
 

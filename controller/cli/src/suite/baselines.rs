@@ -2,15 +2,14 @@
 
 use std::{collections::HashSet, path::Path};
 
-use tapproof_client::Client;
+use tapproof_client::{Client, suite::JobResult};
 use tapproof_screen::text::printable;
 use tapproof_types::{error::Error, status::Status};
 
-use super::job::Done;
 use crate::answer::{save, tell};
 
-pub(super) async fn update(done: &[Done], client: &Client) -> Result<(), Error> {
-    let results = done.iter().filter_map(|done| done.entry.record.result.as_ref());
+pub(super) async fn update(done: &[JobResult], client: &Client) -> Result<(), Error> {
+    let results = done.iter().filter_map(|done| done.entry.record()?.result.as_ref());
     let mut written = HashSet::new();
     for result in results.filter(|result| result.status == Status::Completed) {
         let is_asked = |check: &tapproof_plan::Check| {

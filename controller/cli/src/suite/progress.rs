@@ -1,38 +1,33 @@
 //! What is happening now, on stderr: a line for each step of a lone task, or for each task of a suite.
 //! A terminal also gets a moving line for whatever is under way.
 
-use std::{
-    io::IsTerminal,
-    sync::{
-        OnceLock,
-        atomic::{AtomicUsize, Ordering},
-    },
-    time::Duration,
-};
+use std::{io::IsTerminal, sync::OnceLock, time::Duration};
 
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use tapproof_client::api::{TaskState, Update, Upload};
+use tapproof_client::{
+    api::{TaskState, Update, Upload},
+    suite::Job,
+};
 use tapproof_plan::{Step, StepPath, password};
 use tapproof_protocol::{
     event::{Fact, Purpose},
-    task::{StepStatus, TaskRecord},
+    task::StepStatus,
 };
 use tapproof_screen::text::printable;
-use tapproof_store::ByteSize;
-use tapproof_types::{ids::TaskId, status::Status};
-
-use super::{
-    job::{Done, Job},
-    summary,
+use tapproof_store::{ByteSize, report::Outcome};
+use tapproof_types::{
+    ids::{SuiteId, TaskId},
+    status::Status,
 };
+
+use super::summary;
 use crate::answer::{duration, tell};
 
 pub(super) struct Progress {
     lines: MultiProgress,
     /// The bar of a whole suite. A lone task has none.
     overall: OnceLock<ProgressBar>,
-    finished: AtomicUsize,
 }
 
 /// The display of one attempt. Its progress line is removed when this is dropped.
@@ -57,14 +52,17 @@ impl Progress {
     pub(super) fn new() -> Self {
         let is_terminal = std::io::stderr().is_terminal();
         let target = if is_terminal { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
-        Self { lines: MultiProgress::with_draw_target(target), overall: OnceLock::new(), finished: AtomicUsize::new(0) }
+        Self { lines: MultiProgress::with_draw_target(target), overall: OnceLock::new() }
     }
 
-    pub(super) fn begin(&self, jobs: usize) {
-        if jobs > 1 {
-            let bar = ProgressBar::new(jobs as u64).with_style(template("{bar:30} {pos}/{len} {elapsed}"));
-            self.overall.get_or_init(|| self.lines.add(bar)).tick();
-        }
+    pub(super) fn has_terminal(&self) -> bool {
+        !self.lines.is_hidden()
+    }
+
+    pub(super) fn begin(&self, suite_id: &SuiteId, jobs: usize) {
+        self.say(&format!("suite {suite_id}"));
+        let bar = ProgressBar::new(jobs as u64).with_style(template("{bar:30} {pos}/{len} {elapsed}"));
+        self.overall.get_or_init(|| self.lines.add(bar)).tick();
     }
 
     pub(super) fn end(&self) {
@@ -100,16 +98,16 @@ impl Progress {
         }
     }
 
-    pub(super) fn retrying(&self, job: &Job, record: &TaskRecord) {
-        let why = record.result.as_ref().and_then(|result| result.summary.lines().next()).unwrap_or_default();
-        self.say(&printable(&format!("retrying {} ({}: {why})", job.name(), record.status)));
+    pub(super) fn asking(&self, name: &str, task_id: &TaskId, question: &str) {
+        self.say(&printable(&format!("  {name} is waiting for {question}")));
+        self.say(&format!("  answer with `tapproof approve {task_id:.8}` or `tapproof deny {task_id:.8}`"));
     }
 
-    pub(super) fn finished(&self, done: &Done) {
+    pub(super) fn finished(&self, number: usize, outcome: Outcome, place: &str) {
         let Some(overall) = self.overall.get() else { return };
-        overall.inc(1);
-        let (number, total) = (self.finished.fetch_add(1, Ordering::Relaxed) + 1, overall.length().unwrap_or_default());
-        self.say(&format!("[{number}/{total}] {} {}", summary::verdict(done).for_stderr(), summary::place(done)));
+        overall.set_position(number as u64);
+        let total = overall.length().unwrap_or_default();
+        self.say(&format!("[{number}/{total}] {} {place}", summary::verdict(outcome).for_stderr()));
     }
 }
 
@@ -129,11 +127,10 @@ impl TaskView<'_> {
         self.waiting_for = waiting_for.clone();
         self.line.set_message(printable(what));
         if *status != Status::AwaitingApproval {
-            return self.detail(&format!("  waiting for {}", printable(what)));
+            self.detail(&format!("  waiting for {}", printable(what)));
+        } else if self.progress.overall.get().is_none() {
+            self.progress.asking(self.job.name(), &self.task_id, what);
         }
-        let (name, id) = (printable(self.job.name()), &self.task_id);
-        self.progress.say(&format!("  {name} is waiting for {}", printable(what)));
-        self.progress.say(&format!("  answer with `tapproof approve {id:.8}` or `tapproof deny {id:.8}`"));
     }
 
     fn show_upload(&mut self, Upload { path, node, sent, total }: &Upload) {

@@ -4,100 +4,130 @@ use std::{collections::BTreeMap, time::Duration};
 
 use console::{StyledObject, style};
 use serde_json::{Value, json};
+use tapproof_client::suite::JobResult;
 use tapproof_protocol::task::{AssertionResult, TaskRecord, TaskResult};
 use tapproof_screen::text::printable;
-use tapproof_store::report::{Outcome, standing};
+use tapproof_store::{
+    flaky::History,
+    report::{Outcome, shared_causes, standing, tally},
+};
 use tapproof_types::{
     error::{Code, Error},
+    ids::SuiteId,
     status::worst_exit_code,
 };
 
-use super::job::{Done, Job};
-use crate::answer::{Answer, count, duration, explain, indented};
+use crate::{
+    answer::{Answer, count, duration, explain, indented},
+    commands::flaky::explanation,
+};
 
-pub(super) fn answer(mut done: Vec<Done>, not_run: &[Job], took: Duration) -> Result<Answer, Error> {
-    let interrupted = Error::new(Code::Cancelled, "interrupted before anything ran");
-    let mut codes: Vec<u8> = done.iter().map(Done::exit_code).collect();
-    // Plans that an interrupt held back must not let the rest pass for the whole.
-    if !not_run.is_empty() && worst_exit_code(&codes) == 0 {
-        codes.push(interrupted.exit_code());
-    }
-    let answer = match done.as_mut_slice() {
-        [] => return Err(interrupted),
-        [only] if not_run.is_empty() => match only.lost.take() {
-            Some(error) => return Err(error),
-            None => Answer::new(task_json(only), lone_text(only)),
-        },
-        done => {
-            let tasks: Vec<Value> = done.iter().map(task_json).collect();
-            let names = not_run.iter().map(|job| json!({ "source": job.source, "goal": job.plan.goal }));
-            let json = json!({ "tasks": tasks, "not_run": names.collect::<Vec<_>>() });
-            Answer::new(json, suite_text(done, not_run.len(), took))
+pub(super) fn answer(
+    results: &[JobResult],
+    suite_id: Option<&SuiteId>,
+    flaky: &[History],
+    took: Duration,
+) -> Result<Answer, Error> {
+    let (not_run, ran): (Vec<_>, Vec<_>) = results.iter().partition(|own| own.entry.line.outcome == Outcome::NotRun);
+    // Plans that were held back must not let the rest pass for the whole, nor hide why they were held back.
+    let worst = |results: &[&JobResult]| worst_exit_code(&Vec::from_iter(results.iter().map(|own| own.exit_code())));
+    let exit_code = if worst(&ran) == 0 { worst(&not_run) } else { worst(&ran) };
+    let (mut json, text) = match results {
+        [JobResult { error: Some(error), .. }] if suite_id.is_some() => return Err(error.clone()),
+        [only] if suite_id.is_some() && only.entry.line.status.is_final() => (task_json(only), lone_text(only)),
+        _ => {
+            let name = |own: &&JobResult| json!({"source": own.entry.line.source, "goal": own.entry.line.goal});
+            let causes = shared_causes(results.iter().map(|own| &own.entry.line)).into_iter().map(|(cause, lines)| {
+                let task_ids = Vec::from_iter(lines.iter().filter_map(|line| line.task_ids.last()));
+                json!({"points_at": cause.points_at, "what": cause.what, "task_ids": task_ids})
+            });
+            let json = json!({
+                "tasks": Value::from_iter(ran.iter().map(|own| task_json(own))),
+                "not_run": Value::from_iter(not_run.iter().map(name)),
+                "causes": Value::from_iter(causes), "flaky_plans": flaky,
+            });
+            (json, suite_text(results, flaky, took))
         }
     };
-    Ok(answer.exit_code(worst_exit_code(&codes)))
+    json["suite_id"] = json!(suite_id);
+    Ok(Answer::new(json, text).exit_code(exit_code))
 }
 
 /// The document, the text and the exit code of a task that some other command ran.
 pub(crate) fn verdict_of(record: TaskRecord) -> (Value, String, u8) {
-    let job = Job { place: 0, source: None, is_row: false, plan: record.spec.clone() };
-    let done = Done { job, entry: record.into(), lost: None };
+    let done = JobResult { place: 0, is_row: false, entry: record.into(), error: None };
     (task_json(&done), lone_text(&done), done.exit_code())
 }
 
 /// The task's result, and what only the suite knows.
-fn task_json(Done { job, entry, lost }: &Done) -> Value {
-    let mut json = match &entry.record.result {
+fn task_json(JobResult { entry, error, .. }: &JobResult) -> Value {
+    let line = &entry.line;
+    let mut json = match entry.record().and_then(|record| record.result.as_ref()) {
         Some(result) => json!(result),
         None => json!({
-            "task_id": null, "device_id": null, "status": entry.record.status, "verified": false,
-            "goal": job.plan.goal, "summary": lost.as_ref().map(|error| &error.message), "error": lost,
+            "task_id": line.task_ids.last(), "device_id": null, "status": line.status, "verified": false,
+            "goal": line.goal, "summary": line.summary, "error": error,
         }),
     };
-    json["source"] = json!(job.source);
-    json["flaky"] = json!(entry.outcome() == Outcome::Flaky);
-    json["earlier_attempts"] = entry.earlier.iter().map(|attempt| json!(attempt.task_id)).collect();
+    json["source"] = json!(line.source);
+    json["flaky"] = json!(line.outcome == Outcome::Flaky);
+    json["earlier_attempts"] = entry.earlier().iter().map(|attempt| json!(attempt.task_id)).collect();
     json["earlier_inputs"] = json!(entry.earlier_inputs());
     json
 }
 
-fn lone_text(done: &Done) -> String {
-    let Some(result) = &done.entry.record.result else { return verdict(done).to_string() };
+fn lone_text(JobResult { entry, .. }: &JobResult) -> String {
+    let outcome = entry.line.outcome;
+    let Some(result) = entry.record().and_then(|record| record.result.as_ref()) else {
+        return verdict(outcome).to_string();
+    };
     // The summary opens with the verdict.
-    let mut lines = vec![coloured(done, indented(&result.summary, 4)).to_string()];
-    if done.entry.outcome() == Outcome::Flaky {
-        let failed = done.entry.earlier.len() + result.steps.iter().filter(|step| step.retried).count();
+    let mut lines = vec![coloured(outcome, indented(&result.summary, 4)).to_string()];
+    if outcome == Outcome::Flaky {
+        let failed = entry.earlier().len() + result.steps.iter().filter(|step| step.retried).count();
         lines.push(format!("  flaky: it passed after {}", count(failed, "failed attempt")));
     }
-    lines.extend(done.entry.earlier_inputs().iter().map(|inputs| printable(&format!("  {inputs}"))));
+    lines.extend(entry.earlier_inputs().iter().map(|inputs| printable(&format!("  {inputs}"))));
     lines.extend(reasons(result, true));
     lines.push(format!("  {}; {}", duration(result.metrics.duration_ms), evidence(result)));
     lines.join("\n")
 }
 
-fn suite_text(done: &[Done], not_run: usize, took: Duration) -> String {
-    let mut lines = Vec::new();
-    let mut counts = BTreeMap::<Outcome, usize>::new();
-    for done in done {
-        let outcome = done.entry.outcome();
+fn suite_text(results: &[JobResult], flaky: &[History], took: Duration) -> String {
+    let (mut lines, mut counts) = (Vec::new(), BTreeMap::<Outcome, usize>::new());
+    for own @ JobResult { entry, error, .. } in results {
+        let (line, outcome) = (&entry.line, entry.line.outcome);
         *counts.entry(outcome).or_default() += 1;
-        if outcome == Outcome::Verified {
+        let is_held_back = outcome == Outcome::NotRun && error.as_ref().is_some_and(|error| error.hint.is_none());
+        if is_held_back || matches!(outcome, Outcome::Verified | Outcome::Unfinished) {
             continue;
         }
-        lines.push(format!("\n{} {}", verdict(done), place(done)));
-        let telling = done.entry.earlier.last().filter(|_| outcome == Outcome::Flaky).unwrap_or(&done.entry.record);
-        if let Some(result) = &telling.result {
-            lines.push(format!("  {}", indented(&result.summary, 4)));
-            lines.extend(reasons(result, false));
-            lines.push(format!("  {}", evidence(result)));
+        lines.push(format!(
+            "\n{} {}",
+            verdict(outcome),
+            place(own.name(), &line.devices, line.span.map(|_| line.duration_ms))
+        ));
+        let telling = entry.earlier().last().filter(|_| outcome == Outcome::Flaky).or(entry.record());
+        match (telling.and_then(|record| record.result.as_ref()), error) {
+            (Some(result), _) => {
+                lines.push(format!("  {}", indented(&result.summary, 4)));
+                lines.extend(reasons(result, false));
+                lines.push(format!("  {}", evidence(result)));
+            }
+            (None, Some(error)) => lines.push(format!("  {}", explain(error))),
+            (None, None) => lines.push(format!("  {}", indented(&line.summary, 4))),
         }
-        lines.extend(done.entry.earlier_inputs().iter().map(|inputs| printable(&format!("  {inputs}"))));
-        lines.extend(done.lost.iter().map(|error| format!("  {}", explain(error))));
+        lines.extend(entry.earlier_inputs().iter().map(|inputs| printable(&format!("  {inputs}"))));
     }
-    let counts = counts.iter().rev().map(|(outcome, number)| format!("{number} {}", outcome.label().to_lowercase()));
-    let counts: Vec<String> = counts.chain((not_run > 0).then(|| format!("{not_run} not run"))).collect();
-    let (total, took) = (count(done.len() + not_run, "task"), duration(took.as_millis() as u64));
-    lines.push(format!("\n{total} in {took}: {}", counts.join(", ")));
+    for (cause, alike) in shared_causes(results.iter().map(|own| &own.entry.line)).into_iter().take(MOST_CAUSES) {
+        lines.push(format!("\n{} have one cause: {}", count(alike.len(), "task"), printable(&cause.to_string())));
+    }
+    lines.extend(flaky.iter().map(|history| format!("\n{}", explanation(history))));
+    let (total, took) = (count(results.len(), "task"), duration(took.as_millis() as u64));
+    lines.push(format!(
+        "\n{total} in {took}: {}",
+        if results.is_empty() { "nothing to run".to_owned() } else { tally(&counts) }
+    ));
     lines.join("\n")
 }
 
@@ -139,12 +169,12 @@ fn evidence(result: &TaskResult) -> String {
     format!("evidence: tapproof report {:.8}", result.task_id)
 }
 
-pub(super) fn verdict(done: &Done) -> StyledObject<&'static str> {
-    coloured(done, done.entry.outcome().label()).bold()
+pub(super) fn verdict(outcome: Outcome) -> StyledObject<&'static str> {
+    coloured(outcome, outcome.label()).bold()
 }
 
-fn coloured<T>(done: &Done, text: T) -> StyledObject<T> {
-    match done.entry.outcome() {
+fn coloured<T>(outcome: Outcome, text: T) -> StyledObject<T> {
+    match outcome {
         Outcome::Verified => style(text).green(),
         Outcome::Flaky | Outcome::Unverified => style(text).yellow(),
         _ => style(text).red(),
@@ -152,10 +182,10 @@ fn coloured<T>(done: &Done, text: T) -> StyledObject<T> {
 }
 
 /// `login.yaml on rack-a/pixel-7 (3.2 s)`
-pub(super) fn place(done: &Done) -> String {
-    let record = &done.entry.record;
-    let devices: Vec<String> = record.placements.iter().map(|own| format!("{}/{}", own.node, own.device.id)).collect();
-    let on = if devices.is_empty() { String::new() } else { format!(" on {}", devices.join(" and ")) };
-    let took = record.result.as_ref().map(|result| format!(" ({})", duration(result.metrics.duration_ms)));
-    printable(&format!("{}{on}{}", done.job.name(), took.unwrap_or_default()))
+pub(super) fn place(name: &str, devices: &str, duration_ms: Option<u64>) -> String {
+    let on = if devices.is_empty() { String::new() } else { format!(" on {}", devices.replace(", ", " and ")) };
+    let took = duration_ms.map(|ms| format!(" ({})", duration(ms)));
+    printable(&format!("{name}{on}{}", took.unwrap_or_default()))
 }
+
+const MOST_CAUSES: usize = 10;

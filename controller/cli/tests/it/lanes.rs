@@ -33,7 +33,7 @@ impl Shop {
     }
 
     /// With the way to the Data page, unless these flags give another.
-    fn start(&self, flags: &str) -> Running {
+    pub(crate) fn start(&self, flags: &str) -> Running {
         let way =
             if flags.contains("--app ") { "" } else { "--plan way.yaml --page Basket --trigger {\"tap\":\"Reload\"}" };
         self.lab.start(&Vec::from_iter(format!("cases run {way} {flags} --json").split_whitespace()))
@@ -107,7 +107,7 @@ fn lanes_on_two_nodes_are_judged_or_reviewed_and_leave_a_redacted_bundle() {
     for (name, digest) in json("manifest.json")["sha256"].as_object().unwrap() {
         assert_eq!(*digest, json!(tapproof_types::ids::Digest::of(&files[&format!("out/{name}")])), "{name}");
     }
-    assert!(shop.lab.read("out/index.html").contains("the &lt;u&gt;rest&lt;/u&gt; looks"));
+    assert!(shop.lab.read("out/index.html").contains(r"the \u003cu>rest\u003c/u> looks"));
 
     let bodies = format!("home/runs/{}/bodies", text(&run["session_id"]));
     shop.lab.files(&bodies).keys().for_each(|body| shop.lab.write(body, "{}"));
@@ -207,7 +207,7 @@ fn a_run_that_is_interrupted_twice_still_prints_its_document() {
 }
 
 #[test]
-fn a_run_that_is_interrupted_or_killed_says_so_and_frees_its_workspace() {
+fn a_run_that_is_interrupted_or_cancelled_says_so_and_frees_its_workspace() {
     let shop = Shop::new(1, &[HOLDS]);
     for (round, how) in [Signal::INT, Signal::KILL].into_iter().enumerate() {
         let run = shop.start("cases.md -p mock --step {\"wait\":280000}");
@@ -216,6 +216,10 @@ fn a_run_that_is_interrupted_or_killed_says_so_and_frees_its_workspace() {
         assert_eq!(shop.review("", 5)["status"], "running");
         signal(run.pid(), how);
         run.finish();
+        if how == Signal::KILL {
+            assert_eq!(shop.review("", 5)["status"], "running", "it outlives its caller");
+            shop.lab.json(&["suite", "cancel", "latest"]);
+        }
         let run = shop.review("", 5);
         assert_eq!(
             (text(&run["status"]), records(&run)),

@@ -14,6 +14,7 @@ mod programs;
 mod protocol;
 mod real_clients;
 mod screens;
+mod suites;
 mod tasks;
 
 use serde_json::{Value, json};

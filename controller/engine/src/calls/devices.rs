@@ -81,7 +81,7 @@ impl Core {
         self.scheduler().fleet.settle(Want::new(request), request.app_id.as_ref(), usual)
     }
 
-    pub(super) async fn matching(&self, request: &DeviceRequest) -> Result<Vec<Device>, Error> {
+    pub(crate) async fn matching(&self, request: &DeviceRequest) -> Result<Vec<Device>, Error> {
         let want = self.settle_request(request, None).await?;
         let scheduler = self.scheduler();
         let found = usable(&scheduler, &want)?;

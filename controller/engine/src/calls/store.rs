@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use tapproof_client::{
     api::TaskSummary,
-    socket::{Answer, Attempt, StoreCall},
+    socket::{Answer, StoreCall},
 };
-use tapproof_protocol::task::TaskRecord;
+
 use tapproof_store::{
-    Store, StoreError,
     bundle::{self, Signer},
     diff::diff,
+    flaky::histories,
     report::{self, Entry, view},
 };
 use tapproof_types::error::{Code, Error};
@@ -27,14 +27,7 @@ impl Core {
     fn ask_store(&self, call: StoreCall) -> Answer {
         let store = &self.store;
         match call {
-            StoreCall::Html { entries, reply } => {
-                let entry = |(last, earlier): (Attempt, Vec<Attempt>)| {
-                    let earlier = earlier.into_iter().map(|own| record_of(own, store)).collect::<Result<_, _>>()?;
-                    Ok(Entry { record: record_of(last, store)?, earlier })
-                };
-                let entries = entries.into_iter().map(entry).collect::<Result<Vec<_>, StoreError>>()?;
-                reply.with(store.hand_over(report::html(store, &entries)?.as_bytes())?)
-            }
+            StoreCall::Html { lines, reply } => reply.with(store.hand_over(report::html(store, &lines).as_bytes())?),
             StoreCall::TaskView { task, reply } => {
                 let task_id = store.resolve(&task)?;
                 let record =
@@ -44,7 +37,10 @@ impl Core {
             StoreCall::SuiteView { task_ids, reply } => {
                 // One that is gone or damaged does not hide the others. Its own page says what is wrong.
                 let records = task_ids.iter().filter_map(|task_id| store.checked(task_id).ok());
-                reply.with(view::suite(store, &records.map(Entry::from).collect::<Vec<_>>()))
+                let entries: Vec<Entry> = records.map(Entry::from).collect();
+                let picture = |entry: &Entry| view::last_picture(store, entry.record()?);
+                let cards = entries.iter().map(|own| (&own.line, view::card(&own.line, &own.attempts, picture(own))));
+                reply.with(view::suite(cards.collect(), &[]))
             }
             StoreCall::Export { task, output, reply } => {
                 let keyring = self.network.keyring();
@@ -60,15 +56,15 @@ impl Core {
                 store.pin(&task_id, pinned)?;
                 reply.with(TaskSummary::from(&store.listed(&task_id)?))
             }
-            StoreCall::Gc { retention, reply } => reply.with(store.gc(&retention)?),
+            StoreCall::Gc { retention, reply } => {
+                let collected = store.gc(&retention, &self.suites.unfinished())?;
+                if !retention.dry_run {
+                    self.remove_empty_suites()?;
+                }
+                reply.with(collected)
+            }
+            StoreCall::Histories { question, reply } => reply.with(histories(store, &question)?),
             StoreCall::Check { reply } => reply.with(store.check()?),
         }
-    }
-}
-
-fn record_of(attempt: Attempt, store: &Store) -> Result<TaskRecord, StoreError> {
-    match attempt {
-        Attempt::Stored(task_id) => store.checked(&task_id),
-        Attempt::Lost(record) => Ok(TaskRecord { result: None, ..*record }),
     }
 }

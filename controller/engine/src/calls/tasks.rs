@@ -154,7 +154,7 @@ impl Core {
         self.in_store(read).await
     }
 
-    pub(super) async fn cancel(&self, task_id: &TaskId) -> Result<TaskRecord, Error> {
+    pub(crate) async fn cancel(&self, task_id: &TaskId) -> Result<TaskRecord, Error> {
         let Some(live) = self.live(task_id) else { return self.task(task_id).await };
         live.cancel.cancel();
         let marked = self.mark(task_id, Mark::Cancelled).await;
@@ -208,7 +208,7 @@ impl Core {
     pub(crate) fn status(&self) -> EngineStatus {
         let mut tasks: Vec<Arc<Live>> = self.tasks.lock().values().cloned().collect();
         tasks.sort_by_key(|live| live.order);
-        let mut status = EngineStatus::default();
+        let mut status = EngineStatus { suites: self.suites.unfinished().len(), ..EngineStatus::default() };
         for live in tasks {
             let record = &live.view.borrow().record;
             match record.status {

@@ -138,7 +138,10 @@ impl Lab {
         node.state().inventory = inventory;
         let settings = Settings::load(&self.home, &[]).unwrap();
         let (store, server) = (self.store.clone(), self.server.clone());
-        let engine = Engine::start(&self.home, &settings, network.clone(), links, store, server).await.unwrap();
+        let engine =
+            Engine::start(&self.home, &settings, network.clone(), links, store, server, crate::suites::generate())
+                .await
+                .unwrap();
         Network::pair_local(&network, &local).await.unwrap();
         engine.resume_listening().await;
         *self.engine.lock() = Some(engine);

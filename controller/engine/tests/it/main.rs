@@ -20,4 +20,5 @@ mod server;
 mod simulation;
 mod slow_starts;
 mod steering;
+mod suites;
 mod trust;

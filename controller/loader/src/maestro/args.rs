@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::tree::{Data, Node, Read, short};
+use crate::tree::{Data, Node, Pair, Read, short};
 
 pub(super) struct Args {
     pub name: &'static str,
@@ -57,6 +57,14 @@ impl Args {
 
     pub(super) fn get(&self, key: &str) -> Option<&Node> {
         field(&self.map, key)
+    }
+
+    /// The keys that Maestro passes over in silence.
+    pub(super) fn ignored(&self) -> impl Iterator<Item = &Pair> {
+        let form = FORMS.iter().find(|form| form.name == self.name && form.keys.contains('*'));
+        let known = form.map(|form| format!("{} {} label optional waitToSettleTimeoutMs", form.main, form.keys));
+        let pairs = self.map.pairs().unwrap_or_default().iter();
+        pairs.filter(move |pair| known.as_ref().is_some_and(|known| !known.split(' ').any(|key| key == &*pair.key)))
     }
 
     pub(super) fn need(&self, key: &str) -> Read<&Node> {

@@ -30,11 +30,13 @@ impl FlowReader<'_> {
                 self.our_step(node, place, steps)?;
                 continue;
             }
-            let args = Args::of(node)?;
+            let (args, before) = (Args::of(node)?, steps.len());
+            self.remark_on(&args);
             match args.name {
                 "runFlow" | "runScript" | "retry" | "repeat" => self.block(&args, place, steps)?,
                 _ => self.command(&args, place, steps)?,
             }
+            self.reader.note_place(&mut steps[before..], node);
             // No driver clears an app without starting it, so a launch that follows at once does both.
             if std::mem::replace(&mut is_cleared, args.name == "clearState")
                 && let [.., cleared, next] = &mut steps[..]
@@ -156,6 +158,7 @@ impl FlowReader<'_> {
 
     fn sub_flow(&self, file: &FlowFile, place: &Place<'_>, steps: &mut Vec<Step>) -> Read<()> {
         file.about()?;
+        self.remark_on_header(&file.header);
         let place = &Place { env: self.define(&file.header, place, steps)?, app: file.app().clone(), ..place.clone() };
         let (mut own, mut closing) = (Vec::new(), Vec::new());
         self.hook(file, "onFlowStart", place, &mut own)?;

@@ -127,7 +127,7 @@ impl Command<'_> {
                 one(Action::Set { values }, &format!("Set Maestro clipboard to {}", shown("text")))
             }
             "pressKey" => one(self.key(args.need("key")?)?, &format!("Press {} key", shown("key"))),
-            "back" if platform == Platform::Ios => one(nothing("iOS has no Back key"), "Press back"),
+            "back" if platform == Platform::Ios => one(nothing(NO_SUCH_KEY), "Press back"),
             "back" => one(Action::PressKey { key: Key::Back.into() }, "Press back"),
             "hideKeyboard" => one(Action::HideKeyboard {}, "Hide Keyboard"),
             "waitForAnimationToEnd" => {
@@ -214,7 +214,7 @@ impl Command<'_> {
             (Some(key @ (Key::Enter | Key::Delete)), _) | (Some(key @ (Key::Home | Key::Power)), Platform::Ios) => {
                 Action::PressKey { key: key.into() }
             }
-            (_, Platform::Ios) => nothing("iOS has no such key"),
+            (_, Platform::Ios) => nothing(NO_SUCH_KEY),
             (Some(key), platform) if platform != Platform::Web => Action::PressKey { key: key.into() },
             (_, platform) => Action::Flow(FlowAction::Fail {
                 why: format!("the key {name} is unsupported on {platform}"),
@@ -259,6 +259,7 @@ fn nothing(why: &str) -> Action {
     Action::Flow(FlowAction::Nothing { why: why.to_owned() })
 }
 
+pub(crate) const NO_SUCH_KEY: &str = "iOS has no such key";
 const OLD_ACTIONS: [&str; 5] = ["back", "hideKeyboard", "scroll", "clearKeychain", "pasteText"];
 /// What follows `inputRandom`, Maestro's word for it, and its call with `#` for the length.
 const RANDOM: [(&str, &str, &str); 7] = [

@@ -1,4 +1,4 @@
-//! The tools that run cases on lanes and review them. A run goes on in this process after its call has answered.
+//! The tools that run cases on lanes and review them. A run goes on in the daemon after its call has answered.
 
 use std::time::Duration;
 
@@ -9,19 +9,21 @@ use serde_json::{Map, Value, json};
 use tapproof_cases::{
     case::Extraction,
     ledger::{Ledger, Review, Runs, Status},
-    run::{AutodeviceArguments, Caller, Order, Run},
+    run::{AutodeviceArguments, Caller, Order},
     workspace::Workspace,
 };
+use tapproof_client::suite::Terms;
 use tapproof_loader::files::LocalFiles;
 use tapproof_plan::secret::Secrets;
 use tapproof_protocol::routing::ProxyOrder;
 use tapproof_screen::text::quote;
 use tapproof_types::error::Error;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, timeout};
 
 use super::{
     cases,
     cases::{Source, WhichWorkspace},
+    suites,
 };
 use crate::{
     arguments::{Arguments, Object},
@@ -109,18 +111,12 @@ struct SubmitReview {
 async fn run(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let (server, caller, (workspace, file, order)) = (call.server, caller(call)?, read(call, arguments).await?);
     let wait = arguments.read::<Wait>()?.or(server.settings.wait, &server.settings);
-    let cancel = caller.cancel.clone();
-    let run = Run::begin(&server.client, &Runs::of(&server.home), workspace, file, order, caller).await?;
-    let id = run.id().to_owned();
-    let ending = server.background.spawn(run.finish());
+    let (id, secrets) = order.start(&server.client, &server.home, &workspace, file, &caller).await?;
     let is_news = |ledger: &Ledger| ledger.status() != Status::Running;
     tokio::select! {
-        ledger = follow(call, &id, wait, is_news) => {
-            Ok(reply(shown(call, &ledger?, 0), None).into())
-        }
-        Ok(Err(unwritten)) = ending => Err(unwritten),
+        ledger = follow(call, id.as_str(), secrets, wait, is_news) => Ok(reply(shown(call, &ledger?, 0), None).into()),
         () = call.cancelled(true) => {
-            cancel.cancel();
+            server.client.cancel_suite(&id).await?;
             Err(bad_argument(format!("run {id} was called off")))
         }
     }
@@ -153,7 +149,7 @@ async fn status(call: &Call<'_>, arguments: &Arguments) -> Answer {
         return Ok(reply(without_blanks(answer), None).into());
     };
     let wait = arguments.read::<Wait>()?.or(Duration::ZERO, &server.settings);
-    let ledger = follow(call, run, wait, Ledger::is_over).await?;
+    let ledger = follow(call, run, Secrets::default(), wait, Ledger::is_over).await?;
     let Some(id) = id.as_deref() else {
         return Ok(reply(shown(call, &ledger, offset), None).into());
     };
@@ -181,19 +177,33 @@ async fn review(call: &Call<'_>, arguments: &Arguments) -> Answer {
 }
 
 /// The run as it stands once `is_news` says so, or the time is up. It may be another process's.
-async fn follow(call: &Call<'_>, run: &str, wait: Duration, is_news: fn(&Ledger) -> bool) -> Result<Ledger, Error> {
-    let (deadline, mut run, mut told) = (call.deadline(wait), run.to_owned(), 0);
+async fn follow(
+    call: &Call<'_>,
+    run: &str,
+    secrets: Secrets,
+    wait: Duration,
+    is_news: fn(&Ledger) -> bool,
+) -> Result<Ledger, Error> {
+    let (deadline, mut run, mut told, mut watch) = (call.deadline(wait), run.to_owned(), 0, None);
     loop {
         let runs = Runs::of(&call.server.home);
         let ledger = blocking(move || runs.read(&run)).await?;
-        if is_news(&ledger) || Instant::now() >= deadline {
-            return Ok(ledger);
+        // Watching also starts a daemon that was killed, and gives it the secrets again.
+        if !ledger.is_over() && watch.is_none() {
+            watch = Some(suites::watch(call, &ledger.session_id, secrets.clone()).await?);
         }
+        let Some(watch) = watch.as_mut().filter(|_| !is_news(&ledger) && Instant::now() < deadline) else {
+            return Ok(ledger);
+        };
         if ledger.records.len() > std::mem::replace(&mut told, ledger.records.len()) {
             call.tell_progress(told.try_into().unwrap_or(u32::MAX), ledger.tally()).await;
         }
         run = ledger.session_id;
-        sleep(POLL).await;
+        if let Ok(ended) = timeout(POLL, watch.end()).await {
+            ended?;
+            // It fails if the bundle could not be written.
+            call.server.client.suite_conclusion::<()>(&watch.summary.suite_id).await?;
+        }
     }
 }
 
@@ -221,15 +231,10 @@ fn order(call: &Call<'_>, arguments: &Arguments) -> Result<Order, Error> {
 fn caller(call: &Call<'_>) -> Result<Caller, Error> {
     let (server, settings) = (call.server, call.server.settings.clone());
     Ok(Caller {
-        name: call.caller.clone(),
+        terms: Terms { caller: call.caller.clone(), wait_for_approval: true, no_wait: true, ..Terms::default() },
         settings: server.config.section("lanes")?,
-        approved: Default::default(),
-        wait_for_approval: true,
-        no_wait: true,
         files: LocalFiles::within(&server.limits, &settings.folders).max_build_bytes(settings.max_build_bytes),
         secrets: Box::new(move |plan| plans::secrets_named(Secrets::needed_by(plan), &settings)),
-        say: |_| {},
-        cancel: server.leaving.child_token(),
     })
 }
 

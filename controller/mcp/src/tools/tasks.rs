@@ -149,7 +149,16 @@ pub(crate) async fn cancel(call: &Call<'_>, arguments: &Arguments) -> Answer {
     let (client, task) = (&call.server.client, &arguments.read::<WhichTask>()?.task_id);
     let answer = match client.task(task).await {
         Err(unknown) if unknown.code == Code::InvalidRequest => {
-            json!({ "task_id": task, "cancelled": false, "summary": unknown.message })
+            match client.suite(task).await.ok().filter(|suite| suite.suite_id.as_str() == task) {
+                Some(suite) => {
+                    client.cancel_suite(&suite.suite_id).await?;
+                    let mut watch = client.watch_suite(&suite.suite_id, |_| None).await?;
+                    let has_ended =
+                        tokio::time::timeout(CONFIRMATION, watch.end()).await.is_ok_and(|ended| ended.is_ok());
+                    json!({ "suite_id": task, "cancelled": has_ended && suite.finished_at.is_none(), "counts": watch.summary.counts })
+                }
+                None => json!({ "task_id": task, "cancelled": false, "summary": unknown.message }),
+            }
         }
         Err(error) => return Err(error),
         Ok(mut record) => {

@@ -3,7 +3,7 @@
 use tapproof_protocol::event::Fact;
 use tapproof_screen::{
     ErrorSource, Request,
-    WriteFailure::{self, Aborted, Network, Status},
+    RequestFailure::{self, Aborted, Network, Status},
     doubt::{Doubt, DoubtKind},
 };
 
@@ -14,7 +14,7 @@ use crate::{
 
 const SAVED: &str = "text_present: Saved";
 
-fn broken() -> WriteFailure {
+fn broken() -> RequestFailure {
     Network("refused".to_owned())
 }
 

@@ -1,8 +1,8 @@
 //! Screens that are written in one line.
 
 use tapproof_screen::{
-    Element, ErrorSource, FailedWrite, Foreground, Read, Request, Role, Screen, ScriptError, Scroll, TextSource, Work,
-    WorkKind, WriteFailure,
+    Element, ErrorSource, FailedRequest, Foreground, Read, Request, RequestFailure, Role, Screen, ScriptError, Scroll,
+    TextSource, Work, WorkKind,
     doubt::{Doubt, DoubtKind},
 };
 use tapproof_types::geometry::{Point, Rect, Size};
@@ -82,9 +82,9 @@ pub(crate) trait Changes: Sized {
         self.with(|screen| screen.parser = Some("tesseract".to_owned()))
     }
 
-    fn refused(self, failure: WriteFailure, own_site: bool) -> Screen {
+    fn refused(self, failure: RequestFailure, own_site: bool) -> Screen {
         self.with(|own| {
-            own.failed_writes.push(FailedWrite {
+            own.failed_writes.push(FailedRequest {
                 request: request("POST", "/save"),
                 failure,
                 own_site,

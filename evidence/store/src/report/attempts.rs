@@ -39,7 +39,7 @@ impl Entry {
             });
             EarlierInputs { attempt, task_id: record.task_id.clone(), inputs: inputs.collect() }
         };
-        (1..).zip(&self.earlier).map(of).collect()
+        (1..).zip(self.earlier()).map(of).collect()
     }
 }
 

@@ -1,19 +1,22 @@
-//! JUnit XML: one test case per task, which passes only if the task is verified.
+//! JUnit XML: one test case per plan, which passes only if it is verified.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use quick_junit::{NonSuccessKind, Property, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 use tapproof_protocol::task::{StepResult, TaskRecord};
 use tapproof_screen::text::printable;
 
 use super::{
-    Entry, Outcome, assertions, detail, devices, doubts, duration_ms, hint, limitations, standing, step_number,
+    Entry, Line, Outcome, assertions, detail, doubts, duration_ms, hint, limitations, standing, step_number,
     step_standing, steps, summary, untold_doubts, wall_ms,
 };
 
 /// Earlier attempts are Surefire's `flakyFailure` after a pass, and `rerunFailure` otherwise.
 pub fn junit(entries: &[Entry]) -> String {
-    let time = Duration::from_millis(wall_ms(entries));
+    let time = Duration::from_millis(wall_ms(entries.iter().map(|entry| &entry.line)));
     let mut suite = TestSuite::new("tapproof");
     suite.set_time(time).add_test_cases(entries.iter().zip(names(entries)).map(|(entry, name)| case(entry, &name)));
     let mut report = Report::new("tapproof");
@@ -23,15 +26,13 @@ pub fn junit(entries: &[Entry]) -> String {
 
 /// Goals, told apart where they repeat, since CI systems fold cases of one name into one.
 fn names(entries: &[Entry]) -> Vec<String> {
-    let mut places = HashMap::<&str, Vec<String>>::new();
-    for Entry { record, .. } in entries {
-        places.entry(&record.spec.goal).or_default().push(place(record));
+    let mut places = HashMap::<&str, HashSet<&str>>::new();
+    for Entry { line, .. } in entries {
+        places.entry(&line.goal).or_default().insert(&line.asked_for);
     }
     let mut seen = HashMap::<String, usize>::new();
-    let name = |Entry { record, .. }: &Entry| {
-        let (goal, own) = (&record.spec.goal, place(record));
-        let is_shared = places[goal.as_str()].iter().any(|other| *other != own);
-        let name = if is_shared { format!("{goal} [{own}]") } else { goal.clone() };
+    let name = |Entry { line: Line { goal, asked_for, .. }, .. }: &Entry| {
+        let name = if places[goal.as_str()].len() > 1 { format!("{goal} [{asked_for}]") } else { goal.clone() };
         match *seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
             1 => name,
             count => format!("{name} ({count})"),
@@ -40,33 +41,33 @@ fn names(entries: &[Entry]) -> Vec<String> {
     entries.iter().map(name).collect()
 }
 
-/// What the plan asked for, rather than the device it got, so that a case keeps its name from run to run.
-fn place(record: &TaskRecord) -> String {
-    let platform = record.placements.first().map(|placement| placement.device.platform).or(record.spec.platform);
-    record.spec.device_id.clone().or(platform.map(|platform| platform.to_string())).unwrap_or_else(|| "any".to_owned())
-}
-
 fn case(entry: &Entry, name: &str) -> TestCase {
-    let (record, outcome) = (&entry.record, entry.outcome());
+    let (about, record, outcome) = (&entry.line, entry.record(), entry.line.outcome);
     let mut status =
         if outcome.passed() { TestCaseStatus::success() } else { TestCaseStatus::non_success(NonSuccessKind::Failure) };
-    status.set_message(line(summary(record))).set_type(record.status.as_str()).set_description(reason(record));
-    status.add_reruns(entry.earlier.iter().filter(|attempt| !Outcome::of(attempt).passed()).map(rerun));
-    status.add_reruns(steps(record).iter().filter(|step| step.retried).map(retried));
+    let facts = about.facts.iter().map(|(name, value)| format!("{name}: {value}"));
+    let told = lines(about.summary.lines().map(str::to_owned).chain(facts));
+    status.set_message(line(&about.summary)).set_type(about.status.as_str());
+    status.set_description(record.map_or_else(|| told.clone(), reason));
+    status.add_reruns(entry.earlier().iter().filter(|attempt| !Outcome::of(attempt).passed()).map(rerun));
+    status.add_reruns(record.into_iter().flat_map(steps).filter(|step| step.retried).map(retried));
 
     let mut case = TestCase::new(line(name), status);
-    case.set_classname("tapproof.task").set_time(Duration::from_millis(duration_ms(record)));
+    case.set_classname("tapproof.task").set_time(Duration::from_millis(about.duration_ms));
     // Some CI systems show neither reruns nor properties.
     let earlier = entry.earlier_inputs().into_iter().map(|inputs| line(&inputs.to_string()) + "\n");
-    case.set_assertions(assertions(record).len()).set_system_out(String::from_iter(earlier) + &transcript(record));
-    case.extra.extend(record.source.as_deref().map(|source| ("file".into(), line(source).into())));
+    case.set_assertions(record.map_or(0, |record| assertions(record).len()));
+    case.set_system_out(String::from_iter(earlier) + &record.map_or(told, transcript));
+    case.extra.extend(about.source.as_deref().map(|source| ("file".into(), line(source).into())));
+    let evidence = record.and_then(|record| record.result.as_ref()).map_or(0, |result| result.evidence.len());
     let properties = [
-        ("task_id", record.task_id.to_string()),
-        ("status", record.status.to_string()),
+        ("task_id", about.task_ids.last().map(ToString::to_string).unwrap_or_default()),
+        ("status", about.status.to_string()),
         ("verified", outcome.passed().to_string()),
-        ("evidence_count", record.result.as_ref().map_or(0, |result| result.evidence.len()).to_string()),
-        ("device", devices(record)),
+        ("evidence_count", evidence.to_string()),
+        ("device", about.devices.clone()),
         ("flaky", if outcome == Outcome::Flaky { "true" } else { "" }.to_owned()),
+        ("cause", about.cause.as_ref().map(ToString::to_string).unwrap_or_default()),
     ];
     case.add_properties(
         properties.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| Property::new(name, line(value))),

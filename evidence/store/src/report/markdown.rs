@@ -1,10 +1,11 @@
 //! Markdown for a pull request or a CI summary: which tasks need attention, where they stopped, and why.
 
+use tapproof_protocol::task::TaskRecord;
 use tapproof_screen::text::printable;
 
 use super::{
-    Entry, Outcome, assertions, attention_first, detail, devices, duration_ms, hint, limitations, standing,
-    step_number, step_standing, steps, summary, untold_doubts, wall_ms,
+    Entry, Line, Outcome, assertions, detail, hint, limitations, shared_causes, standing, step_number, step_standing,
+    steps, summary, untold_doubts, wall_ms,
 };
 use crate::ByteSize;
 
@@ -12,6 +13,7 @@ use crate::ByteSize;
 const PART_BYTES: usize = 28_000;
 /// Longer text is cut, so that one huge label cannot crowd out the rest.
 const TEXT_CHARS: usize = 600;
+const MOST_CAUSES: usize = 10;
 
 /// One task in full, or a summary of several.
 pub fn markdown(entries: &[Entry]) -> String {
@@ -23,8 +25,8 @@ pub fn markdown(entries: &[Entry]) -> String {
 }
 
 fn task(entry: &Entry) -> Vec<String> {
-    let record = &entry.record;
-    let mut blocks = vec![format!("# {}", title(entry)), trouble(entry)];
+    let mut blocks = vec![format!("# {}", title(&entry.line)), trouble(entry)];
+    let Some(record) = entry.record() else { return blocks };
     let steps = steps(record).iter().map(|step| {
         let (action, mut note) = (code_cell(&step.action.to_string()), text(&step.message));
         note.extend(step.log.iter().map(|logged| format!("<br>log: {}", text(logged))));
@@ -69,27 +71,34 @@ fn task(entry: &Entry) -> Vec<String> {
 }
 
 fn suite(entries: &[Entry]) -> Vec<String> {
-    let sorted = attention_first(entries);
-    let passed = sorted.iter().filter(|entry| entry.outcome().passed()).count();
-    let worst = sorted.first().map_or(Outcome::Unverified, |entry| entry.outcome());
-    let groups = sorted.chunk_by(|a, b| a.outcome() == b.outcome());
-    let counts = groups.map(|group| format!("{} {}", group.len(), group[0].outcome().label().to_lowercase()));
+    let lines = || entries.iter().map(|entry| &entry.line);
+    let mut sorted: Vec<&Entry> = entries.iter().collect();
+    sorted.sort_by_key(|entry| entry.line.outcome);
+    let passed = lines().filter(|line| line.outcome.passed()).count();
+    let worst = sorted.first().map_or(Outcome::Unverified, |entry| entry.line.outcome);
+    let groups = sorted.chunk_by(|a, b| a.line.outcome == b.line.outcome);
+    let counts = groups.map(|group| format!("{} {}", group.len(), group[0].line.outcome.label().to_lowercase()));
     let mut blocks = vec![
         format!("# {} {passed} of {} tasks verified", icon(worst), sorted.len()),
-        counts.chain([seconds(wall_ms(entries))]).collect::<Vec<_>>().join(" · "),
+        counts.chain([seconds(wall_ms(lines()))]).collect::<Vec<_>>().join(" · "),
     ];
 
-    let troubled = sorted.iter().filter(|entry| entry.outcome() != Outcome::Verified);
-    let (shown, left) =
-        fitting(troubled.map(|entry| format!("## {}\n\n{}", title(entry), trouble(entry))), String::len);
+    let causes = shared_causes(lines()).into_iter().take(MOST_CAUSES).map(|(cause, lines)| {
+        let goals = lines.iter().map(|line| line.goal.as_str()).collect::<Vec<_>>().join("; ");
+        format!("**{} tasks:** {}<br>{}", lines.len(), text(&cause.to_string()), text(&goals))
+    });
+    let causes = Some(list(causes)).filter(|list| !list.is_empty());
+    let causes = causes.map(|list| format!("## Failures with one cause\n\n{list}"));
+    let troubled = sorted.iter().filter(|entry| entry.line.outcome != Outcome::Verified);
+    let troubled = troubled.map(|entry| format!("## {}\n\n{}", title(&entry.line), trouble(entry)));
+    let (shown, left) = fitting(causes.into_iter().chain(troubled), String::len);
     blocks.extend(shown);
     blocks.extend((left > 0).then(|| format!("{left} more need attention; the HTML report has them all.")));
 
-    let rows = sorted.iter().map(|entry| {
-        let (record, outcome) = (&entry.record, entry.outcome());
-        let id = code_cell(&record.task_id.as_str().chars().take(8).collect::<String>());
-        let verdict = format!("{} {}", icon(outcome), outcome.label());
-        [verdict, text(&record.spec.goal), text(&devices(record)), seconds(duration_ms(record)), id]
+    let rows = sorted.iter().map(|Entry { line, .. }| {
+        let id = line.task_ids.last().map(|id| code_cell(&format!("{id:.8}"))).unwrap_or_default();
+        let verdict = format!("{} {}", icon(line.outcome), line.outcome.label());
+        [verdict, text(&line.goal), text(&line.devices), seconds(line.duration_ms), id]
     });
     let (rows, left) = fitting(rows, |row| row.iter().map(|cell| cell.len() + 3).sum());
     if !rows.is_empty() {
@@ -102,14 +111,25 @@ fn suite(entries: &[Entry]) -> Vec<String> {
     blocks
 }
 
-fn title(entry: &Entry) -> String {
-    format!("{} {}: {}", icon(entry.outcome()), entry.outcome().label(), text(&entry.record.spec.goal))
+fn title(line: &Line) -> String {
+    format!("{} {}: {}", icon(line.outcome), line.outcome.label(), text(&line.goal))
 }
 
 /// The reason for the verdict, then where it came about and what to try.
 fn trouble(entry: &Entry) -> String {
-    let record = &entry.record;
-    let mut facts: Vec<(&str, String)> = Vec::new();
+    let line = &entry.line;
+    let mut facts: Vec<(&str, String)> = line.facts.iter().map(|(name, value)| (name.as_str(), text(value))).collect();
+    facts.extend(line.pictures.iter().map(|(caption, file)| (caption.as_str(), format!("[{}]({file})", text(file)))));
+    match entry.record() {
+        Some(record) => facts.extend(facts_of(record, entry.earlier())),
+        None => facts.extend(line.source.as_deref().map(|source| ("Plan", code(source)))),
+    }
+    let facts = list(facts.into_iter().map(|(name, value)| format!("**{name}:** {value}")));
+    format!("{}\n\n{facts}", text(&line.summary)).trim_end().to_owned()
+}
+
+fn facts_of(record: &TaskRecord, earlier: &[TaskRecord]) -> Vec<(&'static str, String)> {
+    let mut facts = Vec::new();
     let unmet = assertions(record).iter().filter(|own| !own.passed);
     facts.extend(
         unmet.map(|own| (if own.checked { "Not met" } else { "Not checked" }, code(&own.assertion.to_string()))),
@@ -119,7 +139,7 @@ fn trouble(entry: &Entry) -> String {
     facts.extend(
         untold_doubts(record).map(|doubt| ("Doubt", format!("{}; {}", text(&doubt.message), text(&doubt.hint)))),
     );
-    facts.extend((1..).zip(&entry.earlier).map(|(number, attempt)| {
+    facts.extend((1..).zip(earlier).map(|(number, attempt)| {
         ("Earlier", format!("attempt {number} ({}) {}", code(attempt.task_id.as_str()), text(summary(attempt))))
     }));
     facts.extend(record.source.as_deref().map(|source| ("Plan", code(source))));
@@ -130,16 +150,15 @@ fn trouble(entry: &Entry) -> String {
         ("Device", text(&format!("{}/{} ({}, {})", own.node, own.device.id, own.device.name, own.device.platform)))
     }));
     let task_id = code(record.task_id.as_str());
-    facts.push(("Task", format!("{task_id}, {:.0}, {}", record.created_at, seconds(duration_ms(record)))));
-    let facts = list(facts.into_iter().map(|(name, value)| format!("**{name}:** {value}")));
-    format!("{}\n\n{facts}", text(summary(record)))
+    facts.push(("Task", format!("{task_id}, {:.0}, {}", record.created_at, seconds(super::duration_ms(record)))));
+    facts
 }
 
 fn icon(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Verified => "✅",
         Outcome::Failed | Outcome::TimedOut => "❌",
-        Outcome::Blocked | Outcome::Cancelled => "⛔",
+        Outcome::Blocked | Outcome::Cancelled | Outcome::NotRun => "⛔",
         Outcome::Flaky | Outcome::Unverified | Outcome::Inconclusive | Outcome::Unfinished => "⚠️",
     }
 }

@@ -18,26 +18,46 @@ use tapproof_screen::{
 };
 
 use super::{
-    Entry, Outcome,
+    Line, Outcome,
     album::{Album, Frame},
-    assertions, attention_first, detail, doubts, hint, standing, steps, summary, wall_ms,
+    assertions, detail, doubts, hint, shared_causes, standing, steps, summary, wall_ms,
 };
 use crate::{Store, StoreError, judging::parse_screen};
 
 /// Finding a selector reads the whole screen, so a huge screen gets this many element visits in all.
 const SELECTOR_EFFORT: usize = 500_000;
 
-/// The overview: one card per entry, those that need attention first.
-pub fn suite(store: &Store, entries: &[Entry]) -> Value {
-    let card = |entry: &Entry| {
-        let mut card = headline(&entry.record, entry.outcome());
-        let events = store.events(&entry.record.task_id).unwrap_or_default();
-        card["picture"] =
-            json!(Album::of(&timeline(&entry.record, &events)).last(None).and_then(|frame| frame.picture));
-        card["earlier"] = entry.earlier.iter().map(|attempt| headline(attempt, Outcome::of(attempt))).collect();
-        card
+/// The overview of these cards, each with its line. Those that need attention come first.
+pub fn suite(mut cards: Vec<(&Line, Value)>, notes: &[String]) -> Value {
+    cards.sort_by_key(|(line, _)| line.outcome);
+    let lines = || cards.iter().map(|(line, _)| *line);
+    let causes = shared_causes(lines()).into_iter().map(|(cause, lines)| json!([cause.to_string(), lines.len()]));
+    let (causes, duration_ms) = (causes.collect::<Value>(), wall_ms(lines()));
+    let cards: Value = cards.into_iter().map(|(_, card)| card).collect();
+    json!({"duration_ms": duration_ms, "causes": causes, "notes": notes, "cards": cards})
+}
+
+/// A line's card. It leads to a task's page only where it has attempts.
+pub fn card(line: &Line, attempts: &[TaskRecord], picture: Option<String>) -> Value {
+    let mut card = match attempts.last() {
+        Some(record) => headline(record, line.outcome),
+        None => json!({
+            "outcome": line.outcome, "label": line.outcome.label(), "goal": line.goal, "summary": line.summary,
+            "source": line.source, "tags": line.tags, "devices": [], "place": line.asked_for,
+            "duration_ms": line.span.map(|_| line.duration_ms), "created_at": line.span.map(|(start, _)| start),
+            "facts": line.facts, "pictures": line.pictures,
+        }),
     };
-    json!({"duration_ms": wall_ms(entries), "cards": attention_first(entries).into_iter().map(card).collect::<Value>()})
+    let earlier = &attempts[..attempts.len().saturating_sub(1)];
+    card["earlier"] = earlier.iter().map(|attempt| headline(attempt, Outcome::of(attempt))).collect();
+    (card["picture"], card["cause"]) = (json!(picture), json!(line.cause.as_ref().map(ToString::to_string)));
+    card
+}
+
+/// The evidence id of a task's last picture.
+pub fn last_picture(store: &Store, record: &TaskRecord) -> Option<String> {
+    let events = store.events(&record.task_id).ok()?;
+    Album::of(&timeline(record, &events)).last(None)?.picture.map(str::to_owned)
 }
 
 /// One task as a row of *stops*: its steps, then its success criteria. One that is still running is drawn as far
@@ -239,8 +259,7 @@ fn candidates(store: &Store, record: &TaskRecord, step: &StepResult) -> Option<V
     let Target::Element(selector) = serde_json::from_value(json!(step.action)["target"].take()).ok()? else {
         return None;
     };
-    let evidence = record.result.as_ref()?.evidence.iter().find(|own| Some(&own.id) == step.observation.as_ref())?;
-    let screen = parse_screen(&store.blob(&evidence.sha256).ok()?)?;
+    let screen = store.screen(record.result.as_ref()?, step.observation.as_ref()?)?;
     let tree = Tree::new(&screen);
     let matches = selector.find(&tree);
     Some(if matches.is_empty() { selector.closest(&tree) } else { matches })

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tapproof_protocol::task::TaskRecord;
 use tapproof_types::{
-    ids::{Digest, TaskId},
+    ids::{Digest, SuiteId, TaskId},
     status::Status,
 };
 
@@ -86,14 +86,15 @@ impl Store {
         Ok(())
     }
 
-    pub fn gc(&self, retention: &Retention) -> Result<Collected, StoreError> {
+    /// The tasks of the `unfinished` suites are kept too: they are the record of what must not run again.
+    pub fn gc(&self, retention: &Retention, unfinished: &[SuiteId]) -> Result<Collected, StoreError> {
         let _alone = self.0.upkeep.lock();
         let now = Timestamp::now();
         let running =
             self.unfinished()?.into_iter().filter(|own| matches!(own.status, Status::Running | Status::Verifying));
         let horizon = running.map(|own| own.started_at.unwrap_or(own.created_at)).fold(now, Timestamp::min);
         let horizon = SystemTime::UNIX_EPOCH + horizon.as_duration().unsigned_abs();
-        let (mut tasks, mut blobs) = self.survey(horizon)?;
+        let (mut tasks, mut blobs) = self.survey(horizon, unfinished)?;
         tasks.sort_by_key(|task| task.removable_since);
 
         let total = tasks.iter().map(|task| task.bytes).chain(blobs.iter().map(|blob| blob.bytes)).sum::<u64>();
@@ -137,7 +138,7 @@ impl Store {
     }
 
     /// Reads the files, not the index, and takes any digest in them for a use, so that damage never frees a blob.
-    fn survey(&self, horizon: SystemTime) -> Result<(Vec<Task>, Vec<StoredBlob>), StoreError> {
+    fn survey(&self, horizon: SystemTime, unfinished: &[SuiteId]) -> Result<(Vec<Task>, Vec<StoredBlob>), StoreError> {
         let digests = self.blob_digests()?;
         let places: HashMap<&[u8], usize> = digests.iter().map(|digest| digest.as_str().as_bytes()).zip(0..).collect();
         let (mut tasks, mut users) = (Vec::new(), vec![0; digests.len()]);
@@ -148,7 +149,7 @@ impl Store {
                 task.bytes += content.len() as u64;
                 task.blobs.extend(content.split(|&byte| byte == b'"').filter_map(|word| places.get(word)));
             }
-            task.removable_since = self.removable_since(&task.id);
+            task.removable_since = self.removable_since(&task.id, unfinished);
             task.blobs.iter().for_each(|&at| users[at] += 1);
             tasks.push(task);
         }
@@ -163,15 +164,16 @@ impl Store {
         Ok((tasks, blobs))
     }
 
-    fn removable_since(&self, task_id: &TaskId) -> Option<Timestamp> {
+    fn removable_since(&self, task_id: &TaskId, unfinished: &[SuiteId]) -> Option<Timestamp> {
         let record = self.load(task_id).ok()?;
-        (record.status.is_final() && !record.pinned).then_some(record.updated_at)
+        let is_needed = record.pinned || record.suite_id.is_some_and(|own| unfinished.contains(&own));
+        (record.status.is_final() && !is_needed).then_some(record.updated_at)
     }
 
     /// Says `false` if the task was pinned in the meantime.
     fn remove_task(&self, task_id: &TaskId) -> Result<bool, StoreError> {
         let _turn = self.turn(task_id);
-        if self.removable_since(task_id).is_none() {
+        if self.removable_since(task_id, &[]).is_none() {
             return Ok(false);
         }
         // Moved aside first, so that a kill leaves the task whole or gone.

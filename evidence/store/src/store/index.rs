@@ -43,7 +43,7 @@ struct InUse<'i> {
 pub(super) type Pair = (Vec<u8>, Vec<u8>);
 
 /// Its first number rises when keys or rows change, so that an older index is rebuilt. So is one by another judge.
-const STAMP: &[u8] = &[b's', 2, JUDGE_VERSION as u8];
+const STAMP: &[u8] = &[b's', 3, JUDGE_VERSION as u8];
 const CACHE_BYTES: u64 = 16 << 20;
 /// Never a byte of UTF-8, and above the first byte of any place.
 const END: u8 = 0xff;

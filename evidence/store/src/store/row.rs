@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tapproof_protocol::task::TaskRecord;
 use tapproof_types::{
     device::Platform,
-    ids::{DeviceId, LeaseId, TaskId},
+    ids::{DeviceId, Digest, LeaseId, SuiteId, TaskId},
     status::Status,
 };
 
@@ -19,6 +19,9 @@ pub struct TaskRow {
     pub verified: bool,
     pub goal: String,
     pub source: Option<String>,
+    /// See [`Plan::version`](tapproof_plan::Plan::version).
+    pub plan_version: Digest,
+    pub suite_id: Option<SuiteId>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub evidence_count: usize,
@@ -83,6 +86,8 @@ impl TaskRow {
             verified: result.is_some_and(|result| result.verified),
             goal: record.spec.goal.clone(),
             source: record.source.clone(),
+            plan_version: record.spec.version(),
+            suite_id: record.suite_id.clone(),
             created_at: record.created_at,
             updated_at: record.updated_at,
             evidence_count: result.map_or(0, |result| result.evidence.len()),

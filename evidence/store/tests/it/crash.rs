@@ -93,7 +93,7 @@ fn a_full_disk_loses_no_finished_task_and_gc_gets_out_of_it() {
         assert_eq!(lab.store.checked(&record.task_id).unwrap().result, record.result);
     }
     let everything = Retention { max_size: "0".parse().ok(), ..Retention::default() };
-    assert_eq!(lab.store.gc(&everything).unwrap().removed_tasks, 2);
+    assert_eq!(lab.store.gc(&everything, &[]).unwrap().removed_tasks, 2);
     assert_eq!(lab.listed(&Filter::default()), ["task-2"]);
     assert_eq!(lab.store.check().unwrap().damage, []);
 }

@@ -3,12 +3,16 @@
 use std::{fs, process::Command};
 
 use serde_json::{Value, json};
-use tapproof_store::report::{Entry, html, view};
+use tapproof_store::report::{self, Entry, view};
 
 use crate::{
     lab::{DECLINED, Lab, PASS, RENAMED, Run, entries},
     report::{doubted, nasty, suite},
 };
+
+fn html(lab: &Lab, entries: &[Entry]) -> String {
+    report::html(&lab.store, &Vec::from_iter(entries.iter().map(|entry| entry.line.clone())))
+}
 
 fn embedded(page: &str, id: &str) -> Value {
     let rest = page.split_once(&format!("id=\"{id}\">")).unwrap().1;
@@ -18,7 +22,7 @@ fn embedded(page: &str, id: &str) -> Value {
 /// The viewer's markup once it has drawn the page at this address.
 fn drawn(lab: &Lab, entries: &[Entry], address: &str) -> String {
     let file = lab.home.path().join("report.html");
-    fs::write(&file, html(&lab.store, entries).unwrap()).unwrap();
+    fs::write(&file, html(lab, entries)).unwrap();
     let output = Command::new("chromium")
         .args([
             "--headless",
@@ -39,7 +43,7 @@ fn drawn(lab: &Lab, entries: &[Entry], address: &str) -> String {
 #[test]
 fn a_step_has_its_screens_its_target_and_a_selector_for_each_element() {
     let lab = Lab::new();
-    let page = html(&lab.store, &entries([&lab.run(PASS)])).unwrap();
+    let page = html(&lab, &entries([&lab.run(PASS)]));
     let stops = embedded(&page, "task-task-1")["stops"].take();
     let evidence = |id: &Value| embedded(&page, &format!("evidence-{}", id.as_str().unwrap()));
     let (tap, criterion) = (&stops[1], &stops[2]);
@@ -80,7 +84,7 @@ fn a_picture_is_paired_only_with_its_own_tree() {
 #[test]
 fn a_suite_leads_with_what_needs_attention() {
     let lab = Lab::new();
-    let cards = embedded(&html(&lab.store, &suite(&lab)).unwrap(), "suite")["cards"].take();
+    let cards = embedded(&html(&lab, &suite(&lab)), "suite")["cards"].take();
     let outcomes: Vec<_> = cards.as_array().unwrap().iter().map(|card| &card["outcome"]).collect();
     assert_eq!(outcomes, ["failed", "blocked", "unverified", "flaky", "verified"]);
 }
@@ -89,11 +93,11 @@ fn a_suite_leads_with_what_needs_attention() {
 fn a_tasks_text_is_never_markup_and_a_lost_picture_is_said_to_be() {
     let lab = Lab::new();
     let entries = nasty(&lab);
-    let picture = &entries[0].record.result.as_ref().unwrap().evidence[1];
+    let picture = &entries[0].attempts[0].result.as_ref().unwrap().evidence[1];
     fs::remove_file(lab.store.blob_path(&picture.sha256)).unwrap();
-    let page = html(&lab.store, &entries).unwrap();
+    let page = html(&lab, &entries);
     assert!(!page.contains("<img") && !page.contains("<!--"));
-    assert_eq!(embedded(&page, "task-task-1")["goal"], entries[0].record.spec.goal);
+    assert_eq!(embedded(&page, "task-task-1")["goal"], entries[0].attempts[0].spec.goal);
     assert!(embedded(&page, &format!("evidence-{}", picture.id))["absent"].as_str().unwrap().contains("missing"));
 }
 

@@ -12,7 +12,7 @@ use crate::lab::{DECLINED, Lab, NASTY, PASS, RENAMED, Run, entries};
 pub(crate) fn suite(lab: &Lab) -> Vec<Entry> {
     let flaky = Run { goal: "A guest can pay", device: "pixel-9", ..PASS };
     let mut entries = entries([&lab.run(PASS)]);
-    entries.push(Entry { earlier: vec![lab.run(Run { answer: "Try later", ..flaky })], record: lab.run(flaky) });
+    entries.push(Entry::of(vec![lab.run(Run { answer: "Try later", ..flaky })], lab.run(flaky)));
     entries.push(lab.run(RENAMED).into());
     entries.push(lab.run(Run { goal: "Pay can be tapped", criteria: false, ..PASS }).into());
     let mut refused = lab.submit(Run { goal: "The bank's app opens", ..PASS });
@@ -37,7 +37,7 @@ pub(crate) fn doubted(lab: &Lab) -> Vec<Entry> {
 fn every_doubt_is_given_with_its_hint_and_a_criterion_that_was_not_checked_says_so() {
     let lab = Lab::new();
     let (doubted, mut unchecked) = (doubted(&lab), entries([&lab.run(DECLINED)]));
-    unchecked[0].record.result.as_mut().unwrap().assertions[0].checked = false;
+    unchecked[0].attempts[0].result.as_mut().unwrap().assertions[0].checked = false;
     for draw in [markdown, junit] {
         let page = draw(&doubted);
         assert!(page.contains("answered 500; ask the server") && page.contains("it threw; fix the app"), "{page}");

@@ -35,24 +35,24 @@ fn old_tasks_go_with_the_blobs_that_only_they_need() {
     backdate(&lab, &blobs(&old));
 
     let month = Retention { max_age: Some(Duration::from_secs(30 * 86_400)), ..Retention::default() };
-    let foretold = lab.store.gc(&Retention { dry_run: true, ..month }).unwrap();
+    let foretold = lab.store.gc(&Retention { dry_run: true, ..month }, &[]).unwrap();
     assert_eq!(lab.store.checked(&old.task_id).unwrap(), old);
-    assert_eq!(lab.store.gc(&month).unwrap(), foretold);
+    assert_eq!(lab.store.gc(&month, &[]).unwrap(), foretold);
     assert!(matches!(foretold, Collected { removed_tasks: 1, removed_blobs: 3, kept_tasks: 3, .. }), "{foretold:?}");
 
     let lab = lab.reopened(|_| {});
     assert_eq!(lab.listed(&Filter::default()), ["task-4", "task-3", "task-2"]);
     assert_eq!(lab.store.check().unwrap().damage, []);
     lab.store.pin(&pinned.task_id, false).unwrap();
-    assert_eq!(lab.store.gc(&month).unwrap().removed_tasks, 1);
+    assert_eq!(lab.store.gc(&month, &[]).unwrap().removed_tasks, 1);
 }
 
 #[test]
 fn a_size_limit_takes_the_oldest_and_no_more_than_it_must() {
     let lab = Lab::new();
     [PASS; 3].into_iter().for_each(|run| backdate(&lab, &blobs(&lab.run(run))));
-    let limit = ByteSize(lab.store.gc(&Retention::default()).unwrap().kept.0 - 1);
-    assert!(lab.store.gc(&Retention { max_size: Some(limit), ..Retention::default() }).unwrap().kept <= limit);
+    let limit = ByteSize(lab.store.gc(&Retention::default(), &[]).unwrap().kept.0 - 1);
+    assert!(lab.store.gc(&Retention { max_size: Some(limit), ..Retention::default() }, &[]).unwrap().kept <= limit);
     assert_eq!(lab.listed(&Filter::default()), ["task-3", "task-2"]);
 }
 
@@ -65,7 +65,7 @@ fn a_blob_that_a_running_task_was_promised_outlives_its_last_owner() {
     lab.store.save(&TaskRecord { status: Status::Running, started_at, ..lab.submit(PASS) }).unwrap();
     assert!(lab.store.has_blob(&old[0]));
 
-    assert_eq!(lab.store.gc(&EVERYTHING).unwrap().removed_blobs, old.len() - 1);
+    assert_eq!(lab.store.gc(&EVERYTHING, &[]).unwrap().removed_blobs, old.len() - 1);
     assert!(lab.store.blob(&old[0]).is_ok());
 }
 
@@ -74,7 +74,7 @@ fn a_blob_of_no_task_waits_a_while_for_one() {
     let lab = Lab::new();
     let [fresh, abandoned] = [b"a build", b"a relic"].map(|content| lab.store.put_blob(content).unwrap().digest);
     backdate(&lab, std::slice::from_ref(&abandoned));
-    lab.store.gc(&EVERYTHING).unwrap();
+    lab.store.gc(&EVERYTHING, &[]).unwrap();
     assert_eq!((lab.store.has_blob(&fresh), lab.store.has_blob(&abandoned)), (true, false));
 }
 
@@ -85,7 +85,7 @@ fn a_task_that_cannot_be_read_keeps_its_blobs() {
     backdate(&lab, &blobs(&record));
     fs::write(lab.file(&record, "task.json"), "{").unwrap();
     edit(&lab.file(&record, "events.jsonl"), "\"seq\":2,", "");
-    assert_eq!(lab.store.gc(&EVERYTHING).unwrap().freed, ByteSize(0));
+    assert_eq!(lab.store.gc(&EVERYTHING, &[]).unwrap().freed, ByteSize(0));
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn tasks_that_run_during_gc_keep_all_their_evidence() {
             }
         });
         while !runner.is_finished() {
-            store.gc(&EVERYTHING).unwrap();
+            store.gc(&EVERYTHING, &[]).unwrap();
             thread::yield_now();
         }
     });
@@ -140,7 +140,7 @@ fn the_index_shrinks_when_most_tasks_are_removed_and_still_finds_the_rest() {
     }
     let size = |lab: &Lab| bytes_in(&lab.home.path().join("index"));
     let before = size(&lab);
-    assert_eq!(lab.store.gc(&EVERYTHING).unwrap().removed_tasks, 300);
+    assert_eq!(lab.store.gc(&EVERYTHING, &[]).unwrap().removed_tasks, 300);
     assert!(size(&lab) * 4 < before, "{} of {before} bytes are left", size(&lab));
     assert_eq!(lab.store.unfinished().unwrap(), [kept]);
     lab.run(PASS);

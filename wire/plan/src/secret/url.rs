@@ -25,21 +25,29 @@ impl Secrets {
     /// Takes the passwords out of a plan's URLs, and leaves `${secret.URL_PASSWORD}`, then `_2` and so on.
     pub fn take_url_passwords(&mut self, plan: &mut Plan) {
         plan.goal = hide_passwords(&plan.goal).into_owned();
-        let (used, mut named) = (Self::needed_by(plan), BTreeMap::<String, String>::new());
+        self.take_url_passwords_in(plan);
+    }
+
+    /// The same for parts of plans.
+    pub fn take_url_passwords_in<T: Serialize + DeserializeOwned>(&mut self, part: &mut T) {
+        let (used, mut named) = (Self::named_in(part), BTreeMap::<String, String>::new());
         let mut names = std::iter::once(NAME.to_owned()).chain((2..).map(|number| format!("{NAME}_{number}")));
-        let taken = rewrite(&*plan, |password| {
+        let taken = rewrite(&*part, |password| {
             let text = |piece| if let Piece::Text(text) = piece { Some(text) } else { None };
             let pieces = template::pieces(password).ok().filter(|_| is_literal(password))?;
             let value: String = pieces.into_iter().map(text).collect::<Option<_>>()?;
             if !named.contains_key(&value) {
-                let name = names.find(|name| used.binary_search(name).is_err() && self.get(name).is_none())?;
+                // The plans of a suite share their secrets, and most often their password.
+                let is_free =
+                    |name: &String| used.binary_search(name).is_err() && self.get(name).is_none_or(|own| own == value);
+                let name = names.find(is_free)?;
                 self.0.insert(name.clone(), value.clone());
                 named.insert(value.clone(), name);
             }
             Some(format!("${{secret.{}}}", named[&value]))
         });
         if let Some(taken) = taken {
-            *plan = taken;
+            *part = taken;
         }
     }
 

@@ -3,7 +3,7 @@
 use tapproof_types::{ids::AppId, url_password};
 
 use crate::{
-    Crash, Download, Element, FailedWrite, Foreground, Request, Screen, ScriptError, Work, WriteFailure,
+    Crash, Download, Element, FailedRequest, Foreground, Request, RequestFailure, Screen, ScriptError, Work,
     dom::{Dom, DomNode},
     doubt::Doubt,
     is_write,
@@ -40,6 +40,7 @@ impl<'a> Texts<'a> {
             settled: _,
             pending,
             failed_writes,
+            failed_reads,
             errors,
             toasts,
             crashes,
@@ -69,11 +70,13 @@ impl<'a> Texts<'a> {
             others.push(name);
             requests.extend(request);
         }
-        for FailedWrite { request, failure, own_site: _, page_left: _ } in failed_writes {
+        for FailedRequest { request, failure, own_site: _, page_left: _ } in
+            failed_writes.iter_mut().chain(failed_reads)
+        {
             requests.push(request);
             match failure {
-                WriteFailure::Network(why) => others.push(why),
-                WriteFailure::Status(_) | WriteFailure::Aborted => {}
+                RequestFailure::Network(why) => others.push(why),
+                RequestFailure::Status(_) | RequestFailure::Aborted => {}
             }
         }
         for Request { method, url, query } in requests {

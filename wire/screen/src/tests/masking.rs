@@ -1,6 +1,6 @@
 use super::screen;
 use crate::{
-    ErrorSource, FailedWrite, Request, ScriptError, Work, WriteFailure,
+    ErrorSource, FailedRequest, Request, RequestFailure, ScriptError, Work,
     doubt::{Doubt, DoubtKind},
     mask::{Masker, areas},
     text::{printable, shorten},
@@ -134,9 +134,9 @@ fn a_secret_in_short_lines_and_in_what_a_screen_says_of_itself_is_masked() {
     screen.doubts.push(Doubt::new(DoubtKind::AppError, secret).hint(secret));
     (screen.elements[2].key, screen.pending) = (Some(secret.to_owned()), vec![Work::named(secret)]);
     let request = Request { method: secret.to_owned(), url: secret.to_owned(), query: String::new() };
-    screen.failed_writes.push(FailedWrite {
+    screen.failed_writes.push(FailedRequest {
         request,
-        failure: WriteFailure::Network(secret.into()),
+        failure: RequestFailure::Network(secret.into()),
         own_site: true,
         page_left: false,
     });

@@ -38,14 +38,14 @@ pub(crate) struct Review {
 }
 
 #[derive(Args)]
-pub(super) struct Output {
+pub(crate) struct Output {
     /// Also copy the bundle into this folder
     #[arg(long, short, value_name = "DIR")]
-    output: Option<PathBuf>,
+    pub(crate) output: Option<PathBuf>,
 }
 
 impl Review {
-    pub(super) fn run(self, context: &Context) -> Result<Answer, Error> {
+    pub(super) async fn run(self, context: &Context) -> Result<Answer, Error> {
         let Self { run, pass, fail, needs_check, note, reviewer, output } = self;
         let decided = [(pass, Outcome::Passed), (fail, Outcome::Failed), (needs_check, Outcome::NeedsCheck)];
         let review = |id, status| ledger::Review { id, status, review_note: note.clone(), reviewer: reviewer.clone() };
@@ -53,16 +53,20 @@ impl Review {
             decided.into_iter().flat_map(|(ids, status)| ids.into_iter().map(move |id| review(id, status))).collect();
         let runs = Runs::of(&context.home);
         let ledger = runs.read(&run)?;
+        if !ledger.is_over() {
+            // Its daemon may have been killed, and the next one goes on with it.
+            context.any_client().status().await?;
+        }
         if !ledger.is_over() && reviews.is_empty() && output.output.is_none() {
             return output.answer(&runs, &ledger);
         }
-        // Even with no decision the gate is gone through again, and a run that was killed gets its bundle.
+        // Even with no decision the gate is gone through again, and a run that was given up gets its bundle.
         output.answer(&runs, &runs.review(&ledger.session_id, &reviews, "cli")?)
     }
 }
 
 impl Output {
-    pub(super) fn answer(self, runs: &Runs, ledger: &Ledger) -> Result<Answer, Error> {
+    pub(crate) fn answer(self, runs: &Runs, ledger: &Ledger) -> Result<Answer, Error> {
         self.output.iter().try_for_each(|folder| runs.export(ledger, folder))?;
         let folder = self.output.unwrap_or_else(|| runs.report_dir(ledger));
         let mut json = ledger.view();

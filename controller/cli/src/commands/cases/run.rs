@@ -7,20 +7,21 @@ use serde_json::Value;
 use tapproof_cases::{
     bundle, extract,
     ledger::Runs,
-    run::{self, Caller, LaneOrder, Order, Rehearsal, agree},
+    run::{Caller, LaneOrder, Order, Rehearsal, agree},
 };
+use tapproof_client::suite::Terms;
 use tapproof_loader::{Files, Options, files::LocalFiles};
 use tapproof_screen::text::printable;
 use tapproof_types::{device::Platform, error::Error, status::worst_exit_code};
 
 use super::{CaseChoice, WorkspaceChoice, review::Output};
 use crate::{
-    answer::{Answer, bad_input, count, explain, load, make_way_for, save, table, tell},
+    answer::{Answer, bad_input, count, explain, load, make_way_for, save, table},
     approval::{Approval, WAIT_ONCE},
     context::Context,
     plans::assignment,
     secrets::secrets_of,
-    signals::Interrupts,
+    suite::{Follower, Started},
     words::one_of,
 };
 
@@ -122,24 +123,21 @@ impl Run {
             Options { vars: vars.into_iter().collect(), limits, criteria, assert_text, ..Options::default() };
         let options = extract::Options { limits, aliases: workspace.knowledge()?.alias_names(), ..Default::default() };
         let file = self.file.map(|path| extract::from_file(&path, &options)).transpose()?;
-        let SubmitFlags { approval: Approval { approved, wait_for_approval }, no_wait } = self.submit;
-        let caller = Caller {
-            name: "cli".to_owned(),
-            settings: context.settings.section("lanes")?,
-            approved: approved.into_iter().collect(),
-            wait_for_approval,
-            no_wait,
-            files,
-            secrets: Box::new(secrets_of),
-            say: |line| tell(&printable(line)),
-            cancel: Default::default(),
-        };
-        let (client, runs, cancel) = (context.client(), Runs::of(&context.home), caller.cancel.clone());
+        let terms = Terms { no_wait: self.submit.no_wait, ..self.submit.approval.into() };
+        let caller =
+            Caller { terms, settings: context.settings.section("lanes")?, files, secrets: Box::new(secrets_of) };
+        let (client, runs) = (context.client(), Runs::of(&context.home));
         if self.dry_run {
             return Ok(rehearsed(&order.rehearse(&client, &workspace, file, &caller).await?));
         }
-        let run = run::Run::begin(&client, &runs, workspace, file, order, caller).await?;
-        let ledger = Interrupts::catch()?.see_through(run.finish(), &cancel, tell).await?;
+        let start = async |()| {
+            let (suite_id, secrets) = order.start(&client, &context.home, &workspace, file, &caller).await?;
+            Ok(Started { suite_id, secrets })
+        };
+        let suite_id = Follower::new(context).see_through(async { Ok(()) }, start).await?.suite_id;
+        // It fails if the bundle could not be written.
+        context.any_client().suite_conclusion::<()>(&suite_id).await?;
+        let ledger = runs.read(suite_id.as_str())?;
         if let Some(path) = &self.junit {
             save(path, bundle::junit(&ledger).as_bytes())?;
         }

@@ -3,30 +3,36 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
-use tapproof_cases::sweep::{self, Narrowing, Outcome, Survey, SweepSettings, Trial, Verdict};
-use tapproof_client::api::Submission;
+use tapproof_cases::sweep::{self, Narrowing, Outcome, SweepSettings, Swept, Trial, Verdict};
+use tapproof_client::{
+    Client,
+    suite::{Job, NewSuite, SuiteKind, SuiteOrder},
+};
 use tapproof_loader::{Options, to_yaml};
 use tapproof_plan::{
     Action, BuildKind, ChangeAction, Plan,
     traffic::{FieldPath, UrlPattern},
 };
 use tapproof_screen::text::printable;
-use tapproof_types::{error::Error, ids::Digest, status::worst_exit_code};
+use tapproof_types::{
+    error::Error,
+    ids::{Digest, SuiteId},
+    status::worst_exit_code,
+};
 
 use crate::{
-    answer::{Answer, bad_input, count, save, table, tell},
+    answer::{Answer, bad_input, count, save, table},
     approval::{Approval, WAIT_ONCE},
     context::Context,
-    plans::{Loaded, Loader, PlanFlags, Reading},
+    plans::{Loaded, PlanFlags, Reading},
     secrets::secrets_of,
-    signals::Interrupts,
-    words::one_of,
+    suite::{Follower, Started},
+    words::{checked, one_of},
 };
 
 #[derive(Args)]
@@ -82,7 +88,7 @@ struct Tried {
 impl Sweep {
     pub(super) async fn run(self, context: &Context) -> Result<Answer, Error> {
         let Bounds { urls, fields, skipped_fields, changes, max_trials, list } = self.bounds;
-        let loader = Loader::new(self.flags, Options::default(), context)?;
+        let loader = self.flags.loader(Options::default(), context)?;
         let loaded = loader.load_paths(std::slice::from_ref(&self.plan))?;
         let builds = loader.builds_of(&loaded);
         let (source, mut plan) = match <[Loaded; 1]>::try_from(loaded) {
@@ -91,50 +97,38 @@ impl Sweep {
             Err(_) => return Err(bad_input("a sweep takes one plan, not a folder of them or several rows of `data`")),
         };
         name_builds_in_full(&mut plan, &self.plan, &builds);
-        let submission = Submission {
-            secrets: secrets_of(&plan)?,
-            approved: self.approval.approved.into_iter().collect(),
-            wait_for_approval: self.approval.wait_for_approval,
-            caller: "cli".to_owned(),
-            is_operators: true,
-            plan,
-            builds,
-            source,
-            ..Submission::default()
-        };
+        let mut secrets = secrets_of(&plan)?;
+        secrets.take_url_passwords(&mut plan);
         let settings: SweepSettings = context.settings.section("sweep")?;
-        let sweep = sweep::Sweep {
-            client: context.client(),
-            submission,
-            narrowing: Narrowing { urls, fields, skipped_fields, changes },
-            settings: SweepSettings { max_trials: max_trials.unwrap_or(settings.max_trials) },
-            cancel: Default::default(),
-            say: Arc::new(|line| tell(&printable(line))),
-        };
         let stem = self.plan.file_stem().unwrap_or_default().to_string_lossy();
         let folder = self.output.unwrap_or_else(|| format!("{stem}-faults").into());
-        let work = async {
-            let survey = sweep.survey().await?;
-            if list { Ok(listing(&survey)) } else { try_all(&sweep, &survey, &folder).await }
+        let sweep = sweep::Sweep {
+            job: Job::new(plan, source),
+            narrowing: Narrowing { urls, fields, skipped_fields, changes },
+            max_trials: max_trials.unwrap_or(settings.max_trials),
+            only_lists: list,
+            folder: std::path::absolute(&folder).unwrap_or_default(),
         };
-        Interrupts::catch()?.see_through(work, &sweep.cancel, tell).await
+        sweep.check()?;
+        let (title, input, terms) = (self.plan.display().to_string(), json!(sweep), self.approval.into());
+        let order = SuiteOrder { title, kind: SuiteKind::Sweep, input, terms, ..SuiteOrder::default() };
+        let suite = async { Ok(NewSuite { secrets, builds, ..NewSuite::new(order) }) };
+        let suite = Follower::new(context).see_through(suite, async |suite| Started::of(suite, context).await).await?;
+        swept(&suite.suite_id, Some(&folder), &context.any_client()).await
     }
 }
 
-async fn try_all(sweep: &sweep::Sweep, survey: &Survey, folder: &Path) -> Result<Answer, Error> {
-    let (total, mut tried) = (survey.trials.len(), Vec::new());
-    let note = |outcome: Outcome| {
-        let progress = format!("{}/{total} {}: {}", tried.len() + 1, outcome.trial, outcome.verdict.as_str());
-        tell(&printable(&progress));
-        let file = folder.join(file_name(&outcome.trial));
-        let saved = outcome.reproduction.as_ref().map(|plan| save(&file, to_yaml(plan).as_bytes())).transpose()?;
+/// Saves the reproductions of a sweep that has ended, in `folder` or else where its command asked, and tells of it.
+pub(crate) async fn swept(suite_id: &SuiteId, folder: Option<&Path>, client: &Client) -> Result<Answer, Error> {
+    let mut survey: Swept = client.suite_conclusion(suite_id).await?;
+    let Some(outcomes) = survey.outcomes.take() else { return Ok(listing(&survey)) };
+    let (survey, total, mut tried) = (&survey, survey.trials.len(), Vec::new());
+    for mut outcome in outcomes {
+        let file = folder.unwrap_or(&survey.folder).join(file_name(&outcome.trial));
+        let saved = outcome.reproduction.take().map(|plan| save(&file, to_yaml(&plan).as_bytes())).transpose()?;
         tried.push(Tried { plan: saved.map(|()| file.display().to_string()), outcome });
-        Ok(())
-    };
-    sweep.try_all(survey, note).await?;
-    let place = |tried: &Tried| survey.trials.iter().position(|trial| *trial == tried.outcome.trial);
-    tried.sort_by_cached_key(|tried| (tried.outcome.verdict, place(tried)));
-
+    }
+    tried.sort_by_key(|tried| tried.outcome.verdict);
     let mut counts = BTreeMap::<Verdict, usize>::new();
     tried.iter().for_each(|tried| *counts.entry(tried.outcome.verdict).or_default() += 1);
     let not_run = total - tried.len();
@@ -153,13 +147,13 @@ async fn try_all(sweep: &sweep::Sweep, survey: &Survey, folder: &Path) -> Result
     let codes: Vec<u8> = counts.keys().copied().chain(unfinished).map(Verdict::exit_code).collect();
     let (faults, others): (Vec<_>, Vec<_>) = tried.iter().partition(|tried| tried.plan.is_some());
     let json = json!({
-        "task_id": survey.task_id, "faults": faults, "others": others, "counts": counts, "not_run": not_run,
+        "suite_id": suite_id, "task_id": survey.task_id, "faults": faults, "others": others, "counts": counts, "not_run": not_run,
         "limitations": survey.limitations,
     });
     Ok(Answer::new(json, text).exit_code(worst_exit_code(&codes)))
 }
 
-fn listing(survey: &Survey) -> Answer {
+fn listing(survey: &Swept) -> Answer {
     let fields = survey.trials.chunk_by(|a, b| (&a.method, &a.url, &a.path) == (&b.method, &b.url, &b.path));
     let row = |own: &[Trial]| {
         let changes: Vec<&str> = own.iter().map(|trial| trial.action.as_str()).collect();
@@ -172,7 +166,7 @@ fn listing(survey: &Survey) -> Answer {
     Answer::new(json, lines.collect::<Vec<_>>().join("\n"))
 }
 
-fn limitations(survey: &Survey) -> impl Iterator<Item = String> {
+fn limitations(survey: &Swept) -> impl Iterator<Item = String> {
     survey.limitations.iter().map(|limitation| format!("limitation: {limitation}"))
 }
 
@@ -196,8 +190,4 @@ fn name_builds_in_full(plan: &mut Plan, file: &Path, builds: &BTreeMap<Digest, P
             own.map_or_else(|| build.path.split(", ").map(|path| folder.join(path)).collect(), |own| vec![own.clone()]);
         build.path = paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
     });
-}
-
-fn checked<T: std::str::FromStr<Err = String>>(text: &str) -> Result<String, String> {
-    text.parse::<T>().map(|_| text.to_owned())
 }

@@ -13,6 +13,7 @@ use tapproof_client::{
 use tapproof_loader::maestro::workspace::{Choice, Workspace};
 use tapproof_planner::{Planner, PlannerSettings};
 use tapproof_protocol::task::{TaskRecord, TaskResult};
+use tapproof_store::report::{Entry, Line};
 use tapproof_types::{error::Error, status::Status};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -192,10 +193,18 @@ impl Test {
         run.console.end(&all, began.elapsed(), &run.folder);
 
         if let Some(path) = self.report_file() {
-            let entries = || Vec::from_iter(all.iter().filter_map(|ran| Some(ran.record.clone().ok()?.into())));
+            let line = |Ran { job, record, .. }: &Ran<'_>| match record {
+                Ok(record) => Entry::from(record.clone()).line,
+                Err(error) => Line::of_plan(
+                    &job.plan,
+                    Some(job.path.display().to_string()),
+                    error.code.status(),
+                    error.message.clone(),
+                ),
+            };
             let report = match self.format {
                 Format::Junit => junit::report(&self.test_suite_name, shards, &ran, self.strict),
-                _ => run.follower.html_report(&entries()).await?,
+                _ => run.follower.html_report(all.iter().map(|ran| line(ran)).collect()).await?,
             };
             save(&path, report.as_bytes())?;
         }

@@ -56,13 +56,15 @@ fn an_assistant_prepares_runs_looks_and_reviews_but_only_the_operator_approves()
 }
 
 #[test]
-fn a_run_ends_with_its_server_and_gives_its_device_back() {
+fn a_run_outlives_its_server_and_gives_its_device_back_when_cancelled() {
     let shop = Shop::new(1, &[HOLDS]);
     let mut assistant = assistant(&shop);
     let endless = json!({"request_trigger_path": [{"action": "sleep", "seconds": 280}], "wait_ms": 0});
     assert_eq!(assistant.ok("run_cases", arguments(&shop, endless))["status"], "running");
     crate::harness::eventually("the lane is on its way", || (shop.lab.acts("mock-device-1").len() > 2).then_some(()));
     assistant.leave();
+    assert_eq!(shop.lab.run(&["cases", "review", "--json"]).exits(5).json()["status"], "running");
+    shop.lab.json(&["suite", "cancel", "latest"]);
     assert_eq!(shop.lab.run(&["cases", "review", "--json"]).exits(5).json()["status"], "interrupted");
     crate::harness::eventually("the device is free", || {
         (shop.lab.json(&["devices"])["devices"][0]["status"] == "ready").then_some(())

@@ -183,7 +183,10 @@ impl World {
         match &host.program {
             Program::Controller { home, store, engine, .. } => {
                 let (store, server) = (store.clone(), self.server.clone());
-                let started = Engine::start(home, &SETTINGS, network.clone(), links, store, server).await.unwrap();
+                let started =
+                    Engine::start(home, &SETTINGS, network.clone(), links, store, server, crate::suites::generate())
+                        .await
+                        .unwrap();
                 *engine.lock() = Some(started);
             }
             Program::Node { hub, node } => {

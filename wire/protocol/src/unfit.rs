@@ -17,7 +17,7 @@ impl Unfit {
         Self::deserialize(error.details.as_ref()?.get(KEY)?).ok()
     }
 
-    pub(super) fn mark(self, error: Error) -> Error {
+    pub fn mark(self, error: Error) -> Error {
         error.details(json!({ KEY: self }))
     }
 }
