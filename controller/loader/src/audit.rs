@@ -48,8 +48,9 @@ impl Remarks {
     pub(crate) fn add(&self, place: &str, kind: Kind, message: &str, fix: &str) {
         let (file, line) =
             place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?))).unwrap_or((place, 1));
+        // A file that is included has no `./`, whatever the folder was called.
         self.0.lock().insert(Finding {
-            file: file.to_owned(),
+            file: file.trim_start_matches("./").to_owned(),
             line,
             kind,
             message: message.to_owned(),
@@ -90,7 +91,7 @@ impl Reader<'_> {
 }
 
 fn places(plan: &Plan) -> BTreeSet<&str> {
-    plan.all_steps().filter_map(|step| step.place.as_deref()).collect()
+    Course::of(plan).stops.iter().filter_map(|stop| Some(stop.place?.trim_start_matches("./"))).collect()
 }
 
 fn inspect(plan: &Plan, file: &str) -> Remarks {

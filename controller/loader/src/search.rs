@@ -44,18 +44,18 @@ pub struct Loader {
     files: LocalFiles,
     /// What the file that is being read has included so far.
     included: RefCell<BTreeSet<PathBuf>>,
-    opens_builds: bool,
+    is_for_running: bool,
 }
 
 impl Loader {
     /// With `tags`, only plans that have one of them are kept.
     pub fn new(options: Options, tags: Vec<String>, files: LocalFiles) -> Self {
-        Self { options, tags, files, included: RefCell::default(), opens_builds: true }
+        Self { options, tags, files, included: RefCell::default(), is_for_running: true }
     }
 
-    /// For plans that are only read. Their builds and other files need not exist.
-    pub fn without_builds(self) -> Self {
-        Self { opens_builds: false, ..self }
+    /// For plans that will not run. Their builds, scripts and other files need not exist, and `.maestro` is searched.
+    pub fn for_reading(self) -> Self {
+        Self { is_for_running: false, ..self }
     }
 
     pub fn load_value(&self, plan: &Value) -> Result<Loaded, Error> {
@@ -72,7 +72,7 @@ impl Loader {
     /// The plans that are good, and an error for each that is bad.
     pub fn load_each(&self, paths: &[PathBuf]) -> Result<(Vec<Loaded>, Vec<Error>), Error> {
         let load = |found: Found| (self.load_file(&found), self.included.take(), found);
-        let files: Vec<_> = find(paths, &self.files)?.into_iter().map(load).collect();
+        let files: Vec<_> = find(paths, &self.files, !self.is_for_running)?.into_iter().map(load).collect();
         // Only a file that nothing includes can excuse another, so that a cycle of includes is still an error.
         let included: BTreeSet<&PathBuf> = files.iter().flat_map(|(_, included, _)| included).collect();
         let roots = files.iter().filter(|(_, _, found)| !included.contains(&found.identity));
@@ -154,13 +154,17 @@ impl Loader {
 
 impl Files for Loader {
     fn read(&self, from: Option<&str>, path: &str) -> Result<File, String> {
-        let file = self.files.read(from, path)?;
+        let is_script = [".js", ".mjs"].iter().any(|ending| path.ends_with(ending));
+        let file = match self.files.read(from, path) {
+            Err(_) if is_script && !self.is_for_running => File { name: path.to_owned(), bytes: Vec::new() },
+            file => file?,
+        };
         self.included.borrow_mut().insert(identity(Path::new(&file.name), &self.files));
         Ok(file)
     }
 
     fn build(&self, from: Option<&str>, paths: &[String]) -> Result<Build, String> {
-        match self.opens_builds {
+        match self.is_for_running {
             true => self.files.build(from, paths),
             false => Ok(Build { path: paths.join(", "), kind: BuildKind::Apk, digest: Digest::of(b""), bytes: 0 }),
         }
@@ -170,7 +174,7 @@ impl Files for Loader {
         // A JSON file to upload is no plan, though it lies among them.
         let beside = from.and_then(|from| Path::new(from).parent()).unwrap_or(Path::new(""));
         self.included.borrow_mut().insert(identity(&beside.join(path), &self.files));
-        match self.opens_builds {
+        match self.is_for_running {
             true => self.files.file(from, path),
             false => Ok(PlanFile { path: path.to_owned(), digest: Digest::of(b""), bytes: 0 }),
         }

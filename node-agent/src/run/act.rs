@@ -306,7 +306,9 @@ fn gave_up(failure: Failure, live: &LiveScreen, waited: Duration, history: &[(Du
     if live.real.permission_prompt {
         error.hint = Some("a permission prompt is open; answer it with a system_dialog step".to_owned());
     }
-    Failure { error: Error { retryable: false, ..error.details(serde_json::json!({ "history": history })) }, ..failure }
+    let mut details = *error.details.take().filter(|own| own.is_object()).unwrap_or_default();
+    details["history"] = history.into();
+    Failure { error: Error { retryable: false, ..error.details(details) }, ..failure }
 }
 
 /// How long an unchanged screen is taken to mean that the app has yet to answer.

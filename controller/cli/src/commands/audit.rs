@@ -61,7 +61,7 @@ impl Audit {
         let options = Options { remarks: Some(remarks.clone()), has_model: !self.run, ..Options::default() };
         let loader = self.flags.loader(options, context)?;
         if !self.run {
-            let (plans, errors) = loader.without_builds().load_each(&self.paths)?;
+            let (plans, errors) = loader.for_reading().load_each(&self.paths)?;
             return Ok(found(&remarks.findings(&plans), plans.len(), &errors));
         }
         let plans = loader.load_paths(&self.paths)?;

@@ -158,10 +158,10 @@ fn each_weak_plan_is_named_and_its_suggestion_catches_the_planted_fault() {
     let report = lab.run(&["audit", "--run", "p", "--json"]).exits(3).json();
     let wanted = [
         "p/a.yaml is sound".to_owned(),
-        "p/b.yaml:5: - text_present: \"Hello Ann\" to success_criteria".to_owned(),
+        "p/b.yaml:5: - text_present: Hello Ann to success_criteria".to_owned(),
         "p/c.yaml:5: - element_present: {id: news, checked: true} to success_criteria".to_owned(),
         format!(
-            "p/d.yaml POST: - request_seen: {{url: \"{}/hit\", method: POST, status: 200}} to success_criteria",
+            "p/d.yaml POST: - request_seen: {{url: {}/hit, method: POST, status: 200}} to success_criteria",
             site.origin()
         ),
     ];
@@ -195,7 +195,7 @@ fn on_todomvc_a_weak_plan_and_a_weak_flow_are_named_and_a_sound_plan_is_not() {
     let steps = "- launch_app: {clear_state: true, timeout_ms: 30000}\n- input_text: {target: {role: text_field}, text: Buy milk}\n- press_key: enter\n- tap: {role: checkbox, near: Buy milk}\n- tap: Completed";
     let plan = |criteria: &str| {
         format!(
-            "app_id: {app}\ntimeout_ms: 3000\nsteps:\n{steps}\nsuccess_criteria: [url_matches: '*completed', {criteria}]"
+            "app_id: {app}\ntimeout_ms: 3000\nsteps:\n{steps}\nsuccess_criteria: [url_matches: '#/completed', {criteria}]"
         )
     };
     lab.write("p/sound.yaml", &plan("text_present: 0 items left, text_present: Buy milk"));

@@ -75,6 +75,7 @@ fn planted_flakes_of_each_kind_get_the_right_cause() {
 fn a_plan_that_fails_only_in_one_nodes_browser_points_at_the_lab() {
     let (_turn, site, lab) = (browser_turn(), Site::serve(None), Lab::new().with("web.devices", json!(1)));
     let node = Lab::new().with("web.devices", json!(1)).with("web.viewport.width", json!(280));
+    node.set("web.private_origins", json!([site.origin()]));
     let _agent = lab.pair(&node, "narrow", Dialer::Node, &["--platform", "web"]);
     site.put(
         "/notes",

@@ -24,7 +24,7 @@ fn kill_at_each_stage(tasks: usize, start: impl Fn(&Shop) -> Running, check: imp
     let (lab, flags) = (&shop.lab, ["--platform", "mock"]);
     let mut agent = lab.pair(&node, "far", Dialer::Node, &flags);
     let suites = || items(&lab.json(&["suite", "list", "-n", "100"])["suites"]).len();
-    let stored = || std::fs::read_dir(lab.path("home/evidence/tasks")).map_or(0, Iterator::count);
+    let stored = || std::fs::read_dir(lab.path("home/evidence/traces")).map_or(0, Iterator::count);
     for victim in [Victim::Caller, Victim::Daemon, Victim::Agent] {
         for stage in 0..=tasks {
             let (suites_before, tasks_before, acts_before) = (suites(), stored(), node.acts("mock-device-1").len());

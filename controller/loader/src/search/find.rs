@@ -21,13 +21,13 @@ pub(super) struct Found {
 
 /// Finds plan files in the order given, and within a folder by name. A file that turns up in several folders counts
 /// once.
-pub(super) fn find(paths: &[PathBuf], files: &LocalFiles) -> Result<Vec<Found>, Error> {
+pub(super) fn find(paths: &[PathBuf], files: &LocalFiles, with_maestros: bool) -> Result<Vec<Found>, Error> {
     let named = paths.iter().filter(|path| !is_folder(path, files));
     let mut seen: BTreeSet<PathBuf> = named.map(|path| identity(path, files)).collect();
     let mut found = Vec::new();
     for path in paths {
         if is_folder(path, files) {
-            search(path, files, &mut seen, &mut found)?;
+            search(path, files, with_maestros, &mut seen, &mut found)?;
         } else {
             found.push(Found { path: path.clone(), identity: identity(path, files), named: true });
         }
@@ -46,6 +46,7 @@ fn is_folder(path: &Path, files: &LocalFiles) -> bool {
 fn search(
     folder: &Path,
     files: &LocalFiles,
+    with_maestros: bool,
     seen: &mut BTreeSet<PathBuf>,
     found: &mut Vec<Found>,
 ) -> Result<(), Error> {
@@ -58,12 +59,13 @@ fn search(
         fs::read_dir(real).and_then(|entries| entries.map(|entry| Ok(folder.join(entry?.file_name()))).collect());
     for path in listed.map_err(|error| bad_input(format!("{}: cannot list it: {error}", folder.display())))? {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        if name.starts_with('.') || name == "node_modules" || name.ends_with(".schema.json") {
+        let is_hidden = name.starts_with('.') && !(with_maestros && name == ".maestro");
+        if is_hidden || name == "node_modules" || name.ends_with(".schema.json") {
             continue;
         }
         let identity = identity(&path, files);
         if is_folder(&path, files) {
-            search(&path, files, seen, found)?;
+            search(&path, files, with_maestros, seen, found)?;
         } else if ENDINGS.iter().any(|ending| name.ends_with(ending)) && seen.insert(identity.clone()) {
             found.push(Found { identity, path, named: false });
         }
