@@ -106,13 +106,14 @@ fn inspect(plan: &Plan, file: &str) -> Remarks {
     for stop in &optional {
         at(stop, Kind::OptionalCheck, "is optional, so it cannot fail", "set `optional: false`");
     }
+    // A flow that opens no app is a part of others, which may check what it does.
+    let is_whole = !is_flow || course.opens_app();
     if !course.has_check() {
-        // A flow that opens no app is a part of others.
-        if optional.is_empty() && (!is_flow || course.opens_app()) {
+        if optional.is_empty() && is_whole {
             let fix = format!("end it with {check} for what its last action brings about");
             found.add(file, Kind::NothingChecked, "nothing in it is checked", &fix);
         }
-    } else if let Some((index, stop)) = course.unchecked_action()
+    } else if let Some((index, stop)) = course.unchecked_action().filter(|_| is_whole)
         && !course.stops[index..].iter().any(|later| later.is_check() && later.step.optional)
     {
         at(stop, Kind::UncheckedAction, "has no check after it", &format!("add {check} for what it brings about"));
@@ -121,6 +122,15 @@ fn inspect(plan: &Plan, file: &str) -> Remarks {
         let message = "is followed only by checks that were also made just before it";
         at(stop, Kind::RepeatedCheck, message, "check something that it changes");
     }
+    // Where other steps lack a variable too, the flow fails without it, and so must be given it.
+    let is_undefined = |stop: &Stop<'_>| {
+        stop.step.action.to_string().contains("undefined") && !stop.step.to_string().contains("undefined")
+    };
+    let is_absence = |stop: &Stop<'_>| stop.step.action.criteria().iter().any(|own| own.check.traits().is_absence);
+    let lacks_variables = course
+        .stops
+        .iter()
+        .any(|stop| is_undefined(stop) && !is_absence(stop) && stop.step.action.name() != "launch_app");
     for stop in &course.stops {
         match &stop.step.action {
             Action::Flow(FlowAction::Nothing { why }) if why == NO_SUCH_KEY => {
@@ -134,13 +144,10 @@ fn inspect(plan: &Plan, file: &str) -> Remarks {
         let criteria = if stop.is_check() { stop.step.action.criteria() } else { &[] };
         let absences = criteria.iter().filter_map(|own| Check::query(&own.check)).filter(|(_, is_visible)| !is_visible);
         for (query, _) in absences {
-            let is_undefined = |text: &str| text.contains("undefined");
             if plan.platform == Some(Platform::Web) && !query.states.is_empty() {
                 let message = "always holds, since Maestro sees no state of a web page's elements";
                 at(stop, Kind::AlwaysAbsent, message, "drop the state, or use a `css` selector such as `:checked`");
-            } else if query.text_regex.iter().chain(&query.id_regex).any(|text| is_undefined(text))
-                && !is_undefined(&stop.step.to_string())
-            {
+            } else if is_undefined(stop) && !lacks_variables {
                 let fix = "define the variable under `env`; if it is given at each run, give it here with --var";
                 at(stop, Kind::AlwaysAbsent, "has a variable with no value, so it looks for `undefined`", fix);
             }

@@ -79,13 +79,9 @@ impl Offer {
                 format!("- assert{}Visible: {}", if is_visible { "" } else { "Not" }, json!(query.text_regex))
             }
             None => {
-                let (mut alone, criterion) = (Plan::default(), self.check.clone().into());
-                if is_a_step {
-                    alone.steps.push(self.step())
-                } else {
-                    alone.success_criteria.push(criterion)
-                }
-                to_yaml(&alone).lines().skip(1).map(str::trim).collect::<Vec<_>>().join(" ")
+                let alone = to_yaml(&Plan { success_criteria: vec![self.check.clone().into()], ..Plan::default() });
+                let criterion = alone.split_once("- ").map_or("", |(_, criterion)| criterion.trim());
+                if is_a_step { format!("- expect: {{{criterion}}}") } else { format!("- {criterion}") }
             }
         };
         let last = if is_a_step { "at the end" } else { "to success_criteria" };

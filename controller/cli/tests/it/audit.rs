@@ -23,7 +23,7 @@ fn what_proves_nothing_is_named_with_its_line_and_no_daemon_is_started() {
     let seen = "assertVisible: Cart";
     for (name, text) in [
         ("a", flow(&["tapOn: Buy"])),
-        ("b", flow(&[seen, "tapOn: Pay now", "tapOn: OK"])),
+        ("b", flow(&["tapOn: Tea", seen, "tapOn: Pay now", "tapOn: OK"])),
         ("c", flow(&[seen, "tapOn: Pay", "extendedWaitUntil: {visible: Paid, timeout: 9000, optional: true}"])),
         ("d", flow(&["assertWithAI: {assertion: It looks right}", seen])),
         ("e", flow(&["assertTrue: output.total == 3", "assertTrue: ${1} == ${2}"])),
@@ -43,7 +43,7 @@ fn what_proves_nothing_is_named_with_its_line_and_no_daemon_is_started() {
     }
     let wanted = [
         "a.yaml:1 nothing_checked",
-        "b.yaml:5 unchecked_action",
+        "b.yaml:6 unchecked_action",
         "c.yaml:6 optional_check",
         "d.yaml:4 optional_check",
         "e.yaml:4 constant_condition",
@@ -83,6 +83,8 @@ fn closing_taps_waits_and_parts_of_other_flows_are_passed_over() {
             "calls",
             flow(&["runFlow: login.yaml", "back", "addMedia: [missing.png]", "assertTrue: ${output.total == 3}"]),
         ),
+        ("goes", flow(&["tapOn: Tea", seen, "tapOn: Retourner au profil"])),
+        ("given", flow(&["inputText: ${USER}", "assertNotVisible: ${USER}"])),
         ("login", flow(&["tapOn: Log in"])),
         ("plan", passing()),
     ] {
@@ -203,5 +205,15 @@ fn on_todomvc_a_weak_plan_and_a_weak_flow_are_named_and_a_sound_plan_is_not() {
     let commands = "- launchApp: {clearState: true}\n- tapOn: What needs to be done?\n- inputText: Buy milk\n- pressKey: Enter\n- assertVisible: todos";
     lab.write("p/flow.yaml", &format!("url: {app}\n---\n{commands}"));
     let report = lab.run(&["audit", "--run", "p", "--json"]).exits(3).json();
-    assert_eq!(weaknesses(&lab, &report), [""]);
+    let wanted = [
+        r#"p/flow.yaml:5: - assertVisible: "Buy milk" at the end"#,
+        r#"p/flow.yaml:6: - expect: {element_value_equals: {selector: {id: new-todo}, value: ""}} at the end"#,
+        "p/sound.yaml is sound",
+        "p/weak.yaml:7: - text_present: Buy milk to success_criteria",
+    ];
+    assert_eq!(weaknesses(&lab, &report), wanted);
+    let added =
+        items(&report["plans"][0]["weaknesses"]).iter().map(|own| format!("\n{}", text(&own["suggestion"]["add"])));
+    lab.write("p/flow.yaml", &(lab.read("p/flow.yaml") + &String::from_iter(added)));
+    lab.run(&["audit", "--run", "p/flow.yaml"]).exits(0).says("2 of 2 changes turned it red");
 }

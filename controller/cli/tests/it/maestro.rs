@@ -58,3 +58,11 @@ impl Lab {
 fn on_the_demo(commands: &str) -> String {
     format!("appId: dev.tapproof.demo\n---\n- launchApp\n{commands}")
 }
+
+#[test]
+fn an_app_may_be_named_by_a_value_that_a_script_works_out() {
+    let lab = Lab::new();
+    let commands = "- evalScript: ${output.app = 'dev.tapproof.demo'}\n- launchApp: ${output.app}\n- tapOn: Settings\n- assertVisible: Dark mode";
+    lab.write("flow.yaml", &format!("appId: ${{output.app}}\n---\n{commands}\n- stopApp"));
+    lab.run(&["run", "flow.yaml", "-p", "mock"]).exits(0);
+}

@@ -10,6 +10,7 @@ use tapproof_types::geometry::Direction;
 pub(super) struct Course<'p> {
     pub(super) stops: Vec<Stop<'p>>,
     closing: &'p [Criterion],
+    is_flow: bool,
 }
 
 pub(super) struct Stop<'p> {
@@ -44,7 +45,7 @@ impl<'p> Course<'p> {
                 stops.push(Stop { step, place, path, is_forgiven, is_conditional });
             }
         }
-        Self { stops, closing: &plan.success_criteria }
+        Self { stops, closing: &plan.success_criteria, is_flow: plan.flow.is_some() }
     }
 
     pub(super) fn opens_app(&self) -> bool {
@@ -70,7 +71,10 @@ impl<'p> Course<'p> {
             self.actions().filter(|&index| Some(index) > last_check && !self.closing.iter().any(says_something));
         let trailing = Vec::from_iter(trailing.map(|index| (index, &self.stops[index])));
         let tidies = last_check.is_some() && trailing.iter().any(|(_, stop)| TIDYING.is_match(&stop.words()));
-        trailing.into_iter().rfind(|(_, stop)| !stop.leaves()).filter(|_| !tidies)
+        // A flow that has checked an input may leave in any words. A plan is never verified with an input at its end.
+        let has_checked = self.is_flow && self.actions().any(|index| Some(index) < last_check);
+        let matters = |stop: &Stop<'_>| !stop.leaves() && (!has_checked || stop.commits());
+        trailing.into_iter().rfind(|(_, stop)| matters(stop)).filter(|_| !tidies)
     }
 
     /// The last input that is checked, if each check after it was also made just before it.
@@ -142,6 +146,11 @@ impl Stop<'_> {
         }
     }
 
+    fn commits(&self) -> bool {
+        matches!(self.step.action, Action::InputText { .. } | Action::UploadFile { .. })
+            || COMMITTING.is_match(&self.words())
+    }
+
     /// Its target's words, with those of an id taken apart.
     fn words(&self) -> String {
         static JOINT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\p{Ll})(\p{Lu})").expect("a valid regex"));
@@ -157,6 +166,12 @@ fn says_something(criterion: &Criterion) -> bool {
 static LEAVING: LazyLock<Regex> = LazyLock::new(|| {
     let words = "ok|okay|back|done|close|cancel|dismiss|exit|quit|home|skip|later|not now|no thanks|got it|navigate up";
     Regex::new(&format!(r"\b({words})\b")).expect("a valid regex")
+});
+static COMMITTING: LazyLock<Regex> = LazyLock::new(|| {
+    let words = "save|submit|send|pay|buy|purchase|order|check ?out|confirm|create|add|post|publish|book|apply|update|upload|\
+        transfer|swap|log ?in|sign ?(in|up)|register|subscribe|search|(un)?block|report|rename|enregistrer|se connecter|\
+        valider|envoyer|payer|rechercher|speichern|senden|anmelden|bezahlen|kaufen|guardar|enviar|pagar|comprar";
+    Regex::new(&format!(r"\b({words})\b|保存|提交|发送|支付|登录|购买|确认")).expect("a valid regex")
 });
 static TIDYING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\b(delete|remove|clear|reset|discard|log ?out|sign ?out)\b").expect("a valid regex"));

@@ -178,6 +178,12 @@ impl Texts<'_> {
         self.flow.reader.room.take(template.len(), &node.place).map(|()| template)
     }
 
+    /// The same for a place that takes no spaces, as code would have.
+    pub(super) fn as_a_word(&mut self, node: &Node) -> Read<String> {
+        let text = self.read(&args::text(node)?);
+        if text.known().is_some() { self.of(node) } else { Ok(format!("${{{}}}", self.set_aside(&text))) }
+    }
+
     /// A plan's template for a flow's text.
     pub(super) fn template(&mut self, written: &str) -> String {
         let text = self.read(written);

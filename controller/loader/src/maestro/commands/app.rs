@@ -106,7 +106,7 @@ impl Command<'_> {
     }
 
     fn app(&mut self, node: &Node) -> Read<Option<AppId>> {
-        self.texts.of(node)?.parse().map(Some).map_err(|_| node.not("an app's id, or a URL"))
+        self.texts.as_a_word(node)?.parse().map(Some).map_err(|_| node.not("an app's id, or a URL"))
     }
 
     fn clear_keychain(&self) -> Option<Action> {
