@@ -198,3 +198,11 @@ fn a_request_that_came_and_went_between_two_reads_is_listed_once() {
     };
     assert_eq!((read(), read()), (vec![WorkKind::Answer], vec![]));
 }
+
+#[test]
+fn a_read_that_an_input_made_and_that_failed_is_reported_once() {
+    let mut story = Story::new();
+    story.tap().ask("list", 1).ask("fine", 2).answer("fine").0.answered("list", 503, false, Instant::now());
+    let mut failures = || Vec::from_iter(story.0.take_failed_reads().into_iter().map(|read| read.failure));
+    assert_eq!((failures(), failures()), (vec![RequestFailure::Status(503)], vec![]));
+}
