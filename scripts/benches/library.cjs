@@ -70,6 +70,11 @@ const tools = {
     await tab.getByText(shows).waitFor();
   },
 
+    async load({ page, shows }) {
+    await tab.goto(page);
+    await tab.getByText(shows).first().waitFor();
+  },
+
   countRows: () => tab.getByRole('button').count(),
 
   observe: () => tab.locator('body').ariaSnapshot(),

@@ -91,3 +91,14 @@ fn a_stored_suite_has_no_secret_and_no_password_of_a_url() {
     assert_eq!(stored.len(), 3, "{:?}", stored.keys());
     assert!(stored.values().all(|bytes| !String::from_utf8_lossy(bytes).contains("hush-")));
 }
+
+#[test]
+fn a_suite_of_the_first_format_is_listed_and_reported() {
+    let lab = crate::upkeep::first_format();
+    std::fs::remove_dir_all(lab.path("home")).unwrap();
+    std::fs::rename(lab.path("suite"), lab.path("home")).unwrap();
+    lab.run(&["suite", "list"]).exits(0).says("20270102-083216489-fa99").says("1 verified, 1 inconclusive");
+    let report = lab.run(&["suite", "report", "--json"]).exits(3).json();
+    assert_eq!(sources(&report["tasks"]), ["plans/a.yaml", "plans/b.yaml"]);
+    assert_eq!((&report["tasks"][0]["verified"], &report["tasks"][1]["verified"]), (&json!(true), &json!(false)));
+}

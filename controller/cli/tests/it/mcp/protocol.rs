@@ -17,7 +17,7 @@ fn the_usual_tools_are_listed_in_14_kb_without_a_daemon() {
     let names = Vec::from_iter(items(&listing["result"]["tools"]).iter().map(|tool| text(&tool["name"]))).join(" ");
     assert_eq!(
         names,
-        "list_devices get_capabilities observe get_logs run_task get_plan_reference get_task cancel_task get_evidence click_and_assert doctor"
+        "list_devices get_capabilities observe get_logs run_task get_plan_reference get_task run_suite get_suite cancel_task get_evidence click_and_assert doctor"
     );
     assert!(listing.to_string().len() <= 14_000, "{}", listing.to_string().len());
     assert!(listing.to_string().contains("scroll_to{target*"), "it teaches the language");
@@ -56,7 +56,7 @@ fn every_revision_runs_a_task_with_progress_and_reads_its_evidence() {
     let lab = Lab::new();
     for revision in REVISIONS {
         let mut assistant = Assistant::start(&mut lab.command(&["mcp"]), revision, json!({}));
-        assert_eq!(items(&assistant.result("tools/list", json!({}))["tools"]).len(), 11);
+        assert_eq!(items(&assistant.result("tools/list", json!({}))["tools"]).len(), 13);
         let verdict = assistant.ok("run_task", payment(json!({})));
         assert_eq!(verdict["verified"], true, "{revision}: {verdict}");
         let told = &assistant.progress;
