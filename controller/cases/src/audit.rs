@@ -6,7 +6,7 @@ mod seen;
 mod suggest;
 mod trial;
 
-use std::path::PathBuf;
+use std::{fmt::Display, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -62,7 +62,7 @@ pub struct Verdict {
     pub limitations: Vec<String>,
     /// Why it could not be audited, or not wholly.
     pub error: Option<Error>,
-    /// Where the plan is not green as it is, the exit code of that run.
+    /// In place of the error's: that of a run which should have been green.
     pub own_exit_code: Option<u8>,
 }
 
@@ -149,10 +149,7 @@ impl Audit {
         let first = Job { plan: led_by(watches(&urls), goal, plan, TAG), ..job.clone() };
         let (record, result) = suite.run(format!("{number} usual"), first).await?;
         if !is_green(plan, &result) {
-            verdict.own_exit_code = Some(result.exit_code());
-            let message = format!("it is not green as it is, in task {:.8}: {}", result.task_id, result.summary);
-            let error = result.error.unwrap_or_else(|| Error::new(Code::VerificationFailed, ""));
-            return Err(Error { message, details: None, ..error });
+            return Err(not_green("it is not green as it is", result, &urls, verdict));
         }
         let approved = Some(approved_by_the_operator(&record.decisions)?);
         let job = Job { plan: Plan { platform: result.platform, ..plan.clone() }, approved, ..job.clone() };
@@ -176,39 +173,65 @@ impl Audit {
             );
             return Err(bad_input(message));
         }
-        if trials.is_empty() {
-            verdict.limitations.push("it has no input to leave out, and no write to refuse".to_owned());
+        if !trials.is_empty() {
+            Auditor { suite, number, job, urls, led_paths, usual }.try_all(&trials, verdict).await?;
         }
-        Auditor { suite, number, job, urls, led_paths, usual }.try_all(&trials, verdict).await
+        if verdict.caught == 0 && verdict.weaknesses.is_empty() {
+            verdict.own_exit_code = Some(3);
+            let message = "no input could be left out and no write refused, so nothing shows that it can fail";
+            return Err(Error::new(Code::VerificationFailed, message));
+        }
+        Ok(())
     }
 }
 
 impl Auditor<'_> {
     async fn try_all(&self, trials: &[Trial], verdict: &mut Verdict) -> Result<(), Error> {
         // Runs that reset a server would spoil each other.
-        let at_once = if self.job.plan.all_steps().any(Step::sends_requests) { 1 } else { trials.len().max(1) };
-        let mut untold = None;
-        for batch in trials.chunks(at_once) {
-            let (mut places, mut results) = (Vec::new(), Vec::new());
-            for trial in batch {
-                places.push(self.add(trial, "", Some(trial), &self.job.plan).await?);
-            }
-            for place in places {
-                results.push(self.result(place).await);
-            }
-            for (trial, result) in batch.iter().zip(results) {
-                let weighed = match result {
-                    Ok(result) => self.weigh(trial, result, batch.len() == 1, verdict).await,
-                    Err(error) => Err(error),
-                };
-                let said = weighed.unwrap_or_else(|error| {
-                    untold.get_or_insert(Error { message: format!("{trial}: {error}"), details: None, ..error });
-                    "no result"
-                });
-                self.suite.say(format!("{}, {trial}: {said}", verdict.name)).await;
+        let mut is_alone = self.job.plan.all_steps().any(Step::sends_requests);
+        let mut results = self.round(trials, is_alone).await?;
+        // Red says something of a change only if the plan is still green without it, beside the others or after them.
+        let mut control = results.pop().expect("a round ends with the plan as it is")?;
+        if !is_alone && !is_green(&self.job.plan, &control) {
+            control = self.result(self.add("again", "first alone", None, &self.job.plan).await?).await?;
+            if is_green(&self.job.plan, &control) {
+                (is_alone, results) = (true, self.round(trials, true).await?);
+                control = results.pop().expect("a round ends with the plan as it is")?;
             }
         }
+        if !is_green(&self.job.plan, &control) {
+            return Err(not_green("it does not pass a second time", control, &self.urls, verdict)
+                .hint("reset the server in `setup`, or make its data with `unique()`"));
+        }
+        let mut untold = None;
+        for (trial, result) in trials.iter().zip(results) {
+            let weighed = match result {
+                Ok(result) => self.weigh(trial, result, is_alone, verdict).await,
+                Err(error) => Err(error),
+            };
+            let said = weighed.unwrap_or_else(|error| {
+                untold.get_or_insert(Error { message: format!("{trial}: {error}"), details: None, ..error });
+                "no result"
+            });
+            self.suite.say(format!("{}, {trial}: {said}", verdict.name)).await;
+        }
         untold.map_or(Ok(()), Err)
+    }
+
+    /// The result under each change, and last that of the plan as it is.
+    async fn round(&self, trials: &[Trial], is_alone: bool) -> Result<Vec<Result<TaskResult, Error>>, Error> {
+        let (mut places, mut results) = (Vec::new(), Vec::new());
+        for trial in trials.iter().map(Some).chain([None]) {
+            let about = trial.map_or("again".to_owned(), Trial::to_string);
+            places.push(self.add(about, if is_alone { "alone" } else { "" }, trial, &self.job.plan).await?);
+            if is_alone {
+                results.push(self.result(places.remove(0)).await);
+            }
+        }
+        for place in places {
+            results.push(self.result(place).await);
+        }
+        Ok(results)
     }
 
     async fn weigh(
@@ -258,24 +281,39 @@ impl Auditor<'_> {
         Ok(None)
     }
 
-    /// Queues one of the runs that are about a trial.
-    async fn add(&self, about: &Trial, stage: &str, change: Option<&Trial>, plan: &Plan) -> Result<usize, Error> {
+    /// Queues a run. `about` and `stage` make its key.
+    async fn add(&self, about: impl Display, stage: &str, change: Option<&Trial>, plan: &Plan) -> Result<usize, Error> {
         let (mut plan, mut leading) = (plan.clone(), Vec::from_iter(watches(&self.urls)));
         leading.extend(change.and_then(|change| change.make(&mut plan)));
-        let goal = change
-            .map_or_else(|| format!("{}, with one more check", plan.goal), |change| format!("{}, {change}", plan.goal));
+        let goal = change.map_or_else(
+            || format!("{}, with nothing left out", plan.goal),
+            |change| format!("{}, {change}", plan.goal),
+        );
         let job = Job { plan: led_by(leading, goal, &plan, TAG), ..self.job.clone() };
         self.suite.add(format!("{} {about} {stage}", self.number), job).await
     }
 
-    /// A run that the lab could not finish says nothing of the plan.
+    /// A run that the lab could not finish, or that policy stopped, says nothing of the plan.
     async fn result(&self, place: usize) -> Result<TaskResult, Error> {
         let (_, result) = self.suite.end_of(place, |_| {}).await?;
         match (result.status, &result.error) {
-            (Status::Inconclusive | Status::Cancelled, Some(error)) => Err(error.clone()),
+            (Status::Inconclusive | Status::Cancelled | Status::Blocked, Some(error)) => Err(error.clone()),
             _ => Ok(result),
         }
     }
+}
+
+fn not_green(what: &str, result: TaskResult, urls: &[String], verdict: &mut Verdict) -> Error {
+    verdict.own_exit_code = Some(result.exit_code());
+    let led = match urls.len() {
+        0 => String::new(),
+        count => format!(
+            ", where {count} more step{} first, to watch requests",
+            if count == 1 { " comes" } else { "s come" }
+        ),
+    };
+    let message = format!("{what}, in task {:.8}{led}: {}", result.task_id, result.summary);
+    Error { message, details: None, ..result.error.unwrap_or_else(|| Error::new(Code::VerificationFailed, "")) }
 }
 
 /// A flow is green when Maestro would pass it.

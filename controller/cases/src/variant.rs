@@ -24,7 +24,7 @@ pub(crate) fn led_by(actions: impl IntoIterator<Item = Action>, goal: String, pl
     let first = if led.setup.is_empty() { &mut led.steps } else { &mut led.setup };
     first.splice(0..0, actions.into_iter().map(Step::from));
     led.budgets.max_steps = led.budgets.max_steps.max(led.all_steps().count());
-    led.tags.insert(tag.to_owned());
+    led.tags.extend([tag, tapproof_store::flaky::CHANGED_ON_PURPOSE].map(str::to_owned));
     led
 }
 

@@ -84,8 +84,15 @@ impl SuiteFlags {
         self.reports.make_way().and(results)
     }
 
+    /// For a run that has nothing to do, since CI expects its files all the same.
+    pub(crate) async fn write_empty_reports(&self, client: &Client) -> Result<(), Error> {
+        let shard = self.shard.map(|shard| shards::keep(shard, &mut Vec::new()));
+        self.reports.write(&[], shard.as_ref(), client).await
+    }
+
     pub(crate) async fn run(self, wanted: Wanted, context: &Context, as_json: bool) -> Result<Answer, Error> {
         let Wanted { title, mut plans, builds, terms, failures } = wanted;
+        failures.iter().try_for_each(|failures| failures.check_rows(&plans))?;
         let shard = self.shard.map(|shard| shards::keep(shard, &mut plans));
         plans.retain(|loaded| failures.as_ref().is_none_or(|failures| failures.has_plan(loaded)));
         check_secrets(&plans)?;
@@ -95,7 +102,7 @@ impl SuiteFlags {
         let (client, follower) = (context.client(), Follower::new(context));
         let start = async {
             let mut jobs = jobs_of(plans, self.each_device, terms.no_wait, &client).await?;
-            jobs.retain(|job| failures.as_ref().is_none_or(|failures| !self.each_device || failures.has_device(job)));
+            failures.iter().filter(|_| self.each_device).try_for_each(|failures| failures.keep_devices(&mut jobs))?;
             failures.iter().try_for_each(|failures| failures.check_found(&jobs))?;
             let secrets = secrets_of_all(jobs.iter().map(|job| &job.plan))?;
             let order = SuiteOrder { title, terms, rules, shard, ..SuiteOrder::default() };

@@ -103,7 +103,9 @@ impl Question {
             matches!(row.status, Status::Completed | Status::Failed | Status::TimedOut | Status::Inconclusive);
         has_run
             && row.device_id.is_some()
-            && !BROKEN_ON_PURPOSE.iter().any(|tag| row.tags.contains(*tag))
+            && !row.tags.contains(CHANGED_ON_PURPOSE)
+            // The first format had no suites, and this tag alone.
+            && !(row.suite_id.is_none() && row.tags.contains("sweep"))
             && (self.suite_id.is_none() || row.suite_id == self.suite_id)
             && (self.paths.is_empty()
                 || self.paths.iter().any(|path| plain(Path::new(source)).starts_with(plain(path))))
@@ -201,8 +203,8 @@ fn other_target(store: &Store, failure: &TaskRecord, passes: &[&TaskResult]) -> 
     })
 }
 
-/// The tags of runs that are meant to fail.
-const BROKEN_ON_PURPOSE: [&str; 2] = ["sweep", "audit"];
+/// The tag of a sweep's or an audit's runs, which are no part of their plan's history.
+pub const CHANGED_ON_PURPOSE: &str = "trial_run";
 const MOST_TASKS: usize = 50_000;
 /// How many of a plan's latest passes are read, and how many of its failures.
 const MOST_READ: usize = 20;

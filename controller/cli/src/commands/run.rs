@@ -126,6 +126,7 @@ impl Run {
         if let Some(suite) = &self.failed {
             let Failures { suite_id, files, .. } = failures.insert(Failures::of(suite, &context.client()).await?);
             if files.is_empty() {
+                self.suite.write_empty_reports(&context.client()).await?;
                 let json = json!({"suite_id": suite_id, "tasks": [], "not_run": []});
                 return Ok(Answer::new(json, format!("every plan of suite {suite_id} passed")));
             }

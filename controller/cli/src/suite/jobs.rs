@@ -8,7 +8,7 @@ use tapproof_client::{
     suite::{Job, JobResult, SuiteKind},
 };
 use tapproof_plan::Plan;
-use tapproof_screen::text::printable;
+use tapproof_screen::text::{printable, quote};
 use tapproof_types::{
     device::Platform,
     error::{Code, Error},
@@ -122,15 +122,35 @@ impl Failures {
     }
 
     pub(super) fn has_plan(&self, loaded: &Loaded) -> bool {
-        let source = loaded.source.as_deref().unwrap_or_default();
-        loaded.plans().iter().any(|plan| self.plans.contains(&name(source, loaded.is_row, &plan.goal)))
+        names_of(loaded).any(|name| self.plans.contains(&name))
     }
 
-    /// Whether the job's plan failed on its device, or asked for none in particular when it failed.
-    pub(super) fn has_device(&self, job: &Job) -> bool {
-        let own = name(job.source.as_deref().unwrap_or_default(), job.is_row, &job.plan.goal);
-        let failed_on = self.on_devices.range((own.clone(), String::new())..).take_while(|(name, _)| *name == own);
-        failed_on.into_iter().any(|(_, device)| !device.contains('/') || job.plan.device_id.as_ref() == Some(device))
+    /// A failure that was passed over would count as mended.
+    pub(super) fn check_rows(&self, plans: &[Loaded]) -> Result<(), Error> {
+        let names = BTreeSet::from_iter(plans.iter().flat_map(names_of));
+        let files = BTreeSet::from_iter(names.iter().map(|(file, _)| file));
+        let gone = self.plans.difference(&names).find(|(file, _)| files.contains(file));
+        gone.map_or(Ok(()), |name| Err(self.lost(name, "is no longer in its file under that goal")))
+    }
+
+    /// Keeps the jobs whose plan failed on their device, or asked for none in particular when it failed.
+    pub(super) fn keep_devices(&self, jobs: &mut Vec<Job>) -> Result<(), Error> {
+        let place = |job: &Job| {
+            let own = name(job.source.as_deref().unwrap_or_default(), job.is_row, &job.plan.goal);
+            (own, job.plan.device_id.clone().unwrap_or_default())
+        };
+        let places = BTreeSet::from_iter(jobs.iter().map(place));
+        let names = BTreeSet::from_iter(places.iter().map(|(name, _)| name));
+        let is_gone = |(name, device): &&(Name, String)| device.contains('/') && names.contains(name);
+        if let Some((name, device)) = self.on_devices.difference(&places).find(is_gone) {
+            return Err(self.lost(name, &format!("failed on {}, which is not here", printable(device))));
+        }
+        jobs.retain(|job| {
+            let (own, wanted) = place(job);
+            let failed_on = self.on_devices.range((own.clone(), String::new())..).take_while(|(name, _)| *name == own);
+            failed_on.into_iter().any(|(_, device)| !device.contains('/') || wanted == *device)
+        });
+        Ok(())
     }
 
     /// An empty suite would pass.
@@ -140,6 +160,17 @@ impl Failures {
             _ => Ok(()),
         }
     }
+
+    fn lost(&self, (file, goal): &Name, why: &str) -> Error {
+        let plan = goal.as_ref().map_or("the plan".to_owned(), |goal| format!("the row {}", quote(goal)));
+        bad_input(format!("{plan} of {} did not pass in suite {}, and {why}", file.display(), self.suite_id))
+            .hint("run that file without --failed")
+    }
+}
+
+fn names_of(loaded: &Loaded) -> impl Iterator<Item = Name> {
+    let source = loaded.source.as_deref().unwrap_or_default();
+    loaded.plans().iter().map(|plan| name(source, loaded.is_row, &plan.goal))
 }
 
 fn name(source: &str, is_row: bool, goal: &str) -> Name {

@@ -51,7 +51,7 @@ impl Reports {
         self.write_texts(results)?;
         let Some(folder) = &self.folder else { return Ok(()) };
         if let Some(shard) = shard {
-            save(&folder.join(RESULTS), json!(Results::new(shard.clone(), results)).to_string().as_bytes())?;
+            save(&folder.join(RESULTS), json!(Results::new(shard.clone(), results.to_vec())).to_string().as_bytes())?;
         }
         // Only this one needs the daemon, and losing that must not cost the run its verdicts.
         match client.html_report(results.iter().map(|own| own.entry.line.clone()).collect()).await {

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, fs, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tapproof_client::suite::{JobResult, Shard};
-use tapproof_store::report::{Line, Outcome, merged_html, wall_ms};
-use tapproof_types::{error::Error, ids::Digest, status::Status};
+use tapproof_store::report::{Line, Outcome, merged_html, view::without_passwords, wall_ms};
+use tapproof_types::{error::Error, ids::Hasher, status::Status};
 
 use super::{
     reports::{HTML, RESULTS, Reports},
@@ -18,14 +19,18 @@ use crate::{
 
 /// `results.json`
 #[derive(Serialize, Deserialize)]
-pub(super) struct Results<R> {
+pub(super) struct Results {
     format: u64,
     shard: Shard,
-    plans: R,
+    plans: Vec<JobResult>,
 }
 
-impl<R> Results<R> {
-    pub(super) fn new(shard: Shard, plans: R) -> Self {
+impl Results {
+    /// CI systems publish it with the reports, so it shows no password that they hide.
+    pub(super) fn new(shard: Shard, mut plans: Vec<JobResult>) -> Self {
+        for record in plans.iter_mut().flat_map(|own| &mut own.entry.attempts) {
+            record.spec = without_passwords(record);
+        }
         Self { format: FORMAT, shard, plans }
     }
 }
@@ -38,12 +43,16 @@ pub(super) fn parse(text: &str) -> Result<(usize, usize), String> {
 
 /// Deals the plans out in turn, so that each job decides alike with no word from the others.
 pub(super) fn keep((number, count): (usize, usize), plans: &mut Vec<Loaded>) -> Shard {
-    // Each job may have its checkout in another folder.
-    let file = |loaded: &Loaded| Some(loaded.source.as_ref()?.rsplit('/').next()?.to_owned());
-    let whole = Digest::of(Vec::from_iter(plans.iter().filter_map(file)).join("\n").as_bytes());
+    let mut whole = Hasher::default();
+    for rows in plans.chunk_by(|a, b| a.source == b.source) {
+        let source = rows[0].source.as_deref().unwrap_or_default();
+        // Each job may have its checkout in another folder, with other line ends, and give other variables.
+        let text = tapproof_types::saved::lossy_text(&fs::read(source).unwrap_or_default()).replace('\r', "");
+        whole.update(json!([source.rsplit('/').next(), rows.len(), text]).to_string().as_bytes());
+    }
     let mut places = 0..;
     plans.retain(|_| places.next().is_some_and(|place| place % count == number - 1));
-    Shard { number, count, whole }
+    Shard { number, count, whole: whole.finish() }
 }
 
 /// A shard that is missing has a line of its own, which does not pass.
@@ -88,13 +97,13 @@ pub(crate) fn merge(folders: &[PathBuf], reports: &Reports) -> Result<Answer, Er
     summary::answer(&results, None, &[], Duration::from_millis(wall_ms(lines.iter())))
 }
 
-fn read(path: PathBuf) -> Result<Results<Vec<JobResult>>, Error> {
+fn read(path: PathBuf) -> Result<Results, Error> {
     let cannot = |why: String| {
         bad_input(format!("cannot read {}: {why}", path.display()))
             .hint("`tapproof run --shard I/N --report DIR` writes it")
     };
     let bytes = fs::read(&path).map_err(|error| cannot(error.to_string()))?;
-    let read: Results<_> =
+    let read: Results =
         serde_json::from_str(&tapproof_types::saved::lossy_text(&bytes)).map_err(|error| cannot(error.to_string()))?;
     match read.format {
         FORMAT => parse(&format!("{}/{}", read.shard.number, read.shard.count)).map(|_| read).map_err(cannot),

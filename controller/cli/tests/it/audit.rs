@@ -217,3 +217,16 @@ fn on_todomvc_a_weak_plan_and_a_weak_flow_are_named_and_a_sound_plan_is_not() {
     lab.write("p/flow.yaml", &(lab.read("p/flow.yaml") + &String::from_iter(added)));
     lab.run(&["audit", "--run", "p/flow.yaml"]).exits(0).says("2 of 2 changes turned it red");
 }
+
+#[test]
+fn a_plan_is_not_sound_if_it_passes_only_once_or_no_change_could_be_tried() {
+    let lab = Lab::new();
+    // Each run turns the switch the other way.
+    let steps = ["tap: {id: home.settings}", "tap: {id: settings.dark_mode}"];
+    lab.write("once.yaml", &format!("timeout_ms: 300\ntags: [audit]\n{}", plan(&steps, "Dark mode is On")));
+    lab.run(&["audit", "--run", "once.yaml"]).exits(1).says("untold once.yaml").says("does not pass a second time");
+    lab.run(&["run", "once.yaml"]).exits(0);
+    lab.run(&["flaky", "once.yaml"]).says("once.yaml");
+    lab.write("flow.yaml", "appId: dev.tapproof.demo\n---\n- launchApp");
+    lab.run(&["audit", "--run", "-p", "mock", "flow.yaml"]).exits(3).says("nothing shows that it can fail");
+}

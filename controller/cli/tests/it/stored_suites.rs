@@ -31,7 +31,8 @@ fn a_detached_suite_is_listed_followed_reported_and_its_failures_run_again() {
     lab.run(&["run", "suite/a.yaml", "--failed"]).exits(2).says("none of these plans");
     lab.write("suite/c.yaml", &passing());
     assert_eq!(lab.json(&["run", "./suite", "--failed"])["source"], "./suite/c.yaml");
-    lab.run(&["run", "--failed"]).exits(0).says("every plan");
+    lab.run(&["run", "--failed", "--report", "out"]).exits(0).says("every plan");
+    assert!(lab.read("out/junit.xml").contains("tests=\"0\""));
     assert_eq!(lab.tasks().len(), 6);
 
     lab.json(&["gc", "--max-age", "0s"]);
@@ -72,6 +73,10 @@ fn shards_from_other_homes_merge_into_one_report_and_a_missing_one_does_not_pass
     assert!(!merger.path("all/junit.xml").exists());
     labs[1].run(&["run", "suite/1.yaml", "--shard", "2/3", "--report", merger.path("2").to_str().unwrap()]).exits(0);
     merger.run(&["suite", "merge", "1", "2"]).exits(2).says("different suites");
+    labs[1].write("suite/2.yaml", &plan(&["input_text: {target: Password, text: hush, optional: true}"], "Settings"));
+    labs[1].run(&["run", "suite", "--shard", "2/3", "--report", merger.path("2").to_str().unwrap()]);
+    merger.run(&["suite", "merge", "1", "2"]).exits(2).says("different suites");
+    assert!(merger.read("2/results.json").contains("Password") && !merger.read("2/results.json").contains("hush"));
     merger.run(&["run", "suite", "--shard", "4/3"]).exits(2);
 }
 
@@ -98,7 +103,34 @@ fn a_suite_of_the_first_format_is_listed_and_reported() {
     std::fs::remove_dir_all(lab.path("home")).unwrap();
     std::fs::rename(lab.path("suite"), lab.path("home")).unwrap();
     lab.run(&["suite", "list"]).exits(0).says("20270102-083216489-fa99").says("1 verified, 1 inconclusive");
-    let report = lab.run(&["suite", "report", "--json"]).exits(3).json();
+    let report = lab.run(&["suite", "report", "--json"]).exits(5).json();
     assert_eq!(sources(&report["tasks"]), ["plans/a.yaml", "plans/b.yaml"]);
     assert_eq!((&report["tasks"][0]["verified"], &report["tasks"][1]["verified"]), (&json!(true), &json!(false)));
+}
+
+#[test]
+fn a_failed_row_that_cannot_be_found_again_is_not_taken_for_mended() {
+    let lab = Lab::new();
+    let rows = |goal: &str| format!("goal: {goal} \ndata: [{{n: 1}}]\n{}", failing());
+    lab.write("suite/a.yaml", &failing());
+    lab.write("suite/b.yaml", &rows("Row"));
+    lab.run(&["run", "suite"]).exits(1);
+    lab.write("suite/a.yaml", &passing());
+    lab.write("suite/b.yaml", &rows("Line"));
+    lab.run(&["run", "--failed"]).exits(2).says("no longer in its file");
+    lab.run(&["run", "suite/a.yaml", "--failed"]).exits(0);
+}
+
+#[test]
+fn a_build_that_is_made_again_in_place_leaves_the_suites_own_alone() {
+    let lab = Lab::new();
+    lab.write("suite/a.yaml", &endless());
+    lab.write("suite/b.yaml", &plan(&["install_app: app.apk"], "Settings"));
+    lab.write("suite/app.apk", "first");
+    lab.json(&["run", "suite", "--detach"]);
+    let first = lab.await_task("running");
+    lab.write("suite/app.apk", "second");
+    lab.json(&["cancel", &first]);
+    let report = lab.run(&["suite", "follow", "--json"]).json();
+    assert_eq!(report["tasks"][1]["status"], "completed", "{report:#}");
 }

@@ -16,7 +16,7 @@ fn listed(lab: &Lab, flags: &[&str]) -> Vec<String> {
 }
 
 /// A home as version 0.1.0 wrote it, less its keys and its index. Later versions must read it; never write it again.
-pub fn first_format() -> Lab {
+pub(crate) fn first_format() -> Lab {
     let (lab, fixture) = (Lab::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"));
     let copied = std::process::Command::new("cp").arg("-R").arg(fixture.join(".")).arg(lab.path("")).status();
     assert!(copied.unwrap().success());

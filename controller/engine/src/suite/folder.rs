@@ -56,15 +56,12 @@ impl Folder {
         ids
     }
 
-    /// A packed build is its caller's temporary file, and any other may be deleted, so the suite takes its own.
+    /// A packed build is its caller's temporary file, and any other may be built again in place, so the suite takes its own.
     pub(super) fn prepare(&self, suite_id: &SuiteId, builds: &BTreeMap<Digest, PathBuf>) -> Result<(), Error> {
         let folder = if builds.is_empty() { self.0.join(RUNNING) } else { self.beside(suite_id, BUILDS) };
         create_private_folder(&folder).map_err(|error| cannot_write(&folder, error))?;
         for (digest, path) in builds {
-            let own = self.build(suite_id, digest);
-            // A copy onto a link that is already there would empty the caller's file.
-            let _ = fs::remove_file(&own);
-            fs::hard_link(path, &own).or_else(|_| fs::copy(path, &own).map(drop)).map_err(|error| {
+            fs::copy(path, self.build(suite_id, digest)).map_err(|error| {
                 Error::new(Code::InvalidRequest, format!("cannot keep {} for the suite: {error}", path.display()))
             })?;
         }

@@ -7,9 +7,12 @@ use tapproof_client::suite::{Generate, Job, JobResult, NewSuite, SuiteKind, Suit
 use tapproof_plan::secret::Secrets;
 use tapproof_store::{Filter, Page, report::Outcome};
 use tapproof_types::ids::SuiteId;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use crate::lab::{Lab, emulator};
+use crate::{
+    lab::{Lab, emulator},
+    node::Node,
+};
 
 /// Runs its input's plan three times, each after the one before, and gives their tasks.
 pub(crate) fn generate() -> Generate {
@@ -35,8 +38,20 @@ fn of_plans(lab: &Lab, count: usize) -> NewSuite {
 }
 
 async fn ended(lab: &Lab, suite_id: &SuiteId, secret: Option<&'static str>) -> Vec<JobResult> {
-    lab.client.watch_suite(suite_id, move |_| secret.map(Into::into)).await.unwrap().end().await.unwrap();
+    let mut watch = lab.client.watch_suite(suite_id, move |_| secret.map(Into::into)).await.unwrap();
+    timeout(Duration::from_secs(3600), watch.end()).await.unwrap().unwrap();
     lab.client.suite_results(suite_id, |own| own).await.unwrap()
+}
+
+/// A real node forgets a lease that was granted and never saved, once its controller asks for another.
+async fn restart(lab: &mut Lab, node: &Node) {
+    lab.kill().await;
+    sleep(Duration::from_secs(1)).await;
+    let unfinished = lab.store.list(&Filter { only_unfinished: true, ..Filter::default() }, &Page::default()).unwrap();
+    let placements = unfinished.tasks.iter().flat_map(|row| lab.store.load(&row.task_id).unwrap().placements);
+    let saved = Vec::from_iter(placements.map(|placement| placement.device.id));
+    node.state().leases.retain(|_, device| saved.contains(device));
+    lab.start().await;
 }
 
 fn outcomes(results: &[JobResult]) -> Vec<Outcome> {
@@ -52,7 +67,7 @@ async fn whenever_the_controller_is_killed_each_plan_runs_and_ends_once() {
             let generated = NewSuite::new(SuiteOrder { kind, input, ..SuiteOrder::default() });
             let suite_id = start(&lab, if kind == SuiteKind::Plans { of_plans(&lab, 3) } else { generated }).await;
             sleep(Duration::from_millis(after_ms)).await;
-            lab.restart().await;
+            restart(&mut lab, &node).await;
             let results = ended(&lab, &suite_id, None).await;
             assert_eq!(outcomes(&results), [Outcome::Verified; 3], "{kind} after {after_ms} ms: {results:?}");
             assert_eq!(node.state().ran.len(), 3, "{kind} after {after_ms} ms");
@@ -82,12 +97,12 @@ async fn a_cancel_survives_a_restart_and_plans_that_never_ran_are_reported() {
 #[tokio::test(start_paused = true)]
 async fn secrets_are_never_stored_and_a_follower_brings_them_again() {
     for (brought, last) in [(Some("4711"), Outcome::Verified), (None, Outcome::NotRun)] {
-        let (mut lab, _node) = Lab::with(&[emulator("a")]).await;
-        let plan = lab.plan(json!({"platform": "android", "redact": ["${secret.PIN}"]})).plan;
+        let (mut lab, node) = Lab::with(&[emulator("a")]).await;
+        let plan = lab.plan(json!({"platform": "android", "success_criteria": [{"text_present": "Welcome"}, {"text_absent": "${secret.PIN}"}]})).plan;
         let secrets = Secrets::from_iter([("PIN".into(), "4711".into())]);
         let suite = NewSuite { jobs: vec![Job::new(plan, None); 3], secrets, ..NewSuite::new(SuiteOrder::default()) };
         let suite_id = start(&lab, suite).await;
-        lab.restart().await;
+        restart(&mut lab, &node).await;
         let stored = std::fs::read_to_string(lab.home.suites().join(format!("running/{suite_id}.jsonl"))).unwrap();
         assert!(stored.contains("secret.PIN") && !stored.contains("\"4711\""));
         sleep(Duration::from_secs(5)).await;

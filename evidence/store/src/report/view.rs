@@ -91,7 +91,7 @@ pub fn task(store: &Store, record: &TaskRecord) -> Result<Value, StoreError> {
 }
 
 /// The plan with its planner's moves, and no password that its result hides or that a step's target tells of.
-fn without_passwords(record: &TaskRecord) -> Plan {
+pub fn without_passwords(record: &TaskRecord) -> Plan {
     let typed = |step: &StepResult| Some(password::typed_by(&record.written(step)?)?.to_owned());
     let hidden = steps(record).iter().filter(|step| password::typed_by(&step.action) == Some(password::MARKER));
     let passwords: HashSet<String> = hidden.filter_map(typed).collect();

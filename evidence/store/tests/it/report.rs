@@ -36,8 +36,9 @@ pub(crate) fn doubted(lab: &Lab) -> Vec<Entry> {
 #[test]
 fn every_doubt_is_given_with_its_hint_and_a_criterion_that_was_not_checked_says_so() {
     let lab = Lab::new();
-    let (doubted, mut unchecked) = (doubted(&lab), entries([&lab.run(DECLINED)]));
-    unchecked[0].attempts[0].result.as_mut().unwrap().assertions[0].checked = false;
+    let (doubted, mut record) = (doubted(&lab), entries([&lab.run(DECLINED)]).remove(0).attempts.remove(0));
+    record.result.as_mut().unwrap().assertions[0].checked = false;
+    let unchecked = [record.into()];
     for draw in [markdown, junit] {
         let page = draw(&doubted);
         assert!(page.contains("answered 500; ask the server") && page.contains("it threw; fix the app"), "{page}");
