@@ -14,12 +14,16 @@ use tapproof_types::{
     ids::{Digest, TaskId},
 };
 use tapproof_vision::Eye;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
 
 use crate::{
     NodeSettings,
     host_lock::{self, HostLock},
     lease::{Controller, LeaseState},
+    live_view::Sight,
     run::TaskState,
 };
 
@@ -30,6 +34,8 @@ pub(crate) struct Device {
     pub session: tokio::sync::Mutex<DeviceSession>,
     /// Where that task stands in its plan. It must follow a segment even if that never gets the session.
     pub cursor: Mutex<Option<(TaskId, Cursor)>>,
+    /// Whoever watches the device live has a receiver.
+    pub sight: watch::Sender<Sight>,
 }
 
 pub(crate) struct State {
@@ -96,7 +102,15 @@ impl Device {
             last_used: Instant::now(),
             pool: None,
         };
-        Self { provider, state: Mutex::new(state), session: tokio::sync::Mutex::new(session), cursor: Mutex::default() }
+        let (last_user, is_watchful) = (session.last_user.clone(), session.masker.is_watchful());
+        let sight = watch::Sender::new(Sight { last_user, is_watchful, ..Sight::default() });
+        Self {
+            provider,
+            state: Mutex::new(state),
+            session: tokio::sync::Mutex::new(session),
+            cursor: Mutex::default(),
+            sight,
+        }
     }
 
     pub(crate) fn info(&self) -> DeviceInfo {
@@ -117,7 +131,25 @@ impl Device {
             driver.tidy().await?;
         }
         session.last_user = Some(Controller::of(peer));
+        self.sight.send_if_modified(|sight| sight.last_user.replace(Controller::of(peer)) != sight.last_user);
         Ok(())
+    }
+
+    /// Tells viewers whether the platform's own stream may be shown, and where it is.
+    pub(crate) fn note_use(&self, driver: Option<&dyn Driver>, masker: &Masker) {
+        self.sight.send_if_modified(|sight| {
+            let before = (sight.is_watchful, sight.mirror.is_some());
+            (sight.is_watchful, sight.mirror) = (masker.is_watchful(), driver.and_then(Driver::mirror));
+            before != (sight.is_watchful, sight.mirror.is_some())
+        });
+    }
+
+    pub(crate) fn note_running(&self, is_running: bool) {
+        self.sight.send_modify(|sight| (sight.is_running, sight.screenshot) = (is_running, None));
+    }
+
+    pub(crate) fn is_watched(&self) -> bool {
+        self.sight.receiver_count() > 0
     }
 
     /// The session's driver, opened if need be.
@@ -165,6 +197,7 @@ impl Device {
     /// Notes how a use of the device ended. A driver that has lost its device is closed, to be opened afresh.
     pub(crate) fn used(&self, session: &mut DeviceSession, error: Option<&Error>) {
         session.masker.end_plan();
+        self.note_use(session.driver.as_deref(), &session.masker);
         let mut state = self.state.lock();
         state.last_used = Instant::now();
         match error {

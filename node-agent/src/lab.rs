@@ -206,7 +206,7 @@ impl Lab {
             return;
         }
         (session.task, *device.cursor.lock()) = (None, None);
-        if state.pool.is_some() {
+        if state.pool.is_some() || (device.is_watched() && session.driver.is_some()) {
             return;
         }
         // Closing a browser would lose the page that someone is exploring, and an iOS runner takes long to start.

@@ -10,6 +10,7 @@ mod disk;
 mod host_lock;
 mod lab;
 mod lease;
+mod live_view;
 mod node;
 mod providers;
 mod proxy;

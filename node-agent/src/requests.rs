@@ -61,6 +61,7 @@ pub(crate) fn take(session: &Session, json: &str) -> BoxFuture<'static, Answer> 
         Ok(Request::Observe { device, screenshot, vision }) => {
             caller.read(device, Reading::Screen { screenshot, vision }).boxed()
         }
+        Ok(Request::Watch { device, view }) => now(session.watch(device, view).map(|()| Reply::Done {})),
         Ok(Request::Logs { device, limit }) => caller.read(device, Reading::Logs { limit }).boxed(),
         Ok(Request::Capabilities { device }) => caller.read(device, Reading::Capabilities).boxed(),
         Ok(Request::Boot { device }) => caller.power(device, true).boxed(),

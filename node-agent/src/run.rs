@@ -194,6 +194,8 @@ impl<'a> Run<'a> {
     /// Every event goes to the spool, and to the node's own interpreter and judge alike.
     fn record(&mut self, fact: Fact) {
         let at_ms = self.node.now_ms();
+        // Each action is recorded before it is made, and so this is before any secret is typed.
+        self.device.note_use(Some(self.driver), self.masker);
         // The controller's judge refuses it too, and says why.
         if let Err(violation) = fact.steer(self.cursor) {
             tracing::error!("the node went against its plan: {violation}");

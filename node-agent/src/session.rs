@@ -3,21 +3,23 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicU64},
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tapproof_link::{Link, LinkError, Message};
-use tapproof_protocol::Inventory;
+use tapproof_protocol::{Inventory, View};
 use tapproof_types::{
     error::Error,
-    ids::{Blob, Digest, TaskId},
+    ids::{Blob, DeviceId, Digest, TaskId},
 };
 use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     builds::Builds,
+    live_view,
     node::{Fate, Shared},
     requests,
     spool::{Contents, Spool},
@@ -32,6 +34,8 @@ pub(crate) struct Session {
     wanted: Mutex<HashMap<Digest, Shelf>>,
     /// Why a build could not be stored, until the controller next asks after it.
     unstored: Mutex<HashMap<Digest, Error>>,
+    live_views: Mutex<HashMap<DeviceId, AbortOnDropHandle<()>>>,
+    frames_sent: Arc<AtomicU64>,
 }
 
 pub(crate) type Shelf = fn(&Shared) -> &Builds;
@@ -39,7 +43,8 @@ pub(crate) type Shelf = fn(&Shared) -> &Builds;
 pub(crate) async fn serve(node: Arc<Shared>, link: Link, number: u64) {
     let name = link.peer().name.clone();
     tracing::info!("controller {name} is connected");
-    let session = Arc::new(Session { node, link, number, wanted: Mutex::default(), unstored: Mutex::default() });
+    let (wanted, unstored, live_views, frames_sent) = Default::default();
+    let session = Arc::new(Session { node, link, number, wanted, unstored, live_views, frames_sent });
     let ended = tokio::select! {
         biased;
         Err(ended) = session.send_inventories() => ended,
@@ -60,6 +65,16 @@ impl Session {
         }
         self.wanted.lock().extend(digests.iter().map(|digest| (digest.clone(), shelf)));
         Ok(digests)
+    }
+
+    pub(crate) fn watch(&self, id: DeviceId, view: Option<View>) -> Result<(), Error> {
+        self.live_views.lock().remove(&id);
+        let Some(view) = view else { return Ok(()) };
+        self.node.lab.get(&id, self.link.peer())?;
+        let serving =
+            live_view::serve(self.node.clone(), self.link.clone(), id.clone(), view, self.frames_sent.clone());
+        self.live_views.lock().insert(id, AbortOnDropHandle::new(tokio::spawn(serving)));
+        Ok(())
     }
 
     async fn send_inventories(&self) -> Result<(), LinkError> {

@@ -13,7 +13,7 @@ pub mod route;
 pub mod shell;
 pub mod trust;
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use tapproof_plan::BrowserOptions;
@@ -87,6 +87,16 @@ pub enum Rows {
 /// Takes news of something slow, for the person who is waiting.
 pub type Progress = dyn Fn(String) + Send + Sync;
 
+/// Starts a stream of the screen with this longest side. It may be used during any call to its driver.
+pub type Mirror = Arc<dyn Fn(u32) -> Box<dyn Frames> + Send + Sync>;
+
+/// Dropping it ends the capture.
+#[async_trait]
+pub trait Frames: Send {
+    /// The screen as a JPEG: at first as it is, and then once it has changed. `None` when only a screenshot can show it.
+    async fn next(&mut self) -> Option<Vec<u8>>;
+}
+
 /// One device. The node makes one call at a time and may drop any call's future, after which the driver must
 /// still answer the next call rightly. Every call has a deadline of its own.
 #[async_trait]
@@ -117,6 +127,11 @@ pub trait Driver: Send {
         &mut self,
         _rows: &Rows,
     ) -> Option<(Result<Screen, Error>, Result<Vec<u8>, Error>)> {
+        None
+    }
+
+    /// The platform's own stream of the screen, where it has one. Its frames cannot be masked.
+    fn mirror(&self) -> Option<Mirror> {
         None
     }
 

@@ -99,6 +99,10 @@ impl Cdp {
         async { answered.await.unwrap_or(Err(Fault::Gone)) }
     }
 
+    pub(crate) fn is_closed(&self) -> bool {
+        self.outbox.is_closed()
+    }
+
     /// A call whose answer does not matter.
     pub(crate) fn post(&self, session: &str, method: &str, params: Value) {
         drop(self.call(session, method, params));

@@ -4,6 +4,7 @@ pub(crate) mod answer;
 mod camera;
 mod controls;
 mod files;
+mod screencast;
 mod slider;
 
 use std::{
@@ -14,7 +15,7 @@ use std::{
 
 use async_trait::async_trait;
 use serde_json::json;
-use tapproof_driver::{Control, Driver, Primitive, Rows, Undelivered, capability, route::Listener, trust};
+use tapproof_driver::{Control, Driver, Mirror, Primitive, Rows, Undelivered, capability, route::Listener, trust};
 use tapproof_plan::{BrowserOptions, Button, Key};
 use tapproof_screen::{Read, Screen};
 use tapproof_types::{
@@ -25,7 +26,7 @@ use tapproof_types::{
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::camera::Camera;
+use self::{camera::Camera, screencast::Screencast};
 use crate::{
     WebSettings,
     browser::{self, Browser, Failure},
@@ -47,6 +48,8 @@ pub(crate) struct WebDriver {
     reader: Reader,
     hand: Hand,
     camera: Camera,
+    screencast: Screencast,
+
     recipe: Recipe,
     /// What the task under way asked for.
     options: BrowserOptions,
@@ -101,9 +104,12 @@ impl WebDriver {
             fence.trust(trusted.map_err(std::io::Error::other).map_err(failed)?);
         }
         let state = Arc::new(watch::Sender::new(State::default()));
-        let heard = Arc::clone(&state);
+        let screencast = Screencast::default();
+        let (heard, filmed) = (Arc::clone(&state), screencast.clone());
         let (cdp, pump) = Cdp::connect(commands, replies, move |cdp, event| {
-            heard.send_modify(|state| state.handle(cdp, event, Instant::now()));
+            if let Some(event) = filmed.take(event) {
+                heard.send_modify(|state| state.handle(cdp, event, Instant::now()));
+            }
         });
         let pump = AbortOnDropHandle::new(tokio::spawn(pump));
         let pages = Pages { cdp, state, timeout: settings.hang_timeout, load_timeout: settings.load_timeout };
@@ -122,6 +128,7 @@ impl WebDriver {
             reader: Reader::default(),
             hand: Hand::default(),
             camera: Camera::default(),
+            screencast,
             recipe: recipe.clone(),
             options: BrowserOptions::default(),
             staged: None,
@@ -332,6 +339,10 @@ impl Driver for WebDriver {
 
     async fn lossless_screenshot(&mut self) -> Result<Vec<u8>, Error> {
         self.camera.picture(&self.pages, "png").await
+    }
+
+    fn mirror(&self) -> Option<Mirror> {
+        Some(self.screencast.mirror(self.pages.cdp.clone(), self.pages.state.subscribe()))
     }
 
     fn serve_flow(&mut self, css: Option<Vec<String>>) {

@@ -21,7 +21,10 @@ use tapproof_types::{
 };
 
 use self::seen::Seen;
-pub use self::{suggest::Suggestion, trial::Trial};
+pub use self::{
+    suggest::{Suggestion, differences},
+    trial::Trial,
+};
 use crate::{
     bad_input,
     variant::{led_by, urls_to_watch, watches},

@@ -176,7 +176,7 @@ pub(crate) fn check_field(path: &str) -> Result<(), String> {
 }
 
 /// Text as a plan must hold it, for nothing in it to be taken for a variable.
-pub(crate) fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     template::join(&[Piece::Text(text)])
 }
 

@@ -104,8 +104,10 @@ pub(crate) enum Command {
     Export(bundle::Export),
     /// Check a bundle offline, and judge its task again
     Verify(bundle::Verify),
-    /// Serve the web console: tasks, devices and approvals, live
+    /// Serve the web console: tasks, approvals and the devices' screens, live
     Console(console::Console),
+    /// Record a plan by using a device in the console
+    Record(console::Record),
     /// Remove old tasks, and the evidence that only they need
     Gc(upkeep::Gc),
     /// Keep a finished task from `gc`
@@ -190,6 +192,7 @@ impl Cli {
             Command::Diff(diff) => diff.run(&context()?).await,
             Command::Export(export) => export.run(&context()?).await,
             Command::Verify(verify) => verify.run(),
+            Command::Record(record) => record.run(&context()?, self.json).await,
             Command::Console(console) => console.run(&context()?, self.json).await,
             Command::Gc(gc) => gc.run(&context()?).await,
             Command::Pin(task) => upkeep::pin(&task, true, &context()?).await,

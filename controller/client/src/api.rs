@@ -96,6 +96,15 @@ pub struct Extras {
     pub vision: bool,
 }
 
+/// A device's screen as it is now.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Frame {
+    /// No two have the same.
+    pub number: u64,
+    /// A JPEG in base64, or why none can be shown.
+    pub picture: Result<String, String>,
+}
+
 /// One step of following a task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -132,7 +141,7 @@ pub struct Upload {
 pub struct TaskFilter {
     /// Empty means any.
     pub statuses: BTreeSet<Status>,
-    /// Part of the goal, file, id, device or a tag, in any case.
+    /// Words, each of which is part of the goal, file, id, device, a tag or the reason for a failure, in any case.
     pub text: Option<String>,
     pub verified: Option<bool>,
     pub tag: Option<String>,

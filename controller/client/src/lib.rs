@@ -32,7 +32,7 @@ use tokio_util::sync::CancellationToken;
 use self::connection::Connection;
 use crate::{
     api::{
-        Capabilities, Certified, Content, Device, EngineStatus, Extras, Invitation, InviteRequest, Logs, Node,
+        Capabilities, Certified, Content, Device, EngineStatus, Extras, Frame, Invitation, InviteRequest, Logs, Node,
         NodeChecks, Observed, Powered, Session, Submission, TaskFilter, TaskPage, Turn, Update,
     },
     socket::{Call, LONGEST_WAIT, Reply, Seen, SuiteCall},
@@ -173,6 +173,17 @@ impl Client {
     /// The tasks that ran during the same hold as this one, in order; itself alone if there was no hold.
     pub async fn hold_tasks(&self, task_id: &TaskId) -> Result<Vec<TaskId>, Error> {
         self.call(|reply| Call::HoldTasks { task_id: task_id.clone(), reply }).await
+    }
+
+    /// Reserves a device for a session, or renews that. One that anyone else has is `device_busy`.
+    pub async fn hold(&self, device: &str, session: Session) -> Result<Device, Error> {
+        self.call(|reply| Call::Hold { device: device.to_owned(), session, reply }).await
+    }
+
+    /// The latest live frame of `NODE/ID` once it is not the one `seen`, or nothing after a second. The device is filmed
+    /// for only as long as someone goes on asking.
+    pub async fn frame(&self, device: &str, is_large: bool, seen: Option<u64>) -> Result<Option<Frame>, Error> {
+        self.call(|reply| Call::Frame { device: device.to_owned(), is_large, seen, reply }).await
     }
 
     /// Gives back the held devices of this session and with this name, and lists them. Nothing means any.

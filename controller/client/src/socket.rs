@@ -24,9 +24,9 @@ use tapproof_types::{
 use tokio_util::codec::LinesCodec;
 
 use crate::api::{
-    About, Capabilities, Certified, Device, EngineStatus, Extras, Invitation, InviteRequest, Logs, Node, NodeChecks,
-    NodeProxy, Observed, Powered, Session, Submission, TaskFilter, TaskPage, TaskState, TaskSummary, Turn, Update,
-    Upload,
+    About, Capabilities, Certified, Device, EngineStatus, Extras, Frame, Invitation, InviteRequest, Logs, Node,
+    NodeChecks, NodeProxy, Observed, Powered, Session, Submission, TaskFilter, TaskPage, TaskState, TaskSummary, Turn,
+    Update, Upload,
 };
 use crate::suite::{Job, JobResult, SuiteOrder, SuiteSummary, SuiteUpdate};
 
@@ -99,6 +99,17 @@ pub enum Call {
     HoldTasks {
         task_id: TaskId,
         reply: Reply<Vec<TaskId>>,
+    },
+    Hold {
+        device: String,
+        session: Session,
+        reply: Reply<Device>,
+    },
+    Frame {
+        device: String,
+        is_large: bool,
+        seen: Option<u64>,
+        reply: Reply<Option<Frame>>,
     },
     Release {
         session: Option<String>,
@@ -209,7 +220,7 @@ pub enum StoreCall {
         reply: Reply<Value>,
     },
     SuiteView {
-        task_ids: Vec<TaskId>,
+        lines: Vec<Line>,
         reply: Reply<Value>,
     },
     Export {
@@ -357,7 +368,10 @@ impl Call {
     /// Whether it only waits for news, and so may be dropped when its caller hangs up.
     pub fn is_wait(&self) -> bool {
         use SuiteCall::{JobState, Watch};
-        matches!(self, Self::Watch { .. } | Self::Wait { .. } | Self::Suite(Watch { .. } | JobState { .. }))
+        matches!(
+            self,
+            Self::Watch { .. } | Self::Wait { .. } | Self::Frame { .. } | Self::Suite(Watch { .. } | JobState { .. })
+        )
     }
 
     /// Whether it may be sent again when nobody knows if the daemon got it.

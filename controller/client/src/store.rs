@@ -10,10 +10,7 @@ use tapproof_store::{
     flaky::{History, Question},
     report::Line,
 };
-use tapproof_types::{
-    error::{Code, Error},
-    ids::TaskId,
-};
+use tapproof_types::error::{Code, Error};
 
 use super::{Client, unreadable};
 use crate::{
@@ -35,9 +32,9 @@ impl Client {
         self.call(|reply| Call::Store(StoreCall::TaskView { task: task.to_owned(), reply })).await
     }
 
-    /// What the viewer draws of these tasks together, less any that is unfinished or damaged.
-    pub async fn suite_view(&self, task_ids: Vec<TaskId>) -> Result<Value, Error> {
-        self.call(|reply| Call::Store(StoreCall::SuiteView { task_ids, reply })).await
+    /// What the viewer draws of these lines together.
+    pub async fn suite_view(&self, lines: Vec<Line>) -> Result<Value, Error> {
+        self.call(|reply| Call::Store(StoreCall::SuiteView { lines, reply })).await
     }
 
     /// Has the daemon write a bundle, signed with the controller's key.

@@ -17,21 +17,34 @@ use tapproof_types::ids::Digest;
 
 pub(crate) struct Guard {
     /// Digests are compared, so that how long a refusal takes says nothing of the token.
-    token: Digest,
+    tokens: [(Digest, Access); 2],
     listening: IpAddr,
     hosts: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Access {
+    Operator,
+    /// It can change nothing.
+    Reader,
+}
+
 #[derive(Debug, PartialEq)]
 enum Refusal {
+    ReadOnly,
     Host,
     Origin,
     Token,
 }
 
-pub(crate) async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub(crate) async fn admit(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
     match guard.check(&request) {
-        Ok(()) => next.run(request).await,
+        Ok(access) => {
+            request.extensions_mut().insert(access);
+            next.run(request).await
+        }
+        Err(Refusal::ReadOnly) => (StatusCode::FORBIDDEN, "This link can only look.\n").into_response(),
         Err(Refusal::Host) => (StatusCode::FORBIDDEN, "This host name needs `--allow-host`.\n").into_response(),
         Err(Refusal::Origin) => (StatusCode::FORBIDDEN, "Only the console's own page may call it.\n").into_response(),
         Err(Refusal::Token) => {
@@ -42,11 +55,12 @@ pub(crate) async fn admit(State(guard): State<Arc<Guard>>, request: Request, nex
 }
 
 impl Guard {
-    pub(crate) fn new(token: &str, listening: IpAddr, hosts: Vec<String>) -> Self {
-        Self { token: Digest::of(token.as_bytes()), listening, hosts }
+    pub(crate) fn new(token: &str, reader_token: &str, listening: IpAddr, hosts: Vec<String>) -> Self {
+        let tokens = [(token, Access::Operator), (reader_token, Access::Reader)];
+        Self { tokens: tokens.map(|(token, access)| (Digest::of(token.as_bytes()), access)), listening, hosts }
     }
 
-    fn check(&self, request: &Request) -> Result<(), Refusal> {
+    fn check(&self, request: &Request) -> Result<Access, Refusal> {
         let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let host = header(HOST).filter(|host| self.is_own(host)).ok_or(Refusal::Host)?;
         let is_own_origin =
@@ -54,11 +68,15 @@ impl Guard {
         if !header(ORIGIN).is_none_or(is_own_origin) {
             return Err(Refusal::Origin);
         }
-        // A page or a picture cannot be asked for with a header. A link must never be enough to change anything.
+        // A page, a picture or a WebSocket cannot be asked for with a header. A link must never be enough to change anything.
         let query = request.uri().query().filter(|_| request.method() == Method::GET).unwrap_or_default();
         let in_query = query.split('&').find_map(|pair| pair.strip_prefix("token="));
         let offered = header(AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")).or(in_query);
-        offered.filter(|own| Digest::of(own.as_bytes()) == self.token).map(drop).ok_or(Refusal::Token)
+        let offered = Digest::of(offered.ok_or(Refusal::Token)?.as_bytes());
+        match self.tokens.iter().find(|(own, _)| *own == offered).ok_or(Refusal::Token)? {
+            (_, Access::Reader) if request.method() != Method::GET => Err(Refusal::ReadOnly),
+            (_, access) => Ok(*access),
+        }
     }
 
     /// Any other name may be one that a stranger's page has pointed at this machine. Any port will do, for tunnels.

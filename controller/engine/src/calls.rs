@@ -87,6 +87,8 @@ impl Core {
                 reply.with(Box::pin(self.answer_approval(&task_id, approve, &by)).await?)
             }
             Call::HoldTasks { task_id, reply } => reply.with(self.hold_tasks(&task_id).await?),
+            Call::Hold { device, session, reply } => reply.with(Box::pin(self.hold_named(device, &session)).await?),
+            Call::Frame { device, is_large, seen, reply } => reply.with(self.frame(&device, is_large, seen).await?),
             Call::Release { session, device, reply } => {
                 self.await_whole_fleet().await;
                 reply.with(self.release(session.as_deref(), device.as_deref()).await)

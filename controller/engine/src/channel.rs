@@ -97,7 +97,9 @@ impl Core {
             let (ended, receiving, uploading, next_id, waiting) = Default::default();
             let (core, channel) =
                 (self.clone(), Arc::new(Channel { link, ended, receiving, uploading, next_id, waiting }));
-            let attend = async move { tokio::join!(core.take_messages(&channel), core.take_blobs(&channel)) };
+            let attend = async move {
+                tokio::join!(core.take_messages(&channel), core.take_blobs(&channel), core.take_frames(&channel))
+            };
             self.spawn(attend.instrument(span));
         }
     }

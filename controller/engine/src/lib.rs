@@ -18,6 +18,7 @@ mod fleet;
 pub mod http;
 mod leases;
 mod live;
+mod live_views;
 mod metrics;
 mod options;
 mod recorder;

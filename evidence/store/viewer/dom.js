@@ -14,12 +14,20 @@ function h(name, attributes, ...children) {
   if (classes.length) node.classList.add(...classes);
   for (const [key, value] of Object.entries(attributes ?? {})) {
     if (value == null) continue;
-    if (key.startsWith('on')) node.addEventListener(key.slice(2), value);
+    if (key.startsWith('on')) listen(node, { ...node.listeners, [key.slice(2)]: value });
     else if (key === 'vars') for (const [own, set] of Object.entries(value)) node.style.setProperty(`--${own}`, set);
     else node.setAttribute(key, key === 'title' ? plain(value) : value);
   }
   return fill(node, children);
 }
+
+/** Makes these a node's only listeners, by type of event. */
+function listen(node, listeners) {
+  node.listeners = listeners;
+  for (const type of Object.keys(listeners ?? {})) node.addEventListener(type, dispatch);
+}
+
+const dispatch = (event) => event.currentTarget.listeners?.[event.type]?.(event);
 
 function fill(node, ...children) {
   node.replaceChildren();
@@ -32,6 +40,8 @@ function fill(node, ...children) {
 /** Someone else's text, kept from reordering the words around it. */
 const quoted = (text) => h('bdi', null, text);
 const note = (text) => h('p.note', null, text);
+/** One of our messages, whose `commands` are set apart. */
+const prose = (text) => text.split(/`([^`\n]*)`/).map((part, at) => (at % 2 ? h('code', null, part) : part));
 const count = (number, noun) => `${number} ${noun}${number === 1 ? '' : 's'}`;
 /** A summary without its opening verdict, which is shown beside it. */
 const reasonOf = ({ summary }) => summary.replace(/^(completed, but not verified|\w+)(: | (?=at step))/, '').replace(/^at step/, 'At step');
@@ -47,7 +57,7 @@ const date = (stamp) => new Date(stamp).toLocaleString(undefined, { dateStyle: '
 const TONES = {
   good: ['verified', 'executed', 'met', 'allowed', 'approved', 'ready', 'connected'],
   bad: ['failed', 'timed_out', 'not_met', 'denied'],
-  idle: ['skipped', 'not_checked', 'cancelled', 'not_run', 'unfinished', 'pending', 'queued', 'stopped'],
+  idle: ['skipped', 'not_checked', 'cancelled', 'not_run', 'unfinished', 'pending', 'queued', 'stopped', 'finished'],
   live: ['running', 'verifying', 'busy'],
 };
 const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? 'warn';

@@ -2,16 +2,17 @@
 
 const TREE_ROWS = 1500;
 
-function elementsPanel(frame, picked) {
+function elementsPanel(frame, picked, { memory, onPick }) {
   const { elements, selectors, hierarchy_truncated: truncated } = frame.screen;
   const depths = [];
   for (const element of elements) depths.push(element.parent == null ? 0 : depths[element.parent] + 1);
   const inspector = h('div.inspector');
   const tree = h('div.tree', { role: 'tree', tabindex: 0, 'aria-label': 'Elements', onpointerleave: () => frame.highlight('hover') });
-  const search = h('input', { type: 'search', placeholder: 'Find by text, id or role', 'aria-label': 'Find elements', oninput: list });
+  const search = h('input', { type: 'search', value: memory.search, placeholder: 'Find by text, id or role', 'aria-label': 'Find elements', oninput: list });
   let rows = new Map();
 
   function list() {
+    memory.search = search.value;
     const wanted = search.value.toLowerCase();
     const matches = (element) => [element.role, element.identifier, element.text, element.label, element.value, element.hint]
       .some((text) => text?.toLowerCase().includes(wanted));
@@ -37,6 +38,7 @@ function elementsPanel(frame, picked) {
     rows.get(picked)?.setAttribute('aria-selected', false);
     picked = elements[index] ? index : undefined;
     frame.highlight('picked', picked);
+    onPick(picked);
     fill(inspector, picked === undefined ? note('Pick an element here or on the picture to get its selector.') : describe(picked));
     if (!rows.has(picked)) return;
     rows.get(picked).setAttribute('aria-selected', true);

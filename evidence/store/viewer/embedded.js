@@ -14,7 +14,7 @@
     return value;
   };
   const evidence = async (_taskId, id) => read(`evidence-${id}`);
-  tapproof.mount(document.getElementById('viewer'), {
+  mount(document.getElementById('viewer'), {
     suite: async () => read('suite'),
     task: async (taskId) => read(`task-${taskId}`),
     screen: evidence,

@@ -50,6 +50,10 @@ function parseLog(text) {
   return text.split(/\r?\n/).filter(Boolean).map((line) => (parsed(line)?.message == null ? { message: line } : parsed(line)));
 }
 
+const logLine = (entry) => h('div', { 'data-level': entry.level },
+  entry.level && h('span.when', null, `${String(entry.timestamp).slice(11, 23).replace('Z', '')} ${entry.level} `, quoted(entry.tag ?? ''), ' '),
+  quoted(entry.message));
+
 async function logsPanel(source, task) {
   const texts = await Promise.all(evidenceOf(task, 'logs').map(({ id }) => source.text(task.task_id, id).catch((why) => why.message)));
   const entries = texts.flatMap(parseLog);
@@ -58,10 +62,7 @@ async function logsPanel(source, task) {
   const search = h('input', { type: 'search', placeholder: 'Filter', 'aria-label': 'Filter the logs', oninput: list });
   function list() {
     const found = entries.filter((entry) => Object.values(entry).join(' ').toLowerCase().includes(search.value.toLowerCase()));
-    fill(lines, found.length > LOG_ROWS && note(`The last ${LOG_ROWS} of ${found.length}.`), found.slice(-LOG_ROWS).map((entry) =>
-      h('div', { 'data-level': entry.level },
-        entry.level && h('span.when', null, `${String(entry.timestamp).slice(11, 23).replace('Z', '')} ${entry.level} `, quoted(entry.tag ?? ''), ' '),
-        quoted(entry.message))));
+    fill(lines, found.length > LOG_ROWS && note(`The last ${LOG_ROWS} of ${found.length}.`), found.slice(-LOG_ROWS).map(logLine));
   }
   list();
   return h('div.elements', null, search, lines);

@@ -4,7 +4,7 @@ const passed = (card) => card.outcome === 'verified' || card.outcome === 'flaky'
 /** How many rows are drawn at a time. */
 const ROWS_AT_ONCE = 100;
 
-function suitePage(source, { cards, causes, notes, duration_ms: duration }, filter) {
+function suitePage(source, { cards, causes, notes, duration_ms: duration }, filter, onFilter) {
   const outcomes = groups(cards, (card) => card.outcome);
   const devices = new Set(cards.flatMap((card) => card.devices.map(({ node, device }) => `${node}/${device.id}`)));
   const started = cards.map((card) => card.created_at).filter(Boolean).sort()[0];
@@ -15,6 +15,7 @@ function suitePage(source, { cards, causes, notes, duration_ms: duration }, filt
   const rows = h('div.plans');
   const toggle = (name, key, value, ...children) => Object.assign(h(name, { type: 'button', onclick() {
     filter[key] = filter[key] === value ? null : value;
+    onFilter();
     list();
   } }, children), { isPressed: () => filter[key] === value });
   const chips = outcomes.map(([{ outcome, label }, ...rest]) =>
@@ -22,6 +23,7 @@ function suitePage(source, { cards, causes, notes, duration_ms: duration }, filt
   const shared = causes.map(([cause, number]) => toggle('button.cause', 'cause', cause, h('b', null, count(number, 'task')), quoted(cause)));
   const search = h('input', { type: 'search', value: filter.text, placeholder: 'Filter by goal, file, tag or device', 'aria-label': 'Filter tasks', oninput() {
     filter.text = search.value;
+    onFilter();
     list();
   } });
 
@@ -29,7 +31,7 @@ function suitePage(source, { cards, causes, notes, duration_ms: duration }, filt
     for (const button of [...chips, ...shared]) button.setAttribute('aria-pressed', button.isPressed());
     const text = (card) => [card.goal, card.source, card.place, ...card.tags, ...card.devices.flatMap((own) => [deviceName(own), deviceKind(own), own.device.name])];
     const shown = cards.filter((card) => (!filter.outcome || card.outcome === filter.outcome) && (!filter.cause || card.cause === filter.cause)
-      && text(card).join('\n').toLowerCase().includes(filter.text.toLowerCase()));
+      && text(card).join('\n').toLowerCase().includes(search.value.toLowerCase()));
     const plans = groups(shown, (card) => JSON.stringify([card.goal, card.source]));
     fill(rows, !plans.length && note('No task matches.'));
     drawFrom(plans, 0);
@@ -87,7 +89,8 @@ function runCard(source, card) {
     pictures ?? thumbnail(source, card.task_id, card.picture),
     h('span.lines', null, h('span.state', null, badge(card.outcome), card.label), card.place && h('b', null, quoted(card.place)),
       card.devices.map((own) => [h('b', null, quoted(own.device.name)), h('span.when', null, quoted(deviceName(own))), h('span.when', null, deviceKind(own))]),
-      card.duration_ms != null && h('span.when', null, time(card.duration_ms))));
+      card.duration_ms != null && h('span.when', null, time(card.duration_ms)),
+      source.links && card.created_at && h('span.when', null, date(card.created_at))));
 }
 
 /** Items with one key, in the order in which the keys first appear. */

@@ -6,8 +6,10 @@ const deviceName = ({ node, device, as }) => `${as ? `${as}: ` : ''}${node}/${de
 const deviceKind = ({ device }) => [device.platform, device.os_version].filter(Boolean).join(' ');
 
 function taskPage(source, task, { attempts, at, onMove, memory }) {
+  const wasCut = (stop) => task.outcome === 'cancelled' && stop.state === 'failed' && !stop.retried;
+  task.stops = task.stops.map((stop) => (wasCut(stop) ? { ...stop, state: 'cancelled' } : stop));
   const { stops } = task;
-  if (!stops.length) return h('main.task', null, verdict(task, attempts));
+  if (!stops.length) return h('main.task', null, verdict(source, task, attempts));
   const screens = h('div.screens');
   const zoom = h('button.small', { type: 'button', onclick: () => zoomIn(!screens.matches('.zoomed')) }, 'Zoom');
   const size = h('button.small', { type: 'button', onclick: () => enlarge(!stage.matches('.large')) }, 'Enlarge');
@@ -16,7 +18,7 @@ function taskPage(source, task, { attempts, at, onMove, memory }) {
   const state = { at: -1, tab: memory.tab, frames: [], frame: null, picked: undefined };
   const panels = {
     Details: () => detailsPanel(source, task, stops[state.at]),
-    Elements: () => (state.frame ? [frameChoice(), elementsPanel(state.frame, state.picked)] : h('div.scroll', null, note('No tree was kept here.'))),
+    Elements: () => (state.frame ? [frameChoice(), elementsPanel(state.frame, state.picked, { memory, onPick: (index) => (state.picked = index) })] : h('div.scroll', null, note('No tree was kept here.'))),
     Logs: () => logsPanel(source, task),
     ...(task.exchanges.length ? { Requests: () => requestsPanel(source, task) } : {}),
     Policy: () => policyPanel(task),
@@ -40,7 +42,7 @@ function taskPage(source, task, { attempts, at, onMove, memory }) {
   }
 
   function enlarge(isLarge) {
-    stage.classList.toggle('large', isLarge);
+    stage.classList.toggle('large', (memory.isLarge = isLarge));
     fill(size, isLarge ? 'Close' : 'Enlarge');
   }
 
@@ -97,17 +99,18 @@ function taskPage(source, task, { attempts, at, onMove, memory }) {
     tabs[to].focus();
     open(names[to]);
   } }, tabs);
-  const page = h('main.task', null, verdict(task, attempts), h('section.reel', null, film, timeline),
+  const page = h('main.task', null, verdict(source, task, attempts), h('section.reel', null, film, timeline),
     h('div.work', null, list, stage, h('section.side', null, tablist, panel)));
   page.onKey = (event) => {
     if (event.key === 'Escape') enlarge(false);
-    if (event.defaultPrevented || event.target.matches('input, video')) return;
+    if (event.defaultPrevented || event.target.matches('input, video, .tree')) return;
     const vertical = event.target === list && /Up|Down/.test(event.key);
     const keys = vertical ? ['ArrowUp', 'ArrowDown'] : /^[jk]$/.test(event.key) ? ['k', 'j'] : ['ArrowLeft', 'ArrowRight'];
     const to = event.target === list || keys.includes(event.key) ? moved(event, state.at, stops.length, keys) : undefined;
     if (to !== undefined) go(to);
   };
 
+  enlarge(memory.isLarge);
   // It opens where the trouble is, or else on the proof.
   const first = [(stop) => stopKey(stop) === at, (stop) => !stop.retried && ['bad', 'warn'].includes(toneOf(stop.state)), (stop) => stop.state === 'met']
     .map((test) => stops.findIndex(test)).find((index) => index >= 0);
@@ -147,17 +150,20 @@ function marksOn(frame, stop, isFirst) {
   return { marks, touch: actedHere ? stop : null };
 }
 
-function verdict(task, attempts) {
+function verdict(source, task, attempts) {
   const { limitations, verdicts } = task.result;
   const reason = reasonOf(task);
   const isOnlyDoubt = task.doubts.some(({ message, hint }) => reason === `${message}; ${hint}`);
-  return h(`header.verdict.${toneOf(task.outcome)}`, null,
-    h('div.title', null, h('span.pill', null, badge(task.outcome), task.label), h('h1', null, quoted(task.goal))),
+  const isOpen = task.outcome === 'unfinished';
+  const state = isOpen ? task.status : task.outcome;
+  return h(`header.verdict.${toneOf(state)}`, null,
+    h('div.title', null, h('span.pill', null, badge(state), isOpen ? words(state[0].toUpperCase() + state.slice(1)) : task.label),
+      h('h1', null, quoted(task.goal)), source.actions?.(task)),
     !isOnlyDoubt && h('p.reason', null, reason),
     task.detail && h('p.reason', null, task.detail),
-    task.hint && h('p.hint', null, h('b', null, 'Try: '), task.hint),
+    task.hint && h('p.hint', null, h('b', null, 'Try: '), prose(task.hint)),
     task.doubts.length > 0 && h('ul.doubts', { 'aria-label': 'Doubts' }, task.doubts.map(({ message, hint }) =>
-      h('li', null, h('b', null, 'Doubt: '), message, h('p.note', null, `Try: ${hint}`)))),
+      h('li', null, h('b', null, 'Doubt: '), message, note(prose(`Try: ${hint}`))))),
     verdicts && facts([['stored', verdicts.stored.summary], ['today', verdicts.current.summary]]),
     limitations.length > 0 && h('details.limits', { open: limitations.length <= 2 ? '' : null },
       h('summary', null, count(limitations.length, 'limitation')), h('ul', null, limitations.map((text) => h('li', null, text)))),

@@ -70,6 +70,9 @@ impl Run<'_> {
             let developed = capture::develop(shot, &later, settings.screenshot_side).await;
             let (picture, redacted) = developed.map_err(|error| missing(&error.message))?;
             self.keep_tree_of_screenshot(&pictured)?;
+            if self.device.is_watched() {
+                self.device.sight.send_modify(|sight| sight.screenshot = Some(picture.jpeg[..].into()));
+            }
             let blob = Blob::of(&picture.jpeg);
             self.spool.store(&blob, &picture.jpeg[..])?;
             self.record(Fact::Evidence {

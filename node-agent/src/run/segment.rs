@@ -60,7 +60,9 @@ pub(crate) async fn segment(
         device.used(&mut session, ended.as_ref().err());
         ended.map_err(|error| session.masker.scrub_error(error))
     };
+    device.note_running(true);
     let stop = work.instrument(span.clone()).await.err();
+    device.note_running(false);
     span.in_scope(|| tracing::info!(stop = stop.as_ref().map(|error| error.code.as_str()), "segment finished"));
     // A device that has gone must be known to have before it is free, or the next task would be sent to it.
     if stop.as_ref().is_some_and(|error| error.code == Code::DeviceUnavailable) {

@@ -27,7 +27,7 @@ pub use address::host_name;
 pub use error::{Cause, LinkError};
 use key::verify_signature;
 pub use keyring::{InviteOptions, Keyring};
-pub use link::{IncomingBlob, Link};
+pub use link::{IncomingBlob, Link, LiveFrame};
 pub use message::Message;
 pub use network::{Links, Network, Notice, PeerStatus};
 pub use peer::{LOCAL, Peer, Role};

@@ -1,9 +1,11 @@
-//! One established connection to a trusted peer: an ordered stream of messages each way, and blobs beside it.
+//! One established connection to a trusted peer: an ordered stream of messages each way, and blobs and live frames
+//! beside it.
 //!
 //! A link never comes back once it has ended; the network yields a new one. Sending only queues, so nothing but an
 //! answer from the peer proves delivery.
 
 mod blob;
+mod live;
 
 use std::{
     convert::Infallible,
@@ -16,7 +18,7 @@ use std::{
 use quinn::{Connection, RecvStream, SendStream};
 use tokio::sync::{Mutex, mpsc};
 
-pub use self::blob::IncomingBlob;
+pub use self::{blob::IncomingBlob, live::LiveFrame};
 use crate::{
     Cause, LinkError, Message, Peer, Transport, frame,
     handshake::{Limits, Meeting},
@@ -37,6 +39,7 @@ struct Inner {
     outgoing: mpsc::Sender<Vec<u8>>,
     messages: Mutex<mpsc::Receiver<Message>>,
     blobs: Mutex<mpsc::Receiver<IncomingBlob>>,
+    frames: Mutex<mpsc::Receiver<LiveFrame>>,
     outbox: blob::Outbox,
 }
 
@@ -47,10 +50,21 @@ impl Link {
         let (outgoing, to_write) = mpsc::channel(QUEUE);
         let (arrived, messages) = mpsc::channel(QUEUE);
         let (opened, blobs) = mpsc::channel(QUEUE);
-        let (messages, blobs) = (Mutex::new(messages), Mutex::new(blobs));
+        let (filmed, frames) = mpsc::channel(QUEUE);
+        let (messages, blobs, frames) = (Mutex::new(messages), Mutex::new(blobs), Mutex::new(frames));
         let (ended_here, outbox) = (OnceLock::new(), blob::Outbox::default());
-        let link =
-            Self(Arc::new(Inner { peer, path, connection, limits, ended_here, outgoing, messages, blobs, outbox }));
+        let link = Self(Arc::new(Inner {
+            peer,
+            path,
+            connection,
+            limits,
+            ended_here,
+            outgoing,
+            messages,
+            blobs,
+            frames,
+            outbox,
+        }));
         let driven = link.clone();
         let drive = async move {
             let fault = tokio::select! {
@@ -58,6 +72,7 @@ impl Link {
                 Err(fault) = driven.read_messages(&mut recv, &arrived) => fault,
                 Err(fault) = write_messages(&mut send, to_write) => fault,
                 Err(fault) = driven.accept_blob_streams(&opened) => fault,
+                Err(fault) = driven.accept_frame_streams(&filmed) => fault,
                 ended = driven.closed() => ended,
             };
             driven.end(fault);
@@ -170,3 +185,4 @@ impl fmt::Debug for Link {
 }
 
 const QUEUE: usize = 64;
+const BELOW_MESSAGES: i32 = -1;

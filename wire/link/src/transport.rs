@@ -137,6 +137,7 @@ fn tuning(settings: &LinkSettings) -> Arc<TransportConfig> {
 
 pub(crate) fn lift_limits(connection: &Connection) {
     connection.set_max_concurrent_uni_streams(OPEN_BLOB_STREAMS.into());
+    connection.set_max_concurrent_bi_streams((1 + OPEN_FRAME_STREAMS).into());
     // More than all streams together can use, so that unread blobs never hold up a message.
     connection.set_receive_window(VarInt::from_u32(2 * OPEN_BLOB_STREAMS * STREAM_WINDOW));
 }
@@ -148,4 +149,5 @@ pub(crate) const BLOB_BUFFER: u32 = 5 * STREAM_WINDOW;
 /// QUIC counts a finished stream until the receiver has read it and said so. With this many, small blobs do not wait
 /// for that round trip.
 const OPEN_BLOB_STREAMS: u32 = 256;
+const OPEN_FRAME_STREAMS: u32 = 64;
 const UNTRUSTED_WINDOW: u32 = 64 << 10;

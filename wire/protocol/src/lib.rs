@@ -57,6 +57,8 @@ pub enum Request {
         #[serde(default, skip_serializing_if = "is_default")]
         vision: bool,
     },
+    /// `Done`. Starts, changes or with no `view` ends the device's live frames. They end with the link too.
+    Watch { device: DeviceId, view: Option<View> },
     /// `Logs`, oldest first.
     Logs { device: DeviceId, limit: usize },
     /// `Capabilities`.
@@ -147,6 +149,17 @@ pub struct Segment {
     /// Frees the device as soon as the task is over on it, which saves a round trip and outlives a broken link.
     #[serde(default, skip_serializing_if = "is_default")]
     pub release: bool,
+}
+
+/// How a controller wants to see a device live.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct View {
+    pub longest_side: u32,
+    /// The least time between two frames.
+    pub interval_ms: u32,
+    /// Those of the controller's policy.
+    pub allowed_apps: Vec<String>,
 }
 
 /// A screen read outside any task, masked as a task's would be.

@@ -103,7 +103,7 @@ impl Offer {
 }
 
 /// Criteria that hold on the first screen and not on the second.
-fn differences(plan: &Plan, usual: &Screen, changed: &Screen) -> Vec<Check> {
+pub fn differences(plan: &Plan, usual: &Screen, changed: &Screen) -> Vec<Check> {
     let text = |text: String, is_visible: bool| match plan.flow {
         Some(_) => {
             let pattern = regex::escape(&text).replace("\\-", "-").replace("\\#", "#").replace("\\&", "&");

@@ -1,5 +1,7 @@
 //! The web console: whom it answers, and what an operator does in it.
 
+mod live;
+
 use std::{
     io::{Read, Write},
     net::TcpStream,
@@ -10,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     evidence::ran,
-    harness::{Lab, Running, browser_turn, items, passing, plan, signal, text},
+    harness::{Lab, Running, browser_turn, failing, items, passing, plan, signal, text},
 };
 
 struct Console {
@@ -76,7 +78,7 @@ fn only_its_own_page_with_its_token_is_answered() {
         assert_eq!(&response[9..12], status, "{request} {headers:?}");
         assert!(response.contains("default-src 'none'; script-src 'sha256-") && response.contains("frame-ancestors"));
     }
-    assert_eq!(console.json("GET /api/now")["approvals"][0]["steps"][3]["risk"], "external_side_effect");
+    assert_eq!(console.json("GET /api/now")["approvals"][0]["steps"][3]["risks"][1], "external_side_effect");
     assert_eq!(console.json(&format!("POST /api/tasks/{task}/deny"))["status"], "blocked");
     run.finish().exits(4);
     assert_eq!(console.json(&approve)["error"]["code"], "invalid_request");
@@ -90,13 +92,33 @@ fn it_serves_the_views_of_a_report_and_outlives_the_daemon() {
     let lab = Lab::new();
     let (task, console) = (ran(&lab, &passing(), 0), Console::open(&lab, &[]));
     lab.json(&["stop"]);
-    assert_eq!(console.json("GET /api/suite")["cards"][0]["outcome"], "verified");
+    assert_eq!(console.json("GET /api/results")["cards"][0]["outcome"], "verified");
     assert_eq!(items(&console.json("GET /api/tasks?status=failed")["tasks"]).len(), 0);
     let before = console.json(&format!("GET /api/tasks/{task}"))["stops"][1]["before"].take();
     let screen = console.json(&format!("GET /api/tasks/{task}/screens/{}", text(&before["screen"])));
     assert!(items(&screen["selectors"]).contains(&json!("{id: \"home.settings\"}")));
     let picture = format!("GET /api/tasks/{task}/evidence/{}?token=TOKEN", text(&before["picture"]));
     assert!(console.ask(&picture, &[HOST]).contains("content-type: image/jpeg"));
+}
+
+#[test]
+fn history_finds_words_and_reasons_and_results_has_each_plans_latest_run() {
+    let lab = Lab::new();
+    let console = Console::open(&lab, &[]);
+    ran(&lab, &format!("goal: Open the settings\n{}", failing()), 1);
+    ran(&lab, &format!("goal: Open the settings\n{}", passing()), 0);
+    let found = |query: &str| items(&console.json(&format!("GET /api/tasks?{query}"))["tasks"]).len();
+    assert_eq!(
+        ["text=settings+open", "text=nothing+matches", "verified=false", "text=open+cart"].map(found),
+        [2, 1, 1, 0]
+    );
+    let results = console.json("GET /api/results");
+    assert_eq!(Vec::from_iter(items(&results["cards"]).iter().map(|card| text(&card["outcome"]))), ["verified"]);
+    let suites = console.json("GET /api/suites");
+    assert_eq!(
+        console.json(&format!("GET /api/suites/{}", text(&suites[1]["suite_id"])))["cards"][0]["outcome"],
+        "failed"
+    );
 }
 
 #[test]

@@ -143,6 +143,21 @@ impl Core {
         Ok(About { value: self.look(&device, extras).await?, device })
     }
 
+    pub(super) async fn hold_named(self: &Arc<Self>, name: String, session: &Session) -> Result<Device, Error> {
+        let request = DeviceRequest { device_id: Some(name), ..DeviceRequest::default() };
+        let key = DeviceKey::of(&self.resolve(&request, Some(&session.name), false).await?);
+        self.hold(&key, session).await?;
+        let scheduler = self.scheduler();
+        let slot = scheduler.fleet.slot(&key).ok_or_else(|| scheduler.fleet.explain_absence(&Want::new(&request)))?;
+        match scheduler.claim(&key) {
+            Some(claim) if claim.is_held_by(Some(&session.name)) => Ok(slot.device.clone()),
+            _ => {
+                let why = scheduler.holder(&key, slot).or(slot.note()).unwrap_or(slot.device.info.status.to_string());
+                Err(Error::new(Code::DeviceBusy, format!("{key} is {why}")))
+            }
+        }
+    }
+
     async fn look(&self, device: &Device, Extras { screenshot, vision }: Extras) -> Result<Observation, Error> {
         let look = Request::Observe { device: device.info.id.clone(), screenshot, vision };
         let Reply::Observed(observation) = self.ask(&device.node, &look).await? else {

@@ -11,7 +11,7 @@ use tapproof_store::{
     bundle::{self, Signer},
     diff::diff,
     flaky::histories,
-    report::{self, Entry, view},
+    report::{self, view},
 };
 use tapproof_types::error::{Code, Error};
 
@@ -34,13 +34,9 @@ impl Core {
                     self.live(&task_id).map_or_else(|| as_it_stands(store, &task_id), |own| Ok(own.record()))?;
                 reply.with(view::task(store, &record)?)
             }
-            StoreCall::SuiteView { task_ids, reply } => {
-                // One that is gone or damaged does not hide the others. Its own page says what is wrong.
-                let records = task_ids.iter().filter_map(|task_id| store.checked(task_id).ok());
-                let entries: Vec<Entry> = records.map(Entry::from).collect();
-                let picture = |entry: &Entry| view::last_picture(store, entry.record()?);
-                let cards = entries.iter().map(|own| (&own.line, view::card(&own.line, &own.attempts, picture(own))));
-                reply.with(view::suite(cards.collect(), &[]))
+            StoreCall::SuiteView { lines, reply } => {
+                let card = |line| (line, view::stored_card(store, line).0);
+                reply.with(view::suite(lines.iter().map(card).collect(), &[]))
             }
             StoreCall::Export { task, output, reply } => {
                 let keyring = self.network.keyring();

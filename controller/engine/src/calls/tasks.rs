@@ -90,7 +90,7 @@ impl Core {
         let mut tasks = Vec::<TaskSummary>::new();
         loop {
             let listing = self.store.list(&narrowed, &page)?;
-            for row in listing.tasks.iter().filter(|row| text.as_ref().is_none_or(|text| mentions(row, text))) {
+            for row in listing.tasks.iter().filter(|row| text.as_ref().is_none_or(|text| self.mentions(row, text))) {
                 let live = self.live(&row.task_id).map(|live| TaskSummary::from(&live.view.borrow().record));
                 let is_wanted = |status: Status| filter.statuses.is_empty() || filter.statuses.contains(&status);
                 if !is_wanted(live.as_ref().map_or(row.status, |live| live.status)) {
@@ -113,6 +113,19 @@ impl Core {
             }
             page.before = listing.next;
         }
+    }
+
+    /// Whether each word is somewhere in the row, or in the reason why its task is not verified.
+    fn mentions(&self, row: &TaskRow, folded: &str) -> bool {
+        let device = row.node.as_ref().zip(row.device_id.as_ref()).map(|(node, id)| format!("{node}/{id}"));
+        let optional = device.iter().chain(&row.source).chain(&row.tags).map(String::as_str);
+        let fields =
+            fold_case(&Vec::from_iter([&row.goal, row.task_id.as_str()].into_iter().chain(optional)).join(" "));
+        let reason = std::cell::LazyCell::new(|| {
+            let result = (!row.verified).then(|| self.store.load(&row.task_id).ok()?.result).flatten();
+            result.map(|result| fold_case(&result.summary)).unwrap_or_default()
+        });
+        folded.split_whitespace().all(|word| fields.contains(word) || reason.contains(word))
     }
 
     pub(super) async fn events(&self, task_id: &TaskId, from: usize) -> Result<Vec<Event>, Error> {
@@ -265,13 +278,6 @@ fn in_order(record: &TaskRecord, unseen: &[Event], seen: &Seen) -> Vec<Update> {
         None => events.next().map(|(_, event)| Update::Event(Box::new(event.clone()))),
     };
     std::iter::from_fn(next).take(EVENTS_AT_ONCE).collect()
-}
-
-fn mentions(row: &TaskRow, folded: &str) -> bool {
-    let device = row.node.as_ref().zip(row.device_id.as_ref()).map(|(node, id)| format!("{node}/{id}"));
-    let optional = device.iter().chain(&row.source).chain(&row.tags).map(String::as_str);
-    let mut fields = [row.goal.as_str(), row.task_id.as_str()].into_iter().chain(optional);
-    fields.any(|field| fold_case(field).contains(folded))
 }
 
 const EVENTS_AT_ONCE: usize = 1000;

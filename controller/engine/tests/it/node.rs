@@ -209,7 +209,9 @@ impl State {
             Request::Boot { device } => self.power(&device, DeviceStatus::Ready),
             Request::Shutdown { device } => self.power(&device, DeviceStatus::Stopped),
             Request::Doctor {} => Reply::Diagnoses { checks: vec![Diagnosis::ok("script", "as written")] },
-            Request::Certify(_) | Request::Proxy { .. } | Request::CheckProxy { .. } => Reply::Done {},
+            Request::Watch { .. } | Request::Certify(_) | Request::Proxy { .. } | Request::CheckProxy { .. } => {
+                Reply::Done {}
+            }
         };
         Some(Ok(reply))
     }

@@ -16,9 +16,8 @@ use crate::Store;
 
 /// The viewer's style sheet.
 pub const VIEWER_CSS: &str = include_str!("../../viewer/viewer.css");
-/// The viewer's script. It defines `tapproof.mount(element, source)`; `viewer/app.js` says what a source is.
+/// The viewer's script. It is meant for a strict block, in which it defines `mount(element, source)`; `viewer/app.js` says what a source is.
 pub const VIEWER_JS: &str = concat!(
-    "const tapproof = (() => {\n'use strict';\n",
     include_str!("../../viewer/dom.js"),
     include_str!("../../viewer/stage.js"),
     include_str!("../../viewer/elements.js"),
@@ -26,7 +25,6 @@ pub const VIEWER_JS: &str = concat!(
     include_str!("../../viewer/task.js"),
     include_str!("../../viewer/suite.js"),
     include_str!("../../viewer/app.js"),
-    "return { mount, h, fill, badge, count, date, note, phrase, quoted, time, words };\n})();\n",
 );
 const EMBEDDED_SOURCE_JS: &str = include_str!("../../viewer/embedded.js");
 
@@ -43,20 +41,17 @@ pub fn html(store: &Store, lines: &[Line]) -> String {
     let (mut data, deflates) = (String::new(), lines.len() > MOST_PLAIN_LINES);
     let (mut cards, mut tasks, mut evidence) = (Vec::new(), HashSet::new(), Vec::new());
     for line in lines {
-        // A task that the store has lost, or never had, still has its line.
-        let attempts: Vec<_> =
-            line.task_ids.iter().map(|id| store.checked(id).ok()).collect::<Option<_>>().unwrap_or_default();
-        let picture = attempts.last().and_then(|record| view::last_picture(store, record));
+        let (card, attempts) = view::stored_card(store, line);
         for record in attempts.iter().filter(|record| tasks.insert(record.task_id.clone())) {
             let task = view::task(store, record).unwrap_or_else(|why| json!({"absent": why.to_string()}));
             embed(&mut data, &format!("task-{}", record.task_id), &task, deflates);
             // One long video must not cost the other tasks their pictures.
             let rank =
-                |own: &EvidenceRef| (own.kind == EvidenceKind::Video, Some(&own.id) != picture.as_ref(), line.outcome);
+                |own: &EvidenceRef| (own.kind == EvidenceKind::Video, card["picture"] != own.id.as_str(), line.outcome);
             evidence
                 .extend(record.result.iter().flat_map(|result| &result.evidence).map(|own| (rank(own), own.clone())));
         }
-        cards.push((line, view::card(line, &attempts, picture)));
+        cards.push((line, card));
     }
 
     evidence.sort_by_key(|((is_video, is_inside, outcome), _)| (*is_video, outcome.passed(), *is_inside, *outcome));
@@ -114,7 +109,7 @@ pub fn merged_html(lines: &[Line], reports: impl Iterator<Item = String>) -> Str
 
 /// The viewer comes before the `data`, so that it draws the overview while the browser is still reading the rest.
 fn page(suite: &Value, mut data: String, picture_sources: &str) -> String {
-    let script = format!("{VIEWER_JS}{EMBEDDED_SOURCE_JS}");
+    let script = format!("'use strict';{{\n{VIEWER_JS}{EMBEDDED_SOURCE_JS}}}");
     let policy = format!("{}; img-src data:{picture_sources}", content_policy(&script, VIEWER_CSS));
     let mut head = format!(include_str!("../../viewer/page.html"), policy = policy, style = VIEWER_CSS);
     embed(&mut head, "suite", suite, false);

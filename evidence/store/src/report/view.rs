@@ -54,8 +54,15 @@ pub fn card(line: &Line, attempts: &[TaskRecord], picture: Option<String>) -> Va
     card
 }
 
+/// A line's card with its tasks' records. A task that the store has lost, or never had, leaves the line its card.
+pub fn stored_card(store: &Store, line: &Line) -> (Value, Vec<TaskRecord>) {
+    let attempts: Vec<_> =
+        line.task_ids.iter().map(|id| store.checked(id).ok()).collect::<Option<_>>().unwrap_or_default();
+    (card(line, &attempts, attempts.last().and_then(|record| last_picture(store, record))), attempts)
+}
+
 /// The evidence id of a task's last picture.
-pub fn last_picture(store: &Store, record: &TaskRecord) -> Option<String> {
+fn last_picture(store: &Store, record: &TaskRecord) -> Option<String> {
     let events = store.events(&record.task_id).ok()?;
     Album::of(&timeline(record, &events)).last(None)?.picture.map(str::to_owned)
 }
@@ -126,20 +133,21 @@ fn selectors(screen: &Screen) -> Vec<Selector> {
 fn headline(record: &TaskRecord, outcome: Outcome) -> Value {
     let devices = record.placements.iter().map(|own| json!({"node": own.node, "as": own.name, "device": own.device}));
     json!({
-        "task_id": record.task_id,
-        "outcome": outcome,
-        "label": outcome.label(),
-        "goal": record.spec.goal,
-        "summary": summary(record),
-        "detail": detail(record),
-        "hint": hint(record),
-        "doubts": doubts(record),
-        "source": record.source,
-        "tags": record.spec.tags,
-        "created_at": record.created_at,
-        "duration_ms": super::duration_ms(record),
-        "devices": devices.collect::<Value>(),
-    })
+           "task_id": record.task_id,
+           "outcome": outcome,
+           "label": outcome.label(),
+    "status": record.status,
+    "goal": record.spec.goal,
+           "summary": summary(record),
+           "detail": detail(record),
+           "hint": hint(record),
+           "doubts": doubts(record),
+           "source": record.source,
+           "tags": record.spec.tags,
+           "created_at": record.created_at,
+           "duration_ms": super::duration_ms(record),
+           "devices": devices.collect::<Value>(),
+       })
 }
 
 fn stops(store: &Store, record: &TaskRecord, moments: &[Moment<'_>]) -> Vec<Value> {

@@ -12,6 +12,7 @@ use tokio::{
     sync::{OnceCell, Semaphore, mpsc},
 };
 
+use super::BELOW_MESSAGES;
 use crate::{
     Cause, Link, LinkError, frame,
     transport::{BLOB_BUFFER, STREAM_WINDOW},
@@ -190,7 +191,7 @@ impl<'a> Check<'a> {
 }
 
 const AT_ONCE: usize = 4;
-const BELOW_MESSAGES: i32 = -1;
+
 const PIECE: u64 = 128 << 10;
 /// How many digests a link remembers. Forgetting only costs sending one again.
 const REMEMBERED: usize = 16_384;

@@ -155,3 +155,18 @@ async fn declined_blobs_are_no_error_and_hold_nothing_up() {
         soon(async { tokio::join!(lab.to_controller.send_blob(&blob, &bytes[..]), decline) }).await.0.unwrap();
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_late_frame_is_given_up_and_holds_up_no_other() {
+    let thin = Conditions { bytes_per_second: Some(250_000), ..broadband(0.0) };
+    let lab = Lab::with(SimNetwork::new(5, thin), LinkSettings::default()).await;
+    let frame =
+        |number, bytes| crate::LiveFrame { device: "a".parse().unwrap(), number, picture: Ok(vec![7; bytes].into()) };
+    let send = |frame, seconds| lab.to_controller.send_frame(frame, Duration::from_secs(seconds));
+    assert_eq!(tokio::join!(send(frame(1, 2_000_000), 1), send(frame(2, 5000), 9)), (false, true));
+    assert_eq!(soon(lab.to_node.recv_frame()).await, Ok(frame(2, 5000)));
+    assert!(timeout(Duration::from_secs(60), lab.to_node.recv_frame()).await.is_err());
+
+    lab.to_node.send_frame(frame(3, 1), ROUND_TRIP * 9).await;
+    assert_eq!(soon(lab.to_node.closed()).await.cause, Cause::WrongRole);
+}

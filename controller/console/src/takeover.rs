@@ -1,0 +1,350 @@
+//! One person at one device: the hold, their moves, and what their page shows of both.
+//!
+//! Each move is a task of its own on the held device, so policy, at-most-once and the record are those of any task.
+
+mod moves;
+mod replay;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tapproof_cases::audit::differences;
+use tapproof_client::{
+    Client,
+    api::{Device, Session, Submission},
+    secrets::value_of,
+};
+use tapproof_loader::{Limits, Options, files::LocalFiles, load, load_value, to_yaml};
+use tapproof_plan::{Action, DeviceRequest, Plan, Step, secret::Secrets};
+use tapproof_protocol::task::TaskResult;
+use tapproof_screen::Screen;
+use tapproof_types::{
+    device::LogEntry,
+    error::{Code, Error},
+    ids::TaskId,
+};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::moves::CALLER_OF_MOVES;
+use crate::{
+    bad_input,
+    recording::{Recording, line_of},
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Order {
+    /// `plan` is a recording that the page has kept.
+    Take {
+        device: String,
+        plan: Option<String>,
+    },
+    Release {},
+    /// A step, in YAML or JSON. `is_risky` marks it as a side effect, which asks for approval.
+    Do {
+        step: String,
+        is_risky: bool,
+    },
+    Type {
+        text: String,
+    },
+    /// The field of a password has been left.
+    Flush {},
+    /// An empty text removes the step.
+    Edit {
+        index: usize,
+        text: String,
+    },
+    Clear {},
+    Replay {
+        count: usize,
+    },
+    Save {
+        name: String,
+        goal: String,
+    },
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Shown {
+    pub(crate) page: Value,
+    pub(crate) screen: Arc<Screen>,
+}
+
+/// Where plans are saved, and where dropped builds wait.
+pub(crate) struct Folders {
+    pub(crate) plans: PathBuf,
+    pub(crate) uploads: tempfile::TempDir,
+}
+
+pub(crate) struct Takeover {
+    client: Client,
+    folders: Arc<Folders>,
+    session: Session,
+    shown: watch::Sender<Shown>,
+    /// The page has gone.
+    closed: CancellationToken,
+    device: Option<Device>,
+    recording: Recording,
+    secrets: Secrets,
+    /// A secret is typed whole, since each part that a node heard of would be masked wherever it showed.
+    password: String,
+    screen: Arc<Screen>,
+    /// The screen on which the last move was made.
+    before: Option<Arc<Screen>>,
+    choices: Vec<Step>,
+    logs: Vec<LogEntry>,
+    said: Option<Said>,
+    saved: Vec<String>,
+    /// How many orders have been carried out or dropped.
+    done: usize,
+}
+
+#[derive(Default, Serialize)]
+struct Said {
+    /// A task's outcome, or `failed`.
+    state: String,
+    text: String,
+    task_id: Option<TaskId>,
+    /// A step that policy stopped, and that an approval may let through.
+    refused: Option<String>,
+}
+
+impl Takeover {
+    pub(crate) fn new(
+        client: Client,
+        folders: Arc<Folders>,
+        shown: watch::Sender<Shown>,
+        closed: CancellationToken,
+    ) -> Self {
+        let session = Session { name: format!("console {:.8}", uuid::Uuid::new_v4().to_string()), hold_ms: HOLD_MS };
+        let (device, recording, secrets, password, screen, before, choices, logs, said, saved) = Default::default();
+        Self {
+            client,
+            folders,
+            session,
+            shown,
+            closed,
+            device,
+            recording,
+            secrets,
+            password,
+            screen,
+            before,
+            choices,
+            logs,
+            said,
+            saved,
+            done: 0,
+        }
+    }
+
+    /// Takes orders one at a time until the page has gone, and then gives the device back.
+    pub(crate) async fn serve(mut self, mut orders: mpsc::Receiver<Order>) {
+        let (mut next, mut look_at, mut pause, mut held_at) = (None, Instant::now(), SOON, Instant::now());
+        while !self.closed.is_cancelled() {
+            if self.device.is_some() && held_at.elapsed() >= RENEW {
+                held_at = Instant::now();
+                self.renew().await;
+            }
+            let look = async {
+                sleep_until(look_at).await;
+                let started = Instant::now();
+                (self.read().await, self.new_logs().await, started.elapsed())
+            };
+            let order = tokio::select! {
+                biased;
+                order = async { if next.is_some() { next.take() } else { orders.recv().await } } => order,
+                (screen, logs, took) = look, if self.device.is_some() => {
+                    self.screen = screen.unwrap_or_default();
+                    self.logs.extend(logs);
+                    self.logs.drain(..self.logs.len().saturating_sub(MOST_LOGS));
+                    pause = (pause * 2).clamp(SOON, IDLE);
+                    look_at = Instant::now() + pause.max(took);
+                    self.publish(false);
+                    continue;
+                }
+            };
+            let Some(mut order) = order else { break };
+            while let Order::Type { text } = &mut order
+                && next.is_none()
+                && let Ok(waiting) = orders.try_recv()
+            {
+                match waiting {
+                    Order::Type { text: more } => {
+                        text.push_str(&more);
+                        self.done += 1;
+                    }
+                    other => next = Some(other),
+                }
+            }
+            (self.said, self.choices) = Default::default();
+            self.publish(true);
+            if let Err(error) = self.obey(order).await {
+                self.say(&error);
+                // Moves behind it were meant for the screen that it should have led to.
+                let mut waiting = next.take().into_iter().chain(std::iter::from_fn(|| orders.try_recv().ok()));
+                next = waiting.find(|order| {
+                    let is_move = matches!(order, Order::Do { .. } | Order::Type { .. });
+                    self.done += usize::from(is_move);
+                    !is_move
+                });
+            }
+            self.done += 1;
+            (look_at, pause) = (Instant::now(), Duration::ZERO);
+            self.publish(next.is_some() || !orders.is_empty());
+        }
+        self.release().await;
+    }
+
+    async fn obey(&mut self, order: Order) -> Result<(), Error> {
+        match order {
+            Order::Take { device, plan } => self.take(&device, plan).await?,
+            Order::Release {} => self.release().await,
+            Order::Do { step, is_risky } => self.make(&step, is_risky).await?,
+            Order::Type { text } => self.type_text(&text).await?,
+            Order::Flush {} => self.type_password().await?,
+            Order::Edit { index, text } => {
+                let steps = if text.trim().is_empty() { Vec::new() } else { self.parse(&text, &self.files())? };
+                self.recording.replace(index, steps);
+            }
+            Order::Clear {} => {
+                let plan = Plan { platform: self.recording.plan.platform, ..Plan::default() };
+                (self.recording, self.before, self.secrets) = (Recording::of(plan), None, Secrets::default());
+            }
+            Order::Replay { count } => self.replay(count).await?,
+            Order::Save { name, goal } => self.save(name, goal).await?,
+        }
+        Ok(())
+    }
+
+    async fn take(&mut self, name: &str, kept: Option<String>) -> Result<(), Error> {
+        self.release().await;
+        let device = self.client.hold(name, self.session.clone()).await?;
+        let platform = Some(device.info.platform);
+        (self.device, self.before, self.logs) = (Some(device), None, Vec::new());
+        let read = |yaml: String| load("", yaml.as_bytes(), &Options::default(), &self.files()).ok();
+        self.recording = Recording::of(Plan { platform, ..kept.and_then(read).unwrap_or_default() });
+        Ok(())
+    }
+
+    async fn renew(&mut self) {
+        let Some(device) = &self.device else { return };
+        if let Err(error) = self.client.hold(&device.full_name(), self.session.clone()).await {
+            self.release().await;
+            self.say(&error);
+            self.publish(false);
+        }
+    }
+
+    /// If the daemon does not hear of it, the hold runs out.
+    async fn release(&mut self) {
+        (self.password, self.screen) = Default::default();
+        if self.device.take().is_some() {
+            let _ = self.client.release(Some(&self.session.name), None).await;
+        }
+    }
+
+    fn request(&self) -> Result<DeviceRequest, Error> {
+        let device = self.device.as_ref().ok_or_else(|| bad_input("take the device first"))?;
+        Ok(DeviceRequest { device_id: Some(device.full_name()), ..DeviceRequest::default() })
+    }
+
+    async fn read(&self) -> Result<Arc<Screen>, Error> {
+        Ok(Arc::new(self.client.observe(self.request()?, false, None).await?.value.screen))
+    }
+
+    async fn new_logs(&self) -> Vec<LogEntry> {
+        let latest = async { self.client.logs(self.request()?, MOST_LOGS, None).await };
+        let entries = latest.await.into_iter().flat_map(|logs| logs.value);
+        entries.filter(|entry| !self.logs.contains(entry)).collect()
+    }
+
+    fn files(&self) -> LocalFiles {
+        LocalFiles::within(&Limits::default(), &[self.folders.plans.clone(), self.folders.uploads.path().to_owned()])
+    }
+
+    fn parse(&self, text: &str, files: &LocalFiles) -> Result<Vec<Step>, Error> {
+        let Plan { platform, app_id, .. } = &self.recording.plan;
+        let options = Options { steps: vec![text.to_owned()], platform: *platform, ..Options::default() };
+        let app = app_id.as_ref().map_or(json!({}), |app| json!({ "app_id": app }));
+        Ok(load_value(&app, &options, files)?.steps)
+    }
+
+    /// Runs a plan on the held device. What needs approval waits for it, as any task of the operator's may.
+    async fn run(
+        &self,
+        plan: Plan,
+        files: &LocalFiles,
+        caller: &str,
+        source: Option<String>,
+    ) -> Result<TaskResult, Error> {
+        let find = |name: String| {
+            let lacking =
+                |why| bad_input(format!("the secret {name} was not typed here, and TAPPROOF_SECRET_{name} {why}"));
+            let value =
+                self.secrets.get(&name).map(str::to_owned).map_or_else(|| value_of(&name), Ok).map_err(lacking)?;
+            Ok((name, value))
+        };
+        let submission = Submission {
+            secrets: Secrets::needed_by(&plan).into_iter().map(find).collect::<Result<_, Error>>()?,
+            builds: files.builds_of(&plan),
+            plan: Plan { device_id: self.request()?.device_id, ..plan },
+            wait_for_approval: true,
+            no_wait: true,
+            is_operators: true,
+            source,
+            caller: caller.to_owned(),
+            session: Some(self.session.clone()),
+            ..Submission::default()
+        };
+        let task_id = self.client.submit(submission).await?.task_id;
+        let record = self.client.follow(&task_id, &self.closed, drop).await?;
+        record.result.ok_or_else(|| Error::new(Code::Internal, "the task ended with no result"))
+    }
+
+    fn say(&mut self, error: &Error) {
+        let said = self.said.get_or_insert_default();
+        let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+        (said.state, said.text) = ("failed".to_owned(), format!("{}{hint}", error.message));
+    }
+
+    fn publish(&self, is_busy: bool) {
+        let plan = &self.recording.plan;
+        let before = self.before.iter().filter(|_| !is_busy && !self.screen.elements.is_empty());
+        let checks = before.flat_map(|before| differences(plan, &self.screen, before));
+        let offers = checks.map(|check| Step::from(Action::Expect { criteria: vec![check.into()] }));
+        let made = Vec::from_iter(plan.steps.iter().rev().take_while(|step| !step.action.criteria().is_empty()));
+        let finished = self.recording.finished(usize::MAX);
+        let page = json!({
+            "device": self.device.as_ref().map(Device::full_name),
+            "is_busy": is_busy,
+            "done": self.done,
+            "steps": plan.steps.iter().map(line_of).collect::<Value>(),
+            "yaml": to_yaml(&finished),
+            "secrets": Secrets::needed_by(&finished),
+            "offers": offers.filter(|offer| !made.contains(&offer)).map(|offer| line_of(&offer)).collect::<Value>(),
+            "choices": self.choices.iter().map(line_of).collect::<Value>(),
+            "password_length": self.password.chars().count(),
+            "said": self.said,
+            "logs": self.logs,
+        });
+        self.shown.send_if_modified(|shown| {
+            shown.screen = self.screen.clone();
+            std::mem::replace(&mut shown.page, page) != shown.page
+        });
+    }
+}
+
+/// How long a console that has died keeps a device.
+const HOLD_MS: u64 = 30_000;
+const RENEW: Duration = Duration::from_secs(10);
+/// The screen is read again at once after a move, then after this, and then ever less often.
+const SOON: Duration = Duration::from_millis(200);
+const IDLE: Duration = Duration::from_secs(2);
+const MOST_LOGS: usize = 200;
