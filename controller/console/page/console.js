@@ -44,8 +44,8 @@ const liveSource = {
       ...(cut ? [`These are the ${suite.cards.length} of its ${summary.total} runs that most need attention. tapproof suite report has them all.`] : [])] };
   },
   task: (taskId) => retried(follow(taskPath(taskId), taskPath(taskId), (task) => [task.status, task.summary, task.stops], (task) => task.outcome === 'unfinished')),
-  actions: (task) => task.outcome === 'unfinished' && (task.status === 'awaiting_approval'
-    ? [orderButton('Deny', task), orderButton('Approve', task)] : orderButton('Cancel', task)),
+  actions: (task) => (task.question
+    ? [orderButton('Deny', task), orderButton('Approve', task), askedSteps(task.question)] : task.outcome === 'unfinished' && orderButton('Cancel', task)),
   screen: (taskId, id) => read(`${taskPath(taskId)}/screens/${id}`),
   text: async (taskId, id) => (await ask(`${taskPath(taskId)}/evidence/${id}`)).text(),
   url: async (taskId, id) => withToken(`${taskPath(taskId)}/evidence/${id}`),

@@ -1,5 +1,7 @@
 // One device: its live screen, and for whoever takes it over the controls, the recording and the logs.
 
+const ONE_CHECK = /^expect:\n +- (.*)$/;
+
 function devicePage(address) {
   const name = address.get('device');
   const kept = `recording ${name}`;
@@ -92,14 +94,14 @@ function devicePage(address) {
     }
     // While an order is under way, a step's number may be about to change.
     const unlessBusy = (act) => () => own.is_busy || act();
-    return h('li', null, phrase(text), isHeld() && h('span.row', null, button('Edit', unlessBusy(() => edit(index)), about('Edit')),
+    return h('li', null, phrase(text.replace(ONE_CHECK, 'expect: $1')), isHeld() && h('span.row', null, button('Edit', unlessBusy(() => edit(index)), about('Edit')),
       button('Replay', unlessBusy(() => order({ replay: { count: index + 1 } })), about('Replay up to')),
       button('Remove', unlessBusy(() => order({ edit: { index, text: '' } })), about('Remove'))));
   }
 
   function recording() {
     const offers = (title, steps) => isHeld() && steps.length > 0 && h('div.offers', { 'data-key': title, role: 'group', 'aria-label': title }, h('h3', null, title),
-      steps.map((step) => button(h('code', null, step.replace(/^expect: \[(.*)\]$/, '$1')), () => make(step), { 'data-key': step }, 'button.offer')));
+      steps.map((step) => button(h('code', null, step.replace(ONE_CHECK, '$1')), () => make(step), { 'data-key': step }, 'button.offer')));
     const save = (event) => {
       event.preventDefault();
       order({ save: Object.fromEntries(new FormData(event.currentTarget)) });
@@ -136,7 +138,7 @@ function devicePage(address) {
           h('div.held', null, screenOf(name, { 'data-large': '', ...(isHeld() && { ...gestures, ...dropping, tabindex: 0, role: 'application', 'aria-busy': Boolean(own.is_busy),
             'aria-label': 'The device. Keys go to it until you press Escape.' }) }),
           isHeld() && hover && h('div.hovered', { 'data-key': 'hovered', vars: { x, y, width, height } })),
-          isHeld() && h('p.note.target', null, hover ? h('code', null, hover.target) : 'Hold before you move to drag. Escape leaves the screen.')),
+          isHeld() && h('p.note.target', null, hover ? h('code', null, hover.target) : 'Hold, then move, to drag. Esc leaves the screen.')),
         (isHeld() || own.said || own.steps.length > 0 || asking.length > 0) && h('div.beside', { 'data-key': 'beside' }, approvalCards(asking),
           isHeld() && controls(), (isHeld() || own.steps.length > 0) && recording(),
           h('div', { 'data-key': 'said', role: 'status' }, own.said && said(own.said)), isHeld() && logs())),

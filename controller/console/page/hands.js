@@ -53,6 +53,7 @@ function hands({ move, order, isBusy, hasWheel, unhover }) {
       if (event.key === 'Escape') return document.getElementById('next-step').focus();
       if (isCommand || !(KEYS[event.key] || [...event.key].length === 1) || (event.key === 'Tab' && event.shiftKey)) return undefined;
       event.preventDefault();
+      if (event.repeat && event.key === 'Enter') return undefined;
       return KEYS[event.key] ? move({ press_key: KEYS[event.key] }) : order({ type: { text: event.key } });
     },
     onpaste(event) {

@@ -15,15 +15,17 @@ function historyPage(address) {
     const verified = { verified: true, not_verified: false }[asked.status];
     return read(`tasks?${new URLSearchParams(given({ ...asked, status: verified === undefined ? asked.status : null, verified }))}`);
   };
+  // A move that was made by hand sets out to prove nothing.
+  const isMove = (task) => task.caller === 'take-over' && task.status === 'completed';
   const verdictOf = ({ status, verified }) => (status === 'completed' ? (verified ? 'verified' : 'not_verified') : status);
   return livePage('History', load, ({ tasks, next }) => [
     heading('History',
-      h('input', { type: 'search', value: asked.text, placeholder: 'Search goals, files, devices and reasons', 'aria-label': 'Search tasks', oninput: change('text') }),
+      h('input', { type: 'search', value: asked.text, placeholder: 'Search goals, files and reasons', 'aria-label': 'Search tasks', oninput: change('text') }),
       h('select', { 'aria-label': 'Status', onchange: change('status') }, ['', ...STATUSES].map((value) =>
         h('option', { value, selected: value === asked.status ? '' : null }, words(value || 'Any status'))))),
     h('section.plans', null,
-      table(['Verdict', 'Goal', 'Device', 'Took', 'Submitted'], tasks.map((task) => [task.task_id, standing(verdictOf(task)),
-        [taskLink(task), task.pinned && h('span.tag', null, 'pinned'), !task.verified && task.summary && note(prose(task.summary))],
+      table(['Verdict', 'Goal', 'Device', 'Took', 'Submitted'], tasks.map((task) => [task.task_id, isMove(task) ? standing('finished', 'by hand') : standing(verdictOf(task)),
+        [taskLink(task), task.pinned && h('span.tag', null, 'pinned'), !task.verified && !isMove(task) && task.summary && note(prose(task.summary))],
         placeOfTask(task), task.duration_ms != null && time(task.duration_ms), date(task.created_at)]), 'No task matches.'),
       h('nav.filters', { 'aria-label': 'Pages' }, asked.after && h('a.chip', { href: addressOf({ after: null }) }, 'Newest'),
         next && h('a.chip', { href: addressOf({ after: next }) }, 'Older'))),

@@ -63,6 +63,9 @@ const orderButton = (name, task, more, kind) =>
 const SETTLE_MS = 600;
 const settling = { cards: '', until: 0 };
 
+const askedSteps = ({ decision, steps }) => h('ol.asked', null, steps.map(({ path, text, risks }) => h('li', null, h('span.path', null, path), phrase(text),
+  risks.filter((risk) => decision?.risks.includes(risk)).map((risk) => h('span.tag.risk', null, words(risk))))));
+
 function approvalCards(approvals) {
   const cards = approvals.map(({ task }) => task.task_id).join();
   if (settling.cards !== cards) {
@@ -73,11 +76,10 @@ function approvalCards(approvals) {
   const wanted = ([, own]) => [own.platform, own.device_id, ...(own.labels ?? []), own.app_id].filter(Boolean).join(' ');
   return approvals.map(({ task, decision, devices, steps }) => h('article.plan.warn.question', { 'data-key': task.task_id },
     h('div.about', null, h('h3', null, badge(task.status), taskLink(task)),
-      h('p.reason', null, decision?.message),
+      h('p.reason', null, prose(decision?.message ?? '')),
       h('ul.meta', null, [['asked by ', quoted(task.caller)], ...devices.map((own) => quoted(wanted(own))), date(task.created_at),
         h('code', null, task.task_id.slice(0, 8))].map((item) => h('li', null, item))),
-      h('ol.asked', null, steps.map(({ path, text, risks }) => h('li', null, h('span.path', null, path), phrase(text),
-        risks.filter((risk) => decision?.risks.includes(risk)).map((risk) => h('span.tag.risk', null, words(risk))))))),
+      askedSteps({ decision, steps })),
     h('div.runs', null, orderButton('Deny', task, held, 'button.answer'), orderButton('Approve', task, held, 'button.answer.main'))));
 }
 

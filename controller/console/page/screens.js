@@ -49,7 +49,7 @@ const screenOf = (name, more) => h('div.screen', { 'data-screen': name, 'data-ow
 function wallPage() {
   const tile = (device) => h('article.tile', { 'data-key': fullName(device) },
     h('a', { href: deviceAddress(device), 'aria-label': `Open ${fullName(device)}` }, h('div.mount', null, screenOf(fullName(device))), h('b', null, quoted(fullName(device)))),
-    h('p', null, standing(device.status), ' ', h('span.note', null, quoted(device.name), `, ${systemOf(device)}`)), note(userOf(device)));
+    note([quoted(device.name), `, ${systemOf(device)}`]), h('p', null, standing(device.status)), note(userOf(device)));
   return livePage('Devices', async () => live.now, ({ devices }) => [heading('Devices'),
     devices.length ? h('div.wall', null, devices.map(tile)) : table([], [], 'No devices. `tapproof doctor` says what each platform needs.')]);
 }

@@ -146,7 +146,11 @@ async fn flaky(State(client): State<Client>) -> Result<Json<Vec<History>>, Failu
 }
 
 async fn task(State(client): State<Client>, Path(task): Path<String>) -> Result<Json<Value>, Failure> {
-    Ok(Json(client.task_view(&task).await?))
+    let mut view = client.task_view(&task).await?;
+    if view["status"] == Status::AwaitingApproval.as_str() {
+        view["question"] = question(&client.task(&task).await?);
+    }
+    Ok(Json(view))
 }
 
 async fn screen(

@@ -160,11 +160,8 @@ pub(crate) fn choices_at(screen: &Screen, point: Point) -> Vec<Step> {
 /// A step as a plan's file has it.
 pub(crate) fn line_of(step: &Step) -> String {
     let yaml = to_yaml(&Plan { steps: vec![step.clone()], ..Plan::default() });
-    let lines = Vec::from_iter(yaml.lines().filter_map(|line| line.strip_prefix("  ")));
-    match lines[..] {
-        [line] => line.trim_start_matches("- ").to_owned(),
-        _ => lines.join("\n"),
-    }
+    // Its first line is in a list, and the others are indented as far.
+    Vec::from_iter(yaml.lines().filter_map(|line| line.strip_prefix("  ")?.get(2..))).join("\n")
 }
 
 #[cfg(test)]

@@ -185,9 +185,10 @@ impl Takeover {
             }
             (self.said, self.choices) = Default::default();
             self.publish(true);
-            if let Err(error) = self.obey(order).await {
-                self.say(&error);
-                // Moves behind it were meant for the screen that it should have led to.
+            let replays = matches!(order, Order::Replay { .. } | Order::Save { .. });
+            let has_failed = self.obey(order).await.map_err(|error| self.say(&error)).is_err();
+            if has_failed || replays {
+                // Moves that came meanwhile were meant for another screen than this has led to.
                 let mut waiting = next.take().into_iter().chain(std::iter::from_fn(|| orders.try_recv().ok()));
                 next = waiting.find(|order| {
                     let is_move = matches!(order, Order::Do { .. } | Order::Type { .. });
@@ -320,7 +321,7 @@ impl Takeover {
         let checks = before.flat_map(|before| differences(plan, &self.screen, before));
         let offers = checks.map(|check| Step::from(Action::Expect { criteria: vec![check.into()] }));
         let made = Vec::from_iter(plan.steps.iter().rev().take_while(|step| !step.action.criteria().is_empty()));
-        let finished = self.recording.finished(usize::MAX);
+        let (finished, is_steady) = (self.recording.finished(usize::MAX), |line: &String| !line.contains("nth: "));
         let page = json!({
             "device": self.device.as_ref().map(Device::full_name),
             "is_busy": is_busy,
@@ -328,7 +329,7 @@ impl Takeover {
             "steps": plan.steps.iter().map(line_of).collect::<Value>(),
             "yaml": to_yaml(&finished),
             "secrets": Secrets::needed_by(&finished),
-            "offers": offers.filter(|offer| !made.contains(&offer)).map(|offer| line_of(&offer)).collect::<Value>(),
+            "offers": offers.filter(|offer| !made.contains(&offer)).map(|offer| line_of(&offer)).filter(is_steady).collect::<Value>(),
             "choices": self.choices.iter().map(line_of).collect::<Value>(),
             "password_length": self.password.chars().count(),
             "said": self.said,

@@ -159,7 +159,7 @@ function verdict(source, task, attempts) {
   return h(`header.verdict.${toneOf(state)}`, null,
     h('div.title', null, h('span.pill', null, badge(state), isOpen ? words(state[0].toUpperCase() + state.slice(1)) : task.label),
       h('h1', null, quoted(task.goal)), source.actions?.(task)),
-    !isOnlyDoubt && h('p.reason', null, reason),
+    !isOnlyDoubt && h('p.reason', null, isOpen ? prose(reason) : reason),
     task.detail && h('p.reason', null, task.detail),
     task.hint && h('p.hint', null, h('b', null, 'Try: '), prose(task.hint)),
     task.doubts.length > 0 && h('ul.doubts', { 'aria-label': 'Doubts' }, task.doubts.map(({ message, hint }) =>

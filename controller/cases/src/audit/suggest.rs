@@ -102,7 +102,7 @@ impl Offer {
     }
 }
 
-/// Criteria that hold on the first screen and not on the second.
+/// Criteria that hold on the first screen and not on the second, the likeliest first.
 pub fn differences(plan: &Plan, usual: &Screen, changed: &Screen) -> Vec<Check> {
     let text = |text: String, is_visible: bool| match plan.flow {
         Some(_) => {
@@ -129,7 +129,7 @@ pub fn differences(plan: &Plan, usual: &Screen, changed: &Screen) -> Vec<Check> 
     });
     let (mut gained, mut lost) = (gained.map(|own| text(own, true)), lost.map(|own| text(own, false)));
     let mut checks = Vec::from_iter(gained.next().into_iter().chain(state(usual, changed)).chain(lost.next()));
-    checks.extend(gained.chain(lost).take(MOST_FROM_A_SCREEN));
+    checks.extend(gained.chain(lost).take(MOST_FURTHER_TEXTS));
     checks
 }
 
@@ -173,6 +173,7 @@ pub(super) fn texts_only_in(own: &Screen, other: &Screen) -> Vec<String> {
 
 /// Each offer costs up to two runs.
 const MOST_FROM_A_SCREEN: usize = 3;
+const MOST_FURTHER_TEXTS: usize = 7;
 const MOST_CONTROLS: usize = 200;
 const MOST_TEXTS: usize = 1000;
 const LONGEST_TEXT: usize = 120;

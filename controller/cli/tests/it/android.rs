@@ -80,6 +80,15 @@ fn the_helper_path_verifies_a_plan_and_fails_a_crash() {
 
 #[test]
 #[ignore = "needs the Android rig"]
+fn clicks_in_the_console_become_a_plan_that_verifies_unedited() {
+    let bench = Bench::new("helper", &["serve", "plug"]);
+    bench.await_status("ready");
+    let saved = crate::console::live::record_dark_mode(&bench.lab, &format!("rack/{AVD}"), APP);
+    assert!(saved.contains("settings.dark_mode") && !saved.contains("point"), "{saved}");
+}
+
+#[test]
+#[ignore = "needs the Android rig"]
 fn the_stock_path_verifies_a_plan_and_fails_a_crash() {
     a_plan_is_verified("stock", "a'b\"c;$(id) %s");
 }

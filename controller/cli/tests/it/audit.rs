@@ -220,12 +220,18 @@ fn on_todomvc_a_weak_plan_and_a_weak_flow_are_named_and_a_sound_plan_is_not() {
 
 #[test]
 fn a_plan_is_not_sound_if_it_passes_only_once_or_no_change_could_be_tried() {
-    let lab = Lab::new();
-    // Each run turns the switch the other way.
+    let lab = Lab::new().with("mock.devices", json!(1));
+    // Only its first run finds the app on its home screen.
     let steps = ["tap: {id: home.settings}", "tap: {id: settings.dark_mode}"];
-    lab.write("once.yaml", &format!("timeout_ms: 300\ntags: [audit]\n{}", plan(&steps, "Dark mode is On")));
+    lab.write(
+        "once.yaml",
+        &format!(
+            "timeout_ms: 300\ntags: [audit]\n{}",
+            plan(&steps, "Dark mode is On").replace("- launch_app", "- launch_app: {resume: true}")
+        ),
+    );
     lab.run(&["audit", "--run", "once.yaml"]).exits(1).says("untold once.yaml").says("does not pass a second time");
-    lab.run(&["run", "once.yaml"]).exits(0);
+    lab.run(&["run", "once.yaml"]).exits(1);
     lab.run(&["flaky", "once.yaml"]).says("once.yaml");
     lab.write("flow.yaml", "appId: dev.tapproof.demo\n---\n- launchApp");
     lab.run(&["audit", "--run", "-p", "mock", "flow.yaml"]).exits(3).says("nothing shows that it can fail");

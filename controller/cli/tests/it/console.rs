@@ -1,6 +1,6 @@
 //! The web console: whom it answers, and what an operator does in it.
 
-mod live;
+pub(crate) mod live;
 
 use std::{
     io::{Read, Write},

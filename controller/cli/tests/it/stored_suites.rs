@@ -111,7 +111,7 @@ fn a_suite_of_the_first_format_is_listed_and_reported() {
 #[test]
 fn a_failed_row_that_cannot_be_found_again_is_not_taken_for_mended() {
     let lab = Lab::new();
-    let rows = |goal: &str| format!("goal: {goal} \ndata: [{{n: 1}}]\n{}", failing());
+    let rows = |goal: &str| format!("goal: {goal} \ndata: [{{n: 1}}, {{n: 2}}]\n{}", failing());
     lab.write("suite/a.yaml", &failing());
     lab.write("suite/b.yaml", &rows("Row"));
     lab.run(&["run", "suite"]).exits(1);

@@ -148,15 +148,15 @@ fn remote(node: &Lab, flags: &[&str]) -> (Lab, Running) {
 pub(crate) fn record_dark_mode(lab: &Lab, device: &str, app: &str) -> String {
     let console = Console::open(lab, &[]);
     let mut page = Page::open(lab, &console, "url", device);
-    page.watch();
     page.take();
     page.step(&format!("launch_app: {{app_id: {app}, clear_state: true}}"));
+    page.watch();
     let home = page.sees_a_picture();
     page.click("Settings");
     page.click("Dark mode");
     page.check("Dark mode is On");
     page.watch();
-    assert_ne!(page.sees_a_picture(), home);
+    page.hear("frame", |frame| frame["jpeg"].is_string() && frame["jpeg"] != home);
     let saved = page.save();
     lab.run(&["run", "made.yaml"]).exits(0);
     saved
@@ -368,16 +368,16 @@ fn a_browser_is_streamed_during_a_task_and_no_frame_has_a_secret() {
     (0..20).for_each(|_| drop(page.sees_a_picture()));
     lab.run(&["suite", "cancel", "latest"]).exits(0);
 
-    let steps =
-        "[input_text: {target: {id: pin}, text: '${secret.PIN}'}, wait: 500, open_url: 'ORIGIN/hit', wait: 280000]";
+    let steps = "[input_text: {target: {id: pin}, text: '${secret.PIN}'}, wait: 500, open_url: 'ORIGIN/hit?name=a', wait: 280000]";
     lab.write("type.yaml", &format!("{{platform: web, steps: {}}}", steps.replace("ORIGIN", &site.origin())));
     Running::start(lab.command(&["run", "type.yaml", "--detach"]).env("TAPPROOF_SECRET_PIN", "Zq7Wk9Xv"))
         .finish()
         .exits(0);
     let mut largest = 0;
-    while site.hits().is_empty() {
-        page.send(json!({"watch": {"devices": [page.device], "is_large": true}}));
+    eventually("the task has gone on", || {
+        page.watch();
         largest = largest.max(page.hear("frame", |_| true)["jpeg"].as_str().map_or(0, str::len));
-    }
+        site.hits().pop()
+    });
     assert!((1..40_000).contains(&largest), "{largest}");
 }
