@@ -235,8 +235,8 @@ impl Viewer {
     }
 }
 
-/// At 100 ms a round trip, this many carry 40 frames a second.
-const MOST_ON_THE_WAY: usize = 4;
+/// At 100 ms a round trip, this many carry 30 frames a second even if each loses a packet.
+const MOST_ON_THE_WAY: usize = 8;
 const STALE: Duration = Duration::from_secs(1);
 const QUICKEST: Duration = Duration::from_millis(15);
 const QUICKEST_OBSERVED: Duration = Duration::from_millis(60);

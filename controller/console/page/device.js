@@ -8,13 +8,15 @@ function devicePage(address) {
   let own = { steps: [], offers: [], choices: [], secrets: [], logs: [] };
   let [hover, editing, wantsIt, toOpen] = [null, null, address.has('record'), address.get('record')];
   let isTaking = false;
+  /** Gives back the text of the last order, if that fails. */
+  let restore;
   const device = () => live.now?.devices.find((other) => fullName(other) === name);
   const isHeld = () => own.device === name;
   // A reload must not clear the app's state again.
   history.replaceState(null, '', `#${new URLSearchParams({ device: name })}`);
 
   function order(message) {
-    own.is_busy = true;
+    [own.is_busy, restore] = [true, undefined];
     socket.send({ order: message });
   }
   const make = (step, isRisky = false) => order({ do: { step, is_risky: isRisky } });
@@ -35,7 +37,13 @@ function devicePage(address) {
   }
 
   async function install(file) {
-    if (file) await ask(`builds/${encodeURIComponent(file.name)}`, 'POST', file).then(async (sent) => move({ install_app: await sent.json() }), (why) => tellRefusal(why.message));
+    try {
+      const path = file && (await (await ask(`builds/${encodeURIComponent(file.name)}`, 'POST', file)).json());
+      // By now the tab may have another device.
+      if (path && wantsIt) move({ install_app: path });
+    } catch (why) {
+      tellRefusal(why.message);
+    }
   }
 
   const gestures = hands({ move, order, isBusy: () => own.is_busy, hasWheel: () => ['web', 'desktop'].includes(device()?.platform), unhover: () => hear('hover', null) });
@@ -51,8 +59,10 @@ function devicePage(address) {
   const entry = (label, placeholder, actions, more) => h('form.entry', { 'data-key': label, onsubmit(event) {
     event.preventDefault();
     const [field] = event.currentTarget.elements;
-    if (field.value) actions[event.submitter?.value ?? Object.keys(actions)[0]](field.value);
+    const text = field.value;
+    if (text) actions[event.submitter?.value ?? Object.keys(actions)[0]](text);
     field.value = '';
+    restore = () => (field.value ||= text);
   } }, h('input', { 'aria-label': label, placeholder, autocomplete: 'off', autocapitalize: 'off', spellcheck: false, ...more }),
   Object.keys(actions).map((action) => h('button.small', { value: action }, action)));
 
@@ -70,16 +80,19 @@ function devicePage(address) {
           h('input', { id: 'build', type: 'file', hidden: '', onchange: ({ target }) => install(target.files[0]).then(() => (target.value = '')) })]));
   }
 
-  function edit(index) {
+  function edit(index, text) {
     editing = index;
     page.redraw();
-    page.page.querySelector(index == null ? '#next-step' : '.recorded textarea')?.focus();
+    const field = page.page.querySelector(index == null ? '#next-step' : '.recorded textarea');
+    field?.focus();
+    if (field && text) field.value = text;
   }
 
   function stepRow(text, index) {
     const about = (what) => ({ 'aria-label': `${what} step ${index + 1}` });
     const keep = (field) => {
       order({ edit: { index, text: field.value } });
+      restore = () => edit(index, field.value);
       edit(null);
     };
     const onkeydown = (event) => {
@@ -154,6 +167,8 @@ function devicePage(address) {
       own = value.device === name ? value : { ...own, device: null, said: value.said, is_busy: value.is_busy };
       if (isHeld()) sessionStorage.setItem(kept, value.yaml);
       hover = null;
+      if (!own.is_busy && own.said?.state === 'failed') restore?.();
+      if (!own.is_busy && own.said) restore = undefined;
     }
     page.redraw();
   }

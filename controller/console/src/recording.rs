@@ -78,11 +78,13 @@ impl Recording {
         self.field = field.map(|index| screen.elements[index].clone());
     }
 
-    /// Takes back the last character that was typed, if that was the last move and it is still in the plan as it is.
-    pub(crate) fn erase(&mut self) -> bool {
-        let last = self.plan.steps.last_mut().filter(|_| self.field.is_some()).map(|step| &mut step.action);
-        let Some(Action::InputText { text, .. }) = last else { return false };
-        text.chars().count() > 1 && !text.contains("${") && text.pop().is_some()
+    /// Takes back the last character that was typed, if that was the last move and this screen shows that the field took it.
+    pub(crate) fn erase(&mut self, screen: &Screen) -> bool {
+        let value = self.field(screen).and_then(|index| screen.elements[index].value.as_deref()).unwrap_or_default();
+        let Some(Action::InputText { text, .. }) = self.plan.steps.last_mut().map(|step| &mut step.action) else {
+            return false;
+        };
+        text.chars().count() > 1 && value.ends_with(text.as_str()) && !text.contains("${") && text.pop().is_some()
     }
 
     /// Where the field of the last step is now.
@@ -190,10 +192,15 @@ mod tests {
         let mut recording = Recording::default();
         recording.add(tap(50), &screen);
         ["Anm", "$"].iter().for_each(|text| recording.add_typing(text, &screen, Some(0)));
-        assert!(recording.erase() && recording.erase());
+        let mut erases = |value: &str| {
+            let mut holding = screen.clone();
+            holding.elements[0].value = Some(value.into());
+            recording.erase(&holding)
+        };
+        assert_eq!(["Anm", "Anm$", "Anm"].map(&mut erases), [false, true, true]);
         ["n $", "{x}"].iter().for_each(|text| recording.add_typing(text, &screen, Some(0)));
         [250, 450, 900].into_iter().for_each(|y| recording.add(tap(y), &screen));
-        assert!(!recording.erase());
+        assert!(!recording.erase(&screen));
         let wanted = [
             "launch_app: {clear_state: true}",
             r#"input_text: {text: "Ann $${x}", target: {id: who}}"#,

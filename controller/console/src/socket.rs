@@ -61,8 +61,8 @@ pub(crate) async fn open(
 async fn serve(mut socket: WebSocket, client: Client, folders: Arc<Folders>, access: Access) {
     let ((to_page, mut waiting), (orders, ordered)) = (mpsc::channel(16), mpsc::channel(MOST_ORDERS));
     let ((show, mut shown), closed) = (watch::channel(Shown::default()), CancellationToken::new());
-    let _closes = closed.clone().drop_guard();
-    tokio::spawn(Takeover::new(client.clone(), folders, show, closed).serve(ordered));
+    let (mut ends_hold, _closes) = (closed.child_token(), closed.clone().drop_guard());
+    tokio::spawn(Takeover::new(client.clone(), folders, show).serve(ordered));
     let _news = AbortOnDropHandle::new(tokio::spawn(tell_news(client.clone(), to_page.clone())));
     let (mut films, mut heard_at, mut pings) = (HashMap::<String, Film>::new(), Instant::now(), interval(SILENCE / 3));
     while heard_at.elapsed() < SILENCE {
@@ -88,10 +88,16 @@ async fn serve(mut socket: WebSocket, client: Client, folders: Arc<Folders>, acc
                     }
                     Ok(FromPage::Hover(point)) => text(json!({ "hover": hover(&shown, point) })),
                     Ok(FromPage::Order(_)) if access == Access::Reader => text(json!({ "refusal": "This link can only look." })),
-                    Ok(FromPage::Order(order)) => match orders.try_send(order) {
-                        Ok(()) => continue,
-                        Err(_) => text(json!({ "refusal": "The device is too far behind, so that move was not made." })),
-                    },
+                    Ok(FromPage::Order(order)) => {
+                        // Letting go does not wait behind a move, but cancels it.
+                        if matches!(order, Order::Take { .. } | Order::Release {}) {
+                            std::mem::replace(&mut ends_hold, closed.child_token()).cancel();
+                        }
+                        match orders.try_send((order, ends_hold.clone())) {
+                            Ok(()) => continue,
+                            Err(_) => text(json!({ "refusal": "The device is too far behind, so that move was not made." })),
+                        }
+                    }
                     Err(_) => text(json!({ "refusal": "The console cannot read that." })),
                 }
             }

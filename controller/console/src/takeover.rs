@@ -2,6 +2,7 @@
 //!
 //! Each move is a task of its own on the held device, so policy, at-most-once and the record are those of any task.
 
+mod hold;
 mod moves;
 mod replay;
 
@@ -10,14 +11,10 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tapproof_cases::audit::differences;
-use tapproof_client::{
-    Client,
-    api::{Device, Session, Submission},
-    secrets::value_of,
-};
+use tapproof_client::{Client, api::Submission, secrets::value_of};
 use tapproof_loader::{Limits, Options, files::LocalFiles, load, load_value, to_yaml};
 use tapproof_plan::{Action, DeviceRequest, Plan, Step, secret::Secrets};
-use tapproof_protocol::task::TaskResult;
+use tapproof_protocol::task::{Ruling, TaskResult};
 use tapproof_screen::Screen;
 use tapproof_types::{
     device::LogEntry,
@@ -30,6 +27,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use self::hold::Hold;
 pub(crate) use self::moves::CALLER_OF_MOVES;
 use crate::{
     bad_input,
@@ -85,11 +83,10 @@ pub(crate) struct Folders {
 pub(crate) struct Takeover {
     client: Client,
     folders: Arc<Folders>,
-    session: Session,
     shown: watch::Sender<Shown>,
-    /// The page has gone.
-    closed: CancellationToken,
-    device: Option<Device>,
+    hold: Option<Hold>,
+    /// The screen has not been what the person meant their waiting moves for: a move failed or waited, or a replay ran.
+    is_out_of_step: bool,
     recording: Recording,
     secrets: Secrets,
     /// A secret is typed whole, since each part that a node heard of would be masked wherever it showed.
@@ -116,21 +113,15 @@ struct Said {
 }
 
 impl Takeover {
-    pub(crate) fn new(
-        client: Client,
-        folders: Arc<Folders>,
-        shown: watch::Sender<Shown>,
-        closed: CancellationToken,
-    ) -> Self {
-        let session = Session { name: format!("console {:.8}", uuid::Uuid::new_v4().to_string()), hold_ms: HOLD_MS };
-        let (device, recording, secrets, password, screen, before, choices, logs, said, saved) = Default::default();
+    pub(crate) fn new(client: Client, folders: Arc<Folders>, shown: watch::Sender<Shown>) -> Self {
+        let (hold, recording, secrets, password, screen, before, choices, logs, said, saved) = Default::default();
+        let (is_out_of_step, done) = (false, 0);
         Self {
             client,
             folders,
-            session,
             shown,
-            closed,
-            device,
+            hold,
+            is_out_of_step,
             recording,
             secrets,
             password,
@@ -140,18 +131,15 @@ impl Takeover {
             logs,
             said,
             saved,
-            done: 0,
+            done,
         }
     }
 
-    /// Takes orders one at a time until the page has gone, and then gives the device back.
-    pub(crate) async fn serve(mut self, mut orders: mpsc::Receiver<Order>) {
-        let (mut next, mut look_at, mut pause, mut held_at) = (None, Instant::now(), SOON, Instant::now());
-        while !self.closed.is_cancelled() {
-            if self.device.is_some() && held_at.elapsed() >= RENEW {
-                held_at = Instant::now();
-                self.renew().await;
-            }
+    /// Takes orders one at a time until the page has gone. Each comes with what ends the hold that it was given under.
+    pub(crate) async fn serve(mut self, mut orders: mpsc::Receiver<(Order, CancellationToken)>) {
+        let (mut next, mut look_at, mut pause) = (None, Instant::now(), SOON);
+        loop {
+            let ended = self.hold.as_ref().map(|hold| hold.ended.clone()).unwrap_or_default();
             let look = async {
                 sleep_until(look_at).await;
                 let started = Instant::now();
@@ -160,7 +148,12 @@ impl Takeover {
             let order = tokio::select! {
                 biased;
                 order = async { if next.is_some() { next.take() } else { orders.recv().await } } => order,
-                (screen, logs, took) = look, if self.device.is_some() => {
+                () = ended.cancelled() => {
+                    self.release().await;
+                    self.publish(false);
+                    continue;
+                }
+                (screen, logs, took) = look, if self.hold.is_some() => {
                     self.screen = screen.unwrap_or_default();
                     self.logs.extend(logs);
                     self.logs.drain(..self.logs.len().saturating_sub(MOST_LOGS));
@@ -170,13 +163,13 @@ impl Takeover {
                     continue;
                 }
             };
-            let Some(mut order) = order else { break };
+            let Some((mut order, ends_hold)) = order else { break };
             while let Order::Type { text } = &mut order
                 && next.is_none()
                 && let Ok(waiting) = orders.try_recv()
             {
                 match waiting {
-                    Order::Type { text: more } => {
+                    (Order::Type { text: more }, _) => {
                         text.push_str(&more);
                         self.done += 1;
                     }
@@ -185,12 +178,13 @@ impl Takeover {
             }
             (self.said, self.choices) = Default::default();
             self.publish(true);
-            let replays = matches!(order, Order::Replay { .. } | Order::Save { .. });
-            let has_failed = self.obey(order).await.map_err(|error| self.say(&error)).is_err();
-            if has_failed || replays {
-                // Moves that came meanwhile were meant for another screen than this has led to.
+            if let Err(error) = self.obey(order, ends_hold).await {
+                self.say(&error);
+                self.is_out_of_step = true;
+            }
+            if std::mem::take(&mut self.is_out_of_step) {
                 let mut waiting = next.take().into_iter().chain(std::iter::from_fn(|| orders.try_recv().ok()));
-                next = waiting.find(|order| {
+                next = waiting.find(|(order, _)| {
                     let is_move = matches!(order, Order::Do { .. } | Order::Type { .. });
                     self.done += usize::from(is_move);
                     !is_move
@@ -203,9 +197,9 @@ impl Takeover {
         self.release().await;
     }
 
-    async fn obey(&mut self, order: Order) -> Result<(), Error> {
+    async fn obey(&mut self, order: Order, ends_hold: CancellationToken) -> Result<(), Error> {
         match order {
-            Order::Take { device, plan } => self.take(&device, plan).await?,
+            Order::Take { device, plan } => self.take(&device, plan, ends_hold).await?,
             Order::Release {} => self.release().await,
             Order::Do { step, is_risky } => self.make(&step, is_risky).await?,
             Order::Type { text } => self.type_text(&text).await?,
@@ -216,7 +210,8 @@ impl Takeover {
             }
             Order::Clear {} => {
                 let plan = Plan { platform: self.recording.plan.platform, ..Plan::default() };
-                (self.recording, self.before, self.secrets) = (Recording::of(plan), None, Secrets::default());
+                self.recording = Recording::of(plan);
+                (self.before, self.secrets, self.saved) = Default::default();
             }
             Order::Replay { count } => self.replay(count).await?,
             Order::Save { name, goal } => self.save(name, goal).await?,
@@ -224,36 +219,30 @@ impl Takeover {
         Ok(())
     }
 
-    async fn take(&mut self, name: &str, kept: Option<String>) -> Result<(), Error> {
+    async fn take(&mut self, name: &str, kept: Option<String>, ended: CancellationToken) -> Result<(), Error> {
         self.release().await;
-        let device = self.client.hold(name, self.session.clone()).await?;
-        let platform = Some(device.info.platform);
-        (self.device, self.before, self.logs) = (Some(device), None, Vec::new());
+        let platform = Some(self.hold.insert(Hold::take(&self.client, name, ended).await?).device.info.platform);
+        (self.before, self.logs, self.saved) = Default::default();
         let read = |yaml: String| load("", yaml.as_bytes(), &Options::default(), &self.files()).ok();
         self.recording = Recording::of(Plan { platform, ..kept.and_then(read).unwrap_or_default() });
         Ok(())
     }
 
-    async fn renew(&mut self) {
-        let Some(device) = &self.device else { return };
-        if let Err(error) = self.client.hold(&device.full_name(), self.session.clone()).await {
-            self.release().await;
-            self.say(&error);
-            self.publish(false);
+    async fn release(&mut self) {
+        (self.password, self.screen) = Default::default();
+        if let Some(hold) = self.hold.take()
+            && let Some(lost) = hold.give_back(&self.client).await
+        {
+            self.say(&lost);
         }
     }
 
-    /// If the daemon does not hear of it, the hold runs out.
-    async fn release(&mut self) {
-        (self.password, self.screen) = Default::default();
-        if self.device.take().is_some() {
-            let _ = self.client.release(Some(&self.session.name), None).await;
-        }
+    fn held(&self) -> Result<&Hold, Error> {
+        self.hold.as_ref().filter(|hold| !hold.ended.is_cancelled()).ok_or_else(|| bad_input("take the device first"))
     }
 
     fn request(&self) -> Result<DeviceRequest, Error> {
-        let device = self.device.as_ref().ok_or_else(|| bad_input("take the device first"))?;
-        Ok(DeviceRequest { device_id: Some(device.full_name()), ..DeviceRequest::default() })
+        Ok(DeviceRequest { device_id: Some(self.held()?.device.full_name()), ..DeviceRequest::default() })
     }
 
     async fn read(&self) -> Result<Arc<Screen>, Error> {
@@ -279,7 +268,7 @@ impl Takeover {
 
     /// Runs a plan on the held device. What needs approval waits for it, as any task of the operator's may.
     async fn run(
-        &self,
+        &mut self,
         plan: Plan,
         files: &LocalFiles,
         caller: &str,
@@ -292,6 +281,7 @@ impl Takeover {
                 self.secrets.get(&name).map(str::to_owned).map_or_else(|| value_of(&name), Ok).map_err(lacking)?;
             Ok((name, value))
         };
+        let Hold { session, ended, .. } = self.held()?;
         let submission = Submission {
             secrets: Secrets::needed_by(&plan).into_iter().map(find).collect::<Result<_, Error>>()?,
             builds: files.builds_of(&plan),
@@ -301,11 +291,12 @@ impl Takeover {
             is_operators: true,
             source,
             caller: caller.to_owned(),
-            session: Some(self.session.clone()),
+            session: Some(session.clone()),
             ..Submission::default()
         };
         let task_id = self.client.submit(submission).await?.task_id;
-        let record = self.client.follow(&task_id, &self.closed, drop).await?;
+        let record = self.client.follow(&task_id, ended, drop).await?;
+        self.is_out_of_step |= record.decisions.iter().any(|decision| decision.ruling == Ruling::Approved);
         record.result.ok_or_else(|| Error::new(Code::Internal, "the task ended with no result"))
     }
 
@@ -323,7 +314,7 @@ impl Takeover {
         let made = Vec::from_iter(plan.steps.iter().rev().take_while(|step| !step.action.criteria().is_empty()));
         let (finished, is_steady) = (self.recording.finished(usize::MAX), |line: &String| !line.contains("nth: "));
         let page = json!({
-            "device": self.device.as_ref().map(Device::full_name),
+            "device": self.hold.as_ref().map(|hold| hold.device.full_name()),
             "is_busy": is_busy,
             "done": self.done,
             "steps": plan.steps.iter().map(line_of).collect::<Value>(),
@@ -342,9 +333,6 @@ impl Takeover {
     }
 }
 
-/// How long a console that has died keeps a device.
-const HOLD_MS: u64 = 30_000;
-const RENEW: Duration = Duration::from_secs(10);
 /// The screen is read again at once after a move, then after this, and then ever less often.
 const SOON: Duration = Duration::from_millis(200);
 const IDLE: Duration = Duration::from_secs(2);

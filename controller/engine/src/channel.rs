@@ -12,12 +12,15 @@ use std::{
 use parking_lot::Mutex;
 use tapproof_link::{Cause, Link, Links, Message};
 use tapproof_protocol::{Inventory, Reply, Request};
-use tapproof_types::error::{Code, Error};
+use tapproof_types::{
+    error::{Code, Error},
+    ids::LeaseId,
+};
 use tokio::{sync::oneshot, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::engine::Core;
+use crate::{engine::Core, leases::Granted};
 
 pub(crate) struct Channel {
     pub(crate) link: Link,
@@ -26,6 +29,8 @@ pub(crate) struct Channel {
     /// How many blobs are coming in now.
     pub(crate) receiving: AtomicUsize,
     pub(crate) uploading: tokio::sync::Mutex<()>,
+    /// What the node last answered for each lease of a hold.
+    pub(crate) granted: Mutex<HashMap<LeaseId, Granted>>,
     next_id: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Result<Reply, Error>>>>,
 }
@@ -94,9 +99,9 @@ impl Core {
     pub(crate) async fn accept_links(self: Arc<Self>, mut links: Links) {
         while let Some(link) = links.recv().await {
             let span = tracing::info_span!("link", node = link.peer().name);
-            let (ended, receiving, uploading, next_id, waiting) = Default::default();
+            let (ended, receiving, uploading, granted, next_id, waiting) = Default::default();
             let (core, channel) =
-                (self.clone(), Arc::new(Channel { link, ended, receiving, uploading, next_id, waiting }));
+                (self.clone(), Arc::new(Channel { link, ended, receiving, uploading, granted, next_id, waiting }));
             let attend = async move {
                 tokio::join!(core.take_messages(&channel), core.take_blobs(&channel), core.take_frames(&channel))
             };

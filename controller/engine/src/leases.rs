@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use crate::{
     channel::{Failure, misanswered},
-    clock::{TICK, millis},
+    clock::{Moment, TICK, millis},
     engine::{Core, cannot_write},
     scheduler::{Assignment, Claim, Reservation},
     want::{DeviceKey, Want},
@@ -31,7 +31,23 @@ struct SavedReservation {
     until: Timestamp,
 }
 
+pub(crate) struct Granted {
+    epoch: Epoch,
+    device: DeviceInfo,
+    cover: Duration,
+    asked_at: Moment,
+}
+
 impl Core {
+    /// The lease that a hold has lately renewed for at least this long, over the link that there is now. A task of one
+    /// segment can go by it and save a round trip, since the node starts its time afresh when that segment ends.
+    pub(crate) fn held_lease(&self, assignment: &Assignment, cover: Duration) -> Option<(Epoch, DeviceInfo)> {
+        let (channel, now) = (self.channel(&assignment.key.node)?, self.now());
+        let granted = channel.granted.lock();
+        let own = granted.get(&assignment.lease).filter(|own| own.cover >= cover && now < own.asked_at + FRESH)?;
+        Some((own.epoch, own.device.clone()))
+    }
+
     /// Takes or renews a device's lease, for `cover` and a margin.
     pub(crate) async fn lease(
         &self,
@@ -100,7 +116,17 @@ impl Core {
         if self.scheduler().claim(key).is_some_and(|claim| claim.task.is_some()) {
             return Ok(());
         }
-        let Err(failure) = self.lease(&assignment, time, session.name.clone()).await else { return Ok(()) };
+        let (channel, asked_at) = (self.channel(&key.node), self.now());
+        let failure = match self.lease(&assignment, time, session.name.clone()).await {
+            Ok((epoch, device)) => {
+                if let Some(mut granted) = channel.as_ref().map(|channel| channel.granted.lock()) {
+                    granted.retain(|_, own| asked_at < own.asked_at + FRESH);
+                    granted.insert(assignment.lease, Granted { epoch, device, cover: time, asked_at });
+                }
+                return Ok(());
+            }
+            Err(failure) => failure,
+        };
         self.release(Some(&session.name), Some(&key.to_string())).await;
         Err(failure.into())
     }
@@ -163,6 +189,8 @@ impl Core {
 const FILE: &str = "holds.json";
 /// Time to save the task and send its segment. A crash in between keeps other controllers waiting until it runs out.
 const MARGIN: Duration = Duration::from_secs(20);
+/// Less than the margin.
+const FRESH: Duration = Duration::from_secs(15);
 /// How long a task's end waits for a node to confirm that its device is free.
 const RELEASE_WAIT: Duration = Duration::from_secs(3);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(60 * 60);

@@ -337,12 +337,17 @@ fn redacted(screen: &Screen, redact: &[Selector]) -> Vec<(usize, String)> {
 
 /// The parts of a screenshot to paint over.
 pub fn areas(masked: &Screen) -> Vec<Rect> {
-    let is_shown = |element: &&Element| element.masked && element.visibility != Visibility::OffScreen;
+    // What is mostly out of view counts as off the screen, and part of it may be drawn all the same.
+    let area = |(index, element): (usize, &Element)| match element.visibility {
+        _ if !element.masked => None,
+        Visibility::OffScreen => Some(masked.clipped_bounds(index)).filter(|part| !part.is_empty()),
+        _ => Some(element.bounds),
+    };
     // A toast is drawn with no element to say where.
     let toast = masked.toasts.iter().any(|toast| toast.contains(OPEN)).then_some(masked.size.rect());
     // The keyboard's suggestions repeat what is being typed.
     let keys = masked.keyboard.filter(|_| masked.elements.iter().any(|element| element.masked && element.focused));
-    masked.elements.iter().filter(is_shown).map(|element| element.bounds).chain(toast).chain(keys).collect()
+    masked.elements.iter().enumerate().filter_map(area).chain(toast).chain(keys).collect()
 }
 
 /// Replaces what an element shows. A field keeps its label and hint, which are not the user's.

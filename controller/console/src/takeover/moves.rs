@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tapproof_cases::case::literal;
 use tapproof_loader::files::LocalFiles;
-use tapproof_plan::{Action, EvidenceLevel, Key, Plan, Step, password, policy::Risk};
+use tapproof_plan::{Action, EvidenceLevel, Key, Plan, Step, password, policy::Risk, secret::Secrets};
 use tapproof_protocol::task::StepStatus;
 use tapproof_screen::{Role, Screen, act::read_back::focused_field, selector::Target};
 use tapproof_types::{
@@ -32,7 +32,9 @@ impl Takeover {
             // A browser draws an open drop-down outside its page.
             if let Action::Tap { target: Target::Point { point, within: None }, .. } = step.action
                 && self.recording.plan.platform == Some(Platform::Web)
+                && !choices_at(&self.screen, point).is_empty()
             {
+                self.screen = self.read().await?;
                 self.choices = choices_at(&self.screen, point);
                 if !self.choices.is_empty() {
                     continue;
@@ -45,7 +47,7 @@ impl Takeover {
             // A dropped build is gone once it is installed, so no plan can name it.
             dropped.iter().for_each(|path| drop(std::fs::remove_file(path)));
             let made_on = made_on?;
-            if dropped.is_empty() && !(erases && self.recording.erase()) {
+            if dropped.is_empty() && !(erases && self.recording.erase(&made_on)) {
                 self.recording.add(step, &made_on);
             }
         }
@@ -75,7 +77,10 @@ impl Takeover {
             return Ok(());
         }
         let mut names = std::iter::once("PASSWORD".to_owned()).chain((2..).map(|number| format!("PASSWORD_{number}")));
-        let name = names.find(|name| self.secrets.get(name).is_none_or(|own| own == value)).unwrap_or_default();
+        // After a reload, the plan may name secrets whose values are no longer known.
+        let used = Secrets::needed_by(&self.recording.plan);
+        let is_free = |name: &String| self.secrets.get(name).map_or(!used.contains(name), |own| own == value);
+        let name = names.find(is_free).unwrap_or_default();
         self.secrets.insert(name.clone(), value);
         self.type_template(&format!("${{secret.{name}}}")).await
     }

@@ -52,6 +52,7 @@ impl Takeover {
     async fn run_text(&mut self, yaml: &str, name: Option<String>) -> Result<(), Error> {
         let (files, path) = (self.files(), self.folders.plans.join(name.as_deref().unwrap_or("recording.yaml")));
         let plan = load(&path.to_string_lossy(), yaml.as_bytes(), &Options::default(), &files)?;
+        self.is_out_of_step = true;
         let result = self.run(plan, &files, "console", name).await?;
         let state = match result.status {
             _ if result.verified => "verified".to_owned(),

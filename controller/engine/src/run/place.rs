@@ -204,7 +204,11 @@ impl Run {
         let cover = if outlasts { budget + self.time_after_steps() } else { Duration::ZERO };
         let mut placements = Vec::new();
         for (name, assignment) in assignments {
-            let leased = self.core.lease(assignment, cover, self.holder()).await;
+            let may_go_by_hold = plan.is_one_segment() && !self.hold_time().is_zero();
+            let leased = match self.core.held_lease(assignment, self.hold_time()).filter(|_| may_go_by_hold) {
+                Some(held) => Ok(held),
+                None => self.core.lease(assignment, cover, self.holder()).await,
+            };
             let (epoch, device) = leased.map_err(|failure| setback(assignment, failure))?;
             let (name, node, lease) = (name.map(str::to_owned), assignment.key.node.clone(), assignment.lease.clone());
             placements.push(Placement { name, node, device, lease, epoch });

@@ -139,4 +139,5 @@ fn without_a_task(place: usize, job: &Job, status: Status, summary: String, erro
     JobResult { place, is_row: job.is_row, entry, error }
 }
 
-const PAGE_BYTES: usize = 1 << 20;
+/// Each thread that has read a page keeps several times its size.
+const PAGE_BYTES: usize = 64 << 10;

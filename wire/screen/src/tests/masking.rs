@@ -43,6 +43,11 @@ fn a_secret_split_over_a_row_and_a_password_are_masked_and_painted_over() {
     assert_eq!(masked.elements[1].text.as_deref(), Some("⟦secret.PIN⟧"));
     assert_eq!(masked.elements[2].value.as_deref(), Some("⟦password⟧"));
     assert_eq!(areas(&masked), screen.elements[..3].iter().map(|element| element.bounds).collect::<Vec<_>>());
+
+    let mut scrolled = masked.clone();
+    scrolled.elements.iter_mut().for_each(|element| element.visibility = crate::Visibility::OffScreen);
+    (scrolled.elements[0].bounds.y, scrolled.elements[1].bounds.y) = (-15, -25);
+    assert_eq!(Vec::from_iter(areas(&scrolled).iter().map(|area| area.height)), [5, 40], "what is in view of each");
 }
 
 #[test]

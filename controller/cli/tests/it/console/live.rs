@@ -199,6 +199,13 @@ fn steps_are_edited_removed_and_replayed_and_no_file_of_anothers_is_written_over
         assert!(text(&page.order(json!({"save": {"name": name, "goal": ""}}))["said"]["text"]).contains(why));
     }
     assert_eq!(lab.read("mine.yaml"), "mine");
+    let save = json!({"save": {"name": "made.yaml", "goal": ""}});
+    page.order(save.clone());
+    page.obeys(json!({"clear": {}}));
+    page.step("[launch_app: dev.tapproof.demo, tap: About]");
+    assert!(
+        text(&page.order(save)["said"]["text"]).contains("there already") && lab.read("made.yaml").contains("Settings")
+    );
 
     let upload = console.ask("POST /api/builds/app.apk", &[HOST, super::BEARER, "Content-Length: 0"]);
     let path = upload.split_once("\r\n\r\n").unwrap().1;
@@ -216,12 +223,25 @@ fn a_move_that_policy_stops_is_made_only_once_it_is_approved() {
     page.step("launch_app: dev.tapproof.demo");
     let tap = json!({"tap": {"target": {"point": page.point_of("home.settings")}}}).to_string();
     let refused = page.order(json!({"do": {"step": tap, "is_risky": false}}));
-    page.send(json!({"order": {"do": {"step": refused["said"]["refused"], "is_risky": true}}}));
-    let task = lab.await_task("awaiting_approval");
+    let (risky, back) = (
+        json!({"do": {"step": refused["said"]["refused"], "is_risky": true}}),
+        json!({"do": {"step": "press_key: back", "is_risky": false}}),
+    );
+    let ask = |page: &mut Page<'_>| {
+        [&risky, &back].into_iter().for_each(|order| page.send(json!({ "order": order })));
+        page.orders += 2;
+        lab.await_task("awaiting_approval")
+    };
+    ask(&mut page);
+    let kept = page.order(json!({"release": {}}))["yaml"].take();
     assert_eq!((items(&refused["steps"]).len(), lab.acts("mock-device-1").len()), (1, 1));
-    lab.json(&["approve", &task]);
-    let made = page.hear("takeover", |shown| items(&shown["steps"]).len() == 2);
-    assert_eq!(made["steps"][1], "tap: {target: {id: home.settings}, risk: external_side_effect}");
+    assert_eq!(lab.tasks()[0]["status"], "cancelled");
+
+    page.obeys(json!({"take": {"device": page.device, "plan": kept}}));
+    lab.json(&["approve", &ask(&mut page)]);
+    let orders = page.orders;
+    let made = page.hear("takeover", |shown| shown["done"] == orders);
+    assert_eq!(made["steps"], json!(["launch_app", "tap: {target: {id: home.settings}, risk: external_side_effect}"]));
 }
 
 #[test]
@@ -380,4 +400,48 @@ fn a_browser_is_streamed_during_a_task_and_no_frame_has_a_secret() {
         site.hits().pop()
     });
     assert!((1..40_000).contains(&largest), "{largest}");
+}
+
+#[test]
+fn a_password_is_one_secret_and_takes_no_name_that_the_plan_has_for_another() {
+    let lab = Lab::new();
+    let console = Console::open(&lab, &[]);
+    let mut page = Page::open(&lab, &console, "url", "local/mock-device-1");
+    let kept = "app_id: dev.tapproof.demo\nsteps: [input_text: '${secret.PASSWORD}']";
+    page.obeys(json!({"take": {"device": page.device, "plan": kept}}));
+    page.step("[launch_app, tap: Log in, tap: {role: secure_text_field}]");
+    page.type_keys("correct horse");
+    let shown = page.obeys(json!({"flush": {}}));
+    assert_eq!(shown["secrets"], json!(["PASSWORD", "PASSWORD_2"]));
+    assert!(lab.files("home/evidence").values().all(|bytes| !String::from_utf8_lossy(bytes).contains("horse")));
+    assert_eq!(lab.acts("mock-device-1").iter().filter(|act| act.starts_with("input_text")).count(), 1);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_that_record_opens_takes_clicks_and_saves_a_plan() {
+    let (_turn, lab) = (browser_turn(), Lab::new().with("mock.devices", json!(1)));
+    let mut process = lab.start(&["record", "dev.tapproof.demo", "-p", "mock", "--json"]);
+    let console = Console { ready: process.await_json(), process };
+    let mut page = Page::open(&lab, &console, "url", "local/mock-device-1");
+    page.take();
+    page.step("launch_app: dev.tapproof.demo");
+    let settings = page.point_of("Settings");
+    page.click("Settings");
+    let dark_mode = page.point_of("Dark mode");
+    page.obeys(json!({"release": {}}));
+
+    let shows = |text: &str| json!({"expect": [{"text_present": text}]});
+    let click = |point| json!({"tap": {"point": point, "within": {"contains": "Keys go to it"}}});
+    let plan = json!({
+        "app_id": console.ready["url"], "timeout_ms": 60_000, "viewport": {"width": 1280, "height": 1000, "mouse": true},
+        "steps": [
+            "launch_app", shows("clear_state"), {"expect": [{"element_present": {"contains": "The screen of"}}]},
+            click(settings), shows("home.settings"), click(dark_mode),
+            {"tap": {"role": "button", "contains": "Dark mode is On"}}, shows("expect"), {"tap": "Save"},
+        ],
+        "success_criteria": [{"text_present": "Its replay: verified"}, {"url_matches": format!("{}*", text(&console.ready["read_only_url"]))}],
+    });
+    crate::evidence::ran(&Lab::new().with("web.devices", json!(1)), &plan.to_string(), 0);
+    lab.run(&["run", "recording.yaml"]).exits(0);
 }
