@@ -37,9 +37,8 @@ def measure(tapproof: Path, tools: Path) -> dict[str, object]:
             browser.call(reader.open("about:blank"))
             return timed_ms(lambda: browser.call(("load", {"page": page.as_uri(), "shows": "Plan 0"})))
 
-        return {"megabytes": round(page.stat().st_size / 1e6, 1), "write_ms": round(write_ms)} | interleaved(
-            ROUNDS, open_ms=open_ms
-        )
+        times = interleaved(ROUNDS, open_ms=open_ms)
+        return {"megabytes": round(page.stat().st_size / 1e6, 1), "write_ms": round(write_ms), **times}
 
 
 if __name__ == "__main__":

@@ -11,12 +11,14 @@ use crate::{
     socket::{Call, NewsCursor, SuiteCall},
 };
 
+type FindSecret = dyn Fn(&str) -> Option<String> + Send + Sync;
+
 pub struct SuiteWatch {
     client: Client,
     /// As it stood when the daemon last answered.
     pub summary: SuiteSummary,
     /// Finds a secret again after a restart.
-    secret: Box<dyn Fn(&str) -> Option<String> + Send + Sync>,
+    secret: Box<FindSecret>,
     cursor: Option<NewsCursor>,
     ready: VecDeque<SuiteUpdate>,
     /// A new daemon goes over some old ground.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tapproof_client::api::Submission;
 use tapproof_plan::DeviceRequest;
+use tapproof_protocol::Request;
 use tapproof_types::{error::Code, status::Status};
 use tokio::time::{Instant, sleep};
 
@@ -61,12 +62,12 @@ async fn a_task_that_asks_for_no_more_time_uses_the_held_device_and_frees_it() {
 #[tokio::test(start_paused = true)]
 async fn a_task_asks_for_no_lease_that_its_hold_has_just_renewed() {
     let (lab, node) = Lab::with(&[emulator("a")]).await;
-    let is_lease = |request: &&tapproof_protocol::Request| matches!(request, tapproof_protocol::Request::Lease { .. });
+    let is_lease = |request: &&Request| matches!(request, Request::Lease { .. });
     lab.client.hold("rack/a", session("ann", 60).unwrap()).await.unwrap();
     let busy = lab.client.hold("rack/a", session("bob", 60).unwrap()).await.unwrap_err();
     assert!(busy.message.contains("ann"), "{busy}");
     for (after_seconds, leases) in [(0, 1), (20, 2)] {
-        tokio::time::sleep(std::time::Duration::from_secs(after_seconds)).await;
+        sleep(Duration::from_secs(after_seconds)).await;
         let task_id = lab.submit(Submission { session: session("ann", 60), ..lab.any() }).await;
         assert_verified(&lab.end_of(&task_id).await);
         assert_eq!(node.state().requests.iter().filter(is_lease).count(), leases);
