@@ -205,7 +205,7 @@ mod tests {
             "launch_app: {clear_state: true}",
             r#"input_text: {text: "Ann $${x}", target: {id: who}}"#,
             "tap: Save",
-            "tap: {point: {x: 250, y: 500}, within: Volume}",
+            "tap: {point: {x: 250, y: 500}, within: {text: Volume}}",
             "tap: {point: {x: 250, y: 900}}",
         ];
         assert_eq!(Vec::from_iter(recording.plan.steps.iter().map(line_of)), wanted);
