@@ -45,13 +45,15 @@ fn saving(site: &Site, name: &str) -> String {
 #[ignore = "needs Chromium"]
 fn planted_flakes_of_each_kind_get_the_right_cause() {
     let (_turn, site, lab) = (browser_turn(), Site::serve(None), Lab::new().with("web.devices", json!(1)));
-    let sliding = "<style>button { animation: go 1s linear infinite alternate } @keyframes go { to { margin-left: 200px } }</style>";
+    // A CSS animation stands still whenever a busy machine draws no frame.
+    let jumping = "<script>setInterval(() => document.querySelector('button').style.margin = \
+        `${Math.random() * 600}px 0 0 ${Math.random() * 300}px`, 4)</script>";
     let flakes = [
         ("refused", SAVE.replace("status=200", "status=503"), "app", "503"),
         ("slow", SAVE.replace("ms=0", "ms=20000"), "app", "had not been answered"),
         ("throws", SAVE.replace("fetch(", "null.fetch("), "app", "threw"),
         ("twice", SAVE.repeat(2), "plan", "more than one element"),
-        ("moving", format!("{sliding}{SAVE}"), "plan", "keeps moving"),
+        ("moving", format!("{SAVE}{jumping}"), "plan", "keeps moving"),
         ("silent", SAVE.replace("'Saved'", "'Later'"), "unknown", "is not met"),
     ];
     for is_broken in [false, true, false, true] {

@@ -42,7 +42,7 @@ fn the_inspector_finds_the_schemas_portable_and_runs_a_task_with_the_printed_set
         Running::start(&mut node(&lab, &tool("mcp-checkers/node_modules/.bin/mcp-inspector"), &all)).finish().exits(0)
     };
     let listing = inspect(&["--method", "tools/list", "--strict"]);
-    assert_eq!(items(&listing.json()["tools"]).len(), 11);
+    assert_eq!(items(&listing.json()["tools"]).len(), 13);
     assert!(listing.stderr.lines().all(|line| line.starts_with("[mcp-inspector]")), "{}", listing.stderr);
 
     let arguments = payment(json!({"wait_ms": 50_000}));
