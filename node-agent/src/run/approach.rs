@@ -10,7 +10,7 @@ use super::{
     act::Obstacle,
     motion::STILL_FOR,
     read::LiveScreen,
-    scroll::{Move, towards},
+    scroll::{Move, Repeats, towards},
 };
 
 /// What one wait knows of its scrolling.
@@ -20,13 +20,14 @@ pub(super) struct Approach {
     rest: Option<(Rect, Instant)>,
     /// Where it was when it was last scrolled to.
     scrolled_from: Option<Rect>,
+    repeats: Repeats,
     scrolls: u32,
     /// It will be scrolled to once it is seen at rest.
     pub is_due: bool,
 }
 
 impl Run<'_> {
-    /// Scrolls once towards a target that is out of view or under a bar, and says whether it did.
+    /// Scrolls once towards a target that is out of view or under a bar, and says whether to read the screen again.
     pub(super) async fn approach(
         &mut self,
         live: &LiveScreen,
@@ -38,8 +39,7 @@ impl Run<'_> {
         let bounds = live.real.elements[index].bounds;
         let may_scroll =
             self.require(["scroll_to".to_owned()]).and_then(|()| self.guard.check_risk(Risk::UiMutation)).is_ok();
-        let next = way_to(&live.tree(), index)
-            .filter(|_| may_scroll && state.scrolled_from != Some(bounds) && state.scrolls < MOST_SCROLLS);
+        let next = way_to(&live.tree(), index).filter(|_| may_scroll && state.scrolls < MOST_SCROLLS);
         let Some(next) = next else { return Ok(false) };
         // What is sliding in needs no help.
         let (_, since) =
@@ -47,6 +47,12 @@ impl Run<'_> {
         state.is_due = !live.real.settled && live.requested < since + STILL_FOR;
         if state.is_due {
             return Ok(false);
+        }
+        if state.scrolled_from == Some(bounds) {
+            // The pause makes this read too old to scroll from.
+            let may_repeat = self.pause_before_repeat(live, next, &mut state.repeats).await?;
+            state.scrolled_from.take_if(|_| may_repeat);
+            return Ok(may_repeat);
         }
         // The judge tells by this read what was in view before.
         if state.scrolls == 0 {

@@ -35,6 +35,10 @@ pub(super) struct Move {
     pub element: Option<usize>,
 }
 
+/// How often a scroll that left its target where it was has been made again.
+#[derive(Default)]
+pub(super) struct Repeats(u32);
+
 impl Run<'_> {
     /// Each scroll that gets somewhere starts the wait afresh, unless the step has a `timeout_ms` of its own.
     pub(super) async fn scroll_to(
@@ -48,7 +52,7 @@ impl Run<'_> {
         let (mut deadline, mut scrolls) = (Instant::now() + self.step.timeout, 0);
         // The lists, by their place on screen, and the ends of them that have been reached.
         let mut ends = Vec::<(Rect, Direction)>::new();
-        let (mut live, mut last_way) = (self.calm().await?, None);
+        let (mut live, mut last_way, mut repeats) = (self.calm().await?, None, Repeats::default());
         // The judge tells by this read what scrolling brought in, and what was there already.
         self.keep()?;
         let last = loop {
@@ -120,10 +124,12 @@ impl Run<'_> {
             if next.limit.is_none() && is_at_end(&later, place(&live.tree(), next.list), next.direction) {
                 later = self.await_more(later).await?;
             }
-            if distance(&live, &later, next.list) == Some(0) {
+            if distance(&live, &later, next.list) != Some(0) {
+                deadline = if is_timed { deadline } else { Instant::now() + self.step.timeout };
+            } else if self.pause_before_repeat(&live, next, &mut repeats).await? {
+                later = self.calm().await?;
+            } else {
                 ends.push((place(&live.tree(), next.list), next.direction));
-            } else if !is_timed {
-                deadline = Instant::now() + self.step.timeout;
             }
             (live, scrolls, last_way) = (later, scrolls + 1, Some(next.direction));
         };
@@ -152,6 +158,24 @@ impl Run<'_> {
             };
         }
         self.search(live, &format!("scroll {direction}"), Primitive::Scroll { from, to }).await
+    }
+
+    /// An app that is scrolling by itself, as some do when they open, undoes a scroll of ours. So one that got nowhere
+    /// is made again after a growing pause, if its list says that it has room. Returns whether to do so.
+    pub(super) async fn pause_before_repeat(
+        &mut self,
+        live: &LiveScreen,
+        next: Move,
+        Repeats(count): &mut Repeats,
+    ) -> Result<bool, Error> {
+        let more = next.list.and_then(|list| live.real.elements[list].scroll?.more(next.direction));
+        if next.element.is_none() || more != Some(true) || *count == MOST_REPEATS {
+            return Ok(false);
+        }
+        self.stop_signal.unless(tokio::time::sleep(FIRST_PAUSE * (1 << *count))).await?;
+        (*count, self.screen.live) = (*count + 1, None);
+        self.step.direct_scrolls = self.step.direct_scrolls.saturating_sub(1);
+        Ok(true)
     }
 
     /// Scrolls as tapproof's own doing, and reads what that led to.
@@ -286,6 +310,8 @@ pub(super) const MOST_SCROLLS: usize = 2_000;
 /// A shorter drag could be taken for a tap.
 pub(super) const SHORTEST_SCROLL: i32 = 40;
 const MOST_DIRECT_SCROLLS: u32 = 3;
+const MOST_REPEATS: u32 = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LATE_ROWS: Duration = Duration::from_secs(1);
 const MORE_ROWS: Duration = Duration::from_millis(300);
 const LOADING: Duration = Duration::from_secs(5);

@@ -54,9 +54,8 @@ fn the_tiddlywiki_job_is_verified_unless_the_deletion_is_called_off() {
 fn a_note_that_tiddlywiki_shows_and_its_server_refuses_is_not_verified() {
     let (_turn, lab, node) = (browser_turn(), Lab::new(), with_browser());
     let _agent = lab.pair(&node, "rack", Dialer::Node, &LEND_BROWSER);
-    // It scrolls by itself as it opens, which can undo a scroll of ours.
-    let plan =
-        "{platform: web, app_id: '${site}', timeout_ms: 60s, steps: [launch_app, wait: 2s, scroll_to: new tiddler,
+
+    let plan = "{platform: web, app_id: '${site}', timeout_ms: 60s, steps: [launch_app, scroll_to: new tiddler,
         tap: new tiddler, expect: [text_present: Draft of 'New Tiddler'], input_text: {text: Tea, clear_existing: true},
         tap: Confirm changes to this tiddler], success_criteria: [element_present: {role: heading, text: Tea}]}";
     lab.write("note.yaml", plan);
