@@ -70,6 +70,11 @@ impl Settings {
         self.policy.clone()
     }
 
+    /// Whether nothing but the defaults gives this setting.
+    pub fn is_unset(&self, name: &str) -> bool {
+        matches!(self.origins.of(&Vec::from_iter(name.split('.').map(str::to_owned))), Origin::Default)
+    }
+
     /// The names of the environment's variables that set something here.
     pub fn variables(&self) -> Vec<&str> {
         let origins = self.origins.0.iter().map(|(_, origin)| origin);

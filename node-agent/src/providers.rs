@@ -36,8 +36,15 @@ pub fn providers(settings: &Settings, dir: &Path, lending: Lending) -> Result<Ve
             Platform::Mock => providers.push(Arc::new(MockProvider::new(settings.section("mock")?))),
             Platform::Web => {
                 let ProxySettings { extra_roots, .. } = settings.section("proxy")?;
-                let web =
-                    WebSettings { private_origins: listed_origins(settings)?, extra_roots, ..settings.section("web")? };
+                let has_spares = lending == Lending::ToItself && settings.is_unset("web.devices");
+                let cores = std::thread::available_parallelism().map_or(1, usize::from);
+                let spares = if has_spares { cores.clamp(2, MOST_BROWSERS) as u8 - 1 } else { 0 };
+                let web = WebSettings {
+                    private_origins: listed_origins(settings)?,
+                    extra_roots,
+                    spares,
+                    ..settings.section("web")?
+                };
                 providers.push(Arc::new(WebProvider::new(web, dir.join("web"), lending == Lending::ToOthers)));
             }
             Platform::Android => providers.push(Arc::new(AndroidProvider::new(settings.section("android")?))),
@@ -70,3 +77,6 @@ pub async fn repair(settings: &Settings, home: &Home) -> Result<Vec<Diagnosis>, 
 pub fn require_ios_build(settings: &Settings, home: &Home) -> Result<(), Error> {
     tapproof_apple::require_build(&ios(settings, &home.agent())?)
 }
+
+/// Each takes some hundreds of megabytes.
+const MOST_BROWSERS: usize = 8;

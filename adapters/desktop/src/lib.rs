@@ -121,6 +121,7 @@ impl Provider for DesktopProvider {
                 screen: if private { self.settings.pixels() } else { Size::default() },
                 note,
                 labels: Default::default(),
+                is_spare: false,
             }
         };
         self.ids().map(device).collect()

@@ -56,6 +56,7 @@ impl ExternalProvider {
             screen: Size::default(),
             note: None,
             labels: BTreeSet::new(),
+            is_spare: false,
         };
         Ok(Self { adapter, program: entry.program(), info: Mutex::new(info), last_failure: Mutex::default() })
     }

@@ -182,6 +182,7 @@ fn describe(target: &Target, profile: Option<&Profile>) -> Option<DeviceInfo> {
         screen: profile.map(|profile| profile.screen).unwrap_or_default(),
         note,
         labels: Default::default(),
+        is_spare: false,
     })
 }
 

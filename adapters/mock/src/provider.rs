@@ -86,6 +86,7 @@ impl Provider for MockProvider {
             screen: PORTRAIT,
             note: None,
             labels: Default::default(),
+            is_spare: false,
         };
         self.phones.lock().iter().filter(|(_, phone)| phone.reach().is_ok()).map(describe).collect()
     }

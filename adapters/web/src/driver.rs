@@ -55,6 +55,8 @@ pub(crate) struct WebDriver {
     options: BrowserOptions,
     /// The saved state for the next launch.
     staged: Option<String>,
+    /// Nothing has been done since the browser's context was made, so a clean launch needs no other.
+    is_wiped: bool,
     /// The state's count of changes when the last read began.
     seen: u64,
     /// Such as `Chrome/156.0.8078.159`.
@@ -132,6 +134,7 @@ impl WebDriver {
             recipe: recipe.clone(),
             options: BrowserOptions::default(),
             staged: None,
+            is_wiped: false,
             seen: 0,
             product,
             _pump: pump,
@@ -156,7 +159,7 @@ impl WebDriver {
 
     async fn reset(&mut self) -> Result<(), Error> {
         self.navigator.wipe(&self.pages).await.map_err(Fault::error)?;
-        (self.reader, self.hand) = Default::default();
+        (self.reader, self.hand, self.is_wiped) = (Reader::default(), Hand::default(), true);
         self.pages.state.send_modify(|state| (state.emulation.locale, state.emulation.location) = (None, None));
         controls::dress(&self.pages, Some(self.recipe.settings.viewport), Some(false))
             .await
@@ -197,7 +200,7 @@ impl WebDriver {
     }
 
     async fn dispatch(&mut self, primitive: &Primitive) -> Result<(), Undelivered> {
-        let (pages, hand) = (&self.pages, &mut self.hand);
+        let (pages, hand, is_wiped) = (&self.pages, &mut self.hand, std::mem::take(&mut self.is_wiped));
         let prompt = pages.state().prompts.first().cloned();
         if let Some(prompt) = prompt
             && let Some(outcome) = answer::operate(pages, &prompt, primitive).await
@@ -228,7 +231,7 @@ impl WebDriver {
                     let is_dark = self.options.dark_mode.is_none().then_some(false);
                     controls::dress(pages, usual.filter(|_| self.options.viewport.is_none()), is_dark).await?;
                 }
-                self.navigator.launch(pages, app, options, state).await
+                self.navigator.launch(pages, app, options, state, is_wiped).await
             }
             Primitive::Swipe { from, to, duration } if self.reader.css.is_some() => {
                 hand.swipe(pages, *from, *to, *duration).await

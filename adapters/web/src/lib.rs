@@ -36,6 +36,9 @@ pub struct WebSettings {
     /// Empty to look in the usual places.
     pub browser: PathBuf,
     pub devices: u8,
+    /// How many there are besides, for suites.
+    #[serde(skip)]
+    pub spares: u8,
     /// Held upright.
     pub viewport: Viewport,
     pub private_origins: Vec<String>,
@@ -53,6 +56,7 @@ impl Default for WebSettings {
         Self {
             browser: PathBuf::new(),
             devices: 1,
+            spares: 0,
             viewport: Viewport { width: 390, height: 844, mouse: false },
             extra_roots: Vec::new(),
             private_origins: Vec::new(),
@@ -76,7 +80,8 @@ impl WebProvider {
     }
 
     fn ids(&self) -> impl Iterator<Item = DeviceId> {
-        (1..=self.settings.devices).filter_map(|number| format!("web-{number}").parse().ok())
+        (1..=self.settings.devices.saturating_add(self.settings.spares))
+            .filter_map(|number| format!("web-{number}").parse().ok())
     }
 
     async fn start(&self) -> Result<WebDriver, Error> {
@@ -106,7 +111,7 @@ impl WebProvider {
 impl Provider for WebProvider {
     async fn devices(&self) -> Vec<DeviceInfo> {
         let note = self.programs().err().map(|error| format!("{error}; {}", error.hint.as_deref().unwrap_or_default()));
-        let device = |id| DeviceInfo {
+        let device = |(index, id): (usize, DeviceId)| DeviceInfo {
             id,
             platform: Platform::Web,
             name: "Chromium".to_owned(),
@@ -117,8 +122,9 @@ impl Provider for WebProvider {
             screen: self.settings.viewport.size(),
             note: note.clone(),
             labels: Default::default(),
+            is_spare: index >= self.settings.devices.into(),
         };
-        self.ids().map(device).collect()
+        self.ids().enumerate().map(device).collect()
     }
 
     async fn open(&self, device: &DeviceId, _progress: &Progress) -> Result<Box<dyn Driver>, Error> {

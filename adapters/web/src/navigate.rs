@@ -35,6 +35,7 @@ impl Navigator {
         app: &AppId,
         options: &Launch,
         state: Option<String>,
+        is_wiped: bool,
     ) -> Result<(), Undelivered> {
         let url = web_address(app.as_str())?;
         if !options.args.is_empty() || !options.env.is_empty() {
@@ -49,7 +50,7 @@ impl Navigator {
                 format!("{locale:?} is not a language tag such as de-CH"),
             ));
         }
-        if options.clear_state || state.is_some() {
+        if (options.clear_state || state.is_some()) && !is_wiped {
             self.wipe(pages).await.map_err(Fault::unknown)?;
         }
         crate::driver::answer::set_permissions(pages, url.as_str(), &options.permissions).await?;

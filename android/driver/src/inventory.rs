@@ -250,6 +250,7 @@ fn blank(id: DeviceId, kind: DeviceKind, status: DeviceStatus) -> DeviceInfo {
         screen: Default::default(),
         note: None,
         labels: Default::default(),
+        is_spare: false,
     }
 }
 

@@ -205,6 +205,7 @@ fn physical(id: DeviceId, known: &Known, obstacle: Option<&str>) -> DeviceInfo {
         screen: Default::default(),
         note: obstacle.map(|note| note.replace("UDID", id.as_str())),
         labels: Default::default(),
+        is_spare: false,
         id,
     }
 }

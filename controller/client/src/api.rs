@@ -51,6 +51,8 @@ pub struct Submission {
     pub wait_for_nodes: bool,
     /// Devices that it must not be given, each as `NODE/ID`.
     pub avoid: BTreeSet<String>,
+    /// It may be given a spare device.
+    pub takes_spare: bool,
     pub session: Option<Session>,
     /// The operator chose this plan, and no assistant, so its `http` steps are not kept to `policy.http_origins`.
     pub is_operators: bool,

@@ -202,7 +202,13 @@ impl Client {
 
     /// Every device on which a task with this request could run. None at all is an error that says why.
     pub async fn matching(&self, request: DeviceRequest) -> Result<Vec<Device>, Error> {
-        self.call(|reply| Call::Matching { request, reply }).await
+        self.call(|reply| Call::Matching { request, takes_spare: false, reply }).await
+    }
+
+    /// The devices that `matching` leaves out, since they are only for suites of independent plans.
+    pub async fn spares(&self, request: DeviceRequest) -> Result<Vec<Device>, Error> {
+        let devices = self.call(|reply| Call::Matching { request, takes_spare: true, reply }).await?;
+        Ok(devices.into_iter().filter(|device| device.info.is_spare).collect())
     }
 
     /// The one device that a request means: the session's own, else the only one that fits or is ready.

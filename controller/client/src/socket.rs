@@ -121,6 +121,7 @@ pub enum Call {
     },
     Matching {
         request: DeviceRequest,
+        takes_spare: bool,
         reply: Reply<Vec<Device>>,
     },
     Resolve {

@@ -49,6 +49,7 @@ impl Core {
             wait_for_nodes,
             avoid,
             session,
+            takes_spare: submission.takes_spare,
             reaches_any_origin: submission.is_operators && plan.all_steps().any(Step::sends_requests),
             ..SubmitOptions::default()
         };
@@ -78,7 +79,7 @@ impl Core {
         let secrets = if record.spec.given_steps.is_some() { secrets } else { used };
         let builds = self.builds.open(&record.spec, &options.builds);
         let builds = builds.map_err(|error| Error { code: Code::InvalidRequest, ..error })?;
-        let demand = self.demand(&record.spec, options.session.as_ref(), self.settings.start_grace).await?;
+        let demand = self.demand(&record.spec, &options, self.settings.start_grace).await?;
 
         if !approved.is_empty() {
             let (message, by) = (format!("{} was approved with the task", words(&approved)), "operator".to_owned());

@@ -97,7 +97,7 @@ impl Core {
                 self.await_whole_fleet().await;
                 reply.with(self.devices())
             }
-            Call::Matching { request, reply } => reply.with(self.matching(&request).await?),
+            Call::Matching { request, takes_spare, reply } => reply.with(self.matching(&request, takes_spare).await?),
             Call::Resolve { request, session, reply } => {
                 reply.with(self.resolve(&request, session.as_deref(), false).await?)
             }

@@ -208,7 +208,7 @@ impl Fleet {
         let unavailable = |message: String| Error::new(Code::DeviceUnavailable, message + &self.absent_nodes());
         let described: Vec<_> = self.slots.values().filter(|slot| want.describes(&slot.device)).collect();
         if described.is_empty() {
-            let all = listing(self.slots.values().map(Slot::summary));
+            let all = listing(self.slots.values().filter(|slot| !slot.device.info.is_spare).map(Slot::summary));
             return unavailable(format!("there is no {want}; the devices here: {all}"))
                 .hint("`tapproof doctor` checks the drivers, and `tapproof nodes` lists the paired machines");
         }

@@ -26,6 +26,7 @@ pub(crate) struct SubmitOptions {
     pub(crate) no_wait: bool,
     pub(crate) wait_for_nodes: bool,
     pub(crate) avoid: BTreeSet<String>,
+    pub(crate) takes_spare: bool,
     pub(crate) session: Option<Session>,
     pub(crate) reaches_any_origin: bool,
     /// The marks that an earlier daemon left.

@@ -171,7 +171,7 @@ impl Run {
         }
         self.core.builds.open(&plan, &self.options.builds)?;
         self.timeout = self.core.settings.node_timeout;
-        let demand = self.core.demand(&plan, self.options.session.as_ref(), self.timeout);
+        let demand = self.core.demand(&plan, &self.options, self.timeout);
         let demand = self.live.cancel.run_until_cancelled(demand).await.ok_or_else(cancelled)?;
         demand.map_err(|error| Error { code: Code::DeviceUnavailable, ..error })
     }

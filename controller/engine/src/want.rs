@@ -26,6 +26,7 @@ pub(crate) struct Want {
     pub(crate) labels: BTreeSet<String>,
     /// A physical device would need an approval that the task does not have.
     pub(crate) virtual_only: bool,
+    pub(crate) takes_spare: bool,
     /// Devices that have refused this task.
     pub(crate) avoid: BTreeSet<DeviceKey>,
 }
@@ -54,6 +55,7 @@ impl Want {
             && self.node.as_ref().is_none_or(|node| *node == device.node)
             && self.platform.is_none_or(|platform| platform == device.info.platform)
             && self.labels.is_subset(&device.info.labels)
+            && (!device.info.is_spare || self.takes_spare || self.id.is_some())
     }
 
     pub(crate) fn accepts(&self, key: &DeviceKey, device: &Device) -> bool {

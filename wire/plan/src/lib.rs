@@ -176,6 +176,19 @@ impl Plan {
         vec![(None, DeviceRequest { platform: *platform, device_id, labels, app_id })]
     }
 
+    /// Whether, by its own steps, it needs nothing that an earlier plan left and prepares nothing for a later one: it
+    /// begins with a clean launch, seeds no data and saves no state. What its app keeps on a server cannot be told here.
+    pub fn is_independent(&self) -> bool {
+        let is_preparation =
+            |step: &&Step| step.action.traits().kind == StepKind::Traffic || matches!(step.action, Action::Set { .. });
+        let starts_clean = self.steps.iter().find(|step| !is_preparation(step)).is_some_and(
+            |step| matches!(&step.action, Action::LaunchApp(launch) if launch.clear_state || launch.state.is_some()),
+        );
+        let shares = |step: &Step| step.sends_requests() || matches!(step.action, Action::SaveState { .. });
+        let has_fixtures = !(self.setup.is_empty() && self.teardown.is_empty());
+        starts_clean && !has_fixtures && self.devices.is_empty() && !self.all_steps().any(shares)
+    }
+
     /// The app that the plan names for one of its devices.
     pub fn app_on(&self, device: Option<&str>) -> Option<&AppId> {
         let own = device.and_then(|name| self.devices.get(name)?.app_id.as_ref());

@@ -27,6 +27,9 @@ pub struct DeviceInfo {
     /// Set by the node's owner.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: BTreeSet<String>,
+    /// One more of a kind that costs nothing until it is used. Only a suite of independent plans gets it unasked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_spare: bool,
 }
 
 words! {

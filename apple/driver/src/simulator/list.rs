@@ -68,6 +68,7 @@ fn parse_list(json: &str) -> Result<Vec<Entry>, Error> {
                 screen: Default::default(),
                 note,
                 labels: Default::default(),
+                is_spare: false,
             };
             Entry { info, state_file: device.data_path.map(|data| data.with_file_name("device.plist")) }
         }));

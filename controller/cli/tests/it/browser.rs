@@ -1,6 +1,6 @@
 //! Real Chromium: files, saved logins, viewports, certificates, baselines, and what an assistant is shown.
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt, process::Command};
 
 use serde_json::{Value, json};
 
@@ -253,4 +253,46 @@ fn observe_names_covers_options_and_icons_and_its_points_can_be_tapped() {
     let elements = items(&screen["elements"]);
     let point = &elements.iter().find(|own| own["label"] == "Delete" && own["role"] == "button").unwrap()["point"];
     bench.verifies(&format!("steps: [launch_app, tap: {{point: {point}}}], success_criteria: [text_present: Binned]"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_suite_gets_more_browsers_only_if_its_plans_are_independent() {
+    let bench = Bench::new("<button onclick=\"say('Visit ' + (localStorage.n = -~localStorage.n))\">Count</button>");
+    let (lab, site) = (&bench.lab, bench.site.origin());
+    lab.set("web.devices", Value::Null);
+    let browsers =
+        |results: &[Value]| BTreeSet::from_iter(results.iter().map(|own| text(&own["device_id"]).to_owned()));
+    let suite = |flags: &[&str]| browsers(items(&lab.json(&[&["run", "plans"], flags].concat())["tasks"]));
+    let flows = || {
+        let ran = lab.json(&["maestro", "test", "flows", "--strict"]);
+        browsers(&Vec::from_iter(items(&ran["flows"]).iter().map(|flow| flow["result"].clone())))
+    };
+    let write = |name: &str, launch: &str, shows: &str| {
+        let plan = format!(
+            "steps: [launch_app: {{clear_state: {launch}}}, tap: Count], success_criteria: [text_present: {shows}]"
+        );
+        lab.write(&format!("plans/{name}.yaml"), &format!("{{app_id: '{site}', {plan}}}"));
+        let flow = format!("- launchApp: {{clearState: {launch}}}\n- tapOn: Count\n- assertVisible: {shows}");
+        lab.write(&format!("flows/{name}.yaml"), &format!("url: {site}\n---\n{flow}"));
+    };
+    let (one, two) = (BTreeSet::from(["web-1".to_owned()]), BTreeSet::from(["web-1", "web-2"].map(str::to_owned)));
+
+    write("a", "true", "Visit 1");
+    write("b", "true", "Visit 1");
+    assert_eq!((suite(&[]), flows()), (two.clone(), two));
+    assert_eq!((suite(&["--repeat", "2"]), suite(&["--each-device"])), (one.clone(), one.clone()));
+    let listed = lab.json(&["devices", "--platform", "web"]);
+    assert_eq!(items(&listed["devices"]).len(), 1, "{listed}");
+
+    // The second goes on from the first.
+    write("b", "false", "Visit 2");
+    assert_eq!(flows(), one);
+    write("b", "false", "Visit");
+    assert_eq!(suite(&[]), one);
+
+    write("b", "true", "Visit 1");
+    lab.run(&["stop"]).exits(0);
+    lab.set("web.devices", json!(1));
+    assert_eq!((suite(&[]), flows()), (one.clone(), one));
 }

@@ -60,10 +60,11 @@ impl Lab {
         self
     }
 
-    /// Puts a dotted key in `config.toml`.
+    /// Puts a dotted key in `config.toml`. Null takes it out.
     pub(crate) fn set(&self, key: &str, value: Value) {
         let mut settings = self.settings.lock();
         settings.insert(key.to_owned(), value);
+        settings.retain(|_, value| !value.is_null());
         self.write(
             "home/config.toml",
             &String::from_iter(settings.iter().map(|(key, value)| format!("{key} = {value}\n"))),

@@ -17,6 +17,7 @@ use crate::{
     clock::Moment,
     engine::Core,
     fleet::{Presence, Slot, listing},
+    options::SubmitOptions,
     scheduler::{Demand, Scheduler},
     want::{DeviceKey, Want},
 };
@@ -25,17 +26,14 @@ impl Core {
     pub(super) fn devices(&self) -> Vec<Device> {
         let scheduler = self.scheduler();
         let connected = scheduler.fleet.slots().filter(|(_, slot)| !matches!(slot.presence, Presence::Lost { .. }));
-        connected.map(|(key, slot)| shown(&scheduler, key, slot)).collect()
+        let is_listed =
+            |(key, slot): &(&DeviceKey, &Slot)| !slot.device.info.is_spare || scheduler.claim(key).is_some();
+        connected.filter(is_listed).map(|(key, slot)| shown(&scheduler, key, slot)).collect()
     }
 
     /// Resolves the devices that a plan asks for into a demand.
-    pub(crate) async fn demand(
-        &self,
-        plan: &Plan,
-        session: Option<&Session>,
-        timeout: Moment,
-    ) -> Result<Demand, Error> {
-        let session = session.map(|session| session.name.clone());
+    pub(crate) async fn demand(&self, plan: &Plan, options: &SubmitOptions, timeout: Moment) -> Result<Demand, Error> {
+        let session = options.session.as_ref().map(|session| session.name.clone());
         let mut wants = Vec::new();
         for (name, request) in plan.device_requests() {
             let launched = plan.steps_on(name).find_map(|step| match &step.action {
@@ -44,7 +42,8 @@ impl Core {
             });
             // A task never comes to the mock without asking for it, not even by way of a hold.
             let usual = self.held_platform(session.as_deref()).filter(|platform| *platform != Platform::Mock);
-            wants.push(self.settle(Want::new(&request), plan.app_on(name).or(launched), usual, timeout).await?);
+            let want = Want { takes_spare: options.takes_spare, ..Want::new(&request) };
+            wants.push(self.settle(want, plan.app_on(name).or(launched), usual, timeout).await?);
         }
         Ok(Demand { wants, session })
     }
@@ -81,8 +80,8 @@ impl Core {
         self.scheduler().fleet.settle(Want::new(request), request.app_id.as_ref(), usual)
     }
 
-    pub(crate) async fn matching(&self, request: &DeviceRequest) -> Result<Vec<Device>, Error> {
-        let want = self.settle_request(request, None).await?;
+    pub(crate) async fn matching(&self, request: &DeviceRequest, takes_spare: bool) -> Result<Vec<Device>, Error> {
+        let want = Want { takes_spare, ..self.settle_request(request, None).await? };
         let scheduler = self.scheduler();
         let found = usable(&scheduler, &want)?;
         Ok(found.into_iter().map(|(key, slot)| shown(&scheduler, key, slot)).collect())

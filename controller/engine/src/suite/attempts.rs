@@ -178,6 +178,7 @@ impl Attempts<'_> {
             // It has moved for the sake of a device that is there now. If that goes, it must not wait for ever.
             wait_for_nodes: terms.wait_for_nodes && avoid.is_empty(),
             avoid: avoid.clone(),
+            takes_spare: self.suite.state.borrow().takes_spare,
             session: terms.session.clone(),
             is_operators: terms.is_operators,
             planning: None,
@@ -236,7 +237,8 @@ impl Attempts<'_> {
             return None;
         }
         let (_, request) = self.job.plan.device_requests().into_iter().next()?;
-        let devices = self.core.matching(&request).await.ok()?;
+        let takes_spare = self.suite.state.borrow().takes_spare;
+        let devices = self.core.matching(&request, takes_spare).await.ok()?;
         let (near, far): (Vec<_>, Vec<_>) = devices.iter().partition(|device| device.node == used.node);
         let is_left = |devices: &[&Device], avoid: &BTreeSet<String>| {
             devices.iter().any(|device| !avoid.contains(&device.full_name()))

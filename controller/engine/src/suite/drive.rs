@@ -10,7 +10,10 @@ use tapproof_client::{
     Client,
     suite::{Generation, SuiteKind, SuiteSummary},
 };
-use tapproof_types::error::{Code, Error};
+use tapproof_types::{
+    device::Platform,
+    error::{Code, Error},
+};
 use tokio::time::sleep;
 
 use super::{
@@ -82,10 +85,14 @@ impl Sorted {
         };
         // A generator's plans keep their order.
         let durations = (suite.order.kind == SuiteKind::Plans && jobs > 1).then(|| Durations::of(&core.store));
+        // Repeats of one plan, like a generator's, would meet each other's data on the app's server.
+        let mut takes_spare = durations.is_some() && runs == jobs;
         for first in self.jobs..jobs {
             // One that cannot be read says so when its turn comes.
             let job = suite.read_job(first).unwrap_or_default();
             let requests = requests_of(&job.plan);
+            let may_be_web = requests.iter().any(|request| request.platform.is_none_or(|own| own == Platform::Web));
+            takes_spare &= !may_be_web || (job.plan.is_independent() && !job.plan.show_browser);
             let number = self.queues.iter().position(|queue| queue.requests == requests).unwrap_or_else(|| {
                 self.queues.push(Queue::new(requests));
                 self.queues.len() - 1
@@ -107,6 +114,7 @@ impl Sorted {
                 }
             }
         }
+        suite.state.send_modify(|state| state.takes_spare = takes_spare);
         Self { jobs, ..self }
     }
 }

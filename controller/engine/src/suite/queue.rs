@@ -12,10 +12,10 @@ use std::{
 use tapproof_client::suite::Job;
 use tapproof_plan::{Action, DeviceRequest, Plan};
 use tapproof_store::{Filter, Page, Store};
-use tapproof_types::{ids::Digest, status::Status};
+use tapproof_types::{device::Platform, ids::Digest, status::Status};
 
 use super::state::{Place, Suite};
-use crate::{clock::Moment, engine::Core, want::DeviceKey};
+use crate::{clock::Moment, engine::Core, fleet::is_web, want::DeviceKey};
 
 pub(super) struct Queue {
     pub(super) requests: Vec<DeviceRequest>,
@@ -64,8 +64,9 @@ impl Queue {
             return;
         }
         let (mut room, mut usable) = (usize::MAX, BTreeSet::new());
+        let takes_spare = suite.state.borrow().takes_spare;
         for request in &self.requests {
-            let devices = core.matching(request).await.unwrap_or_default();
+            let devices = core.matching(request, takes_spare).await.unwrap_or_default();
             room = room.min(devices.len());
             usable.extend(devices.iter().map(DeviceKey::of));
         }
@@ -82,7 +83,11 @@ impl Queue {
 }
 
 pub(super) fn requests_of(plan: &Plan) -> Vec<DeviceRequest> {
-    plan.device_requests().into_iter().map(|(_, request)| DeviceRequest { app_id: None, ..request }).collect()
+    let without_app = |request: DeviceRequest| {
+        let of_app = request.app_id.as_ref().is_some_and(is_web) && request.device_id.is_none();
+        DeviceRequest { platform: request.platform.or(of_app.then_some(Platform::Web)), app_id: None, ..request }
+    };
+    plan.device_requests().into_iter().map(|(_, request)| without_app(request)).collect()
 }
 
 impl Durations {

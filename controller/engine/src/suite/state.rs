@@ -50,6 +50,8 @@ pub(super) struct State {
     /// One for each plan, and again for each repeat.
     pub(super) places: Vec<Place>,
     counts: BTreeMap<Outcome, usize>,
+    /// Whether its plans are independent of each other, and so may have spare devices.
+    pub(super) takes_spare: bool,
     /// How many repeats were not needed.
     spared: usize,
     /// Like a task's, they are only in memory.

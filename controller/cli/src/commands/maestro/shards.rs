@@ -34,6 +34,9 @@ pub(super) struct Shard {
     /// From 1, or 0 for the only one.
     pub number: usize,
     pub device: Device,
+    /// More browsers like its device, if its flows are independent and can run side by side.
+    pub spares: Vec<Device>,
+
     pub jobs: Vec<Job>,
 }
 
@@ -73,12 +76,18 @@ impl Reading {
             );
             return Err(Error::new(Code::DeviceUnavailable, message).hint("`tapproof devices` lists those of the lab"));
         }
+        let may_spread = is_web && count == 1 && wanted.ids.is_empty() && workspace.ordered == 0;
+        let browser = DeviceRequest { platform: Some(Platform::Web), ..DeviceRequest::default() };
+        let spares = if may_spread { context.client().spares(browser).await? } else { Vec::new() };
         let shard = |(index, device): (usize, Device)| {
             let own = workspace.flows.iter().enumerate().filter(|(place, _)| runs_all || place % count == index);
             let mut jobs: Vec<Job> = own.map(|(_, flow)| self.job(flow, &device, index)).collect::<Result<_, _>>()?;
-            let later = jobs.iter_mut().filter(|job| job.plan.platform == Some(Platform::Web)).skip(1);
-            later.flat_map(|job| &mut job.plan.flow).for_each(|flow| flow.continues = true);
-            Ok(Shard { number: if count == 1 { 0 } else { index + 1 }, device, jobs })
+            let is_independent = jobs.iter().all(|job| job.plan.is_independent() && !job.plan.show_browser);
+            let spares = spares.iter().filter(|spare| is_independent && spare.node == device.node);
+            let spares: Vec<Device> = spares.take(jobs.len().saturating_sub(1)).cloned().collect();
+            let later = jobs.iter_mut().filter(|job| spares.is_empty() && job.plan.platform == Some(Platform::Web));
+            later.skip(1).flat_map(|job| &mut job.plan.flow).for_each(|flow| flow.continues = true);
+            Ok(Shard { number: if count == 1 { 0 } else { index + 1 }, device, spares, jobs })
         };
         devices.into_iter().take(count).enumerate().map(shard).collect()
     }
