@@ -76,11 +76,15 @@ function wordsOf(node) {
   return display.startsWith('inline') || display === 'contents' ? inner : ` ${inner} `;
 }
 
+// Each control's own `labels` would search the whole document again.
+const labelsIn = remembered(root => Map.groupBy(root.querySelectorAll('label'), label => label.control));
+const labelsOf = element => ('labels' in element && labelsIn(Node.prototype.getRootNode.call(element)).get(element)) || [];
+
 function labelOf(element, role) {
   const ids = attribute(element, 'aria-labelledby')?.split(/\s+/) ?? [];
   return squeeze(ids.map(id => wordsOf(element.getRootNode().getElementById(id) ?? shadowOf(element)?.getElementById(id))).join(' '))
     ?? squeeze(attribute(element, 'aria-label'))
-    ?? (role && (squeeze([...(element.labels ?? [])].map(wordsOf).join(' '))
+    ?? (role && (squeeze(labelsOf(element).map(wordsOf).join(' '))
       ?? squeeze(attribute(element, 'alt'))
       ?? squeeze(element.localName === 'svg' ? element.querySelector(':scope > title')?.textContent : undefined)
       ?? squeeze(attribute(element, 'title'))));
