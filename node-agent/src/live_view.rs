@@ -235,7 +235,7 @@ impl Viewer {
     }
 }
 
-/// At 100 ms a round trip, this many carry 30 frames a second even if each loses a packet.
+/// Several frames travel at once, so that a long round trip or a lost packet does not hold up the next.
 const MOST_ON_THE_WAY: usize = 8;
 const STALE: Duration = Duration::from_secs(1);
 const QUICKEST: Duration = Duration::from_millis(15);

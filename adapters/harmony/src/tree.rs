@@ -36,7 +36,7 @@ pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
     };
     let windows = listed.iter().copied().take(MOST_WINDOWS).map(Node::parse);
     let windows: Vec<Node> = windows.collect::<Result<_, _>>().map_err(malformed)?;
-    let whole = windows.iter().map(Node::bounds).fold(bounds, union);
+    let whole = windows.iter().map(Node::bounds).fold(bounds, Rect::union);
     let size = Size { width: whole.right(), height: whole.bottom() };
     let mut screen = Screen { read: Read::Available, size, ..Screen::default() };
     if listed.len() > MOST_WINDOWS {
@@ -49,7 +49,7 @@ pub fn parse_tree(bytes: &[u8]) -> Result<Screen, Error> {
         let is_in_panel = panel.is_some_and(|panel| panel.intersect(window.bounds()) == window.bounds());
         window.bundle().contains("inputmethod") || (is_in_panel && window.ability().is_empty())
     });
-    screen.keyboard = keyboard.iter().map(Node::bounds).filter(|bounds| !bounds.is_empty()).reduce(union);
+    screen.keyboard = keyboard.iter().map(Node::bounds).filter(|bounds| !bounds.is_empty()).reduce(Rect::union);
     // The clock and the battery's level are not the app's text.
     windows.retain(|window| !is_status_bar(window, size));
     screen.app = windows.iter().filter(|window| !prompt::is_asker(window.bundle())).find_map(|window| {
@@ -87,7 +87,7 @@ fn note_hidden(screen: &mut Screen, windows: &[Node], app: &str) {
     for (place, upper) in windows.iter().enumerate().filter(|(_, window)| !is_navigation_bar(window, screen.size)) {
         let own = windows.iter().enumerate().filter(|(other, window)| *other != place && window.bundle() == app);
         let overlaps = own.map(|(_, lower)| upper.bounds().intersect(lower.uncut_bounds()));
-        let area = overlaps.filter(|area| !area.is_empty()).reduce(union);
+        let area = overlaps.filter(|area| !area.is_empty()).reduce(Rect::union);
         screen.doubts.extend(area.map(|area| hidden("another window", area)));
     }
 }
@@ -154,10 +154,6 @@ fn is_navigation_bar(window: &Node, screen: Size) -> bool {
 
 fn is_system_strip(window: &Node, screen: Size) -> bool {
     SYSTEM_UI.contains(&window.bundle()) && window.bounds().height <= screen.height / 8
-}
-
-fn union(a: Rect, b: Rect) -> Rect {
-    Rect::from_edges(a.x.min(b.x), a.y.min(b.y), a.right().max(b.right()), a.bottom().max(b.bottom()))
 }
 
 fn malformed(why: impl std::fmt::Display) -> Error {

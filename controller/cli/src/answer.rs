@@ -13,6 +13,7 @@ use std::{
 use serde::Serialize;
 use serde_json::{Value, json};
 use tapproof_screen::text::printable;
+pub(crate) use tapproof_store::report::duration;
 use tapproof_types::{
     error::{Code, Error},
     url_password::hide_passwords,
@@ -156,15 +157,6 @@ pub(crate) fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<
         padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-/// `40 ms`, `2.5 s`, `3 min 20 s`
-pub(crate) fn duration(ms: u64) -> String {
-    match ms {
-        ..1_000 => format!("{ms} ms"),
-        1_000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
-        _ => format!("{} min {} s", ms / 60_000, ms % 60_000 / 1000),
-    }
 }
 
 /// `1 plan`, `3 plans`

@@ -25,6 +25,15 @@ pub use self::{
     markdown::{markdown, text as markdown_text},
 };
 
+/// `40 ms`, `2.5 s`, `3 min 20 s`
+pub fn duration(ms: u64) -> String {
+    match ms {
+        ..1_000 => format!("{ms} ms"),
+        1_000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
+        _ => format!("{} min {} s", ms / 60_000, ms % 60_000 / 1000),
+    }
+}
+
 /// The verdict's reason, or what an unfinished task is doing.
 fn summary(record: &TaskRecord) -> &str {
     let own = record.result.as_ref().map(|result| result.summary.as_str());

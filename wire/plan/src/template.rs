@@ -145,7 +145,8 @@ pub(crate) fn weight(json: &Value) -> usize {
     }
 }
 
-fn depth(json: &Value) -> usize {
+/// How many arrays and objects are nested in one another.
+pub(crate) fn depth(json: &Value) -> usize {
     match json {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
         Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),

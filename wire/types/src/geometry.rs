@@ -84,6 +84,12 @@ impl Rect {
         Self::from_edges(self.x.max(other.x), self.y.max(other.y), right, bottom)
     }
 
+    /// The smallest rectangle around both, even if one is empty.
+    pub fn union(self, other: Self) -> Self {
+        let (right, bottom) = (self.right().max(other.right()), self.bottom().max(other.bottom()));
+        Self::from_edges(self.x.min(other.x), self.y.min(other.y), right, bottom)
+    }
+
     /// Some part of each is at the same height.
     pub fn shares_height(self, other: Self) -> bool {
         self.y.max(other.y) < self.bottom().min(other.bottom())

@@ -229,10 +229,7 @@ fn take_captions(nodes: &mut Vec<Node>, words: &mut Vec<String>) {
 
 /// The smallest rectangle around those that are not empty.
 pub(super) fn hull(rects: impl IntoIterator<Item = Rect>) -> Rect {
-    let join = |a: Rect, b: Rect| {
-        Rect::from_edges(a.x.min(b.x), a.y.min(b.y), a.right().max(b.right()), a.bottom().max(b.bottom()))
-    };
-    rects.into_iter().filter(|rect| !rect.is_empty()).reduce(join).unwrap_or_default()
+    rects.into_iter().filter(|rect| !rect.is_empty()).reduce(Rect::union).unwrap_or_default()
 }
 
 fn said(text: &str) -> Option<String> {

@@ -82,7 +82,8 @@ impl Edges {
         let neck = (margin..counts.len().saturating_sub(margin)).min_by_key(|&at| counts[at]);
         let is_thin = |&at: &usize| counts[at].max(2) * 5 <= fullest(&counts[..at]).min(fullest(&counts[at..]));
         let Some(neck) = neck.filter(is_thin).map(|at| run.y + at as i32) else { return vec![run] };
-        let tight = |rows: Range<i32>| rows.flat_map(|y| row(y).map(move |x| Rect::new(x, y, 1, 1))).reduce(union);
+        let tight =
+            |rows: Range<i32>| rows.flat_map(|y| row(y).map(move |x| Rect::new(x, y, 1, 1))).reduce(Rect::union);
         [run.y..neck, neck + 1..run.bottom()].into_iter().filter_map(tight).flat_map(|half| self.part(half)).collect()
     }
 
@@ -116,7 +117,7 @@ impl Shape {
     /// `None` for a speck of noise.
     fn of(pixels: &[(usize, usize)]) -> Option<Self> {
         let dots = pixels.iter().map(|&(x, y)| Rect::new(x as i32, y as i32, 1, 1));
-        let bounds = dots.reduce(union).filter(|_| pixels.len() >= 6)?;
+        let bounds = dots.reduce(Rect::union).filter(|_| pixels.len() >= 6)?;
         let is_straight =
             |row: i32| pixels.iter().filter(|&&(_, y)| y as i32 == row).count() as i32 * 10 >= bounds.width * 7;
         Some(Self { bounds, is_boxy: is_straight(bounds.y + 1) && is_straight(bounds.bottom() - 2) })
@@ -126,7 +127,7 @@ impl Shape {
     fn frames(&self, shapes: &[Shape]) -> bool {
         let own = self.bounds;
         let inside = shapes.iter().map(|shape| shape.bounds).filter(|&other| encloses(own, other));
-        let Some(inside) = inside.reduce(union) else { return false };
+        let Some(inside) = inside.reduce(Rect::union) else { return false };
         let margins =
             [inside.x - own.x, inside.y - own.y, own.right() - inside.right(), own.bottom() - inside.bottom()];
         (self.is_boxy && own.width * 10 >= own.height * 9) || margins.iter().all(|margin| margin * 9 >= own.height * 2)
@@ -141,7 +142,7 @@ fn merge(mut pieces: Vec<Piece>, belong: fn(Rect, Rect) -> bool) -> Vec<Piece> {
         while let Some(at) =
             merged.iter().position(|other| other.frame == piece.frame && belong(other.bounds, piece.bounds))
         {
-            piece.bounds = union(piece.bounds, merged.swap_remove(at).bounds);
+            piece.bounds = piece.bounds.union(merged.swap_remove(at).bounds);
         }
         merged.push(piece);
     }
@@ -174,10 +175,6 @@ fn is_rule(shape: Rect) -> bool {
 
 fn encloses(outer: Rect, inner: Rect) -> bool {
     outer != inner && outer.intersect(inner) == inner
-}
-
-fn union(a: Rect, b: Rect) -> Rect {
-    Rect::from_edges(a.x.min(b.x), a.y.min(b.y), a.right().max(b.right()), a.bottom().max(b.bottom()))
 }
 
 /// The step in any colour channel that makes an edge. JPEG's ringing stays below it.

@@ -4,8 +4,8 @@ use tapproof_protocol::task::TaskRecord;
 use tapproof_screen::text::printable;
 
 use super::{
-    Entry, Line, Outcome, assertions, detail, hint, limitations, shared_causes, standing, step_number, step_standing,
-    steps, summary, untold_doubts, wall_ms,
+    Entry, Line, Outcome, assertions, detail, duration, hint, limitations, shared_causes, standing, step_number,
+    step_standing, steps, summary, untold_doubts, wall_ms,
 };
 use crate::ByteSize;
 
@@ -30,7 +30,7 @@ fn task(entry: &Entry) -> Vec<String> {
     let steps = steps(record).iter().map(|step| {
         let (action, mut note) = (code_cell(&step.action.to_string()), text(&step.message));
         note.extend(step.log.iter().map(|logged| format!("<br>log: {}", text(logged))));
-        [step.path().to_string(), action, step_standing(step), seconds(step.duration_ms), note]
+        [step.path().to_string(), action, step_standing(step), duration(step.duration_ms), note]
     });
     let criteria = assertions(record).iter().map(|own| {
         let met = if own.passed { standing(own).to_owned() } else { format!("**{}**", standing(own)) };
@@ -47,7 +47,7 @@ fn task(entry: &Entry) -> Vec<String> {
         let step = own.step.map(|index| step_number(record, index)).unwrap_or_default();
         let refused = own.refused.as_ref().map(|why| format!(" **Not followed:** {}", text(why))).unwrap_or_default();
         let choice = if own.choice.is_empty() { String::new() } else { code_cell(&own.choice) };
-        [step, choice, text(&own.reason) + &refused, seconds(own.duration_ms), own.tokens().to_string()]
+        [step, choice, text(&own.reason) + &refused, duration(own.duration_ms), own.tokens().to_string()]
     });
     let exchanges = record.result.iter().flat_map(|result| &result.exchanges).map(|own| {
         let step = own.step.map(|index| step_number(record, index)).unwrap_or_default();
@@ -80,7 +80,7 @@ fn suite(entries: &[Entry]) -> Vec<String> {
     let counts = groups.map(|group| format!("{} {}", group.len(), group[0].line.outcome.label().to_lowercase()));
     let mut blocks = vec![
         format!("# {} {passed} of {} tasks verified", icon(worst), sorted.len()),
-        counts.chain([seconds(wall_ms(lines()))]).collect::<Vec<_>>().join(" · "),
+        counts.chain([duration(wall_ms(lines()))]).collect::<Vec<_>>().join(" · "),
     ];
 
     let causes = shared_causes(lines()).into_iter().take(MOST_CAUSES).map(|(cause, lines)| {
@@ -98,7 +98,7 @@ fn suite(entries: &[Entry]) -> Vec<String> {
     let rows = sorted.iter().map(|Entry { line, .. }| {
         let id = line.task_ids.last().map(|id| code_cell(&format!("{id:.8}"))).unwrap_or_default();
         let verdict = format!("{} {}", icon(line.outcome), line.outcome.label());
-        [verdict, text(&line.goal), text(&line.devices), seconds(line.duration_ms), id]
+        [verdict, text(&line.goal), text(&line.devices), duration(line.duration_ms), id]
     });
     let (rows, left) = fitting(rows, |row| row.iter().map(|cell| cell.len() + 3).sum());
     if !rows.is_empty() {
@@ -150,7 +150,7 @@ fn facts_of(record: &TaskRecord, earlier: &[TaskRecord]) -> Vec<(&'static str, S
         ("Device", text(&format!("{}/{} ({}, {})", own.node, own.device.id, own.device.name, own.device.platform)))
     }));
     let task_id = code(record.task_id.as_str());
-    facts.push(("Task", format!("{task_id}, {:.0}, {}", record.created_at, seconds(super::duration_ms(record)))));
+    facts.push(("Task", format!("{task_id}, {:.0}, {}", record.created_at, duration(super::duration_ms(record)))));
     facts
 }
 
@@ -180,14 +180,6 @@ fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]
 
 fn list(items: impl Iterator<Item = String>) -> String {
     items.map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
-}
-
-fn seconds(ms: u64) -> String {
-    match ms {
-        ..1000 => format!("{ms} ms"),
-        1000..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
-        _ => format!("{} min {} s", ms / 60_000, ms % 60_000 / 1000),
-    }
 }
 
 /// Anyone's text, on one line, so that it starts no markup, link, mention or table cell.

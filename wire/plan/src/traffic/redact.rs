@@ -16,6 +16,7 @@ use super::{
     json::{Json, Kind},
     pattern,
 };
+use crate::template::depth;
 
 /// What stands in place of hidden text. A hidden number is 0.
 pub const HIDDEN: &str = "***REDACTED***";
@@ -297,14 +298,6 @@ pub fn field_value(json: &str) -> Value {
 
 fn marker(length: usize, digest: Digest) -> Value {
     json!({"_truncated": true, "_original_bytes": length, "_sha256": digest})
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
 }
 
 /// `userID`, `user_id` and `User-Id` are each `user` and `id`.
