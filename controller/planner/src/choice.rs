@@ -9,7 +9,7 @@ use tapproof_plan::{Action, Plan, Step, secret::Secrets, template};
 use tapproof_screen::{
     Tree,
     act::{self, Use, read_back::focused_field},
-    mask::marker,
+    mask::secret_marker,
     selector::{Selector, Target, suggest_in},
     text::quote,
 };
@@ -184,8 +184,7 @@ impl Repertoire {
 
     /// A model that has seen a secret's marker may write that instead.
     fn with_placeholders(&self, text: String) -> String {
-        let replace =
-            |text: String, name| text.replace(&marker(&format!("secret.{name}")), &format!("${{secret.{name}}}"));
+        let replace = |text: String, name: &String| text.replace(&secret_marker(name), &format!("${{secret.{name}}}"));
         self.offers.iter().map(|offer| &offer.name).fold(text, replace)
     }
 

@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tapproof_screen::mask::{LONGEST_SECRET, MOST_SECRETS, Masker};
+use tapproof_screen::mask::{LONGEST_SECRET, MOST_SECRETS, Masker, secret_markers};
 use tapproof_types::error::{Code, Error};
 
 use crate::{Action, Plan, Step, template};
@@ -67,18 +67,14 @@ impl Secrets {
 
     /// The text with the value of each of these secrets in place of its marker, and the names of those that it had.
     pub fn reveal(&self, text: &str) -> (String, Vec<&str>) {
-        let mut parts = text.split("⟦secret.");
-        let (mut revealed, mut names) = (parts.next().unwrap_or_default().to_owned(), Vec::new());
-        for part in parts {
-            match part.split_once('⟧').and_then(|(name, rest)| Some((self.0.get_key_value(name)?, rest))) {
-                Some(((name, value), rest)) => {
-                    revealed.extend([value, rest]);
-                    names.push(name.as_str());
-                }
-                None => revealed.extend(["⟦secret.", part]),
-            }
+        let (mut revealed, mut names, mut done) = (String::new(), Vec::new(), 0);
+        for (place, name) in secret_markers(text) {
+            let Some((name, value)) = self.0.get_key_value(name) else { continue };
+            revealed.extend([&text[done..place.start], value]);
+            names.push(name.as_str());
+            done = place.end;
         }
-        (revealed, names)
+        (revealed + &text[done..], names)
     }
 
     /// The same for each string in a value.
@@ -93,6 +89,13 @@ impl Secrets {
 
     pub fn insert(&mut self, name: String, value: String) {
         self.0.insert(name, value);
+    }
+
+    /// Keeps a value under the first of these names that no other value has, and returns that name.
+    pub fn insert_under_free_name(&mut self, mut names: impl Iterator<Item = String>, value: &str) -> Option<String> {
+        let name = names.find(|name| self.get(name).is_none_or(|own| own == value))?;
+        self.insert(name.clone(), value.to_owned());
+        Some(name)
     }
 
     pub fn add(&mut self, more: &Self) {
@@ -110,6 +113,11 @@ impl Secrets {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+}
+
+/// `STEM`, `STEM_2`, `STEM_3` and so on, for secrets that nobody has named.
+pub fn numbered_names(stem: &str) -> impl Iterator<Item = String> {
+    std::iter::once(stem.to_owned()).chain((2..).map(move |number| format!("{stem}_{number}")))
 }
 
 impl FromIterator<(String, String)> for Secrets {

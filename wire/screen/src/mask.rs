@@ -34,6 +34,17 @@ pub fn marker(name: &str) -> String {
     format!("{OPEN}{name}⟧")
 }
 
+/// What stands in a record for the value of `${secret.NAME}`.
+pub fn secret_marker(name: &str) -> String {
+    marker(&format!("secret.{name}"))
+}
+
+/// The place of each [`secret_marker`] in a text, and its `NAME`.
+pub fn secret_markers(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
+    static MARKER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"⟦secret\.([^⟦⟧]*)⟧").expect("a valid regex"));
+    MARKER.captures_iter(text).filter_map(|found| Some((found.get(0)?.range(), found.get(1)?.as_str())))
+}
+
 impl Masker {
     /// Starts a task. Earlier tasks' secrets lose their names, and stay masked whatever its plan says.
     pub fn begin(&mut self, redact: Vec<Selector>) {

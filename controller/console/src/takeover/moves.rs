@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use tapproof_cases::case::literal;
 use tapproof_loader::files::LocalFiles;
-use tapproof_plan::{Action, EvidenceLevel, Key, Plan, Step, password, policy::Risk, secret::Secrets};
+use tapproof_plan::{
+    Action, EvidenceLevel, Key, Plan, Step, password,
+    policy::Risk,
+    secret::{Secrets, numbered_names},
+};
 use tapproof_protocol::task::StepStatus;
 use tapproof_screen::{Role, Screen, act::read_back::focused_field, selector::Target};
 use tapproof_types::{
@@ -76,12 +80,11 @@ impl Takeover {
         if value.is_empty() {
             return Ok(());
         }
-        let mut names = std::iter::once("PASSWORD".to_owned()).chain((2..).map(|number| format!("PASSWORD_{number}")));
         // After a reload, the plan may name secrets whose values are no longer known.
-        let used = Secrets::needed_by(&self.recording.plan);
-        let is_free = |name: &String| self.secrets.get(name).map_or(!used.contains(name), |own| own == value);
-        let name = names.find(is_free).unwrap_or_default();
-        self.secrets.insert(name.clone(), value);
+        let mut lost = Secrets::needed_by(&self.recording.plan);
+        lost.retain(|name| self.secrets.get(name).is_none());
+        let names = numbered_names("PASSWORD").filter(|name| !lost.contains(name));
+        let name = self.secrets.insert_under_free_name(names, &value).unwrap_or_default();
         self.type_template(&format!("${{secret.{name}}}")).await
     }
 

@@ -18,7 +18,7 @@ use tapproof_protocol::{
     task::StepStatus,
 };
 use tapproof_screen::{
-    mask::{Masker, marker},
+    mask::{Masker, secret_marker},
     text::quote,
 };
 use tapproof_types::error::{Code, Error};
@@ -98,7 +98,7 @@ impl Run {
             let is_json = serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
             let encoded = |text: &str| byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20");
             let reveal = |text: String, (name, value): (&str, &str)| {
-                let (marker, quoted) = (marker(&format!("secret.{name}")), Value::from(value).to_string());
+                let (marker, quoted) = (secret_marker(name), Value::from(value).to_string());
                 let plain = if is_json { &quoted[1..quoted.len() - 1] } else { value };
                 text.replace(&encoded(&marker), &encoded(value)).replace(&marker, plain)
             };

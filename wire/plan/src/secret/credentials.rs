@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::{Captures, Regex};
 use serde_json::Value;
-use tapproof_screen::mask::{Masker, marker};
+use tapproof_screen::mask::{Masker, secret_marker};
 
 use super::Secrets;
 use crate::{Action, Http, HttpAnswer, Plan, Step, password, script::lexer, template};
@@ -34,7 +34,7 @@ pub fn withhold(mut answer: HttpAnswer, step: usize, masker: &mut Masker, creden
             masker.learn(&format!("secret.{name}"), value);
         }
         credentials.insert(name.clone(), value.to_owned());
-        marker(&format!("secret.{name}"))
+        secret_marker(&name)
     };
     for (is_one, text) in texts.iter_mut().filter(|(_, text)| !text.trim().is_empty()) {
         if *is_one {

@@ -10,12 +10,13 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+use tapproof_screen::mask::secret_markers;
 use tapproof_types::{
     ids::AppId,
     url_password::{MARKER, hide_passwords, is_literal, replace, secret_in},
 };
 
-use super::Secrets;
+use super::{Secrets, numbered_names};
 use crate::{
     Action, Plan,
     template::{self, Piece, REGEX_KEYS},
@@ -31,17 +32,14 @@ impl Secrets {
     /// The same for parts of plans.
     pub fn take_url_passwords_in<T: Serialize + DeserializeOwned>(&mut self, part: &mut T) {
         let (used, mut named) = (Self::named_in(part), BTreeMap::<String, String>::new());
-        let mut names = std::iter::once(NAME.to_owned()).chain((2..).map(|number| format!("{NAME}_{number}")));
+        let mut names = numbered_names(NAME).filter(|name| used.binary_search(name).is_err());
         let taken = rewrite(&*part, |password| {
             let text = |piece| if let Piece::Text(text) = piece { Some(text) } else { None };
             let pieces = template::pieces(password).ok().filter(|_| is_literal(password))?;
             let value: String = pieces.into_iter().map(text).collect::<Option<_>>()?;
             if !named.contains_key(&value) {
                 // The plans of a suite share their secrets, and most often their password.
-                let is_free =
-                    |name: &String| used.binary_search(name).is_err() && self.get(name).is_none_or(|own| own == value);
-                let name = names.find(is_free)?;
-                self.0.insert(name.clone(), value.clone());
+                let name = self.insert_under_free_name(&mut names, &value)?;
                 named.insert(value.clone(), name);
             }
             Some(format!("${{secret.{}}}", named[&value]))
@@ -60,7 +58,8 @@ impl Secrets {
     /// The same for an app as the plan names it, or as the record of its launch does.
     pub fn app_with_password(&self, app: AppId) -> AppId {
         let real = replace(app.as_str(), |password| {
-            self.as_password(secret_in(password).or_else(|| password.strip_prefix("⟦secret.")?.strip_suffix('⟧'))?)
+            let marked = || secret_markers(password).find(|(place, _)| place.len() == password.len());
+            self.as_password(secret_in(password).or_else(|| Some(marked()?.1))?)
         });
         real.parse().unwrap_or(app)
     }
