@@ -8,7 +8,7 @@ use tapproof_screen::{
     act::read_back::same_field,
     selector::{Selector, Target, suggest_in},
 };
-use tapproof_types::{device::Platform, geometry::Point};
+use tapproof_types::geometry::Point;
 
 /// Its checks are `expect` steps until it is [finished](Recording::finished).
 #[derive(Default)]
@@ -101,11 +101,10 @@ impl Recording {
 
     /// A plan begins by opening what its first move was made on, and may act only in the apps that it names.
     fn note_app(&mut self, front: Option<&Foreground>, acts_in_it: bool) {
-        let Some(Foreground { app_id, activity }) = front.filter(|_| acts_in_it) else { return };
+        let Some(front @ Foreground { app_id, .. }) = front.filter(|_| acts_in_it) else { return };
         let plan = &mut self.plan;
         if plan.app_id.is_none() {
-            let path = activity.as_deref().filter(|_| plan.platform == Some(Platform::Web)).unwrap_or_default();
-            plan.app_id = format!("{app_id}{path}").parse().ok();
+            plan.app_id = Some(front.launch_id(plan.platform));
             if !plan.steps.iter().any(|step| matches!(step.action, Action::OpenUrl { .. })) {
                 plan.steps.insert(0, Action::LaunchApp(Launch { clear_state: true, ..Launch::default() }).into());
             }
@@ -116,7 +115,7 @@ impl Recording {
     }
 }
 
-pub(crate) fn typing(text: &str, target: Option<Target>) -> Step {
+fn typing(text: &str, target: Option<Target>) -> Step {
     Action::InputText { text: text.to_owned(), target, clear_existing: false, read_back: true }.into()
 }
 
@@ -168,9 +167,23 @@ pub(crate) fn line_of(step: &Step) -> String {
 
 #[cfg(test)]
 mod tests {
-    use tapproof_types::geometry::{Rect, Size};
+    use tapproof_types::{
+        device::Platform,
+        geometry::{Rect, Size},
+    };
 
     use super::*;
+
+    #[test]
+    fn a_page_whose_address_is_too_long_for_a_plan_is_opened_once_at_its_origin() {
+        let activity = Some(format!("/{}", "x".repeat(9000)));
+        let app = Some(Foreground { app_id: "https://shop.example".parse().unwrap(), activity });
+        let screen = Screen { app, ..Screen::default() };
+        let mut recording = Recording::of(Plan { platform: Some(Platform::Web), ..Plan::default() });
+        ["a", "b"].into_iter().for_each(|text| recording.add(typing(text, None), &screen));
+        assert_eq!(recording.plan.app_id, screen.app.map(|front| front.app_id));
+        assert_eq!(recording.plan.steps.len(), 3);
+    }
 
     #[test]
     fn moves_become_steps_with_names_and_typing_joins_its_tap() {

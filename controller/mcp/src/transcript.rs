@@ -12,7 +12,7 @@ use tapproof_protocol::{
     task::{EvidenceKind, StepResult, StepStatus, TaskRecord, TaskResult},
 };
 use tapproof_screen::{
-    Foreground, Role, Tree,
+    Role, Tree,
     selector::{Selector, Target, suggest_in},
     text::{printable, quote},
 };
@@ -202,19 +202,13 @@ impl Scribe<'_> {
     /// The step that puts the app where the work found it, for work that did not begin by opening it.
     async fn opening(&mut self) -> Result<Option<Step>, Error> {
         let Some((task_id, id)) = self.screens.first() else { return Ok(None) };
-        let Some(Foreground { app_id, activity }) = stored_screen(&self.client.evidence(task_id, id).await?.bytes)?.app
-        else {
-            return Ok(None);
-        };
-        let (app_id, note) = match self.transcript.plan.platform {
-            Some(Platform::Web) => (
-                format!("{app_id}{}", activity.unwrap_or_default()).parse().unwrap_or(app_id),
-                "the work began on a page that was open, so the plan opens that; what was done to it before is not in the plan",
-            ),
-            _ => (
-                app_id,
-                "the work began in an app that was open, so the plan restarts it; add any steps that lead to that screen",
-            ),
+        let Some(front) = stored_screen(&self.client.evidence(task_id, id).await?.bytes)?.app else { return Ok(None) };
+        let platform = self.transcript.plan.platform;
+        let app_id = front.launch_id(platform);
+        let note = if platform == Some(Platform::Web) {
+            "the work began on a page that was open, so the plan opens that; what was done to it before is not in the plan"
+        } else {
+            "the work began in an app that was open, so the plan restarts it; add any steps that lead to that screen"
         };
         self.transcript.notes.push(note.to_owned());
         self.apps.insert(0, app_id.clone());

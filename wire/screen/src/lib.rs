@@ -24,6 +24,7 @@ mod work;
 use serde::{Deserialize, Serialize};
 use tapproof_types::{
     defaults::{is_default, is_true, yes},
+    device::Platform,
     geometry::{Point, Rect, Size},
     ids::AppId,
     words,
@@ -149,6 +150,14 @@ pub struct Foreground {
     /// An activity, an ability, or a page's path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub activity: Option<String>,
+}
+
+impl Foreground {
+    /// What a plan launches to come back here: the app, or for the web the page.
+    pub fn launch_id(&self, platform: Option<Platform>) -> AppId {
+        let path = self.activity.as_ref().filter(|_| platform == Some(Platform::Web));
+        path.and_then(|path| format!("{}{path}", self.app_id).parse().ok()).unwrap_or_else(|| self.app_id.clone())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
