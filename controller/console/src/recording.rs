@@ -1,8 +1,8 @@
 //! The plan that a person's moves add up to. It knows nothing of devices or pages.
 
-use tapproof_cases::case::literal;
+use tapproof_cases::{audit::differences, case::literal};
 use tapproof_loader::to_yaml;
-use tapproof_plan::{Action, Launch, Plan, Step};
+use tapproof_plan::{Action, Check, Launch, Plan, Step};
 use tapproof_screen::{
     Element, Foreground, Role, Screen, Tree,
     act::read_back::same_field,
@@ -87,6 +87,14 @@ impl Recording {
         text.chars().count() > 1 && value.ends_with(text.as_str()) && !text.contains("${") && text.pop().is_some()
     }
 
+    /// Checks for what has changed between two screens, apart from those that the plan already ends with.
+    pub(crate) fn offers(&self, before: &Screen, now: &Screen) -> Vec<Step> {
+        let made = Vec::from_iter(self.plan.steps.iter().rev().take_while(|step| !step.action.criteria().is_empty()));
+        let checks = differences(&self.plan, now, before).into_iter().filter(|check| !goes_by_place(check));
+        let offers = checks.map(|check| Step::from(Action::Expect { criteria: vec![check.into()] }));
+        offers.filter(|offer| !made.contains(&offer)).collect()
+    }
+
     /// Where the field of the last step is now.
     pub(crate) fn field(&self, screen: &Screen) -> Option<usize> {
         same_field(self.field.as_ref()?, screen)
@@ -113,6 +121,11 @@ impl Recording {
             plan.also_apps.push(app_id.clone());
         }
     }
+}
+
+/// Such a check would mean another element once the screen had one more.
+fn goes_by_place(check: &Check) -> bool {
+    matches!(check, Check::ElementPresent { selector, .. } | Check::ElementValueEquals { selector, .. } if selector.nth.is_some())
 }
 
 fn typing(text: &str, target: Option<Target>) -> Step {
@@ -183,6 +196,23 @@ mod tests {
         ["a", "b"].into_iter().for_each(|text| recording.add(typing(text, None), &screen));
         assert_eq!(recording.plan.app_id, screen.app.map(|front| front.app_id));
         assert_eq!(recording.plan.steps.len(), 3);
+    }
+
+    #[test]
+    fn a_check_is_offered_whatever_its_words_but_not_if_it_goes_by_place() {
+        let screen = |text: &str, checked| {
+            let switch = |y| Element { checked: Some(checked), ..Element::new(Role::Switch, Rect::new(0, y, 100, 10)) };
+            let text = Element { text: Some(text.into()), ..Element::new(Role::Text, Rect::new(0, 0, 100, 10)) };
+            // Too many alike for the text to tell the changed one apart.
+            let mut elements = Vec::from_iter((1..9).map(|row| Element { checked: Some(false), ..switch(row * 10) }));
+            elements.insert(0, text);
+            elements.push(switch(90));
+            Screen { elements, size: Size { width: 100, height: 100 }, ..Screen::default() }
+        };
+        let (recording, before, now) = (Recording::default(), screen("", false), screen("Month: May", true));
+        assert!(differences(&recording.plan, &now, &before).iter().any(goes_by_place));
+        let offers = Vec::from_iter(recording.offers(&before, &now).iter().map(line_of));
+        assert!(matches!(&offers[..], [only] if only.contains("Month: May")), "{offers:?}");
     }
 
     #[test]

@@ -10,10 +10,9 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tapproof_cases::audit::differences;
 use tapproof_client::{Client, api::Submission, secrets::value_of};
 use tapproof_loader::{Limits, Options, files::LocalFiles, load, load_value, to_yaml};
-use tapproof_plan::{Action, DeviceRequest, Plan, Step, secret::Secrets};
+use tapproof_plan::{DeviceRequest, Plan, Step, secret::Secrets};
 use tapproof_protocol::task::{Ruling, TaskResult};
 use tapproof_screen::Screen;
 use tapproof_types::{
@@ -309,10 +308,8 @@ impl Takeover {
     fn publish(&self, is_busy: bool) {
         let plan = &self.recording.plan;
         let before = self.before.iter().filter(|_| !is_busy && !self.screen.elements.is_empty());
-        let checks = before.flat_map(|before| differences(plan, &self.screen, before));
-        let offers = checks.map(|check| Step::from(Action::Expect { criteria: vec![check.into()] }));
-        let made = Vec::from_iter(plan.steps.iter().rev().take_while(|step| !step.action.criteria().is_empty()));
-        let (finished, is_steady) = (self.recording.finished(usize::MAX), |line: &String| !line.contains("nth: "));
+        let offers = before.flat_map(|before| self.recording.offers(before, &self.screen));
+        let finished = self.recording.finished(usize::MAX);
         let page = json!({
             "device": self.hold.as_ref().map(|hold| hold.device.full_name()),
             "is_busy": is_busy,
@@ -320,7 +317,7 @@ impl Takeover {
             "steps": plan.steps.iter().map(line_of).collect::<Value>(),
             "yaml": to_yaml(&finished),
             "secrets": Secrets::needed_by(&finished),
-            "offers": offers.filter(|offer| !made.contains(&offer)).map(|offer| line_of(&offer)).filter(is_steady).collect::<Value>(),
+            "offers": offers.map(|offer| line_of(&offer)).collect::<Value>(),
             "choices": self.choices.iter().map(line_of).collect::<Value>(),
             "password_length": self.password.chars().count(),
             "said": self.said,
