@@ -4,11 +4,12 @@
 
 mod hold;
 mod moves;
+mod orders;
 mod replay;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 use tapproof_client::{Client, api::Submission, secrets::value_of};
 use tapproof_loader::{Limits, Options, files::LocalFiles, load, load_value, to_yaml};
@@ -26,46 +27,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::hold::Hold;
-pub(crate) use self::moves::CALLER_OF_MOVES;
+use self::{hold::Hold, orders::Queue};
+pub(crate) use self::{moves::CALLER_OF_MOVES, orders::Order};
 use crate::{
     bad_input,
     recording::{Recording, line_of},
 };
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Order {
-    /// `plan` is a recording that the page has kept.
-    Take {
-        device: String,
-        plan: Option<String>,
-    },
-    Release {},
-    /// A step, in YAML or JSON. `is_risky` marks it as a side effect, which asks for approval.
-    Do {
-        step: String,
-        is_risky: bool,
-    },
-    Type {
-        text: String,
-    },
-    /// The field of a password has been left.
-    Flush {},
-    /// An empty text removes the step.
-    Edit {
-        index: usize,
-        text: String,
-    },
-    Clear {},
-    Replay {
-        count: usize,
-    },
-    Save {
-        name: String,
-        goal: String,
-    },
-}
 
 #[derive(Clone, Default)]
 pub(crate) struct Shown {
@@ -87,6 +54,7 @@ pub(crate) struct Takeover {
     /// The screen has not been what the person meant their waiting moves for: a move failed or waited, or a replay ran.
     is_out_of_step: bool,
     recording: Recording,
+    written: Written,
     secrets: Secrets,
     /// A secret is typed whole, since each part that a node heard of would be masked wherever it showed.
     password: String,
@@ -99,6 +67,14 @@ pub(crate) struct Takeover {
     saved: Vec<String>,
     /// How many orders have been carried out or dropped.
     done: usize,
+}
+
+/// A recording as its page shows it. Most orders and screen reads leave the plan as it was, so this is kept.
+struct Written {
+    plan: Plan,
+    steps: Vec<String>,
+    yaml: String,
+    secrets: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -121,6 +97,7 @@ impl Takeover {
             shown,
             hold,
             is_out_of_step,
+            written: Written::of(&recording),
             recording,
             secrets,
             password,
@@ -134,9 +111,9 @@ impl Takeover {
         }
     }
 
-    /// Takes orders one at a time until the page has gone. Each comes with what ends the hold that it was given under.
-    pub(crate) async fn serve(mut self, mut orders: mpsc::Receiver<(Order, CancellationToken)>) {
-        let (mut next, mut look_at, mut pause) = (None, Instant::now(), SOON);
+    /// Takes orders one at a time until the page has gone.
+    pub(crate) async fn serve(mut self, orders: mpsc::Receiver<(Order, CancellationToken)>) {
+        let (mut queue, mut look_at, mut pause) = (Queue::new(orders), Instant::now(), SOON);
         loop {
             let ended = self.hold.as_ref().map(|hold| hold.ended.clone()).unwrap_or_default();
             let look = async {
@@ -146,7 +123,7 @@ impl Takeover {
             };
             let order = tokio::select! {
                 biased;
-                order = async { if next.is_some() { next.take() } else { orders.recv().await } } => order,
+                order = queue.next() => order,
                 () = ended.cancelled() => {
                     self.release().await;
                     self.publish(false);
@@ -163,17 +140,8 @@ impl Takeover {
                 }
             };
             let Some((mut order, ends_hold)) = order else { break };
-            while let Order::Type { text } = &mut order
-                && next.is_none()
-                && let Ok(waiting) = orders.try_recv()
-            {
-                match waiting {
-                    (Order::Type { text: more }, _) => {
-                        text.push_str(&more);
-                        self.done += 1;
-                    }
-                    other => next = Some(other),
-                }
+            if let Order::Type { text } = &mut order {
+                self.done += queue.join_typing(text);
             }
             (self.said, self.choices) = Default::default();
             self.publish(true);
@@ -182,16 +150,11 @@ impl Takeover {
                 self.is_out_of_step = true;
             }
             if std::mem::take(&mut self.is_out_of_step) {
-                let mut waiting = next.take().into_iter().chain(std::iter::from_fn(|| orders.try_recv().ok()));
-                next = waiting.find(|(order, _)| {
-                    let is_move = matches!(order, Order::Do { .. } | Order::Type { .. });
-                    self.done += usize::from(is_move);
-                    !is_move
-                });
+                self.done += queue.drop_moves();
             }
             self.done += 1;
             (look_at, pause) = (Instant::now(), Duration::ZERO);
-            self.publish(next.is_some() || !orders.is_empty());
+            self.publish(!queue.is_empty());
         }
         self.release().await;
     }
@@ -305,18 +268,19 @@ impl Takeover {
         (said.state, said.text) = ("failed".to_owned(), format!("{}{hint}", error.message));
     }
 
-    fn publish(&self, is_busy: bool) {
-        let plan = &self.recording.plan;
+    fn publish(&mut self, is_busy: bool) {
+        if self.written.plan != self.recording.plan {
+            self.written = Written::of(&self.recording);
+        }
         let before = self.before.iter().filter(|_| !is_busy && !self.screen.elements.is_empty());
         let offers = before.flat_map(|before| self.recording.offers(before, &self.screen));
-        let finished = self.recording.finished(usize::MAX);
         let page = json!({
             "device": self.hold.as_ref().map(|hold| hold.device.full_name()),
             "is_busy": is_busy,
             "done": self.done,
-            "steps": plan.steps.iter().map(line_of).collect::<Value>(),
-            "yaml": to_yaml(&finished),
-            "secrets": Secrets::needed_by(&finished),
+            "steps": self.written.steps,
+            "yaml": self.written.yaml,
+            "secrets": self.written.secrets,
             "offers": offers.map(|offer| line_of(&offer)).collect::<Value>(),
             "choices": self.choices.iter().map(line_of).collect::<Value>(),
             "password_length": self.password.chars().count(),
@@ -327,6 +291,14 @@ impl Takeover {
             shown.screen = self.screen.clone();
             std::mem::replace(&mut shown.page, page) != shown.page
         });
+    }
+}
+
+impl Written {
+    fn of(recording: &Recording) -> Self {
+        let (plan, finished) = (recording.plan.clone(), recording.finished(usize::MAX));
+        let steps = plan.steps.iter().map(line_of).collect();
+        Self { plan, steps, yaml: to_yaml(&finished), secrets: Secrets::needed_by(&finished) }
     }
 }
 
