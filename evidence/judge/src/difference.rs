@@ -80,6 +80,25 @@ pub(crate) struct Place<'a> {
     pub exchanges_before: usize,
 }
 
+impl Before {
+    /// A device with this read, and no picture compared or scroll made for the input.
+    pub(crate) fn of(history: &History, read: ScreenRead, at_ms: u64) -> Self {
+        let (typed, launches) = (history.typed.clone(), history.launches);
+        Self { read, typed, at_ms, launches, unlike: Vec::new(), unscrolled: None }
+    }
+
+    /// The device that the input acted on.
+    pub(crate) fn acted_on(history: &History) -> Option<Self> {
+        let (unlike, unscrolled) = (history.unlike_before_action.clone(), history.unscrolled.clone());
+        Some(Self { unlike, unscrolled, ..Self::of(history, history.before_action.clone()?, history.acted_ms) })
+    }
+
+    /// Any other device.
+    pub(crate) fn untouched(history: &History) -> Option<Self> {
+        history.last.as_ref().map(|read| Self::of(history, read.clone(), read.at_ms))
+    }
+}
+
 impl Input {
     pub(crate) fn new(step: usize, before: BTreeMap<Option<String>, Before>) -> Self {
         Self { step, before, touched_since: BTreeSet::new() }

@@ -8,7 +8,8 @@ use tapproof_screen::doubt::{Doubt, DoubtKind};
 use crate::{difference::Outcome, replay::Replay};
 
 pub(crate) fn doubts(replay: &Replay<'_>, allows_unchanged: bool) -> Vec<Doubt> {
-    let last_check = last_check(replay);
+    let proofs = proofs(replay);
+    let last_check = proofs.last().map(|outcome| outcome.step.unwrap_or(replay.steps.len()));
     let weak = |step: &StepResult, why: &str| Doubt {
         step: Some(step.index),
         ..Doubt::new(DoubtKind::WeakPass, format!("{} ({}): {why}", step.name(), step.action))
@@ -24,7 +25,7 @@ pub(crate) fn doubts(replay: &Replay<'_>, allows_unchanged: bool) -> Vec<Doubt> 
             doubts.push(Doubt { step: Some(failed.index), ..weak(step, "it failed, and `optional` hid that") });
         }
     }
-    doubts.extend(missing_effect(replay, allows_unchanged));
+    doubts.extend(missing_effect(replay, &proofs, allows_unchanged));
     doubts
 }
 
@@ -69,21 +70,16 @@ pub(crate) fn unchecked_inputs(replay: &Replay<'_>) -> Option<String> {
     (!names.is_empty()).then(|| format!("no check follows these inputs: {}", names.join("; ")))
 }
 
-fn last_check(replay: &Replay<'_>) -> Option<usize> {
-    proofs(replay).last().map(|outcome| outcome.step.unwrap_or(replay.steps.len()))
-}
-
 fn proofs<'r>(replay: &'r Replay<'_>) -> Vec<&'r Outcome> {
     replay.outcomes.iter().filter(|outcome| !outcome.met.is_empty()).collect()
 }
 
-fn missing_effect(replay: &Replay<'_>, allows_unchanged: bool) -> Option<Doubt> {
-    let proofs = proofs(replay);
+fn missing_effect(replay: &Replay<'_>, proofs: &[&Outcome], allows_unchanged: bool) -> Option<Doubt> {
     let Some(last) = proofs.last() else {
         let doubt = Doubt::new(DoubtKind::NoEffect, "nothing on the screen was checked, so nothing was proved");
         return Some(doubt.hint("add an assertVisible for what the flow should lead to"));
     };
-    let group = last_claim(replay, &proofs)?;
+    let group = last_claim(replay, proofs)?;
     if !group.iter().any(|outcome| outcome.at_home) {
         let doubt = Doubt::new(DoubtKind::NoEffect, "the last checks held in another app than the flow's own");
         return Some(Doubt { step: last.step, ..doubt.hint("end the flow with a check in its own app") });

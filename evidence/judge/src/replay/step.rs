@@ -83,10 +83,7 @@ impl Replay<'_> {
         }
         self.weak_taps.extend(self.weakness_of_tap(index).map(|why| (index, why)));
         if let Some(history) = self.history().filter(|_| self.outset.is_none() && self.cursor.runs()[index].is_move) {
-            let (typed, at_ms) = (history.typed.clone(), history.acted_ms);
-            let before = history.last.clone().map(|read| {
-                (None, Before { read, typed, at_ms, launches: history.launches, unlike: Vec::new(), unscrolled: None })
-            });
+            let before = history.last.clone().map(|read| (None, Before::of(history, read, history.acted_ms)));
             self.outset = Some(Input::new(index, before.into_iter().collect()));
         }
         let step = &mut self.steps[index];
@@ -99,23 +96,8 @@ impl Replay<'_> {
         }
         if step.action.action.is_input() && !step.action.optional {
             let before = self.devices.iter().filter_map(|(name, device)| {
-                let history = &device.history;
-                let acted = *name == self.current;
-                let read = if acted { history.before_action.clone()? } else { history.last.clone()? };
-                let at_ms = if acted { history.acted_ms } else { read.at_ms };
-                let unlike = if acted { history.unlike_before_action.clone() } else { Vec::new() };
-                let unscrolled = history.unscrolled.clone().filter(|_| acted);
-                Some((
-                    name.clone(),
-                    Before {
-                        read,
-                        typed: history.typed.clone(),
-                        at_ms,
-                        launches: history.launches,
-                        unlike,
-                        unscrolled,
-                    },
-                ))
+                let before = if *name == self.current { Before::acted_on } else { Before::untouched };
+                Some((name.clone(), before(&device.history)?))
             });
             self.input = Some(Input::new(index, before.collect()));
         } else {
