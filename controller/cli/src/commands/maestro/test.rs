@@ -121,10 +121,11 @@ impl Test {
     pub(super) async fn run(&self, devices: &Devices, as_json: bool) -> Result<Answer, Error> {
         self.report_file().iter().try_for_each(|path| make_way_for(path))?;
         let (context, cancel) = (Context::load()?, CancellationToken::new());
+        let has_model = Planner::is_set_up(&context.settings.section("planner")?);
         let work = async {
             let (mut last, mut answer) = (None, Answer::silent());
             loop {
-                let read = self.read(devices, &context).await;
+                let read = self.read(devices, &context, has_model).await;
                 let digests =
                     read.as_ref().map(|(.., shards)| Vec::from_iter(shards.iter().flat_map(Shard::digests))).ok();
                 match read {
@@ -144,10 +145,15 @@ impl Test {
         Interrupts::catch()?.see_through(work, &cancel, tell).await
     }
 
-    async fn read(&self, devices: &Devices, context: &Context) -> Result<(Reading, Workspace, Vec<Shard>), Error> {
+    async fn read(
+        &self,
+        devices: &Devices,
+        context: &Context,
+        has_model: bool,
+    ) -> Result<(Reading, Workspace, Vec<Shard>), Error> {
         let mut reading = Reading::new(self.env.iter().cloned().collect(), context)?;
         (reading.options.viewport, reading.options.show_browser) = (self.viewport()?, self.show_browser);
-        reading.options.has_model = Planner::is_set_up(&context.settings.section("planner")?);
+        reading.options.has_model = has_model;
         let (paths, config) = (self.paths.clone(), self.config.clone());
         let choice =
             Choice { paths, config, include_tags: self.include_tags.clone(), exclude_tags: self.exclude_tags.clone() };
