@@ -1,7 +1,7 @@
 //! The proxy that watches and changes a device's API responses. Each device has a [`Listener`] of its own, which
 //! outlasts tasks and passes everything through untouched until a task takes a [`Lease`] on it and sets rules.
 //!
-//! It reports exchanges as they really were. Redacting them is the node's job, and judging them the model's.
+//! It reports exchanges as they really were. The node redacts them, and the judge weighs them.
 
 mod authority;
 mod body;
