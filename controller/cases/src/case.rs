@@ -16,6 +16,7 @@ use tapproof_plan::{
 use tapproof_screen::text::quote;
 use tapproof_types::error::Error;
 
+pub(crate) use self::request::PUNCTUATION;
 pub use self::{assets::Assets, request::Request};
 use crate::bad_input;
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use tapproof_plan::traffic::UrlPattern;
-use tapproof_screen::text::quote;
+use tapproof_screen::text::{nearest, quote};
 
 /// A part that is missing is `pending_capture`: each lane settles it from its own traffic.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,9 +23,7 @@ impl Request {
     /// A placeholder (`{id}`, `:id`, `<id>`) becomes `*`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        let method = METHODS.iter().find(|method| method.eq_ignore_ascii_case(first));
-        let url = if method.is_some() { rest.trim() } else { text };
+        let (method, url) = split_method(text);
         let unfit = |why: &str| format!("{} is not a request: {why}", quote(text));
         if url.contains(char::is_whitespace) || text.is_empty() {
             return Err(unfit("write it as GET https://host/path, or with some of that left out"));
@@ -36,16 +34,24 @@ impl Request {
         }
         let url = url.split_once("://").filter(|(scheme, _)| !scheme.contains('/')).map_or(&*url, |(_, rest)| rest);
         let (host, path) = url.split_at(url.find('/').unwrap_or(url.len()));
+        if METHODS.contains(&host) {
+            return Err(unfit("write one method, then a space, then the path"));
+        }
         // In `api/cart`, `api` is no host.
         let (host, path) = match host.contains(['.', ':', '*']) || host == "localhost" || path.is_empty() {
             true => (host, path.to_owned()),
             false => ("", format!("/{}", url.trim_start_matches('/'))),
         };
         Ok(Self {
-            method: method.map(|&method| method.to_owned()),
+            method: method.map(str::to_owned),
             host: Some(host.to_lowercase()).filter(|host| !host.is_empty() && host != "*"),
             path: Some(path).filter(|path| !path.is_empty()),
         })
+    }
+
+    /// The method that a word is, or is a slip for.
+    pub(crate) fn nearest_method(word: &str) -> Option<String> {
+        nearest(word, METHODS.map(str::to_lowercase).iter().map(String::as_str)).map(str::to_uppercase)
     }
 
     /// Whether it lacks its method, host or path.
@@ -79,6 +85,20 @@ impl fmt::Display for Request {
     }
 }
 
+/// The method that a text starts with, in any letter case and with any punctuation after it, and the rest.
+fn split_method(text: &str) -> (Option<&'static str>, &str) {
+    let (word, after) = text.split_at(text.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let rest = after.trim_start_matches(PUNCTUATION);
+    // `get.shop.test` and `post:8080` are hosts, and `post/7` is a path.
+    let is_apart = rest.is_empty()
+        || rest.starts_with(char::is_whitespace)
+        || (rest != after && (rest.starts_with('/') || rest.starts_with("http://") || rest.starts_with("https://")));
+    match METHODS.into_iter().find(|method| is_apart && method.eq_ignore_ascii_case(word)) {
+        Some(method) => (Some(method), rest.trim_start()),
+        None => (None, text),
+    }
+}
+
 fn without_placeholders(url: &str) -> String {
     static PLACEHOLDER: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         regex::Regex::new(r"\$?\{+[^{}]*\}+|<[^<>]*>|(/):[A-Za-z_][A-Za-z0-9_]*").expect("a valid regex")
@@ -86,4 +106,6 @@ fn without_placeholders(url: &str) -> String {
     PLACEHOLDER.replace_all(url, "${1}*").into_owned()
 }
 
+/// What people type after a word without meaning it as part of the word.
+pub(crate) const PUNCTUATION: [char; 12] = ['.', ',', ':', ';', '!', '。', '．', '，', '、', '：', '；', '！'];
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];

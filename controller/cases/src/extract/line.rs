@@ -129,11 +129,12 @@ pub(super) fn label(text: &str, alone: bool) -> Option<(Role, &str)> {
     })
 }
 
-/// Text without Markdown's emphasis, links and escapes, or marks that cannot be seen. Code is left as it is.
+/// Text without Markdown's emphasis, links and escapes, or marks that cannot be seen. Code is left as it is, and
+/// so are the joiners that are part of an emoji or of a word's spelling.
 pub(super) fn plain(text: &str) -> String {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"(?<keep>`[^`]*`|://\S*|/\*\*)|\*\*|\\(?<escaped>[_*\[\]|<>#$.-])|\[(?<link>[^\]]+)\]\([^)\s]+\)|</?(?<code>code)>|</?(?:b|strong|em)>|(?<newline><br\s*/?>)|[\u{200b}-\u{200f}\u{202a}-\u{202e}\u{2060}\u{feff}\u{ad}]",
+            r"(?<keep>`[^`]*`|://\S*|/\*\*|[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Arabic}\p{Mn}][\u{200c}\u{200d}])|\*\*|\\(?<escaped>[_*\[\]|<>#$.-])|\[(?<link>[^\]]+)\]\([^)\s]+\)|</?(?<code>code)>|</?(?:b|strong|em)>|(?<newline><br\s*/?>)|[\u{200b}-\u{200f}\u{202a}-\u{202e}\u{2060}\u{feff}\u{ad}]",
         )
     });
     let kept = |found: &Captures<'_>| match ["keep", "escaped", "link"].iter().find_map(|name| found.name(name)) {

@@ -1,10 +1,10 @@
 //! Which request a case means when its own line does not say: the one declared above it under the same headings,
 //! else the only one in the file. Where several could be meant, none is.
 
-use tapproof_screen::text::fold_case;
+use tapproof_screen::text::{fold_case, quote};
 
 use super::{token::Lexer, vocabulary::Kind};
-use crate::case::Request;
+use crate::case::{PUNCTUATION, Request};
 
 #[derive(Default)]
 pub(super) struct Scopes {
@@ -116,10 +116,10 @@ pub(super) fn declaration(text: &str, is_labelled: bool, lexer: &Lexer) -> Optio
     let agreed = |all: Request, next: Result<Request, _>| {
         next.ok().filter(|next| next.or(&all) == all.or(next)).map(|next| all.or(&next))
     };
-    let whole = Request::parse(text.trim_matches(['`', '<', '>']))
-        .ok()
-        .filter(|_| is_labelled && (text.contains(['/', '.', ':']) || text == "localhost"));
-    let whole = whole.or_else(|| Request::parse(text).ok().filter(|own| is_labelled && own.host.is_none()));
+    let bare = text.trim_end_matches(PUNCTUATION).trim_matches(['`', '<', '>']);
+    // A single word, such as `TBD`, is no host.
+    let may_have_host = bare.contains(['/', '.', ':']) || bare == "localhost";
+    let whole = Request::parse(bare).ok().filter(|own| is_labelled && (may_have_host || own.host.is_none()));
     let mut request = whole.or_else(|| named.try_fold(Request::default(), agreed))?;
     request.path = request.path.filter(|path| path != "/" || request.method.is_some());
     // "Cart: /api/cart" declares one, and "Design: https://wiki/cart" does not.
@@ -130,4 +130,30 @@ pub(super) fn declaration(text: &str, is_labelled: bool, lexer: &Lexer) -> Optio
     let is_of_an_api = request.method.is_some() || tokens.iter().any(|token| token.kind == Api);
     let is_meant = is_labelled || (request.path.is_some() && (is_alone || is_of_an_api));
     (is_meant && request != Request::default()).then_some(request)
+}
+
+/// Why the method that a declaration starts with cannot be read. It would otherwise pass for a title or a path.
+pub(super) fn method_fault(text: &str, is_labelled: bool) -> Option<String> {
+    let mut words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let is_method = |word: &str| Request::nearest_method(word).is_some_and(|own| own.eq_ignore_ascii_case(word));
+    let is_in_capitals = |word: &str| word.chars().all(|c| c.is_ascii_uppercase());
+    let first = words.next()?;
+    let rest = text.strip_prefix(first)?.trim_start_matches(PUNCTUATION);
+    if is_labelled && first.starts_with(|c| matches!(c, 'Ａ'..='Ｚ' | 'ａ'..='ｚ')) {
+        return Some("it has full-width letters; retype it in ASCII".to_owned());
+    }
+    if is_method(first) {
+        // `GET /post` names one method, and `GET/POST` two.
+        let is_list = is_labelled
+            && words.next().is_some_and(|next| is_method(next) && (is_in_capitals(next) || !rest.starts_with(" /")))
+            && words.all(is_method);
+        return is_list.then(|| "it names several methods; write a case for each".to_owned());
+    }
+    let meant = Request::nearest_method(first).filter(|_| !["host", "path"].contains(&&*first.to_lowercase()))?;
+    let is_before_url = rest.starts_with(char::is_whitespace)
+        && Request::parse(rest).is_ok_and(|own| own.method.is_none() && own.path.is_some());
+    // In `Posts: /api/posts` and `Posts /api/posts`, the word is a title.
+    let is_slip = is_in_capitals(first) || (is_labelled && first.len() == meant.len());
+    (is_slip && (is_before_url || (is_labelled && rest.is_empty())))
+        .then(|| format!("{} is not a method; did you mean {meant}?", quote(first)))
 }

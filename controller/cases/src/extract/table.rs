@@ -9,9 +9,11 @@ use tapproof_plan::ChangeAction;
 use super::{
     line::{Line, Role, plain},
     pattern,
+    scope::{declaration, method_fault},
     token::Lexer,
     vocabulary::Kind,
 };
+use crate::case::{PUNCTUATION, Request};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Column {
@@ -74,6 +76,8 @@ pub(super) fn cells(line: &Line) -> Vec<String> {
 }
 
 fn records(text: &str, delimiter: u8) -> Vec<Row> {
+    // The reader takes a quote that is never closed to the end, without a word. Then this last row is missing.
+    let text = &format!("{text}\n{LAST_ROW}");
     let mut reader = csv::ReaderBuilder::new();
     let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
     let row = |record: csv::StringRecord| {
@@ -86,7 +90,14 @@ fn records(text: &str, delimiter: u8) -> Vec<Row> {
         let line = Line { number, quote, text: String::new(), indent: 0, depth: 0, role: Role::Prose };
         Some(Row { line, cells: record.iter().map(|cell| plain(unquoted(cell))).collect() })
     };
-    reader.into_records().flatten().filter_map(row).filter(|row| !row.line.quote.starts_with("sep=")).collect()
+    let mut rows: Vec<Row> = reader.into_records().flatten().filter_map(row).collect();
+    if rows.pop_if(|last| &*last.line.quote == LAST_ROW).is_none()
+        && let Some(last) = rows.last_mut()
+    {
+        last.line.role = Role::Aside("a quote in it is never closed, so no row from here on is read");
+    }
+    rows.retain(|row| !row.line.quote.starts_with("sep="));
+    rows
 }
 
 /// A cell without the `="..."` by which Excel is told to keep it as text.
@@ -99,6 +110,7 @@ fn read(rows: &[Row], lexer: &Lexer, out: &mut Vec<Line>) {
     for Row { line, cells } in rows.iter().filter(|row| row.cells.iter().any(|cell| !cell.is_empty())) {
         let filled: Vec<&str> = cells.iter().map(String::as_str).filter(|cell| !cell.is_empty()).collect();
         match (&columns, header(cells)) {
+            _ if matches!(line.role, Role::Aside(_)) => out.push(line.part(line.role, &line.quote)),
             // A header may come again, as at the top of each printed page.
             (None, Some(named)) => (columns, first) = (Some(named), Some(cells)),
             _ if first == Some(cells) => {}
@@ -126,16 +138,20 @@ fn row(line: &Line, columns: &[Option<Column>], cells: &[String], lexer: &Lexer,
     };
     let one = |wanted| all(wanted).next().unwrap_or_default();
     let lines = |wanted, role| all(wanted).flat_map(move |cell| line.parts(role, cell));
-    if all(Column::Enabled).any(|cell| OFF.is_match(cell)) {
-        return out.push(line.part(Role::Aside("it is switched off"), &line.quote));
+    if let Some(reason) = all(Column::Enabled).find_map(why_not_enabled) {
+        return out.push(line.part(Role::Aside(reason), &line.quote));
+    }
+    let requests: Vec<Request> = all(Column::Request).filter_map(|cell| declaration(cell, true, lexer)).collect();
+    let is_read = |cell| method_fault(cell, true).is_none();
+    let request = requests.iter().fold(Request::default(), |all, next| all.or(next));
+    if requests.iter().any(|own| own.or(&request) != request) && all(Column::Request).all(is_read) {
+        return out.push(line.part(Role::Aside("its cells give two methods, hosts or paths; keep one"), &line.quote));
     }
     out.extend(all(Column::Feature).take(1).map(|feature| line.part(Role::Feature, feature)));
     out.push(line.part(Role::Title, one(Column::Name)));
     out.extend(all(Column::Request).map(|cell| line.part(Role::Request, cell)));
     let condition = condition(one(Column::Field), one(Column::Change), one(Column::Value), lexer);
-    // In a test plan, "Status" is as often whether the test passed.
-    let status =
-        all(Column::Status).filter(|cell| cell.starts_with(char::is_numeric)).map(|cell| cell.trim_end_matches(".0"));
+    let status = all(Column::Status).filter_map(status_code);
     let unit = |cell: &str| if cell.ends_with(|c: char| c.is_ascii_digit()) { " ms" } else { "" };
     let whole = status.filter(|&cell| cell != "200").map(|cell| format!("returns {cell}"));
     let delay = all(Column::Delay).filter(|&cell| cell != "0").map(|cell| format!("delay {cell}{}", unit(cell)));
@@ -156,6 +172,24 @@ fn row(line: &Line, columns: &[Option<Column>], cells: &[String], lexer: &Lexer,
     out.push(line.part(Role::End, ""));
 }
 
+/// A word that is neither a yes nor a no must not switch its row on.
+fn why_not_enabled(cell: &str) -> Option<&'static str> {
+    match cell.trim_end_matches(PUNCTUATION).trim_end_matches('\u{fe0f}') {
+        word if ON.is_match(word) => None,
+        word if OFF.is_match(word) => Some("it is switched off"),
+        _ => Some("it is not clear whether it is enabled; write yes or no"),
+    }
+}
+
+/// The cell from its code on, if it gives one. In a test plan, "Status" is as often whether the test passed.
+fn status_code(cell: &str) -> Option<&str> {
+    static LEAD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(?i:http(?:/[0-9.]+)?|status|code|error|returns?|状态码|返回|[\s'`(（:：])*"));
+    let code = &cell[LEAD.find(cell)?.end()..];
+    let code = if code.contains(['(', '（']) { code } else { code.trim_end_matches(['`', '\'', ')', '）']) };
+    code.starts_with(char::is_numeric).then(|| code.trim_end_matches(PUNCTUATION).trim_end_matches(".0"))
+}
+
 /// What the three cells say, as a sentence.
 fn condition(field: &str, change: &str, value: &str, lexer: &Lexer) -> Option<String> {
     static SETS: LazyLock<Regex> =
@@ -165,7 +199,7 @@ fn condition(field: &str, change: &str, value: &str, lexer: &Lexer) -> Option<St
         name if name.contains('`') || (name.contains([' ', '(', '（']) && !name.contains('[')) => {
             format!("field {name}")
         }
-        name => format!("`{}`", name.trim_matches(['"', '“', '”'])),
+        name => format!("`{}`", name.trim_end_matches(PUNCTUATION).trim_matches(['"', '“', '”'])),
     };
     let fields = LIST.find_iter(field).map(marked).collect::<Vec<_>>().join(", ");
     let is_text = matches!(lexer.only(value), Some(Kind::Quoted | Kind::Code | Kind::Constant(_) | Kind::Act(_)));
@@ -245,7 +279,10 @@ fn known(columns: Vec<Option<Column>>) -> usize {
 }
 
 static NOTHING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?i:[-—–/]*|n/?a|无)$"));
-static OFF: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?i:no?|false|0|off|否|禁用)$"));
+static ON: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?i:y(?:es)?|true|1(?:\.0)?|on|enabled?|active|是|已?启用|[✓✔✅☑√])$"));
+static OFF: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?i:no?|false|0(?:\.0)?|off|disabled?|inactive|skip|否|[禁停]用|[✗✘❌])$"));
 /// A number as one country or another shows it, or a spreadsheet's error.
 static DOUBTFUL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -254,5 +291,7 @@ static DOUBTFUL: LazyLock<Regex> = LazyLock::new(|| {
 });
 const DOUBT: &str = "its value could be read in several ways; write 12000 or 1.5, or put it in backticks";
 const DELAY_DOUBT: &str = "its delay could be read in several ways; write 3000 or 3 s";
+/// No text file has this character.
+const LAST_ROW: &str = "\0";
 /// How far down a file's header may be.
 const TITLE_ROWS: usize = 10;

@@ -3,7 +3,7 @@
 use std::io::{Cursor, Write};
 
 use tapproof_cases::{
-    case::{Case, Extraction},
+    case::{Case, Extraction, Request},
     extract::{Options, from_bytes},
 };
 
@@ -236,4 +236,104 @@ fn a_list_inside_a_step_is_part_of_its_case() {
                 Expected:\n- Shows \"Try again\"\n";
     let read = extract("orders.md", text);
     assert_eq!((read.cases.len(), read.skipped.len()), (1, 0), "{:?}", read.skipped);
+}
+
+/// The case that a row gives, as CSV and as Markdown alike, or else why it is skipped.
+fn row_under(header: &str, row: &str) -> String {
+    let read = |name, text: String| {
+        let read = extract(name, &text);
+        let case = read.cases.first().map(|case| format!("{}: {}", case.request, case.effects));
+        case.unwrap_or_else(|| read.skipped[0].reason.clone())
+    };
+    let from_csv = read("a.csv", format!("{header}\n{row}\n").replace('|', "\t"));
+    assert_eq!(read("a.md", format!("|{header}|\n|-|-|\n|{row}|\n")), from_csv, "{row}");
+    from_csv
+}
+
+fn request_of_row(method: &str, host: &str, url: &str) -> String {
+    let read = row_under("method|host|url|field|change", &format!("{method}|{host}|{url}|p|null"));
+    read.trim_end_matches(": p null").to_owned()
+}
+
+#[test]
+fn punctuation_is_no_part_of_a_method_host_path_or_field() {
+    for method in ["POST.", "post:", "Post,", "POST。", "post；", "`post`", "(POST)", "HTTP POST"] {
+        assert_eq!(request_of_row(method, "", "/a"), "POST /a", "{method}");
+    }
+    for url in ["post: /a", "post：/a", "POST./a", "POST/a", "POST /a.", "POST /a。", "POST /a,", "`POST /a`."] {
+        assert_eq!(request_of_row("", "", url), "POST /a", "{url}");
+    }
+    for host in ["shop.test.", "shop.test；", "shop.test:"] {
+        assert_eq!(request_of_row("GET", host, "/a"), "GET shop.test/a", "{host}");
+    }
+    assert_eq!(row_under("url|field|change", "/a|price。|null"), "/a: price null");
+    let labelled = extract("a.md", "Method: get.\nAPI: https://shop.test/a.\n- `p` is null");
+    assert_eq!(labelled.cases[0].request.to_string(), "GET shop.test/a");
+    assert_eq!(Request::parse("GET."), Request::parse("GET"));
+}
+
+#[test]
+fn a_host_path_or_title_may_look_like_a_method() {
+    for (url, read) in [
+        ("get.shop.test/a", "get.shop.test/a"),
+        ("post:8080/a", "post:8080/a"),
+        ("post/7", "/post/7"),
+        ("GET /post", "GET /post"),
+        ("Posts /api/posts", "/api/posts"),
+        ("PATH /a", "/a"),
+        ("`/a?ids=1,`", "/a?ids=1,"),
+    ] {
+        assert_eq!(request_of_row("", "", url), read);
+    }
+}
+
+#[test]
+fn a_request_that_could_be_misread_is_skipped_with_its_cause() {
+    for (method, host, url, cause) in [
+        ("GTE.", "", "/a", "\"GTE\" is not a method; did you mean GET?"),
+        ("pots", "", "/a", "did you mean POST?"),
+        ("", "", "DEL https://shop.test/a", "did you mean DELETE?"),
+        ("GET/POST", "", "/a", "several methods"),
+        ("get, post", "", "/a", "several methods"),
+        ("ＧＥＴ", "", "/a", "full-width"),
+        ("GET", "TBD.", "/a", "not one request"),
+        ("GET", "", "POST /a", "two methods, hosts or paths"),
+        ("GET", "https://shop.test/v1", "/a", "two methods, hosts or paths"),
+    ] {
+        let read = request_of_row(method, host, url);
+        assert!(read.contains(cause), "{method} {host} {url}: {read}");
+    }
+    assert!(extract("a.md", "POTS /a\n- `p` is null").skipped[0].reason.contains("did you mean POST?"));
+}
+
+#[test]
+fn only_a_yes_or_an_empty_cell_leaves_a_row_enabled() {
+    let read = |cell| row_under("url|field|change|enabled", &format!("/a|p|null|{cell}"));
+    assert_eq!(["", "Yes.", "TRUE", "是", "✔\u{fe0f}"].map(read), ["/a: p null"; 5]);
+    assert_eq!(["No.", "no。", "Disabled", "0.0", "停用", "✗"].map(read), ["it is switched off"; 6]);
+    assert_eq!(["nein", "x", "ＮＯ"].map(read), ["it is not clear whether it is enabled; write yes or no"; 3]);
+}
+
+#[test]
+fn a_status_code_counts_whatever_stands_around_it() {
+    let read = |cell| row_under("url|field|change|status", &format!("/a|p|null|{cell}"));
+    let cells = ["HTTP 503", "(503)", "'503", "`503`", "返回 503。", "503 (Service Unavailable)"];
+    assert_eq!(cells.map(read), ["/a: p null, status 503"; 6]);
+    assert_eq!(["Pass", "Failed (BUG-503)", "HTTP 200", "200."].map(read), ["/a: p null"; 4]);
+}
+
+#[test]
+fn a_quote_that_is_never_closed_does_not_hide_the_rows_after_it() {
+    let read = extract("a.csv", "field,change,expected\na,null,fine\nb,null,\"no crash\nc,null,fine\n");
+    assert_eq!((read.cases.len(), read.skipped.len(), read.skipped[0].line), (1, 1, 3));
+    assert!(read.skipped[0].reason.contains("never closed"), "{:?}", read.skipped);
+}
+
+#[test]
+fn a_value_keeps_the_joiners_that_spell_it() {
+    for value in ["👩\u{200d}🔬", "می\u{200c}روم"] {
+        let read = extract("a.csv", &format!("field,change,value\nna\u{200d}me,set,{value}"));
+        let change = &read.cases[0].effects.changes[0];
+        assert_eq!((change.path.as_str(), &change.value), ("name", &Some(value.into())));
+    }
 }

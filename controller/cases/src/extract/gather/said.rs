@@ -11,7 +11,7 @@ use crate::{
         condition::Unread,
         line::{Line, Role},
         pattern,
-        scope::declaration,
+        scope::{declaration, method_fault},
         sentence,
         sentence::Statement,
         token::{Lexer, Token},
@@ -129,6 +129,9 @@ fn said(line: &Line, field: Option<&str>, lexer: &Lexer) -> Said {
     let spoils = line.role == Role::Condition || tokens.iter().any(is_telling) || gives_unread_number(&tokens);
     let is_labelled = line.role == Role::Request;
     let may_declare = read.is_err() && (!spoils || is_labelled);
+    if may_declare && let Some(fault) = method_fault(&line.text, is_labelled) {
+        return unread(&fault, is_labelled);
+    }
     let declared = if may_declare { declaration(&line.text, is_labelled, lexer) } else { None };
     match (read, declared) {
         (Ok(statements), _) => Said::Statements { statements, is_step },
