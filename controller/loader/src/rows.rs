@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use csv::{ReaderBuilder, Trim};
+use csv::{ReaderBuilder, StringRecord};
 use tapproof_plan::{password, template::is_name};
 use tapproof_screen::text::quote;
 use tapproof_types::saved;
@@ -82,30 +82,53 @@ fn parse(text: &str) -> Result<Vec<Row>, (u64, String)> {
     let is_padded = separator.is_some_and(|own| heading.contains(&format!("{} ", char::from(own))));
     let mut reader = ReaderBuilder::new();
     reader.has_headers(false).flexible(true).delimiter(separator.unwrap_or(b'\x1f'));
-    let mut reader = reader.trim(if is_padded { Trim::All } else { Trim::None }).from_reader(text.as_bytes());
+    // The reader takes a quote that is never closed to the end, without a word. Then this last row is inside its cell.
+    let text = format!("{text}\n{LAST_ROW}");
 
     let (mut columns, mut rows) = (None::<Vec<Option<String>>>, Vec::new());
-    for record in reader.records().take(2 * MOST_ROWS) {
-        let record = record.map_err(|error| (1, error.to_string()))?;
-        let at = |cause: String| (lines_before + record.position().map_or(1, csv::Position::line), cause);
-        if record.iter().all(|cell| cell.trim().is_empty()) {
+    let mut header = StringRecord::new();
+    for record in reader.from_reader(text.as_bytes()).records().take(2 * MOST_ROWS) {
+        let mut record = record.map_err(|error| (1, error.to_string()))?;
+        let line = lines_before + line_of(&record, &text);
+        let at = |cause: String| (line, cause);
+        if record.iter().eq([LAST_ROW]) {
+            return Ok(rows);
+        }
+        if record.as_slice().ends_with(LAST_ROW) {
+            return Err(at("a quote in this row is never closed".to_owned()));
+        }
+        if is_padded {
+            if record.iter().any(|cell| cell.starts_with(' ') && cell.trim_start().starts_with('"')) {
+                return Err(at("a quote counts only straight after the separator; delete the space".to_owned()));
+            }
+            record.trim();
+        }
+        let is_markdown_rule = separator == Some(b'|')
+            && record.as_slice().contains("---")
+            && record.as_slice().chars().all(|c| "-: ".contains(c));
+        // Files that were joined have their header more than once.
+        let is_header_again = header.len() > 1 && record == header;
+        if is_markdown_rule || is_header_again || record.iter().all(|cell| cell.trim().is_empty()) {
             continue;
         }
         let Some(columns) = &columns else {
+            let at = |cause: String| at(format!("{cause}; {NO_TITLE}"));
             let names = record.iter().map(|name| (!name.trim().is_empty()).then(|| column(name)).transpose());
             let names = columns.insert(names.collect::<Result<_, _>>().map_err(at)?);
             let mut seen = BTreeMap::new();
             if let Some(twice) = names.iter().flatten().find(|name| seen.insert(*name, ()).is_some()) {
                 return Err(at(format!("two columns are named `{twice}`")));
             }
+            header = record;
             continue;
         };
         let has_name = |place: usize| columns.get(place).is_some_and(Option::is_some);
         if let Some((_, stray)) =
             record.iter().enumerate().find(|(place, cell)| !has_name(*place) && !cell.trim().is_empty())
         {
+            let title = if rows.is_empty() { format!(", and {NO_TITLE}") } else { String::new() };
             return Err(at(format!(
-                "{} is in no named column; a cell with the separator in it needs quotes",
+                "{} is in no named column; a cell with the separator in it needs quotes{title}",
                 quote(stray)
             )));
         }
@@ -116,7 +139,14 @@ fn parse(text: &str) -> Result<Vec<Row>, (u64, String)> {
             columns.iter().zip(&record).filter_map(|(name, cell)| Some((name.clone()?, cell.to_owned()))).collect(),
         );
     }
-    if reader.is_done() { Ok(rows) } else { Err((1, format!("there are more than {MOST_ROWS} rows"))) }
+    Err((1, format!("there are more than {MOST_ROWS} rows")))
+}
+
+/// A record's own position is that of any empty lines before it.
+fn line_of(record: &StringRecord, text: &str) -> u64 {
+    let Some(position) = record.position() else { return 1 };
+    let from = text.as_bytes().get(position.byte() as usize..).unwrap_or_default();
+    position.line() + from.iter().take_while(|&&byte| byte == b'\n').count() as u64
 }
 
 /// `First Name` is the variable `First_Name`.
@@ -129,3 +159,6 @@ fn column(heading: &str) -> Result<String, String> {
 }
 
 const MOST_ROWS: usize = 10_000;
+/// No text file has this character.
+const LAST_ROW: &str = "\0";
+const NO_TITLE: &str = "the first row must name the columns, with no title above it";

@@ -19,6 +19,8 @@ fn a_table_gives_the_same_tasks_however_it_was_saved() {
         "sep=;\r\nname;first_city\r\nAda;Bath, UK\r\n007;Köln\r\n",
         "\n\"Name\"\t\"First City\"\t\rAda\tBath, UK\t\r007\tKöln\t\r",
         "name | first_city\nAda | Bath, UK\n007 | Köln\n",
+        "| name | first_city |\n|---|:--|\n| Ada | Bath, UK |\n| 007 | Köln |\n",
+        "name;first_city\nAda;Bath, UK\nname;first_city\n007;Köln\n",
     ] {
         assert_eq!(goals_of(saved).as_ref(), Ok(&clean), "{saved:?}");
     }
@@ -29,6 +31,11 @@ fn a_table_that_could_be_misread_is_refused_by_its_line() {
     for (saved, cause) in [
         ("name,first_city\nAda,Bath, UK\n", "users.csv:2: \" UK\" is in no named column"),
         ("name,first_city\nAda,Bath\nBob\n", "users.csv:3: the row has no cell for `first_city`"),
+        ("name,first_city\n\n\nBob\n", "users.csv:4: the row has no cell"),
+        ("name,first_city\nAda,\"Bath\nBob,Oslo\n", "users.csv:2: a quote in this row is never closed"),
+        ("name, first_city\nAda, \"Bath\"\n", "users.csv:2: a quote counts only straight after the separator"),
+        ("Our users,\nname,first_city\nAda,Bath\n", "no title above it"),
+        ("# Exported: today\nname,first_city\nAda,Bath\n", "no title above it"),
         ("name,name\nAda,Bob\n", "users.csv:1: two columns"),
         ("name,first_city\n", "no rows"),
         ("PK\u{3}\u{4}", "a workbook"),
