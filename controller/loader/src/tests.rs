@@ -2,6 +2,7 @@
 
 mod errors;
 mod files;
+mod flows;
 mod forms;
 mod omnipilot;
 mod placement;

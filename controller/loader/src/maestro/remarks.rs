@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     audit::Kind,
-    tree::{Node, Place, short},
+    tree::{Node, Place, same_word, short},
 };
 
 impl FlowReader<'_> {
@@ -46,6 +46,12 @@ impl FlowReader<'_> {
             let message = format!("`{}` is no hook, so its commands never run", short(&pair.key));
             self.remark(&pair.place, Kind::IgnoredKey, message, "use onFlowStart or onFlowComplete");
         }
+        for pair in header.pairs().unwrap_or_default().iter().filter(|pair| !is_no_hook(&pair.key)) {
+            if let Some(meant) = HEADER_KEYS.iter().find(|key| **key != &*pair.key && same_word(&pair.key, key)) {
+                let message = format!("the header's `{}` is passed over", short(&pair.key));
+                self.remark(&pair.place, Kind::IgnoredKey, message, &format!("write it as `{meant}`"));
+            }
+        }
     }
 
     fn remark(&self, place: &Place, kind: Kind, message: String, fix: &str) {
@@ -59,3 +65,5 @@ fn is_always_true(written: &str) -> bool {
     let is_one_expression = text.starts_with("${") && text.ends_with('}') && text.matches("${").count() == 1;
     !is_one_expression && !["", "false", "undefined", "null", "0"].contains(&text.to_lowercase().as_str())
 }
+
+const HEADER_KEYS: [&str; 8] = ["appId", "url", "name", "tags", "env", "properties", "onFlowStart", "onFlowComplete"];

@@ -13,7 +13,7 @@ use tapproof_types::error::{Code, Error};
 use super::{About, args};
 use crate::{
     Options, files, parse,
-    tree::{Node, Read},
+    tree::{Node, Read, same_word, short},
 };
 
 #[derive(Default)]
@@ -116,6 +116,8 @@ impl Config {
             return Err(root.not("the settings of a workspace"));
         }
         let order = args::field(root, "executionOrder").cloned().unwrap_or_else(|| root.with_pairs([]));
+        check_spelling(root, SETTINGS)?;
+        check_spelling(&order, "flowsOrder continueOnFailure")?;
         Ok(Self {
             globs: texts(root, "flows")?,
             include_tags: texts(root, "includeTags")?.unwrap_or_default(),
@@ -170,6 +172,20 @@ impl Config {
         }
         Ok(distinct.len())
     }
+}
+
+/// Maestro passes over `exclude_tags` as over any unknown key, and so runs the flows that were to be left out.
+fn check_spelling(map: &Node, known: &str) -> Read<()> {
+    if map.is_null() {
+        return Ok(());
+    }
+    for pair in map.pairs().ok_or_else(|| map.not(&format!("a map with {}", known.replace(' ', ", "))))? {
+        if let Some(meant) = known.split(' ').find(|key| *key != &*pair.key && same_word(&pair.key, key)) {
+            let error = pair.place.error(format!("`{}` would be ignored", short(&pair.key)));
+            return Err(error.hint(format!("write it as `{meant}`")));
+        }
+    }
+    Ok(())
 }
 
 /// A glob as Java reads it.
