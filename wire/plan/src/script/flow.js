@@ -113,8 +113,8 @@
   const { begin } = host;
   host.begin = (time) => {
     begin(time);
-    for (const [name, { get }] of Object.entries(Object.getOwnPropertyDescriptors(globalThis))) {
-      if (!get && !kept.has(name)) Reflect.deleteProperty(globalThis, name);
+        for (const name of Object.getOwnPropertyNames(globalThis)) {
+      if (!kept.has(name) && !Object.getOwnPropertyDescriptor(globalThis, name).get) Reflect.deleteProperty(globalThis, name);
     }
   };
 };
