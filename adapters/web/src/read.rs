@@ -38,8 +38,8 @@ pub(crate) struct Reader {
 struct Known {
     /// The browser's handle on the document.
     object: Value,
-    /// The script's handle and the browser's on the body, while that holds everything that is drawn.
-    body: Option<(u64, Value)>,
+    /// Its markup had no closed shadow root, and it has gained none since.
+    has_no_closed_roots: bool,
     /// How many closed shadow roots the markup and the script showed when they were last looked for.
     closed_roots: (usize, usize),
     frames: Vec<String>,
@@ -60,7 +60,8 @@ struct Document {
     #[serde(default)]
     unread: Vec<Rect>,
     closed_roots: usize,
-    body: Option<u64>,
+    #[serde(default)]
+    gains_no_closed_roots: bool,
     /// It has more elements than it was allowed.
     truncated: bool,
     /// Which other limits it met.
@@ -242,11 +243,10 @@ impl Reader {
             let json = pages.run(&world, "read", json!([place, options])).await?;
             serde_json::from_str::<Document>(text(&json)).map_err(|error| Fault::Refused(error.to_string()))
         };
-        let (mut document, mut closed) = tokio::try_join!(read(), known.count_closed_roots(pages, &world))?;
-        if document.body != known.body.as_ref().map(|(handle, _)| *handle) {
-            known.follow_body(pages, &world, document.body).await?;
-            closed = known.count_closed_roots(pages, &world).await?;
-        }
+        let mut document = read().await?;
+        let is_known = known.has_no_closed_roots && document.gains_no_closed_roots;
+        let closed = if is_known { 0 } else { known.count_closed_roots(pages, &world).await? };
+        known.has_no_closed_roots = closed == 0 && document.gains_no_closed_roots;
         if closed > document.closed_roots && known.closed_roots != (closed, document.closed_roots) {
             known.open_roots(pages, &world).await?;
             document = read().await?;
@@ -260,7 +260,8 @@ impl Known {
     /// Tells the script which element holds each frame that it has not met.
     async fn introduce(&mut self, pages: &Pages, world: &World) -> Result<(), Fault> {
         if self.object.is_null() {
-            self.object = object(pages, world, "document").await?;
+            let params = json!({"expression": "document", "uniqueContextId": world.unique_id});
+            self.object = pages.ask(world, "Runtime.evaluate", params).await?["result"]["objectId"].take();
         }
         let children: Vec<String> = {
             let state = pages.state();
@@ -284,22 +285,11 @@ impl Known {
         Ok(())
     }
 
-    /// The markup is the cheapest sign of a closed shadow root that the script has not been given. It is left at the
-    /// body's where that will do, since the scripts and styles in a head can be many times as long.
+    /// The markup is the cheapest sign of a closed shadow root that the script has not been given.
     async fn count_closed_roots(&self, pages: &Pages, world: &World) -> Result<usize, Fault> {
-        let top = self.body.as_ref().map_or(&self.object, |(_, object)| object);
-        let markup = pages.ask(world, "DOM.getOuterHTML", json!({"objectId": top, "includeShadowDOM": true})).await?;
+        let params = json!({"objectId": self.object, "includeShadowDOM": true});
+        let markup = pages.ask(world, "DOM.getOuterHTML", params).await?;
         Ok(text(&markup["outerHTML"]).matches("shadowrootmode=\"closed\"").count())
-    }
-
-    async fn follow_body(&mut self, pages: &Pages, world: &World, handle: Option<u64>) -> Result<(), Fault> {
-        if let Some((_, old)) = self.body.take() {
-            pages.cdp.post(&world.session, "Runtime.releaseObject", json!({"objectId": old}));
-        }
-        if let Some(handle) = handle {
-            self.body = Some((handle, object(pages, world, "tapproof.lastBody()").await?));
-        }
-        Ok(())
     }
 
     /// The browser nests its answer as deeply as the page, so the tree is fetched some levels at a time.
@@ -345,12 +335,6 @@ fn in_reading_order(elements: Vec<Element>, dom: Option<&mut Dom>) -> Vec<Elemen
     let mut placed: Vec<_> = places.iter().zip(elements.into_iter().map(relink)).collect();
     placed.sort_by_key(|(place, _)| **place);
     placed.into_iter().map(|(_, element)| element).collect()
-}
-
-/// The browser's handle on what an expression gives.
-async fn object(pages: &Pages, world: &World, expression: &str) -> Result<Value, Fault> {
-    let params = json!({"expression": expression, "uniqueContextId": world.unique_id});
-    Ok(pages.ask(world, "Runtime.evaluate", params).await?["result"]["objectId"].take())
 }
 
 /// Makes a call of the script with a node as `this`.

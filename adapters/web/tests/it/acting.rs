@@ -56,14 +56,20 @@ async fn a_tap_reaches_its_element_or_is_refused() {
     phone.tap("In").await;
     assert!(shows(&phone.read().await, "Touched"));
 
-    let beside_the_body = "document.documentElement.appendChild(document.createElement('div'))";
-    phone
-        .show(&format!(
-            "<button onclick=\"{beside_the_body}.attachShadow({{mode:'closed'}}).append('Hi')\">Go</button>"
-        ))
-        .await;
-    phone.tap("Go").await;
-    assert!(shows(&phone.read().await, "Hi"));
+    // Each of these makes the page's first closed root after it has been read.
+    for makes_it in [
+        "document.documentElement.appendChild(document.createElement('div')).attachShadow({mode:'closed'}).append('Hi')",
+        "h.attachShadow({mode:'closed'}).append('Hi')",
+        "h.setHTMLUnsafe('<p><template shadowrootmode=closed>Hi</template>')",
+        "h.append(Document.parseHTMLUnsafe('<p><template shadowrootmode=closed>Hi</template>').body.firstChild)",
+        "frames[0].Element.prototype.attachShadow.call(h, {mode:'closed'}).append('Hi')",
+        "Element.prototype.attachShadow.call(frames[0].document.body, {mode:'closed'}).append('Hi')",
+        "document.write('<p><template shadowrootmode=closed>Hi</template>'); document.close()",
+    ] {
+        phone.show(&format!("<button onclick=\"{makes_it}\">Go</button><div id=h></div><iframe></iframe>")).await;
+        phone.tap("Go").await;
+        assert!(shows(&phone.read().await, "Hi"), "{makes_it}");
+    }
 }
 
 #[tokio::test]
