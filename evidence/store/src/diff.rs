@@ -90,7 +90,7 @@ pub fn diff(store: &Store, first: &TaskId, second: &TaskId) -> Result<Diff, Stor
             break;
         }
     }
-    let same_plan = records[0].plan_digest == records[1].plan_digest;
+    let same_plan = records[0].spec.version() == records[1].spec.version();
     let [baseline, other] =
         records.map(|record| Run { outcome: Outcome::of(&record), task_id: record.task_id, goal: record.spec.goal });
     Ok(Diff { baseline, other, same_plan, parted, screens })

@@ -28,7 +28,7 @@ pub(crate) struct Tasks {
     /// Only those with this status (repeatable)
     #[arg(long = "status", value_name = "STATUS", value_parser = one_of::<Status>(Status::WORDS))]
     statuses: Vec<Status>,
-    /// Only those with this text in their goal, file, id, device or tags
+    /// Only those with each of these words in their goal, file, id, device, tags or reason for failing
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
     /// Only those that are verified

@@ -120,6 +120,15 @@ fn a_diff_starts_from_the_run_that_passed() {
 }
 
 #[test]
+fn one_plan_on_two_devices_is_the_same_plan_to_a_diff() {
+    let lab = Lab::new().with("mock.devices", json!(2));
+    lab.write("plan.yaml", &passing());
+    let suite = lab.json(&["run", "plan.yaml", "--each-device"]);
+    let [one, other] = [0, 1].map(|place| text(&suite["tasks"][place]["task_id"]));
+    assert_eq!(lab.json(&["diff", one, other])["same_plan"], true);
+}
+
+#[test]
 fn a_secret_that_the_app_echoes_is_in_neither_home_nor_any_report_or_bundle() {
     const SECRET: &str = "zq7-marmalade";
     let (laptop, node) = (Lab::new().with("log.level", json!("debug")), Lab::new().with("log.level", json!("debug")));
