@@ -157,6 +157,10 @@ impl<'a> Gatherer<'a> {
                 }
             }
             (Said::Request(request), _) => self.scopes.declare(&request, &line.quote),
+            (Said::Misspelt { request, reason }, _) => {
+                self.skip(line, reason);
+                self.scopes.declare(&request, &line.quote);
+            }
             (Said::Expectation | Said::Criteria, _) | (Said::Nothing, Some(_)) => {
                 let waiting = Some(open.waiting).filter(|&waiting| waiting < self.drafts.len());
                 let is_unbroken = open.spoiler.is_none() && open.stray.is_none();

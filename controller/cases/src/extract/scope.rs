@@ -143,9 +143,9 @@ pub(super) fn method_fault(text: &str, is_labelled: bool) -> Option<String> {
         return Some("it has full-width letters; retype it in ASCII".to_owned());
     }
     if is_method(first) {
-        // `GET /post` names one method, and `GET/POST` two.
+        // `GET /post` and `post/delete` are paths, and `GET/POST` is two methods.
         let is_list = is_labelled
-            && words.next().is_some_and(|next| is_method(next) && (is_in_capitals(next) || !rest.starts_with(" /")))
+            && words.next().is_some_and(|next| is_method(next) && (is_in_capitals(next) || !rest.contains('/')))
             && words.all(is_method);
         return is_list.then(|| "it names several methods; write a case for each".to_owned());
     }

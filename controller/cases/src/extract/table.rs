@@ -185,7 +185,8 @@ fn why_not_enabled(cell: &str) -> Option<&'static str> {
 fn status_code(cell: &str) -> Option<&str> {
     static LEAD: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^(?i:http(?:/[0-9.]+)?|status|code|error|returns?|状态码|返回|[\s'`(（:：])*"));
-    let code = &cell[LEAD.find(cell)?.end()..];
+    static CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[1-5][0-9]{2}(?:[^0-9]|$)"));
+    let code = Some(&cell[LEAD.find(cell)?.end()..]).filter(|code| *code == cell || CODE.is_match(code))?;
     let code = if code.contains(['(', '（']) { code } else { code.trim_end_matches(['`', '\'', ')', '）']) };
     code.starts_with(char::is_numeric).then(|| code.trim_end_matches(PUNCTUATION).trim_end_matches(".0"))
 }

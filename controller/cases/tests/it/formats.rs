@@ -279,6 +279,7 @@ fn a_host_path_or_title_may_look_like_a_method() {
         ("post:8080/a", "post:8080/a"),
         ("post/7", "/post/7"),
         ("GET /post", "GET /post"),
+        ("GET post/delete", "GET /post/delete"),
         ("Posts /api/posts", "/api/posts"),
         ("PATH /a", "/a"),
         ("`/a?ids=1,`", "/a?ids=1,"),
@@ -303,7 +304,9 @@ fn a_request_that_could_be_misread_is_skipped_with_its_cause() {
         let read = request_of_row(method, host, url);
         assert!(read.contains(cause), "{method} {host} {url}: {read}");
     }
-    assert!(extract("a.md", "POTS /a\n- `p` is null").skipped[0].reason.contains("did you mean POST?"));
+    let read = extract("a.md", "# Cart\nGET /cart\n- `p` is null\n# Pets\nPOTS /pets\n- `q` is null");
+    assert!(read.skipped[0].reason.contains("did you mean POST?"));
+    assert_eq!(read.cases[1].request.to_string(), "/pets");
 }
 
 #[test]
@@ -319,7 +322,7 @@ fn a_status_code_counts_whatever_stands_around_it() {
     let read = |cell| row_under("url|field|change|status", &format!("/a|p|null|{cell}"));
     let cells = ["HTTP 503", "(503)", "'503", "`503`", "返回 503。", "503 (Service Unavailable)"];
     assert_eq!(cells.map(read), ["/a: p null, status 503"; 6]);
-    assert_eq!(["Pass", "Failed (BUG-503)", "HTTP 200", "200."].map(read), ["/a: p null"; 4]);
+    assert_eq!(["Pass", "Failed (BUG-503)", "Error 2 of 5 runs", "HTTP 200", "200."].map(read), ["/a: p null"; 5]);
 }
 
 #[test]

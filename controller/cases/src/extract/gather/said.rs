@@ -25,6 +25,12 @@ pub(super) enum Said {
         is_step: bool,
     },
     Request(Request),
+    /// A request whose method cannot be read. The cases under it are still about its path.
+    Misspelt {
+        request: Request,
+        reason: String,
+    },
+
     Expectation,
     Criteria,
     Nothing,
@@ -130,7 +136,11 @@ fn said(line: &Line, field: Option<&str>, lexer: &Lexer) -> Said {
     let is_labelled = line.role == Role::Request;
     let may_declare = read.is_err() && (!spoils || is_labelled);
     if may_declare && let Some(fault) = method_fault(&line.text, is_labelled) {
-        return unread(&fault, is_labelled);
+        let rest = line.text.split_once(char::is_whitespace).filter(|_| !is_labelled);
+        return match rest.and_then(|(_, url)| declaration(url.trim(), true, lexer)) {
+            Some(request) => Said::Misspelt { request, reason: fault },
+            None => unread(&fault, is_labelled),
+        };
     }
     let declared = if may_declare { declaration(&line.text, is_labelled, lexer) } else { None };
     match (read, declared) {
