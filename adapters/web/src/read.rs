@@ -38,8 +38,10 @@ pub(crate) struct Reader {
 struct Known {
     /// The browser's handle on the document.
     object: Value,
-    /// Its markup had no closed shadow root, and it has gained none since.
-    has_no_closed_roots: bool,
+    /// The script's handle and the browser's on the body, while that holds everything that is drawn.
+    body: Option<(u64, Value)>,
+    /// The document's `growth` when its markup was last fetched, and how many closed shadow roots that had.
+    counted: Option<(u64, usize)>,
     /// How many closed shadow roots the markup and the script showed when they were last looked for.
     closed_roots: (usize, usize),
     frames: Vec<String>,
@@ -60,8 +62,9 @@ struct Document {
     #[serde(default)]
     unread: Vec<Rect>,
     closed_roots: usize,
-    #[serde(default)]
-    gains_no_closed_roots: bool,
+    /// While it stays the same, no closed shadow root has been added.
+    growth: u64,
+    body: Option<u64>,
     /// It has more elements than it was allowed.
     truncated: bool,
     /// Which other limits it met.
@@ -244,9 +247,14 @@ impl Reader {
             serde_json::from_str::<Document>(text(&json)).map_err(|error| Fault::Refused(error.to_string()))
         };
         let mut document = read().await?;
-        let is_known = known.has_no_closed_roots && document.gains_no_closed_roots;
-        let closed = if is_known { 0 } else { known.count_closed_roots(pages, &world).await? };
-        known.has_no_closed_roots = closed == 0 && document.gains_no_closed_roots;
+        if document.body != known.body.as_ref().map(|(handle, _)| *handle) {
+            known.follow_body(pages, &world, document.body).await?;
+        }
+        let closed = match known.counted {
+            Some((growth, closed)) if growth == document.growth => closed,
+            _ => known.count_closed_roots(pages, &world).await?,
+        };
+        known.counted = Some((document.growth, closed));
         if closed > document.closed_roots && known.closed_roots != (closed, document.closed_roots) {
             known.open_roots(pages, &world).await?;
             document = read().await?;
@@ -260,8 +268,7 @@ impl Known {
     /// Tells the script which element holds each frame that it has not met.
     async fn introduce(&mut self, pages: &Pages, world: &World) -> Result<(), Fault> {
         if self.object.is_null() {
-            let params = json!({"expression": "document", "uniqueContextId": world.unique_id});
-            self.object = pages.ask(world, "Runtime.evaluate", params).await?["result"]["objectId"].take();
+            self.object = object(pages, world, "document").await?;
         }
         let children: Vec<String> = {
             let state = pages.state();
@@ -285,11 +292,24 @@ impl Known {
         Ok(())
     }
 
-    /// The markup is the cheapest sign of a closed shadow root that the script has not been given.
+    /// The markup is the cheapest sign of a closed shadow root that the script has not been given. It is left at the
+    /// body's where that will do, since the scripts and styles in a head can be many times as long.
     async fn count_closed_roots(&self, pages: &Pages, world: &World) -> Result<usize, Fault> {
-        let params = json!({"objectId": self.object, "includeShadowDOM": true});
-        let markup = pages.ask(world, "DOM.getOuterHTML", params).await?;
+        let top = self.body.as_ref().map_or(&self.object, |(_, object)| object);
+        let markup = pages.ask(world, "DOM.getOuterHTML", json!({"objectId": top, "includeShadowDOM": true})).await?;
         Ok(text(&markup["outerHTML"]).matches("shadowrootmode=\"closed\"").count())
+    }
+
+    async fn follow_body(&mut self, pages: &Pages, world: &World, handle: Option<u64>) -> Result<(), Fault> {
+        self.counted = None;
+
+        if let Some((_, old)) = self.body.take() {
+            pages.cdp.post(&world.session, "Runtime.releaseObject", json!({"objectId": old}));
+        }
+        if let Some(handle) = handle {
+            self.body = Some((handle, object(pages, world, "tapproof.lastBody()").await?));
+        }
+        Ok(())
     }
 
     /// The browser nests its answer as deeply as the page, so the tree is fetched some levels at a time.
@@ -335,6 +355,12 @@ fn in_reading_order(elements: Vec<Element>, dom: Option<&mut Dom>) -> Vec<Elemen
     let mut placed: Vec<_> = places.iter().zip(elements.into_iter().map(relink)).collect();
     placed.sort_by_key(|(place, _)| **place);
     placed.into_iter().map(|(_, element)| element).collect()
+}
+
+/// The browser's handle on what an expression gives.
+async fn object(pages: &Pages, world: &World, expression: &str) -> Result<Value, Fault> {
+    let params = json!({"expression": expression, "uniqueContextId": world.unique_id});
+    Ok(pages.ask(world, "Runtime.evaluate", params).await?["result"]["objectId"].take())
 }
 
 /// Makes a call of the script with a node as `this`.

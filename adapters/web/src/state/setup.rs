@@ -113,9 +113,10 @@ pub(super) fn prepare(cdp: &Cdp, session: &str, kind: &str, emulation: &Emulatio
     post("Runtime.addBinding", json!({"name": "tapproofSignal", "executionContextName": WORLD_NAME}));
     let world = json!({"source": WORLD_SCRIPT, "worldName": WORLD_NAME, "runImmediately": true});
     post("Page.addScriptToEvaluateOnNewDocument", world);
-    for source in [include_str!("../permission.js"), include_str!("../timers.js"), include_str!("../closed-roots.js")] {
-        post("Page.addScriptToEvaluateOnNewDocument", json!({"source": source}));
-    }
+    post("Page.addScriptToEvaluateOnNewDocument", json!({"source": include_str!("../permission.js")}));
+    post("Page.addScriptToEvaluateOnNewDocument", json!({"source": include_str!("../timers.js")}));
+    let shadows = json!({"source": include_str!("../shadows.js"), "runImmediately": true});
+    post("Page.addScriptToEvaluateOnNewDocument", shadows);
     let post = |method, params| cdp.post(session, method, params);
     post("Page.setInterceptFileChooserDialog", json!({"enabled": true}));
     post("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));

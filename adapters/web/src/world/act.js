@@ -25,7 +25,7 @@ globalThis.tapproof = {
   aim, focus, select, position, scrollAt, scrollIntoView, scrollThrough, scrollWindow, nextFrame,
   // `stringify` escapes only the surrogates that have no partner, which the driver could not parse.
   read: (...options) => JSON.stringify(atOneMoment(() => read(...options))).replace(/\\(?:\\|ud[89a-f]..)/g, found => (found === '\\\\' ? found : '\ufffd')),
-  
+  lastBody: () => lastBody,
   flush: () => null,
   answered: name => void dispatchEvent(new CustomEvent('tapproof:answered', { detail: name })),
   adoptRoot: root => void closedRoots.set(root.host, root),

@@ -28,15 +28,6 @@ const remembered = (ask, keyOf) => argument => {
 
 const shadowOf = element => element.shadowRoot ?? closedRoots.get(element);
 
-// Whether the document can have no closed shadow root but those that were in its markup. `closed-roots.js` cancels the
-// question to say so, and silence leaves it open.
-function gainsNoClosedRoots() {
-  for (let own = window; own; own = own.frameElement?.ownerDocument.defaultView) {
-    if (own.dispatchEvent(new Event('tapproof:closed?', { cancelable: true }))) return false;
-  }
-  return document.readyState !== 'loading';
-}
-
 // A form's fields shadow its properties by name (`<input name=id>`), so these go through the prototypes.
 const getter = (type, name) => {
   const { get } = Object.getOwnPropertyDescriptor(type.prototype, name);

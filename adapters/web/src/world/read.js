@@ -7,7 +7,8 @@ const FINEST = 3;
 
 // The items of the last read, by key.
 let listed = new Map();
-
+// The body at the last read, unless something beside it could be drawn.
+let lastBody = null;
 
 function itemsOfRun(painting, run) {
   const isFragment = splitsWord(run);
@@ -231,7 +232,10 @@ function read(outer, options) {
   }
   result.partial = walk.isPartial;
   if (walk.sleeper) wake(walk.sleeper);
-  return { ...result, closedRoots: walk.closedRoots, gainsNoClosedRoots: gainsNoClosedRoots(), ...watch(walk.roots) };
+  const tops = [...childNodesOf(document.documentElement)].filter(node => node instanceof Element && !UNDRAWN.has(node.localName));
+  lastBody = tops.length === 1 && tops[0] instanceof HTMLBodyElement ? tops[0] : null;
+  result.body = lastBody && handleOf(lastBody);
+  return { ...result, closedRoots: walk.closedRoots, ...watch(walk.roots) };
 }
 
 // Enough of an item's name to notice that it has become something else.

@@ -7,6 +7,10 @@ const STILL = /^(offset|computedOffset|easing|composite|opacity|visibility|filte
 let lastMotion = -Infinity;
 let reported = false;
 let changes = 0;
+// Rises whenever the document may have gained a closed shadow root: with an element, a root, or a root that nobody watched.
+let growth = 0;
+const watched = new WeakSet();
+
 // What `timers.js` last said of the page: how often its callbacks have run, or that one is due.
 let activity;
 // And whether no timer of any length is left.
@@ -52,7 +56,8 @@ function moved() {
 
 function mutated(records) {
   if (walked.size) records.forEach(forgetWalks);
-  if (records.length) changed();
+    if (records.length) changed();
+  if (records.some(({ addedNodes }) => [...addedNodes].some(node => node.nodeType === Node.ELEMENT_NODE))) growth++;
   const moves = ({ attributeName, target }) => attributeName === 'style' || (attributeName && target instanceof SVGElement);
   if (records.some(moves)) moved();
 }
@@ -100,6 +105,7 @@ const IN_THE_WINDOW = {
   mouseup: event => event.isTrusted && (placed = { byTap: focusedElement(), at: caretOf(focusedElement()) }),
   keydown: event => event.isTrusted && (placed = { byKey: focusedElement() }),
   resize: () => [changed(), moved()],
+    'tapproof:shadow': () => growth++,
   'tapproof:activity': ({ detail }) => (activity = detail),
   'tapproof:timers': ({ detail }) => (hasNoTimer = detail === 0),
   'tapproof:ask': ({ detail }) => signal('permission', detail),
@@ -113,7 +119,11 @@ function listen(roots) {
   for (const [type, listener] of Object.entries(IN_THE_WINDOW)) addEventListener(type, listener, options);
   for (const type of ADJUSTED) addEventListener(type, keepAim, { capture: true, passive: type.startsWith('touch') });
   for (const type of ['scroll', 'resize']) visualViewport?.addEventListener(type, moved);
-  for (const root of roots) {
+    for (const root of roots) {
+    // The parser gives an element its root some time after it has added that element.
+    if (!watched.has(root) || document.readyState === 'loading') growth++;
+    if (document.readyState !== 'loading') watched.add(root);
+
     observer.observe(root, { subtree: true, childList: true, attributes: true, characterData: true });
     for (const [type, listener] of Object.entries(IN_EVERY_ROOT)) root.addEventListener(type, listener, options);
   }
@@ -151,5 +161,5 @@ function watch(roots) {
   const isStill = settled && document.readyState === 'complete' && !running.length && !isPlaying;
   const idle = isStill && isIdle();
   const asleep = idle && hasNoTimer && !document.querySelector('meta[http-equiv=refresh i]');
-  return { settled, animating: running.length > 0, idle, asleep };
+  return { settled, animating: running.length > 0, idle, asleep, growth };
 }

@@ -64,6 +64,10 @@ async fn a_tap_reaches_its_element_or_is_refused() {
         "h.append(Document.parseHTMLUnsafe('<p><template shadowrootmode=closed>Hi</template>').body.firstChild)",
         "frames[0].Element.prototype.attachShadow.call(h, {mode:'closed'}).append('Hi')",
         "Element.prototype.attachShadow.call(frames[0].document.body, {mode:'closed'}).append('Hi')",
+        "frames[0].document.write('<p><template shadowrootmode=closed>Hi</template>'); h.append(frames[0].document.body.firstChild)",
+        "const own = frames[0].Element.prototype.attachShadow; h.nextSibling.remove(); own.call(h, {mode:'closed'}).append('Hi')",
+        "window.dispatchEvent = Reflect.apply = null; h.attachShadow({mode:'closed'}).append('Hi')",
+        "h.attachShadow({mode:'open'}).setHTMLUnsafe('<p><template shadowrootmode=closed>Hi</template>')",
         "document.write('<p><template shadowrootmode=closed>Hi</template>'); document.close()",
     ] {
         phone.show(&format!("<button onclick=\"{makes_it}\">Go</button><div id=h></div><iframe></iframe>")).await;
