@@ -211,9 +211,9 @@ impl Lab {
         }
         // Closing a browser would lose the page that someone is exploring, and an iOS runner takes long to start.
         let is_dear = state.host_lock.is_none() || state.info.platform == Platform::Ios;
-        if session.driver.is_none()
-            || state.last_used.elapsed() >= self.settings.keep_warm * if is_dear { 10 } else { 1 }
-        {
+        let keep_warm =
+            if state.info.is_spare { KEEP_SPARE } else { self.settings.keep_warm * if is_dear { 10 } else { 1 } };
+        if session.driver.is_none() || state.last_used.elapsed() >= keep_warm {
             (session.driver, state.host_lock) = (None, None);
             session.eye.rest();
             state.used_elsewhere = HostLock::is_taken(&self.settings.lock_dir, &state.info);
@@ -254,5 +254,7 @@ impl Lab {
 }
 
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
+/// Long enough for a suite's next plan to come. After the suite, its last page must not go on running unseen.
+const KEEP_SPARE: Duration = Duration::from_secs(1);
 const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);

@@ -125,7 +125,9 @@ def ours(tapproof: Path, suite: Path, site: str) -> float:
 def playwright(tools: Path, workers: str, suite: Path, site: str) -> float:
     for name, (page, steps) in TESTS.items():
         body = "".join(f"await {line};\n" for line in [f"page.goto('{site}/{page}')", *(own for _, own in steps)])
-        test = f"const {{test, expect}} = require('playwright/test');\ntest({name!r}, async ({{page}}) => {{\n{body}}});"
+        test = (
+            f"const {{test, expect}} = require('playwright/test');\ntest({name!r}, async ({{page}}) => {{\n{body}}});"
+        )
         (suite / f"{name}.spec.js").write_text(test)
     phone = {"viewport": {"width": 390, "height": 844}, "hasTouch": True, "isMobile": True}
     use = {**phone, "trace": "on", "launchOptions": {"executablePath": chromium()}}

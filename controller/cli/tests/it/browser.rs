@@ -4,7 +4,9 @@ use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt, process::Comm
 
 use serde_json::{Value, json};
 
-use crate::harness::{BrowserTurn, Dialer, Finished, Lab, Running, Site, browser_turn, free_address, items, text};
+use crate::harness::{
+    BrowserTurn, Dialer, Finished, Lab, Running, Site, browser_turn, eventually, free_address, items, text,
+};
 
 /// A lab with a browser, and a site whose first page is the test's.
 struct Bench {
@@ -284,6 +286,13 @@ fn a_suite_gets_more_browsers_only_if_its_plans_are_independent() {
     assert_eq!((suite(&["--repeat", "2"]), suite(&["--each-device"])), (one.clone(), one.clone()));
     let listed = lab.json(&["devices", "--platform", "web"]);
     assert_eq!(items(&listed["devices"]).len(), 1, "{listed}");
+
+    // One that is held keeps no flow waiting.
+    lab.run(&["run", "plans/a.yaml", "--device", "web-2", "--hold=30m", "--session", "other"]).exits(0);
+    assert_eq!(flows(), one);
+    lab.run(&["release", "--all"]).exits(0);
+    let profiles = || fs::read_dir(lab.path("home/local-node/web")).unwrap().count();
+    eventually("the spare browser is closed", || (profiles() == 1).then_some(()));
 
     // The second goes on from the first.
     write("b", "false", "Visit 2");

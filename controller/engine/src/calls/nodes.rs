@@ -38,7 +38,11 @@ impl Core {
             draining: standing.is_some_and(|standing| standing.presence == Presence::Draining),
             address: remote.or(peer.addresses.first().cloned()),
             labels: standing.map_or(peer.labels, |standing| standing.labels.clone()),
-            devices: scheduler.fleet.slots().filter(|(key, _)| connected && key.node == peer.name).count(),
+            devices: scheduler
+                .fleet
+                .slots()
+                .filter(|(key, slot)| connected && key.node == peer.name && !slot.device.info.is_spare)
+                .count(),
             note: last_error,
             fingerprint: peer.key,
             name: peer.name,

@@ -1,6 +1,9 @@
 //! Which device of the lab runs which flows, each read for that device.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use tapproof_client::{Client, api::Device};
 use tapproof_loader::{
@@ -34,8 +37,10 @@ pub(super) struct Shard {
     /// From 1, or 0 for the only one.
     pub number: usize,
     pub device: Device,
-    /// More browsers like its device, if its flows are independent and can run side by side.
-    pub spares: Vec<Device>,
+    /// How many flows run at once. With more than one, each takes the device or a spare one beside it, whichever is free.
+    pub lanes: usize,
+    /// The other devices that such a flow fits, and must not take.
+    pub others: BTreeSet<String>,
 
     pub jobs: Vec<Job>,
 }
@@ -84,12 +89,15 @@ impl Reading {
             let mut jobs: Vec<Job> = own.map(|(_, flow)| self.job(flow, &device, index)).collect::<Result<_, _>>()?;
             let is_independent = jobs.iter().all(|job| job.plan.is_independent() && !job.plan.show_browser);
             let spares = spares.iter().filter(|spare| is_independent && spare.node == device.node);
-            let spares: Vec<Device> = spares.take(jobs.len().saturating_sub(1)).cloned().collect();
-            let later = jobs.iter_mut().filter(|job| spares.is_empty() && job.plan.platform == Some(Platform::Web));
-            later.skip(1).flat_map(|job| &mut job.plan.flow).for_each(|flow| flow.continues = true);
-            Ok(Shard { number: if count == 1 { 0 } else { index + 1 }, device, spares, jobs })
+            let lanes = (1 + spares.count()).min(jobs.len()).max(1);
+            for (place, job) in jobs.iter_mut().filter(|job| job.plan.platform == Some(Platform::Web)).enumerate() {
+                job.plan.device_id.take_if(|_| lanes > 1);
+                job.plan.flow.iter_mut().for_each(|flow| flow.continues = place > 0 && lanes == 1);
+            }
+            let others = devices.iter().map(Device::full_name).filter(|name| *name != device.full_name()).collect();
+            Ok(Shard { number: if count == 1 { 0 } else { index + 1 }, device, lanes, others, jobs })
         };
-        devices.into_iter().take(count).enumerate().map(shard).collect()
+        devices.iter().cloned().take(count).enumerate().map(shard).collect()
     }
 
     fn job(&self, flow: &FlowSource, device: &Device, shard: usize) -> Result<Job, Error> {

@@ -8,10 +8,10 @@ use jiff::ZonedDateTime;
 use serde_json::json;
 use tapproof_client::{
     Client,
-    api::{Device, Session, Submission},
+    api::{Session, Submission},
 };
 use tapproof_loader::maestro::workspace::{Choice, Workspace};
-use tapproof_plan::Plan;
+
 use tapproof_planner::{Planner, PlannerSettings};
 use tapproof_protocol::task::{TaskRecord, TaskResult};
 use tapproof_store::report::{Entry, Line};
@@ -249,35 +249,25 @@ impl Test {
 impl Run<'_> {
     async fn shard<'s>(&self, shard: &'s Shard, reading: &Reading) -> Vec<Ran<'s>> {
         let next = Cell::new(0);
-        let lanes = std::iter::once(&shard.device).chain(&shard.spares);
-        let ran = join_all(lanes.map(|device| self.lane(shard, device, &next, reading))).await;
+        let ran = join_all((0..shard.lanes).map(|_| self.lane(shard, &next, reading))).await;
         Vec::from_iter(BTreeMap::from_iter(ran.into_iter().flatten()).into_values())
     }
 
-    /// Runs the shard's `next` flow on one device until none is left, and gives each with its place. The device is kept
+    /// Runs the shard's `next` flow until none is left, and gives each with its place. An only lane keeps its device
     /// from the first flow to the last, since one flow may go on where another ended.
-    async fn lane<'s>(
-        &self,
-        shard: &'s Shard,
-        device: &Device,
-        next: &Cell<usize>,
-        reading: &Reading,
-    ) -> Vec<(usize, Ran<'s>)> {
+    async fn lane<'s>(&self, shard: &'s Shard, next: &Cell<usize>, reading: &Reading) -> Vec<(usize, Ran<'s>)> {
         let (mut ran, mut is_order_broken, mut is_held) = (Vec::new(), false, false);
-        let session = format!("maestro-{}-{}", std::process::id(), device.full_name());
+        let session = format!("maestro-{}-{}", std::process::id(), shard.number);
         while let Some(job) = shard.jobs.get(next.get()) {
             let place = next.replace(next.get() + 1);
             let is_ordered = place < self.workspace.ordered;
             if self.cancel.is_cancelled() || (is_ordered && is_order_broken) {
                 continue;
             }
-            let (began, clock, mut plan) = (ZonedDateTime::now(), Instant::now(), job.plan.clone());
-            if device.info.is_spare {
-                plan.device_id = Some(device.full_name());
-            }
-            is_held = place + 1 < shard.jobs.len();
+            let (began, clock) = (ZonedDateTime::now(), Instant::now());
+            is_held = shard.lanes == 1 && place + 1 < shard.jobs.len();
             let hold = Session { name: session.clone(), hold_ms: if is_held { HOLD_MS } else { 0 } };
-            let own = Ran { job, record: self.flow(job, plan, reading, hold).await, began, took: clock.elapsed() };
+            let own = Ran { job, record: self.flow(shard, job, reading, hold).await, began, took: clock.elapsed() };
             let pictures =
                 super::artifacts::write(&self.folder, shard, &own, &self.follower).await.unwrap_or_else(|error| {
                     tell(&format!("warning: some artifacts were not written: {}", crate::answer::explain(&error)));
@@ -294,13 +284,15 @@ impl Run<'_> {
         ran
     }
 
-    async fn flow(&self, job: &Job, plan: Plan, reading: &Reading, session: Session) -> Result<TaskRecord, Error> {
+    async fn flow(&self, shard: &Shard, job: &Job, reading: &Reading, session: Session) -> Result<TaskRecord, Error> {
         let (secrets, terminal) = (secrets_of(&job.plan)?, Arc::new(Terminal { confirms: false }));
         let planner = (job.plan.all_steps().any(|step| step.action.asks_model()))
             .then(|| Planner::new(self.follower.clone(), self.planner.clone(), secrets.clone(), terminal));
         let mut planner = planner.transpose()?;
         let submission = Submission {
-            plan,
+            plan: job.plan.clone(),
+            takes_spare: shard.lanes > 1,
+            avoid: if shard.lanes > 1 { shard.others.clone() } else { Default::default() },
             secrets,
             builds: reading.files.builds_of(&job.plan),
             approved: self.test.approval.approved.iter().copied().collect(),
