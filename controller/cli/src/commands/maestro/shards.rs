@@ -97,7 +97,7 @@ impl Reading {
             let others = devices.iter().map(Device::full_name).filter(|name| *name != device.full_name()).collect();
             Ok(Shard { number: if count == 1 { 0 } else { index + 1 }, device, lanes, others, jobs })
         };
-        devices.iter().cloned().take(count).enumerate().map(shard).collect()
+        devices.iter().take(count).cloned().enumerate().map(shard).collect()
     }
 
     fn job(&self, flow: &FlowSource, device: &Device, shard: usize) -> Result<Job, Error> {
