@@ -1,7 +1,8 @@
 """One suite on TodoMVC and TiddlyWiki, as plans for `tapproof run` and as tests for Playwright with tracing on.
 
 Each is timed from the start of its process until its HTML report is written, with no browser running. Playwright runs
-twice: with its default number of workers, and with one for each core.
+twice: with its default number of workers, and with one for each core. It may retry, since it now and then acts before
+TiddlyWiki is ready; the median leaves such a round out.
 """
 
 import functools
@@ -131,7 +132,13 @@ def playwright(tools: Path, workers: str, suite: Path, site: str) -> float:
         (suite / f"{name}.spec.js").write_text(test)
     phone = {"viewport": {"width": 390, "height": 844}, "hasTouch": True, "isMobile": True}
     use = {**phone, "trace": "on", "launchOptions": {"executablePath": chromium()}}
-    config = {"testDir": "suite", "workers": workers, "reporter": [["html", {"open": "never"}], ["line"]], "use": use}
+    config: dict[str, object] = {
+        "testDir": "suite",
+        "workers": workers,
+        "reporter": [["html", {"open": "never"}], ["line"]],
+        "use": use,
+    }
+    config["retries"] = 2
     suite.with_name("playwright.config.js").write_text(f"module.exports = {json.dumps(config)};")
     modules = tools / "mcp-peers/node_modules"
     env = node_env(tools, suite) | {"NODE_PATH": str(modules)}

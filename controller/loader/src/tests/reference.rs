@@ -75,25 +75,20 @@ fn the_manual_names_every_word_and_its_examples_load() {
     for name in terms().map(|term| term.name).chain(fields.map(|field| field.name)) {
         assert!(MANUAL.contains(&format!("`{name}`")), "docs/plans.md lacks `{name}`");
     }
-    let examples: Vec<&str> = MANUAL.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    let beside = [
-        ("totals.js", "output.sum = 0;"),
-        ("users.csv", "user,greeting\nada,Hello\n"),
-        ("authors.csv", "name,books\nAda,2\n"),
-    ];
-    // An example that starts with a file's name is there to be included.
-    let named = examples.iter().filter_map(|text| text.strip_prefix("# ")?.split_once('\n'));
-    let files: Vec<(&str, &str)> = named.chain(beside).collect();
+    let blocks = MANUAL.split("```yaml").skip(1).filter_map(|rest| rest.split("```").next()?.split_once('\n'));
+    // Those that have a file's name are run by the CLI's tests, and are here only to be included.
+    let (examples, files): (Vec<_>, Vec<_>) =
+        blocks.map(|(name, text)| (name.trim(), text)).partition(|(name, _)| name.is_empty());
+    let read = |text: &str, options: &Options| load_all("plan.yaml", text.as_bytes(), options, &Folder(&files));
     assert!(examples.len() > 4);
-    for example in examples {
-        let platforms =
-            match read_with(example, &Options::default(), &files).map_err(|error| (error.kind.clone(), error)) {
-                Ok(_) => Vec::new(),
-                Err((FaultKind::NeedsPlatform(platforms), _)) => platforms,
-                Err((_, error)) => panic!("{error}"),
-            };
+    for (_, example) in examples {
+        let platforms = match read(example, &Options::default()).map_err(|error| (error.kind.clone(), error)) {
+            Ok(_) => Vec::new(),
+            Err((FaultKind::NeedsPlatform(platforms), _)) => platforms,
+            Err((_, error)) => panic!("{error}"),
+        };
         for platform in platforms {
-            read_with(example, &on(platform), &files).unwrap_or_else(|error| panic!("{error}"));
+            read(example, &on(platform)).unwrap_or_else(|error| panic!("{error}"));
         }
     }
 }
