@@ -56,7 +56,7 @@ function moved() {
 
 function mutated(records) {
   if (walked.size) records.forEach(forgetWalks);
-    if (records.length) changed();
+  if (records.length) changed();
   if (records.some(({ addedNodes }) => [...addedNodes].some(node => node.nodeType === Node.ELEMENT_NODE))) growth++;
   const moves = ({ attributeName, target }) => attributeName === 'style' || (attributeName && target instanceof SVGElement);
   if (records.some(moves)) moved();
@@ -105,7 +105,7 @@ const IN_THE_WINDOW = {
   mouseup: event => event.isTrusted && (placed = { byTap: focusedElement(), at: caretOf(focusedElement()) }),
   keydown: event => event.isTrusted && (placed = { byKey: focusedElement() }),
   resize: () => [changed(), moved()],
-    'tapproof:shadow': () => growth++,
+  'tapproof:shadow': () => growth++,
   'tapproof:activity': ({ detail }) => (activity = detail),
   'tapproof:timers': ({ detail }) => (hasNoTimer = detail === 0),
   'tapproof:ask': ({ detail }) => signal('permission', detail),
@@ -119,7 +119,7 @@ function listen(roots) {
   for (const [type, listener] of Object.entries(IN_THE_WINDOW)) addEventListener(type, listener, options);
   for (const type of ADJUSTED) addEventListener(type, keepAim, { capture: true, passive: type.startsWith('touch') });
   for (const type of ['scroll', 'resize']) visualViewport?.addEventListener(type, moved);
-    for (const root of roots) {
+  for (const root of roots) {
     // The parser gives an element its root some time after it has added that element.
     if (!watched.has(root) || document.readyState === 'loading') growth++;
     if (document.readyState !== 'loading') watched.add(root);
