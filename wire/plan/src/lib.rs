@@ -177,7 +177,8 @@ impl Plan {
     }
 
     /// Whether, by its own steps, it needs nothing that an earlier plan left and prepares nothing for a later one: it
-    /// begins with a clean launch, seeds no data and saves no state. What its app keeps on a server cannot be told here.
+    /// begins with a clean launch, seeds no data, saves no state and opens no window. What its app keeps on a server
+    /// cannot be told here.
     pub fn is_independent(&self) -> bool {
         let is_preparation =
             |step: &&Step| step.action.traits().kind == StepKind::Traffic || matches!(step.action, Action::Set { .. });
@@ -186,7 +187,7 @@ impl Plan {
         );
         let shares = |step: &Step| step.sends_requests() || matches!(step.action, Action::SaveState { .. });
         let has_fixtures = !(self.setup.is_empty() && self.teardown.is_empty());
-        starts_clean && !has_fixtures && self.devices.is_empty() && !self.all_steps().any(shares)
+        starts_clean && !has_fixtures && self.devices.is_empty() && !self.show_browser && !self.all_steps().any(shares)
     }
 
     /// The app that the plan names for one of its devices.

@@ -92,7 +92,7 @@ impl Sorted {
             let job = suite.read_job(first).unwrap_or_default();
             let requests = requests_of(&job.plan);
             let may_be_web = requests.iter().any(|request| request.platform.is_none_or(|own| own == Platform::Web));
-            takes_spare &= !may_be_web || (job.plan.is_independent() && !job.plan.show_browser);
+            takes_spare &= !may_be_web || job.plan.is_independent();
             let number = self.queues.iter().position(|queue| queue.requests == requests).unwrap_or_else(|| {
                 self.queues.push(Queue::new(requests));
                 self.queues.len() - 1

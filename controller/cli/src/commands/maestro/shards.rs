@@ -87,7 +87,7 @@ impl Reading {
         let shard = |(index, device): (usize, Device)| {
             let own = workspace.flows.iter().enumerate().filter(|(place, _)| runs_all || place % count == index);
             let mut jobs: Vec<Job> = own.map(|(_, flow)| self.job(flow, &device, index)).collect::<Result<_, _>>()?;
-            let is_independent = jobs.iter().all(|job| job.plan.is_independent() && !job.plan.show_browser);
+            let is_independent = jobs.iter().all(|job| job.plan.is_independent());
             let spares = spares.iter().filter(|spare| is_independent && spare.node == device.node);
             let lanes = (1 + spares.count()).min(jobs.len()).max(1);
             for (place, job) in jobs.iter_mut().filter(|job| job.plan.platform == Some(Platform::Web)).enumerate() {
